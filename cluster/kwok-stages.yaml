@@ -1,0 +1,66 @@
+# How a pod behaves on a fake node: as it would under a kubelet if its containers never exited.
+# It holds its GPUs until it is deleted, or until a scenario finishes it.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata:
+  name: start
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - jq: {key: .metadata.deletionTimestamp, operator: DoesNotExist}
+      - jq: {key: .status.phase, operator: In, values: [Pending]}
+  steps:
+    - patch:
+        subresource: status
+        root: status
+        type: strategic
+        # A readiness gate keeps a pod from being Ready, here as on a real node.
+        template: |
+          {{ $at := Now | Quote }}
+          phase: Running
+          startTime: {{ $at }}
+          podIP: {{ PodIPWith .spec.nodeName false .metadata.uid .metadata.name .metadata.namespace | Quote }}
+          conditions:
+          - {type: Initialized, status: "True", lastTransitionTime: {{ $at }} }
+          - {type: ContainersReady, status: "True", lastTransitionTime: {{ $at }} }
+          - {type: Ready, status: "{{ if .spec.readinessGates }}False{{ else }}True{{ end }}", lastTransitionTime: {{ $at }} }
+          containerStatuses:
+          {{ range .spec.containers }}
+          - {name: {{ Quote .name }}, image: {{ Quote .image }}, ready: true, started: true, state: {running: {startedAt: {{ $at }} } } }
+          {{ end }}
+---
+# A kubelet gives a deleted pod a final phase before it lets go, and controllers count on that.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata:
+  name: stop
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - jq: {key: .metadata.deletionTimestamp, operator: Exists}
+      - jq: {key: .status.phase, operator: In, values: [Pending, Running]}
+  steps:
+    - patch:
+        subresource: status
+        root: status
+        type: strategic
+        template: |
+          phase: Failed
+          conditions:
+          - {type: ContainersReady, status: "False"}
+          - {type: Ready, status: "False"}
+---
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata:
+  name: remove
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - jq: {key: .metadata.deletionTimestamp, operator: Exists}
+      - jq: {key: .status.phase, operator: In, values: [Succeeded, Failed]}
+  steps:
+    - delete: true

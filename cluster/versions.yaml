@@ -1,0 +1,16 @@
+# Every pin, once. Override one for a lab with `--pin NAME=VERSION`.
+# After an edit here, `make lock` refreshes the checksums in cluster/locks.
+version: 1
+
+pins:
+  # Fetched from conda-forge.
+  kubernetes: "1.34.3"
+  helm: "4.2.0"
+  go: "1.26.3"
+
+  # Built from their Go modules.
+  etcd: v3.6.18
+  kwok: v0.8.0
+
+  # Components: a Go module on `local`, the published chart and images elsewhere.
+  kueue: v0.19.2

@@ -1,0 +1,27 @@
+"""The lab, top to bottom.
+
+    pyinfra inventories/local.py deploy.py          # the same as: gpulab up
+    pyinfra inventories/local.py deploy.py --dry    # what would change
+
+The inventory says where the lab runs and which components it has. Versions are in
+cluster/versions.yaml, and each component's settings are in charts-values/.
+"""
+
+from gpulab.components import in_order
+from gpulab.provision import preflight, state
+from gpulab.provision.deploy import current_lab, plain_errors
+from gpulab.targets import target_for
+
+with plain_errors():
+    lab = current_lab()
+    target = target_for(lab)
+
+preflight.fit(lab, target.checks, name="Check this machine")
+state.record(lab, name="Record the lab")
+
+# Tools, a Kubernetes cluster, and workers that offer GPUs.
+target.cluster()
+
+# One at a time, each working before the next: their webhooks see one another's pods.
+for component in in_order(lab.components):
+    target.install(component)

@@ -1,0 +1,33 @@
+"""Rewrite cluster/locks for the pins in cluster/versions.yaml. Run it with `make lock`."""
+
+from __future__ import annotations
+
+import shutil
+
+import yaml
+
+from gpulab.components import COMPONENTS
+from gpulab.model.pins import default_pins
+from gpulab.targets.local.programs import ETCD, KWOK
+from gpulab.tools import conda, go
+
+PACKAGES = (conda.GO, conda.HELM, conda.KUBECTL, conda.KUBERNETES)
+MODULES = (ETCD, KWOK, *(component.module for component in COMPONENTS.values()))
+
+
+def main() -> None:
+    pins = default_pins()
+    packages = [conda.resolve(package, pins[package.pin]) for package in PACKAGES]
+    body = yaml.safe_dump({"version": 1, "packages": packages}, sort_keys=False)
+    conda.LOCK.write_text(f"# Written by `make lock`.\n{body}")
+    for module in MODULES:
+        if not go.is_locked(module, pins[module.name]):
+            folder = go.LOCKS / module.name
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            go.write_wrapper(go.Toolchain(pins["go"], folder), module, pins[module.name])
+            print(f"locked {module.name} {pins[module.name]}")
+
+
+if __name__ == "__main__":
+    main()

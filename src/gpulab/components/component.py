@@ -1,0 +1,69 @@
+"""What a component is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from gpulab.kube.client import Kube
+from gpulab.model.documents import Obj, read_document
+from gpulab.model.paths import DATA
+from gpulab.model.spec import LabSpec
+from gpulab.model.values import merge, nest
+from gpulab.tools.go import Module
+
+
+@dataclass(frozen=True)
+class Program:
+    """One of a component's programs: its image, and how it differs as a host process.
+
+    Text in `flags`, `env` and `config` may hold `{port[8081]}` for the loopback port that stands
+    in for container port 8081, `{root}` for the folder that stands in for the container's `/`,
+    and `{namespace}`. Arguments that name a mounted file are moved under that root unasked.
+    """
+
+    name: str
+    #: The published image, less its tag.
+    image: str
+    flags: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    #: Where its YAML configuration is mounted, and the settings to lay over that.
+    config_file: str | None = None
+    config: Obj = field(default_factory=dict)
+    feature_gates: Mapping[str, bool] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A published chart. The same chart ships in the component's module, as its `chart` files."""
+
+    reference: str
+    repository: str | None = None
+    #: What its versions start with: Helm's convention is no "v", and some projects keep one.
+    version_prefix: str = ""
+    #: Templates that cannot work for host processes, as glob patterns.
+    omit_on_host: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Component:
+    #: Names its pin, its values file and its Helm release.
+    name: str
+    namespace: str
+    module: Module
+    chart: Chart
+    programs: tuple[Program, ...]
+    #: The values that take the pinned version: its images' tags.
+    version_keys: tuple[str, ...]
+    #: The Deployments that must be up, whoever creates them.
+    deployments: tuple[str, ...]
+    #: Tries the component for real. Returns, or raises an API error with, why it does not work.
+    probe: Callable[[Kube], str | None]
+    #: Components that it cannot work without.
+    needs: tuple[str, ...] = ()
+
+    def values(self, lab: LabSpec) -> Obj:
+        """Its values file, then the pin, then the user's and the scenario's overrides."""
+        defaults = read_document(DATA / "charts-values" / f"{self.name}.yaml").body
+        pinned = (nest(key, lab.pin(self.name)) for key in self.version_keys)
+        return merge(defaults, *pinned, *lab.choices.values.get(self.name, ()))

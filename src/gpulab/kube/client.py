@@ -1,0 +1,251 @@
+"""Requests to one API server.
+
+The kubernetes package supplies credentials and connections. Its generated models are left alone:
+they take a second to import, and know nothing of the schedulers' own kinds.
+"""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlencode
+
+from gpulab.kube.objects import Kind, Ref
+from gpulab.model import timeouts
+from gpulab.model.documents import Obj, read_document
+from gpulab.model.errors import LabError
+
+if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse
+
+_JSON = "application/json"
+_METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+
+class Unreachable(LabError):
+    """No answer came from the API server."""
+
+
+class ApiError(LabError):
+    """The API server answered, with an error."""
+
+    def __init__(self, code: int, status: Obj) -> None:
+        super().__init__(status.get("message") or f"the API server answered {code}")
+        self.code = code
+        self.status = status
+
+
+class UnknownKind(ApiError):
+    """The cluster does not serve this kind."""
+
+    def __init__(self, kind: Kind) -> None:
+        super().__init__(404, {"message": f"the cluster has no {kind.name} in {kind.api_version}"})
+
+
+@dataclass(frozen=True)
+class Resource:
+    plural: str
+    namespaced: bool
+    verbs: tuple[str, ...]
+
+
+class Kube:
+    """A connection made from one kubeconfig file. No other kubeconfig is ever consulted."""
+
+    def __init__(self, kubeconfig: Path) -> None:
+        if not kubeconfig.exists():
+            raise Unreachable("the lab is not up; start it with `gpulab up`")
+        from kubernetes.client.configuration import Configuration
+        from kubernetes.client.rest import RESTClientObject
+        from kubernetes.config.kube_config import KubeConfigLoader
+
+        self.kubeconfig = kubeconfig
+        self._config = Configuration(connection_pool_maxsize=64)  # each watch holds one
+        folder = str(kubeconfig.parent)  # keys that the loader copies out stay as private as it is
+        loader: Any = KubeConfigLoader
+        loader(
+            read_document(kubeconfig).body, config_base_path=folder, temp_file_path=folder
+        ).load_and_set(self._config)
+        if self._config.host.startswith("https://127."):
+            self._config.proxy = None
+        self._pool = RESTClientObject(self._config).pool_manager
+        self._resources: dict[Kind, Resource] = {}
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        query: Mapping[str, object] | None = None,
+        headers: Mapping[str, str] | None = None,
+        stream: bool = False,
+        patience: float = timeouts.TRANSPORT,
+    ) -> BaseHTTPResponse:
+        """One request. Only a failed connection is tried again, never an answer."""
+        from urllib3 import Timeout
+        from urllib3.exceptions import HTTPError, NewConnectionError
+
+        options = urlencode({key: value for key, value in (query or {}).items() if value})
+        auth: Any = self._config.auth_settings()
+        sent = {setting["key"]: setting["value"] for setting in auth.values() if setting["value"]}
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                response = self._pool.request(
+                    method,
+                    f"{self._config.host}{path}?{options}",
+                    body=None if body is None else json.dumps(body),
+                    headers={"Accept": _JSON, "Content-Type": _JSON, **sent, **(headers or {})},
+                    timeout=Timeout(timeouts.REQUEST, read=None if stream else timeouts.REQUEST),
+                    preload_content=not stream,
+                    retries=False,
+                )
+            except HTTPError as error:
+                # A POST that may have arrived must not be sent twice.
+                repeatable = method != "POST" or isinstance(error, NewConnectionError)
+                if not repeatable or time.monotonic() >= deadline:
+                    cause = error.__cause__ or error
+                    message = f"no answer from the API server at {self._config.host}: {cause}"
+                    raise Unreachable(message) from None
+            else:
+                if response.status < 400:
+                    return response
+                # 429 with Retry-After is the server's own request to come back, not a refusal.
+                busy = response.status == 429 and "Retry-After" in response.headers
+                if not busy or time.monotonic() >= deadline - patience + timeouts.REQUEST:
+                    raise ApiError(response.status, _status(response.data))
+            time.sleep(2 * timeouts.POLL)
+
+    def call(self, method: str, path: str, body: object = None, **options: Any) -> Obj:
+        answer: Obj = json.loads(self.send(method, path, body, **options).data)
+        return answer
+
+    def obstacle(self) -> str | None:
+        """Why the API server is not ready, if it is not."""
+        try:
+            self.send("GET", "/readyz", patience=0)
+        except (Unreachable, ApiError) as error:
+            return str(error)
+        return None
+
+    def discover(self, api_version: str) -> dict[Kind, Resource]:
+        """What one API group and version serves now."""
+        try:
+            listed = self.call("GET", _root(api_version))["resources"]
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return {}
+        found = {
+            Kind(api_version, row["kind"]): Resource(
+                row["name"], row["namespaced"], tuple(row["verbs"])
+            )
+            for row in listed
+            if "/" not in row["name"]
+        }
+        self._resources.update(found)
+        return found
+
+    def resource(self, kind: Kind) -> Resource:
+        if kind not in self._resources and kind not in self.discover(kind.api_version):
+            raise UnknownKind(kind)
+        return self._resources[kind]
+
+    def serves(self, kind: Kind) -> bool:
+        return kind in self._resources or kind in self.discover(kind.api_version)
+
+    def collection(self, kind: Kind, namespace: str | None = None) -> str:
+        resource = self.resource(kind)
+        scope = f"/namespaces/{quote(namespace, '')}" if namespace and resource.namespaced else ""
+        return f"{_root(kind.api_version)}{scope}/{resource.plural}"
+
+    def path(self, ref: Ref, subresource: str = "") -> str:
+        path = f"{self.collection(ref.kind, ref.namespace)}/{quote(ref.name, '')}"
+        return f"{path}/{subresource}" if subresource else path
+
+    def get(self, ref: Ref) -> Obj | None:
+        try:
+            return self.call("GET", self.path(ref))
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return None
+
+    def items(
+        self,
+        kind: Kind,
+        namespace: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        metadata_only: bool = False,
+    ) -> list[Obj]:
+        """Every object of a kind; none where the cluster does not serve that kind."""
+        if not self.serves(kind):
+            return []
+        listed = self.call(
+            "GET",
+            self.collection(kind, namespace),
+            query={"labelSelector": ",".join(f"{k}={v}" for k, v in (labels or {}).items())},
+            headers={"Accept": _METADATA_ONLY if metadata_only else _JSON},
+        )
+        return [typed(item, kind) for item in listed["items"] or []]
+
+    def create(self, obj: Obj, dry_run: bool = False) -> Obj:
+        path = self.collection(Kind.of(obj), obj["metadata"].get("namespace"))
+        return self.call("POST", path, obj, query=_writing() | {"dryRun": dry_run and "All"})
+
+    def apply(self, obj: Obj) -> Obj:
+        """Create or update, on the server's side."""
+        headers = {"Content-Type": "application/apply-patch+yaml"}
+        query = _writing() | {"force": "true"}
+        return self.call("PATCH", self.path(Ref.of(obj)), obj, query=query, headers=headers)
+
+    def patch(self, ref: Ref, patch: Obj, subresource: str = "", strategic: bool = False) -> Obj:
+        """A merge patch. A strategic one merges lists too, for the built-in kinds."""
+        headers = {"Content-Type": f"application/{'strategic-' * strategic}merge-patch+json"}
+        return self.call("PATCH", self.path(ref, subresource), patch, headers=headers)
+
+    def delete(self, ref: Ref, grace: int | None = None) -> None:
+        """Ask for an object to go. One that is gone already is no error."""
+        options = {"propagationPolicy": "Background", "gracePeriodSeconds": grace}
+        try:
+            self.send("DELETE", self.path(ref), options)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+
+
+def typed(item: Obj, kind: Kind) -> Obj:
+    """An object with its kind, which a list leaves out, and without its bulky field owners."""
+    item["metadata"].pop("managedFields", None)
+    return item | {"apiVersion": kind.api_version, "kind": kind.name}
+
+
+def _root(api_version: str) -> str:
+    return "/api/v1" if api_version == "v1" else f"/apis/{quote(api_version)}"
+
+
+def _writing() -> dict[str, object]:
+    return {"fieldManager": "gpulab", "fieldValidation": "Strict"}
+
+
+def _status(body: bytes) -> Obj:
+    try:
+        status = json.loads(body)
+    except ValueError:
+        status = None
+    return status if isinstance(status, dict) else {"message": body.decode(errors="replace")}
+
+
+def connect(kubeconfig: Path) -> Kube:
+    """A shared connection, made anew when the kubeconfig changes."""
+    return _connect(kubeconfig, kubeconfig.read_bytes() if kubeconfig.exists() else None)
+
+
+@lru_cache(maxsize=8)
+def _connect(kubeconfig: Path, _content: bytes | None) -> Kube:
+    return Kube(kubeconfig)

@@ -1,0 +1,124 @@
+"""Names for Kubernetes objects, and readers of the fields that they all share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gpulab.model.documents import Obj, dig
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind with its API group: `Queue`, `PodGroup` and `Job` each have several owners."""
+
+    api_version: str
+    name: str
+
+    @classmethod
+    def of(cls, obj: Obj) -> Kind:
+        return cls(obj["apiVersion"], obj["kind"])
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def __str__(self) -> str:
+        return f"{self.name}.{self.group}" if self.group else self.name
+
+
+@dataclass(frozen=True)
+class Ref:
+    kind: Kind
+    name: str
+    namespace: str | None = None
+
+    @classmethod
+    def of(cls, obj: Obj) -> Ref:
+        return cls(Kind.of(obj), name(obj), namespace(obj))
+
+    @classmethod
+    def from_row(cls, row: list[str]) -> Ref:
+        return cls(Kind(row[0], row[1]), row[3], row[2] or None)
+
+    def row(self) -> list[str]:
+        """The form in which a reference is stored."""
+        return [self.kind.api_version, self.kind.name, self.namespace or "", self.name]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace + '/' if self.namespace else ''}{self.name}"
+
+
+CONFIG_MAP = Kind("v1", "ConfigMap")
+CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+DEPLOYMENT = Kind("apps/v1", "Deployment")
+EVENT = Kind("v1", "Event")
+JOB = Kind("batch/v1", "Job")
+NAMESPACE = Kind("v1", "Namespace")
+NODE = Kind("v1", "Node")
+POD = Kind("v1", "Pod")
+REPLICA_SET = Kind("apps/v1", "ReplicaSet")
+SECRET = Kind("v1", "Secret")
+SERVICE = Kind("v1", "Service")
+SERVICE_ACCOUNT = Kind("v1", "ServiceAccount")
+
+#: On everything that gpulab created, and so may change or delete.
+OWNED = {"gpulab.dev/managed": "true"}
+
+
+def new(ref: Ref, labels: Mapping[str, str] | None = None, **fields: object) -> Obj:
+    metadata: Obj = {"name": ref.name, "labels": {**OWNED, **(labels or {})}}
+    if ref.namespace:
+        metadata["namespace"] = ref.namespace
+    head = {"apiVersion": ref.kind.api_version, "kind": ref.kind.name, "metadata": metadata}
+    return head | fields
+
+
+def name(obj: Obj) -> str:
+    return str(obj["metadata"]["name"])
+
+
+def namespace(obj: Obj) -> str | None:
+    return obj["metadata"].get("namespace") or None
+
+
+def uid(obj: Obj) -> str:
+    return str(obj["metadata"]["uid"])
+
+
+def labels(obj: Obj) -> dict[str, str]:
+    return obj["metadata"].get("labels") or {}
+
+
+def annotations(obj: Obj) -> dict[str, str]:
+    return obj["metadata"].get("annotations") or {}
+
+
+def owners(obj: Obj) -> list[Obj]:
+    return obj["metadata"].get("ownerReferences") or []
+
+
+def deleting(obj: Obj) -> bool:
+    return "deletionTimestamp" in obj["metadata"]
+
+
+def matches(obj: Obj, selector: Mapping[str, str]) -> bool:
+    return selector.items() <= labels(obj).items()
+
+
+def condition(obj: Obj, type_: str) -> Obj:
+    """A status condition, or an empty mapping where the object has none of that type."""
+    conditions = dig(obj, "status", "conditions", default=[])
+    return next((found for found in conditions if found["type"] == type_), {})
+
+
+def is_true(obj: Obj, type_: str) -> bool:
+    return condition(obj, type_).get("status") == "True"
+
+
+def phase(pod: Obj) -> str:
+    return str(dig(pod, "status", "phase", default="Pending"))
+
+
+def ended(pod: Obj) -> bool:
+    return phase(pod) in ("Succeeded", "Failed")

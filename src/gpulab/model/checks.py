@@ -1,0 +1,13 @@
+"""One finding of `gpulab doctor`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    found: str
+    #: What to do about it; None when all is well.
+    mend: str | None = None

@@ -1,0 +1,53 @@
+"""The three ways a command goes wrong, each with its exit code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+
+
+class GpulabError(Exception):
+    """A fault that gpulab can explain, so it is shown without a traceback."""
+
+    exit_code = 3
+
+
+class ExpectationFailed(GpulabError, AssertionError):
+    """The scheduler did something other than what the scenario expects."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, *, settled: bool = False) -> None:
+        super().__init__(message)
+        #: The cluster came to rest in another state, as opposed to still being on its way.
+        self.settled = settled
+
+
+class InputError(GpulabError):
+    """A file, name or option that the user can mend."""
+
+    exit_code = 2
+
+    def __init__(self, message: str, path: Path | None = None, line: int | None = None) -> None:
+        where = "" if path is None else f"{path}: " if line is None else f"{path}:{line}: "
+        super().__init__(where + message)
+        self.path = path
+
+
+class LabError(GpulabError):
+    """A tool, a build or a controller broke. This says nothing about the scheduler."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """Say that `name` is not a known `what`, and offer the nearest one or else all of them."""
+    choices = sorted(known)
+    nearest = get_close_matches(name, choices, n=1) or [c for c in choices if name and name in c]
+    if nearest:
+        return f"unknown {what} '{name}'; did you mean '{nearest[0]}'?"
+    return f"unknown {what} '{name}'; choose from: {', '.join(choices)}"
+
+
+def last_lines(text: str, count: int = 12) -> str:
+    """The end of a log, indented to sit under a message."""
+    return "\n".join(f"    {line[:400]}" for line in text.strip().splitlines()[-count:])

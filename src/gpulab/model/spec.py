@@ -1,0 +1,66 @@
+"""The whole description of one lab, and the folder that holds its state."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gpulab.model.documents import Obj
+from gpulab.model.errors import InputError
+from gpulab.model.paths import home
+from gpulab.model.pins import default_pins
+from gpulab.model.shape import Shape
+
+
+def lab_folder(name: str) -> Path:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?", name):
+        raise InputError(f"'{name}' cannot name a lab: use up to 30 of a-z, 0-9 and inner hyphens")
+    return home() / "labs" / name
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What a user picks for a lab on top of its inventory. `up` remembers these."""
+
+    shape: Shape | None = None
+    pins: Mapping[str, str] = field(default_factory=dict)
+    #: For each component, overrides of its Helm values, weakest first.
+    values: Mapping[str, tuple[Obj, ...]] = field(default_factory=dict)
+
+    def then(self, later: Choices) -> Choices:
+        """These choices, overridden by `later`."""
+        values = {
+            name: (*self.values.get(name, ()), *later.values.get(name, ()))
+            for name in (*self.values, *later.values)
+        }
+        return Choices(later.shape or self.shape, {**self.pins, **later.pins}, values)
+
+
+@dataclass(frozen=True)
+class LabSpec:
+    name: str
+    #: A built-in inventory's name, or an inventory's path.
+    inventory: str
+    target: str
+    #: The components to converge. Others that are installed are left as they are.
+    components: tuple[str, ...]
+    shape: Shape
+    choices: Choices = field(default_factory=Choices)
+    #: The inventory's settings that belong to its target.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    #: What to remember for later commands; None leaves the record as it is.
+    remember: Choices | None = None
+
+    @property
+    def folder(self) -> Path:
+        return lab_folder(self.name)
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.folder / "kubeconfig"
+
+    def pin(self, name: str) -> str:
+        return self.choices.pins.get(name) or default_pins()[name]

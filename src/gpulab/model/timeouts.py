@@ -1,0 +1,24 @@
+"""Every wait in gpulab, in seconds."""
+
+#: For an expected state to be reached.
+EXPECT = 30.0
+#: How long an expected state must then last.
+HOLD = 1.0
+#: How long a control's cluster must rest in another state before that counts as its answer.
+SETTLE = 2.0
+#: For pods that run real containers, on top of EXPECT: a first pull of an image can be slow.
+IMAGE_PULL = 90.0
+#: For one request to the API server.
+REQUEST = 30.0
+#: How long a request is repeated while the connection, not the request, is at fault.
+TRANSPORT = 3.0
+#: For the API server and its nodes to come up.
+CLUSTER = 120.0
+#: For a component to be installed and to answer its probe.
+COMPONENT = 300.0
+#: For deleted objects to go.
+DELETE = 90.0
+#: For a process to end by itself before it is killed.
+STOP = 5.0
+#: Between two looks at something that cannot be watched.
+POLL = 0.05

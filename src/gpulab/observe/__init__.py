@@ -1,0 +1,1 @@
+"""Pure functions: objects and events in, "running, or waiting because" out."""

@@ -1,0 +1,159 @@
+"""Reading Kueue, which keeps its account of each job in a Workload."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gpulab.kube.objects import Kind, condition, is_true, labels, name, namespace, uid
+from gpulab.model.documents import Obj, dig
+from gpulab.model.shape import GPU
+from gpulab.observe import gpus
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.terms import Cause, Eviction, Gang, Observer, Queue, Refusal, Verdict, cause_in
+
+_API = "kueue.x-k8s.io/v1beta2"
+WORKLOAD = Kind(_API, "Workload")
+CLUSTER_QUEUE = Kind(_API, "ClusterQueue")
+LOCAL_QUEUE = Kind(_API, "LocalQueue")
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+
+_PHRASES = (
+    ("insufficient unused quota", Cause.QUOTA),
+    ("insufficient quota", Cause.QUOTA),
+    ("doesn't allow to fit any", Cause.TOPOLOGY),
+    ("allows to fit only", Cause.TOPOLOGY),
+    ("Exceeded the PodsReady timeout", Cause.NOT_READY),
+    ("to be in PodsReady condition", Cause.NOT_READY),
+)
+_EVICTIONS = {
+    "InClusterQueue": "preemption",
+    "InCohortReclamation": "reclaim",
+    "InCohortReclaimWhileBorrowing": "reclaim",
+    "InCohortFairSharing": "reclaim",
+    "PodsReadyTimeout": "not-ready",
+}
+
+
+def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
+    workload = _workload_of(gang, snapshot)
+    if workload is None:
+        queue = labels(gang.root).get(QUEUE_LABEL)
+        # A job that names a queue and has no Workload is waiting for Kueue to notice it.
+        return Verdict(queue=queue, withheld=True) if queue and not gang.pods else None
+    queue = workload["spec"].get("queueName")
+    if is_true(workload, "Admitted") and not is_true(workload, "Evicted"):
+        admitted = sum(each["count"] for each in workload["status"]["admission"]["podSetAssignments"])
+        done = sum(each["count"] for each in workload["status"].get("reclaimablePods", []))
+        return Verdict(workload, queue, size=admitted - done)
+    refusal = _stated(workload, snapshot) or _inferred(workload, snapshot)
+    return Verdict(workload, queue, refusal, withheld=True)
+
+
+def _workload_of(gang: Gang, snapshot: Snapshot) -> Obj | None:
+    for owner in (*gang.pods, gang.root):
+        if owned := snapshot.owned_by(owner, WORKLOAD):
+            return owned[-1]
+    return None
+
+
+def _queues_of(workload: Obj, snapshot: Snapshot) -> list[Obj]:
+    """Its LocalQueue, then its ClusterQueue, as far as they exist."""
+    local = snapshot.get(LOCAL_QUEUE, workload["spec"].get("queueName"), namespace(workload))
+    cluster = snapshot.get(CLUSTER_QUEUE, dig(local, "spec", "clusterQueue"))
+    return [queue for queue in (local, cluster) if queue]
+
+
+def _stated(workload: Obj, snapshot: Snapshot) -> Refusal | None:
+    """The refusal that Kueue wrote on this very Workload, unless it is out of date."""
+    reserved = condition(workload, "QuotaReserved")
+    if reserved.get("status") == "True" and not is_true(workload, "Evicted"):
+        checks = dig(workload, "status", "admissionChecks", default=[])
+        waiting = [f"admission check {c['name']} is {c['state']}" for c in checks]
+        return Refusal("kueue", Cause.HELD, ", ".join(waiting)) if waiting else None
+    if reserved.get("status") != "False":
+        return None
+    message = reserved["message"]
+    queues = _queues_of(workload, snapshot)
+    stopped = any(queue["spec"].get("stopPolicy", "None") != "None" for queue in queues)
+    if stopped or workload["spec"].get("active") is False:
+        return Refusal("kueue", Cause.HELD, message)
+    queues_work = len(queues) == 2 and all(is_true(queue, "Active") for queue in queues)
+    about_a_queue = "Queue" in message and message.endswith(("is inactive", "doesn't exist"))
+    if message.startswith("Preempted to accommodate") or (about_a_queue and queues_work):
+        return None  # words from before; Kueue has not looked at this Workload since
+    making_room = "Pending the preemption of" in message
+    return Refusal("kueue", cause_in(message, _PHRASES), message, passing=making_room)
+
+
+def _inferred(workload: Obj, snapshot: Snapshot) -> Refusal | None:
+    """Kueue does not look at the twins of a refused Workload, nor behind a StrictFIFO head."""
+    queues = _queues_of(workload, snapshot)
+    if len(queues) < 2 or is_true(workload, "QuotaReserved"):
+        return None
+    refused = snapshot.derive(_refused).get(name(queues[1]), {})
+    if found := refused.get(_outline(workload)):
+        relation = "identical to"
+    elif refused and queues[1]["spec"].get("queueingStrategy") == "StrictFIFO":
+        relation, found = "in a StrictFIFO queue behind", next(iter(refused.values()))
+    else:
+        return None
+    other, refusal = found
+    return replace(refusal, message=f"{relation} {other}: {refusal.message}", inferred=True)
+
+
+def _refused(snapshot: Snapshot) -> dict[str, dict[str, tuple[str, Refusal]]]:
+    """For each ClusterQueue, in queue order, the first refusal of each outline of Workload."""
+    found: dict[str, dict[str, tuple[str, Refusal]]] = {}
+    for workload in sorted(snapshot.all(WORKLOAD), key=_queue_order):
+        queues = _queues_of(workload, snapshot)
+        refusal = _stated(workload, snapshot)
+        # Being held, or slow to start, is a Workload's own affair: no twin waits for that.
+        if len(queues) == 2 and refusal and refusal.cause not in (Cause.HELD, Cause.NOT_READY):
+            outlines = found.setdefault(name(queues[1]), {})
+            outlines.setdefault(_outline(workload), (name(workload), refusal))
+    return found
+
+
+def _queue_order(workload: Obj) -> tuple[int, str]:
+    return -workload["spec"].get("priority", 0), workload["metadata"]["creationTimestamp"]
+
+
+def _outline(workload: Obj) -> str:
+    """What makes two Workloads the same to Kueue's scheduler."""
+    pod_sets = []
+    for pod_set in workload["spec"]["podSets"]:
+        pod = pod_set["template"]["spec"]
+        containers = (*pod.get("initContainers", []), *pod["containers"])
+        pod_sets.append(
+            [pod_set.get(key) for key in ("count", "minCount", "topologyRequest")]
+            + [pod.get(key) for key in ("nodeSelector", "affinity", "tolerations", "resourceClaims")]
+            + [container.get("resources") for container in containers]
+        )
+    return json.dumps([workload["spec"].get("priority", 0), pod_sets], sort_keys=True)
+
+
+def _eviction(obj: Obj) -> Eviction | None:
+    if Kind.of(obj) != WORKLOAD or not is_true(obj, "Evicted"):
+        return None
+    reasons = [condition(obj, "Evicted")["reason"]]
+    if is_true(obj, "Preempted"):
+        reasons.append(condition(obj, "Preempted")["reason"])
+    plain = [_EVICTIONS[reason] for reason in reasons if reason in _EVICTIONS]
+    return Eviction(uid(obj), (*plain, *reasons))
+
+
+def _queues(snapshot: Snapshot) -> Iterator[Queue]:
+    def total(flavors: list[Obj], field: str) -> float:
+        resources = (resource for flavor in flavors for resource in flavor["resources"])
+        return sum(gpus.amount(each.get(field, 0)) for each in resources if each["name"] == GPU)
+
+    for queue in snapshot.all(CLUSTER_QUEUE):
+        groups = queue["spec"].get("resourceGroups", [])
+        quota = sum(total(group["flavors"], "nominalQuota") for group in groups)
+        used = total(dig(queue, "status", "flavorsReservation", default=[]), "total")
+        yield Queue("kueue", name(queue), quota, used)
+
+
+OBSERVER = Observer((WORKLOAD, CLUSTER_QUEUE, LOCAL_QUEUE), _verdict, _eviction, _queues)

@@ -1,0 +1,111 @@
+"""Every workload's state: its pods, and what each scheduler said, put together."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from gpulab.kube.objects import EVENT, NODE, POD, Kind, Ref, deleting, is_true, phase, uid
+from gpulab.model.documents import Obj
+from gpulab.observe import default_scheduler, kinds, kueue
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.terms import Eviction, Gang, Refusal, Verdict
+
+#: In the order in which a workload meets them.
+OBSERVERS = (kueue.OBSERVER, default_scheduler.OBSERVER)
+
+#: Every kind that an observation reads.
+OBSERVED = tuple(
+    dict.fromkeys(
+        [NODE, POD, EVENT]
+        + [row.kind for row in kinds.KINDS]
+        + [kind for observer in OBSERVERS for kind in observer.kinds]
+    )
+)
+
+
+class State(StrEnum):
+    #: Every pod that it was admitted for is Running.
+    RUNNING = "running"
+    #: No pod runs, and its scheduler has refused it.
+    PENDING = "pending"
+    #: Some of its pods run, and some do not.
+    PARTIAL = "partial"
+    FINISHED = "finished"
+    #: Anything else: starting, stopping, or not yet looked at.
+    UNDECIDED = "undecided"
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    root: Ref
+    state: State
+    #: Its Running pods.
+    pods: tuple[Obj, ...]
+    #: How many pods would make it whole.
+    size: int
+    queue: str | None
+    refusal: Refusal | None
+    #: Nothing is under way: it stays as it is until something else changes.
+    at_rest: bool
+    #: The UIDs of the objects on which an eviction of it may be reported.
+    subjects: frozenset[str]
+    #: The kind in which a person can read its scheduler's verdict.
+    evidence: Kind
+
+    @property
+    def ready(self) -> int:
+        return sum(is_true(pod, "Ready") for pod in self.pods)
+
+    @property
+    def nodes(self) -> list[str]:
+        return sorted({pod["spec"]["nodeName"] for pod in self.pods})
+
+
+def workloads(snapshot: Snapshot) -> list[Workload]:
+    return [_judge(gang, snapshot) for gang in kinds.gangs(snapshot)]
+
+
+def evictions(obj: Obj) -> list[Eviction]:
+    return [found for observer in OBSERVERS if (found := observer.eviction(obj))]
+
+
+def _judge(gang: Gang, snapshot: Snapshot) -> Workload:
+    verdicts: list[Verdict] = []
+    for observer in OBSERVERS:
+        if verdict := observer.verdict(gang, snapshot):
+            verdicts.append(verdict)
+            if verdict.withheld:
+                break
+    size = next((verdict.size for verdict in verdicts if verdict.size is not None), gang.size)
+    refusal = next((verdict.refusal for verdict in verdicts if verdict.refusal), None)
+    records = [verdict.record for verdict in verdicts if verdict.record]
+    running = tuple(pod for pod in gang.pods if phase(pod) == "Running")
+    leaving = any(map(deleting, running)) or any(verdict.withheld for verdict in verdicts)
+
+    if gang.finished:
+        state, refusal = State.FINISHED, None
+    elif not running:
+        state = State.PENDING if refusal else State.UNDECIDED
+    elif leaving:
+        state = State.UNDECIDED
+    elif len(running) >= size:
+        state, refusal = State.RUNNING, None
+    else:
+        state = State.PARTIAL
+
+    final = refusal is not None and not refusal.passing
+    waits = state in (State.PENDING, State.PARTIAL)
+    return Workload(
+        name=gang.name,
+        root=Ref.of(gang.root),
+        state=state,
+        pods=running,
+        size=size,
+        queue=next((verdict.queue for verdict in verdicts if verdict.queue), None),
+        refusal=refusal,
+        at_rest=final if waits else state is not State.UNDECIDED,
+        subjects=frozenset(map(uid, (gang.root, *gang.pods, *records))),
+        evidence=Kind.of(records[-1]) if records else POD,
+    )

@@ -1,0 +1,1 @@
+"""pyinfra facts and operations. Each reads, compares, and yields only the difference."""

@@ -1,0 +1,27 @@
+"""Facts about whether a component works."""
+
+from __future__ import annotations
+
+from gpulab.components.component import Component
+from gpulab.kube.client import ApiError, Kube
+from gpulab.kube.objects import DEPLOYMENT, POD, name
+from gpulab.observe.controllers import rollout_obstacle
+
+
+def obstacle(kube: Kube, component: Component) -> str | None:
+    """Why the component does not work, if it does not: its Deployments, then its own probe."""
+    deployments = {name(each): each for each in kube.items(DEPLOYMENT, component.namespace)}
+    pods = kube.items(POD, component.namespace)
+    for wanted in component.deployments:
+        if wanted not in deployments:
+            return f"there is no Deployment {wanted}"
+        if why := rollout_obstacle(deployments[wanted], pods):
+            return why
+    return probe(kube, component)
+
+
+def probe(kube: Kube, component: Component) -> str | None:
+    try:
+        return component.probe(kube)
+    except ApiError as error:
+        return str(error)

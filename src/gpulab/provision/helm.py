@@ -1,0 +1,103 @@
+"""The operation that installs a component's chart."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from gpulab.components.component import Component
+from gpulab.kube.client import Kube, connect
+from gpulab.kube.objects import CRD, DEPLOYMENT, NAMESPACE, Kind, Ref, is_true, name, new
+from gpulab.model import timeouts
+from gpulab.model.documents import Obj
+from gpulab.model.errors import InputError, LabError, last_lines
+from gpulab.model.spec import LabSpec
+from gpulab.model.values import fingerprint
+from gpulab.model.waiting import wait_for
+from gpulab.provision import releases
+from gpulab.provision.operation import Change, lab_operation, unchanged
+from gpulab.tools.cache import Entry
+from gpulab.tools.processes import CommandFailed
+
+_FAST_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_BAD_VALUES = re.compile(
+    r"template|execution error|parse error|is invalid|don't meet the specifications|"
+    r"failed to create typed|error validating"
+)
+
+
+@lab_operation
+def release(lab: LabSpec, component: Component, chart: Entry) -> Iterator[Change]:
+    """The component's Helm release is deployed from `chart`, with the lab's values.
+
+    A changed pin or value, an interrupted install, a deleted object and an edited Deployment
+    each bring one upgrade. The chart's CRDs are upgraded with it, which Helm itself never does.
+    """
+    kube = connect(lab.kubeconfig)
+    pin, values = lab.pin(component.name), component.values(lab)
+    content = fingerprint(values, chart.recipe)
+    if why := releases.difference(kube, component, pin, content):
+        description = f"Install {component.name} {pin}: {why}"
+        yield Change(description, _install, lab, component, chart.path, values, content)
+    else:
+        unchanged(f"{component.name} {pin} is deployed with these values")
+
+
+def _install(lab: LabSpec, component: Component, chart: Path, values: Obj, content: str) -> None:
+    from gpulab.tools.helm import Helm  # slow to import, and most runs install nothing
+
+    kube, pin = connect(lab.kubeconfig), lab.pin(component.name)
+    if kube.get(namespace := Ref(NAMESPACE, component.namespace)) is None:
+        kube.create(new(namespace))
+    releases.write_receipt(kube, component, releases.Receipt(pin))
+    # Helm refuses to touch a release that a killed Helm left midway. The lab's lock rules out a
+    # live one, so forget that revision: its objects are adopted by the next.
+    last = releases.latest_revision(kube, component)
+    if last and last.status.startswith(("pending", "uninstalling")):
+        kube.delete(last.secret)
+    crds = _apply_crds(kube, chart)
+    try:
+        revision, manifest = Helm(lab).install(component.name, component.namespace, chart, values)
+    except CommandFailed as error:
+        message = f"Helm could not install {component.name} {pin}:\n{last_lines(error.output)}"
+        if lab.choices.values.get(component.name) and _BAD_VALUES.search(error.output):
+            raise InputError(f"{message}\n  mend the values given for {component.name}") from None
+        raise LabError(message) from None
+    refs = crds + list(_refs(kube, manifest, component.namespace))
+    generations = {
+        name(deployment): deployment["metadata"]["generation"]
+        for deployment in kube.items(DEPLOYMENT, component.namespace, metadata_only=True)
+    }
+    receipt = releases.Receipt(pin, content, revision, [ref.row() for ref in refs], generations)
+    releases.write_receipt(kube, component, receipt)
+
+
+def _apply_crds(kube: Kube, chart: Path) -> list[Ref]:
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    refs = [
+        Ref.of(kube.apply(crd))
+        for file in sorted(chart.glob("crds/*.y*ml"))
+        for crd in yaml.load_all(file.read_bytes(), loader)
+        if crd
+    ]
+
+    def unserved() -> str | None:
+        waiting = (ref for ref in refs if not is_true(kube.get(ref) or {}, "Established"))
+        return next((f"{ref} is not established" for ref in waiting), None)
+
+    wait_for("the chart's CRDs", unserved, timeouts.COMPONENT)
+    return refs
+
+
+def _refs(kube: Kube, manifest: str, namespace: str) -> Iterator[Ref]:
+    for text in re.split(r"(?m)^---\s*$", manifest):
+        if f"\nkind: {CRD.name}\n" in text:
+            # Schemas are nearly all of a manifest, and take a second to parse.
+            text = re.sub(r"(?m)^spec:\n(?:[ #].*\n|\n)*", "", text)
+        if obj := yaml.load(text, _FAST_LOADER):
+            kind = Kind.of(obj)
+            home = obj["metadata"].get("namespace") or namespace
+            yield Ref(kind, name(obj), home if kube.resource(kind).namespaced else None)

@@ -1,0 +1,90 @@
+"""Facts about Helm releases, and gpulab's receipt for each one that it installed.
+
+A receipt is a ConfigMap beside the release. It marks the release as gpulab's, and it lets a few
+small requests answer what would otherwise take Helm seconds: is anything different?
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+
+from gpulab.components.component import Component
+from gpulab.kube.client import Kube
+from gpulab.kube.objects import CONFIG_MAP, DEPLOYMENT, SECRET, Ref, labels, new
+from gpulab.model.errors import LabError
+
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Revision:
+    number: int
+    status: str
+    secret: Ref
+
+
+@dataclass(frozen=True)
+class Receipt:
+    #: The pin that was installed.
+    pin: str
+    #: A digest of the chart and values; empty while an install is under way.
+    content: str = ""
+    revision: int = 0
+    objects: list[list[str]] = field(default_factory=list)
+    #: Each Deployment's generation, which any later edit raises.
+    generations: dict[str, int] = field(default_factory=dict)
+
+
+def latest_revision(kube: Kube, component: Component) -> Revision | None:
+    selector = {"owner": "helm", "name": component.name}
+    revisions = [
+        Revision(int(labels(secret)["version"]), labels(secret)["status"], Ref.of(secret))
+        for secret in kube.items(SECRET, component.namespace, selector, metadata_only=True)
+    ]
+    return max(revisions, key=lambda revision: revision.number, default=None)
+
+
+def receipt_ref(component: Component) -> Ref:
+    return Ref(CONFIG_MAP, f"gpulab-{component.name}", component.namespace)
+
+
+def read_receipt(kube: Kube, component: Component) -> Receipt | None:
+    if (found := kube.get(receipt_ref(component))) is None:
+        return None
+    fields = json.loads(found["data"]["receipt"])
+    if fields.pop("version") > _VERSION:
+        raise LabError(f"{component.name} was installed by a newer gpulab; upgrade this one")
+    return Receipt(**fields)
+
+
+def write_receipt(kube: Kube, component: Component, receipt: Receipt) -> None:
+    text = json.dumps({"version": _VERSION, **asdict(receipt)})
+    kube.apply(new(receipt_ref(component), data={"receipt": text}))
+
+
+def difference(kube: Kube, component: Component, pin: str, content: str) -> str | None:
+    """How the release in the cluster differs from the wanted one, if it does."""
+    revision, receipt = latest_revision(kube, component), read_receipt(kube, component)
+    if revision is None:
+        return "it is not installed"
+    if revision.status != "deployed":
+        return f"its release is {revision.status}"
+    if receipt is None or receipt.revision != revision.number:
+        return "its last install was interrupted, or not gpulab's"
+    if receipt.pin != pin:
+        return f"it is at {receipt.pin}"
+    if receipt.content != content:
+        return "its values changed"
+    refs = [Ref.from_row(row) for row in receipt.objects]
+    live = {
+        Ref.of(obj): obj["metadata"].get("generation")
+        for kind, namespace in {(ref.kind, ref.namespace) for ref in refs}
+        for obj in kube.items(kind, namespace, metadata_only=True)
+    }
+    for ref in refs:
+        if ref not in live:
+            return f"{ref} is missing"
+        if ref.kind == DEPLOYMENT and live[ref] != receipt.generations.get(ref.name):
+            return f"{ref} was edited"
+    return None

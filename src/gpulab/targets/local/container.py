@@ -1,0 +1,160 @@
+"""A pod's container, translated into a host process: its files, arguments and environment."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import socket
+from base64 import b64decode
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gpulab.components.component import Program
+from gpulab.kube.objects import CONFIG_MAP, SECRET, Kind, namespace
+from gpulab.model.documents import Obj, dig
+from gpulab.model.values import merge
+from gpulab.observe.snapshot import Snapshot
+from gpulab.targets.local.ports import PortMap
+
+_GATES = "--feature-gates="
+# A process gets its service account through a kubeconfig instead.
+_TOKEN_MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+
+class CannotStart(Exception):
+    """Something that the container needs is not there, or not yet."""
+
+    def __init__(self, message: str, reason: str = "CreateContainerConfigError") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Container:
+    pod: Obj
+    program: Program
+    #: The folder that stands in for the container's `/`.
+    root: Path
+    ports: PortMap
+
+    @property
+    def spec(self) -> Obj:
+        spec: Obj = self.pod["spec"]["containers"][0]
+        return spec
+
+    def port(self, number_or_name: int | str) -> int | None:
+        """The loopback port for a container port; None where the process serves no such port."""
+        named = {port.get("name"): port["containerPort"] for port in self.spec.get("ports", [])}
+        return self.ports.get(named.get(number_or_name, number_or_name))
+
+    def dial(self, port: int) -> socket.socket:
+        return socket.create_connection(("127.0.0.1", port))
+
+    def files(self, cluster: Snapshot) -> dict[Path, bytes]:
+        """The content of its ConfigMap and Secret volumes."""
+        volumes = {volume["name"]: volume for volume in self.pod["spec"].get("volumes", [])}
+        files: dict[str, bytes] = {}
+        for mount in self._mounts():
+            for key, content in self._volume(volumes[mount["name"]], cluster).items():
+                if "subPath" not in mount:
+                    files[posixpath.join(mount["mountPath"], key)] = content
+                elif mount["subPath"] == key:
+                    files[mount["mountPath"]] = content
+        if (config := self.program.config_file) in files:
+            files[config] = self._configure(files[config])
+        return {self._on_host(path): content for path, content in files.items()}
+
+    def folders(self) -> list[Path]:
+        mounts = [mount["mountPath"] for mount in self._mounts() if "subPath" not in mount]
+        return [self._on_host(path) for path in ("/tmp", *mounts)]
+
+    def arguments(self, cluster: Snapshot) -> list[str]:
+        """Its arguments, then the program's host flags, which win by coming last."""
+        env = self._declared_env(cluster)
+        arguments = []
+        for argument in self._declared_arguments():
+            argument = re.sub(r"\$\((\w+)\)", lambda var: env.get(var[1], var[0]), argument)
+            flag, equals, value = argument.rpartition("=")
+            if any(value.startswith(mount["mountPath"]) for mount in self._mounts()):
+                argument = f"{flag}{equals}{self._on_host(value)}"
+            elif argument.startswith(_GATES):
+                gates = self.program.feature_gates.items()
+                argument += "".join(f",{gate}={str(on).lower()}" for gate, on in gates)
+            arguments.append(argument)
+        return arguments + [f"{flag}={self._fill(v)}" for flag, v in self.program.flags.items()]
+
+    def environment(self, cluster: Snapshot) -> dict[str, str]:
+        """Its own variables alone: nothing of the user's shell reaches a controller."""
+        return {
+            **self._declared_env(cluster),
+            "HOME": str(self.root),
+            "TMPDIR": str(self._on_host("/tmp")),
+            "KUBECONFIG": str(self.root / "kubeconfig"),
+            **{key: str(self._fill(value)) for key, value in self.program.env.items()},
+        }
+
+    def _declared_arguments(self) -> list[str]:
+        return [*self.spec.get("command", [])[1:], *self.spec.get("args", [])]
+
+    def _declared_env(self, cluster: Snapshot) -> dict[str, str]:
+        env = {}
+        for variable in self.spec.get("env", []):
+            source = variable.get("valueFrom", {})
+            value = None if source else variable.get("value", "")
+            if field := source.get("fieldRef"):
+                value = dig(self.pod, *field["fieldPath"].split("."), default="")
+            for key, kind in (("configMapKeyRef", CONFIG_MAP), ("secretKeyRef", SECRET)):
+                if ref := source.get(key):
+                    value = self._data(kind, ref["name"], ref, cluster).get(ref["key"], b"").decode()
+            if value is not None:
+                env[variable["name"]] = value
+        return env
+
+    def _mounts(self) -> list[Obj]:
+        return [m for m in self.spec.get("volumeMounts", []) if m["mountPath"] != _TOKEN_MOUNT]
+
+    def _volume(self, volume: Obj, cluster: Snapshot) -> dict[str, bytes]:
+        if source := volume.get("configMap"):
+            data = self._data(CONFIG_MAP, source["name"], source, cluster)
+        elif source := volume.get("secret"):
+            data = self._data(SECRET, source["secretName"], source, cluster)
+        else:
+            return {}
+        paths = {item["key"]: item["path"] for item in source.get("items", [])}
+        return {paths.get(key, key): data[key] for key in data if key in paths or not paths}
+
+    def _data(self, kind: Kind, name: str, source: Obj, cluster: Snapshot) -> dict[str, bytes]:
+        found = cluster.get(kind, name, namespace(self.pod))
+        if found is None and not source.get("optional"):
+            raise CannotStart(f"{kind} {name} does not exist")
+        data = dig(found, "data", default={})
+        return {key: b64decode(v) if kind == SECRET else v.encode() for key, v in data.items()}
+
+    def _configure(self, content: bytes) -> bytes:
+        try:
+            config = yaml.safe_load(content)
+        except yaml.YAMLError:
+            config = None
+        if not isinstance(config, dict):
+            return content  # the controller will say what is wrong with it
+        overlay = self._fill(self.program.config)
+        # Controllers refuse gates that come from both a flag and the file.
+        by_flag = any(argument.startswith(_GATES) for argument in self._declared_arguments())
+        if self.program.feature_gates and not by_flag:
+            overlay["featureGates"] = dict(self.program.feature_gates)
+        return yaml.safe_dump(merge(config, overlay)).encode()
+
+    def _fill(self, template: Any) -> Any:
+        if isinstance(template, dict):
+            return {key: self._fill(value) for key, value in template.items()}
+        if not isinstance(template, str):
+            return template
+        text = template.format(port=self.ports, root=self.root, namespace=namespace(self.pod))
+        return int(text) if template.startswith("{port") else text
+
+    def _on_host(self, path: str) -> Path:
+        # Made absolute first, so that no ".." can climb out of the root.
+        return self.root / posixpath.normpath(f"/{path}").lstrip("/")

@@ -1,0 +1,91 @@
+"""The kubelet's part, for the one node that is this machine.
+
+Controllers' Deployments are left to the real controller manager. Their pods are bound here and run
+as host processes, so scaling, rolling out and deleting a pod mean what they mean on any cluster.
+"""
+
+from __future__ import annotations
+
+import logging
+import socket
+from collections.abc import Callable
+from functools import partial
+
+from gpulab.kube.client import ApiError, Kube
+from gpulab.kube.mirror import Mirror
+from gpulab.kube.objects import (
+    CONFIG_MAP,
+    NAMESPACE,
+    POD,
+    SECRET,
+    SERVICE,
+    Ref,
+    deleting,
+    labels,
+    matches,
+    name,
+    namespace,
+    uid,
+)
+from gpulab.model import timeouts
+from gpulab.model.documents import Obj
+from gpulab.observe.snapshot import Snapshot
+from gpulab.targets.local.egress import Egress, Routes
+from gpulab.targets.local.layout import HOST_LABEL, HOST_NODE, Layout
+from gpulab.targets.local.pod import HostPod
+
+_IDLE = 0.2
+
+
+class HostNode:
+    def __init__(self, kube: Kube, layout: Layout, egress: Egress) -> None:
+        self._kube, self._layout, self._egress = kube, layout, egress
+        self._mirror = Mirror(kube)
+        self._mirror.watch(NAMESPACE)
+        self._seen = -1
+        self.pods: dict[str, HostPod] = {}
+
+    def wait(self) -> None:
+        """Until there is something to do."""
+        starting = any(not pod.ready for pod in self.pods.values())
+        self._mirror.wait(self._seen, timeouts.POLL if starting else _IDLE)
+
+    def sync(self) -> None:
+        for each in self._mirror.objects()[NAMESPACE]:
+            if HOST_LABEL in labels(each):
+                for kind in (POD, SERVICE, CONFIG_MAP):
+                    self._mirror.watch(kind, name(each))
+                self._mirror.watch(SECRET, name(each), fields="type!=helm.sh/release.v1")
+        changed, self._seen = self._seen != self._mirror.version, self._mirror.version
+        cluster = Snapshot(self._mirror.objects())
+        for gone in self.pods.keys() - map(uid, cluster.all(POD)):
+            self.pods.pop(gone).discard()
+        for pod in cluster.all(POD):
+            try:
+                self._sync_pod(pod, cluster, changed)
+            except ApiError as error:  # the pod has moved on; the next round sees how
+                logging.warning("%s: %s", name(pod), error)
+        self._egress.routes = self._routes(cluster)
+
+    def _sync_pod(self, pod: Obj, cluster: Snapshot, changed: bool) -> None:
+        node = pod["spec"].get("nodeName")
+        if node is None and not deleting(pod):
+            binding = {"metadata": {"name": name(pod)}, "target": {"name": HOST_NODE}}
+            self._kube.send("POST", self._kube.path(Ref.of(pod), "binding"), binding)
+        elif node == HOST_NODE:
+            if uid(pod) not in self.pods:
+                self.pods[uid(pod)] = HostPod(self._kube, self._layout, pod)
+            self.pods[uid(pod)].sync(pod, cluster, changed)
+
+    def _routes(self, cluster: Snapshot) -> Routes:
+        routes: dict[str, Callable[[], socket.socket]] = {}
+        for service in cluster.all(SERVICE):
+            spec = service["spec"]
+            for host in self.pods.values():
+                near = namespace(host.pod) == namespace(service) and "selector" in spec
+                if host.ready and host.container and near and matches(host.pod, spec["selector"]):
+                    for port in spec.get("ports", []):
+                        if backend := host.container.port(port["targetPort"]):
+                            address = f"{spec['clusterIP']}:{port['port']}"
+                            routes[address] = partial(host.container.dial, backend)
+        return routes

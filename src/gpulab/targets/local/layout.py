@@ -1,0 +1,81 @@
+"""The files through which gpulab and a lab's supervisor talk, and how to find that process."""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from gpulab.model.documents import Obj
+from gpulab.model.paths import write_private
+
+MODULE = "gpulab.targets.local.supervisor"
+#: The node that stands for this machine. Controllers' pods are bound to it.
+HOST_NODE = "control-plane"
+HOST_LABEL = "gpulab.dev/host"
+
+
+@dataclass(frozen=True)
+class Layout:
+    folder: Path
+
+    @property
+    def plan(self) -> Path:
+        """Written by gpulab: the programs of the control plane."""
+        return self.folder / "control-plane.json"
+
+    @property
+    def images(self) -> Path:
+        """Written by gpulab: the program that stands for each controller image."""
+        return self.folder / "images.json"
+
+    @property
+    def status(self) -> Path:
+        """Written by the supervisor: its process, its plan, its phase, and why it stopped."""
+        return self.folder / "supervisor.json"
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.folder / "kubeconfig"
+
+    @property
+    def pki(self) -> Path:
+        return self.folder / "pki"
+
+    @property
+    def pods(self) -> Path:
+        return self.folder / "pods"
+
+    def log(self, name: str) -> Path:
+        return self.folder / "logs" / f"{name}.log"
+
+    def tail(self, name: str) -> str:
+        with suppress(OSError), self.log(name).open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 4000))
+            return log.read().decode(errors="replace")
+        return ""
+
+    def supervisors(self) -> list[psutil.Process]:
+        """Found by command line: a stored process ID may be someone else's by now."""
+        return [
+            process
+            for process in psutil.process_iter(["cmdline", "uids"])
+            if (process.info["cmdline"] or [])[-3:] == ["-m", MODULE, str(self.folder)]
+            and process.info["uids"].real == os.getuid()
+        ]
+
+
+def read_json(path: Path) -> Obj:
+    """One of the layout's files. Each is written anew when needed, so a bad one counts as empty."""
+    with suppress(OSError, ValueError):
+        if isinstance(found := json.loads(path.read_text()), dict):
+            return found
+    return {}
+
+
+def write_json(path: Path, content: Obj) -> None:
+    write_private(path, json.dumps(content, indent=2))

@@ -1,0 +1,155 @@
+"""The life of one controller pod as a host process."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+from gpulab.components import COMPONENTS
+from gpulab.kube.client import Kube
+from gpulab.kube.kubeconfig import write_kubeconfig
+from gpulab.kube.objects import SERVICE_ACCOUNT, Ref, deleting, name, namespace, uid
+from gpulab.model import timeouts
+from gpulab.model.documents import Obj, dig, read_document
+from gpulab.model.paths import write_private
+from gpulab.observe.controllers import restarts
+from gpulab.observe.snapshot import Snapshot
+from gpulab.targets.local.container import CannotStart, Container
+from gpulab.targets.local.layout import Layout, read_json
+from gpulab.targets.local.ports import PortMap
+from gpulab.targets.local.probes import Probe
+from gpulab.tools.processes import spawn
+
+_PROGRAMS = {
+    (component.name, program.name): program
+    for component in COMPONENTS.values()
+    for program in component.programs
+}
+_TOKEN_SECONDS = 365 * 24 * 3600
+_LONGEST_BACKOFF = 5.0
+
+
+def image_key(image: str) -> str:
+    """An image's last name and its tag. The registry is no matter to a host process."""
+    return image.rpartition("/")[2]
+
+
+class HostPod:
+    def __init__(self, kube: Kube, layout: Layout, pod: Obj) -> None:
+        self._kube, self._layout, self.pod = kube, layout, pod
+        self._root = layout.pods / uid(pod)
+        self._log = name(pod).rsplit("-", 2)[0]  # its Deployment's name
+        self.process: subprocess.Popen[bytes] | None = None
+        self.container: Container | None = None
+        self.ready = False
+        self._probes: list[Probe] = []
+        self._written: dict[Path, bytes] = {}
+        # A pod that ran before this supervisor did is being restarted.
+        self._restarts = restarts(pod) + bool(dig(pod, "status", "containerStatuses"))
+        self._crashes = 0
+        self._not_before = 0.0
+        self._kill_at: float | None = None
+        self._waiting: Obj = {}
+        self._last_exit: Obj = {}
+        self._reported: Obj = {}
+
+    def sync(self, pod: Obj, cluster: Snapshot, changed: bool) -> None:
+        """Move the process one step toward what the pod asks, and report on it."""
+        self.pod = pod
+        if self.process and self.process.poll() is not None:
+            self._exited(self.process.returncode)
+        if deleting(pod):
+            self._stop()
+            return
+        try:
+            if self.process is None and time.monotonic() >= self._not_before:
+                self._start(cluster)
+            elif self.process and changed:
+                self._write_files(cluster)
+        except CannotStart as obstacle:
+            self._waiting = {"reason": obstacle.reason, "message": str(obstacle)}
+        if self.process:
+            readiness, liveness = self._probes
+            self.ready = readiness.passing()
+            if readiness.has_passed and not liveness.passing() and liveness.has_passed:
+                self.process.kill()
+        self._report()
+
+    def discard(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+        shutil.rmtree(self._root, ignore_errors=True)
+
+    def _start(self, cluster: Snapshot) -> None:
+        image = self.pod["spec"]["containers"][0]["image"]
+        if not (built := read_json(self._layout.images).get(image_key(image))):
+            message = f"no program was built for {image}; choose versions with --pin"
+            raise CannotStart(message, "ErrImageNeverPull")
+        program = _PROGRAMS[built["component"], built["program"]]
+        self.container = container = Container(self.pod, program, self._root, PortMap())
+        for folder in container.folders():
+            folder.mkdir(parents=True, exist_ok=True)
+        self._write_files(cluster)
+        self._write_kubeconfig()
+        command, env = [built["path"], *container.arguments(cluster)], container.environment(cluster)
+        with self._layout.log(self._log).open("ab") as log:
+            self.process = spawn(command, env=env, cwd=self._root, stdout=log, stderr=log)
+        self._probes = [Probe(container, field) for field in ("readinessProbe", "livenessProbe")]
+
+    def _write_files(self, cluster: Snapshot) -> None:
+        files = self.container.files(cluster) if self.container else {}
+        # Backwards, so that tls.key is there before tls.crt, which is what controllers wait for.
+        for path in sorted(files, reverse=True):
+            if self._written.get(path) != files[path]:
+                write_private(path, files[path])
+        self._written = files
+
+    def _write_kubeconfig(self) -> None:
+        home = namespace(self.pod) or "default"
+        account = Ref(SERVICE_ACCOUNT, self.pod["spec"]["serviceAccountName"], home)
+        request = {"spec": {"expirationSeconds": _TOKEN_SECONDS}}
+        token = self._kube.call("POST", self._kube.path(account, "token"), request)["status"]["token"]
+        cluster = read_document(self._layout.kubeconfig).body["clusters"][0]["cluster"]
+        write_kubeconfig(self._root / "kubeconfig", account.name, cluster, {"token": token}, home)
+
+    def _exited(self, code: int) -> None:
+        self._crashes = 0 if self._probes[0].has_passed else self._crashes + 1
+        self._not_before = time.monotonic() + min(_LONGEST_BACKOFF, 0.25 * 2**self._crashes)
+        self._restarts += 1
+        self._last_exit = {
+            "exitCode": code if code >= 0 else 128 - code,
+            "message": self._layout.tail(self._log),
+        }
+        self._waiting = {"reason": "CrashLoopBackOff"}
+        self.process, self.ready = None, False
+
+    def _stop(self) -> None:
+        self.ready = False
+        if self.process is None:
+            self._kube.delete(Ref.of(self.pod), grace=0)
+        elif self._kill_at is None:
+            self.process.terminate()
+            self._kill_at = time.monotonic() + timeouts.STOP
+        elif time.monotonic() > self._kill_at:
+            self.process.kill()
+
+    def _report(self) -> None:
+        spec = self.pod["spec"]["containers"][0]
+        container = {
+            "name": spec["name"],
+            "image": spec["image"],
+            "imageID": "",
+            "ready": self.ready,
+            "restartCount": self._restarts,
+            "state": {"running": {}} if self.process else {"waiting": self._waiting},
+            "lastState": {"terminated": self._last_exit} if self._last_exit else {},
+        }
+        conditions = [{"type": type_, "status": "True"} for type_ in ("PodScheduled", "Initialized")]
+        conditions += [{"type": t, "status": str(self.ready)} for t in ("ContainersReady", "Ready")]
+        status = {"phase": "Running", "conditions": conditions, "containerStatuses": [container]}
+        if status != self._reported:
+            self._kube.patch(Ref.of(self.pod), {"status": status}, "status")
+            self._reported = status

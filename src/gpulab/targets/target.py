@@ -1,0 +1,42 @@
+"""What every target provides."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar, Protocol
+
+from gpulab.components.component import Component
+from gpulab.model.checks import Check
+from gpulab.model.spec import LabSpec
+
+#: Pods run real containers.
+CONTAINERS = "containers"
+#: The GPUs are gpulab's own invention, and the whole cluster is the lab's.
+FAKE_NODES = "fake-nodes"
+#: Changing shape costs nothing, so a scenario may ask for its own.
+RESHAPE = "reshape"
+
+
+class Target(Protocol):
+    features: ClassVar[frozenset[str]]
+    #: The inventory keys that it reads, and the type of each.
+    settings: ClassVar[Mapping[str, type]]
+    #: The node label for each level of the topology.
+    levels: Mapping[str, str]
+
+    def __init__(self, lab: LabSpec) -> None: ...
+
+    def cluster(self) -> None:
+        """Declare the pyinfra operations that give the lab a cluster with GPU nodes."""
+
+    def install(self, component: Component) -> None:
+        """Declare the pyinfra operations that give the cluster a working component."""
+
+    def checks(self) -> list[Check]:
+        """Whether this machine can run the lab."""
+
+    def last_words(self) -> str | None:
+        """Why the cluster stopped answering, where that is known."""
+
+    def down(self) -> None:
+        """Remove everything that gpulab made for the lab, less the lab's folder."""

@@ -1,0 +1,1 @@
+"""The cache of programs: conda-forge packages and Go builds, pinned and checksummed."""

@@ -1,0 +1,75 @@
+"""Cache entries that are whole or absent, whenever their maker is killed."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpulab.model import progress
+from gpulab.model.paths import cache, write_private
+
+_MANIFEST = ".manifest.json"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A folder in the cache, and the function that fills a new one."""
+
+    name: str
+    version: str
+    #: A digest of everything else that decides the content.
+    recipe: str
+    fill: Callable[[Path], None]
+
+    @property
+    def path(self) -> Path:
+        return cache() / "tools" / f"{self.name}-{self.version}-{self.recipe}"
+
+    def program(self, name: str) -> Path:
+        return self.path / "bin" / name
+
+    def is_whole(self) -> bool:
+        """Whether every file is there at the size it had when the entry was made."""
+        path = self.path
+        try:
+            sizes = json.loads((path / _MANIFEST).read_text())
+            return all((path / file).stat().st_size == size for file, size in sizes.items())
+        except (OSError, ValueError):
+            return False
+
+    def ensure(self) -> Path:
+        """Make the entry unless it is whole. Labs that share the cache make it once."""
+        if self.is_whole():
+            return self.path
+        from filelock import FileLock
+
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(f"{self.path}.lock")
+        progress.acquire(lock, f"Waiting for another command that is making {self}")
+        try:
+            if not self.is_whole():
+                self._make()
+        finally:
+            lock.release()
+        return self.path
+
+    def _make(self) -> None:
+        staging = Path(f"{self.path}.part")
+        for remains in (staging, self.path):
+            shutil.rmtree(remains, ignore_errors=True)
+        staging.mkdir()
+        try:
+            self.fill(staging)
+            files = (file for file in staging.rglob("*") if file.is_file())
+            sizes = {str(file.relative_to(staging)): file.stat().st_size for file in files}
+            write_private(staging / _MANIFEST, json.dumps(sizes))
+            (staging / _MANIFEST).chmod(0o644)  # a class may share one cache
+            staging.rename(self.path)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
