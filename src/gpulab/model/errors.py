@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
@@ -51,3 +52,19 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
 def last_lines(text: str, count: int = 12) -> str:
     """The end of a log, indented to sit under a message."""
     return "\n".join(f"    {line[:400]}" for line in text.strip().splitlines()[-count:])
+
+
+def in_user_file(error: BaseException, file: Path) -> InputError:
+    """An error that came out of a user's Python file, placed at the line there that led to it."""
+    if isinstance(error, InputError) and error.path:
+        return error
+    if isinstance(error, SyntaxError):
+        return InputError(f"SyntaxError: {error.msg}", Path(error.filename or file), error.lineno)
+    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    return InputError(f"{kind}{error}", file, line_in(error, file))
+
+
+def line_in(error: BaseException, file: Path) -> int | None:
+    """The last line of `file` that an exception passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return next((frame.lineno for frame in reversed(frames) if frame.filename == str(file)), None)

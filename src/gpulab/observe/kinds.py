@@ -33,6 +33,8 @@ class WorkloadKind:
     gangs: Callable[[Obj, Sequence[Obj]], list[Gang]]
     #: The kinds that stand between it and its pods.
     between: tuple[Kind, ...] = ()
+    #: It ends when its pods succeed, as a job does and a service does not.
+    completes: bool = True
 
 
 def _owner(kind: Kind) -> Callable[[Obj], str | None]:
@@ -69,9 +71,10 @@ def _bare(pod: Obj, _: Sequence[Obj]) -> list[Gang]:
 #: Outermost first: a pod belongs to the first kind that claims it.
 KINDS = (
     WorkloadKind(JOB, _owner(JOB), _job),
-    WorkloadKind(DEPLOYMENT, _deployment_of, _replicas, between=(REPLICA_SET,)),
+    WorkloadKind(DEPLOYMENT, _deployment_of, _replicas, between=(REPLICA_SET,), completes=False),
     WorkloadKind(POD, name, _bare),
 )
+BY_KIND = {row.kind: row for row in KINDS}
 
 
 def gangs(snapshot: Snapshot) -> Iterator[Gang]:

@@ -44,7 +44,9 @@ def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
         return Verdict(queue=queue, withheld=True) if queue and not gang.pods else None
     queue = workload["spec"].get("queueName")
     if is_true(workload, "Admitted") and not is_true(workload, "Evicted"):
-        admitted = sum(each["count"] for each in workload["status"]["admission"]["podSetAssignments"])
+        admitted = sum(
+            each["count"] for each in workload["status"]["admission"]["podSetAssignments"]
+        )
         done = sum(each["count"] for each in workload["status"].get("reclaimablePods", []))
         return Verdict(workload, queue, size=admitted - done)
     refusal = _stated(workload, snapshot) or _inferred(workload, snapshot)
@@ -128,7 +130,10 @@ def _outline(workload: Obj) -> str:
         containers = (*pod.get("initContainers", []), *pod["containers"])
         pod_sets.append(
             [pod_set.get(key) for key in ("count", "minCount", "topologyRequest")]
-            + [pod.get(key) for key in ("nodeSelector", "affinity", "tolerations", "resourceClaims")]
+            + [
+                pod.get(key)
+                for key in ("nodeSelector", "affinity", "tolerations", "resourceClaims")
+            ]
             + [container.get("resources") for container in containers]
         )
     return json.dumps([workload["spec"].get("priority", 0), pod_sets], sort_keys=True)
@@ -156,4 +161,6 @@ def _queues(snapshot: Snapshot) -> Iterator[Queue]:
         yield Queue("kueue", name(queue), quota, used)
 
 
-OBSERVER = Observer((WORKLOAD, CLUSTER_QUEUE, LOCAL_QUEUE), _verdict, _eviction, _queues)
+OBSERVER = Observer(
+    (WORKLOAD, CLUSTER_QUEUE, LOCAL_QUEUE), _verdict, _eviction, _queues, records=(WORKLOAD,)
+)

@@ -99,3 +99,5 @@ class Observer:
     #: The eviction that one version of one object reports, if any.
     eviction: Callable[[Obj], Eviction | None]
     queues: Callable[[Snapshot], Iterable[Queue]] = lambda _: ()
+    #: The kinds that it makes for each workload, and that go when the workload does.
+    records: tuple[Kind, ...] = ()

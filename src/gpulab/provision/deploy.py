@@ -19,7 +19,7 @@ from pyinfra.context import ctx_config, ctx_host, ctx_inventory, ctx_state
 
 from gpulab.model.errors import GpulabError, InputError, LabError
 from gpulab.model.paths import DATA
-from gpulab.model.spec import Choices, LabSpec
+from gpulab.model.spec import LabSpec
 from gpulab.provision import inventory
 from gpulab.provision.operation import outcome
 
@@ -49,7 +49,9 @@ def current_lab() -> LabSpec:
     path = next((file.resolve() for file in files if file.stem in host.groups), None)
     if path is None or "target" not in data:
         raise InputError("deploy.py needs a gpulab inventory, such as inventories/local.py")
-    return replace(inventory.describe(inventory.Inventory(path, data)), remember=Choices())
+    # `--data shape=small` is remembered, as `gpulab up --shape small` is.
+    chosen = inventory.choices(host.inventory.get_override_data().get("shape"), {}, [], Path())
+    return replace(inventory.describe(inventory.Inventory(path, data)), remember=chosen)
 
 
 def converge(lab: LabSpec, announce: Callable[[str], None], dry: bool = False) -> list[str]:

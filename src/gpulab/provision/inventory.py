@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import runpy
-import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 
 from gpulab.components import component, in_order
 from gpulab.model.documents import read_document
-from gpulab.model.errors import InputError
+from gpulab.model.errors import InputError, in_user_file
 from gpulab.model.paths import DATA, named_file
 from gpulab.model.pins import checked_pin
 from gpulab.model.shape import load_shape
@@ -42,9 +41,7 @@ def load_inventory(name_or_path: str) -> Inventory:
     try:
         groups = runpy.run_path(str(path))
     except Exception as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
-        line = frames[-1].lineno if frames else getattr(error, "lineno", None)
-        raise InputError(f"{type(error).__name__}: {error}", path, line) from None
+        raise in_user_file(error, path) from None
     for name, group in groups.items():
         hosts, shared = group if isinstance(group, tuple) and len(group) == 2 else (group, {})
         if name.startswith("_") or not isinstance(hosts, list):
@@ -70,7 +67,9 @@ def choices(
     return chosen
 
 
-def describe(inventory: Inventory, name: str | None = None, chosen: Choices | None = None) -> LabSpec:
+def describe(
+    inventory: Inventory, name: str | None = None, chosen: Choices | None = None
+) -> LabSpec:
     """The lab that an inventory describes, with the user's choices on top."""
     data = inventory.data
     try:

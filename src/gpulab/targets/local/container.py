@@ -108,7 +108,9 @@ class Container:
                 value = dig(self.pod, *field["fieldPath"].split("."), default="")
             for key, kind in (("configMapKeyRef", CONFIG_MAP), ("secretKeyRef", SECRET)):
                 if ref := source.get(key):
-                    value = self._data(kind, ref["name"], ref, cluster).get(ref["key"], b"").decode()
+                    value = (
+                        self._data(kind, ref["name"], ref, cluster).get(ref["key"], b"").decode()
+                    )
             if value is not None:
                 env[variable["name"]] = value
         return env

@@ -94,7 +94,10 @@ class HostPod:
             folder.mkdir(parents=True, exist_ok=True)
         self._write_files(cluster)
         self._write_kubeconfig()
-        command, env = [built["path"], *container.arguments(cluster)], container.environment(cluster)
+        command, env = (
+            [built["path"], *container.arguments(cluster)],
+            container.environment(cluster),
+        )
         with self._layout.log(self._log).open("ab") as log:
             self.process = spawn(command, env=env, cwd=self._root, stdout=log, stderr=log)
         self._probes = [Probe(container, field) for field in ("readinessProbe", "livenessProbe")]
@@ -111,7 +114,9 @@ class HostPod:
         home = namespace(self.pod) or "default"
         account = Ref(SERVICE_ACCOUNT, self.pod["spec"]["serviceAccountName"], home)
         request = {"spec": {"expirationSeconds": _TOKEN_SECONDS}}
-        token = self._kube.call("POST", self._kube.path(account, "token"), request)["status"]["token"]
+        token = self._kube.call("POST", self._kube.path(account, "token"), request)["status"][
+            "token"
+        ]
         cluster = read_document(self._layout.kubeconfig).body["clusters"][0]["cluster"]
         write_kubeconfig(self._root / "kubeconfig", account.name, cluster, {"token": token}, home)
 
@@ -147,7 +152,9 @@ class HostPod:
             "state": {"running": {}} if self.process else {"waiting": self._waiting},
             "lastState": {"terminated": self._last_exit} if self._last_exit else {},
         }
-        conditions = [{"type": type_, "status": "True"} for type_ in ("PodScheduled", "Initialized")]
+        conditions = [
+            {"type": type_, "status": "True"} for type_ in ("PodScheduled", "Initialized")
+        ]
         conditions += [{"type": t, "status": str(self.ready)} for t in ("ContainersReady", "Ready")]
         status = {"phase": "Running", "conditions": conditions, "containerStatuses": [container]}
         if status != self._reported:

@@ -1,0 +1,31 @@
+# Vision may borrow without limit, but speech lends only 16 of its 32.
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ClusterQueue
+metadata:
+  name: vision
+spec:
+  namespaceSelector: {}
+  cohortName: campus
+  resourceGroups:
+    - coveredResources: [nvidia.com/gpu]
+      flavors:
+        - name: gpu
+          resources:
+            - name: nvidia.com/gpu
+              nominalQuota: 16
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ClusterQueue
+metadata:
+  name: speech
+spec:
+  namespaceSelector: {}
+  cohortName: campus
+  resourceGroups:
+    - coveredResources: [nvidia.com/gpu]
+      flavors:
+        - name: gpu
+          resources:
+            - name: nvidia.com/gpu
+              nominalQuota: 32
+              lendingLimit: 16

@@ -1,0 +1,28 @@
+"""Two teams split a third queue's idle quota by their weights."""
+
+from gpulab import Control, Lab, scenario
+
+EQUAL_WEIGHTS = Control(
+    "the weights are equal",
+    replace={"manifests/queues.yaml": "manifests/queues-equal.yaml"},
+    fails_at=3,
+)
+
+
+@scenario(needs=["kueue"], gpus=48, values={"kueue": "kueue-values.yaml"}, control=EQUAL_WEIGHTS)
+def run(lab: Lab) -> None:
+    lab.apply("manifests/queues.yaml")
+
+    with lab.step("Alone, team A borrows the whole cohort"):
+        team_a = lab.submit("manifests/team-a.yaml", copies=6)
+        lab.expect(team_a, running=6)
+
+    with lab.step("Team B wins back the 8 GPUs that it owns"):
+        team_b = lab.submit("manifests/team-b.yaml", copies=1)
+        lab.expect(team_b, running=1)
+        lab.expect(team_a, running=5, pending=1, because="quota", evicted_because="reclaim")
+
+    with lab.step("Both want more, and the spare 32 GPUs split 24 to 8"):
+        team_b += lab.submit("manifests/team-b.yaml", copies=4)
+        lab.expect(team_b, running=2, pending=3, because="quota")
+        lab.expect(team_a, running=4, pending=2, because="quota", evicted=2)

@@ -1,0 +1,21 @@
+# The control: the same Job, with no minimum.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: sweep
+  labels:
+    kueue.x-k8s.io/queue-name: sweeps
+spec:
+  parallelism: 8
+  completions: 8
+  template:
+    spec:
+      restartPolicy: Never
+      terminationGracePeriodSeconds: 1
+      containers:
+        - name: train
+          image: busybox:1.37
+          command: [sleep, "86400"]
+          resources:
+            limits:
+              nvidia.com/gpu: 8

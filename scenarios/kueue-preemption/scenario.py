@@ -1,0 +1,25 @@
+"""An urgent job evicts a running one to fit within quota."""
+
+from gpulab import Control, Lab, scenario
+
+NO_PREEMPTION = Control(
+    "the queue forbids preemption",
+    replace={"manifests/queues.yaml": "manifests/queues-no-preemption.yaml"},
+    fails_at=2,
+)
+
+
+@scenario(needs=["kueue"], gpus=32, control=NO_PREEMPTION)
+def run(lab: Lab) -> None:
+    lab.apply("manifests/queues.yaml")
+
+    with lab.step("Four routine jobs fill the 32-GPU quota"):
+        routine = lab.submit("manifests/routine.yaml", copies=4)
+        lab.expect(routine, running=4)
+
+    with lab.step("Two urgent jobs take the place of two of them"):
+        urgent = lab.submit("manifests/urgent.yaml", copies=2)
+        lab.expect(urgent, running=2)
+        lab.expect(
+            routine, running=2, pending=2, because="quota", evicted=2, evicted_because="preemption"
+        )

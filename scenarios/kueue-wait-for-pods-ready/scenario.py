@@ -1,0 +1,25 @@
+"""A gang that never becomes Ready is evicted, and a waiting job gets its quota."""
+
+from gpulab import Control, Lab, scenario
+
+BECOMES_READY = Control(
+    "the pods become Ready",
+    replace={"manifests/stuck.yaml": "manifests/unstuck.yaml"},
+    fails_at=2,
+    settle=12,  # longer than the timeout in kueue-values.yaml
+)
+
+
+@scenario(needs=["kueue"], gpus=16, values={"kueue": "kueue-values.yaml"}, control=BECOMES_READY)
+def run(lab: Lab) -> None:
+    lab.apply("manifests/queue.yaml")
+
+    with lab.step("One gang takes the whole quota, and a second waits"):
+        first = lab.submit("manifests/stuck.yaml")
+        lab.expect(first, running=1, hold=0)
+        second = lab.submit("manifests/healthy.yaml")
+        lab.expect(second, pending=1, because="quota")
+
+    with lab.step("Not Ready after 10 s, the first goes back to the queue and the second runs"):
+        lab.expect(second, running=1, ready=2)
+        lab.expect(first, pending=1, because="quota", evicted=1, evicted_because="PodsReadyTimeout")

@@ -1,0 +1,29 @@
+"""High-priority jobs are admitted before low-priority ones that were submitted earlier."""
+
+from gpulab import Control, Lab, scenario
+
+SWAPPED = Control(
+    "the priorities are swapped",
+    replace={"manifests/priorities.yaml": "manifests/priorities-swapped.yaml"},
+    fails_at=2,
+)
+
+
+@scenario(needs=["kueue"], gpus=16, control=SWAPPED)
+def run(lab: Lab) -> None:
+    lab.apply("manifests/priorities.yaml")
+    lab.apply("manifests/queue-held.yaml")
+
+    with lab.step("Two low-priority jobs, then two high-priority ones, join a held queue"):
+        low = lab.submit("manifests/low.yaml", copies=2)
+        high = lab.submit("manifests/high.yaml", copies=2)
+        lab.expect(low + high, pending=4, because="held")
+
+    with lab.step("Released, the queue gives its 16 GPUs to the latecomers"):
+        lab.apply("manifests/queue-open.yaml")
+        lab.expect(high, running=2)
+        lab.expect(low, pending=2, because="quota", evicted=0)
+
+    with lab.step("When one finishes, a low-priority job gets its turn"):
+        lab.finish(high, 1)
+        lab.expect(low, running=1, pending=1, because="quota")

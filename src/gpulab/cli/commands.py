@@ -1,0 +1,167 @@
+"""The commands. Each docstring is that command's help."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from gpulab.cli.options import lab_options, writable
+from gpulab.engine import discovery, labs, runner
+from gpulab.engine.labs import Options
+from gpulab.model.errors import InputError, LabError
+from gpulab.report import as_json, junit
+from gpulab.report.terminal import Terminal
+from gpulab.targets import target_for
+
+app = Typer(
+    help="Labs and scenarios for Kubernetes GPU schedulers: which workloads run, which wait, and why.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+JsonFlag = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"gpulab {version('gpulab')}")
+        raise Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command("list")
+def list_scenarios(
+    folder: Annotated[str | None, Argument(help="A folder of your own scenarios.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    """List the scenario library."""
+    scenarios = [
+        discovery.load(found) for found in discovery.find(folder or str(discovery.LIBRARY))
+    ]
+    if json:
+        print(as_json.scenarios(scenarios), end="")
+    else:
+        Terminal().scenarios(scenarios)
+
+
+@app.command()
+@lab_options
+def run(
+    options: Options,
+    names: Annotated[
+        list[str] | None, Argument(metavar="[SCENARIO]...", help="A name or a folder.")
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="Run the whole library.")] = False,
+    control: Annotated[
+        bool, Option("--control", help="Run each one's control, which must fail.")
+    ] = False,
+    keep: Annotated[
+        bool, Option("--keep", help="Leave the last scenario's objects in the lab.")
+    ] = False,
+    json: Annotated[Path | None, Option("--json", metavar="FILE", help="Write JSON.")] = None,
+    junit_file: Annotated[
+        Path | None, Option("--junit", metavar="FILE", help="Write JUnit XML.")
+    ] = None,
+) -> None:
+    """Run scenarios, bringing up whatever is missing."""
+    if bool(names) == everything:
+        raise InputError("name a scenario or give --all, not both; `gpulab list` shows the library")
+    found = [discovery.find(name) for name in names or [str(discovery.LIBRARY)]]
+    scenarios = [discovery.load(folder) for folders in found for folder in folders]
+    named = {folders[0].resolve().name for folders in found if len(folders) == 1}
+    lab, terminal = labs.describe(options), Terminal()
+    files = {as_json.report: json, junit.report: junit_file}
+    for path in files.values():
+        writable(path)
+    report = runner.run(lab, scenarios, terminal.event, control=control, keep=keep, named=named)
+    for render, path in files.items():
+        if path:
+            path.write_text(render(report), encoding="utf-8")
+    terminal.summary(report)
+    raise Exit(report.exit_code)
+
+
+@app.command()
+@lab_options
+def up(
+    options: Options,
+    components: Annotated[
+        list[str] | None, Argument(metavar="[COMPONENT]...", help="Without any: the inventory's.")
+    ] = None,
+    dry: Annotated[
+        bool, Option("--dry", help="List what would change, and change nothing.")
+    ] = False,
+) -> None:
+    """Bring the lab up, or mend it. Later commands remember its shape, pins and values."""
+    lab, terminal = labs.describe(options, afresh=True), Terminal()
+    changes = labs.up(lab, components or (), terminal.event, dry)
+    if not changes:
+        terminal.print(f"Lab '{lab.name}' is up. No changes.")
+    elif dry:
+        terminal.print(f"Lab '{lab.name}' would change:", *(f"  {change}" for change in changes))
+    else:
+        terminal.print(f"Lab '{lab.name}' is up. Its kubeconfig is {lab.kubeconfig}")
+
+
+@app.command()
+@lab_options
+def status(options: Options, json: JsonFlag = False) -> None:
+    """Show the GPU map, the queues, and why each workload waits."""
+    overview = labs.overview(labs.describe(options))
+    if json:
+        print(as_json.overview(overview), end="")
+    else:
+        Terminal().overview(overview)
+    raise Exit(LabError.exit_code if any(each.problem for each in overview.components) else 0)
+
+
+@app.command()
+@lab_options
+def kubeconfig(options: Options) -> None:
+    """Print the path of the lab's own kubeconfig."""
+    lab = labs.describe(options)
+    if not lab.kubeconfig.exists():
+        raise LabError(f"lab '{lab.name}' is not up; start it with `gpulab up`")
+    print(lab.kubeconfig)
+
+
+@app.command()
+@lab_options
+def clean(
+    options: Options,
+    scenario: Annotated[str | None, Argument(help="Without it: every scenario.")] = None,
+) -> None:
+    """Remove what kept or interrupted runs left in the lab."""
+    terminal = Terminal()
+    cleaned = labs.clean(labs.describe(options), scenario, terminal.event)
+    terminal.print(f"Cleaned up after {', '.join(cleaned)}." if cleaned else "Nothing to clean.")
+
+
+@app.command()
+@lab_options
+def down(options: Options) -> None:
+    """Remove the lab. The cache of downloads and builds stays."""
+    lab = labs.describe(options, afresh=True)
+    print(f"Lab '{lab.name}' is gone." if labs.down(lab) else f"There is no lab '{lab.name}'.")
+
+
+@app.command()
+@lab_options
+def doctor(options: Options) -> None:
+    """Check that this machine can run the lab, and say how to mend what it cannot."""
+    checks = target_for(labs.describe(options)).checks()
+    Terminal().checks(checks)
+    raise Exit(1 if any(check.mend for check in checks) else 0)

@@ -1,0 +1,1 @@
+"""The scenario engine: the Lab API, discovery, the runner and the pytest plugin."""

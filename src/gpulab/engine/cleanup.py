@@ -1,0 +1,104 @@
+"""Removing what a run made, in an order that no finalizer objects to."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+from gpulab.engine import node_edits
+from gpulab.engine.journal import Journal
+from gpulab.kube.client import ApiError, Kube
+from gpulab.kube.objects import NAMESPACE, Kind, Ref, deleting, labels, namespace, owners, uid
+from gpulab.model import timeouts
+from gpulab.model.documents import Obj
+from gpulab.model.waiting import wait_for
+from gpulab.observe.kinds import BY_KIND, KINDS
+from gpulab.observe.workloads import OBSERVERS
+
+#: On every object that a scenario made. Its value is the run's namespace.
+RUN_LABEL = "gpulab.dev/run"
+
+# Workloads, and all that controllers make from them.
+_FAMILY = tuple(
+    dict.fromkeys(
+        [kind for row in KINDS for kind in (row.kind, *row.between)]
+        + [kind for observer in OBSERVERS for kind in observer.records]
+    )
+)
+
+
+def clean(kube: Kube, journal: Journal) -> None:
+    """Workloads first; then queues, flavors and the rest, newest first; then namespaces."""
+    # The journal lists what was about to be made, which may have turned out to be someone else's.
+    ours = [obj for ref in journal.objects if (obj := kube.get(ref)) and RUN_LABEL in labels(obj)]
+    refs = [Ref.of(obj) for obj in ours]
+    spaces = [ref for ref in refs if ref.kind == NAMESPACE]
+    workloads = [obj for obj in ours if Kind.of(obj) in BY_KIND]
+    remove_workloads(kube, workloads, {space.name for space in spaces})
+
+    rest = [ref for ref in reversed(refs) if ref.kind not in (NAMESPACE, *BY_KIND)]
+    for ref in rest:
+        kube.delete(ref)
+    wait_for("clean-up", lambda: _lingering(filter(None, map(kube.get, rest))), timeouts.DELETE)
+    for space in spaces:
+        _remove_namespace(kube, space)
+    node_edits.undo(kube, journal)
+    journal.path.unlink()
+
+
+def remove_workloads(kube: Kube, roots: list[Obj], emptied: Collection[str] = ()) -> None:
+    """Delete these workloads, and any in the `emptied` namespaces, and wait for their pods.
+
+    Dependents are deleted here too, since the garbage collector can take 30 s to learn of a kind.
+    """
+    doomed = {uid(root) for root in roots}
+    spaces = {namespace(root) for root in roots} | set(emptied)
+    kinds = [kind for kind in _FAMILY if kube.serves(kind)]
+
+    def remaining() -> str | None:
+        present = {
+            uid(obj): obj
+            for space in spaces
+            for kind in kinds
+            for obj in kube.items(kind, space, metadata_only=True)
+        }
+        left = []
+        for key, obj in present.items():  # owners come before their dependents
+            parents = {owner["uid"] for owner in owners(obj)}
+            if key in doomed or parents & doomed or namespace(obj) in emptied:
+                doomed.add(key)
+                left.append(obj)
+                # While its owner is at work, it would only be made again.
+                at_work = (present[p] for p in parents & present.keys())
+                if not deleting(obj) and all(map(deleting, at_work)):
+                    kube.delete(Ref.of(obj))
+        return _lingering(left)
+
+    wait_for("workloads to go", remaining, timeouts.DELETE)
+
+
+def _lingering(objects: Iterable[Obj]) -> str | None:
+    for obj in objects:
+        finalizers = ", ".join(obj["metadata"].get("finalizers", []))
+        return f"{Ref.of(obj)} is still there" + f", held by {finalizers}" * bool(finalizers)
+    return None
+
+
+def _remove_namespace(kube: Kube, space: Ref) -> None:
+    """Empty and finalize a namespace as its controller would, less that one's 5 s pause.
+
+    If anything is left, or cannot be listed, the namespace stays for the controller to finish.
+    """
+    kube.delete(space)
+    with suppress(ApiError):
+        groups = kube.call("GET", "/apis")["groups"]
+        for version in ("v1", *(group["preferredVersion"]["groupVersion"] for group in groups)):
+            for kind, resource in kube.discover(version).items():
+                if not resource.namespaced or "delete" not in resource.verbs:
+                    continue
+                if kube.items(kind, space.name, metadata_only=True):
+                    kube.send("DELETE", kube.collection(kind, space.name))
+                    if kube.items(kind, space.name, metadata_only=True):
+                        return
+        if found := kube.get(space):
+            kube.send("PUT", kube.path(space, "finalize"), found | {"spec": {"finalizers": []}})

@@ -1,0 +1,53 @@
+"""Telling a broken lab from a scheduler's decision."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gpulab.components.component import Component
+from gpulab.kube.client import Kube
+from gpulab.kube.objects import DEPLOYMENT, POD, Ref, deleting, is_true, labels, namespace, uid
+from gpulab.model.documents import Obj
+from gpulab.model.errors import LabError
+from gpulab.observe.controllers import pods_of, restarts, trouble
+from gpulab.observe.snapshot import Snapshot
+from gpulab.provision import health
+
+_NO_VERDICT = "so this run says nothing about the scheduler"
+
+
+class Guard:
+    """Remembers the controllers' pods at the start of a run. They must last until its end."""
+
+    def __init__(self, kube: Kube, components: Sequence[Component], cluster: Snapshot) -> None:
+        self._kube, self._components = kube, components
+        self._pods: list[tuple[str, Obj]] = [
+            (labels(pod).get("component", "Kubernetes"), pod)
+            for pod in cluster.all(POD)
+            if namespace(pod) == "kube-system" and labels(pod).get("tier") == "control-plane"
+        ]
+        for component in components:
+            for name in component.deployments:
+                deployment = cluster.get(DEPLOYMENT, name, component.namespace)
+                pods = pods_of(deployment, cluster.all(POD)) if deployment else []
+                if not pods:
+                    raise LabError(f"{component.name} has no pod of {name}, {_NO_VERDICT}")
+                self._pods += [(component.name, pod) for pod in pods]
+
+    def check(self, cluster: Snapshot) -> None:
+        for owner, before in self._pods:
+            ref = Ref.of(before)
+            now = cluster.get(POD, ref.name, ref.namespace)
+            if now is None or uid(now) != uid(before) or deleting(now):
+                why = f"its pod {ref.name} was deleted"
+            elif restarts(now) != restarts(before) or (is_true(before, "Ready") and not is_true(now, "Ready")):
+                why = trouble(now)
+            else:
+                continue
+            raise LabError(f"{owner} stopped during the run, {_NO_VERDICT}: {why}")
+
+    def probe(self) -> None:
+        """Try each component for real: a controller can hang while its pod still looks well."""
+        for component in self._components:
+            if why := health.probe(self._kube, component):
+                raise LabError(f"{component.name} does not answer, {_NO_VERDICT}: {why}")

@@ -1,0 +1,73 @@
+"""What each run has put in a lab. Written before each change, so a killed run can be undone."""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpulab.kube.objects import Ref
+from gpulab.model.documents import Obj
+from gpulab.model.errors import InputError
+from gpulab.model.paths import write_private
+from gpulab.model.spec import LabSpec
+
+_VERSION = 1
+
+
+@dataclass
+class Journal:
+    path: Path
+    scenario: str
+    #: The components that its objects need alive in order to go.
+    components: list[str]
+    #: Left on purpose, by `--keep`.
+    kept: bool = False
+    objects: list[Ref] = field(default_factory=list)
+    #: For each edit of a node, oldest first: its name, and the patches that undo the edit.
+    node_edits: list[Obj] = field(default_factory=list)
+
+    @classmethod
+    def begin(cls, lab: LabSpec, scenario: str) -> Journal:
+        stem = re.sub(r"[^a-z0-9]+", "-", scenario.lower())[:40].strip("-") or "scenario"
+        path = lab.folder / "runs" / f"{stem}-{secrets.token_hex(2)}.json"
+        journal = cls(path, scenario, list(lab.components))
+        journal.save()
+        return journal
+
+    @property
+    def namespace(self) -> str:
+        """The run's fresh namespace."""
+        return self.path.stem
+
+    def add(self, refs: list[Ref]) -> None:
+        self.objects = list(dict.fromkeys([*self.objects, *refs]))
+        self.save()
+
+    def save(self) -> None:
+        body = {
+            "version": _VERSION,
+            "scenario": self.scenario,
+            "components": self.components,
+            "kept": self.kept,
+            "objects": [ref.row() for ref in self.objects],
+            "node_edits": self.node_edits,
+        }
+        write_private(self.path, json.dumps(body))
+
+
+def journals(lab: LabSpec) -> list[Journal]:
+    """The runs that are not yet cleaned up."""
+    return [_read(path) for path in sorted((lab.folder / "runs").glob("*.json"))]
+
+
+def _read(path: Path) -> Journal:
+    try:
+        body = json.loads(path.read_text())
+        if body.pop("version") > _VERSION:
+            raise InputError("a newer gpulab wrote this; upgrade this one", path)
+        return Journal(path, **body | {"objects": list(map(Ref.from_row, body["objects"]))})
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise InputError("this journal is damaged; `gpulab down` starts afresh", path) from None

@@ -1,0 +1,154 @@
+"""One command's turn at a lab: bring it up, lend it to scenarios, and put it back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from gpulab.components import SYSTEM_NAMESPACES, in_order
+from gpulab.engine import cleanup, room
+from gpulab.engine.definition import Control, Needs
+from gpulab.engine.events import Listener, Note, Provisioning, Seen
+from gpulab.engine.journal import Journal, journals
+from gpulab.engine.lab import Lab
+from gpulab.engine.steps import Steps
+from gpulab.engine.watcher import Watcher
+from gpulab.kube.client import Unreachable, connect
+from gpulab.model.documents import read_document
+from gpulab.model.errors import GpulabError, InputError, LabError
+from gpulab.model.paths import write_private
+from gpulab.model.record import turn
+from gpulab.model.shape import load_shape
+from gpulab.model.spec import Choices, LabSpec
+from gpulab.observe.picture import picture
+from gpulab.targets import target_for
+from gpulab.targets.target import FAKE_NODES, RESHAPE
+
+
+class Unsuited(InputError):
+    """This lab cannot serve the scenario."""
+
+
+@contextmanager
+def session(lab: LabSpec, emit: Listener) -> Iterator[Session]:
+    opened = Session(lab, emit)
+    with turn(lab.name):
+        yield opened
+        opened.restore()
+
+
+class Session:
+    def __init__(self, lab: LabSpec, emit: Listener) -> None:
+        self.lab, self.emit = lab, emit
+        self.target = target_for(lab)
+        # A file for each component whose values a scenario changed, so that a crash cannot hide it.
+        self._overridden = lab.folder / "overridden"
+        self._altered = False
+        self._keeping = False
+
+    def fit(self, needs: Needs, folder: Path, control: Control | None = None) -> LabSpec:
+        """The lab as a scenario needs it. Touches no cluster."""
+        lab = self.lab
+        layers = [needs.values, control.values if control else {}]
+        chosen = lab.choices
+        for name, override in (pair for layer in layers for pair in layer.items()):
+            values = (
+                override if isinstance(override, dict) else read_document(folder / override).body
+            )
+            chosen = chosen.then(Choices(values={name: (values,)}))
+        shape = lab.shape
+        if wanted := (control and control.shape) or needs.shape:
+            shape = load_shape(wanted, folder)
+            free_to_change = RESHAPE in self.target.features and lab.shape.name == "default"
+            if shape != lab.shape and not free_to_change:
+                raise Unsuited(
+                    f"it needs shape {shape.name} ({shape}), and this lab is {lab.shape}"
+                )
+        if FAKE_NODES in self.target.features and (needs.gpus or 0) > shape.gpus:
+            raise Unsuited(f"it needs {needs.gpus} GPUs, and shape {shape.name} has {shape.gpus}")
+        names = [*needs.components, *(name for layer in layers for name in layer)]
+        return replace(lab, components=_ordered(names), shape=shape, choices=chosen)
+
+    @contextmanager
+    def lend(
+        self, name: str, lab: LabSpec, needs: Needs, folder: Path, steps: Steps, keep: bool = False
+    ) -> Iterator[Lab]:
+        """A lab for one run of a scenario, cleaned afterwards whatever happens."""
+        self.clean(lambda old: not old.kept or old.scenario == name, lab)
+        kube = connect(lab.kubeconfig)
+        journal = None
+        try:
+            with Watcher(kube, in_order(lab.components), self.target.levels) as watcher:
+                self._check_room(watcher, lab, needs)
+                journal = Journal.begin(lab, name)
+                try:
+                    yield Lab(kube, journal, watcher, steps, folder)
+                except GpulabError as error:
+                    keep &= error.exit_code == 1
+                    raise
+                except BaseException as error:
+                    keep &= isinstance(error, AssertionError) or steps.control is not None
+                    raise
+                finally:
+                    # A dead controller explains any outcome, so it outranks them all.
+                    watcher.guard.check(cluster := watcher.snapshot())
+                    self.emit(Seen(picture(cluster, watcher.levels, SYSTEM_NAMESPACES)))
+        except Unreachable as error:
+            keep = False
+            raise LabError(self.target.last_words() or str(error)) from None
+        finally:
+            if journal and keep:
+                journal.kept = self._keeping = True
+                journal.save()
+                self.emit(
+                    Note(f"Kept in namespace {journal.namespace}. Remove it with `gpulab clean`.")
+                )
+            elif journal:
+                self._release(journal, lab)
+
+    def clean(self, doomed: Callable[[Journal], bool], lab: LabSpec | None = None) -> list[Journal]:
+        """Bring the lab up, and remove these earlier runs. Their controllers come back first."""
+        lab = lab or replace(self.lab, components=())
+        found = [journal for journal in journals(lab) if doomed(journal)]
+        self._converge(lab, also=(name for journal in found for name in journal.components))
+        for journal in found:
+            cleanup.clean(connect(lab.kubeconfig), journal)
+        return found
+
+    def restore(self) -> None:
+        """Put back the values and the shape that scenarios changed."""
+        if self._altered and not self._keeping:
+            self._converge(replace(self.lab, components=()))
+
+    def _converge(self, lab: LabSpec, also: Iterable[str] = ()) -> None:
+        from gpulab.provision.deploy import converge
+
+        base = self.lab.choices.values
+        changed = {name for name, layers in lab.choices.values.items() if layers != base.get(name)}
+        earlier = {marker.name for marker in self._overridden.glob("[a-z]*")}
+        for name in changed:
+            write_private(self._overridden / name, "")
+        self._altered |= bool(changed) or lab.shape != self.lab.shape
+        names = _ordered([*lab.components, *earlier, *also])
+        converge(replace(lab, components=names), lambda change: self.emit(Provisioning(change)))
+        for name in earlier - changed:
+            (self._overridden / name).unlink()
+        self._altered = bool(changed) or lab.shape != self.lab.shape
+
+    def _check_room(self, watcher: Watcher, lab: LabSpec, needs: Needs) -> None:
+        cluster, needed = watcher.snapshot(), needs.gpus
+        if FAKE_NODES in self.target.features:
+            room.check_nodes(cluster, lab.shape)
+            needed = lab.shape.gpus if needed is None else needed
+        kept = {journal.namespace: journal.scenario for journal in journals(lab)}
+        room.check_free(cluster, needed or 0, kept)
+
+    def _release(self, journal: Journal, lab: LabSpec) -> None:
+        """Clean up after a run. Finalizers need their controllers, so mend the lab first."""
+        self.clean(lambda found: found.path == journal.path, lab)
+
+
+def _ordered(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(component.name for component in in_order(names))

@@ -1,0 +1,87 @@
+"""Putting a scenario's objects into the cluster: labelled, journalled, and never over another's."""
+
+from __future__ import annotations
+
+from collections import Counter
+from copy import deepcopy
+
+from gpulab.engine.cleanup import RUN_LABEL
+from gpulab.engine.journal import Journal
+from gpulab.engine.manifests import blaming
+from gpulab.kube.client import ApiError, Kube
+from gpulab.kube.objects import NAMESPACE, OWNED, SERVICE_ACCOUNT, Kind, Ref, labels, new
+from gpulab.model.documents import Document, Obj
+
+# The labels and annotations by which a pod names its group, whose name changes with each copy.
+_GROUP_KEYS = ("pod-group-name", "scheduling.k8s.io/group-name", "kueue.x-k8s.io/pod-group-name")
+
+
+def base_name(document: Document) -> str:
+    metadata = document.body["metadata"]
+    return str(metadata.get("name") or metadata["generateName"].rstrip("-"))
+
+
+class Writer:
+    def __init__(self, kube: Kube, journal: Journal) -> None:
+        self._kube, self._journal = kube, journal
+        self._copies: Counter[str] = Counter()
+
+    def open(self) -> None:
+        """Make the run's own namespace."""
+        ref = Ref(NAMESPACE, self._journal.namespace)
+        self._journal.add([ref])
+        self._kube.create(new(ref, {RUN_LABEL: ref.name}))
+        self._add_account(ref.name)
+
+    def apply(self, document: Document) -> None:
+        with blaming(document):
+            obj = self._placed(document, "")
+            ref = Ref.of(obj)
+            if (found := self._kube.get(ref)) and RUN_LABEL not in labels(found):
+                message = f"{ref} exists, and no scenario made it; give yours another name"
+                raise document.error(message, "metadata", "name")
+            self._journal.add([ref])
+            self._kube.apply(obj)
+        if ref.kind == NAMESPACE:
+            self._add_account(ref.name)
+
+    def create(self, documents: list[Document], copies: int | None) -> list[Obj]:
+        """Create workloads, numbering the copies. Numbers go on from any earlier submission."""
+        key = base_name(documents[0])
+        numbered = (
+            copies is not None or self._copies[key] or "name" not in documents[0].body["metadata"]
+        )
+        planned = []
+        for _ in range(copies or 1):
+            self._copies[key] += 1
+            for document in documents:
+                with blaming(document):
+                    suffix = f"-{self._copies[key]}" if numbered else ""
+                    planned.append((document, self._placed(document, suffix)))
+        self._journal.add([Ref.of(obj) for _, obj in planned])
+        created = []
+        for document, obj in planned:
+            with blaming(document):
+                created.append(self._kube.create(obj))
+        return created
+
+    def _placed(self, document: Document, suffix: str) -> Obj:
+        obj = deepcopy(document.body)
+        metadata = obj["metadata"]
+        metadata.pop("generateName", None)
+        metadata["name"] = base_name(document) + suffix
+        metadata["labels"] = {**labels(obj), **OWNED, RUN_LABEL: self._journal.namespace}
+        for entries in (metadata["labels"], metadata.get("annotations") or {}):
+            entries.update({key: entries[key] + suffix for key in _GROUP_KEYS if key in entries})
+        given = metadata.pop("namespace", None)
+        if self._kube.resource(Kind.of(obj)).namespaced:
+            metadata["namespace"] = given or self._journal.namespace
+        return obj
+
+    def _add_account(self, namespace: str) -> None:
+        """Pods are refused until their account exists, and its controller may be a moment late."""
+        try:
+            self._kube.create(new(Ref(SERVICE_ACCOUNT, "default", namespace)))
+        except ApiError as error:
+            if error.code != 409:
+                raise

@@ -1,0 +1,51 @@
+"""What a run found."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    ERROR = "error"
+    SKIPPED = "skipped"
+
+
+class StepStatus(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    ERROR = "error"
+    NOT_CHECKED = "not-checked"
+
+
+@dataclass(frozen=True)
+class StepResult:
+    number: int
+    title: str
+    status: StepStatus
+
+
+@dataclass(frozen=True)
+class Result:
+    scenario: str
+    status: Status
+    seconds: float
+    message: str = ""
+    exit_code: int = 0
+    #: It was the scenario's control that ran.
+    control: bool = False
+    steps: tuple[StepResult, ...] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    inventory: str
+    versions: Mapping[str, str]
+    results: Sequence[Result]
+
+    @property
+    def exit_code(self) -> int:
+        return max((result.exit_code for result in self.results), default=0)

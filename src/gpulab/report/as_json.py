@@ -1,0 +1,50 @@
+"""Output for a program. Keys are only ever added; `schema` rises if that rule must break."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+
+from gpulab.engine.discovery import Scenario
+from gpulab.engine.labs import Overview
+from gpulab.model.results import Report
+
+_SCHEMA = 1
+
+
+def report(report: Report) -> str:
+    return _dump({"schema": _SCHEMA, **asdict(report)})
+
+
+def scenarios(scenarios: Iterable[Scenario]) -> str:
+    return _dump(
+        [
+            {
+                "name": each.name,
+                "summary": each.summary,
+                "needs": each.definition.needs.components,
+                "control": each.definition.control is not None,
+            }
+            for each in scenarios
+        ]
+    )
+
+
+def overview(overview: Overview) -> str:
+    versions = {each.name: each.version for each in overview.components}
+    return _dump(
+        {
+            "schema": _SCHEMA,
+            "lab": overview.lab.name,
+            "inventory": overview.lab.inventory,
+            "kubeconfig": str(overview.lab.kubeconfig),
+            "versions": {"kubernetes": overview.kubernetes.removeprefix("v"), **versions},
+            "problems": {each.name: each.problem for each in overview.components if each.problem},
+            **asdict(overview.picture),
+        }
+    )
+
+
+def _dump(content: object) -> str:
+    return json.dumps(content, indent=2) + "\n"

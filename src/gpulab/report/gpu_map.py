@@ -1,0 +1,110 @@
+"""The GPU map: a letter for each GPU in use, and a line for each workload and queue."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from string import ascii_letters, digits
+
+from rich.text import Text
+
+from gpulab.observe.picture import NodeRow, Picture, WorkloadRow
+from gpulab.observe.terms import Queue
+from gpulab.observe.workloads import State
+
+_MARKS = ascii_letters.swapcase() + digits
+_COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "red")
+_STATE_STYLES = {State.RUNNING: "green", State.PENDING: "yellow", State.FINISHED: "dim"}
+_NODES_PER_LINE = 4
+#: Beyond these, the map and the list become summaries.
+_MOST_NODES, _MOST_WORKLOADS = 64, 62
+
+
+def draw(picture: Picture) -> list[Text]:
+    holders = {holder for node in picture.nodes for holder in node.holders}
+    keys = [row.key for row in picture.workloads if row.key in holders]
+    marks = {
+        key: Text(mark, _COLOURS[number % len(_COLOURS)])
+        for number, (key, mark) in enumerate(zip(keys, _MARKS, strict=False))
+    }
+    large = len(picture.nodes) > _MOST_NODES
+    many = len(picture.workloads) > _MOST_WORKLOADS
+    sections = [
+        _blocks(picture.nodes) if large else _nodes(picture.nodes, marks),
+        _tally(picture.workloads) if many else _workloads(picture.workloads, marks),
+        _queues(picture.queues),
+    ]
+    return [line for section in sections if section for line in (Text(), *section)][1:]
+
+
+def columns(rows: Sequence[Sequence[Text | str]]) -> list[Text]:
+    """Rows as lines, with their cells aligned. Nothing is cut or wrapped, so a pipe gets it all."""
+    widths = [
+        max(len(row[i]) for row in rows if i < len(row))
+        for i in range(max(map(len, rows), default=0))
+    ]
+    lines = []
+    for row in rows:
+        cells = zip(row, widths, strict=False)
+        line = Text("  ").join(
+            Text.assemble(cell, " " * (width - len(cell))) for cell, width in cells if width
+        )
+        line.rstrip()
+        lines.append(line)
+    return lines
+
+
+def _nodes(nodes: Sequence[NodeRow], marks: Mapping[str, Text]) -> list[Text]:
+    rows: list[list[Text | str]] = []
+    last_block = None
+    for (block, rack), members in groupby(nodes, lambda node: (node.block, node.rack)):
+        in_rack = list(members)
+        for start in range(0, len(in_rack), _NODES_PER_LINE):
+            row: list[Text | str] = [block if block != last_block else "", "" if start else rack]
+            for node in in_rack[start : start + _NODES_PER_LINE]:
+                used = Text().join(marks.get(holder, Text("#")) for holder in node.holders)
+                free = ("x" if node.closed else ".") * (node.gpus - len(node.holders))
+                row += [Text(node.name, "dim"), Text.assemble("[", used, (free, "dim"), "]")]
+            rows.append(row)
+            last_block = block
+    return columns(rows)
+
+
+def _blocks(nodes: Sequence[NodeRow]) -> list[Text]:
+    rows = []
+    for block, members in groupby(nodes, lambda node: node.block):
+        inside = list(members)
+        used, total = sum(len(node.holders) for node in inside), sum(node.gpus for node in inside)
+        filled = -(-20 * used // max(total, used, 1))
+        bar = f"[{'#' * filled}{'.' * (20 - filled)}]"
+        rows.append([block, f"{len(inside)} nodes", bar, f"{used} of {total} GPUs in use"])
+    return columns(rows)
+
+
+def _workloads(workloads: Sequence[WorkloadRow], marks: Mapping[str, Text]) -> list[Text]:
+    one_namespace = len({row.namespace for row in workloads}) == 1
+    rows: list[list[Text | str]] = []
+    for row in workloads:
+        if row.message:
+            facts = f"{row.because}{' (inferred)' * row.inferred} - {row.message}"
+        else:
+            facts = f"{row.gpus} GPUs" if row.pods else ""
+        if row.pods and (row.size > 1 or row.state is not State.RUNNING):
+            facts = f"{row.pods} of {row.size} pods, {facts}"
+        state = Text(row.state, _STATE_STYLES.get(row.state, "red"))
+        rows.append([marks.get(row.key, " "), row.name if one_namespace else row.key, state, facts])
+    return columns(rows)
+
+
+def _tally(workloads: Sequence[WorkloadRow]) -> list[Text]:
+    counts = Counter((row.namespace, row.state, row.because or "") for row in workloads)
+    return columns([[space, f"{n} {state}", why] for (space, state, why), n in counts.items()])
+
+
+def _queues(queues: Sequence[Queue]) -> list[Text]:
+    def use(queue: Queue) -> str:
+        quota = "no quota" if queue.quota is None else f"quota {queue.quota:g}"
+        return f"{queue.used:g} GPUs in use, {quota}"
+
+    return columns([[f"{queue.scheduler} queue {queue.name}", use(queue)] for queue in queues])
