@@ -64,3 +64,23 @@ spec:
       - jq: {key: .status.phase, operator: In, values: [Succeeded, Failed]}
   steps:
     - delete: true
+---
+# KWOK manages no pods unless it has a stage for nodes. gpulab makes its nodes Ready itself, so
+# this one only marks a node that someone else made with gpulab's label and no status.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata:
+  name: node-ready
+spec:
+  resourceRef: {apiGroup: v1, kind: Node}
+  selector:
+    matchExpressions:
+      - jq: {key: .status.conditions, operator: DoesNotExist}
+  steps:
+    - patch:
+        subresource: status
+        root: status
+        type: strategic
+        template: |
+          conditions:
+          - {type: Ready, status: "True", reason: Simulated}

@@ -16,7 +16,7 @@ from gpulab.report.terminal import Terminal
 from gpulab.targets import target_for
 
 app = Typer(
-    help="Labs and scenarios for Kubernetes GPU schedulers: which workloads run, which wait, and why.",
+    help="Labs for Kubernetes GPU schedulers: which workloads run, which wait, and why.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},

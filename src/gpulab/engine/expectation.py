@@ -42,7 +42,7 @@ class Seen:
         return len(self.having(State(what)))
 
     def domains(self, workload: Workload, level: str) -> set[str | None]:
-        """The nodes, racks or blocks that a workload runs in. None stands for an unlabelled node."""
+        """The nodes, racks or blocks that a workload runs in. None is an unlabelled node."""
         nodes = (self.cluster.get(NODE, name) for name in workload.nodes)
         return {labels(node).get(self.levels[level]) if node else None for node in nodes}
 

@@ -40,7 +40,9 @@ class Guard:
             now = cluster.get(POD, ref.name, ref.namespace)
             if now is None or uid(now) != uid(before) or deleting(now):
                 why = f"its pod {ref.name} was deleted"
-            elif restarts(now) != restarts(before) or (is_true(before, "Ready") and not is_true(now, "Ready")):
+            elif restarts(now) != restarts(before) or (
+                is_true(before, "Ready") and not is_true(now, "Ready")
+            ):
                 why = trouble(now)
             else:
                 continue

@@ -134,7 +134,7 @@ class Lab:
         timeout: float | None = None,
         hold: float = timeouts.HOLD,
     ) -> None:
-        """`predicate` becomes true and stays so. It reads the cluster through `objects` and `pods`."""
+        """`predicate`, which reads the lab through `objects` and `pods`, becomes true and holds."""
         function: Callable[..., object] = predicate
         parameters = inspect.signature(function).parameters.values()
         arguments = [self] if any(each.default is each.empty for each in parameters) else []
@@ -149,7 +149,7 @@ class Lab:
             raise failure(description, "it is not so", miss, rows)
 
     def objects(self, api_version: str, kind: str) -> list[Obj]:
-        """The present objects of a kind: the cluster-wide ones, or those in this run's namespaces."""
+        """The objects of a kind: the cluster-wide ones, or those in this run's namespaces."""
         spaces = {None, self.namespace, *(ref.namespace for ref in self._journal.objects)}
         try:
             found = self._watcher.objects(Kind(api_version, kind))
@@ -163,7 +163,7 @@ class Lab:
         return [pod for workload in seen.workloads for pod in workload.pods]
 
     def finish(self, group: Group, n: int | None = None) -> None:
-        """Complete `n` of the group's running workloads, or all that run, as if their work ended."""
+        """Complete `n` of the group's running workloads, or all, as if their work had ended."""
         roots = set(_checked(group).roots)
         if endless := [ref for ref in roots if not BY_KIND[ref.kind].completes]:
             raise InputError(f"a {endless[0].kind.name} never finishes; use lab.delete")
@@ -240,10 +240,10 @@ class Lab:
         for word, seconds in (("timeout", timeout or 0), ("hold", hold)):
             if not isinstance(seconds, int | float) or not seconds >= 0:
                 raise InputError(f"{word} is a number of seconds, 0 or more")
-        if self._steps.checking:
-            if miss := self._watcher.until(read, self._timeout(timeout), hold, self._steps.settle):
-                return miss
-        self._steps.emit(Expected(text, self._steps.checking))
+        checking, settle = self._steps.checking, self._steps.settle
+        if checking and (miss := self._watcher.until(read, self._timeout(timeout), hold, settle)):
+            return miss
+        self._steps.emit(Expected(text, checking))
         return None
 
     def _succeed(self, pod: Obj) -> None:

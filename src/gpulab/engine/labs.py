@@ -54,7 +54,7 @@ class Overview:
 
 
 def describe(options: Options, afresh: bool = False) -> LabSpec:
-    """The lab that the options name, as `up` last left it or, if `afresh`, as its inventory has it."""
+    """The lab that the options name: as `up` left it or, if `afresh`, as its inventory has it."""
     pins = dict(_pairs("--pin", "VERSION", options.pins))
     chosen = inventory.choices(
         options.shape, pins, _pairs("--values", "FILE", options.values), Path()

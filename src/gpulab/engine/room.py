@@ -20,10 +20,10 @@ def check_nodes(cluster: Snapshot, shape: Shape) -> None:
             raise LabError(
                 f"node {name(node)} {closed}, so its GPUs are not on offer; run `{mend}`"
             )
-        if taints := node["spec"].get("taints"):
-            if hard := [taint["key"] for taint in taints if taint["effect"] != "PreferNoSchedule"]:
-                mend = f"kubectl taint node {name(node)} {hard[0]}-"
-                raise LabError(f"node {name(node)} has the taint {hard[0]}; run `{mend}`")
+        for taint in node["spec"].get("taints", []):
+            if taint["effect"] != "PreferNoSchedule":
+                mend = f"kubectl taint node {name(node)} {taint['key']}-"
+                raise LabError(f"node {name(node)} has the taint {taint['key']}; run `{mend}`")
     if (offered := sum(map(gpus.allocatable, nodes))) != shape.gpus:
         raise LabError(f"the nodes offer {offered} GPUs, not {shape.gpus}; run `gpulab up`")
 

@@ -67,7 +67,8 @@ def run_one(
     started = time.monotonic()
     definition = scenario.definition
     chosen = definition.control if control else None
-    opened.emit(ScenarioStarted(scenario.name, scenario.summary, chosen and chosen.description))
+    about = chosen.description if chosen else None
+    opened.emit(ScenarioStarted(scenario.name, scenario.summary, about))
     steps = Steps(opened.target.features, opened.emit, chosen, whole=not scenario.calls("step"))
     try:
         if control and not chosen:

@@ -1,9 +1,8 @@
 """Names for Kubernetes objects, and readers of the fields that they all share."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
 from gpulab.model.documents import Obj, dig
 
@@ -16,7 +15,7 @@ class Kind:
     name: str
 
     @classmethod
-    def of(cls, obj: Obj) -> Kind:
+    def of(cls, obj: Obj) -> Self:
         return cls(obj["apiVersion"], obj["kind"])
 
     @property
@@ -34,11 +33,11 @@ class Ref:
     namespace: str | None = None
 
     @classmethod
-    def of(cls, obj: Obj) -> Ref:
+    def of(cls, obj: Obj) -> Self:
         return cls(Kind.of(obj), name(obj), namespace(obj))
 
     @classmethod
-    def from_row(cls, row: list[str]) -> Ref:
+    def from_row(cls, row: list[str]) -> Self:
         return cls(Kind(row[0], row[1]), row[3], row[2] or None)
 
     def row(self) -> list[str]:

@@ -16,6 +16,8 @@ from gpulab.model.errors import InputError, unknown
 
 Obj = dict[str, Any]
 
+_NOTHING: Any = yaml.compose("{}", yaml.SafeLoader)
+
 
 class _Loader(yaml.SafeLoader):
     """Reads YAML as Kubernetes does: dates stay text, and a repeated key is an error."""
@@ -32,7 +34,7 @@ class _Loader(yaml.SafeLoader):
 
 
 for _tag in ("timestamp", "value", "binary"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: str(node.value))
 
 
 @dataclass(frozen=True)
@@ -122,9 +124,7 @@ def read_documents(path: Path) -> list[Document]:
 
 def read_document(path: Path) -> Document:
     """A file that holds one mapping. An empty file is an empty mapping."""
-    first, *others = read_documents(path) or [
-        Document({}, path, yaml.compose("{}", yaml.SafeLoader))
-    ]
+    first, *others = read_documents(path) or [Document({}, path, _NOTHING)]
     if others:
         raise others[0].error("expected one document, but a second starts here")
     return first
