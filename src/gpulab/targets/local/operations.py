@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from gpulab.components.component import Component
 from gpulab.kube.client import Kube, connect
-from gpulab.kube.objects import NAMESPACE, NODE, OWNED, Ref, annotations, name, new
+from gpulab.kube.objects import NAMESPACE, NODE, OWNED, Ref, annotations_of, name, new
 from gpulab.model.documents import Obj
 from gpulab.model.spec import LabSpec
 from gpulab.provision.operation import Change, lab_operation, unchanged
@@ -80,7 +80,7 @@ def host_programs(lab: LabSpec, component: Component) -> Iterator[Change]:
         kube.apply(namespace)
 
     found = kube.get(Ref.of(namespace))
-    steered = found is not None and _TO_HOST.items() <= annotations(found).items()
+    steered = found is not None and _TO_HOST.items() <= annotations_of(found).items()
     if steered and images.items() <= read_json(layout.images).items():
         unchanged(f"{component.name} runs on this machine")
     else:
