@@ -1,0 +1,102 @@
+"""What the benchmarks share: a lab of their own, a stopwatch, and a table."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+GIB = 2**30
+
+
+@dataclass(frozen=True)
+class Figure:
+    what: str
+    samples: Sequence[float]
+    unit: str
+    #: The most that the median may be; None where it is only reported.
+    target: float | None = None
+
+
+class Bench:
+    def __init__(self, home: Path, *options: str) -> None:
+        self.home, self.options = home, options
+        self.env = os.environ | {"GPULAB_HOME": str(home)}
+
+    def seconds(self, *arguments: str, until: str | None = None, lab: bool = True) -> float:
+        """How long a command takes to end or, given `until`, to print a line that starts so."""
+        command = [str(Path(sys.executable).with_name("gpulab")), *arguments]
+        started, reached, lines = time.monotonic(), None, []
+        with subprocess.Popen(
+            command + list(self.options) * lab,
+            env=self.env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        ) as process:
+            for line in process.stdout or ():
+                lines.append(line)
+                if until and reached is None and line.startswith(until):
+                    reached = time.monotonic()
+        if process.returncode or (until and reached is None):
+            sys.exit(f"gpulab {' '.join(arguments)} went wrong:\n{''.join(lines)}")
+        return (reached or time.monotonic()) - started
+
+    def memory(self) -> float:
+        """The resident GiB of the lab's processes and of the command that is running."""
+        processes = set(psutil.Process().children(recursive=True))
+        for process in psutil.process_iter(["cwd"]):
+            if Path(process.info["cwd"] or "/").is_relative_to(self.home):
+                processes.add(process)
+        total = 0
+        for process in processes:
+            with suppress(psutil.Error):
+                total += process.memory_info().rss
+        return total / GIB
+
+    @contextmanager
+    def peak_memory(self, peaks: list[float]) -> Iterator[None]:
+        samples, done = [0.0], threading.Event()
+
+        def sample() -> None:
+            while not done.wait(0.5):
+                samples.append(self.memory())
+
+        threading.Thread(target=sample, daemon=True).start()
+        yield
+        done.set()
+        peaks.append(max(samples))
+
+
+@contextmanager
+def bench(*options: str) -> Iterator[Bench]:
+    with tempfile.TemporaryDirectory() as home:
+        opened = Bench(Path(home).resolve(), *options)
+        try:
+            yield opened
+        finally:
+            opened.seconds("down")
+
+
+def report(figures: Sequence[Figure]) -> int:
+    """Print a Markdown table. Returns 1 if a median misses its target."""
+    print("| Measure | Median | Range | Target |\n|---|---|---|---|")
+    missed = False
+    for figure in figures:
+        median, unit = statistics.median(figure.samples), figure.unit
+        over = figure.target is not None and median > figure.target
+        missed |= over
+        spread = f"{min(figure.samples):.3g} to {max(figure.samples):.3g}"
+        target = f"{figure.target:.3g} {unit}{', MISSED' * over}" if figure.target else ""
+        print(f"| {figure.what} | {median:.3g} {unit} | {spread} | {target} |")
+    return int(missed)

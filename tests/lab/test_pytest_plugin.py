@@ -1,0 +1,34 @@
+import json
+import shutil
+import subprocess
+import sys
+
+from driver import REPOSITORY, job
+
+TESTS = """
+import pytest
+
+pytestmark = pytest.mark.gpulab(needs=["kueue"])
+
+def test_that_holds(lab):
+    lab.expect(lab.submit("job.json", copies=2), running=2)
+
+def test_that_does_not(lab):
+    lab.expect(lab.submit("job.json"), running=2, timeout=2)
+"""
+
+
+def test_the_lab_fixture_and_scenario_folders_run_under_pytest(gpulab, tmp_path):
+    (tmp_path / "test_mine.py").write_text(TESTS)
+    (tmp_path / "job.json").write_text(json.dumps(job("mine")))
+    shutil.copytree(REPOSITORY / "scenarios" / "kueue-partial-admission", tmp_path / "copy")
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-v"],
+        cwd=tmp_path,
+        env=gpulab.env,
+        capture_output=True,
+        text=True,
+    )
+    assert "1 failed, 3 passed" in done.stdout, done.stdout
+    assert "copy/scenario.py::control PASSED" in done.stdout
+    assert "observed  mine: 1 running" in done.stdout
