@@ -22,6 +22,7 @@ from gpulab.model.paths import write_private
 from gpulab.model.record import turn
 from gpulab.model.shape import load_shape
 from gpulab.model.spec import Choices, LabSpec
+from gpulab.model.values import fingerprint
 from gpulab.observe.picture import picture
 from gpulab.targets import target_for
 from gpulab.targets.target import FAKE_NODES, RESHAPE
@@ -47,6 +48,8 @@ class Session:
         self._overridden = lab.folder / "overridden"
         self._altered = False
         self._keeping = False
+        # What could not be brought up is not tried again for each later scenario that needs it.
+        self._broken: dict[str, GpulabError] = {}
 
     def fit(self, needs: Needs, folder: Path, control: Control | None = None) -> LabSpec:
         """The lab as a scenario needs it. Touches no cluster."""
@@ -132,7 +135,13 @@ class Session:
             write_private(self._overridden / name, "")
         self._altered |= bool(changed) or lab.shape != self.lab.shape
         names = _ordered([*lab.components, *earlier, *also])
-        converge(replace(lab, components=names), lambda change: self.emit(Provisioning(change)))
+        if (key := fingerprint(names, lab.choices, lab.shape)) in self._broken:
+            raise self._broken[key]
+        try:
+            converge(replace(lab, components=names), lambda change: self.emit(Provisioning(change)))
+        except GpulabError as error:
+            self._broken[key] = error
+            raise
         for name in earlier - changed:
             (self._overridden / name).unlink()
         self._altered = bool(changed) or lab.shape != self.lab.shape
@@ -147,7 +156,10 @@ class Session:
 
     def _release(self, journal: Journal, lab: LabSpec) -> None:
         """Clean up after a run. Finalizers need their controllers, so mend the lab first."""
-        self.clean(lambda found: found.path == journal.path, lab)
+        try:
+            self.clean(lambda found: found.path == journal.path, lab)
+        except LabError as error:
+            raise LabError(f"clean-up failed; `gpulab clean` tries again: {error}") from None
 
 
 def _ordered(names: Sequence[str]) -> tuple[str, ...]:
