@@ -1,0 +1,89 @@
+import codecs
+
+import pytest
+
+from gpulab.model.documents import read_document, read_documents
+from gpulab.model.errors import InputError
+
+TEXT = "kind: Job\nmetadata:\n  name: café\n"
+BODY = {"kind": "Job", "metadata": {"name": "café"}}
+FORMS = {
+    "UTF-8": TEXT,
+    "CRLF": TEXT.replace("\n", "\r\n"),
+    "BOM": codecs.BOM_UTF8 + TEXT.encode(),
+    "UTF-16 LE": codecs.BOM_UTF16_LE + TEXT.encode("utf-16-le"),
+    "UTF-16 BE": codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
+    "JSON with tabs": '{"kind": "Job",\n\t"metadata": {\n\t\t"name": "café"}}',
+}
+BROKEN = {
+    "indent": ("a: 1\nb: 2\n  c: 3\n", 3, "broken YAML"),
+    "CRLF": ("a: 1\r\nb: 2\r\n  c: 3\r\n", 3, "broken YAML"),
+    "tab": ("a:\n\tb: 1\n", 2, "broken YAML"),
+    "later document": ("a: 1\n---\nb: 1\nc: ]\n", 4, "broken YAML"),
+    "repeated key": ("a:\n  b: 1\n  b: 2\n", 3, "the key 'b' appears twice"),
+    "control character": ("a: 1\nb: \x00\n", 2, "broken YAML"),
+    "Python tag": ("a: 1\nb: !!python/name:len ''\n", 2, "broken YAML"),
+    "Latin-1": (TEXT.encode("latin-1"), 3, "save it as UTF-8"),
+    "bare list": ("# queues\n- a\n", 2, "expected a mapping"),
+    "loop of aliases": ("a: &a [*a]\n", 1, "not plain data"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_body_and_lines(write, form):
+    document = read_document(write("job.yaml", FORMS[form]))
+    assert document.body == BODY
+    assert document.line("metadata", "name") == 3
+
+
+@pytest.mark.parametrize("fault", BROKEN)
+def test_a_broken_file_is_blamed_by_path_and_line(write, fault):
+    content, line, words = BROKEN[fault]
+    path = write("broken.yaml", content)
+    with pytest.raises(InputError, match=words) as raised:
+        read_documents(path)
+    assert str(raised.value).startswith(f"{path}:{line}: ")
+
+
+def test_a_missing_file_is_bad_input(tmp_path):
+    with pytest.raises(InputError, match=r"absent\.yaml: cannot read it"):
+        read_documents(tmp_path / "absent.yaml")
+
+
+def test_empty_documents_are_dropped(write):
+    documents = read_documents(write("a.yaml", "---\n# nothing\n---\na: 1\n---\n---\nb: 2\n---\n"))
+    assert [(each.body, each.line()) for each in documents] == [({"a": 1}, 4), ({"b": 2}, 7)]
+
+
+def test_an_empty_file_is_an_empty_mapping(write):
+    assert read_document(write("a.yaml", "# nothing\n")).body == {}
+
+
+def test_a_second_document_is_refused_where_one_is_expected(write):
+    with pytest.raises(InputError, match=":3: expected one document"):
+        read_document(write("a.yaml", "a: 1\n---\nb: 2\n"))
+
+
+def test_a_list_gives_its_members_with_their_own_lines(write):
+    text = "kind: List\nitems:\n  - kind: Job\n    spec: {}\n  - kind: Pod\n"
+    items = read_document(write("a.yaml", text)).items()
+    assert [(each.body["kind"], each.line()) for each in items] == [("Job", 3), ("Pod", 5)]
+
+
+@pytest.mark.parametrize("items", ["3", "[3]"])
+def test_a_list_must_hold_objects(write, items):
+    with pytest.raises(InputError, match=r"a\.yaml:2: "):
+        read_document(write("a.yaml", f"kind: List\nitems: {items}\n")).items()
+
+
+def test_dates_stay_text_and_merged_keys_may_be_overridden(write):
+    text = "a: &a {day: 2026-01-02, op: =}\nb: {<<: *a, op: In}\n"
+    assert read_document(write("a.yaml", text)).body == {
+        "a": {"day": "2026-01-02", "op": "="},
+        "b": {"day": "2026-01-02", "op": "In"},
+    }
+
+
+def test_a_missing_field_is_placed_at_its_nearest_parent(write):
+    document = read_document(write("a.yaml", "kind: Pod\nspec:\n  containers:\n  - {}\n  - {}\n"))
+    assert document.line("spec", "containers", 1, "image") == 5

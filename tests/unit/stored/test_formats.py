@@ -1,0 +1,78 @@
+"""A lab outlives an upgrade of gpulab. Never edit a sample: a new format gets a new one."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from gpulab.engine.journal import journals
+from gpulab.kube.objects import JOB, NAMESPACE, Ref
+from gpulab.model.errors import InputError
+from gpulab.model.record import Record, read_record, write_record
+from gpulab.model.shape import Shape
+from gpulab.model.spec import Choices, LabSpec
+
+RECORD = Path(__file__).with_name("lab-v1.json").read_text()
+JOURNAL = Path(__file__).with_name("journal-v1.json").read_text()
+RUN = "kueue-partial-admission-a5d5"
+RECORD_PATH, JOURNAL_PATH = "home/labs/local/lab.json", f"home/labs/local/runs/{RUN}.json"
+SMALL = Shape("small", 2, 1, 2, 8)
+LAB = LabSpec("local", "local", "local", ("kueue",), SMALL)
+CHOICES = Choices(SMALL, {"kueue": "v0.18.3"}, {"kueue": ({"enablePrometheus": True},)})
+
+each_format = pytest.mark.parametrize(
+    ("path", "sample", "read"),
+    [
+        pytest.param(RECORD_PATH, RECORD, lambda: read_record("local"), id="record"),
+        pytest.param(JOURNAL_PATH, JOURNAL, lambda: journals(LAB), id="journal"),
+    ],
+)
+
+
+def test_a_version_1_record_opens_whole(write):
+    write(RECORD_PATH, RECORD)
+    record = read_record("local")
+    assert record == Record("local", "local", CHOICES)
+    assert record.choices.shape.name == "small"
+
+
+def test_a_version_1_journal_opens_whole(write):
+    write(JOURNAL_PATH, JOURNAL)
+    [journal] = journals(LAB)
+    assert (journal.scenario, journal.namespace) == ("kueue-partial-admission", RUN)
+    assert (journal.components, journal.kept) == (["kueue"], True)
+    assert journal.objects == [Ref(NAMESPACE, RUN), Ref(JOB, "sweep", RUN)]
+    assert journal.node_edits == json.loads(JOURNAL)["node_edits"]
+
+
+@pytest.mark.parametrize("value", ["on", "1.10", "\N{ROCKET}", 1e-05, None])
+def test_a_record_is_private_and_reads_back_as_written(home, value):
+    record = Record("local", "local", Choices(values={"kueue": ({"key": value},)}))
+    write_record("local", record)
+    assert read_record("local") == record
+    assert (home / "labs" / "local" / "lab.json").stat().st_mode & 0o077 == 0
+
+
+def test_a_journal_reads_back_as_saved(write):
+    write(JOURNAL_PATH, JOURNAL)
+    [journal] = journals(LAB)
+    journal.add([Ref(JOB, "sweep", RUN), Ref(JOB, "other", RUN)])
+    assert len(journal.objects) == 3
+    assert journals(LAB) == [journal]
+
+
+@each_format
+def test_a_newer_version_asks_for_an_upgrade(write, path, sample, read):
+    file = write(path, sample.replace('"version": 1', '"version": 2, "novelty": 1'))
+    with pytest.raises(InputError, match="upgrade") as raised:
+        read()
+    assert raised.value.path == file
+
+
+@each_format
+@pytest.mark.parametrize("content", ["", '{"version": 1}', '{"version": 1, "sc', "\x00" * 8])
+def test_a_damaged_file_is_named_with_its_mend(write, path, sample, read, content):
+    file = write(path, content)
+    with pytest.raises(InputError, match=r"is damaged; .*`gpulab (up|down)`") as raised:
+        read()
+    assert raised.value.path == file
