@@ -1,0 +1,57 @@
+from gpulab.engine import events
+from gpulab.model.checks import Check
+from gpulab.report.terminal import Terminal
+
+
+def test_a_run_reads_as_plain_text_in_a_pipe(report, capsys):
+    terminal = Terminal()
+    for event in (
+        events.ScenarioStarted("good", "Jobs run.", None),
+        events.Provisioning("Start the control plane"),
+        events.StepStarted(1, "Two jobs fit"),
+        events.Expected("a: 2 running"),
+        events.Expected("a: 2 pods Ready", checked=False),
+        events.ScenarioFinished(report.results[0]),
+        events.ScenarioStarted("wrong", "Jobs run.", "no quota"),
+        events.ScenarioFinished(report.results[2]),
+    ):
+        terminal.event(event)
+    out, err = capsys.readouterr()
+    assert out.splitlines() == [
+        "good: Jobs run.",
+        "  1. Two jobs fit",
+        "     ok  a: 2 running",
+        "     not checked  a: 2 pods Ready",
+        "PASSED good in 1.5 s",
+        "",
+        "wrong: control: no quota",
+        "FAILED wrong, step 1: Jobs run",
+        "  expected  a: 1 running",
+        "",
+    ]
+    assert err == "... Start the control plane\n"
+
+
+def test_the_summary_repeats_all_that_did_not_pass(report, capsys):
+    Terminal().summary(report)
+    assert capsys.readouterr().out.splitlines() == [
+        "ERROR broken",
+        "FAILED wrong",
+        "SKIPPED unsuited",
+        "1 passed, 2 failed, 1 skipped",
+    ]
+
+
+def test_outside_text_is_neither_wrapped_nor_read_as_markup(capsys):
+    text = "[bold]a[/red] :smile:" + " word" * 100
+    Terminal().event(events.Note(text))
+    assert capsys.readouterr().out == f"{text}\n"
+
+
+def test_a_failed_check_comes_with_its_mend(capsys):
+    Terminal().checks([Check("tools", "cached"), Check("memory", "1 GiB", "free some")])
+    assert capsys.readouterr().out.splitlines() == [
+        "ok    tools   cached",
+        "FAIL  memory  1 GiB",
+        "              mend: free some",
+    ]
