@@ -1,0 +1,10 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: done
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - {name: train, image: "busybox:1.37", resources: {limits: {nvidia.com/gpu: 8}}}

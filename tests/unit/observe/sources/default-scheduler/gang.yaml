@@ -1,0 +1,11 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: gang
+spec:
+  parallelism: 4
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - {name: train, image: "busybox:1.37", resources: {limits: {nvidia.com/gpu: 8}}}

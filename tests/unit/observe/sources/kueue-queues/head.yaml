@@ -1,0 +1,12 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: head
+  labels: {kueue.x-k8s.io/queue-name: strict}
+spec:
+  parallelism: 2
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - {name: train, image: "busybox:1.37", resources: {limits: {nvidia.com/gpu: 8}}}

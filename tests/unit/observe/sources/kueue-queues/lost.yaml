@@ -1,0 +1,11 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: lost
+  labels: {kueue.x-k8s.io/queue-name: absent}
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - {name: train, image: "busybox:1.37", resources: {limits: {nvidia.com/gpu: 1}}}

@@ -1,0 +1,70 @@
+"""What `expect` makes of recorded clusters."""
+
+import pytest
+
+from gpulab.engine.expectation import Expectation, Seen
+from gpulab.model.shape import LEVELS
+
+
+def seen(recording, prefix, evictions=None):
+    group = [each for name, each in recording.workloads().items() if name.startswith(prefix)]
+    return Seen(group, evictions or {}, recording.snapshot(), LEVELS)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "holds"),
+    [
+        ({"running": 2, "pending": 2, "because": "quota", "pods": 2, "ready": 2}, True),
+        ({"running": 1}, False),
+        ({"running": 3}, False),
+        ({"pending": 2, "because": "capacity"}, False),
+        ({"within": "node"}, True),
+        ({"evicted": 1, "evicted_because": "preemption"}, True),
+        ({"evicted_because": "InClusterQueue"}, True),
+        ({"evicted_because": "reclaim"}, False),
+        ({"evicted": 0}, False),
+    ],
+)
+def test_counts_and_causes_are_exact(preemption, arguments, holds):
+    group = seen(preemption, "routine", {"routine-1": ["preemption", "InClusterQueue"]})
+    assert Expectation(**arguments).holds(group) == holds
+
+
+@pytest.mark.parametrize("word", [{"because": "quota"}, {"evicted_because": "preemption"}])
+def test_a_cause_needs_a_workload_that_it_is_true_of(preemption, word):
+    assert not Expectation(**word).holds(seen(preemption, "urgent"))
+
+
+def test_a_cause_must_be_true_of_every_pending_workload(queues):
+    wanted, group = Expectation(because="quota"), seen(queues, "he")
+    assert not wanted.holds(group)
+    assert wanted.observed(group) == "0 running, 2 pending (held, quota)"
+
+
+def test_an_undecided_workload_satisfies_nothing_not_even_zero(queues):
+    queues.remove("Workload", "job-held-")
+    wanted, group = Expectation(running=0), seen(queues, "held")
+    assert not wanted.holds(group)
+    assert wanted.observed(group) == "0 running, 1 undecided"
+    assert wanted.details(group) == [("held", "0 of 1 pods run, and no scheduler has refused it")]
+
+
+def test_part_of_a_gang_counts_as_neither_running_nor_pending(unqueued):
+    wanted, group = Expectation(running=0, pending=0, pods=3), seen(unqueued, "gang")
+    assert wanted.holds(group)
+    assert wanted.observed(group) == "0 running, 0 pending, 1 partly running, 3 pods Running"
+
+
+def test_a_spread_workload_is_told_with_where_it_runs(partial_admission):
+    wanted, group = Expectation(running=1, within="block"), seen(partial_admission, "sweep")
+    assert not wanted.holds(group)
+    assert wanted.observed(group) == "1 running (1 not within one block)"
+    assert wanted.details(group) == [("sweep", "runs in block-1, block-2")]
+
+
+def test_details_give_the_schedulers_words_and_mark_what_is_inferred(queues):
+    details = dict(Expectation(running=3).details(seen(queues, "twin")))
+    assert list(details) == ["twin-2", "twin-3"]
+    assert details["twin-2"].startswith("kueue: ")
+    assert details["twin-2"].endswith("8 more needed")
+    assert details["twin-3"].endswith("8 more needed (inferred)")

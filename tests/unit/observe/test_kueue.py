@@ -1,0 +1,87 @@
+from collections import Counter
+
+import pytest
+
+from gpulab.observe.workloads import evictions
+
+
+def test_preempted_jobs_wait_for_quota_while_urgent_ones_run(preemption):
+    found = Counter(
+        (name.partition("-")[0], each.state, each.refusal and each.refusal.cause, each.at_rest)
+        for name, each in preemption.workloads().items()
+    )
+    assert found == {
+        ("urgent", "running", None, True): 2,
+        ("routine", "running", None, True): 2,
+        ("routine", "pending", "quota", True): 2,
+    }
+
+
+def test_an_eviction_is_told_in_our_words_then_kueues_and_belongs_to_its_victim(preemption):
+    found = [eviction for obj in preemption.objects for eviction in evictions(obj)]
+    assert [each.reasons for each in found] == [("preemption", "Preempted", "InClusterQueue")] * 2
+    subjects = {each.subject for each in found}
+    for workload in preemption.workloads().values():
+        assert bool(workload.subjects & subjects) == (workload.state == "pending")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "inferred", "words"),
+    [
+        ("held", "held", False, "ClusterQueue held is inactive"),
+        ("lost", "unexplained", False, "LocalQueue absent doesn't exist"),
+        ("twin-2", "quota", False, "insufficient unused quota for nvidia.com/gpu"),
+        ("twin-3", "quota", True, "identical to job-twin-2-"),
+        ("head", "quota", False, "> maximum capacity"),
+        ("behind", "quota", True, "in a StrictFIFO queue behind job-head-"),
+    ],
+)
+def test_a_waiting_job_has_its_cause_and_kueues_words(queues, name, cause, inferred, words):
+    workload = queues.workloads()[name]
+    assert (workload.state, workload.evidence.name) == ("pending", "Workload")
+    assert (workload.refusal.cause, workload.refusal.inferred) == (cause, inferred)
+    assert words in workload.refusal.message
+
+
+def test_a_partly_admitted_job_runs_whole_at_the_size_it_was_admitted_for(partial_admission):
+    [workload] = partial_admission.workloads().values()
+    assert (workload.state, workload.queue) == ("running", "sweeps")
+    assert (workload.size, len(workload.pods), workload.ready) == (5, 5, 5)
+
+
+def test_a_job_short_of_one_admitted_pod_is_neither_running_nor_pending(partial_admission):
+    partial_admission.objects.remove(partial_admission.all("Pod")[0])
+    [workload] = partial_admission.workloads().values()
+    assert (workload.state, workload.at_rest) == ("partial", False)
+
+
+def test_admission_alone_is_not_running(partial_admission):
+    partial_admission.remove("Pod")
+    assert partial_admission.workloads()["sweep"].state == "undecided"
+
+
+@pytest.mark.parametrize("taking", ["remove", "remove_conditions"])
+@pytest.mark.parametrize(
+    ("refused", "undecided"),
+    [("held", {"held"}), ("twin-2", {"twin-2", "twin-3"}), ("head", {"head", "behind"})],
+)
+def test_without_kueues_verdict_a_job_and_all_inferred_from_it_are_undecided(
+    queues, taking, refused, undecided
+):
+    getattr(queues, taking)("Workload", f"job-{refused}-")
+    found = queues.workloads()
+    assert {name for name in found if found[name].state == "undecided"} == undecided
+    assert not any(found[name].at_rest for name in undecided)
+
+
+def test_only_a_strict_queue_holds_back_a_different_job(queues):
+    del queues.all("ClusterQueue", "strict")[0]["spec"]["queueingStrategy"]
+    found = queues.workloads()
+    assert (found["head"].state, found["behind"].state) == ("pending", "undecided")
+
+
+def test_a_refusal_from_before_a_queue_was_released_no_longer_counts(queues):
+    [held], [working] = queues.all("ClusterQueue", "held"), queues.all("ClusterQueue", "open")
+    held.update(spec=working["spec"], status=working["status"])
+    queues.all("LocalQueue", "held")[0]["status"] = queues.all("LocalQueue", "open")[0]["status"]
+    assert queues.workloads()["held"].state == "undecided"
