@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import secrets
 from dataclasses import dataclass, field
@@ -10,9 +9,8 @@ from pathlib import Path
 
 from gpulab.kube.objects import Ref
 from gpulab.model.documents import Obj
-from gpulab.model.errors import InputError
-from gpulab.model.paths import write_private
 from gpulab.model.spec import LabSpec
+from gpulab.model.stored import read_stored, write_stored
 
 _VERSION = 1
 
@@ -48,14 +46,13 @@ class Journal:
 
     def save(self) -> None:
         body = {
-            "version": _VERSION,
             "scenario": self.scenario,
             "components": self.components,
             "kept": self.kept,
             "objects": [ref.row() for ref in self.objects],
             "node_edits": self.node_edits,
         }
-        write_private(self.path, json.dumps(body))
+        write_stored(self.path, _VERSION, body)
 
 
 def journals(lab: LabSpec) -> list[Journal]:
@@ -64,10 +61,7 @@ def journals(lab: LabSpec) -> list[Journal]:
 
 
 def _read(path: Path) -> Journal:
-    try:
-        body = json.loads(path.read_text())
-        if body.pop("version") > _VERSION:
-            raise InputError("a newer gpulab wrote this; upgrade this one", path)
+    def build(body: Obj) -> Journal:
         return Journal(path, **body | {"objects": list(map(Ref.from_row, body["objects"]))})
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise InputError("this journal is damaged; `gpulab down` starts afresh", path) from None
+
+    return read_stored(path, _VERSION, build, "delete it, or start afresh with `gpulab down`")

@@ -61,7 +61,7 @@ def describe(options: Options, afresh: bool = False) -> LabSpec:
     )
     source = options.inventory
     if source is None:
-        record = read_record(options.name or "local")
+        record = read_record(options.name or "local", replacing=afresh)
         source = record.inventory if record else "local"
         if record and source.endswith(".py") and not Path(source).exists():
             source = record.target  # the file has moved, but the lab must stay within reach

@@ -35,6 +35,9 @@ class _Loader(yaml.SafeLoader):
 
 for _tag in ("timestamp", "value", "binary"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: str(node.value))
+# JSON, and Kubernetes, take 1e-05 for a number. YAML 1.1 wants a dot and a signed exponent.
+_EXPONENT = re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+$")
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+0123456789"))
 
 
 @dataclass(frozen=True)

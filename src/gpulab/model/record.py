@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -11,11 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpulab.model import progress
-from gpulab.model.documents import read_versioned
-from gpulab.model.errors import InputError
-from gpulab.model.paths import write_private
+from gpulab.model.documents import Obj
 from gpulab.model.shape import Shape
 from gpulab.model.spec import Choices, lab_folder
+from gpulab.model.stored import Damaged, read_stored, write_stored
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -30,23 +28,28 @@ class Record:
     choices: Choices = field(default_factory=Choices)
 
 
-def read_record(lab: str) -> Record | None:
+def read_record(lab: str, replacing: bool = False) -> Record | None:
+    """To a command that is `replacing` or removing the record, a damaged one is none at all."""
     path = lab_folder(lab) / "lab.json"
     if not path.exists():
         return None
-    body = read_versioned(path, _VERSION, ["inventory", "target", "choices"]).body
     try:
-        shape, pins, values = (body["choices"][key] for key in ("shape", "pins", "values"))
-        layers = {name: tuple(overrides) for name, overrides in values.items()}
-        choices = Choices(Shape(**shape) if shape else None, pins, layers)
-        return Record(body["inventory"], body["target"], choices)
-    except (KeyError, TypeError, AttributeError):
-        raise InputError("this record is damaged; delete it and run `gpulab up`", path) from None
+        return read_stored(path, _VERSION, _record, "run `gpulab up` with the lab's options")
+    except Damaged:
+        if replacing:
+            return None
+        raise
+
+
+def _record(body: Obj) -> Record:
+    shape, pins, values = (body["choices"][key] for key in ("shape", "pins", "values"))
+    layers = {name: tuple(overrides) for name, overrides in values.items()}
+    choices = Choices(Shape(**shape) if shape else None, pins, layers)
+    return Record(body["inventory"], body["target"], choices)
 
 
 def write_record(lab: str, record: Record) -> None:
-    body = {"version": _VERSION, **asdict(record)}
-    write_private(lab_folder(lab) / "lab.json", json.dumps(body, indent=2))
+    write_stored(lab_folder(lab) / "lab.json", _VERSION, asdict(record))
 
 
 @cache

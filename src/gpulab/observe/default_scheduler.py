@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from gpulab.kube.objects import POD, Kind, condition, ended, is_true, owners, uid
 from gpulab.model.documents import Obj
 from gpulab.observe.snapshot import Snapshot
@@ -27,7 +29,7 @@ def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
         scheduled = condition(pod, "PodScheduled")
         if pod["spec"].get("schedulerName") == _NAME and scheduled.get("reason") == "Unschedulable":
             # The second half says why preemption does not help, which is another question.
-            message = scheduled["message"].partition(" preemption:")[0]
+            message = re.split(" preemption:| no new claims", scheduled["message"])[0]
             making_room = "nominatedNodeName" in pod["status"]
             refusal = Refusal(_NAME, cause_in(message, _PHRASES), message, passing=making_room)
             return Verdict(refusal=refusal)

@@ -13,7 +13,7 @@ from gpulab.tools.cache import Entry
 @lab_operation
 def record(lab: LabSpec) -> Iterator[Change]:
     """The lab's record names its inventory and what `up` was last given."""
-    found = read_record(lab.name)
+    found = read_record(lab.name, replacing=True)
     kept = found.choices if found else Choices()
     wanted = Record(lab.inventory, lab.target, lab.remember or kept)
     if found == wanted:

@@ -27,7 +27,7 @@ def target_for(lab: LabSpec) -> Target:
             raise InputError(unknown("setting", key, known), inventory)
         if value is not None and not isinstance(value, kind.settings[key]):
             raise InputError(f"'{key}' must be a {kind.settings[key].__name__}", inventory)
-    if (record := read_record(lab.name)) and record.target != lab.target:
+    if (record := read_record(lab.name, replacing=True)) and record.target != lab.target:
         raise InputError(
             f"lab '{lab.name}' runs on {record.target}, not {lab.target}; "
             f"pick another --name, or first run `gpulab down --name {lab.name}`"

@@ -37,7 +37,7 @@ class Entry:
         try:
             sizes = json.loads((path / _MANIFEST).read_text())
             return all((path / file).stat().st_size == size for file, size in sizes.items())
-        except (OSError, ValueError):
+        except (OSError, ValueError, AttributeError):
             return False
 
     def ensure(self) -> Path:

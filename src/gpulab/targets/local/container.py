@@ -78,7 +78,7 @@ class Container:
         for argument in self._declared_arguments():
             argument = re.sub(r"\$\((\w+)\)", lambda var: env.get(var[1], var[0]), argument)
             flag, equals, value = argument.rpartition("=")
-            if any(value.startswith(mount["mountPath"]) for mount in self._mounts()):
+            if any(Path(value).is_relative_to(mount["mountPath"]) for mount in self._mounts()):
                 argument = f"{flag}{equals}{self._on_host(value)}"
             elif argument.startswith(_GATES):
                 gates = self.program.feature_gates.items()
