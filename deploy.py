@@ -16,12 +16,12 @@ with plain_errors():
     lab = current_lab()
     target = target_for(lab)
 
-preflight.fit(lab, target.checks, name="Check this machine")
-state.record(lab, name="Record the lab")
+    preflight.fit(lab, target.checks, name="Check this machine")
+    state.record(lab, name="Record the lab")
 
-# Tools, a Kubernetes cluster, and workers that offer GPUs.
-target.cluster()
+    # Tools, a Kubernetes cluster, and workers that offer GPUs.
+    target.cluster()
 
-# One at a time, each working before the next: their webhooks see one another's pods.
-for component in in_order(lab.components):
-    target.install(component)
+    # One at a time, each working before the next: their webhooks see one another's pods.
+    for component in in_order(lab.components):
+        target.install(component)

@@ -104,9 +104,19 @@ def up(
     dry: Annotated[
         bool, Option("--dry", help="List what would change, and change nothing.")
     ] = False,
+    prefetch: Annotated[
+        bool,
+        Option(
+            "--prefetch",
+            help="Get all that scenarios need to run with no network. Name scenarios or "
+            "components; without any, the whole library.",
+        ),
+    ] = False,
 ) -> None:
     """Bring the lab up, or mend it. Later commands remember its shape, pins and values."""
     lab, terminal = labs.describe(options, afresh=True), Terminal()
+    if prefetch:
+        lab, components = labs.stocked(lab, components or ()), None
     changes = labs.up(lab, components or (), terminal.event, dry)
     if not changes:
         terminal.print(f"Lab '{lab.name}' is up. No changes.")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,8 +37,24 @@ def _gather(
     values: Annotated[
         list[str] | None, _option("--values", metavar="COMPONENT=FILE", help="More Helm values.")
     ] = None,
+    yes: Annotated[
+        bool,
+        Option("--yes", "-y", help="Change an existing cluster unasked.", rich_help_panel=_PANEL),
+    ] = False,
 ) -> Options:
-    return Options(inventory, name, shape, pin or (), values or ())
+    return Options(inventory, name, shape, pin or (), values or (), partial(_approve, yes))
+
+
+def _approve(yes: bool, plan: Sequence[str]) -> bool:
+    lines = "".join(f"  {change}\n" for change in plan)
+    print(f"This cluster is not gpulab's own. The plan:\n{lines}", end="", flush=True)
+    if yes:
+        return True
+    try:
+        return input("Go ahead? [y/N] ").strip().lower() in ("y", "yes")
+    except EOFError:
+        print()
+        return False
 
 
 def lab_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from gpulab.kube.client import Kube
+from gpulab.kube.objects import Ref
 from gpulab.model.documents import Obj, read_document
 from gpulab.model.paths import DATA
 from gpulab.model.spec import LabSpec
@@ -44,6 +45,10 @@ class Chart:
     #: Templates that cannot work for host processes, as glob patterns.
     omit_on_host: tuple[str, ...] = ()
 
+    @property
+    def name(self) -> str:
+        return self.reference.rpartition("/")[2]
+
 
 @dataclass(frozen=True)
 class Component:
@@ -59,8 +64,15 @@ class Component:
     deployments: tuple[str, ...]
     #: Tries the component for real. Returns, or raises an API error with, why it does not work.
     probe: Callable[[Kube], str | None]
+    #: One of its CRDs, by which to tell that a cluster has it already.
+    crd: str
     #: Components that it cannot work without.
     needs: tuple[str, ...] = ()
+    #: The objects of its own kinds that it makes for itself as it starts.
+    makes: tuple[Ref, ...] = ()
+
+    def images(self, lab: LabSpec) -> list[str]:
+        return [f"{program.image}:{lab.pin(self.name)}" for program in self.programs]
 
     def values(self, lab: LabSpec) -> Obj:
         """Its values file, then the pin, then the user's and the scenario's overrides."""

@@ -55,4 +55,5 @@ KUEUE = Component(
     version_keys=("controllerManager.manager.image.tag",),
     deployments=("kueue-controller-manager",),
     probe=_probe,
+    crd="localqueues.kueue.x-k8s.io",
 )

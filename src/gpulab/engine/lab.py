@@ -22,13 +22,13 @@ from gpulab.kube.client import ApiError, Kube, UnknownKind
 from gpulab.kube.objects import NODE, POD, Kind, Ref, matches, name, namespace
 from gpulab.model import timeouts
 from gpulab.model.documents import Document, Obj
-from gpulab.model.errors import InputError
+from gpulab.model.errors import InputError, Unsuited
 from gpulab.model.shape import FAKE_GPUS
 from gpulab.observe.kinds import BY_KIND
 from gpulab.observe.picture import natural
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import State, workloads
-from gpulab.targets.target import CONTAINERS
+from gpulab.targets.target import CONTAINERS, FAKE_NODES
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Lab:
     ) -> None:
         self._kube, self._journal, self._watcher, self._steps = kube, journal, watcher, steps
         self._folder = folder
-        self._writer = Writer(kube, journal)
+        self._writer = Writer(kube, journal, watcher.levels)
         self._writer.open()
         #: The fresh namespace of objects that name none.
         self.namespace = journal.namespace
@@ -210,6 +210,8 @@ class Lab:
 
         A value of None removes a label or a resource. Every edit is undone afterwards.
         """
+        if FAKE_NODES not in self._steps.features:
+            raise Unsuited("it edits nodes, and gpulab edits only the nodes that it made")
         selector = {FAKE_GPUS: "true", **(where or {})}
         found = [node for node in self._kube.items(NODE) if matches(node, selector)]
         if len(found) < (count or 1):

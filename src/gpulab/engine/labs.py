@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gpulab.components import COMPONENTS, SYSTEM_NAMESPACES, in_order
-from gpulab.engine.discovery import LIBRARY, folders_in
+from gpulab.engine import cleanup, consent
+from gpulab.engine.contents import images_in
+from gpulab.engine.discovery import LIBRARY, find, folders_in, load
 from gpulab.engine.events import Listener, Provisioning
-from gpulab.engine.journal import journals
+from gpulab.engine.journal import Journal, journals
 from gpulab.engine.session import session
 from gpulab.kube.client import Unreachable, connect
 from gpulab.model.errors import InputError, LabError, unknown
@@ -22,6 +23,7 @@ from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import OBSERVED
 from gpulab.provision import health, inventory, releases
 from gpulab.targets import target_for
+from gpulab.targets.target import SHARED
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Options:
     pins: Sequence[str] = ()
     #: Each as COMPONENT=FILE.
     values: Sequence[str] = ()
+    approve: Callable[[Sequence[str]], bool] = field(default=lambda _: False)
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,11 @@ def describe(options: Options, afresh: bool = False) -> LabSpec:
     found = inventory.load_inventory(source)
     name = options.name or (found.lab_name if options.inventory else "local")
     if afresh:
-        return replace(inventory.describe(found, name, chosen), remember=chosen)
-    record = read_record(name)
-    return inventory.describe(found, name, record.choices.then(chosen) if record else chosen)
+        lab = replace(inventory.describe(found, name, chosen), remember=chosen)
+    else:
+        record = read_record(name)
+        lab = inventory.describe(found, name, record.choices.then(chosen) if record else chosen)
+    return replace(lab, approve=options.approve)
 
 
 def _pairs(option: str, what: str, given: Sequence[str]) -> list[tuple[str, str]]:
@@ -86,25 +91,45 @@ def up(lab: LabSpec, components: Sequence[str], emit: Listener, dry: bool = Fals
     from gpulab.provision.deploy import converge
 
     lab = replace(lab, components=tuple(c.name for c in in_order(components or lab.components)))
-    with nullcontext() if dry else turn(lab.name):
-        return converge(lab, lambda change: emit(Provisioning(change)), dry)
+    if dry:
+        return converge(lab, lambda _: None, dry=True)
+    target = target_for(lab)
+    with turn(lab.name):
+        consent.ask_to_converge(lab, target)
+        return converge(lab, lambda change: emit(Provisioning(change)))
+
+
+def stocked(lab: LabSpec, names: Sequence[str]) -> LabSpec:
+    """The lab with all that these scenarios need. A component stands for those that it serves."""
+    components = [name for name in names if name in COMPONENTS]
+    scenarios = [load(folder) for name in names if name not in COMPONENTS for folder in find(name)]
+    served = {each.name for each in in_order(components)} if names else set(COMPONENTS)
+    for scenario in map(load, folders_in(LIBRARY)):
+        if served and served >= set(scenario.definition.needs.components):
+            scenarios.append(scenario)
+    components += [name for each in scenarios for name in each.definition.needs.components]
+    images = {image for each in scenarios for image in images_in(each.folder)}
+    return replace(lab, components=tuple(components), images=tuple(sorted(images)))
 
 
 def overview(lab: LabSpec) -> Overview:
     """Look at a lab. Takes no lock and changes nothing."""
     target = target_for(lab)
     try:
-        kube = connect(lab.kubeconfig)
-        version = kube.call("GET", "/version", patience=0)["gitVersion"]
+        kube = connect(target.lab.kubeconfig)
+        version = kube.version(patience=0)
+        present = (
+            target.adopted(each) or (each if releases.read_receipt(kube, each) else None)
+            for each in COMPONENTS.values()
+        )
         cluster = Snapshot({kind: kube.items(kind) for kind in OBSERVED})
         installed = [
-            Installed(each.name, receipt.pin, health.obstacle(kube, each))
-            for each in in_order(COMPONENTS)
-            if (receipt := releases.read_receipt(kube, each))
+            Installed(each.name, health.version(kube, each), health.obstacle(kube, each))
+            for each in filter(None, present)
         ]
     except Unreachable as error:
         why = target.last_words() or (
-            str(error) if lab.kubeconfig.exists() else "it was never started"
+            str(error) if target.lab.kubeconfig.exists() else "it was never started"
         )
         raise LabError(f"lab '{lab.name}' is not up: {why}\nStart it with `gpulab up`.") from None
     return Overview(lab, version, installed, picture(cluster, target.levels, SYSTEM_NAMESPACES))
@@ -119,8 +144,13 @@ def clean(lab: LabSpec, scenario: str | None, emit: Listener) -> list[str]:
         raise InputError(unknown("scenario", scenario, known | library))
     if not known and not any((lab.folder / "overridden").glob("*")):
         return []
+
+    def doomed(run: Journal) -> bool:
+        return name in (None, run.scenario)
+
     with session(lab, emit) as opened:
-        return [run.scenario for run in opened.clean(lambda run: name in (None, run.scenario))]
+        consent.ask(lab, opened.target, consent.to_remove(filter(doomed, journals(lab))))
+        return [run.scenario for run in opened.clean(doomed)]
 
 
 def down(lab: LabSpec) -> bool:
@@ -128,6 +158,10 @@ def down(lab: LabSpec) -> bool:
     target = target_for(lab)
     with turn(lab.name):
         existed = lab.folder.exists()
+        if existed and SHARED in target.features:
+            consent.ask(lab, target, [*consent.to_remove(journals(lab)), *target.removals()])
+            for journal in journals(lab):
+                cleanup.clean(connect(target.lab.kubeconfig), journal)
         target.down()
         if existed:
             shutil.rmtree(lab.folder)

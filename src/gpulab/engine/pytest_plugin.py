@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,9 @@ import pytest
 from gpulab.engine import discovery, labs, runner
 from gpulab.engine.definition import Needs
 from gpulab.engine.lab import Lab
-from gpulab.engine.session import Unsuited, session
+from gpulab.engine.session import session
 from gpulab.engine.steps import Steps
-from gpulab.model.errors import GpulabError
+from gpulab.model.errors import GpulabError, Unsuited
 from gpulab.model.results import Status, StepStatus
 from gpulab.model.spec import LabSpec
 
@@ -26,6 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         group.addoption(
             f"--gpulab-{option}", action="append", default=[], help=f"as gpulab's --{option}"
         )
+    group.addoption("--gpulab-yes", action="store_true", help="as gpulab's --yes")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -36,7 +38,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def _described(config: pytest.Config) -> LabSpec:
     names = ("inventory", "name", "shape", "pin", "values")
-    return labs.describe(labs.Options(*(config.getoption(f"--gpulab-{name}") for name in names)))
+    options = labs.Options(*(config.getoption(f"--gpulab-{name}") for name in names))
+    return labs.describe(replace(options, approve=lambda _: config.getoption("--gpulab-yes")))
 
 
 @pytest.fixture

@@ -2,13 +2,47 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 
+from gpulab.kube.client import connect
 from gpulab.kube.objects import NODE, labels, name, namespace, owners
-from gpulab.model.errors import LabError
+from gpulab.model.documents import Obj
+from gpulab.model.errors import LabError, Unsuited
 from gpulab.model.shape import FAKE_GPUS, Shape
 from gpulab.observe import gpus
 from gpulab.observe.snapshot import Snapshot
+from gpulab.targets.target import FAKE_NODES, RESHAPE, Target
+
+
+def fit(target: Target, wanted: Shape | None, needed: int | None) -> Shape:
+    """The shape to run a scenario in that wants this shape, if any, and this many GPUs."""
+    lab = target.lab
+    if FAKE_NODES not in target.features:
+        nodes = [node for node in connect(lab.kubeconfig).items(NODE) if gpus.allocatable(node)]
+        if wanted and not _is_shaped(nodes, wanted, target.levels):
+            raise Unsuited(f"it needs shape {wanted.name} ({wanted}), which this cluster is not")
+        if (needed or 0) > (total := sum(map(gpus.allocatable, nodes))):
+            raise Unsuited(f"it needs {needed} GPUs, and this cluster has {total}")
+        return lab.shape
+    shape = wanted or lab.shape
+    if shape != lab.shape and not (RESHAPE in target.features and lab.shape.name == "default"):
+        raise Unsuited(f"it needs shape {shape.name} ({shape}), and this lab is {lab.shape}")
+    if (needed or 0) > shape.gpus:
+        raise Unsuited(f"it needs {needed} GPUs, and shape {shape.name} has {shape.gpus}")
+    return shape
+
+
+def _is_shaped(nodes: list[Obj], shape: Shape, levels: Mapping[str, str]) -> bool:
+    places = [(labels(n).get(levels["block"]), labels(n).get(levels["rack"])) for n in nodes]
+    racks = Counter(places)
+    blocks = Counter(block for block, _ in racks)
+    return (
+        len(blocks) == shape.blocks
+        and set(blocks.values()) == {shape.racks_per_block}
+        and set(racks.values()) == {shape.nodes_per_rack}
+        and set(map(gpus.allocatable, nodes)) == {shape.gpus_per_node}
+    )
 
 
 def check_nodes(cluster: Snapshot, shape: Shape) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpulab.engine.definition import Control
@@ -11,13 +11,14 @@ from gpulab.engine.discovery import Scenario
 from gpulab.engine.events import Listener, ScenarioFinished, ScenarioStarted
 from gpulab.engine.lab import Lab
 from gpulab.engine.manifests import read_manifests
-from gpulab.engine.session import Session, Unsuited, session
+from gpulab.engine.session import Session, session
 from gpulab.engine.steps import ControlOver, Steps
 from gpulab.model.errors import (
     ExpectationFailed,
     GpulabError,
     InputError,
     LabError,
+    Unsuited,
     in_user_file,
     line_in,
 )
@@ -43,16 +44,16 @@ def run(
 ) -> Report:
     """Run scenarios in turn. One that the lab cannot serve is skipped, unless it is in `named`."""
     results: list[Result] = []
-    versions = {"kubernetes": lab.pin("kubernetes")}
+    versions: Mapping[str, str] = {}
     try:
         with session(lab, emit) as opened:
+            versions = opened.versions
             for number, scenario in enumerate(scenarios, start=1):
                 last = number == len(scenarios)
                 results.append(
                     run_one(opened, scenario, control, keep and last, scenario.name in named)
                 )
                 emit(ScenarioFinished(results[-1]))
-                versions |= {name: lab.pin(name) for name in scenario.definition.needs.components}
     except LabError as error:  # the verdicts so far still stand, and still get reported
         results.append(
             Result("(putting the lab back)", Status.ERROR, 0, str(error), error.exit_code)
@@ -120,7 +121,7 @@ def _play(scenario: Scenario, lab: Lab) -> ExpectationFailed | None:
     except AssertionError as error:
         where = f"{scenario.file}:{line_in(error, scenario.file)}"
         return ExpectationFailed(f"  {where}: assertion failed: {error}".rstrip(": "), settled=True)
-    except LabError:
+    except (LabError, Unsuited):
         raise
     except (Exception, SystemExit) as error:
         raise in_user_file(error, scenario.file) from None

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from gpulab.components import SYSTEM_NAMESPACES, in_order
-from gpulab.engine import cleanup, room
+from gpulab.components import SYSTEM_NAMESPACES, component, in_order
+from gpulab.engine import cleanup, consent, room
+from gpulab.engine.contents import images_in, kinds_in
 from gpulab.engine.definition import Control, Needs
 from gpulab.engine.events import Listener, Note, Provisioning, Seen
 from gpulab.engine.journal import Journal, journals
@@ -17,19 +18,16 @@ from gpulab.engine.steps import Steps
 from gpulab.engine.watcher import Watcher
 from gpulab.kube.client import Unreachable, connect
 from gpulab.model.documents import read_document
-from gpulab.model.errors import GpulabError, InputError, LabError
+from gpulab.model.errors import GpulabError, LabError, Unsuited
 from gpulab.model.paths import write_private
 from gpulab.model.record import turn
 from gpulab.model.shape import load_shape
 from gpulab.model.spec import Choices, LabSpec
 from gpulab.model.values import fingerprint
 from gpulab.observe.picture import picture
+from gpulab.provision import health
 from gpulab.targets import target_for
-from gpulab.targets.target import FAKE_NODES, RESHAPE
-
-
-class Unsuited(InputError):
-    """This lab cannot serve the scenario."""
+from gpulab.targets.target import CONTAINERS, FAKE_NODES, SHARED
 
 
 @contextmanager
@@ -46,13 +44,15 @@ class Session:
         self.target = target_for(lab)
         # A file for each component whose values a scenario changed, so that a crash cannot hide it.
         self._overridden = lab.folder / "overridden"
+        #: What the runs so far found running.
+        self.versions: dict[str, str] = {}
         self._altered = False
         self._keeping = False
         # What could not be brought up is not tried again for each later scenario that needs it.
         self._broken: dict[str, GpulabError] = {}
 
     def fit(self, needs: Needs, folder: Path, control: Control | None = None) -> LabSpec:
-        """The lab as a scenario needs it. Touches no cluster."""
+        """The lab as a scenario needs it. Changes nothing."""
         lab = self.lab
         layers = [needs.values, control.values if control else {}]
         chosen = lab.choices
@@ -61,38 +61,48 @@ class Session:
                 override if isinstance(override, dict) else read_document(folder / override).body
             )
             chosen = chosen.then(Choices(values={name: (values,)}))
-        shape = lab.shape
-        if wanted := (control and control.shape) or needs.shape:
-            shape = load_shape(wanted, folder)
-            free_to_change = RESHAPE in self.target.features and lab.shape.name == "default"
-            if shape != lab.shape and not free_to_change:
-                raise Unsuited(
-                    f"it needs shape {shape.name} ({shape}), and this lab is {lab.shape}"
-                )
-        if FAKE_NODES in self.target.features and (needs.gpus or 0) > shape.gpus:
-            raise Unsuited(f"it needs {needs.gpus} GPUs, and shape {shape.name} has {shape.gpus}")
-        names = [*needs.components, *(name for layer in layers for name in layer)]
-        return replace(lab, components=_ordered(names), shape=shape, choices=chosen)
+        overridden = [name for layer in layers for name in layer]
+        for name in overridden:
+            if self.target.adopted(component(name)):
+                raise Unsuited(f"it reconfigures {name}, which gpulab did not install here")
+        wanted = (control and control.shape) or needs.shape
+        shape = room.fit(self.target, load_shape(wanted, folder) if wanted else None, needs.gpus)
+        return replace(
+            lab,
+            components=_ordered([*needs.components, *overridden]),
+            shape=shape,
+            choices=chosen,
+            images=images_in(folder) if CONTAINERS in self.target.features else (),
+        )
 
     @contextmanager
     def lend(
         self, name: str, lab: LabSpec, needs: Needs, folder: Path, steps: Steps, keep: bool = False
     ) -> Iterator[Lab]:
         """A lab for one run of a scenario, cleaned afterwards whatever happens."""
-        self.clean(lambda old: not old.kept or old.scenario == name, lab)
+
+        def stale(old: Journal) -> bool:
+            return not old.kept or old.scenario == name
+
+        if SHARED in self.target.features:
+            kinds = ", ".join(["Namespace", *kinds_in(folder)])
+            plan = [*consent.to_remove(filter(stale, journals(lab)))]
+            plan += [f"Create the objects of {name}, and remove them afterwards: {kinds}"]
+            consent.ask_to_converge(lab, self.target, plan)
+        self.clean(stale, lab)
         kube = connect(lab.kubeconfig)
+        components = [self.target.adopted(each) or each for each in in_order(lab.components)]
+        self.versions["kubernetes"] = kube.version().removeprefix("v")
+        self.versions.update({each.name: health.version(kube, each) for each in components})
         journal = None
         try:
-            with Watcher(kube, in_order(lab.components), self.target.levels) as watcher:
+            with Watcher(kube, components, self.target.levels) as watcher:
                 self._check_room(watcher, lab, needs)
                 journal = Journal.begin(lab, name)
                 try:
                     yield Lab(kube, journal, watcher, steps, folder)
-                except GpulabError as error:
-                    keep &= error.exit_code == 1
-                    raise
-                except BaseException as error:
-                    keep &= isinstance(error, AssertionError) or steps.control is not None
+                except BaseException:  # a failed expectation is a verdict, and does not get here
+                    keep = False
                     raise
                 finally:
                     # A dead controller explains any outcome, so it outranks them all.
@@ -157,7 +167,7 @@ class Session:
     def _release(self, journal: Journal, lab: LabSpec) -> None:
         """Clean up after a run. Finalizers need their controllers, so mend the lab first."""
         try:
-            self.clean(lambda found: found.path == journal.path, lab)
+            self.clean(lambda found: found.path == journal.path, replace(lab, images=()))
         except LabError as error:
             raise LabError(f"clean-up failed; `gpulab clean` tries again: {error}") from None
 

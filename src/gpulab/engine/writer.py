@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from copy import deepcopy
+from collections.abc import Mapping
+from typing import Any
 
 from gpulab.engine.cleanup import RUN_LABEL
 from gpulab.engine.journal import Journal
@@ -11,6 +12,7 @@ from gpulab.engine.manifests import blaming
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.objects import NAMESPACE, OWNED, SERVICE_ACCOUNT, Kind, Ref, labels, new
 from gpulab.model.documents import Document, Obj
+from gpulab.model.shape import LEVELS
 
 # The labels and annotations by which a pod names its group, whose name changes with each copy.
 _GROUP_KEYS = ("pod-group-name", "scheduling.k8s.io/group-name", "kueue.x-k8s.io/pod-group-name")
@@ -22,8 +24,9 @@ def base_name(document: Document) -> str:
 
 
 class Writer:
-    def __init__(self, kube: Kube, journal: Journal) -> None:
+    def __init__(self, kube: Kube, journal: Journal, levels: Mapping[str, str]) -> None:
         self._kube, self._journal = kube, journal
+        self._relabelled = {LEVELS[level]: label for level, label in levels.items()}
         self._copies: Counter[str] = Counter()
 
     def open(self) -> None:
@@ -66,7 +69,7 @@ class Writer:
         return created
 
     def _placed(self, document: Document, suffix: str) -> Obj:
-        obj = deepcopy(document.body)
+        obj: Obj = self._translated(document.body)
         metadata = obj["metadata"]
         metadata.pop("generateName", None)
         metadata["name"] = base_name(document) + suffix
@@ -77,6 +80,14 @@ class Writer:
         if self._kube.resource(Kind.of(obj)).namespaced:
             metadata["namespace"] = given or self._journal.namespace
         return obj
+
+    def _translated(self, value: Any) -> Any:
+        """A copy in which gpulab's labels for block and rack are those of this cluster."""
+        if isinstance(value, dict):
+            return {self._translated(key): self._translated(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self._translated, value))
+        return self._relabelled.get(value, value)
 
     def _add_account(self, namespace: str) -> None:
         """Pods are refused until their account exists, and its controller may be a moment late."""

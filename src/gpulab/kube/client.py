@@ -133,6 +133,9 @@ class Kube:
             return str(error)
         return None
 
+    def version(self, patience: float = timeouts.TRANSPORT) -> str:
+        return str(self.call("GET", "/version", patience=patience)["gitVersion"])
+
     def discover(self, api_version: str) -> dict[Kind, Resource]:
         """What one API group and version serves now."""
         try:

@@ -36,6 +36,10 @@ class InputError(GpulabError):
         self.path = path
 
 
+class Unsuited(InputError):
+    """This lab cannot serve the scenario."""
+
+
 class LabError(GpulabError):
     """A tool, a build or a controller broke. This says nothing about the scheduler."""
 

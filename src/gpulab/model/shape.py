@@ -68,6 +68,10 @@ class Shape:
             for rack, _ in product(racks, range(self.nodes_per_rack))
         ]
 
+    def workers(self) -> dict[str, dict[str, str]]:
+        """Each worker's name, which is the same on every target, and its labels."""
+        return {f"node-{n}": labels for n, labels in enumerate(self.worker_labels(), start=1)}
+
     def __str__(self) -> str:
         return (
             f"{self.blocks} blocks x {self.racks_per_block} racks x "

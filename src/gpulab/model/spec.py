@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,12 @@ class LabSpec:
     settings: Mapping[str, Any] = field(default_factory=dict)
     #: What to remember for later commands; None leaves the record as it is.
     remember: Choices | None = None
+    #: The images that workloads will use, for a target that can hold them ready.
+    images: tuple[str, ...] = ()
+    #: Shows a plan for a cluster that is not gpulab's own, and says whether to go ahead.
+    approve: Callable[[Sequence[str]], bool] = field(default=lambda _: False, compare=False)
+    #: A kubeconfig to use in place of the lab's own.
+    access: Path | None = None
 
     @property
     def folder(self) -> Path:
@@ -60,7 +66,15 @@ class LabSpec:
 
     @property
     def kubeconfig(self) -> Path:
-        return self.folder / "kubeconfig"
+        return self.access or self.folder / "kubeconfig"
+
+    def path(self, setting: str) -> Path:
+        """A path from the inventory, which is relative to that file."""
+        return (Path(self.inventory).parent / Path(setting).expanduser()).resolve()
+
+    def error(self, message: str) -> InputError:
+        """A fault in the inventory's settings."""
+        return InputError(message, Path(self.inventory))
 
     def pin(self, name: str) -> str:
         return self.choices.pins.get(name) or default_pins()[name]

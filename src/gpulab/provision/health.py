@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from gpulab.components.component import Component
 from gpulab.kube.client import ApiError, Kube
-from gpulab.kube.objects import DEPLOYMENT, POD, name
+from gpulab.kube.objects import DEPLOYMENT, POD, Ref, name
+from gpulab.model.documents import dig
 from gpulab.observe.controllers import rollout_obstacle
 
 
@@ -18,6 +19,14 @@ def obstacle(kube: Kube, component: Component) -> str | None:
         if why := rollout_obstacle(deployments[wanted], pods):
             return why
     return probe(kube, component)
+
+
+def version(kube: Kube, component: Component) -> str:
+    """The tag of the image that it runs, whoever installed it."""
+    deployment = kube.get(Ref(DEPLOYMENT, component.deployments[0], component.namespace))
+    containers = dig(deployment, "spec", "template", "spec", "containers", default=[{"image": ""}])
+    image: str = containers[0]["image"].partition("@")[0].rpartition("/")[2]
+    return image.partition(":")[2] or "unknown"
 
 
 def probe(kube: Kube, component: Component) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec
@@ -76,10 +76,11 @@ def lab_operation(
         if state.is_executing:
             keep_turn(lab.name)
         try:
-            for change in generator(lab, *args, **kwargs):
-                if not state.is_executing:
-                    outcome(state).changes.append(change.description)
-                yield change
+            changes: Iterable[Change] = generator(lab, *args, **kwargs)
+            if not state.is_executing:  # for a plan, pyinfra itself looks no further than the first
+                changes = list(changes)
+                outcome(state).changes += (change.description for change in changes)
+            yield from changes
         except GpulabError as error:
             if not state.is_executing and isinstance(error, Unreachable):
                 # A plan is made before anything runs, so the cluster may not exist yet.

@@ -15,10 +15,12 @@ CONTAINERS = "containers"
 FAKE_NODES = "fake-nodes"
 #: Changing shape costs nothing, so a scenario may ask for its own.
 RESHAPE = "reshape"
+#: The cluster is someone else's: every change needs consent, and `down` leaves it standing.
+SHARED = "shared"
 
 
 class Target(Protocol):
-    features: ClassVar[frozenset[str]]
+    lab: LabSpec
     #: The inventory keys that it reads, and the type of each.
     settings: ClassVar[Mapping[str, type]]
     #: The node label for each level of the topology.
@@ -26,17 +28,26 @@ class Target(Protocol):
 
     def __init__(self, lab: LabSpec) -> None: ...
 
+    @property
+    def features(self) -> frozenset[str]: ...
+
     def cluster(self) -> None:
         """Declare the pyinfra operations that give the lab a cluster with GPU nodes."""
 
     def install(self, component: Component) -> None:
         """Declare the pyinfra operations that give the cluster a working component."""
 
+    def adopted(self, component: Component) -> Component | None:
+        """The component as the cluster has it, if someone else installed it."""
+
     def checks(self) -> list[Check]:
         """Whether this machine can run the lab."""
 
     def last_words(self) -> str | None:
         """Why the cluster stopped answering, where that is known."""
+
+    def removals(self) -> list[str]:
+        """What `down` would take out of a shared cluster."""
 
     def down(self) -> None:
         """Remove everything that gpulab made for the lab, less the lab's folder."""

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from gpulab.model.errors import LabError, last_lines
 
@@ -40,13 +40,14 @@ def run(
     command: Sequence[str | Path],
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
-    stdin: bytes = b"",
+    stdin: bytes | BinaryIO = b"",
 ) -> bytes:
     """Run a command to its end, and return what it printed."""
     pipe = subprocess.PIPE
-    with spawn(command, env=env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe) as process:
+    source, sent = (pipe, stdin) if isinstance(stdin, bytes) else (stdin, None)
+    with spawn(command, env=env, cwd=cwd, stdin=source, stdout=pipe, stderr=pipe) as process:
         try:
-            out, err = process.communicate(stdin)
+            out, err = process.communicate(sent)
         finally:
             process.kill()
     if process.returncode:

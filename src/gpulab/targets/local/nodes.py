@@ -16,8 +16,8 @@ def wanted_nodes(shape: Shape, version: str) -> list[Obj]:
     host = _node(HOST_NODE, {HOST_LABEL: "true", _CONTROL_PLANE: ""}, {}, version)
     host["spec"] = {"taints": [{"key": _CONTROL_PLANE, "effect": "NoSchedule"}]}
     return [host] + [
-        _node(f"node-{number}", labels, {GPU: str(shape.gpus_per_node)}, version)
-        for number, labels in enumerate(shape.worker_labels(), start=1)
+        _node(name, labels, {GPU: str(shape.gpus_per_node)}, version)
+        for name, labels in shape.workers().items()
     ]
 
 

@@ -65,12 +65,12 @@ def host_programs(lab: LabSpec, component: Component) -> Iterator[Change]:
     kube, layout = connect(lab.kubeconfig), Layout(lab.folder)
     entry = component.module.entry(lab)
     images = {
-        image_key(f"{program.image}:{entry.version}"): {
+        image_key(image): {
             "component": component.name,
             "program": program.name,
             "path": str(entry.program(program.name)),
         }
-        for program in component.programs
+        for program, image in zip(component.programs, component.images(lab), strict=True)
     }
     namespace = new(Ref(NAMESPACE, component.namespace), {HOST_LABEL: "true"})
     namespace["metadata"]["annotations"] = _TO_HOST

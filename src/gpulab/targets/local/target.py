@@ -49,6 +49,9 @@ class LocalTarget:
         helm.release(self.lab, component, chart, name=f"Install {built}")
         controllers.ready(self.lab, component, name=f"Wait for {component.name} to answer")
 
+    def adopted(self, component: Component) -> Component | None:
+        return None
+
     def checks(self) -> list[Check]:
         if (platform := conda.subdir()) != _PLATFORM:
             mend = f"the local target needs {_PLATFORM}; run the lab in Docker with `-i kind`"
@@ -70,6 +73,9 @@ class LocalTarget:
         if status.get("phase") == "stopped":
             return f"the lab stopped: {status['why']}"
         return "the lab's supervisor is gone" if status and not self.layout.supervisors() else None
+
+    def removals(self) -> list[str]:
+        return []
 
     def down(self) -> None:
         lifecycle.stop(self.layout)

@@ -1,0 +1,1 @@
+"""The `existing` target: a cluster that is someone else's."""

@@ -1,0 +1,43 @@
+"""One context of a user's kubeconfig, copied out so that nothing follows the current context."""
+
+from __future__ import annotations
+
+import atexit
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from gpulab.kube.kubeconfig import write_kubeconfig
+from gpulab.model.documents import Document, Obj, read_document
+from gpulab.model.errors import unknown
+
+_FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+
+
+@cache
+def extract(kubeconfig: Path, context: str) -> Path:
+    """A private kubeconfig of that context alone, which lasts as long as this process."""
+    document = read_document(kubeconfig)
+    chosen = _entry(document, "context", context)
+    cluster = _entry(document, "cluster", chosen.get("cluster", ""))
+    user = _entry(document, "user", chosen["user"]) if chosen.get("user") else {}
+    # Paths in a kubeconfig are relative to it.
+    for entry in (cluster, user):
+        entry.update({k: str(kubeconfig.parent / entry[k]) for k in _FILE_KEYS if entry.get(k)})
+    if "/" in (user.get("exec") or {}).get("command", ""):
+        user["exec"]["command"] = str(kubeconfig.parent / user["exec"]["command"])
+    folder = Path(tempfile.mkdtemp(prefix="gpulab-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    write_kubeconfig(folder / "kubeconfig", context, cluster, user)
+    return folder / "kubeconfig"
+
+
+def _entry(document: Document, what: str, name: str) -> Obj:
+    try:
+        known = {row["name"]: dict(row[what] or {}) for row in document.body[f"{what}s"]}
+    except (KeyError, TypeError, ValueError):
+        raise document.error(f"this is no kubeconfig: it needs a list of {what}s") from None
+    if name not in known:
+        raise document.error(unknown(what, name, known), f"{what}s")
+    return known[name]

@@ -1,0 +1,92 @@
+"""Whether this machine, and its Docker, have room for a kind cluster."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import socket
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from gpulab.model.checks import Check
+from gpulab.model.errors import LabError
+from gpulab.provision.machine import GIB
+from gpulab.targets.kind import engine
+from gpulab.targets.kind.cluster import Cluster
+
+_INOTIFY = Path("/proc/sys/fs/inotify")
+#: For each limit: what a node uses, with room to spare, and what kind's authors suggest.
+_LIMITS = {"max_user_instances": (16, 512), "max_user_watches": (1024, 524288)}
+_SMALLER = "or use `--shape small`"
+
+
+@dataclass(frozen=True)
+class Room:
+    """What the engine has. None where it runs elsewhere, as in Docker Desktop's own machine."""
+
+    memory: float
+    disk: float | None
+    inotify: dict[str, int]
+    #: The nodes of other kind clusters, which draw on the same limits.
+    other_nodes: int
+
+
+def checks(cluster: Cluster) -> list[Check]:
+    if not shutil.which("docker"):
+        mend = "install Docker, or use the local target, which needs none: `-i local`"
+        return [Check("docker", "there is no docker command", mend)]
+    try:
+        with engine.talking() as client:
+            info = client.info()
+        everyones = engine.nodes()
+    except LabError as error:
+        return [Check("docker", *_unreachable(str(error)))]
+    ours = cluster.ours(everyones)
+    running = sum(node.status == "running" for node in everyones)
+    running_ours = sum(node.status == "running" for node in ours)
+    room = _room(
+        info["MemTotal"], Path(info["DockerRootDir"]), info["Name"], running - running_ours
+    )
+    found = Check("docker", f"{info['ServerVersion']}, cgroup v{info.get('CgroupVersion', '?')}")
+    nodes = cluster.lab.shape.nodes + 1
+    return [found, *judge(room, nodes, to_start=nodes - running_ours, to_make=nodes - len(ours))]
+
+
+def judge(room: Room, nodes: int, to_start: int, to_make: int) -> list[Check]:
+    """Nodes that run already need no more memory, and those that exist no more disk."""
+    memory = 1 + 0.4 * to_start if to_start > 0 else 0
+    mend = f"give Docker {memory:.1f} GiB (Docker Desktop: Settings, Resources), {_SMALLER}"
+    found = [Check("memory", f"{room.memory:.1f} GiB", mend if room.memory < memory else None)]
+    if room.disk is not None:
+        disk = 2 + to_make if to_make > 0 else 0
+        mend = f"make {disk} GiB free, as with `docker system prune`, {_SMALLER}"
+        found.append(Check("disk", f"{room.disk:.0f} GiB free", mend if room.disk < disk else None))
+    sharing = nodes + room.other_nodes
+    for limit, value in room.inotify.items():
+        each, suggested = _LIMITS[limit]
+        mend = f"sudo sysctl fs.inotify.{limit}={max(suggested, 2 * each * sharing)}"
+        low = value < each * sharing and to_start > 0
+        found.append(Check(limit, f"{value}, for {sharing} nodes", mend if low else None))
+    return found
+
+
+def _room(total_memory: int, data: Path, engine_host: str, other_nodes: int) -> Room:
+    if sys.platform != "linux" or engine_host != socket.gethostname():
+        return Room(total_memory / GIB, None, {}, other_nodes)
+    visible = next(path for path in (data, *data.parents) if os.access(path, os.F_OK))
+    return Room(
+        min(total_memory, psutil.virtual_memory().available) / GIB,
+        shutil.disk_usage(visible).free / GIB,
+        {limit: int((_INOTIFY / limit).read_text()) for limit in _LIMITS},
+        other_nodes,
+    )
+
+
+def _unreachable(error: str) -> tuple[str, str]:
+    if "Permission denied" in error:
+        return "its socket is closed to you", "sudo usermod -aG docker $USER, then log in again"
+    where = os.environ.get("DOCKER_HOST", "the current Docker context")
+    return f"no engine answers at {where}", "sudo systemctl start docker, or start Docker Desktop"

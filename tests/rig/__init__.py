@@ -1,0 +1,1 @@
+"""Docker and kind for a machine that has no engine and reaches no image registry."""

@@ -1,0 +1,51 @@
+"""`python -m rig COMMAND...` runs a command that has kind to hand, and $RIG_INVENTORY to use.
+
+With a working Docker, that is the ordinary kind inventory and the published images. Otherwise,
+as root on Debian 12, the rig starts an engine of its own and makes the images itself.
+"""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from gpulab.components import COMPONENTS, in_order
+from gpulab.engine import labs
+from gpulab.targets.kind.cluster import KIND
+from gpulab.tools import conda
+from rig import debian, engine, stock
+
+# As for rootless kind: the kubelet carries on when it may not set its OOM score or its limits.
+PATCHES = {"featureGates": {"KubeletInUserNamespace": True}}
+
+
+def main(command):
+    if engine.works():
+        return subprocess.call(command, env=os.environ | {"RIG_INVENTORY": "kind"})
+    if os.geteuid() or not shutil.which("apt-get"):
+        sys.exit("The rig needs a working Docker, or else root on Debian 12.")
+    debian.install_host_packages()
+    lab = labs.describe(labs.Options("kind"))
+    components = in_order(os.environ.get("RIG_COMPONENTS", "").split() or COMPONENTS)
+    for tool in (KIND, conda.HELM, conda.KUBECTL):  # there is no network once inside
+        tool.entry(lab).ensure()
+    with engine.private() as docker, tempfile.TemporaryDirectory() as scratch:
+        data = {
+            "target": "kind",
+            "components": list(lab.components),
+            "node_image": stock.images(docker.client, lab, components),
+            "chart_source": stock.chart_source(Path(scratch, "charts"), lab, components),
+            "kind_patches": PATCHES,
+        }
+        inventory = Path(scratch, "rig.py")
+        inventory.write_text(f'lab = [("@local", {data})]\n')
+        env = {"RIG_INVENTORY": str(inventory), "RIG_ADDRESS": engine.ADDRESS}
+        return subprocess.call([*docker.enter, *command], env=os.environ | docker.env | env)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,75 @@
+"""What the rig takes from Debian: a small system for nodes, and a container engine."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from gpulab.model import progress
+from gpulab.model.values import fingerprint
+from gpulab.tools.cache import Entry
+
+# Debian 13's systemd refuses cgroup v1. Debian 12's Docker asks for every capability, and so
+# starts no privileged container on a machine that withholds one.
+OLD, NEW = "bookworm", "trixie"
+_SYSTEM = "systemd,systemd-sysv,iptables,conntrack,iproute2,kmod,procps,jq,libseccomp2,ethtool"
+_SYSTEM += ",busybox-static,containernetworking-plugins"
+_ENGINE = ("docker.io", "containerd", "runc", "docker-registry")
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    if done.returncode:
+        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def install_host_packages():
+    wanted = {"debootstrap": "debootstrap", "iptables": "iptables", "ip": "iproute2"}
+    if missing := [package for program, package in wanted.items() if not shutil.which(program)]:
+        run("apt-get", "update")
+        run("apt-get", "install", "--yes", "--no-install-recommends", *missing)
+
+
+def _mirror():
+    """The archive that this machine is set up to use."""
+    ask = ("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
+    if not run(*ask):
+        run("apt-get", "update")
+    return run(*ask).split()[0]
+
+
+def _bootstrap(folder):
+    progress.say(f"Making a Debian {OLD} system for the nodes: about 2 min, and only this once")
+    root = folder / "root"
+    # In a mount namespace, so that a killed debootstrap leaves no /proc mounted in the cache.
+    options = ("--variant=minbase", f"--include={_SYSTEM}")
+    run("unshare", "--mount", "debootstrap", *options, OLD, root, _mirror())
+    for bulk in ("var/cache/apt", "var/lib/apt/lists", "usr/share/doc", "usr/share/locale"):
+        shutil.rmtree(root / bulk)
+    run("tar", "--create", "--file", folder / "root.tar", "--directory", root, ".")
+    shutil.rmtree(root)
+
+
+def _unpack_engine(folder):
+    progress.say(f"Fetching Docker and containerd from Debian {NEW}")
+    with tempfile.TemporaryDirectory() as scratch:
+        sources = Path(scratch, "sources.list")
+        keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+        sources.write_text(f"deb [signed-by={keyring}] {_mirror()} {NEW} main\n")
+        (lists := Path(scratch, "lists")).joinpath("partial").mkdir(parents=True)
+        settings = {"Etc::SourceList": sources, "Etc::SourceParts": "/dev/null"}
+        settings |= {"State::Lists": lists, "Cache": scratch}
+        apt = ["apt-get", *(f"-oDir::{key}={value}" for key, value in settings.items())]
+        run(*apt, "update")
+        run(*apt, "download", *_ENGINE, cwd=scratch)
+        for package in Path(scratch).glob("*.deb"):
+            run("dpkg", "--extract", package, Path(scratch, "root"))
+        (folder / "bin").mkdir()
+        for program in Path(scratch, "root").glob("usr/*bin/*"):
+            if program.is_file():
+                shutil.copy(program, folder / "bin")
+
+
+SYSTEM = Entry("rig-system", OLD, fingerprint(_SYSTEM), _bootstrap)
+ENGINE = Entry("rig-engine", NEW, fingerprint(_ENGINE), _unpack_engine)
