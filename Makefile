@@ -3,14 +3,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-all lint benchmarks lock
+.PHONY: demo test test-thorough test-all lint benchmarks lock
 
 demo: $(INSTALLED)  ## Start the local lab, run one scenario, and leave it there to look at
 	$(BIN)/gpulab run kueue-preemption --keep
 	@echo "Next: $(BIN)/gpulab status, $(BIN)/gpulab list, $(BIN)/gpulab down"
 
 test: $(INSTALLED)  ## Unit tests, and the Kueue scenarios on a real local lab
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not thorough"
+
+test-thorough: $(INSTALLED)  ## Provisioning, faults, privacy and packaging, on real local labs
+	$(BIN)/pytest -m thorough
 
 test-all: $(INSTALLED)  ## Every scenario and every control, in a lab of their own
 	$(BIN)/python scripts/run_library.py

@@ -12,6 +12,8 @@ import pytest
 from driver import job, read_until, write_scenario
 from gpulab.kube.objects import DEPLOYMENT, Ref
 
+pytestmark = pytest.mark.thorough
+
 
 @pytest.fixture
 def endless(tmp_path):

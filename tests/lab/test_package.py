@@ -10,6 +10,8 @@ import pytest
 
 from driver import REPOSITORY, Driver
 
+pytestmark = pytest.mark.thorough
+
 
 def run(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout

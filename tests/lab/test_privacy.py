@@ -13,6 +13,8 @@ from gpulab.kube.objects import POD, Ref, new
 from gpulab.model.paths import cache
 from gpulab.model.waiting import wait_for
 
+pytestmark = pytest.mark.thorough
+
 
 def addresses(gpulab):
     return [

@@ -4,9 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from driver import REPOSITORY, Driver
 from gpulab.kube.objects import CONFIG_MAP, DEPLOYMENT, NODE, Ref
 from gpulab.model.pins import default_pins
+
+pytestmark = pytest.mark.thorough
 
 KUEUE = Ref(DEPLOYMENT, "kueue-controller-manager", "kueue-system")
 

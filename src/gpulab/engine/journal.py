@@ -62,6 +62,7 @@ def journals(lab: LabSpec) -> list[Journal]:
 
 def _read(path: Path) -> Journal:
     def build(body: Obj) -> Journal:
-        return Journal(path, **body | {"objects": list(map(Ref.from_row, body["objects"]))})
+        body["objects"] = list(map(Ref.from_row, body["objects"]))
+        return Journal(path, **body)
 
     return read_stored(path, _VERSION, build, "delete it, or start afresh with `gpulab down`")

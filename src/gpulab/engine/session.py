@@ -88,11 +88,8 @@ class Session:
                 journal = Journal.begin(lab, name)
                 try:
                     yield Lab(kube, journal, watcher, steps, folder)
-                except GpulabError as error:
-                    keep &= error.exit_code == 1
-                    raise
-                except BaseException as error:
-                    keep &= isinstance(error, AssertionError) or steps.control is not None
+                except BaseException:  # a failed expectation is a verdict, and does not get here
+                    keep = False
                     raise
                 finally:
                     # A dead controller explains any outcome, so it outranks them all.

@@ -53,8 +53,9 @@ def _finish(coroutine: Coroutine[Any, Any, T]) -> T:
 class Helm:
     def __init__(self, lab: LabSpec) -> None:
         program = conda.HELM.entry(lab).ensure() / "bin" / "helm"
+        # Not pyhelm3.Client: it starts by running Helm with the user's own kubeconfig.
         self._command = _BlockingCommand(program, lab.kubeconfig)
-        self._client = pyhelm3.Client(self._command, executable=str(program))
+        self._major = int(lab.pin("helm").partition(".")[0])
 
     def install(self, release: str, namespace: str, chart: Path, values: Obj) -> tuple[int, str]:
         """Install or upgrade a release. Returns its revision and its rendered manifest."""
@@ -66,7 +67,7 @@ class Helm:
                 namespace=namespace,
                 reset_values=True,
                 # Helm 4 applies on the server's side, where any edit by hand is a conflict.
-                force_conflicts=self._client.version.major >= 4,
+                force_conflicts=self._major >= 4,
                 # Hooks need images of their own; components do that work in other ways.
                 no_hooks=True,
                 skip_crds=True,
@@ -75,7 +76,7 @@ class Helm:
         return status["version"], status["manifest"]
 
     def uninstall(self, release: str, namespace: str) -> None:
-        _finish(self._client.uninstall_release(release, namespace=namespace, no_hooks=True))
+        _finish(self._command.uninstall(release, namespace=namespace, no_hooks=True))
 
     def pull(self, reference: str, repository: str | None, version: str, folder: Path) -> None:
         """Unpack a published chart into a folder of its name within `folder`."""
