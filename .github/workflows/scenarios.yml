@@ -1,0 +1,125 @@
+name: scenarios
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+    inputs:
+      scenarios:
+        description: Names from `gpulab list`, separated by spaces or commas. Empty runs them all.
+        type: string
+        required: false
+
+permissions:
+  contents: read
+
+# A new commit cancels its pull request's run. Every other run is in a group of its own.
+concurrency:
+  group: scenarios-${{ github.event.pull_request.number || github.run_id }}
+  cancel-in-progress: true
+
+defaults:
+  run:
+    shell: bash
+
+env:
+  GPULAB_HOME: /tmp/gpulab/home
+  GPULAB_CACHE: /tmp/gpulab/cache
+
+jobs:
+  discover:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    outputs:
+      scenarios: ${{ steps.choose.outputs.scenarios }}
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: pyproject.toml
+      - run: pip install .
+      - name: Choose the scenarios
+        id: choose
+        env:
+          WANTED: ${{ inputs.scenarios }}
+        run: |
+          gpulab list --json > library.json
+          python - >> "$GITHUB_OUTPUT" <<'PYTHON'
+          import json, os, sys
+
+          library = {each["name"]: each["control"] for each in json.load(open("library.json"))}
+          wanted = set(os.environ["WANTED"].replace(",", " ").split() or library)
+          if unknown := wanted - set(library):
+              sys.exit(f"no such scenario: {', '.join(sorted(unknown))}; there are: {', '.join(library)}")
+          print("scenarios=" + json.dumps([{"name": name, "control": library[name]} for name in sorted(wanted)]))
+          PYTHON
+
+  scenario:
+    name: ${{ matrix.name }}
+    needs: discover
+    runs-on: ubuntu-24.04
+    # More than the steps' own limits together, so that a run that hangs still yields its logs.
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        include: ${{ fromJSON(needs.discover.outputs.scenarios) }}
+    env:
+      SCENARIO: ${{ matrix.name }}
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: pyproject.toml
+      - run: pip install .
+      - name: Cache kind, kubectl and Helm
+        uses: actions/cache@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
+        with:
+          path: ${{ env.GPULAB_CACHE }}/tools
+          key: kind-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('cluster/versions.yaml', 'cluster/locks/**') }}
+      - name: Check that the runner has room for nine nodes
+        run: |
+          sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288
+          gpulab doctor -i kind
+      - name: Run the scenario
+        timeout-minutes: 20
+        run: gpulab run "$SCENARIO" -i kind --junit junit/scenario.xml
+      - name: Run its control
+        if: matrix.control
+        timeout-minutes: 10
+        run: gpulab run "$SCENARIO" -i kind --control --junit junit/control.xml
+      - name: Upload JUnit
+        if: always()
+        uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+        with:
+          name: junit-${{ matrix.name }}
+          path: junit/
+          overwrite: true
+      - name: Collect logs
+        if: failure()
+        timeout-minutes: 5
+        # A lab that broke early lacks some of these. Never copy all of the lab's folder: it
+        # holds the kubeconfig.
+        run: |
+          mkdir -p logs
+          cp -r "$GPULAB_HOME/labs/kind/logs" logs/lab || true
+          cp -r "$GPULAB_CACHE/logs" logs/builds || true
+          docker cp gpulab-kind-control-plane:/var/log/pods logs/pods || true
+          gpulab status -i kind > logs/status.txt 2>&1 || true
+      - name: Upload logs
+        if: failure()
+        uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+        with:
+          name: logs-${{ matrix.name }}
+          path: logs/
+          retention-days: 14
+          overwrite: true

@@ -1,0 +1,72 @@
+"""What actionlint does not check in the GitHub workflows, and in the example in the docs."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from gpulab.engine import discovery
+
+ROOT = Path(__file__).resolve().parents[2]
+TEXTS = {file.name: file.read_text() for file in (ROOT / ".github/workflows").iterdir()}
+TEXTS["ci.md"] = (ROOT / "docs/ci.md").read_text().split("```yaml\n")[1].split("```")[0]
+LIBRARY = [folder.name for folder in discovery.folders_in(discovery.LIBRARY)]
+
+
+def test_each_action_is_pinned_to_one_commit():
+    pins = set(re.findall(r"uses: (.*)", "".join(TEXTS.values())))
+    assert [pin for pin in pins if not re.fullmatch(r"\S+@[0-9a-f]{40} # v[\d.]+", pin)] == []
+    assert len({pin.partition("@")[0] for pin in pins}) == len(pins) > 0
+
+
+@pytest.mark.parametrize("name", sorted(TEXTS))
+def test_jobs_only_read_and_paste_nothing_into_a_shell(name):
+    workflow = yaml.safe_load(TEXTS[name])
+    assert workflow["permissions"] == {"contents": "read"}
+    for job in workflow["jobs"].values():
+        assert "permissions" not in job
+        for step in job["steps"]:
+            assert "${{" not in step.get("run", "")
+            if step.get("uses", "").startswith("actions/checkout@"):
+                assert step["with"]["persist-credentials"] is False
+
+
+@pytest.fixture
+def discover(tmp_path, write):
+    """Run the discovery step's own text as GitHub does; return its result and its output."""
+    steps = yaml.safe_load(TEXTS["scenarios.yml"])["jobs"]["discover"]["steps"]
+    script = next(step["run"] for step in steps if step.get("id") == "choose")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    def discover(wanted):
+        output = write("output", "")
+        env = os.environ | {"PATH": path, "WANTED": wanted, "GITHUB_OUTPUT": str(output)}
+        command = ["bash", "-eo", "pipefail", "-c", script]
+        done = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
+        return done, output.read_text()
+
+    return discover
+
+
+@pytest.mark.parametrize(
+    ("wanted", "names"),
+    [("", LIBRARY), (f" {LIBRARY[1]}, {LIBRARY[0]} {LIBRARY[1]}", LIBRARY[:2])],
+    ids=["all", "some"],
+)
+def test_discovery_yields_a_job_for_each_scenario(discover, wanted, names):
+    done, output = discover(wanted)
+    assert done.returncode == 0, done.stderr
+    key, _, matrix = output.partition("=")
+    assert key == "scenarios"
+    assert json.loads(matrix) == [{"name": name, "control": True} for name in names]
+
+
+def test_discovery_fails_on_a_mistyped_name(discover):
+    done, output = discover("kueue-preemption kueue-preemtion")
+    assert (done.returncode, output) == (1, "")
+    assert "no such scenario: kueue-preemtion;" in done.stderr
