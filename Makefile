@@ -2,8 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+RIG := PYTHONPATH=tests $(BIN)/python -m rig
 
-.PHONY: demo test test-thorough test-all lint benchmarks lock
+.PHONY: demo test test-thorough test-all test-kind lint benchmarks benchmarks-kind lock
 
 demo: $(INSTALLED)  ## Start the local lab, run one scenario, and leave it there to look at
 	$(BIN)/gpulab run kueue-preemption --keep
@@ -18,14 +19,21 @@ test-thorough: $(INSTALLED)  ## Provisioning, faults, privacy and packaging, on 
 test-all: $(INSTALLED)  ## Every scenario and every control, in a lab of their own
 	$(BIN)/python scripts/run_library.py
 
+test-kind: $(INSTALLED)  ## Faults, then every scenario and control, on real nine-node kind
+	$(RIG) sh -ec '$(BIN)/pytest tests/kind; $(BIN)/python scripts/run_library.py -i "$$RIG_INVENTORY"'
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/actionlint.py
 
 benchmarks: $(INSTALLED)
 	$(BIN)/python benchmarks/local.py
+
+benchmarks-kind: $(INSTALLED)
+	$(RIG) $(BIN)/python benchmarks/kind.py
 
 lock: $(INSTALLED)  ## After an edit of cluster/versions.yaml
 	$(BIN)/python scripts/lock.py

@@ -11,6 +11,7 @@ pins:
   # Built from their Go modules.
   etcd: v3.6.18
   kwok: v0.8.0
+  kind: v0.31.0  # its node image is the kubernetes pin, by the digest in cluster/locks
 
   # Components: a Go module on `local`, the published chart and images elsewhere.
   kueue: v0.19.2

@@ -8,11 +8,12 @@ import yaml
 
 from gpulab.components import COMPONENTS
 from gpulab.model.pins import default_pins
+from gpulab.targets.kind.cluster import KIND
 from gpulab.targets.local.programs import ETCD, KWOK
 from gpulab.tools import conda, go
 
 PACKAGES = (conda.GO, conda.HELM, conda.KUBECTL, conda.KUBERNETES)
-MODULES = (ETCD, KWOK, *(component.module for component in COMPONENTS.values()))
+MODULES = (ETCD, KWOK, KIND, *(component.module for component in COMPONENTS.values()))
 
 
 def main() -> None:

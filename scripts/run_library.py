@@ -11,13 +11,9 @@ from gpulab.components import in_order
 from gpulab.engine import discovery, labs
 
 
-def gpulab(*arguments: str) -> int:
-    return subprocess.call([sys.executable, "-m", "gpulab", *arguments, "--name", "library"])
-
-
 def servable(always: list[str] | None) -> list[str]:
     """Every scenario or, given `always`, those whose other components are already built."""
-    lab = labs.describe(labs.Options(name="library"))
+    lab = labs.describe(labs.Options("local", "library"))
     names = []
     for scenario in map(discovery.load, discovery.folders_in(discovery.LIBRARY)):
         unbuilt = [
@@ -40,9 +36,15 @@ def main() -> int:
         metavar="COMPONENT",
         help="build only these, and leave out scenarios that need another that is not yet built",
     )
+    parser.add_argument("-i", "--inventory", default="local")
     parser.add_argument("--rounds", type=int, default=1, help="each in an order of its own")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     options = parser.parse_args()
+
+    def gpulab(*arguments: str) -> int:
+        lab = ("--inventory", options.inventory, "--name", "library")
+        return subprocess.call([sys.executable, "-m", "gpulab", *arguments, *lab])
+
     names, order = servable(options.built_or), random.Random(options.seed)
     print(f"Shuffling with --seed {options.seed}", flush=True)
     try:

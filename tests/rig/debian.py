@@ -14,7 +14,7 @@ from gpulab.tools.cache import Entry
 OLD, NEW = "bookworm", "trixie"
 _SYSTEM = "systemd,systemd-sysv,iptables,conntrack,iproute2,kmod,procps,jq,libseccomp2,ethtool"
 _SYSTEM += ",busybox-static,containernetworking-plugins"
-_ENGINE = ("docker.io", "containerd", "runc", "docker-registry")
+_ENGINE = (f"docker.io/{NEW}", f"containerd/{NEW}", f"runc/{OLD}", f"docker-registry/{OLD}")
 
 
 def run(*command, **options):
@@ -52,11 +52,12 @@ def _bootstrap(folder):
 
 
 def _unpack_engine(folder):
-    progress.say(f"Fetching Docker and containerd from Debian {NEW}")
+    progress.say("Fetching Docker and containerd from Debian")
     with tempfile.TemporaryDirectory() as scratch:
         sources = Path(scratch, "sources.list")
         keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
-        sources.write_text(f"deb [signed-by={keyring}] {_mirror()} {NEW} main\n")
+        line = f"deb [signed-by={keyring}] {_mirror()}"
+        sources.write_text(f"{line} {OLD} main\n{line} {NEW} main\n")
         (lists := Path(scratch, "lists")).joinpath("partial").mkdir(parents=True)
         settings = {"Etc::SourceList": sources, "Etc::SourceParts": "/dev/null"}
         settings |= {"State::Lists": lists, "Cache": scratch}

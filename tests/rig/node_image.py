@@ -105,5 +105,6 @@ def build(lab, tag):
 
 
 def recipe():
-    """All of the rig's own that goes into the image."""
-    return [path.read_text() for path in (Path(__file__), *sorted(_tree(_FILES).values()))]
+    """All that goes into the image."""
+    own = (Path(__file__), *sorted(_tree(_FILES).values()))
+    return [debian.SYSTEM.recipe, debian.ENGINE.recipe, *(path.read_text() for path in own)]

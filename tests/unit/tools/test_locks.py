@@ -7,11 +7,12 @@ import pytest
 from gpulab.components import COMPONENTS
 from gpulab.model.documents import read_document
 from gpulab.model.pins import default_pins
+from gpulab.targets.kind.cluster import KIND
 from gpulab.targets.local.programs import ETCD, KWOK
 from gpulab.tools import conda, go
 
 PACKAGES = [each for each in vars(conda).values() if isinstance(each, conda.Package)]
-MODULES = [ETCD, KWOK, *(each.module for each in COMPONENTS.values())]
+MODULES = [ETCD, KWOK, KIND, *(each.module for each in COMPONENTS.values())]
 
 
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)

@@ -144,8 +144,7 @@ class Cluster:
             return run(command, os.environ | env, stdin=stdin.encode())
         except CommandFailed as error:
             write_private(log := self.lab.folder / "logs" / "kind.log", error.output)
-            said = error.output.partition("Command Output")[0]
-            message = f"`kind {' '.join(arguments[:2])}` failed:\n{last_lines(said)}"
-            if "unable to decode config" in said or "invalid" in said.partition("\n")[0]:
+            message = f"`kind {' '.join(arguments[:2])}` failed:\n{last_lines(error.output)}"
+            if "Creating cluster" not in error.output and self.lab.settings.get("kind_patches"):
                 raise self.lab.error(f"{message}\n  mend kind_patches") from None
             raise LabError(f"{message}\n  the whole log is in {log}") from None

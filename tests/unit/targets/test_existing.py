@@ -1,0 +1,60 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from gpulab.engine import labs
+from gpulab.model.documents import read_document
+from gpulab.model.errors import InputError
+from gpulab.targets import target_for
+from gpulab.targets.existing.ledger import Ledger, read_ledger
+
+KUBECONFIG = {
+    "current-context": "production",
+    "contexts": [{"name": n, "context": {"cluster": n, "user": n}} for n in ("production", "lab")],
+    "clusters": [
+        {"name": "production", "cluster": {"server": "https://127.0.0.1:1"}},
+        {"name": "lab", "cluster": {"server": "https://127.0.0.1:2"}},
+    ],
+    "users": [
+        {"name": "production", "user": {"token": "secret"}},
+        {"name": "lab", "user": {"client-key": "keys/lab.key"}},
+    ],
+}
+
+
+@pytest.fixture
+def lab(tmp_path):
+    (tmp_path / "config").write_text(json.dumps(KUBECONFIG))
+    settings = {"kubeconfig": str(tmp_path / "config"), "context": "lab"}
+    return replace(labs.describe(labs.Options("existing")), settings=settings)
+
+
+def test_only_the_named_context_is_copied_out(lab, tmp_path):
+    copy = target_for(lab).lab.kubeconfig
+    body = read_document(copy).body
+    assert [each["cluster"] for each in body["clusters"]] == [{"server": "https://127.0.0.1:2"}]
+    assert [each["user"] for each in body["users"]] == [{"client-key": f"{tmp_path}/keys/lab.key"}]
+    assert copy.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"context": None}, "set GPULAB_CONTEXT"),
+        ({"kubeconfig": None}, "set GPULAB_KUBECONFIG"),
+        ({"context": "prodution"}, "did you mean 'production'"),
+        ({"kubeconfig": "absent"}, "cannot read it"),
+        ({"levels": {"racks": "a"}}, "did you mean 'rack'"),
+    ],
+)
+def test_a_bad_setting_is_named(lab, settings, message):
+    with pytest.raises(InputError, match=message):
+        target_for(replace(lab, settings=lab.settings | settings))
+
+
+def test_a_version_1_ledger_opens_whole(lab):
+    lab.folder.mkdir(parents=True)
+    stored = '{"version": 1, "identity": "a-1", "components": ["kueue"], "namespaces": ["n"]}'
+    (lab.folder / "cluster.json").write_text(stored)
+    assert read_ledger(lab) == Ledger("a-1", ["kueue"], ["n"])

@@ -1,0 +1,86 @@
+import re
+from dataclasses import replace
+
+import pytest
+
+from gpulab.engine import labs
+from gpulab.model.errors import InputError
+from gpulab.targets import target_for
+from gpulab.targets.kind.checks import Room, judge
+from gpulab.targets.kind.cluster import Cluster
+from gpulab.targets.kind.engine import full_name, mirrored
+
+AMPLE = Room(16, 100, {"max_user_instances": 512, "max_user_watches": 524288}, other_nodes=0)
+UBUNTU = {"max_user_instances": 128, "max_user_watches": 524288}
+
+
+def lab(**settings):
+    return replace(labs.describe(labs.Options("kind")), settings=settings)
+
+
+def mends(room, nodes=9, missing=9):
+    return [check.mend for check in judge(room, nodes, missing, missing) if check.mend]
+
+
+@pytest.mark.parametrize(
+    ("shortage", "mend"),
+    [
+        ({"memory": 3.8}, "give Docker 4.6 GiB"),
+        ({"disk": 5}, "make 11 GiB free"),
+        ({"inotify": UBUNTU}, "sudo sysctl fs.inotify.max_user_instances=512"),
+        ({"inotify": {"max_user_watches": 8192}}, "sysctl fs.inotify.max_user_watches=524288"),
+        ({"other_nodes": 27}, "sudo sysctl fs.inotify.max_user_instances=1152"),
+    ],
+)
+def test_each_shortage_gets_its_mend_unless_the_cluster_runs_already(shortage, mend):
+    (found,) = mends(replace(AMPLE, **shortage))
+    assert mend in found
+    assert mends(replace(AMPLE, **shortage), missing=0) == []
+
+
+def test_the_small_shape_fits_half_of_an_8_gb_laptop():
+    assert mends(Room(3.8, 20, UBUNTU, 0), nodes=5, missing=5) == []
+
+
+def test_a_missing_docker_points_to_the_local_target(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "-i local" in target_for(lab()).checks()[0].mend
+
+
+def test_nine_nodes_run_an_image_pinned_by_digest():
+    nodes = Cluster(lab()).config()["nodes"]
+    assert [node["role"] for node in nodes] == ["control-plane"] + ["worker"] * 8
+    assert all(re.fullmatch(r"kindest/node:v[\d.]+@sha256:\w{64}", n["image"]) for n in nodes)
+
+
+def test_patches_add_to_gpulabs_own():
+    patches = {"kubeadmConfigPatches": ["mine"], "networking": {"apiServerPort": 6443}}
+    config = Cluster(lab(kind_patches=patches)).config()
+    assert config["kubeadmConfigPatches"][1:] == ["mine"]
+    assert config["networking"] == {"apiServerPort": 6443}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"image_mirror": "mirror.example.com"}, "must start with https://"),
+        ({"kind_patches": {"nodes": []}}, "the shape does"),
+        ({"node_imgae": "x"}, "did you mean 'node_image'"),
+    ],
+)
+def test_a_bad_setting_is_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        target_for(lab(**settings))
+
+
+@pytest.mark.parametrize(
+    ("image", "full", "in_mirror"),
+    [
+        ("busybox", "docker.io/library/busybox:latest", "m:5000/library/busybox:latest"),
+        ("team/tool:1", "docker.io/team/tool:1", "m:5000/team/tool:1"),
+        ("example.com:80/tool", "example.com:80/tool:latest", "m:5000/tool:latest"),
+        ("localhost/a/b@sha256:0", "localhost/a/b@sha256:0", "m:5000/a/b@sha256:0"),
+    ],
+)
+def test_image_names(image, full, in_mirror):
+    assert (full_name(image), mirrored(image, "http://m:5000/")) == (full, in_mirror)
