@@ -48,3 +48,23 @@ managerConfig:
         - batch/job
         - pod
         - deployment
+        - jobset.x-k8s.io/jobset
+        - leaderworkerset.x-k8s.io/leaderworkerset
+        - ray.io/raycluster
+        - ray.io/rayjob
+        - trainer.kubeflow.org/trainjob
+        - workload.codeflare.dev/appwrapper
+    # Kueue's webhook sees every new pod. The other controllers must start while it is down.
+    managedJobsNamespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+            [kube-system, local-path-storage, kueue-system, kai-scheduler, volcano-system,
+             lws-system, jobset-system, kubeflow-system, appwrapper-system, kuberay-system,
+             dra-example-driver]
+    # A claim for one of the DRA example driver's devices counts against this name in a quota.
+    resources:
+      deviceClassMappings:
+        - name: example.com/gpu
+          deviceClassNames: [gpu.example.com]

@@ -1,5 +1,6 @@
 # How a pod behaves on a fake node: as it would under a kubelet if its containers never exited.
-# It holds its GPUs until it is deleted, or until a scenario finishes it.
+# It holds its GPUs until it is deleted, or until a scenario finishes it. The DRA driver's pods
+# are left alone: they really run, and the supervisor reports on them.
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
 metadata:
@@ -9,6 +10,7 @@ spec:
   selector:
     matchExpressions:
       - jq: {key: .metadata.deletionTimestamp, operator: DoesNotExist}
+      - jq: {key: .metadata.namespace, operator: NotIn, values: [dra-example-driver]}
       - jq: {key: .status.phase, operator: In, values: [Pending]}
   steps:
     - patch:

@@ -15,3 +15,11 @@ pins:
 
   # Components: a Go module on `local`, the published chart and images elsewhere.
   kueue: v0.19.2
+  kai: v0.16.9
+  volcano: v1.15.1
+  lws: v0.10.0
+  jobset: v0.12.0
+  trainer: v2.2.1
+  appwrapper: v1.2.2
+  kuberay: v1.6.2
+  dra: v0.4.0

@@ -13,7 +13,7 @@ lab = [
         "@local",
         {
             "target": "kind",
-            "components": ["kueue"],
+            "components": ["kueue", "kai", "volcano", "lws"],
         },
     )
 ]

@@ -5,7 +5,7 @@ lab = [
         "@local",
         {
             "target": "local",
-            "components": ["kueue"],
+            "components": ["kueue", "kai", "volcano", "lws"],
         },
     )
 ]

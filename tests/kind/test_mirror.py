@@ -27,7 +27,7 @@ LESSON = "registry.example.com/class/lesson:1"
 def mirror(folder, images):
     """A registry that holds each image under another name, which Docker itself does not have."""
     host, client = os.environ["RIG_ADDRESS"], docker.from_env()
-    address, config = f"http://{host}:5000", folder / "registry.yaml"
+    address, config = f"http://{host}:5000/cache", folder / "registry.yaml"
     storage = f"{{filesystem: {{rootdirectory: {folder}}}}}"
     config.write_text(f"{{version: 0.1, http: {{addr: '{host}:5000'}}, storage: {storage}}}")
 
@@ -57,7 +57,7 @@ def test_a_prefetched_class_runs_with_the_mirror_gone(tiny, tmp_path):
 
     with mirror(tmp_path, {LESSON: "busybox:1.37"}) as address:
         lab = tiny(image_mirror=address)
-        assert ":5000/class/lesson:1" in lab("up", "--prefetch", scenario)
+        assert ":5000/cache/class/lesson:1" in lab("up", "--prefetch", scenario)
     lab("down")
     assert "Pull" not in lab("run", scenario)
 

@@ -46,4 +46,6 @@ def test_a_kept_run_can_be_looked_at_and_cleaned(gpulab, tmp_path):
 
     crowded_out = gpulab("run", "kueue-partial-admission", code=3)
     assert "gpulab clean kueue-preemption" in crowded_out
+    clash = gpulab("run", "kueue-workload-priority", code=3)
+    assert "belongs to the run kueue-preemption-" in clash and "gpulab clean" in clash
     assert "Cleaned up after kueue-preemption" in gpulab("clean", "kueue-preemption")

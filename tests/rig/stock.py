@@ -36,15 +36,18 @@ def images(client, lab, components):
         for program, tag in zip(component.programs, component.images(lab), strict=True):
             path = f"usr/bin/{program.name}"
             files = {path: built.program(program.name)} | dict.fromkeys(_COMMANDS, Link(f"/{path}"))
-            config = {"Entrypoint": [f"/{path}"], "User": "65532"}
+            config = {"Entrypoint": [f"/{path}"], "User": "0" if component.on_workers else "65532"}
             _ensure(
-                client, tag, built.recipe, lambda t=tag, f=files, c=config: image(t, layer(f), **c)
+                client,
+                tag,
+                (built.recipe, config),
+                lambda t=tag, f=files, c=config: image(t, layer(f), **c),
             )
     return node
 
 
 def chart_source(folder, lab, components):
     for component in components:
-        shipped = component.module.entry(lab).ensure() / "chart"
+        shipped = charts.shipped(lab, component).ensure()
         shutil.copytree(shipped, folder / charts.file_name(lab, component))
     return str(folder)

@@ -5,11 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from gpulab.components.component import Component
+from gpulab.components.dra import DRA
+from gpulab.components.kai import KAI
 from gpulab.components.kueue import KUEUE
+from gpulab.components.operators import APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER
+from gpulab.components.volcano import VOLCANO
 from gpulab.model.errors import InputError, unknown
 
-#: In the order of installation.
-COMPONENTS = {component.name: component for component in (KUEUE,)}
+#: In the order of installation: a scheduler looks for the operators' kinds as it starts.
+COMPONENTS = {
+    each.name: each
+    for each in (LWS, JOBSET, TRAINER, APPWRAPPER, KUBERAY, DRA, KUEUE, KAI, VOLCANO)
+}
 
 #: Where the cluster's own pods live, as opposed to workloads.
 SYSTEM_NAMESPACES = frozenset(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import Ref
+from gpulab.kube.objects import DAEMON_SET, DEPLOYMENT, Kind, Ref
 from gpulab.model.documents import Obj, read_document
 from gpulab.model.paths import DATA
 from gpulab.model.spec import LabSpec
@@ -32,6 +32,8 @@ class Program:
     config_file: str | None = None
     config: Obj = field(default_factory=dict)
     feature_gates: Mapping[str, bool] = field(default_factory=dict)
+    #: It gets a root folder and a network of its own instead, and needs none of the above.
+    sandboxed: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Chart:
     version_prefix: str = ""
     #: Templates that cannot work for host processes, as glob patterns.
     omit_on_host: tuple[str, ...] = ()
+    #: Where the module has no chart: the kustomization among its files to make one from.
+    kustomization: str | None = None
 
     @property
     def name(self) -> str:
@@ -64,12 +68,24 @@ class Component:
     deployments: tuple[str, ...]
     #: Tries the component for real. Returns, or raises an API error with, why it does not work.
     probe: Callable[[Kube], str | None]
-    #: One of its CRDs, by which to tell that a cluster has it already.
-    crd: str
+    #: An object by which to tell that a cluster has it already.
+    mark: Ref
     #: Components that it cannot work without.
     needs: tuple[str, ...] = ()
     #: The objects of its own kinds that it makes for itself as it starts.
     makes: tuple[Ref, ...] = ()
+    #: What its chart leaves to a hook Job, and how to make each instead.
+    supplied: Mapping[Ref, Callable[[], Obj]] = field(default_factory=dict)
+    #: A ConfigMap among its chart's hooks, holding objects that a hook Job would apply.
+    applied_by_hook: str | None = None
+    #: It runs on the workers, and its `deployments` are DaemonSets.
+    on_workers: bool = False
+    #: CRDs that it takes minutes to notice, unless they are there when it starts.
+    notices_late: tuple[Ref, ...] = ()
+
+    @property
+    def deployment_kind(self) -> Kind:
+        return DAEMON_SET if self.on_workers else DEPLOYMENT
 
     def images(self, lab: LabSpec) -> list[str]:
         return [f"{program.image}:{lab.pin(self.name)}" for program in self.programs]

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from gpulab.components.component import Chart, Component, Program
+from gpulab.components.operators import APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER
+from gpulab.components.probes import dry_run
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import Ref, new
+from gpulab.kube.objects import CRD, Ref
 from gpulab.observe.kueue import CLUSTER_QUEUE
 from gpulab.tools.go import Module
 
 
 def _probe(kube: Kube) -> str | None:
     # Kueue's pod is Ready before its webhook is: github.com/kubernetes-sigs/kueue/issues/13036
-    answer = kube.create(new(Ref(CLUSTER_QUEUE, "gpulab-probe"), spec={}), dry_run=True)
+    answer = dry_run(kube, CLUSTER_QUEUE, {})
     return None if answer["metadata"].get("finalizers") else "its webhook did not default a queue"
 
 
@@ -55,5 +57,6 @@ KUEUE = Component(
     version_keys=("controllerManager.manager.image.tag",),
     deployments=("kueue-controller-manager",),
     probe=_probe,
-    crd="localqueues.kueue.x-k8s.io",
+    mark=Ref(CRD, "localqueues.kueue.x-k8s.io"),
+    notices_late=tuple(each.mark for each in (APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER)),
 )

@@ -12,25 +12,21 @@ from gpulab.kube.objects import NAMESPACE, Kind, Ref, deleting, labels, namespac
 from gpulab.model import timeouts
 from gpulab.model.documents import Obj
 from gpulab.model.waiting import wait_for
-from gpulab.observe.kinds import BY_KIND, KINDS
+from gpulab.observe.kinds import BY_KIND, FAMILY
 from gpulab.observe.workloads import OBSERVERS
 
 #: On every object that a scenario made. Its value is the run's namespace.
 RUN_LABEL = "gpulab.dev/run"
 
 # Workloads, and all that controllers make from them.
-_FAMILY = tuple(
-    dict.fromkeys(
-        [kind for row in KINDS for kind in (row.kind, *row.between)]
-        + [kind for observer in OBSERVERS for kind in observer.records]
-    )
-)
+_FAMILY = (*FAMILY, *(kind for observer in OBSERVERS for kind in observer.records))
 
 
 def clean(kube: Kube, journal: Journal) -> None:
     """Workloads first; then queues, flavors and the rest, newest first; then namespaces."""
     # The journal lists what was about to be made, which may have turned out to be someone else's.
-    ours = [obj for ref in journal.objects if (obj := kube.get(ref)) and RUN_LABEL in labels(obj)]
+    found = filter(None, map(kube.get, journal.objects))
+    ours = [obj for obj in found if labels(obj).get(RUN_LABEL) == journal.namespace]
     refs = [Ref.of(obj) for obj in ours]
     spaces = [ref for ref in refs if ref.kind == NAMESPACE]
     workloads = [obj for obj in ours if Kind.of(obj) in BY_KIND]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gpulab.components.component import Component
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import DEPLOYMENT, POD, Ref, deleting, is_true, labels, namespace, uid
+from gpulab.kube.objects import POD, Ref, deleting, is_true, labels, namespace, uid
 from gpulab.model.documents import Obj
 from gpulab.model.errors import LabError
 from gpulab.observe.controllers import pods_of, restarts, trouble
@@ -28,7 +28,7 @@ class Guard:
         ]
         for component in components:
             for name in component.deployments:
-                deployment = cluster.get(DEPLOYMENT, name, component.namespace)
+                deployment = kube.get(Ref(component.deployment_kind, name, component.namespace))
                 pods = pods_of(deployment, cluster.all(POD)) if deployment else []
                 if not pods:
                     raise LabError(f"{component.name} has no pod of {name}, {_NO_VERDICT}")

@@ -122,7 +122,7 @@ def overview(lab: LabSpec) -> Overview:
             target.adopted(each) or (each if releases.read_receipt(kube, each) else None)
             for each in COMPONENTS.values()
         )
-        cluster = Snapshot({kind: kube.items(kind) for kind in OBSERVED})
+        cluster = Snapshot({kind: kube.items(kind) for kind in OBSERVED}, lab.settings)
         installed = [
             Installed(each.name, health.version(kube, each), health.obstacle(kube, each))
             for each in filter(None, present)
@@ -149,7 +149,9 @@ def clean(lab: LabSpec, scenario: str | None, emit: Listener) -> list[str]:
         return name in (None, run.scenario)
 
     with session(lab, emit) as opened:
-        consent.ask(lab, opened.target, consent.to_remove(filter(doomed, journals(lab))))
+        runs = list(filter(doomed, journals(lab)))
+        needed = replace(lab, components=tuple(each for run in runs for each in run.components))
+        consent.ask_to_converge(needed, opened.target, consent.to_remove(runs))
         return [run.scenario for run in opened.clean(doomed)]
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpulab.components import SYSTEM_NAMESPACES, component, in_order
+from gpulab.components.kueue import KUEUE
 from gpulab.engine import cleanup, consent, room
 from gpulab.engine.contents import images_in, kinds_in
 from gpulab.engine.definition import Control, Needs
@@ -25,7 +26,7 @@ from gpulab.model.shape import load_shape
 from gpulab.model.spec import Choices, LabSpec
 from gpulab.model.values import fingerprint
 from gpulab.observe.picture import picture
-from gpulab.provision import health
+from gpulab.provision import health, releases
 from gpulab.targets import target_for
 from gpulab.targets.target import CONTAINERS, FAKE_NODES, SHARED
 
@@ -91,12 +92,16 @@ class Session:
             consent.ask_to_converge(lab, self.target, plan)
         self.clean(stale, lab)
         kube = connect(lab.kubeconfig)
+        # Kueue's webhook sees every new pod, so where there is a Kueue, every scenario needs it.
+        bystander = KUEUE.name not in lab.components and SHARED not in self.target.features
+        if bystander and releases.read_receipt(kube, KUEUE):
+            self._converge(lab := replace(lab, components=_ordered([*lab.components, KUEUE.name])))
         components = [self.target.adopted(each) or each for each in in_order(lab.components)]
         self.versions["kubernetes"] = kube.version().removeprefix("v")
         self.versions.update({each.name: health.version(kube, each) for each in components})
         journal = None
         try:
-            with Watcher(kube, components, self.target.levels) as watcher:
+            with Watcher(kube, components, self.target) as watcher:
                 self._check_room(watcher, lab, needs)
                 journal = Journal.begin(lab, name)
                 try:

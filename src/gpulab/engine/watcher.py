@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from gpulab.components.component import Component
@@ -17,6 +17,7 @@ from gpulab.model.documents import Obj
 from gpulab.model.waiting import wait_for
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import OBSERVED, evictions, workloads
+from gpulab.targets.target import Target
 
 _TICK = 0.25
 #: Looking may take this share of the time. The rest is left to the controllers being watched.
@@ -43,10 +44,9 @@ class Miss:
 
 
 class Watcher:
-    def __init__(
-        self, kube: Kube, components: Sequence[Component], levels: Mapping[str, str]
-    ) -> None:
-        self._kube, self._components, self.levels = kube, components, levels
+    def __init__(self, kube: Kube, components: Sequence[Component], target: Target) -> None:
+        self._kube, self._components = kube, components
+        self.levels, self._settings = target.levels, target.lab.settings
         self._evicted: dict[str, dict[str, None]] = {}
         self._subjects: dict[tuple[Ref, str], set[str]] = {}
         self._mirror = Mirror(kube, self._note_evictions)
@@ -64,7 +64,7 @@ class Watcher:
     def snapshot(self) -> Snapshot:
         version = self._mirror.version
         if self._taken is None or self._taken[0] != version:
-            self._taken = version, Snapshot(self._mirror.objects())
+            self._taken = version, Snapshot(self._mirror.objects(), self._settings)
         return self._taken[1]
 
     def objects(self, kind: Kind) -> list[Obj]:

@@ -12,10 +12,12 @@ from gpulab.engine.manifests import blaming
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.objects import NAMESPACE, OWNED, SERVICE_ACCOUNT, Kind, Ref, labels, new
 from gpulab.model.documents import Document, Obj
+from gpulab.model.errors import LabError
 from gpulab.model.shape import LEVELS
+from gpulab.observe.kinds import GROUP_KEYS
 
 # The labels and annotations by which a pod names its group, whose name changes with each copy.
-_GROUP_KEYS = ("pod-group-name", "scheduling.k8s.io/group-name", "kueue.x-k8s.io/pod-group-name")
+_GROUP_KEYS = (*GROUP_KEYS.values(), "kueue.x-k8s.io/pod-group-name")
 
 
 def base_name(document: Document) -> str:
@@ -40,9 +42,13 @@ class Writer:
         with blaming(document):
             obj = self._placed(document, "")
             ref = Ref.of(obj)
-            if (found := self._kube.get(ref)) and RUN_LABEL not in labels(found):
+            found = self._kube.get(ref)
+            maker = labels(found).get(RUN_LABEL) if found else self._journal.namespace
+            if maker is None:
                 message = f"{ref} exists, and no scenario made it; give yours another name"
                 raise document.error(message, "metadata", "name")
+            if maker != self._journal.namespace:
+                raise LabError(f"{ref} belongs to the run {maker}; remove that with `gpulab clean`")
             self._journal.add([ref])
             self._kube.apply(obj)
         if ref.kind == NAMESPACE:

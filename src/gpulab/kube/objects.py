@@ -50,6 +50,7 @@ class Ref:
 
 CONFIG_MAP = Kind("v1", "ConfigMap")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+DAEMON_SET = Kind("apps/v1", "DaemonSet")
 DEPLOYMENT = Kind("apps/v1", "Deployment")
 EVENT = Kind("v1", "Event")
 JOB = Kind("batch/v1", "Job")
@@ -60,6 +61,7 @@ REPLICA_SET = Kind("apps/v1", "ReplicaSet")
 SECRET = Kind("v1", "Secret")
 SERVICE = Kind("v1", "Service")
 SERVICE_ACCOUNT = Kind("v1", "ServiceAccount")
+STATEFUL_SET = Kind("apps/v1", "StatefulSet")
 
 #: On everything that gpulab created, and so may change or delete.
 OWNED = {"gpulab.dev/managed": "true"}
@@ -108,7 +110,7 @@ def matches(obj: Obj, selector: Mapping[str, str]) -> bool:
 def condition(obj: Obj, type_: str) -> Obj:
     """A status condition, or an empty mapping where the object has none of that type."""
     conditions = dig(obj, "status", "conditions", default=[])
-    return next((found for found in conditions if found["type"] == type_), {})
+    return next((found for found in conditions if found.get("type") == type_), {})
 
 
 def is_true(obj: Obj, type_: str) -> bool:

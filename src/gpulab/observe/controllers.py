@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from gpulab.kube.objects import condition, ended, is_true, matches, name, namespace
+from gpulab.kube.objects import (
+    DAEMON_SET,
+    Kind,
+    condition,
+    ended,
+    is_true,
+    matches,
+    name,
+    namespace,
+)
 from gpulab.model.documents import Obj, dig
 from gpulab.model.errors import last_lines
 
@@ -38,16 +47,22 @@ def trouble(pod: Obj) -> str:
 
 def rollout_obstacle(deployment: Obj, pods: Iterable[Obj]) -> str | None:
     """Why this Deployment is not yet running, on its newest template alone, if it is not."""
-    wanted, status = deployment["spec"]["replicas"], deployment.get("status", {})
+    status = deployment.get("status", {})
+    if Kind.of(deployment) == DAEMON_SET:
+        wanted = status.get("desiredNumberScheduled")
+        progress = status.get("updatedNumberScheduled"), status.get("numberReady")
+    else:
+        wanted = deployment["spec"]["replicas"]
+        progress = status.get("updatedReplicas"), status.get("readyReplicas")
     own = pods_of(deployment, pods)
     if not wanted:
-        return f"{name(deployment)} is scaled to zero"
+        return f"{name(deployment)} is scaled to zero, or selects no node"
     if unready := [pod for pod in own if not is_true(pod, "Ready")]:
         return trouble(unready[0])
     if failure := condition(deployment, "ReplicaFailure").get("message"):
         return f"{name(deployment)}: {failure}"
     seen = status.get("observedGeneration") == deployment["metadata"]["generation"]
-    counts = {len(own), status.get("updatedReplicas"), status.get("readyReplicas")}
+    counts = {len(own), *progress}
     if not seen or counts != {wanted} or any("deletionTimestamp" in p["metadata"] for p in own):
         return f"{name(deployment)} is rolling out"
     return None

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from gpulab.kube.objects import POD, ended, is_true
+from bisect import bisect_left, insort
+from collections.abc import Iterable
+
+from gpulab.kube.objects import NODE, POD, condition, deleting, ended, is_true, name
 from gpulab.model.documents import Obj, dig
 from gpulab.model.shape import GPU
 from gpulab.observe.snapshot import Snapshot
@@ -37,6 +40,28 @@ def why_closed(node: Obj) -> str | None:
     if node["spec"].get("unschedulable"):
         return "is cordoned"
     return None
+
+
+def was_refused(pod: Obj) -> bool:
+    """Its scheduler has looked at this pod, and found no place for it."""
+    waits = "nodeName" not in pod["spec"] and not ended(pod) and not deleting(pod)
+    return waits and condition(pod, "PodScheduled").get("reason") == "Unschedulable"
+
+
+def would_fit(pods: Iterable[Obj], snapshot: Snapshot) -> bool:
+    """Whether the free GPUs, wherever they are, have room for all of these pods."""
+    free = list(snapshot.derive(_free))
+    for wanted in sorted(map(requested, pods), reverse=True):
+        if (tightest := bisect_left(free, wanted)) == len(free):
+            return False
+        insort(free, free.pop(tightest) - wanted)
+    return True
+
+
+def _free(snapshot: Snapshot) -> list[int]:
+    held = snapshot.derive(holders)
+    nodes = (node for node in snapshot.all(NODE) if not why_closed(node))
+    return sorted(allocatable(n) - sum(map(requested, held.get(name(n), []))) for n in nodes)
 
 
 def holders(snapshot: Snapshot) -> dict[str, list[Obj]]:

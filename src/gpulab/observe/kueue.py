@@ -6,7 +6,16 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpulab.kube.objects import Kind, condition, is_true, labels, name, namespace, uid
+from gpulab.kube.objects import (
+    Kind,
+    annotations_of,
+    condition,
+    is_true,
+    labels,
+    name,
+    namespace,
+    uid,
+)
 from gpulab.model.documents import Obj, dig
 from gpulab.model.shape import GPU
 from gpulab.observe import gpus
@@ -18,6 +27,7 @@ WORKLOAD = Kind(_API, "Workload")
 CLUSTER_QUEUE = Kind(_API, "ClusterQueue")
 LOCAL_QUEUE = Kind(_API, "LocalQueue")
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+_PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
 
 _PHRASES = (
     ("insufficient unused quota", Cause.QUOTA),
@@ -54,6 +64,10 @@ def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
 
 
 def _workload_of(gang: Gang, snapshot: Snapshot) -> Obj | None:
+    # The groups of a LeaderWorkerSet share an owner, so their pods name their Workload.
+    for pod in gang.pods:
+        if named := (annotations_of(pod) | labels(pod)).get(_PREBUILT):
+            return snapshot.get(WORKLOAD, named, namespace(pod))
     for owner in (*gang.pods, gang.root):
         if owned := snapshot.owned_by(owner, WORKLOAD):
             return owned[-1]

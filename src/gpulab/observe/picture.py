@@ -89,7 +89,7 @@ def picture(snapshot: Snapshot, levels: Mapping[str, str], system: Collection[st
         if gpus.allocatable(node) or FAKE_GPUS in labels(node)
     ]
     nodes.sort(key=lambda node: natural(f"{node.block} {node.rack} {node.name}"))
-    queues = (queue for observer in OBSERVERS for queue in observer.queues(snapshot))
+    queues = (q for observer in OBSERVERS for q in observer.queues(snapshot) if q.quota or q.used)
     return Picture(tuple(nodes), tuple(sorted(queues, key=lambda q: (q.scheduler, q.name))), rows)
 
 

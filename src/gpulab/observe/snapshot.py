@@ -14,8 +14,10 @@ T = TypeVar("T")
 class Snapshot:
     """Look-ups are indexed on first use, so that reading every workload stays linear."""
 
-    def __init__(self, objects: Mapping[Kind, list[Obj]]) -> None:
+    def __init__(self, objects: Mapping[Kind, list[Obj]], settings: Mapping[str, Any] = {}) -> None:
         self._objects = objects
+        #: The inventory's settings, among which an observer finds its own under its name.
+        self.settings = settings
         self._derived: dict[tuple[object, ...], Any] = {}
 
     @classmethod

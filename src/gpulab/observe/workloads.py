@@ -7,19 +7,17 @@ from enum import StrEnum
 
 from gpulab.kube.objects import EVENT, NODE, POD, Kind, Ref, deleting, is_true, phase, uid
 from gpulab.model.documents import Obj
-from gpulab.observe import default_scheduler, kinds, kueue
+from gpulab.observe import default_scheduler, kai, kinds, kueue, volcano
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.terms import Eviction, Gang, Refusal, Verdict
 
 #: In the order in which a workload meets them.
-OBSERVERS = (kueue.OBSERVER, default_scheduler.OBSERVER)
+OBSERVERS = (kueue.OBSERVER, kai.OBSERVER, volcano.OBSERVER, default_scheduler.OBSERVER)
 
 #: Every kind that an observation reads.
 OBSERVED = tuple(
     dict.fromkeys(
-        [NODE, POD, EVENT]
-        + [row.kind for row in kinds.KINDS]
-        + [kind for observer in OBSERVERS for kind in observer.kinds]
+        [NODE, EVENT, *kinds.FAMILY] + [kind for observer in OBSERVERS for kind in observer.kinds]
     )
 )
 

@@ -1,16 +1,19 @@
-"""Where a published chart comes from: its makers, or the inventory's `chart_source`."""
+"""Where a chart comes from: its makers, the inventory's `chart_source`, or its Go module."""
 
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+
+import yaml
 
 from gpulab.components.component import Component
 from gpulab.model.errors import InputError, LabError, last_lines
 from gpulab.model.spec import LabSpec
 from gpulab.model.values import fingerprint
+from gpulab.provision import kustomized
 from gpulab.tools.cache import Entry
 from gpulab.tools.processes import CommandFailed
 
@@ -27,6 +30,8 @@ def file_name(lab: LabSpec, component: Component) -> str:
 def published(lab: LabSpec, component: Component) -> Entry:
     """The component's chart, unpacked in the cache."""
     chart, source = component.chart, lab.settings.get("chart_source")
+    if chart.kustomization:
+        return kustomized.chart(lab, component, chart.kustomization)
     origin: object
     fetch: Callable[[Path], object]
     if source and "://" not in source:
@@ -52,6 +57,25 @@ def published(lab: LabSpec, component: Component) -> Entry:
         shutil.rmtree(scratch)
 
     return Entry(f"{component.name}-chart", lab.pin(component.name), fingerprint(origin), fill)
+
+
+def shipped(lab: LabSpec, component: Component, omit: Sequence[str] = ()) -> Entry:
+    """The chart that ships in the component's module, less the files that match `omit`."""
+    if component.chart.kustomization:
+        return published(lab, component)
+    built = component.module.entry(lab)
+
+    def fill(folder: Path) -> None:
+        shutil.copytree(built.ensure() / "chart", folder, dirs_exist_ok=True)
+        for file in [file for pattern in omit for file in folder.glob(pattern)]:
+            file.unlink()
+        # Other projects' charts are bundled only on release. Here they are components themselves.
+        about = yaml.safe_load((folder / "Chart.yaml").read_text())
+        wanted = about.get("dependencies", [])
+        about["dependencies"] = [d for d in wanted if (folder / "charts" / d["name"]).exists()]
+        (folder / "Chart.yaml").write_text(yaml.safe_dump(about))
+
+    return Entry(f"{component.name}-chart", built.version, fingerprint(built.recipe, omit), fill)
 
 
 def _in_folder(folder: Path, name: str) -> Path:

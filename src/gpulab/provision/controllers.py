@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpulab.components.component import Component
-from gpulab.kube.client import connect
-from gpulab.kube.objects import POD, deleting, is_true, uid
+from gpulab.kube.client import Kube, connect
+from gpulab.kube.objects import CRD, DEPLOYMENT, POD, Ref, deleting, is_true, name, uid
 from gpulab.model import timeouts
 from gpulab.model.documents import Obj, dig
 from gpulab.model.errors import LabError
 from gpulab.model.spec import LabSpec
 from gpulab.model.waiting import wait_for
-from gpulab.observe.controllers import restarts, trouble
+from gpulab.observe.controllers import pods_of, restarts, trouble
 from gpulab.provision import health
 from gpulab.provision.operation import Change, lab_operation, unchanged
 
@@ -24,10 +24,32 @@ _HOPELESS = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName")
 @lab_operation
 def ready(lab: LabSpec, component: Component) -> Iterator[Change]:
     """The component's Deployments are rolled out, and its webhook answers a server-side dry run."""
-    if health.obstacle(connect(lab.kubeconfig), component):
+    kube = connect(lab.kubeconfig)
+    if late := _arrived_since_start(kube, component):
+        ref = Ref(DEPLOYMENT, component.deployments[0], component.namespace)
+        yield Change(f"Restart {component.name}, so that it sees {late}", restart, kube, ref)
+    if health.obstacle(kube, component):
         yield Change(f"Wait for {component.name} to answer", _wait, lab, component)
     else:
         unchanged(f"{component.name} answers")
+
+
+def restart(kube: Kube, deployment: Ref) -> None:
+    """Delete its pods. `kubectl rollout restart` would count as an edit of the Deployment."""
+    found = kube.get(deployment)
+    for pod in pods_of(found, kube.items(POD, deployment.namespace)) if found else ():
+        kube.delete(Ref.of(pod))
+
+
+def _arrived_since_start(kube: Kube, component: Component) -> str | None:
+    if not component.notices_late:
+        return None
+    pods = (pod for pod in kube.items(POD, component.namespace) if not deleting(pod))
+    started = min((pod["metadata"]["creationTimestamp"] for pod in pods), default=None)
+    for crd in kube.items(CRD, metadata_only=True) if started else ():
+        if Ref.of(crd) in component.notices_late and crd["metadata"]["creationTimestamp"] > started:
+            return name(crd)
+    return None
 
 
 def _wait(lab: LabSpec, component: Component) -> None:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from gpulab.components.component import Component
 from gpulab.kube.client import ApiError, Kube
-from gpulab.kube.objects import DEPLOYMENT, POD, Ref, name
+from gpulab.kube.objects import POD, Ref, name
 from gpulab.model.documents import dig
 from gpulab.observe.controllers import rollout_obstacle
 
 
 def obstacle(kube: Kube, component: Component) -> str | None:
     """Why the component does not work, if it does not: its Deployments, then its own probe."""
-    deployments = {name(each): each for each in kube.items(DEPLOYMENT, component.namespace)}
+    kind = component.deployment_kind
+    deployments = {name(each): each for each in kube.items(kind, component.namespace)}
     pods = kube.items(POD, component.namespace)
     for wanted in component.deployments:
         if wanted not in deployments:
-            return f"there is no Deployment {wanted}"
+            return f"there is no {kind.name} {wanted}"
         if why := rollout_obstacle(deployments[wanted], pods):
             return why
     return probe(kube, component)
@@ -23,7 +24,9 @@ def obstacle(kube: Kube, component: Component) -> str | None:
 
 def version(kube: Kube, component: Component) -> str:
     """The tag of the image that it runs, whoever installed it."""
-    deployment = kube.get(Ref(DEPLOYMENT, component.deployments[0], component.namespace))
+    deployment = kube.get(
+        Ref(component.deployment_kind, component.deployments[0], component.namespace)
+    )
     containers = dig(deployment, "spec", "template", "spec", "containers", default=[{"image": ""}])
     image: str = containers[0]["image"].partition("@")[0].rpartition("/")[2]
     return image.partition(":")[2] or "unknown"

@@ -17,8 +17,9 @@ from gpulab.model.errors import InputError, LabError, last_lines
 from gpulab.model.spec import LabSpec
 from gpulab.model.values import fingerprint
 from gpulab.model.waiting import wait_for
-from gpulab.provision import releases
+from gpulab.provision import controllers, releases
 from gpulab.provision.operation import Change, lab_operation, unchanged
+from gpulab.provision.releases import Receipt
 from gpulab.tools.cache import Entry
 from gpulab.tools.processes import CommandFailed
 
@@ -52,27 +53,43 @@ def _install(lab: LabSpec, component: Component, chart: Path, values: Obj, conte
     kube, pin = connect(lab.kubeconfig), lab.pin(component.name)
     if kube.get(namespace := Ref(NAMESPACE, component.namespace)) is None:
         kube.create(new(namespace))
-    releases.write_receipt(kube, component, releases.Receipt(pin))
+    earlier = releases.read_receipt(kube, component)
+    releases.write_receipt(
+        kube, component, Receipt(pin, objects=earlier.objects if earlier else [])
+    )
     # Helm refuses to touch a release that a killed Helm left midway. The lab's lock rules out a
     # live one, so forget that revision: its objects are adopted by the next.
     last = releases.latest_revision(kube, component)
     if last and last.status.startswith(("pending", "uninstalling")):
         kube.delete(last.secret)
     crds = _apply_crds(kube, chart)
+    for ref, make in component.supplied.items():
+        if kube.get(ref) is None:
+            kube.create(make())
+    before = _generations(kube, component)
     try:
-        revision, manifest = Helm(lab).install(component.name, component.namespace, chart, values)
+        done = Helm(lab).install(component.name, component.namespace, chart, values)
     except CommandFailed as error:
         message = f"Helm could not install {component.name} {pin}:\n{last_lines(error.output)}"
         if lab.choices.values.get(component.name) and _BAD_VALUES.search(error.output):
             raise InputError(f"{message}\n  mend the values given for {component.name}") from None
         raise LabError(message) from None
-    refs = crds + list(_refs(kube, manifest, component.namespace))
-    generations = {
-        name(deployment): deployment["metadata"]["generation"]
-        for deployment in kube.items(DEPLOYMENT, component.namespace, metadata_only=True)
-    }
-    receipt = releases.Receipt(pin, content, revision, [ref.row() for ref in refs], generations)
+    refs = [*crds, *component.supplied, *_refs(kube, done.manifest, component.namespace)]
+    if hook := done.hooks.get(component.applied_by_hook or ""):
+        for text in yaml.safe_load(hook)["data"].values():
+            refs.append(Ref.of(kube.apply(yaml.safe_load(text))))
+    generations = _generations(kube, component)
+    # Some charts change a ConfigMap and leave running the pods that read it when they started.
+    for ref in refs:
+        if ref.kind == DEPLOYMENT and before.get(ref.name) == generations[ref.name]:
+            controllers.restart(kube, ref)
+    receipt = Receipt(pin, content, done.revision, [ref.row() for ref in refs], generations)
     releases.write_receipt(kube, component, receipt)
+
+
+def _generations(kube: Kube, component: Component) -> dict[str, int]:
+    deployments = kube.items(DEPLOYMENT, component.namespace, metadata_only=True)
+    return {name(each): each["metadata"]["generation"] for each in deployments}
 
 
 def _apply_crds(kube: Kube, chart: Path) -> list[Ref]:

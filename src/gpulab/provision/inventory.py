@@ -91,5 +91,5 @@ def describe(
         components=components,
         shape=merged.shape or load_shape("default"),
         choices=merged,
-        settings={key: value for key, value in data.items() if key not in _COMMON_KEYS},
+        settings={k: v for k, v in data.items() if k not in _COMMON_KEYS and v is not None},
     )

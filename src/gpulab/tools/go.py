@@ -87,7 +87,8 @@ class Toolchain:
         return found
 
     def dependencies(self, module: Module, *options: str) -> list[bytes]:
-        packages = map(module.package, module.programs)
+        if not (packages := list(map(module.package, module.programs))):
+            return []
         return self("list", *options, "-deps", f"-tags={module.tags}", *packages).split()
 
 
@@ -113,10 +114,11 @@ def is_locked(module: Module, version: str) -> bool:
 
 def _build(module: Module, version: str, go_version: str, folder: Path) -> None:
     go = Toolchain(go_version, folder)
-    progress.say(
-        f"Building {module.name} {version} from source: "
-        f"about {module.minutes} min on two cores, and only this once"
-    )
+    if module.programs:
+        progress.say(
+            f"Building {module.name} {version} from source: "
+            f"about {module.minutes} min on two cores, and only this once"
+        )
     try:
         if is_locked(module, version):
             for file in _WRAPPER_FILES:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -50,6 +51,14 @@ def _finish(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("pyhelm3 waited on something other than a Helm command")
 
 
+@dataclass(frozen=True)
+class Installed:
+    revision: int
+    manifest: str
+    #: The manifest of each hook, by name. They are rendered, and never run.
+    hooks: Mapping[str, str]
+
+
 class Helm:
     def __init__(self, lab: LabSpec) -> None:
         program = conda.HELM.entry(lab).ensure() / "bin" / "helm"
@@ -57,8 +66,8 @@ class Helm:
         self._command = _BlockingCommand(program, lab.kubeconfig)
         self._major = int(lab.pin("helm").partition(".")[0])
 
-    def install(self, release: str, namespace: str, chart: Path, values: Obj) -> tuple[int, str]:
-        """Install or upgrade a release. Returns its revision and its rendered manifest."""
+    def install(self, release: str, namespace: str, chart: Path, values: Obj) -> Installed:
+        """Install or upgrade a release."""
         status: Any = _finish(
             self._command.install_or_upgrade(
                 release,
@@ -73,7 +82,8 @@ class Helm:
                 skip_crds=True,
             )
         )
-        return status["version"], status["manifest"]
+        hooks = {hook["name"]: hook["manifest"] for hook in status.get("hooks") or []}
+        return Installed(status["version"], status["manifest"], hooks)
 
     def uninstall(self, release: str, namespace: str) -> None:
         _finish(self._command.uninstall(release, namespace=namespace, no_hooks=True))

@@ -56,7 +56,10 @@ def test_nine_nodes_run_an_image_pinned_by_digest():
 def test_patches_add_to_gpulabs_own():
     patches = {"kubeadmConfigPatches": ["mine"], "networking": {"apiServerPort": 6443}}
     config = Cluster(lab(kind_patches=patches)).config()
-    assert config["kubeadmConfigPatches"][1:] == ["mine"]
+    assert config["kubeadmConfigPatches"] == [
+        *Cluster(lab()).config()["kubeadmConfigPatches"],
+        "mine",
+    ]
     assert config["networking"] == {"apiServerPort": 6443}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gpulab.components.component import Component
 from gpulab.kube.client import Kube, connect
-from gpulab.kube.objects import CRD, NAMESPACE, Kind, Ref
+from gpulab.kube.objects import CRD, NAMESPACE, Kind, Ref, annotations_of
 from gpulab.model import timeouts
 from gpulab.model.errors import InputError
 from gpulab.model.spec import LabSpec
@@ -20,7 +20,14 @@ def uninstall(lab: LabSpec, component: Component, with_namespace: bool) -> None:
     kube = connect(lab.kubeconfig)
     receipt = releases.read_receipt(kube, component)
     made = [Ref.from_row(row) for row in receipt.objects] if receipt else []
-    crds = [ref for ref in made if ref.kind == CRD]
+    # Helm's own marks too: the receipt of an install that was cut short lists nothing.
+    marks = {"meta.helm.sh/release-name": component.name}
+    marks["meta.helm.sh/release-namespace"] = component.namespace
+    crds = [
+        Ref.of(crd)
+        for crd in kube.items(CRD, metadata_only=True)
+        if Ref.of(crd) in made or marks.items() <= annotations_of(crd).items()
+    ]
     if theirs := next(_others_objects(kube, crds, [*made, *component.makes]), None):
         raise InputError(
             f"removing {component.name} would delete {theirs}, which gpulab did not make. Delete "
@@ -28,7 +35,7 @@ def uninstall(lab: LabSpec, component: Component, with_namespace: bool) -> None:
         )
     if releases.latest_revision(kube, component):
         Helm(lab).uninstall(component.name, component.namespace)
-    rest = [*crds, releases.receipt_ref(component)]
+    rest = [*crds, *component.supplied, releases.receipt_ref(component)]
     rest += [Ref(NAMESPACE, component.namespace)] * with_namespace
     for ref in rest:
         kube.delete(ref)

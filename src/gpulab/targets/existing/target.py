@@ -10,17 +10,21 @@ from typing import ClassVar
 from gpulab.components import in_order
 from gpulab.components.component import Component
 from gpulab.kube.client import Kube, connect
-from gpulab.kube.objects import CRD, DEPLOYMENT, NODE, Ref, labels, name, namespace
+from gpulab.kube.objects import NODE, labels, name, namespace
 from gpulab.model.checks import Check
 from gpulab.model.documents import dig
 from gpulab.model.errors import InputError, LabError, unknown
 from gpulab.model.shape import LEVELS
 from gpulab.model.spec import LabSpec
-from gpulab.observe import gpus
+from gpulab.observe import gpus, kai
 from gpulab.provision import charts, controllers, helm, releases, state
 from gpulab.targets.existing import access, operations, removal
 from gpulab.targets.existing.ledger import Ledger, identity, read_ledger, write_ledger
 from gpulab.targets.target import CONTAINERS, SHARED
+
+
+def _no_probe(_: Kube) -> None:
+    return None
 
 
 class ExistingTarget:
@@ -29,6 +33,7 @@ class ExistingTarget:
         "context": str,
         "levels": dict,
         "chart_source": str,
+        "kai": dict,
     }
 
     def __init__(self, lab: LabSpec) -> None:
@@ -36,13 +41,13 @@ class ExistingTarget:
             if not lab.settings.get(key):
                 mend = f"set GPULAB_{key.upper()}, or '{key}' in an inventory of your own"
                 raise InputError(f"an existing cluster needs its {key} named; {mend}")
-        given = lab.settings.get("levels") or {}
-        for level, label in given.items():
-            if level not in LEVELS:
-                raise lab.error(unknown("level", str(level), LEVELS))
-            if not isinstance(label, str):
-                raise lab.error(f"the level {level} must name a node label")
-        self.levels: Mapping[str, str] = LEVELS | given
+        for setting, known in (("levels", LEVELS), ("kai", kai.DEFAULTS)):
+            for key, value in lab.settings.get(setting, {}).items():
+                if key not in known:
+                    raise lab.error(f"in '{setting}', {unknown('key', str(key), known)}")
+                if not isinstance(value, str):
+                    raise lab.error(f"in '{setting}', {key} must be text")
+        self.levels: Mapping[str, str] = LEVELS | lab.settings.get("levels", {})
         # A plan must read the cluster before the lab has a kubeconfig of its own.
         source = lab.path(lab.settings["kubeconfig"])
         self.lab = replace(lab, access=access.extract(source, lab.settings["context"]))
@@ -88,10 +93,13 @@ class ExistingTarget:
         ours = ledger and component.name in ledger.components
         if ours and releases.read_receipt(kube, component):
             return None
-        if not kube.get(Ref(CRD, component.crd)):
+        if not kube.get(component.mark):
             return None
+        if scheduler := self.lab.settings.get(component.name, {}).get("scheduler_name"):
+            # A product built on it, of which only the scheduler's own Deployment is known.
+            component = replace(component, deployments=(f"{scheduler}-default",), probe=_no_probe)
         # Another release name puts a prefix on its Deployments, and any namespace may hold them.
-        deployments = kube.items(DEPLOYMENT, metadata_only=True)
+        deployments = kube.items(component.deployment_kind, metadata_only=True)
         for home in sorted({namespace(each) or "" for each in deployments}):
             names = [name(each) for each in deployments if namespace(each) == home]
             found = [next((n for n in names if n.endswith(d)), "") for d in component.deployments]

@@ -38,6 +38,8 @@ _CONTROL_PLANE = {
     "controllerManager": {"extraArgs": _ALONE_AND_QUICK},
     "scheduler": {"extraArgs": _ALONE_AND_QUICK},
 }
+# Controllers write their own certificate to a Secret, then wait for it to appear in their pod.
+_KUBELET = {"kind": "KubeletConfiguration", "syncFrequency": "5s"}
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Cluster:
             "kind": "Cluster",
             "nodes": [node("control-plane", "InitConfiguration", "control-plane")]
             + [node("worker", "JoinConfiguration", f"node-{number}") for number in workers],
-            "kubeadmConfigPatches": [yaml.safe_dump(_CONTROL_PLANE)],
+            "kubeadmConfigPatches": [yaml.safe_dump(each) for each in (_CONTROL_PLANE, _KUBELET)],
             "containerdConfigPatches": [
                 f'[plugins."io.containerd.grpc.v1.cri".registry]\nconfig_path = "{_HOSTS}"'
             ],

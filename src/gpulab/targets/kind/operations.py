@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
+from urllib.parse import urlsplit
 
 from gpulab.components.component import Component
 from gpulab.kube.client import Kube, Unreachable, connect
@@ -33,7 +34,10 @@ _TO_CONTROL_PLANE = {
 def mirror(lab: LabSpec) -> Iterator[Change]:
     """Nodes ask the lab's image mirror before any registry."""
     file, address = lab.folder / "registries" / "_default" / "hosts.toml", Cluster(lab).mirror
-    wanted = f'[host.{json.dumps(address)}]\ncapabilities = ["pull", "resolve"]\n'
+    # Docker takes a path in a registry's address to come after /v2, so say the same here.
+    scheme, host, path, _, _ = urlsplit(str(address))
+    root = json.dumps(f"{scheme}://{host}/v2{path.rstrip('/')}")
+    wanted = f'[host.{root}]\ncapabilities = ["pull", "resolve"]\noverride_path = true\n'
     if file.exists() and file.read_text() == wanted:
         unchanged(f"nodes pull through {address}")
     else:
@@ -59,10 +63,11 @@ def cluster(lab: LabSpec) -> Iterator[Change]:
         else:
             unchanged(f"kind cluster {kind.name} is running")
         return
-    elif lab.remember is None:
+    elif lab.remember is None or (len(containers) != lab.shape.nodes + 1 and not lab.choices.shape):
         raise InputError(
-            f"lab '{lab.name}' was made with another shape or other settings. Make it again with "
-            "`gpulab up` and these options, which empties it, or pick another --name"
+            f"lab '{lab.name}' was made with another shape ({len(containers) - 1} workers) or "
+            "other settings. Repeat those options, pick another --name, or empty it and make it "
+            f"anew with `gpulab up --shape {lab.shape.name}`"
         )
     else:
         why = "its shape or settings changed"

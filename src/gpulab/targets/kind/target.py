@@ -48,8 +48,10 @@ class KindTarget:
         lab, name = self.lab, component.name
         chart = charts.published(lab, component)
         state.cached(lab, chart, name=f"Cache {chart}")
-        operations.on_control_plane(lab, component, name=f"Run {name} on the control plane")
-        operations.images(lab, component.images(lab), "control-plane", name=f"Load {name}'s images")
+        if not component.on_workers:
+            operations.on_control_plane(lab, component, name=f"Run {name} on the control plane")
+        role = "worker" if component.on_workers else "control-plane"
+        operations.images(lab, component.images(lab), role, name=f"Load {name}'s images")
         helm.release(lab, component, chart, name=f"Install {name} {lab.pin(name)}")
         controllers.ready(lab, component, name=f"Wait for {name} to answer")
 

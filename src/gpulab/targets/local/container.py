@@ -5,23 +5,26 @@ from __future__ import annotations
 import posixpath
 import re
 import socket
-from base64 import b64decode
+import subprocess
+from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import yaml
 
 from gpulab.components.component import Program
+from gpulab.kube.kubeconfig import write_kubeconfig
 from gpulab.kube.objects import CONFIG_MAP, SECRET, Kind, namespace
 from gpulab.model.documents import Obj, dig
 from gpulab.model.values import merge
 from gpulab.observe.snapshot import Snapshot
 from gpulab.targets.local.ports import PortMap
+from gpulab.tools.processes import spawn
 
 _GATES = "--feature-gates="
 # A process gets its service account through a kubeconfig instead.
-_TOKEN_MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+TOKEN_MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
 class CannotStart(Exception):
@@ -30,6 +33,16 @@ class CannotStart(Exception):
     def __init__(self, message: str, reason: str = "CreateContainerConfigError") -> None:
         super().__init__(message)
         self.reason = reason
+
+
+@dataclass(frozen=True)
+class Account:
+    """A pod's way to the API server."""
+
+    port: int
+    ca: bytes
+    token: str
+    namespace: str
 
 
 @dataclass(frozen=True)
@@ -45,10 +58,28 @@ class Container:
         spec: Obj = self.pod["spec"]["containers"][0]
         return spec
 
+    def start(
+        self, program: Path, cluster: Snapshot, account: Account, log: BinaryIO
+    ) -> subprocess.Popen[bytes]:
+        server = {
+            "server": f"https://127.0.0.1:{account.port}",
+            "certificate-authority-data": b64encode(account.ca).decode(),
+        }
+        user = {"token": account.token}
+        write_kubeconfig(self.root / "kubeconfig", "lab", server, user, account.namespace)
+        command, env = [str(program), *self.arguments(cluster)], self.environment(cluster)
+        return spawn(command, env=env, cwd=self.root, stdout=log, stderr=log)
+
+    def close(self) -> None:
+        """Let go of whatever `start` took, once the process has ended."""
+
     def port(self, number_or_name: int | str) -> int | None:
         """The loopback port for a container port; None where the process serves no such port."""
+        return self.ports.get(self.declared_port(number_or_name) or 0)
+
+    def declared_port(self, number_or_name: int | str) -> int | None:
         named = {port.get("name"): port["containerPort"] for port in self.spec.get("ports", [])}
-        return self.ports.get(named.get(number_or_name, number_or_name))
+        return number_or_name if isinstance(number_or_name, int) else named.get(number_or_name)
 
     def dial(self, port: int) -> socket.socket:
         return socket.create_connection(("127.0.0.1", port))
@@ -65,21 +96,19 @@ class Container:
                     files[mount["mountPath"]] = content
         if (config := self.program.config_file) in files:
             files[config] = self._configure(files[config])
-        return {self._on_host(path): content for path, content in files.items()}
+        return {self.on_host(path): content for path, content in files.items()}
 
     def folders(self) -> list[Path]:
         mounts = [mount["mountPath"] for mount in self._mounts() if "subPath" not in mount]
-        return [self._on_host(path) for path in ("/tmp", *mounts)]
+        return [self.on_host(path) for path in ("/tmp", *mounts)]
 
     def arguments(self, cluster: Snapshot) -> list[str]:
         """Its arguments, then the program's host flags, which win by coming last."""
-        env = self._declared_env(cluster)
         arguments = []
-        for argument in self._declared_arguments():
-            argument = re.sub(r"\$\((\w+)\)", lambda var: env.get(var[1], var[0]), argument)
+        for argument in self.declared_arguments(cluster):
             flag, equals, value = argument.rpartition("=")
             if any(Path(value).is_relative_to(mount["mountPath"]) for mount in self._mounts()):
-                argument = f"{flag}{equals}{self._on_host(value)}"
+                argument = f"{flag}{equals}{self.on_host(value)}"
             elif argument.startswith(_GATES):
                 gates = self.program.feature_gates.items()
                 argument += "".join(f",{gate}={str(on).lower()}" for gate, on in gates)
@@ -89,17 +118,21 @@ class Container:
     def environment(self, cluster: Snapshot) -> dict[str, str]:
         """Its own variables alone: nothing of the user's shell reaches a controller."""
         return {
-            **self._declared_env(cluster),
+            **self.declared_env(cluster),
             "HOME": str(self.root),
-            "TMPDIR": str(self._on_host("/tmp")),
+            "TMPDIR": str(self.on_host("/tmp")),
             "KUBECONFIG": str(self.root / "kubeconfig"),
             **{key: str(self._fill(value)) for key, value in self.program.env.items()},
         }
 
-    def _declared_arguments(self) -> list[str]:
-        return [*self.spec.get("command", [])[1:], *self.spec.get("args", [])]
+    def declared_arguments(self, cluster: Snapshot) -> list[str]:
+        env = self.declared_env(cluster)
+        return [
+            re.sub(r"\$\((\w+)\)", lambda variable: env.get(variable[1], variable[0]), argument)
+            for argument in (*self.spec.get("command", [])[1:], *self.spec.get("args", []))
+        ]
 
-    def _declared_env(self, cluster: Snapshot) -> dict[str, str]:
+    def declared_env(self, cluster: Snapshot) -> dict[str, str]:
         env = {}
         for variable in self.spec.get("env", []):
             source = variable.get("valueFrom", {})
@@ -116,7 +149,7 @@ class Container:
         return env
 
     def _mounts(self) -> list[Obj]:
-        return [m for m in self.spec.get("volumeMounts", []) if m["mountPath"] != _TOKEN_MOUNT]
+        return [m for m in self.spec.get("volumeMounts", []) if m["mountPath"] != TOKEN_MOUNT]
 
     def _volume(self, volume: Obj, cluster: Snapshot) -> dict[str, bytes]:
         if source := volume.get("configMap"):
@@ -144,7 +177,7 @@ class Container:
             return content  # the controller will say what is wrong with it
         overlay = self._fill(self.program.config)
         # Controllers refuse gates that come from both a flag and the file.
-        by_flag = any(argument.startswith(_GATES) for argument in self._declared_arguments())
+        by_flag = any(argument.startswith(_GATES) for argument in self.spec.get("args", []))
         if self.program.feature_gates and not by_flag:
             overlay["featureGates"] = dict(self.program.feature_gates)
         return yaml.safe_dump(merge(config, overlay)).encode()
@@ -157,6 +190,6 @@ class Container:
         text = template.format(port=self.ports, root=self.root, namespace=namespace(self.pod))
         return int(text) if template.startswith("{port") else text
 
-    def _on_host(self, path: str) -> Path:
+    def on_host(self, path: str) -> Path:
         # Made absolute first, so that no ".." can climb out of the root.
         return self.root / posixpath.normpath(f"/{path}").lstrip("/")

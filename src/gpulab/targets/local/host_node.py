@@ -69,10 +69,11 @@ class HostNode:
 
     def _sync_pod(self, pod: Obj, cluster: Snapshot, changed: bool) -> None:
         node = pod["spec"].get("nodeName")
-        if node is None and not deleting(pod):
+        steered = HOST_LABEL in pod["spec"].get("nodeSelector", {})
+        if node is None and steered and not deleting(pod):
             binding = {"metadata": {"name": name(pod)}, "target": {"name": HOST_NODE}}
             self._kube.send("POST", self._kube.path(Ref.of(pod), "binding"), binding)
-        elif node == HOST_NODE:
+        elif node:  # this machine also stands in for a worker that has a node agent's pod
             if uid(pod) not in self.pods:
                 self.pods[uid(pod)] = HostPod(self._kube, self._layout, pod)
             self.pods[uid(pod)].sync(pod, cluster, changed)

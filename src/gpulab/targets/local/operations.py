@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from gpulab.components.component import Component
 from gpulab.kube.client import Kube, connect
-from gpulab.kube.objects import NAMESPACE, NODE, OWNED, Ref, annotations_of, name, new
+from gpulab.kube.objects import NAMESPACE, NODE, OWNED, Ref, annotations_of, labels, name, new
 from gpulab.model.documents import Obj
 from gpulab.model.spec import LabSpec
 from gpulab.provision.operation import Change, lab_operation, unchanged
@@ -73,14 +73,16 @@ def host_programs(lab: LabSpec, component: Component) -> Iterator[Change]:
         for program, image in zip(component.programs, component.images(lab), strict=True)
     }
     namespace = new(Ref(NAMESPACE, component.namespace), {HOST_LABEL: "true"})
-    namespace["metadata"]["annotations"] = _TO_HOST
+    namespace["metadata"]["annotations"] = steering = {} if component.on_workers else _TO_HOST
 
     def write() -> None:
         write_json(layout.images, read_json(layout.images) | images)
         kube.apply(namespace)
 
     found = kube.get(Ref.of(namespace))
-    steered = found is not None and _TO_HOST.items() <= annotations_of(found).items()
+    steered = (
+        found and HOST_LABEL in labels(found) and steering.items() <= annotations_of(found).items()
+    )
     if steered and images.items() <= read_json(layout.images).items():
         unchanged(f"{component.name} runs on this machine")
     else:

@@ -9,18 +9,17 @@ from pathlib import Path
 
 from gpulab.components import COMPONENTS
 from gpulab.kube.client import Kube
-from gpulab.kube.kubeconfig import write_kubeconfig
-from gpulab.kube.objects import SERVICE_ACCOUNT, Ref, deleting, name, namespace, uid
+from gpulab.kube.objects import SERVICE_ACCOUNT, Ref, deleting, labels, name, namespace, uid
 from gpulab.model import timeouts
-from gpulab.model.documents import Obj, dig, read_document
+from gpulab.model.documents import Obj, dig
 from gpulab.model.paths import write_private
 from gpulab.observe.controllers import restarts
 from gpulab.observe.snapshot import Snapshot
-from gpulab.targets.local.container import CannotStart, Container
+from gpulab.targets.local.container import Account, CannotStart, Container
 from gpulab.targets.local.layout import Layout, read_json
 from gpulab.targets.local.ports import PortMap
 from gpulab.targets.local.probes import Probe
-from gpulab.tools.processes import spawn
+from gpulab.targets.local.sandbox import Sandbox
 
 _PROGRAMS = {
     (component.name, program.name): program
@@ -36,11 +35,17 @@ def image_key(image: str) -> str:
     return image.rpartition("/")[2]
 
 
+def _stem(pod: Obj) -> str:
+    """The name of its Deployment or DaemonSet."""
+    stem = pod["metadata"].get("generateName", name(pod)).rstrip("-")
+    return str(stem.removesuffix(f"-{labels(pod).get('pod-template-hash')}"))
+
+
 class HostPod:
     def __init__(self, kube: Kube, layout: Layout, pod: Obj) -> None:
         self._kube, self._layout, self.pod = kube, layout, pod
         self._root = layout.pods / uid(pod)
-        self._log = name(pod).rsplit("-", 2)[0]  # its Deployment's name
+        self._log = _stem(pod)
         self.process: subprocess.Popen[bytes] | None = None
         self.container: Container | None = None
         self.ready = False
@@ -81,6 +86,7 @@ class HostPod:
         if self.process:
             self.process.kill()
             self.process.wait()
+        self._close()
         shutil.rmtree(self._root, ignore_errors=True)
 
     def _start(self, cluster: Snapshot) -> None:
@@ -89,17 +95,13 @@ class HostPod:
             message = f"no program was built for {image}; choose versions with --pin"
             raise CannotStart(message, "ErrImageNeverPull")
         program = _PROGRAMS[built["component"], built["program"]]
-        self.container = container = Container(self.pod, program, self._root, PortMap())
+        form = Sandbox if program.sandboxed else Container
+        self.container = container = form(self.pod, program, self._root, PortMap())
         for folder in container.folders():
             folder.mkdir(parents=True, exist_ok=True)
         self._write_files(cluster)
-        self._write_kubeconfig()
-        command, env = (
-            [built["path"], *container.arguments(cluster)],
-            container.environment(cluster),
-        )
         with self._layout.log(self._log).open("ab") as log:
-            self.process = spawn(command, env=env, cwd=self._root, stdout=log, stderr=log)
+            self.process = container.start(Path(built["path"]), cluster, self._account(), log)
         self._probes = [Probe(container, field) for field in ("readinessProbe", "livenessProbe")]
 
     def _write_files(self, cluster: Snapshot) -> None:
@@ -110,15 +112,15 @@ class HostPod:
                 write_private(path, files[path])
         self._written = files
 
-    def _write_kubeconfig(self) -> None:
+    def _account(self) -> Account:
         home = namespace(self.pod) or "default"
         account = Ref(SERVICE_ACCOUNT, self.pod["spec"]["serviceAccountName"], home)
-        request = {"spec": {"expirationSeconds": _TOKEN_SECONDS}}
-        token = self._kube.call("POST", self._kube.path(account, "token"), request)["status"][
-            "token"
-        ]
-        cluster = read_document(self._layout.kubeconfig).body["clusters"][0]["cluster"]
-        write_kubeconfig(self._root / "kubeconfig", account.name, cluster, {"token": token}, home)
+        # Bound to the pod, as a kubelet's is: that is how a token comes to name a node.
+        bound = {"apiVersion": "v1", "kind": "Pod", "name": name(self.pod), "uid": uid(self.pod)}
+        request = {"spec": {"expirationSeconds": _TOKEN_SECONDS, "boundObjectRef": bound}}
+        token = self._kube.call("POST", self._kube.path(account, "token"), request)["status"]
+        port, ca = read_json(self._layout.status)["port"], self._layout.pki / "ca.crt"
+        return Account(port, ca.read_bytes(), token["token"], home)
 
     def _exited(self, code: int) -> None:
         self._crashes = 0 if self._probes[0].has_passed else self._crashes + 1
@@ -130,6 +132,11 @@ class HostPod:
         }
         self._waiting = {"reason": "CrashLoopBackOff"}
         self.process, self.ready = None, False
+        self._close()
+
+    def _close(self) -> None:
+        if self.container:
+            self.container.close()
 
     def _stop(self) -> None:
         self.ready = False

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import shutil
 from importlib.metadata import version
-from pathlib import Path
 
 from gpulab.components import COMPONENTS
 from gpulab.components.component import Component
@@ -12,6 +10,7 @@ from gpulab.model.documents import Obj
 from gpulab.model.paths import DATA
 from gpulab.model.spec import LabSpec
 from gpulab.model.values import fingerprint
+from gpulab.provision import charts
 from gpulab.targets.local import control_plane
 from gpulab.tools import conda
 from gpulab.tools.cache import Entry
@@ -42,13 +41,4 @@ def plan(lab: LabSpec) -> Obj:
 
 def host_chart(lab: LabSpec, component: Component) -> Entry:
     """The chart that ships in the component's module, less what host processes cannot serve."""
-    built = component.module.entry(lab)
-
-    def fill(folder: Path) -> None:
-        shutil.copytree(built.ensure() / "chart", folder, dirs_exist_ok=True)
-        for pattern in component.chart.omit_on_host:
-            for file in folder.glob(pattern):
-                file.unlink()
-
-    recipe = fingerprint(built.recipe, component.chart)
-    return Entry(f"{component.name}-chart", built.version, recipe, fill)
+    return charts.shipped(lab, component, component.chart.omit_on_host)

@@ -12,7 +12,7 @@ from gpulab.model.paths import cache, home
 from gpulab.model.shape import LEVELS
 from gpulab.model.spec import LabSpec
 from gpulab.provision import machine
-from gpulab.targets.local import lifecycle, programs
+from gpulab.targets.local import lifecycle, programs, sandbox
 from gpulab.targets.local.layout import Layout, read_json
 from gpulab.targets.target import FAKE_NODES, RESHAPE
 from gpulab.tools import conda
@@ -62,11 +62,24 @@ class LocalTarget:
         running = bool(self.layout.supervisors())
         return [
             Check("platform", platform),
+            *self._sandboxes(),
             machine.memory(0 if running else 1.5),
             machine.room("GPULAB_HOME", home(), 0.5),
             machine.room("GPULAB_CACHE", cache(), 5 if missing else 0),
             Check("tools", f"yet to fetch or build: {', '.join(missing)}" if missing else "cached"),
         ]
+
+    def _sandboxes(self) -> list[Check]:
+        components = in_order(self.lab.components)
+        needing = ", ".join(c.name for c in components if any(p.sandboxed for p in c.programs))
+        if not needing:
+            return []
+        why = sandbox.obstacle()
+        mend = (
+            f"{needing} needs them. On Ubuntu: sudo sysctl "
+            "kernel.apparmor_restrict_unprivileged_userns=0. Or run the lab with `-i kind`"
+        )
+        return [Check("user namespaces", why or "allowed", mend if why else None)]
 
     def last_words(self) -> str | None:
         status = read_json(self.layout.status)

@@ -1,0 +1,20 @@
+# KAI's Helm values, the same on every target. The images' tag comes from cluster/versions.yaml.
+
+global:
+  # The chart in KAI's source has a placeholder here.
+  registry: ghcr.io/kai-scheduler/kai-scheduler
+
+# The chart's own two queues would be created before their webhook can answer on an upgrade, and
+# every scenario brings its own.
+defaultQueue:
+  createDefaultQueue: false
+
+# Small enough for all of a lab's controllers to share a laptop.
+binder: &small
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+podgrouper: *small
+podgroupcontroller: *small
+queuecontroller: *small
+admission: *small
+scheduler: *small

@@ -1,0 +1,10 @@
+# 24 GPUs: one gang and a half.
+apiVersion: scheduling.run.ai/v2
+kind: Queue
+metadata:
+  name: training
+spec:
+  resources:
+    gpu: {quota: 24, limit: 24, overQuotaWeight: 1}
+    cpu: {quota: -1, limit: -1, overQuotaWeight: 1}
+    memory: {quota: -1, limit: -1, overQuotaWeight: 1}

@@ -1,0 +1,26 @@
+"""Of two PodGroups, one runs whole and the other starts no pod."""
+
+from gpulab import Control, Lab, scenario
+
+NO_GANG = Control(
+    "minMember is 1",
+    replace={"manifests/gang.yaml": "manifests/gang-of-one.yaml"},
+    fails_at=2,
+)
+
+
+@scenario(needs=["kai"], gpus=24, control=NO_GANG)
+def run(lab: Lab) -> None:
+    lab.apply("manifests/queue.yaml")
+
+    with lab.step("A gang of two pods takes 16 of the 24 GPUs"):
+        first = lab.submit("manifests/gang.yaml", copies=1)
+        lab.expect(first, running=1, pods=2)
+
+    with lab.step("A second starts no pod, though one would fit"):
+        second = lab.submit("manifests/gang.yaml", copies=1)
+        lab.expect(second, pending=1, pods=0, because="quota")
+
+    with lab.step("When the first finishes, the second runs whole"):
+        lab.finish(first)
+        lab.expect(second, running=1, pods=2)

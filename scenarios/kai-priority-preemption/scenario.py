@@ -1,0 +1,25 @@
+"""Inference jobs evict training jobs from a full queue."""
+
+from gpulab import Control, Lab, scenario
+
+EQUAL = Control(
+    "the priorities are equal",
+    replace={"manifests/inference.yaml": "manifests/inference-as-train.yaml"},
+    fails_at=2,
+)
+
+
+@scenario(needs=["kai"], gpus=32, control=EQUAL)
+def run(lab: Lab) -> None:
+    lab.apply("manifests/queue.yaml")
+
+    with lab.step("Four training jobs fill the queue's 32 GPUs"):
+        train = lab.submit("manifests/train.yaml", copies=4)
+        lab.expect(train, running=4)
+
+    with lab.step("Two inference jobs take the place of two of them"):
+        inference = lab.submit("manifests/inference.yaml", copies=2)
+        lab.expect(inference, running=2)
+        lab.expect(
+            train, running=2, pending=2, because="quota", evicted=2, evicted_because="preemption"
+        )

@@ -1,0 +1,28 @@
+"""A borrower of the whole cluster gives back a peer's quota, and keeps its own."""
+
+from gpulab import Control, Lab, scenario
+
+NO_SHARE = Control(
+    "the peer has no quota or weight",
+    replace={"manifests/queues.yaml": "manifests/queues-no-share.yaml"},
+    fails_at=2,
+)
+
+
+@scenario(needs=["kai"], shape="default", control=NO_SHARE)
+def run(lab: Lab) -> None:
+    lab.apply("manifests/queues.yaml")
+
+    with lab.step("Alone, team A takes all 64 GPUs"):
+        team_a = lab.submit("manifests/team-a.yaml", copies=8)
+        lab.expect(team_a, running=8)
+
+    with lab.step("Team B reclaims the 24 that are its quota"):
+        team_b = lab.submit("manifests/team-b.yaml", copies=3)
+        lab.expect(team_b, running=3)
+        lab.expect(team_a, running=5, pending=3, evicted=3, evicted_because="reclaim")
+
+    with lab.step("Team B wants more, but team A keeps its own 40"):
+        team_b += lab.submit("manifests/team-b.yaml", copies=2)
+        lab.expect(team_b, running=3, pending=2, because="capacity")
+        lab.expect(team_a, running=5, pending=3, because="capacity", evicted=3)

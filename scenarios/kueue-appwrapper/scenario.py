@@ -1,0 +1,26 @@
+"""Of two AppWrappers, one runs whole and the other waits whole."""
+
+from gpulab import Control, Lab, scenario
+
+RAISED = Control(
+    "the quota is raised to 32",
+    replace={"manifests/queue.yaml": "manifests/queue-raised.yaml"},
+    fails_at=2,
+)
+
+
+@scenario(needs=["kueue", "appwrapper"], gpus=32, control=RAISED)
+def run(lab: Lab) -> None:
+    lab.apply("manifests/queue.yaml")
+
+    with lab.step("An AppWrapper takes 16 of the 24 GPUs"):
+        first = lab.submit("manifests/gang.yaml")
+        lab.expect(first, running=1, pods=2)
+
+    with lab.step("A second starts no pod, though the quota has room for one"):
+        second = lab.submit("manifests/gang.yaml")
+        lab.expect(second, pending=1, pods=0, because="quota")
+
+    with lab.step("When the first is gone, the second runs whole"):
+        lab.delete(first)
+        lab.expect(second, running=1, pods=2)

@@ -1,0 +1,29 @@
+"""Of two RayJobs, one runs whole and the other waits whole."""
+
+from gpulab import Control, Lab, scenario
+
+RAISED = Control(
+    "the quota is raised to 32",
+    replace={"manifests/queue.yaml": "manifests/queue-raised.yaml"},
+    fails_at=2,
+)
+
+
+@scenario(needs=["kueue", "kuberay"], gpus=32, control=RAISED)
+def run(lab: Lab) -> None:
+    lab.apply("manifests/queue.yaml")
+
+    with lab.step("A RayJob takes 16 of the 24 GPUs"):
+        first = lab.submit("manifests/gang.yaml")
+        lab.expect(first, running=1, pods=3)
+
+    with lab.step("A second starts no pod, though the quota has room for one"):
+        second = lab.submit("manifests/gang.yaml")
+        lab.expect(second, pending=1, pods=0, because="quota")
+
+    with lab.step("The first one's workers have joined their head", needs="containers"):
+        lab.expect(first, ready=3)
+
+    with lab.step("When the first is gone, the second runs whole"):
+        lab.delete(first)
+        lab.expect(second, running=1, pods=3)

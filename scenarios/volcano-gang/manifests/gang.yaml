@@ -1,0 +1,23 @@
+# Two pods that start together or not at all.
+apiVersion: batch.volcano.sh/v1alpha1
+kind: Job
+metadata:
+  name: gang
+spec:
+  schedulerName: volcano
+  queue: training
+  minAvailable: 2
+  tasks:
+    - name: worker
+      replicas: 2
+      template:
+        spec:
+          restartPolicy: Never
+          terminationGracePeriodSeconds: 1
+          containers:
+            - name: train
+              image: busybox:1.37
+              command: [sleep, "86400"]
+              resources:
+                limits:
+                  nvidia.com/gpu: 8

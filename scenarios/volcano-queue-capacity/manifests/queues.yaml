@@ -1,0 +1,17 @@
+# Two deserved shares that add up to the cluster.
+apiVersion: scheduling.volcano.sh/v1beta1
+kind: Queue
+metadata:
+  name: team-a
+spec:
+  reclaimable: true
+  deserved:
+    nvidia.com/gpu: 48
+---
+apiVersion: scheduling.volcano.sh/v1beta1
+kind: Queue
+metadata:
+  name: team-b
+spec:
+  deserved:
+    nvidia.com/gpu: 16

@@ -1,0 +1,26 @@
+apiVersion: batch.volcano.sh/v1alpha1
+kind: Job
+metadata:
+  name: team-a
+spec:
+  schedulerName: volcano
+  queue: team-a
+  minAvailable: 1
+  # Without this, an evicted pod would fail its job.
+  maxRetry: 100
+  policies:
+    - {event: PodEvicted, action: RestartJob}
+  tasks:
+    - name: worker
+      replicas: 1
+      template:
+        spec:
+          restartPolicy: Never
+          terminationGracePeriodSeconds: 1
+          containers:
+            - name: train
+              image: busybox:1.37
+              command: [sleep, "86400"]
+              resources:
+                limits:
+                  nvidia.com/gpu: 8

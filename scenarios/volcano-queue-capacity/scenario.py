@@ -1,0 +1,25 @@
+"""A queue borrows the cluster, and the capacity plugin reclaims a peer's deserved share."""
+
+from gpulab import Control, Lab, scenario
+
+NOT_RECLAIMABLE = Control(
+    "the borrower is not reclaimable",
+    replace={"manifests/queues.yaml": "manifests/queues-not-reclaimable.yaml"},
+    fails_at=2,
+)
+
+
+@scenario(needs=["volcano"], shape="default", control=NOT_RECLAIMABLE)
+def run(lab: Lab) -> None:
+    lab.apply("manifests/queues.yaml")
+
+    with lab.step("Alone, team A takes all 64 GPUs"):
+        team_a = lab.submit("manifests/team-a.yaml", copies=8)
+        lab.expect(team_a, running=8)
+
+    with lab.step("Team B asks for 24, and reclaims the 16 that it deserves"):
+        team_b = lab.submit("manifests/team-b.yaml", copies=3)
+        lab.expect(team_b, running=2, pending=1, because="capacity")
+        lab.expect(
+            team_a, running=6, pending=2, because="capacity", evicted=2, evicted_because="reclaim"
+        )

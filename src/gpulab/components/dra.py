@@ -1,0 +1,42 @@
+"""The example driver for Dynamic Resource Allocation: made-up GPUs that pods claim."""
+
+from __future__ import annotations
+
+from gpulab.components.component import Chart, Component, Program
+from gpulab.kube.client import Kube
+from gpulab.kube.objects import POD, Kind, Ref
+from gpulab.tools.go import Module
+
+_NAME = "dra-example-driver"
+_DRIVER = "gpu.example.com"
+_SLICE = Kind("resource.k8s.io/v1", "ResourceSlice")
+
+
+def _probe(kube: Kube) -> str | None:
+    slices = (each["spec"] for each in kube.items(_SLICE))
+    published = {spec.get("nodeName") for spec in slices if spec["driver"] == _DRIVER}
+    silent = {pod["spec"].get("nodeName") for pod in kube.items(POD, _NAME)} - published
+    return f"{silent.pop()} has published no devices" if silent else None
+
+
+DRA = Component(
+    name="dra",
+    namespace=_NAME,
+    module=Module(
+        "dra",
+        f"sigs.k8s.io/{_NAME}",
+        programs={"dra-example-kubeletplugin": "cmd/dra-example-kubeletplugin"},
+        minutes=2,
+        files={"chart": f"deployments/helm/{_NAME}"},
+    ),
+    chart=Chart(f"oci://registry.k8s.io/{_NAME}/charts/{_NAME}"),
+    # It writes to the kubelet's folders.
+    programs=(
+        Program("dra-example-kubeletplugin", f"registry.k8s.io/{_NAME}/{_NAME}", sandboxed=True),
+    ),
+    version_keys=("image.tag",),
+    deployments=(f"{_NAME}-kubeletplugin",),
+    probe=_probe,
+    mark=Ref(Kind("resource.k8s.io/v1", "DeviceClass"), _DRIVER),
+    on_workers=True,
+)

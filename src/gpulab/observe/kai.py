@@ -1,0 +1,70 @@
+"""Reading KAI, which keeps its account of each gang in a PodGroup. Run:ai does the same."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpulab.kube.objects import EVENT, Kind, annotations_of, labels, name
+from gpulab.model.documents import Obj, dig
+from gpulab.model.shape import GPU
+from gpulab.observe import gpus
+from gpulab.observe.kinds import KAI_POD_GROUP, pod_groups
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.terms import Cause, Eviction, Gang, Observer, Queue, Refusal, Verdict, cause_in
+
+QUEUE = Kind("scheduling.run.ai/v2", "Queue")
+
+#: The settings of this observer, as KAI has them. Run:ai goes by other names.
+DEFAULTS = {"scheduler_name": "kai-scheduler", "queue_label": "kai.scheduler/queue"}
+
+_REASONS = {"OverLimit": Cause.QUOTA, "NonPreemptibleOverQuota": Cause.QUOTA}
+_PHRASES = (
+    ("topology", Cause.TOPOLOGY),
+    ("didn't have enough resources", Cause.CAPACITY),
+    ("Resources were found for", Cause.CAPACITY),
+    ("didn't match", Cause.TOPOLOGY),
+    ("no nodes with enough resources", Cause.CAPACITY),
+)
+_ACTIONS = {"preempt": "preemption"}
+
+
+def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
+    names = DEFAULTS | snapshot.settings.get("kai", {})
+    if not any(pod["spec"].get("schedulerName") == names["scheduler_name"] for pod in gang.pods):
+        return None
+    groups = pod_groups(gang, snapshot, KAI_POD_GROUP)
+    if not groups:
+        return Verdict(queue=labels(gang.pods[0]).get(names["queue_label"]))
+    refused = ((group, refusal) for group in groups if (refusal := _refusal(group, gang)))
+    group, refusal = next(refused, (groups[0], None))
+    return Verdict(group, group["spec"].get("queue"), refusal)
+
+
+def _refusal(group: Obj, gang: Gang) -> Refusal | None:
+    conditions = dig(group, "status", "schedulingConditions", default=[])
+    # The entry can outlast the wait, and then says nothing of a pod that came after it.
+    if not conditions or not any(map(gpus.was_refused, gang.pods)):
+        return None
+    last = conditions[-1]
+    reasons = last.get("reasons") or [last]
+    message = " ".join(" ".join(each.get("message", "") for each in reasons).split())
+    stated = (_REASONS[each["reason"]] for each in reasons if each.get("reason") in _REASONS)
+    return Refusal("kai", next(stated, None) or cause_in(message, _PHRASES), message)
+
+
+def _eviction(obj: Obj) -> Eviction | None:
+    if Kind.of(obj) != EVENT or obj.get("reason") != "Evict":
+        return None
+    if not (action := annotations_of(obj).get("evictor-action-type")):
+        return None
+    return Eviction(obj["involvedObject"]["uid"], (_ACTIONS.get(action, action), action))
+
+
+def _queues(snapshot: Snapshot) -> Iterator[Queue]:
+    for queue in snapshot.all(QUEUE):
+        quota = dig(queue, "spec", "resources", "gpu", "quota", default=0)
+        used = gpus.amount(dig(queue, "status", "allocated", GPU, default=0))
+        yield Queue("kai", name(queue), None if quota < 0 else quota, used)
+
+
+OBSERVER = Observer((KAI_POD_GROUP, QUEUE), _verdict, _eviction, _queues)

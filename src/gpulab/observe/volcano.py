@@ -1,0 +1,92 @@
+"""Reading Volcano, which tells of each gang in a PodGroup's conditions and events."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpulab.kube.objects import EVENT, Kind, condition, ended, name
+from gpulab.model.documents import Obj, dig
+from gpulab.model.shape import GPU
+from gpulab.observe import gpus
+from gpulab.observe.kinds import VOLCANO_POD_GROUP, pod_groups
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.terms import Cause, Eviction, Gang, Observer, Queue, Refusal, Verdict
+
+QUEUE = Kind("scheduling.volcano.sh/v1beta1", "Queue")
+
+#: Why a PodGroup is kept Pending, and so gets no pods.
+_NOT_ENQUEUED = (
+    ("queue resource quota insufficient", Cause.QUOTA),
+    ("resource in cluster is overused", Cause.CAPACITY),
+)
+_ACTIONS = {"preempt": "preemption"}
+
+
+def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
+    groups = pod_groups(gang, snapshot, VOLCANO_POD_GROUP)
+    if not groups:
+        return None
+    group = groups[-1]
+    refusal = _not_enqueued(group, snapshot) or _not_placed(group, gang, snapshot)
+    return Verdict(group, group["spec"].get("queue"), refusal)
+
+
+def _not_enqueued(group: Obj, snapshot: Snapshot) -> Refusal | None:
+    """With the scheduler down a PodGroup is Pending too, so only its event counts."""
+    if dig(group, "status", "phase") == "Pending":
+        for event in reversed(snapshot.events(group)):
+            for phrase, cause in _NOT_ENQUEUED:
+                if phrase in event.get("message", ""):
+                    return Refusal("volcano", cause, event["message"])
+    return None
+
+
+def _not_placed(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:
+    """Volcano never says "topology", and only logs that a queue has had its share."""
+    refused = [pod for pod in gang.pods if gpus.was_refused(pod)]
+    if not refused:
+        return None
+    placed = sum("nodeName" in pod["spec"] and not ended(pod) for pod in gang.pods)
+    needed = refused[: max(1, group["spec"].get("minMember", 1) - placed)]
+    if not gpus.would_fit(needed, snapshot):
+        cause = Cause.CAPACITY
+    elif _over_capability(group, needed, snapshot):
+        cause = Cause.QUOTA
+    elif dig(group, "spec", "networkTopology", "mode") == "hard":
+        cause = Cause.TOPOLOGY
+    else:
+        said = (condition(pod, "PodScheduled").get("message", "") for pod in refused)
+        cause = Cause.UNEXPLAINED if any("nodes are" in words for words in said) else Cause.QUOTA
+    message = condition(refused[0], "PodScheduled").get("message", "")
+    return Refusal("volcano", cause, message, inferred=True)
+
+
+def _over_capability(group: Obj, needed: list[Obj], snapshot: Snapshot) -> bool:
+    queue = snapshot.get(QUEUE, group["spec"].get("queue"))
+    used = gpus.amount(dig(queue, "status", "allocated", GPU, default=0))
+    most = dig(queue, "spec", "capability", GPU)
+    return most is not None and used + sum(map(gpus.requested, needed)) > gpus.amount(most)
+
+
+def _eviction(obj: Obj) -> Eviction | None:
+    if Kind.of(obj) != EVENT or obj.get("reason") != "Evict":
+        return None
+    if dig(obj, "involvedObject", "apiVersion") == VOLCANO_POD_GROUP.api_version:
+        action = obj["message"]
+    elif obj["message"].startswith("Pod is evicted, because of "):
+        action = obj["message"].rpartition(" ")[2]
+    else:
+        return None
+    return Eviction(obj["involvedObject"]["uid"], (_ACTIONS.get(action, action), action))
+
+
+def _queues(snapshot: Snapshot) -> Iterator[Queue]:
+    for queue in snapshot.all(QUEUE):
+        spec = queue.get("spec", {})
+        quota = dig(spec, "deserved", GPU) or dig(spec, "capability", GPU)
+        used = gpus.amount(dig(queue, "status", "allocated", GPU, default=0))
+        if name(queue) != "root":  # the sum of the others
+            yield Queue("volcano", name(queue), quota and gpus.amount(quota), used)
+
+
+OBSERVER = Observer((VOLCANO_POD_GROUP, QUEUE), _verdict, _eviction, _queues)

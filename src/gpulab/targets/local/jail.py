@@ -1,0 +1,64 @@
+"""Become a program, with a root folder and a network of its own. It needs no privilege.
+
+    python -I -S jail.py CHANNEL ROOT API_PORT PROGRAM [ARGUMENT...]
+
+Nothing leads out of that network. Over the socket CHANNEL, the supervisor gets a listener on
+API_PORT there, and then a fresh socket there for each byte that it sends. This file runs by
+itself, and imports little: a copy of the process stays behind to hand out those sockets.
+"""
+
+import ctypes
+import fcntl
+import os
+import socket
+import struct
+import sys
+
+_NEW_NAMESPACES = 0x10000000 | 0x40000000 | 0x00020000  # user, network, mount
+_BIND_RECURSIVELY = 0x1000 | 0x4000
+_SET_FLAGS, _UP = 0x8914, 0x1
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _check(result: int) -> None:
+    if result:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _isolate() -> None:
+    _check(_libc.unshare(_NEW_NAMESPACES))
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+
+
+def _hand_out_sockets(channel: socket.socket) -> None:
+    try:
+        while channel.recv(1):
+            with socket.socket() as fresh:
+                socket.send_fds(channel, [b"."], [fresh.fileno()])
+    finally:
+        os._exit(0)
+
+
+def main(channel_fd: str, root: str, api_port: str, program: str, *arguments: str) -> None:
+    _isolate()
+    with socket.socket(fileno=int(channel_fd)) as channel:
+        with socket.create_server(("127.0.0.1", int(api_port))) as listener:
+            socket.send_fds(channel, [b"."], [listener.fileno()])
+        if os.fork() == 0:
+            _hand_out_sockets(channel)
+    inside = "/" + program.rpartition("/")[2]
+    for source, target in ((program, inside), ("/proc", "/proc"), ("/dev/null", "/dev/null")):
+        paths = os.fsencode(source), os.fsencode(root + target)
+        _check(_libc.mount(*paths, None, _BIND_RECURSIVELY, None))
+    os.chroot(root)
+    os.chdir("/")
+    os.execv(inside, [inside, *arguments])
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        main(*sys.argv[1:])
+    else:
+        _isolate()  # only to show that this user may
