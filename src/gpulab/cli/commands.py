@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
+from gpulab.cli import fractions
 from gpulab.cli.options import lab_options, writable
 from gpulab.engine import discovery, labs, runner
 from gpulab.engine.labs import Options
@@ -21,6 +22,8 @@ app = Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+app.add_typer(fractions.app, name="fractions")
 
 JsonFlag = Annotated[bool, Option("--json", help="Print JSON.")]
 

@@ -55,8 +55,11 @@ def _whole(size: Callable[[Obj], int], *endings: str) -> Gangs:
 
     def gangs(root: Obj, pods: Sequence[Obj]) -> list[Gang]:
         status = root.get("status", {})
-        states = (status.get("phase"), status.get("jobDeploymentStatus"))
-        states += (dig(status, "state", "phase"),)
+        states = (
+            status.get("phase"),
+            status.get("jobDeploymentStatus"),
+            dig(status, "state", "phase"),
+        )
         finished = any(ending in states or is_true(root, ending) for ending in endings)
         return [Gang(root, name(root), pods, size(root), finished)]
 

@@ -71,12 +71,11 @@ def _over_capability(group: Obj, needed: list[Obj], snapshot: Snapshot) -> bool:
 def _eviction(obj: Obj) -> Eviction | None:
     if Kind.of(obj) != EVENT or obj.get("reason") != "Evict":
         return None
-    if dig(obj, "involvedObject", "apiVersion") == VOLCANO_POD_GROUP.api_version:
-        action = obj["message"]
-    elif obj["message"].startswith("Pod is evicted, because of "):
-        action = obj["message"].rpartition(" ")[2]
-    else:
+    message: str = obj.get("message", "")
+    on_group = dig(obj, "involvedObject", "apiVersion") == VOLCANO_POD_GROUP.api_version
+    if not on_group and not message.startswith("Pod is evicted, because of "):
         return None
+    action = message.rpartition(" ")[2]
     return Eviction(obj["involvedObject"]["uid"], (_ACTIONS.get(action, action), action))
 
 

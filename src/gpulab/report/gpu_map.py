@@ -89,9 +89,9 @@ def _workloads(workloads: Sequence[WorkloadRow], marks: Mapping[str, Text]) -> l
         if row.message:
             facts = f"{row.because}{' (inferred)' * row.inferred} - {row.message}"
         else:
-            facts = f"{row.gpus} GPUs" if row.pods else ""
+            facts = f"{row.gpus} GPUs" if row.gpus else ""
         if row.pods and (row.size > 1 or row.state is not State.RUNNING):
-            facts = f"{row.pods} of {row.size} pods, {facts}"
+            facts = f"{row.pods} of {row.size} pods, {facts}".removesuffix(", ")
         state = Text(row.state, _STATE_STYLES.get(row.state, "red"))
         rows.append([marks.get(row.key, " "), row.name if one_namespace else row.key, state, facts])
     return columns(rows)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 Key = ec.EllipticCurvePrivateKey
 
@@ -39,7 +40,7 @@ class Authority:
 
     def issue(self, subject: str, serving: x509.GeneralName | None = None) -> tuple[str, str]:
         """A certificate and its key: for a server of that name, or else for a client."""
-        key, purposes = new_key(), x509.ExtendedKeyUsageOID
+        key, purposes = new_key(), ExtendedKeyUsageOID
         usage = x509.ExtendedKeyUsage([purposes.SERVER_AUTH if serving else purposes.CLIENT_AUTH])
         leaf = self._begin(x509.Name.from_rfc4514_string(subject), key).add_extension(usage, False)
         if serving:

@@ -42,7 +42,11 @@ class Sandbox(Container):
     def start(
         self, program: Path, cluster: Snapshot, account: Account, log: BinaryIO
     ) -> subprocess.Popen[bytes]:
-        mounted = {"token": account.token, "ca.crt": account.ca, "namespace": account.namespace}
+        mounted = {
+            "token": account.token,
+            "ca.crt": account.ca.decode(),
+            "namespace": account.namespace,
+        }
         for name, content in mounted.items():
             write_private(self.on_host(f"{TOKEN_MOUNT}/{name}"), content)
         for mount_point in (program.name, "dev/null"):
