@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 RIG := PYTHONPATH=tests $(BIN)/python -m rig
 
-.PHONY: demo test test-thorough test-all test-kind lint benchmarks benchmarks-kind lock
+.PHONY: demo test test-thorough test-all test-kind test-nodes lint benchmarks benchmarks-kind lock
 
 demo: $(INSTALLED)  ## Start the local lab, run one scenario, and leave it there to look at
 	$(BIN)/gpulab run kueue-preemption --keep
@@ -13,14 +13,17 @@ demo: $(INSTALLED)  ## Start the local lab, run one scenario, and leave it there
 test: $(INSTALLED)  ## Unit tests, and the Kueue scenarios on a real local lab
 	$(BIN)/pytest -m "not thorough"
 
-test-thorough: $(INSTALLED)  ## Provisioning, faults, privacy and packaging, on real local labs
+test-thorough: $(INSTALLED)  ## The engine, provisioning, faults, privacy and packaging, on real local labs
 	$(BIN)/pytest -m thorough
 
 test-all: $(INSTALLED)  ## Every scenario and every control, in a lab of their own
 	$(BIN)/python scripts/run_library.py
 
 test-kind: $(INSTALLED)  ## Faults, then every scenario and control, on real nine-node kind
-	$(RIG) sh -ec '$(BIN)/pytest tests/kind; $(BIN)/python scripts/run_library.py -i "$$RIG_INVENTORY"'
+	$(RIG) kind sh -ec '$(BIN)/pytest tests/kind; $(BIN)/python scripts/run_library.py -i "$$RIG_INVENTORY"'
+
+test-nodes: $(INSTALLED)  ## The gpu_nodes target, on bare systemd hosts over real SSH
+	$(RIG) nodes $(BIN)/pytest tests/nodes
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -33,7 +36,7 @@ benchmarks: $(INSTALLED)
 	$(BIN)/python benchmarks/local.py
 
 benchmarks-kind: $(INSTALLED)
-	$(RIG) $(BIN)/python benchmarks/kind.py
+	$(RIG) kind $(BIN)/python benchmarks/kind.py
 
 lock: $(INSTALLED)  ## After an edit of cluster/versions.yaml
 	$(BIN)/python scripts/lock.py

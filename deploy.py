@@ -8,15 +8,17 @@ cluster/versions.yaml, and each component's settings are in charts-values/.
 """
 
 from gpulab.components import in_order
+from gpulab.model.spec import LabSpec
 from gpulab.provision import preflight, state
-from gpulab.provision.deploy import current_lab, plain_errors
+from gpulab.provision.deploy import for_this_host
 from gpulab.targets import target_for
 
-with plain_errors():
-    lab = current_lab()
+
+@for_this_host
+def deploy(lab: LabSpec) -> None:
     target = target_for(lab)
 
-    preflight.fit(lab, target.checks, name="Check this machine")
+    preflight.fit(lab, target.checks, name="Check every machine, before any is changed")
     state.record(lab, name="Record the lab")
 
     # Tools, a Kubernetes cluster, and workers that offer GPUs.

@@ -23,3 +23,14 @@ pins:
   appwrapper: v1.2.2
   kuberay: v1.6.2
   dra: v0.4.0
+
+  # Real GPU nodes. `kubeadm` is their Kubernetes: Run:ai 3.0 takes 1.35 and 1.36.
+  kubeadm: v1.35.1
+  containerd: v2.2.1
+  runc: v1.3.4
+  cni-plugins: v1.8.0
+  gpu-operator: v26.7.1
+  driver: "615.71.09"
+  # What an inventory's "stack": "older" puts in the place of those two.
+  older-gpu-operator: v26.3.3
+  older-driver: "580.126.20"

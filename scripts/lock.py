@@ -13,7 +13,7 @@ from gpulab.targets.local.programs import ETCD, KWOK
 from gpulab.tools import conda, go
 
 PACKAGES = (conda.GO, conda.HELM, conda.KUBECTL, conda.KUBERNETES)
-MODULES = (ETCD, KWOK, KIND, *(component.module for component in COMPONENTS.values()))
+MODULES = (ETCD, KWOK, KIND, *(each.module for each in COMPONENTS.values() if each.module))
 
 
 def main() -> None:

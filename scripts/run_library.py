@@ -19,7 +19,7 @@ def servable(always: list[str] | None) -> list[str]:
         unbuilt = [
             each.name
             for each in in_order(scenario.definition.needs.components)
-            if always and each.name not in always and not each.module.entry(lab).is_whole()
+            if always and each.name not in always and not each.source.entry(lab).is_whole()
         ]
         if unbuilt:
             print(f"left out: {scenario.name}, for want of a build of {', '.join(unbuilt)}")

@@ -9,7 +9,7 @@ EQUAL = Control(
 )
 
 
-@scenario(needs=["kai"], gpus=32, control=EQUAL)
+@scenario(needs=["kai"], gpus=32, scales=True, control=EQUAL)
 def run(lab: Lab) -> None:
     lab.apply("manifests/queue.yaml")
 

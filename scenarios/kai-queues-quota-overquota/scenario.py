@@ -9,7 +9,7 @@ NO_LIMIT = Control(
 )
 
 
-@scenario(needs=["kai"], gpus=48, control=NO_LIMIT)
+@scenario(needs=["kai"], gpus=48, scales=True, control=NO_LIMIT)
 def run(lab: Lab) -> None:
     lab.apply("manifests/queue.yaml")
 

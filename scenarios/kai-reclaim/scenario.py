@@ -9,7 +9,7 @@ NO_SHARE = Control(
 )
 
 
-@scenario(needs=["kai"], shape="default", control=NO_SHARE)
+@scenario(needs=["kai"], gpus=64, scales=True, fills=True, control=NO_SHARE)
 def run(lab: Lab) -> None:
     lab.apply("manifests/queues.yaml")
 

@@ -9,7 +9,7 @@ RAISED = Control(
 )
 
 
-@scenario(needs=["kueue", "appwrapper"], gpus=32, control=RAISED)
+@scenario(needs=["kueue", "appwrapper"], gpus=32, scales=True, control=RAISED)
 def run(lab: Lab) -> None:
     lab.apply("manifests/queue.yaml")
 

@@ -12,7 +12,7 @@ NO_LIMITS = Control(
 )
 
 
-@scenario(needs=["kueue"], gpus=48, control=NO_LIMITS)
+@scenario(needs=["kueue"], gpus=48, scales=True, control=NO_LIMITS)
 def run(lab: Lab) -> None:
     lab.apply("manifests/setup.yaml")
 

@@ -9,7 +9,13 @@ EQUAL_WEIGHTS = Control(
 )
 
 
-@scenario(needs=["kueue"], gpus=48, values={"kueue": "kueue-values.yaml"}, control=EQUAL_WEIGHTS)
+@scenario(
+    needs=["kueue"],
+    gpus=48,
+    scales=True,
+    values={"kueue": "kueue-values.yaml"},
+    control=EQUAL_WEIGHTS,
+)
 def run(lab: Lab) -> None:
     lab.apply("manifests/queues.yaml")
 

@@ -9,7 +9,7 @@ NO_MINIMUM = Control(
 )
 
 
-@scenario(needs=["kueue"], gpus=48, control=NO_MINIMUM)
+@scenario(needs=["kueue"], gpus=48, scales=True, control=NO_MINIMUM)
 def run(lab: Lab) -> None:
     lab.apply("manifests/queue.yaml")
 

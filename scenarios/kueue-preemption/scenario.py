@@ -9,7 +9,7 @@ NO_PREEMPTION = Control(
 )
 
 
-@scenario(needs=["kueue"], gpus=32, control=NO_PREEMPTION)
+@scenario(needs=["kueue"], gpus=32, scales=True, control=NO_PREEMPTION)
 def run(lab: Lab) -> None:
     lab.apply("manifests/queues.yaml")
 

@@ -9,7 +9,7 @@ RAISED = Control(
 )
 
 
-@scenario(needs=["kueue", "trainer"], gpus=32, control=RAISED)
+@scenario(needs=["kueue", "trainer"], gpus=32, scales=True, control=RAISED)
 def run(lab: Lab) -> None:
     lab.apply("manifests/queue.yaml")
     lab.apply("manifests/runtime.yaml")

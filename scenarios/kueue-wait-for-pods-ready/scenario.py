@@ -10,7 +10,13 @@ BECOMES_READY = Control(
 )
 
 
-@scenario(needs=["kueue"], gpus=16, values={"kueue": "kueue-values.yaml"}, control=BECOMES_READY)
+@scenario(
+    needs=["kueue"],
+    gpus=16,
+    scales=True,
+    values={"kueue": "kueue-values.yaml"},
+    control=BECOMES_READY,
+)
 def run(lab: Lab) -> None:
     lab.apply("manifests/queue.yaml")
 

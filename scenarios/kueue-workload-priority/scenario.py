@@ -9,7 +9,7 @@ SWAPPED = Control(
 )
 
 
-@scenario(needs=["kueue"], gpus=16, control=SWAPPED)
+@scenario(needs=["kueue"], gpus=16, scales=True, control=SWAPPED)
 def run(lab: Lab) -> None:
     lab.apply("manifests/priorities.yaml")
     lab.apply("manifests/queue-held.yaml")

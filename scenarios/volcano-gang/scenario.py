@@ -9,7 +9,7 @@ NO_GANG = Control(
 )
 
 
-@scenario(needs=["volcano"], gpus=24, control=NO_GANG)
+@scenario(needs=["volcano"], gpus=24, scales=True, control=NO_GANG)
 def run(lab: Lab) -> None:
     lab.apply("manifests/queue.yaml")
 

@@ -9,7 +9,7 @@ NOT_RECLAIMABLE = Control(
 )
 
 
-@scenario(needs=["volcano"], shape="default", control=NOT_RECLAIMABLE)
+@scenario(needs=["volcano"], gpus=64, scales=True, fills=True, control=NOT_RECLAIMABLE)
 def run(lab: Lab) -> None:
     lab.apply("manifests/queues.yaml")
 

@@ -1,9 +1,6 @@
 """An image mirror, prefetching, and installing into someone else's cluster."""
 
 import os
-import socket
-import subprocess
-from contextlib import contextmanager
 
 import docker
 import pytest
@@ -16,35 +13,12 @@ from gpulab.model.waiting import wait_for
 from gpulab.observe.kueue import CLUSTER_QUEUE
 from gpulab.provision.inventory import load_inventory
 from gpulab.targets.kind import engine
+from rig.registry import mirror
 
 pytestmark = pytest.mark.skipif(
     "RIG_ADDRESS" not in os.environ, reason="the mirror needs the rig's own network"
 )
 LESSON = "registry.example.com/class/lesson:1"
-
-
-@contextmanager
-def mirror(folder, images):
-    """A registry that holds each image under another name, which Docker itself does not have."""
-    host, client = os.environ["RIG_ADDRESS"], docker.from_env()
-    address, config = f"http://{host}:5000/cache", folder / "registry.yaml"
-    storage = f"{{filesystem: {{rootdirectory: {folder}}}}}"
-    config.write_text(f"{{version: 0.1, http: {{addr: '{host}:5000'}}, storage: {storage}}}")
-
-    def closed():
-        with socket.socket() as probe:
-            return "it is starting" if probe.connect_ex((host, 5000)) else None
-
-    with subprocess.Popen(["docker-registry", "serve", config]) as registry:
-        try:
-            wait_for("the mirror", closed, 30)
-            for name, image in images.items():
-                client.images.get(image).tag(there := engine.mirrored(name, address))
-                assert "error" not in client.images.push(there)
-                client.images.remove(there)
-            yield address
-        finally:
-            registry.kill()
 
 
 def test_a_prefetched_class_runs_with_the_mirror_gone(tiny, tmp_path):

@@ -65,6 +65,6 @@ def test_only_up_makes_the_cluster_anew_for_another_shape(nine_nodes, tmp_path):
     folder = write_scenario(tmp_path, "pass")
     assert "was made with another shape" in nine_nodes("run", folder, "--shape", "small", code=2)
     assert "shape or settings changed" in nine_nodes("up", "--dry", "--shape", "small")
-    too_big = nine_nodes("run", "kueue-fair-sharing", "--shape", "small", code=2)
-    assert "it needs 48 GPUs, and shape small has 32" in too_big
+    too_big = nine_nodes("run", "kueue-tas", "--shape", "small", code=2)
+    assert "it needs shape default" in too_big
     assert len(nine_nodes.status()["nodes"]) == 8

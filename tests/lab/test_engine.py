@@ -7,6 +7,7 @@ import pytest
 from driver import REPOSITORY, job, write_scenario
 from gpulab.kube.objects import CONFIG_MAP, NODE, Ref
 
+pytestmark = pytest.mark.thorough
 QUEUES = (REPOSITORY / "scenarios/kueue-preemption/manifests/queues.yaml").read_text()
 KUEUE = 'needs=["kueue"]'
 

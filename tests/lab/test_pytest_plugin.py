@@ -3,7 +3,11 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from driver import REPOSITORY, job
+
+pytestmark = pytest.mark.thorough
 
 TESTS = """
 import pytest

@@ -1,7 +1,8 @@
-"""`python -m rig COMMAND...` runs a command that has kind to hand, and $RIG_INVENTORY to use.
+"""`python -m rig kind|nodes COMMAND...` runs a command with Docker to hand.
 
-With a working Docker, that is the ordinary kind inventory and the published images. Otherwise,
-as root on Debian 12, the rig starts an engine of its own and makes the images itself.
+`kind` gives it $RIG_INVENTORY. With a working Docker, that is the ordinary kind inventory and the
+published images. Otherwise, and always for `nodes`, the rig starts an engine of its own and makes
+the images itself, which takes root on Debian 12.
 """
 
 import os
@@ -16,20 +17,23 @@ from gpulab.components import COMPONENTS, in_order
 from gpulab.engine import labs
 from gpulab.targets.kind.cluster import KIND
 from gpulab.tools import conda
-from rig import debian, engine, stock
+from rig import debian, engine, hosts, stock
 
 # As for rootless kind: the kubelet carries on when it may not set its OOM score or its limits.
 PATCHES = {"featureGates": {"KubeletInUserNamespace": True}}
 
 
-def main(command):
-    if engine.works():
+def main(purpose, *command):
+    if purpose == "kind" and engine.works():
         return subprocess.call(command, env=os.environ | {"RIG_INVENTORY": "kind"})
     if os.geteuid() or not shutil.which("apt-get"):
-        sys.exit("The rig needs a working Docker, or else root on Debian 12.")
+        sys.exit("The rig needs root on Debian 12 to start a Docker engine of its own.")
     debian.install_host_packages()
     lab = labs.describe(labs.Options("kind"))
-    components = in_order(os.environ.get("RIG_COMPONENTS", "").split() or COMPONENTS)
+    components = [each for each in COMPONENTS.values() if each.module]
+    if purpose == "nodes":
+        components = in_order(["kueue"])
+        hosts.fetch(lab)
     for tool in (KIND, conda.HELM, conda.KUBECTL):  # there is no network once inside
         tool.entry(lab).ensure()
     with engine.private() as docker, tempfile.TemporaryDirectory() as scratch:
@@ -48,4 +52,4 @@ def main(command):
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main(*sys.argv[1:]))

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from gpulab.model import progress
@@ -13,7 +14,8 @@ from gpulab.tools.cache import Entry
 # starts no privileged container on a machine that withholds one.
 OLD, NEW = "bookworm", "trixie"
 _SYSTEM = "systemd,systemd-sysv,iptables,conntrack,iproute2,kmod,procps,jq,libseccomp2,ethtool"
-_SYSTEM += ",busybox-static,containernetworking-plugins"
+_SYSTEM += ",busybox-static,containernetworking-plugins,openssh-server,sudo,curl,ca-certificates"
+_SYSTEM += ",python3,wget"
 _ENGINE = (f"docker.io/{NEW}", f"containerd/{NEW}", f"runc/{OLD}", f"docker-registry/{OLD}")
 
 
@@ -51,19 +53,21 @@ def _bootstrap(folder):
     shutil.rmtree(root)
 
 
-def _unpack_engine(folder):
-    progress.say("Fetching Docker and containerd from Debian")
+def _unpack(packages, folder):
+    """The programs of these packages, each given as name/release. Nothing is installed."""
+    progress.say(f"Fetching {', '.join(packages)} from Debian")
     with tempfile.TemporaryDirectory() as scratch:
         sources = Path(scratch, "sources.list")
         keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
         line = f"deb [signed-by={keyring}] {_mirror()}"
-        sources.write_text(f"{line} {OLD} main\n{line} {NEW} main\n")
+        releases = {package.partition("/")[2] for package in packages}
+        sources.write_text("".join(f"{line} {release} main\n" for release in releases))
         (lists := Path(scratch, "lists")).joinpath("partial").mkdir(parents=True)
         settings = {"Etc::SourceList": sources, "Etc::SourceParts": "/dev/null"}
         settings |= {"State::Lists": lists, "Cache": scratch}
         apt = ["apt-get", *(f"-oDir::{key}={value}" for key, value in settings.items())]
         run(*apt, "update")
-        run(*apt, "download", *_ENGINE, cwd=scratch)
+        run(*apt, "download", *packages, cwd=scratch)
         for package in Path(scratch).glob("*.deb"):
             run("dpkg", "--extract", package, Path(scratch, "root"))
         (folder / "bin").mkdir()
@@ -73,4 +77,5 @@ def _unpack_engine(folder):
 
 
 SYSTEM = Entry("rig-system", OLD, fingerprint(_SYSTEM), _bootstrap)
-ENGINE = Entry("rig-engine", NEW, fingerprint(_ENGINE), _unpack_engine)
+ENGINE = Entry("rig-engine", NEW, fingerprint(_ENGINE), partial(_unpack, _ENGINE))
+CONTAINERD_2 = Entry("rig-containerd", "forky", "1", partial(_unpack, ["containerd/forky"]))

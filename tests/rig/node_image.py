@@ -16,7 +16,6 @@ _FILES = Path(__file__).with_name("node")
 _KIND = replace(KIND, files={"base": "images/base/files"})
 NODE = conda.Package("kubernetes-node", "kubernetes")
 _COREDNS = conda.Package("coredns", "coredns").at("1.8.4")
-_PAUSE = "registry.k8s.io/pause:3.10"
 # The only CoreDNS to be had is too old for the Corefile that kubeadm writes.
 _COREFILE = ".:53 {\n errors\n health\n ready\n kubernetes cluster.local in-addr.arpa\n}\n"
 
@@ -46,12 +45,17 @@ def _proxy_tools():
     return _system("usr/sbin/xtables-legacy-multi", "etc/protocols", *libraries) | links
 
 
-def _preloaded(lab):
-    """The images that kubeadm asks for, under the names that it asks for them."""
-    servers, node = conda.KUBERNETES.entry(lab).ensure(), NODE.entry(lab).ensure()
+def _tags(lab):
+    kubeadm = NODE.entry(lab).ensure() / "bin" / "kubeadm"
     version = f"--kubernetes-version=v{lab.pin('kubernetes')}"
-    tags = debian.run(node / "bin" / "kubeadm", "config", "images", "list", version).split()
-    tag = {re.split("[/:]", each)[-2]: each for each in tags}
+    tags = debian.run(kubeadm, "config", "images", "list", version).split()
+    return {re.split("[/:]", each)[-2]: each for each in tags}
+
+
+def kubernetes_images(lab):
+    """The images that kubeadm asks for, by the role that needs each and its name."""
+    servers, node = conda.KUBERNETES.entry(lab).ensure(), NODE.entry(lab).ensure()
+    tag = _tags(lab)
 
     def of(name, folder, **more):
         program = {f"usr/local/bin/{name}": folder / "bin" / name}
@@ -59,7 +63,7 @@ def _preloaded(lab):
 
     dns = busybox() | {"coredns": _COREDNS.ensure() / "bin" / "coredns", "Corefile": _COREFILE}
     found = {
-        "all/pause": image(_PAUSE, layer(busybox()), Entrypoint=["sleep", "2147483647"]),
+        "all/pause": image(tag["pause"], layer(busybox()), Entrypoint=["sleep", "2147483647"]),
         "all/kube-proxy": of("kube-proxy", node, **_proxy_tools()),
         "control-plane/etcd": of("etcd", ETCD.entry(lab).ensure()),
         "control-plane/coredns": image(
@@ -68,20 +72,21 @@ def _preloaded(lab):
     }
     for name in ("kube-apiserver", "kube-controller-manager", "kube-scheduler"):
         found[f"control-plane/{name}"] = of(name, servers)
-    return {f"rig/images/{name}.tar": archive for name, archive in found.items()}
+    return found
 
 
-def _tree(folder):
+def tree(folder):
     return {str(file.relative_to(folder)): file for file in folder.rglob("*") if file.is_file()}
 
 
 def build(lab, tag):
-    files = _tree(_KIND.entry(lab).ensure() / "base") | _tree(_FILES)
+    files = tree(_KIND.entry(lab).ensure() / "base") | tree(_FILES)
     # Without CAP_SYS_RESOURCE nothing can raise a limit or lower an OOM score.
     unit, config = "etc/systemd/system/containerd.service", "etc/containerd/config.toml"
     files[unit] = re.sub(r"(?m)^(Limit|OOMScoreAdjust).*\n", "", files[unit].read_text())
     settings = re.sub(r"(?m)^\s*base_runtime_spec.*\n", "", files[config].read_text())
     files[config] = settings.replace("oom_score_adj = false", "oom_score_adj = true")
+    files[config] = re.sub(r"pause:[\d.]+", _tags(lab)["pause"].rpartition("/")[2], files[config])
     files[config] += "  enable_cdi = true\n"
 
     engine = debian.ENGINE.ensure()
@@ -94,11 +99,22 @@ def build(lab, tag):
         files[wants] = Link(f"../{name}.service")
     files |= {"opt/cni/bin": Link("/usr/lib/cni"), "kind/version": f"v{lab.pin('kubernetes')}"}
     files["etc/kubernetes/manifests/.keep"] = ""
+    files |= {f"rig/images/{name}.tar": each for name, each in kubernetes_images(lab).items()}
+    return system_image(tag, files | masked("ssh"), "/usr/local/bin/entrypoint", "/sbin/init")
+
+
+def masked(*units):
+    return {f"etc/systemd/system/{unit}.service": Link("/dev/null") for unit in units}
+
+
+def system_image(tag, files, *command):
+    """Debian with these files, booted so that it leaves this machine's kernel and consoles be."""
+    own = masked("getty@", "systemd-binfmt") | {"rig/enter": _FILES / "rig" / "enter"}
     return image(
         tag,
         (debian.SYSTEM.ensure() / "root.tar").read_bytes(),
-        layer(files | _preloaded(lab)),
-        Entrypoint=["/usr/local/bin/entrypoint", "/sbin/init"],
+        layer(files | own),
+        Entrypoint=["/rig/enter", *command],
         Env=["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "container=docker"],
         StopSignal="SIGRTMIN+3",
     )
@@ -106,5 +122,5 @@ def build(lab, tag):
 
 def recipe():
     """All that goes into the image."""
-    own = (Path(__file__), *sorted(_tree(_FILES).values()))
+    own = (Path(__file__), *sorted(tree(_FILES).values()))
     return [debian.SYSTEM.recipe, debian.ENGINE.recipe, *(path.read_text() for path in own)]

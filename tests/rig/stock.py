@@ -1,20 +1,26 @@
 """Stand-ins for what a user would download: images and charts, made from the pinned versions."""
 
 import shutil
+import sys
+import tempfile
+from pathlib import Path
 
 import docker
 
+from gpulab.components.operators import KUBERAY
+from gpulab.engine.contents import images_in
+from gpulab.engine.discovery import LIBRARY
 from gpulab.model import progress
 from gpulab.model.values import fingerprint
 from gpulab.provision import charts
-from rig import node_image
+from rig import debian, node_image
 from rig.archives import Link, image, layer
 
 # What the images of a chart's Deployments are told to run, where that is not their entrypoint.
 _COMMANDS = ("manager", "workspace/app")
 
 
-def _ensure(client, tag, recipe, build):
+def ensure(client, tag, recipe, build):
     """Load an image, unless the engine has one of this recipe."""
     marker = f"rig-recipe:{fingerprint(tag, recipe)}"
     try:
@@ -28,22 +34,39 @@ def _ensure(client, tag, recipe, build):
 def images(client, lab, components):
     """Fill the engine, and return the node image's name."""
     node = f"gpulab-rig/node:v{lab.pin('kubernetes')}"
-    _ensure(client, node, node_image.recipe(), lambda: node_image.build(lab, node))
-    _ensure(client, "busybox:1.37", "", lambda: image("busybox:1.37", layer(node_image.busybox())))
+    ensure(client, node, node_image.recipe(), lambda: node_image.build(lab, node))
+    ensure(client, "busybox:1.37", "", lambda: image("busybox:1.37", layer(node_image.busybox())))
     for component in components:
-        built = component.module.entry(lab)
+        built = component.source.entry(lab)
         built.ensure()
         for program, tag in zip(component.programs, component.images(lab), strict=True):
             path = f"usr/bin/{program.name}"
             files = {path: built.program(program.name)} | dict.fromkeys(_COMMANDS, Link(f"/{path}"))
             config = {"Entrypoint": [f"/{path}"], "User": "0" if component.on_workers else "65532"}
-            _ensure(
+            ensure(
                 client,
                 tag,
                 (built.recipe, config),
                 lambda t=tag, f=files, c=config: image(t, layer(f), **c),
             )
+    if KUBERAY in components:
+        (tag,) = images_in(LIBRARY / "kueue-rayjob")
+        ensure(client, tag, debian.SYSTEM.recipe, lambda: _ray(tag))
     return node
+
+
+def _ray(tag):
+    """Ray from its Python package, on the Python of the nodes' Debian."""
+    with tempfile.TemporaryDirectory() as scratch:
+        packages = Path(scratch, "usr/local/lib/python3.11/dist-packages")
+        options = ("--python-version=3.11", "--only-binary=:all:", f"--target={packages}")
+        wanted = f"ray[default]=={tag.rpartition(':')[2]}"
+        debian.run(sys.executable, "-m", "pip", "install", *options, wanted)
+        for unused in ("bin", "ray/jars", "ray/rllib"):
+            shutil.rmtree(packages / unused)
+        command = "#!/usr/bin/python3\nfrom ray.scripts.scripts import main\nmain()\n"
+        files = node_image.tree(Path(scratch)) | {"usr/local/bin/ray": command}
+        return image(tag, (debian.SYSTEM.ensure() / "root.tar").read_bytes(), layer(files))
 
 
 def chart_source(folder, lab, components):

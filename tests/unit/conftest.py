@@ -24,3 +24,7 @@ def write(tmp_path):
         return path
 
     return write
+
+
+# Scenarios from which to record objects. The plugin would run them, and leave a lab running.
+collect_ignore = ["observe/sources"]

@@ -39,7 +39,7 @@ def _gather(
     ] = None,
     yes: Annotated[
         bool,
-        Option("--yes", "-y", help="Change an existing cluster unasked.", rich_help_panel=_PANEL),
+        Option("--yes", "-y", help="Approve every plan unasked.", rich_help_panel=_PANEL),
     ] = False,
 ) -> Options:
     return Options(inventory, name, shape, pin or (), values or (), partial(_approve, yes))
@@ -47,7 +47,7 @@ def _gather(
 
 def _approve(yes: bool, plan: Sequence[str]) -> bool:
     lines = "".join(f"  {change}\n" for change in plan)
-    print(f"This cluster is not gpulab's own. The plan:\n{lines}", end="", flush=True)
+    print(f"gpulab asks first. The plan:\n{lines}", end="", flush=True)
     if yes:
         return True
     try:

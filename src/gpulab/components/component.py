@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import DAEMON_SET, DEPLOYMENT, Kind, Ref
+from gpulab.model import timeouts
 from gpulab.model.documents import Obj, read_document
+from gpulab.model.errors import Unsuited
 from gpulab.model.paths import DATA
 from gpulab.model.spec import LabSpec
 from gpulab.model.values import merge, nest
@@ -59,7 +61,8 @@ class Component:
     #: Names its pin, its values file and its Helm release.
     name: str
     namespace: str
-    module: Module
+    #: None for one that only real GPUs can run.
+    module: Module | None
     chart: Chart
     programs: tuple[Program, ...]
     #: The values that take the pinned version: its images' tags.
@@ -82,6 +85,19 @@ class Component:
     on_workers: bool = False
     #: CRDs that it takes minutes to notice, unless they are there when it starts.
     notices_late: tuple[Ref, ...] = ()
+    namespace_labels: Mapping[str, str] = field(default_factory=dict)
+    #: Values that follow from the lab's other pins and settings.
+    lab_values: Callable[[LabSpec], Obj] = lambda _: {}
+    #: Reads its settings back from the cluster, and says what is not as the lab asked.
+    as_asked: Callable[[Kube, LabSpec], str | None] = lambda *_: None
+    #: Seconds for it to start working.
+    patience: float = timeouts.COMPONENT
+
+    @property
+    def source(self) -> Module:
+        if self.module is None:
+            raise Unsuited(f"{self.name} needs real GPUs: use the gpu_nodes or existing target")
+        return self.module
 
     @property
     def deployment_kind(self) -> Kind:
@@ -94,4 +110,6 @@ class Component:
         """Its values file, then the pin, then the user's and the scenario's overrides."""
         defaults = read_document(DATA / "charts-values" / f"{self.name}.yaml").body
         pinned = (nest(key, lab.pin(self.name)) for key in self.version_keys)
-        return merge(defaults, *pinned, *lab.choices.values.get(self.name, ()))
+        return merge(
+            defaults, *pinned, self.lab_values(lab), *lab.choices.values.get(self.name, ())
+        )

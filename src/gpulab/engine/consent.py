@@ -1,4 +1,4 @@
-"""Asking before a change to a cluster that is not gpulab's own."""
+"""Asking before a change to a cluster or a host that is not gpulab's own."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from gpulab.model.spec import LabSpec
 from gpulab.targets.target import SHARED, Target
 
 
-def ask(lab: LabSpec, target: Target, plan: Sequence[str]) -> None:
-    if plan and SHARED in target.features and not lab.approve(plan):
+def ask(lab: LabSpec, plan: Sequence[str]) -> None:
+    if plan and not lab.approve(plan):
         raise InputError("the plan was not approved, so nothing was done; a script passes --yes")
 
 
@@ -24,4 +24,4 @@ def ask_to_converge(lab: LabSpec, target: Target, then: Sequence[str] = ()) -> N
     from gpulab.provision.deploy import converge
 
     if SHARED in target.features:
-        ask(lab, target, [*converge(lab, lambda _: None, dry=True), *then])
+        ask(lab, [*converge(lab, lambda _: None, dry=True), *then])

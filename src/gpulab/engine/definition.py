@@ -48,6 +48,8 @@ class Needs:
     values: Values = field(default_factory=dict)
     shape: str | None = None
     gpus: int | None = None
+    scales: bool = False
+    fills: bool = False
 
     @classmethod
     def of(
@@ -56,13 +58,18 @@ class Needs:
         values: Values | None = None,
         shape: str | None = None,
         gpus: int | None = None,
+        scales: bool = False,
+        fills: bool = False,
     ) -> Needs:
         if isinstance(needs, str):
             raise InputError(f'needs is a list: needs=["{needs}"]')
         if gpus is not None and (type(gpus) is not int or gpus < 0):
             raise InputError("gpus must be a whole number")
+        if (scales or fills) and not gpus:
+            raise InputError("scales and fills need gpus, the number at full size")
         _check_values(values or {})
-        return cls(tuple(component(name).name for name in needs), values or {}, shape, gpus)
+        names = tuple(component(name).name for name in needs)
+        return cls(names, values or {}, shape, gpus, scales, fills)
 
 
 @dataclass(frozen=True)
@@ -82,16 +89,21 @@ def scenario(
     values: Values | None = None,
     shape: str | None = None,
     gpus: int | None = None,
+    scales: bool = False,
+    fills: bool = False,
 ) -> Callable[[Callable[[Lab], None]], Definition]:
     """Mark the function in a `scenario.py` that runs the scenario.
 
     `needs` names the components to install, and `values` overrides their Helm values until the
     scenario ends. `gpus` is how many must be free; left out, all of them. `shape` is for a
     scenario whose outcome depends on the lab's exact size or topology.
+
+    One that `scales` runs on a smaller lab with every GPU quantity divided by 2, 4 or 8; its pods
+    take at most 8 GPUs. One that `fills` the lab needs that many GPUs and no more.
     """
     if not isinstance(control, Control | None):
         raise InputError("control must be a gpulab.Control")
-    wanted = Needs.of(needs, values, shape, gpus)
+    wanted = Needs.of(needs, values, shape, gpus, scales, fills)
     return lambda function: Definition(function, wanted, control)
 
 

@@ -47,15 +47,23 @@ class Lab:
     """A running lab, as one scenario sees it. Paths are relative to the scenario's folder."""
 
     def __init__(
-        self, kube: Kube, journal: Journal, watcher: Watcher, steps: Steps, folder: Path
+        self,
+        kube: Kube,
+        journal: Journal,
+        watcher: Watcher,
+        steps: Steps,
+        folder: Path,
+        divisor: int = 1,
     ) -> None:
         self._kube, self._journal, self._watcher, self._steps = kube, journal, watcher, steps
         self._folder = folder
-        self._writer = Writer(kube, journal, watcher.levels)
+        self._writer = Writer(kube, journal, watcher.levels, divisor)
         self._writer.open()
         #: The fresh namespace of objects that name none.
         self.namespace = journal.namespace
         self.kubeconfig = kube.kubeconfig
+        #: What every GPU quantity in the manifests is divided by: 1, unless the scenario scales.
+        self.divisor = divisor
 
     def step(self, title: str, needs: str | None = None) -> AbstractContextManager[None]:
         """A titled part of the scenario.

@@ -160,10 +160,10 @@ def down(lab: LabSpec) -> bool:
     target = target_for(lab)
     with turn(lab.name):
         existed = lab.folder.exists()
-        if existed and SHARED in target.features:
-            consent.ask(lab, target, [*consent.to_remove(journals(lab)), *target.removals()])
-            for journal in journals(lab):
-                cleanup.clean(connect(target.lab.kubeconfig), journal)
+        runs = journals(lab) if existed and SHARED in target.features else []
+        consent.ask(lab, [*consent.to_remove(runs), *target.removals()])
+        for journal in runs:
+            cleanup.clean(connect(target.lab.kubeconfig), journal)
         target.down()
         if existed:
             shutil.rmtree(lab.folder)

@@ -32,7 +32,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", "gpulab(needs, values, shape, gpus): what the `lab` fixture provides"
+        "markers",
+        "gpulab(needs, values, shape, gpus, scales, fills): what the `lab` fixture provides",
     )
 
 

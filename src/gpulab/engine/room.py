@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
+from gpulab.engine.definition import Needs
+from gpulab.engine.scaling import divisor
 from gpulab.kube.client import connect
 from gpulab.kube.objects import NODE, labels, name, namespace, owners
 from gpulab.model.documents import Obj
@@ -15,22 +17,18 @@ from gpulab.observe.snapshot import Snapshot
 from gpulab.targets.target import FAKE_NODES, RESHAPE, Target
 
 
-def fit(target: Target, wanted: Shape | None, needed: int | None) -> Shape:
-    """The shape to run a scenario in that wants this shape, if any, and this many GPUs."""
+def fit(target: Target, needs: Needs, wanted: Shape | None) -> tuple[Shape, int]:
+    """The shape to run a scenario in, and what to divide its GPU quantities by."""
     lab = target.lab
     if FAKE_NODES not in target.features:
         nodes = [node for node in connect(lab.kubeconfig).items(NODE) if gpus.allocatable(node)]
         if wanted and not _is_shaped(nodes, wanted, target.levels):
             raise Unsuited(f"it needs shape {wanted.name} ({wanted}), which this cluster is not")
-        if (needed or 0) > (total := sum(map(gpus.allocatable, nodes))):
-            raise Unsuited(f"it needs {needed} GPUs, and this cluster has {total}")
-        return lab.shape
+        return lab.shape, divisor(needs, list(map(gpus.allocatable, nodes)), "this cluster")
     shape = wanted or lab.shape
     if shape != lab.shape and not (RESHAPE in target.features and lab.shape.name == "default"):
         raise Unsuited(f"it needs shape {shape.name} ({shape}), and this lab is {lab.shape}")
-    if (needed or 0) > shape.gpus:
-        raise Unsuited(f"it needs {needed} GPUs, and shape {shape.name} has {shape.gpus}")
-    return shape
+    return shape, divisor(needs, [shape.gpus_per_node] * shape.nodes, f"shape {shape.name}")
 
 
 def _is_shaped(nodes: list[Obj], shape: Shape, levels: Mapping[str, str]) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpulab.components import SYSTEM_NAMESPACES, component, in_order
+from gpulab.components.gpu_operator import GPU_OPERATOR
 from gpulab.components.kueue import KUEUE
 from gpulab.engine import cleanup, consent, room
 from gpulab.engine.contents import images_in, kinds_in
@@ -53,7 +54,7 @@ class Session:
         self._broken: dict[str, GpulabError] = {}
 
     def fit(self, needs: Needs, folder: Path, control: Control | None = None) -> LabSpec:
-        """The lab as a scenario needs it. Changes nothing."""
+        """The lab as a scenario needs it."""
         lab = self.lab
         layers = [needs.values, control.values if control else {}]
         chosen = lab.choices
@@ -67,11 +68,17 @@ class Session:
             if self.target.adopted(component(name)):
                 raise Unsuited(f"it reconfigures {name}, which gpulab did not install here")
         wanted = (control and control.shape) or needs.shape
-        shape = room.fit(self.target, load_shape(wanted, folder) if wanted else None, needs.gpus)
+        base = [name for name in lab.components if name == GPU_OPERATOR.name]
+        if not {FAKE_NODES, SHARED} & self.target.features:  # only a cluster can count its GPUs
+            self._converge(replace(lab, components=tuple(base)))
+        shape, by = room.fit(self.target, needs, load_shape(wanted, folder) if wanted else None)
+        if FAKE_NODES in self.target.features and GPU_OPERATOR.name in needs.components:
+            raise Unsuited("it needs the GPU Operator, and so real GPUs")
         return replace(
             lab,
-            components=_ordered([*needs.components, *overridden]),
+            components=_ordered([*base, *needs.components, *overridden]),
             shape=shape,
+            divisor=by,
             choices=chosen,
             images=images_in(folder) if CONTAINERS in self.target.features else (),
         )
@@ -104,8 +111,10 @@ class Session:
             with Watcher(kube, components, self.target) as watcher:
                 self._check_room(watcher, lab, needs)
                 journal = Journal.begin(lab, name)
+                if lab.divisor > 1:
+                    self.emit(Note(f"  To fit, every GPU quantity is divided by {lab.divisor}."))
                 try:
-                    yield Lab(kube, journal, watcher, steps, folder)
+                    yield Lab(kube, journal, watcher, steps, folder, lab.divisor)
                 except BaseException:  # a failed expectation is a verdict, and does not get here
                     keep = False
                     raise
@@ -162,7 +171,7 @@ class Session:
         self._altered = bool(changed) or lab.shape != self.lab.shape
 
     def _check_room(self, watcher: Watcher, lab: LabSpec, needs: Needs) -> None:
-        cluster, needed = watcher.snapshot(), needs.gpus
+        cluster, needed = watcher.snapshot(), needs.gpus and needs.gpus // lab.divisor
         if FAKE_NODES in self.target.features:
             room.check_nodes(cluster, lab.shape)
             needed = lab.shape.gpus if needed is None else needed

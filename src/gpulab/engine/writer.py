@@ -9,6 +9,7 @@ from typing import Any
 from gpulab.engine.cleanup import RUN_LABEL
 from gpulab.engine.journal import Journal
 from gpulab.engine.manifests import blaming
+from gpulab.engine.scaling import divided
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.objects import NAMESPACE, OWNED, SERVICE_ACCOUNT, Kind, Ref, labels, new
 from gpulab.model.documents import Document, Obj
@@ -26,8 +27,10 @@ def base_name(document: Document) -> str:
 
 
 class Writer:
-    def __init__(self, kube: Kube, journal: Journal, levels: Mapping[str, str]) -> None:
-        self._kube, self._journal = kube, journal
+    def __init__(
+        self, kube: Kube, journal: Journal, levels: Mapping[str, str], divisor: int
+    ) -> None:
+        self._kube, self._journal, self._divisor = kube, journal, divisor
         self._relabelled = {LEVELS[level]: label for level, label in levels.items()}
         self._copies: Counter[str] = Counter()
 
@@ -75,7 +78,7 @@ class Writer:
         return created
 
     def _placed(self, document: Document, suffix: str) -> Obj:
-        obj: Obj = self._translated(document.body)
+        obj: Obj = divided(self._translated(document.body), self._divisor)
         metadata = obj["metadata"]
         metadata.pop("generateName", None)
         metadata["name"] = base_name(document) + suffix

@@ -11,3 +11,5 @@ class Check:
     found: str
     #: What to do about it; None when all is well.
     mend: str | None = None
+    #: The host that it is about, where that is not this machine.
+    where: str | None = None

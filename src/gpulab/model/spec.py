@@ -55,6 +55,8 @@ class LabSpec:
     remember: Choices | None = None
     #: The images that workloads will use, for a target that can hold them ready.
     images: tuple[str, ...] = ()
+    #: What a scenario's GPU quantities are divided by, to fit this lab.
+    divisor: int = 1
     #: Shows a plan for a cluster that is not gpulab's own, and says whether to go ahead.
     approve: Callable[[Sequence[str]], bool] = field(default=lambda _: False, compare=False)
     #: A kubeconfig to use in place of the lab's own.

@@ -16,6 +16,10 @@ TRANSPORT = 3.0
 CLUSTER = 120.0
 #: For a component to be installed and to answer its probe.
 COMPONENT = 300.0
+#: For a host to be drained, and then for it to come back from a reboot.
+REBOOT = 900.0
+#: For the GPU Operator to build and load a driver on every node, one at a time.
+DRIVER = 3600.0
 #: For deleted objects to go.
 DELETE = 90.0
 #: For a process to end by itself before it is killed.

@@ -63,7 +63,7 @@ def shipped(lab: LabSpec, component: Component, omit: Sequence[str] = ()) -> Ent
     """The chart that ships in the component's module, less the files that match `omit`."""
     if component.chart.kustomization:
         return published(lab, component)
-    built = component.module.entry(lab)
+    built = component.source.entry(lab)
 
     def fill(folder: Path) -> None:
         shutil.copytree(built.ensure() / "chart", folder, dirs_exist_ok=True)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from gpulab.components.component import Component
 from gpulab.kube.client import Kube, connect
 from gpulab.kube.objects import CRD, DEPLOYMENT, POD, Ref, deleting, is_true, name, uid
-from gpulab.model import timeouts
 from gpulab.model.documents import Obj, dig
 from gpulab.model.errors import LabError
 from gpulab.model.spec import LabSpec
@@ -28,10 +27,14 @@ def ready(lab: LabSpec, component: Component) -> Iterator[Change]:
     if late := _arrived_since_start(kube, component):
         ref = Ref(DEPLOYMENT, component.deployments[0], component.namespace)
         yield Change(f"Restart {component.name}, so that it sees {late}", restart, kube, ref)
-    if health.obstacle(kube, component):
+    if _obstacle(kube, lab, component):
         yield Change(f"Wait for {component.name} to answer", _wait, lab, component)
     else:
         unchanged(f"{component.name} answers")
+
+
+def _obstacle(kube: Kube, lab: LabSpec, component: Component) -> str | None:
+    return health.obstacle(kube, component) or component.as_asked(kube, lab)
 
 
 def restart(kube: Kube, deployment: Ref) -> None:
@@ -59,15 +62,19 @@ def _wait(lab: LabSpec, component: Component) -> None:
     def obstacle() -> str | None:
         for pod in kube.items(POD, component.namespace):
             crashes = restarts(pod) - first_seen.setdefault(uid(pod), restarts(pod))
-            failing = crashes >= _CRASHES or (_has_no_image(pod) and uid(pod) not in before)
+            # An operator's agents may well crash while they wait for one another.
+            own = any(name(pod).startswith(f"{each}-") for each in component.deployments)
+            failing = (own and crashes >= _CRASHES) or (
+                _has_no_image(pod) and uid(pod) not in before
+            )
             if failing and not is_true(pod, "Ready") and not deleting(pod):
                 hint = "\n  check the values given for it" * (component.name in lab.choices.values)
                 raise LabError(f"{component.name} does not start: {trouble(pod)}{hint}")
-        return health.obstacle(kube, component)
+        return _obstacle(kube, lab, component)
 
     # A pod that was failing before this wait may be about to be replaced.
     before = {uid(pod) for pod in kube.items(POD, component.namespace) if _has_no_image(pod)}
-    wait_for(component.name, obstacle, timeouts.COMPONENT)
+    wait_for(component.name, obstacle, component.patience)
 
 
 def _has_no_image(pod: Obj) -> bool:

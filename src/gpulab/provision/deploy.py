@@ -5,13 +5,12 @@ from __future__ import annotations
 import logging
 import runpy
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import pyinfra
-from pyinfra.api import Config, Inventory, State
+from pyinfra.api import Config, Host, Inventory, State
 from pyinfra.api.connect import connect_all
 from pyinfra.api.operations import run_host_op
 from pyinfra.api.state import StateStage
@@ -26,21 +25,20 @@ from gpulab.provision.operation import outcome
 _LAB = "gpulab_lab"
 
 
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """Under the pyinfra command, show gpulab's errors as pyinfra shows its own."""
+def for_this_host(declare: Callable[[LabSpec], None]) -> None:
+    """Declare a lab's operations on `@local` alone. It drives any SSH hosts, in the right order."""
+    host = ctx_host.get()
     try:
-        yield
+        if host.name == "@local" or not host.inventory.get_host("@local", None):
+            declare(_lab_of(host))
     except GpulabError as error:
         if not pyinfra.is_cli:
             raise
-        pyinfra.logger.error(str(error))
+        pyinfra.logger.error(str(error))  # as pyinfra shows its own errors
         raise SystemExit(error.exit_code) from None
 
 
-def current_lab() -> LabSpec:
-    """The lab that deploy.py is being run for."""
-    host = ctx_host.get()
+def _lab_of(host: Host) -> LabSpec:
     data = host.data.dict()
     if isinstance(given := data.get(_LAB), LabSpec):
         return given
@@ -49,9 +47,15 @@ def current_lab() -> LabSpec:
     path = next((file.resolve() for file in files if file.stem in host.groups), None)
     if path is None or "target" not in data:
         raise InputError("deploy.py needs a gpulab inventory, such as inventories/local.py")
+    overrides = host.inventory.get_override_data()
+    others = {
+        other.name: {k: v for k, v in other.data.dict().items() if k not in overrides or "ssh" in k}
+        for other in host.inventory
+        if other is not host
+    }
     # `--data shape=small` is remembered, as `gpulab up --shape small` is.
-    chosen = inventory.choices(host.inventory.get_override_data().get("shape"), {}, [], Path())
-    return replace(inventory.describe(inventory.Inventory(path, data)), remember=chosen)
+    chosen = inventory.choices(overrides.get("shape"), {}, [], Path())
+    return replace(inventory.describe(inventory.Inventory(path, data, others)), remember=chosen)
 
 
 def converge(lab: LabSpec, announce: Callable[[str], None], dry: bool = False) -> list[str]:

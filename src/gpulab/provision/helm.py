@@ -52,7 +52,7 @@ def _install(lab: LabSpec, component: Component, chart: Path, values: Obj, conte
 
     kube, pin = connect(lab.kubeconfig), lab.pin(component.name)
     if kube.get(namespace := Ref(NAMESPACE, component.namespace)) is None:
-        kube.create(new(namespace))
+        kube.create(new(namespace, component.namespace_labels))
     earlier = releases.read_receipt(kube, component)
     releases.write_receipt(
         kube, component, Receipt(pin, objects=earlier.objects if earlier else [])
@@ -96,7 +96,7 @@ def _apply_crds(kube: Kube, chart: Path) -> list[Ref]:
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     refs = [
         Ref.of(kube.apply(crd))
-        for file in sorted(chart.glob("crds/*.y*ml"))
+        for file in sorted(chart.glob("**/crds/*.y*ml"))
         for crd in yaml.load_all(file.read_bytes(), loader)
         if crd
     ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import runpy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,13 @@ from gpulab.components import component, in_order
 from gpulab.model.documents import read_document
 from gpulab.model.errors import InputError, in_user_file
 from gpulab.model.paths import DATA, named_file
-from gpulab.model.pins import checked_pin
+from gpulab.model.pins import checked_pin, default_pins
 from gpulab.model.shape import load_shape
 from gpulab.model.spec import Choices, LabSpec, lab_folder
 
 BUILT_IN = DATA / "inventories"
 _COMMON_KEYS = ("target", "lab", "components", "shape", "pins", "values")
+_STACK = ("gpu-operator", "driver")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Inventory:
     path: Path
     #: The data of its `@local` host, on which all work with the cluster is done.
     data: Mapping[str, Any]
+    #: The data of each other host.
+    hosts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -42,15 +45,19 @@ def load_inventory(name_or_path: str) -> Inventory:
         groups = runpy.run_path(str(path))
     except Exception as error:
         raise in_user_file(error, path) from None
+    found: dict[str, dict[str, Any]] = {}
     for name, group in groups.items():
         hosts, shared = group if isinstance(group, tuple) and len(group) == 2 else (group, {})
         if name.startswith("_") or not isinstance(hosts, list):
             continue
         for host in hosts:
-            address, data = host if isinstance(host, tuple) else (host, {})
-            if address == "@local" and "target" in (merged := {**shared, **data}):
-                return Inventory(path, merged)
-    raise InputError('no host names a target; add: lab = [("@local", {"target": "local"})]', path)
+            address, data = host if isinstance(host, tuple) and len(host) == 2 else (host, {})
+            if isinstance(address, str) and isinstance(data, dict) and isinstance(shared, dict):
+                found[address] = {**shared, **found.get(address, {}), **data}
+    if "target" not in (data := found.pop("@local", {})):
+        mend = 'lab = [("@local", {"target": "local"})]'
+        raise InputError(f"no host names a target; add: {mend}", path)
+    return Inventory(path, data, found)
 
 
 def choices(
@@ -78,11 +85,21 @@ def describe(
                 raise InputError(f"'{key}' must be a {kind.__name__}")
         components = tuple(each.name for each in in_order(data.get("components", [])))
         files = list(data.get("values", {}).items())
-        own = choices(data.get("shape"), data.get("pins", {}), files, inventory.path.parent)
+        pins = data.get("pins", {})
+        if data.get("stack") == "older":
+            pins = {name: default_pins()[f"older-{name}"] for name in _STACK} | pins
+        own = choices(data.get("shape"), pins, files, inventory.path.parent)
     except InputError as error:
         raise error if error.path else InputError(str(error), inventory.path) from None
     name = name or inventory.lab_name
     lab_folder(name)
+    settings = {
+        key: value
+        for key, value in data.items()
+        if key not in _COMMON_KEYS and value is not None and not key.startswith(("ssh_", "_"))
+    }
+    if data["target"] == "gpu_nodes":
+        settings["hosts"] = dict(inventory.hosts)
     merged = own.then(chosen or Choices())
     return LabSpec(
         name=name,
@@ -91,5 +108,5 @@ def describe(
         components=components,
         shape=merged.shape or load_shape("default"),
         choices=merged,
-        settings={k: v for k, v in data.items() if k not in _COMMON_KEYS and v is not None},
+        settings=settings,
     )

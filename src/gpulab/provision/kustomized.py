@@ -23,7 +23,7 @@ _TEMPLATE = DATA / "cluster" / "kustomized-chart.tpl"
 
 def chart(lab: LabSpec, component: Component, kustomization: str) -> Entry:
     """The same on every target. It needs the module's files, but no build."""
-    files = replace(component.module, programs={}).entry(lab)
+    files = replace(component.source, programs={}).entry(lab)
 
     def fill(folder: Path) -> None:
         shutil.copytree(files.ensure(), overlay := folder / "overlay")

@@ -14,7 +14,10 @@ from gpulab.provision.operation import Change, lab_operation, unchanged
 def fit(lab: LabSpec, checks: Callable[[], list[Check]]) -> Iterator[Change]:
     """Every check of `gpulab doctor` passes. It never mends the machine: it says how to."""
     if failed := [check for check in checks() if check.mend]:
-        lines = (f"  {check.subject}: {check.found}\n    mend: {check.mend}" for check in failed)
-        raise LabError("\n".join([f"this machine cannot run lab '{lab.name}':", *lines]))
-    unchanged("this machine can run the lab")
+        lines = [f"lab '{lab.name}' cannot run like this:"]
+        for check in failed:
+            subject = f"{check.where}: {check.subject}" if check.where else check.subject
+            lines += [f"  {subject}: {check.found}", f"    mend: {check.mend}"]
+        raise LabError("\n".join(lines))
+    unchanged("every check passes")
     yield from ()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import assert_never
 
 from rich.console import Console
@@ -81,13 +82,16 @@ class Terminal:
         self.print("", *draw(overview.picture), indent=2)
 
     def checks(self, checks: Sequence[Check]) -> None:
-        rows: list[list[Text | str]] = []
-        for check in checks:
-            mark = Text("FAIL", "red") if check.mend else Text("ok", "green")
-            rows.append([mark, check.subject, check.found])
-            if check.mend:
-                rows.append(["", "", f"mend: {check.mend}"])
-        self.print(*columns(rows))
+        for where, about in groupby(checks, lambda check: check.where):
+            rows: list[list[Text | str]] = []
+            for check in about:
+                mark = Text("FAIL", "red") if check.mend else Text("ok", "green")
+                rows.append([mark, check.subject, check.found])
+                if check.mend:
+                    rows.append(["", "", f"mend: {check.mend}"])
+            if where:
+                self.print(Text(where, "bold"))
+            self.print(*columns(rows), indent=2 if where else 0)
 
 
 def _label(result: Result) -> Text:

@@ -10,7 +10,12 @@ from gpulab.model.spec import LabSpec
 from gpulab.targets.target import Target
 
 # By name, so that a command imports only the target that it uses.
-_TARGETS = {"local": "LocalTarget", "kind": "KindTarget", "existing": "ExistingTarget"}
+_TARGETS = {
+    "local": "LocalTarget",
+    "kind": "KindTarget",
+    "gpu_nodes": "GpuNodesTarget",
+    "existing": "ExistingTarget",
+}
 
 
 def target_for(lab: LabSpec) -> Target:

@@ -12,7 +12,18 @@ from gpulab.targets.local.programs import ETCD, KWOK
 from gpulab.tools import conda, go
 
 PACKAGES = [each for each in vars(conda).values() if isinstance(each, conda.Package)]
-MODULES = [ETCD, KWOK, KIND, *(each.module for each in COMPONENTS.values())]
+MODULES = [ETCD, KWOK, KIND, *(each.module for each in COMPONENTS.values() if each.module)]
+DOWNLOADS = {"kubelet": "kubeadm"} | {
+    n: n for n in ("kubeadm", "containerd", "runc", "cni-plugins")
+}
+REAL_NODES = {*DOWNLOADS.values(), "gpu-operator", "driver", "older-gpu-operator", "older-driver"}
+
+
+@pytest.mark.parametrize("arch", ["amd64", "arm64"])
+@pytest.mark.parametrize(("name", "pin"), DOWNLOADS.items())
+def test_a_download_is_locked_at_its_pin(name, pin, arch):
+    locked = read_document(conda.LOCK.with_name("downloads.yaml")).body["downloads"]
+    assert re.fullmatch("[0-9a-f]{64}", locked[f"{name} {default_pins()[pin]} {arch}"])
 
 
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)
@@ -37,7 +48,7 @@ def test_a_module_is_locked_at_its_pin_and_at_no_other(module):
 def test_every_pin_and_every_wrapper_is_in_use():
     modules = {module.name for module in MODULES}
     assert {folder.name for folder in go.LOCKS.iterdir()} == modules
-    assert set(default_pins()) == modules | {package.pin for package in PACKAGES}
+    assert set(default_pins()) == modules | {package.pin for package in PACKAGES} | REAL_NODES
 
 
 def test_locks_hold_no_address_so_that_any_mirror_serves_them():

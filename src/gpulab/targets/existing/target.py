@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
-from gpulab.components import in_order
+from gpulab.components import gpu_operator, in_order
 from gpulab.components.component import Component
 from gpulab.kube.client import Kube, connect
 from gpulab.kube.objects import NODE, labels, name, namespace
@@ -34,6 +34,7 @@ class ExistingTarget:
         "levels": dict,
         "chart_source": str,
         "kai": dict,
+        **gpu_operator.SETTINGS,
     }
 
     def __init__(self, lab: LabSpec) -> None:
@@ -47,6 +48,7 @@ class ExistingTarget:
                     raise lab.error(f"in '{setting}', {unknown('key', str(key), known)}")
                 if not isinstance(value, str):
                     raise lab.error(f"in '{setting}', {key} must be text")
+        gpu_operator.check_settings(lab)
         self.levels: Mapping[str, str] = LEVELS | lab.settings.get("levels", {})
         # A plan must read the cluster before the lab has a kubeconfig of its own.
         source = lab.path(lab.settings["kubeconfig"])

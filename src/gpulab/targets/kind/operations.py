@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from urllib.parse import urlsplit
 
 from gpulab.components.component import Component
 from gpulab.kube.client import Kube, Unreachable, connect
@@ -17,6 +16,7 @@ from gpulab.model.shape import GPU
 from gpulab.model.spec import LabSpec
 from gpulab.model.waiting import wait_for
 from gpulab.observe import gpus
+from gpulab.provision.mirror import hosts_toml
 from gpulab.provision.operation import Change, lab_operation, unchanged
 from gpulab.targets.kind import engine, health
 from gpulab.targets.kind.cluster import Cluster
@@ -34,10 +34,7 @@ _TO_CONTROL_PLANE = {
 def mirror(lab: LabSpec) -> Iterator[Change]:
     """Nodes ask the lab's image mirror before any registry."""
     file, address = lab.folder / "registries" / "_default" / "hosts.toml", Cluster(lab).mirror
-    # Docker takes a path in a registry's address to come after /v2, so say the same here.
-    scheme, host, path, _, _ = urlsplit(str(address))
-    root = json.dumps(f"{scheme}://{host}/v2{path.rstrip('/')}")
-    wanted = f'[host.{root}]\ncapabilities = ["pull", "resolve"]\noverride_path = true\n'
+    wanted = hosts_toml(str(address))
     if file.exists() and file.read_text() == wanted:
         unchanged(f"nodes pull through {address}")
     else:

@@ -10,7 +10,7 @@ from gpulab.model.checks import Check
 from gpulab.model.paths import cache, home
 from gpulab.model.shape import LEVELS
 from gpulab.model.spec import LabSpec
-from gpulab.provision import charts, controllers, helm, machine, state
+from gpulab.provision import charts, controllers, helm, machine, mirror, state
 from gpulab.targets.kind import checks, engine, health, operations
 from gpulab.targets.kind.cluster import KIND, Cluster
 from gpulab.targets.target import CONTAINERS, FAKE_NODES
@@ -29,8 +29,7 @@ class KindTarget:
 
     def __init__(self, lab: LabSpec) -> None:
         self.lab, self.kind = lab, Cluster(lab)
-        if self.kind.mirror and not self.kind.mirror.startswith(("http://", "https://")):
-            raise lab.error("image_mirror must start with https:// or http://")
+        mirror.check(lab, "image_mirror")
         self.kind.config()
 
     def cluster(self) -> None:
@@ -45,7 +44,7 @@ class KindTarget:
             operations.images(lab, lab.images, "worker", name="Load the workloads' images")
 
     def install(self, component: Component) -> None:
-        lab, name = self.lab, component.name
+        lab, name = self.lab, component.source.name  # which refuses what needs real GPUs
         chart = charts.published(lab, component)
         state.cached(lab, chart, name=f"Cache {chart}")
         if not component.on_workers:

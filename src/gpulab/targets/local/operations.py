@@ -63,7 +63,7 @@ def _write_nodes(kube: Kube, nodes: list[Obj], existing: set[str], extra: list[R
 def host_programs(lab: LabSpec, component: Component) -> Iterator[Change]:
     """Pods in the component's namespace run on this machine, as the pinned programs."""
     kube, layout = connect(lab.kubeconfig), Layout(lab.folder)
-    entry = component.module.entry(lab)
+    entry = component.source.entry(lab)
     images = {
         image_key(image): {
             "component": component.name,

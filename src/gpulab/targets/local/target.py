@@ -42,7 +42,7 @@ class LocalTarget:
         from gpulab.provision import controllers, helm, state
         from gpulab.targets.local import operations
 
-        built, chart = component.module.entry(self.lab), programs.host_chart(self.lab, component)
+        built, chart = component.source.entry(self.lab), programs.host_chart(self.lab, component)
         for entry in (built, chart):
             state.cached(self.lab, entry, name=f"Cache {entry}")
         operations.host_programs(self.lab, component, name=f"Run {built} as host processes")
@@ -57,7 +57,7 @@ class LocalTarget:
             mend = f"the local target needs {_PLATFORM}; run the lab in Docker with `-i kind`"
             return [Check("platform", platform, mend)]
         tools = programs.cluster_tools(self.lab)
-        tools += [each.module.entry(self.lab) for each in in_order(self.lab.components)]
+        tools += [each.source.entry(self.lab) for each in in_order(self.lab.components)]
         missing = [str(tool) for tool in tools if not tool.is_whole()]
         running = bool(self.layout.supervisors())
         return [

@@ -1,0 +1,79 @@
+"""Upgrading the NVIDIA driver that is installed on a host, from NVIDIA's apt repository."""
+
+from __future__ import annotations
+
+from shlex import quote
+
+from gpulab.kube.client import connect
+from gpulab.kube.objects import NODE, Ref
+from gpulab.model import timeouts
+from gpulab.model.errors import InputError, LabError
+from gpulab.model.spec import LabSpec
+from gpulab.model.versions import at_least
+from gpulab.model.waiting import wait_for
+from gpulab.targets.gpu_nodes import facts
+from gpulab.targets.gpu_nodes.hosts import Host, Unconnected
+from gpulab.targets.gpu_nodes.kubeadm import Node
+from gpulab.tools import conda
+from gpulab.tools.processes import run
+
+#: On a node that gpulab cordoned, so that it is opened again even after a crash.
+CORDONED = "gpulab.dev/cordoned"
+
+
+def upgrade(lab: LabSpec, node: Node, in_cluster: bool) -> None:
+    """Drain, install, reboot, and see the new driver loaded. Nothing starts without consent."""
+    host, wanted = node.host, lab.pin("driver")
+    before = facts.read(host)
+    plan = [f"Evict the pods of {node.name}"] * in_cluster
+    plan += [f"Install driver {wanted} on {host.name}", f"Reboot {host.name}"]
+    if not lab.settings.get("reboot") and not lab.approve(plan):
+        raise InputError(
+            f"{host.name} needs a reboot for driver {wanted}, and that was not approved; "
+            'pass --yes, or set "reboot": True in the inventory'
+        )
+    pinning = quote(f"nvidia-driver-pinning-{wanted}")
+    missing = "add NVIDIA's CUDA repository to apt there (its package cuda-keyring does that)"
+    look = f"apt-get update -q; apt-cache show {pinning} || {{ echo {quote(missing)}; exit 1; }}"
+    host.run(f"find driver {wanted}", look)
+    if in_cluster:
+        _drain(lab, node.name)
+    packages = "nvidia-open" + " nvidia-fabricmanager" * before.nvswitch
+    # Driver packages carry no branch in their names: a pinning package picks it, one at a time.
+    host.run(
+        f"install driver {wanted}",
+        f"""export DEBIAN_FRONTEND=noninteractive; dpkg --configure -a
+        dpkg-query -W -f '${{Package}}\\n' 'nvidia-driver-pinning-*' 2> /dev/null |
+          grep -vxF {pinning} | xargs -r apt-get purge -qy
+        apt-get install -qy {pinning}
+        headers=linux-headers-$(uname -r); apt-cache show $headers > /dev/null 2>&1 || headers=
+        apt-get install -qy $headers {packages}""",
+    )
+    _reboot(host, before.boot)
+    if not at_least(loaded := facts.read(host).driver, wanted):
+        raise LabError(f"{host.name} came back with driver {loaded or 'unknown'}, not {wanted}")
+
+
+def _drain(lab: LabSpec, name: str) -> None:
+    mark = {"metadata": {"annotations": {CORDONED: "true"}}}
+    connect(lab.kubeconfig).patch(Ref(NODE, name), mark)
+    kubectl = conda.KUBECTL.entry(lab).ensure() / "bin" / "kubectl"
+    options = ["--ignore-daemonsets", "--delete-emptydir-data", f"--timeout={timeouts.REBOOT:.0f}s"]
+    env = {"KUBECONFIG": str(lab.kubeconfig), "HOME": str(lab.folder)}
+    run([kubectl, "drain", name, *options], env)
+
+
+def _reboot(host: Host, boot: str | None) -> None:
+    host.run(
+        "reboot", "systemd-run --on-active=1 --timer-property=AccuracySec=1ms systemctl reboot"
+    )
+
+    def away() -> str | None:
+        host.disconnect()
+        try:
+            now = facts.read(host)
+        except Unconnected as error:
+            return str(error)
+        return None if now.boot not in (boot, None) and now.systemd else "it has not restarted"
+
+    wait_for(f"{host.name} to reboot", away, timeouts.REBOOT)

@@ -1,0 +1,133 @@
+"""The inventory's hosts, and SSH to each through pyinfra's connector."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+from collections.abc import Mapping
+from functools import cache
+from ipaddress import IPv4Address
+from typing import Any, TypeVar
+
+from pyinfra.api import Config, FactBase, Inventory, State, StringCommand
+from pyinfra.api.exceptions import PyinfraError
+
+from gpulab.model.errors import LabError, last_lines, unknown
+from gpulab.model.shape import LEVELS
+from gpulab.model.spec import LabSpec
+
+T = TypeVar("T")
+
+_KEYS = ("block", "rack", "node_name", "address")
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
+# kubeadm quotes a token, or its first half, when it is refused.
+_TOKEN = re.compile(r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b")
+
+
+class Host:
+    """One machine. Its connection is made on first use, and kept."""
+
+    def __init__(self, name: str, data: Mapping[str, Any]) -> None:
+        self.name, self.data = name, data
+        # pyinfra's own default would trust any key that it has not seen before.
+        settings = {"ssh_strict_host_key_checking": "yes", **data}
+        self._hosts = Inventory(([(name, settings)], {}))
+        State(self._hosts, Config(), check_for_changes=False)
+        (self._ssh,) = self._hosts
+
+    @property
+    def labels(self) -> dict[str, str]:
+        levels = ("block", "rack")
+        return {LEVELS[level]: self.data.get(level, f"{level}-1") for level in levels}
+
+    @property
+    def reached_at(self) -> str:
+        return str(self.data.get("ssh_hostname", self.name))
+
+    def fact(self, fact: type[FactBase[T]]) -> T:
+        """A pyinfra fact, read as the SSH user."""
+        self._connect()
+        try:
+            found: T = self._ssh.get_fact(fact)
+        except Exception as error:  # paramiko's errors share no base with the socket's
+            raise self._lost(error) from None
+        return found
+
+    def run(self, doing: str, script: str, stdin: str | None = None) -> str:
+        """Run a script as root. Whatever is secret goes in `stdin`, which nothing logs."""
+        self._connect()
+        command = StringCommand(f"set -eu; export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin\n{script}")
+        try:
+            # pyinfra's `_sudo` is given only where needed: root's own machine may have no sudo.
+            worked, output = self._ssh.run_shell_command(command, _sudo=self._sudo, _stdin=stdin)
+        except Exception as error:
+            raise self._lost(error) from None
+        if not worked:
+            said = _TOKEN.sub("(token)", last_lines(output.output))
+            raise LabError(f"{self.name}: cannot {doing}:\n{said}")
+        return str(output.stdout)
+
+    def disconnect(self) -> None:
+        client = getattr(self._ssh.connector, "client", None)
+        if client:
+            client.close()
+        self._ssh.connected = False
+
+    def _connect(self) -> None:
+        if self._ssh.connected:
+            return
+        # Both would print, unasked, what the error below says.
+        logging.getLogger("paramiko").setLevel(logging.CRITICAL)
+        logger = logging.getLogger("pyinfra")
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
+        try:
+            self._ssh.connect(raise_exceptions=True, show_errors=False)
+            _, user = self._ssh.run_shell_command(StringCommand("id -u"))
+        except (PyinfraError, OSError, EOFError) as error:
+            raise Unconnected(str(error)) from None
+        finally:
+            logger.setLevel(level)
+        self._sudo = user.stdout.strip() != "0"
+
+    def _lost(self, error: Exception) -> LabError:
+        self.disconnect()
+        return Unconnected(f"{self.name}: the connection was lost: {error}")
+
+
+class Unconnected(LabError):
+    """SSH to a host does not work."""
+
+
+def hosts_of(lab: LabSpec) -> list[Host]:
+    """The inventory's hosts, checked. The first is the control plane; all take workloads."""
+    listed: Mapping[str, Mapping[str, Any]] = lab.settings.get("hosts", {})
+    if not listed:
+        raise lab.error("it lists no hosts; copy inventories/gpu_nodes.py, and add yours")
+    for name, data in listed.items():
+        if why := _fault(data):
+            raise lab.error(f"host {name}: {why}")
+    return [_host(name, json.dumps(data, default=str)) for name, data in listed.items()]
+
+
+@cache
+def _host(name: str, data: str) -> Host:
+    return Host(name, json.loads(data))
+
+
+def _fault(data: Mapping[str, Any]) -> str | None:
+    for key, value in data.items():
+        if not key.startswith(("ssh_", "_")) and key not in _KEYS:
+            return unknown("key", key, _KEYS)
+        if key in ("block", "rack") and not (
+            isinstance(value, str) and _LABEL_VALUE.fullmatch(value)
+        ):
+            return f"the {key} {value!r} cannot be a label: use letters, digits and inner . _ -"
+    if data.get("ssh_strict_host_key_checking", "yes") not in ("yes", "accept-new"):
+        return "host keys are always checked: ssh_strict_host_key_checking is yes or accept-new"
+    try:
+        IPv4Address(data.get("address", 0))
+    except ValueError:
+        return f"the address {data['address']!r} is not an IPv4 address"
+    return None

@@ -1,0 +1,129 @@
+"""Starting a cluster on the first host, and joining the others to it."""
+
+from __future__ import annotations
+
+import secrets
+import string
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import yaml
+
+from gpulab.kube.client import connect
+from gpulab.kube.kubeconfig import write_kubeconfig
+from gpulab.kube.objects import SECRET, Ref, new
+from gpulab.model.documents import Obj, read_document
+from gpulab.model.spec import LabSpec
+from gpulab.model.values import merge
+from gpulab.targets.gpu_nodes import steps
+from gpulab.targets.gpu_nodes.downloads import BIN, kubernetes_version
+from gpulab.targets.gpu_nodes.facts import STATE
+from gpulab.targets.gpu_nodes.hosts import Host
+
+_KUBEADM = "kubeadm.k8s.io/v1beta4"
+#: The kinds that `kubeadm_patches` can add to.
+API_VERSIONS = {
+    "InitConfiguration": _KUBEADM,
+    "ClusterConfiguration": _KUBEADM,
+    "JoinConfiguration": _KUBEADM,
+    "KubeletConfiguration": "kubelet.config.k8s.io/v1beta1",
+    "KubeProxyConfiguration": "kubeproxy.config.k8s.io/v1alpha1",
+}
+_PORT = 6443
+_CONFIG, _DISCOVERY = f"{STATE}/kubeadm.yaml", f"{STATE}/discovery.conf"
+#: A host keeps this step's name, and the version, once kubeadm has finished with it.
+JOINED = "joined"
+
+
+@dataclass(frozen=True)
+class Node:
+    host: Host
+    name: str
+    address: str
+
+
+def init(lab: LabSpec, node: Node) -> None:
+    documents: dict[str, Obj] = {
+        "InitConfiguration": _registration(node)
+        | {
+            "localAPIEndpoint": {"advertiseAddress": node.address, "bindPort": _PORT},
+            "bootstrapTokens": [{"ttl": "1s"}],  # kubeadm makes one whether or not it is wanted
+        },
+        "ClusterConfiguration": {
+            "clusterName": f"gpulab-{lab.name}",
+            "kubernetesVersion": kubernetes_version(lab),
+            "networking": {"podSubnet": steps.POD_NETWORK},
+            "apiServer": {"certSANs": [node.host.reached_at]},
+        },
+        # Swap stays as it is; pods do not use it.
+        "KubeletConfiguration": {"cgroupDriver": "systemd", "failSwapOn": False},
+        "KubeProxyConfiguration": {},
+    }
+    _kubeadm(lab, node, "init --skip-token-print", documents)
+
+
+def fetch_kubeconfig(lab: LabSpec, node: Node) -> None:
+    admin = yaml.safe_load(node.host.run("read the kubeconfig", "cat /etc/kubernetes/admin.conf"))
+    at = node.host.reached_at
+    server = f"https://{f'[{at}]' if ':' in at else at}:{_PORT}"
+    cluster = admin["clusters"][0]["cluster"] | {"server": server}
+    write_kubeconfig(lab.kubeconfig, f"gpulab-{lab.name}", cluster, admin["users"][0]["user"])
+
+
+def join(lab: LabSpec, node: Node, first: Node) -> None:
+    """The token is made here, travels on standard input, and is gone when this returns."""
+    kube, name, secret = connect(lab.kubeconfig), _random(6), _random(16)
+    token = {
+        "token-id": name,
+        "token-secret": secret,
+        "expiration": f"{datetime.now(UTC) + timedelta(minutes=15):%Y-%m-%dT%H:%M:%SZ}",
+        "usage-bootstrap-authentication": "true",
+        "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
+    }
+    ref = Ref(SECRET, f"bootstrap-token-{name}", "kube-system")
+    kube.create(new(ref, type="bootstrap.kubernetes.io/token", stringData=token))
+    cluster = read_document(lab.kubeconfig).body["clusters"][0]["cluster"]
+    cluster["server"] = f"https://{first.address}:{_PORT}"
+    discovery = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "lab", "cluster": cluster}],
+        "users": [{"name": "lab", "user": {"token": f"{name}.{secret}"}}],
+        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+        "current-context": "lab",
+    }
+    joining = _registration(node) | {"discovery": {"file": {"kubeConfigPath": _DISCOVERY}}}
+    try:
+        node.host.run(
+            "hand over a token", f"umask 077; cat > {_DISCOVERY}", yaml.safe_dump(discovery)
+        )
+        _kubeadm(lab, node, "join", {"JoinConfiguration": joining})
+    finally:
+        kube.delete(ref)
+
+
+def _registration(node: Node) -> Obj:
+    # No taint, even on the control plane: its GPUs are part of the lab.
+    arguments = [{"name": "node-ip", "value": node.address}]
+    return {"nodeRegistration": {"name": node.name, "taints": [], "kubeletExtraArgs": arguments}}
+
+
+def _kubeadm(lab: LabSpec, node: Node, command: str, documents: dict[str, Obj]) -> None:
+    patches = lab.settings.get("kubeadm_patches", {})
+    config = yaml.safe_dump_all(
+        merge({"apiVersion": API_VERSIONS[kind], "kind": kind, **body}, patches.get(kind, {}))
+        for kind, body in documents.items()
+    )
+    script = [
+        f"trap 'rm -f {_DISCOVERY}' EXIT; cat > {_CONFIG}",
+        # One that was cut off may still be at work there. What it left is then cleared away.
+        f"exec 9> {STATE}/lock; flock 9",
+        steps.RESET,
+        f"PATH=$PATH:{BIN} kubeadm {command} --config {_CONFIG}",
+        steps.write(f"{STATE}/steps/{JOINED}", kubernetes_version(lab)),
+    ]
+    node.host.run(f"run kubeadm {command.split()[0]}", "\n".join(script), config)
+
+
+def _random(length: int) -> str:
+    return "".join(secrets.choice(string.ascii_lowercase + string.digits) for _ in range(length))

@@ -1,0 +1,134 @@
+"""Bare systemd hosts with a real sshd, and a mirror of what gpulab downloads onto them."""
+
+import functools
+import hashlib
+import http.server
+import io
+import tarfile
+import tempfile
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+
+from gpulab.model.versions import first_version
+from gpulab.targets.gpu_nodes import downloads
+from gpulab.tools import conda
+from rig import debian, node_image, stock
+from rig.archives import members
+from rig.engine import ADDRESS
+
+_FILES = Path(__file__).with_name("host")
+_IMAGE = "gpulab-rig/host:latest"
+
+#: These hosts are containers, without CAP_SYS_RESOURCE and with this machine's kernel.
+_REGISTRATION = {"nodeRegistration": {"ignorePreflightErrors": ["SystemVerification", "NumCPU"]}}
+PATCHES = {
+    "InitConfiguration": _REGISTRATION,
+    "JoinConfiguration": _REGISTRATION,
+    "KubeletConfiguration": {"featureGates": {"KubeletInUserNamespace": True}},
+    "KubeProxyConfiguration": {"conntrack": {"maxPerCore": 0}},
+}
+
+
+def fetch(lab):
+    """Everything that needs the network, which the rig's own does not reach."""
+    for entry in (debian.CONTAINERD_2, node_image.NODE.entry(lab), conda.KUBERNETES.entry(lab)):
+        entry.ensure()
+
+
+def pins(lab):
+    """The releases that can be had here, in the place of the pinned ones."""
+    programs = {
+        "containerd": debian.CONTAINERD_2.program("containerd"),
+        "runc": debian.ENGINE.program("runc"),
+    }
+    found = {name: first_version(debian.run(path, "--version")) for name, path in programs.items()}
+    return found | {"kubernetes": lab.pin("kubernetes"), "cni-plugins": "1.1.1"}
+
+
+def _archive(files):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=1) as tar:
+        for name, content in files.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            tar.addfile(info, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+@contextmanager
+def download_mirror(folder, lab):
+    """`lab` has the rig's pins."""
+    plugins = members(debian.SYSTEM.path / "root.tar", "usr/lib/cni/")
+    containerd = (debian.CONTAINERD_2.path / "bin").iterdir()
+    contents = {
+        n: node_image.NODE.entry(lab).program(n).read_bytes() for n in ("kubelet", "kubeadm")
+    }
+    contents["runc"] = debian.ENGINE.program("runc").read_bytes()
+    contents["containerd"] = _archive({f"bin/{p.name}": p.read_bytes() for p in containerd})
+    contents["cni-plugins"] = _archive({Path(p).name: each for p, each in plugins.items()})
+    for name, paths in downloads.addresses(lab, "amd64").items():
+        file, checksum = (folder / path for path in paths)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(contents[name])
+        named = "" if name.startswith("kube") else f"  {file.name}\n"  # as each maker writes it
+        checksum.write_text(hashlib.sha256(contents[name]).hexdigest() + named)
+    files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer((ADDRESS, 0), files) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://{ADDRESS}:{server.server_port}"
+        server.shutdown()
+
+
+def _driver_packages(version):
+    """Stand-ins for NVIDIA's, which only note the version that the next boot loads."""
+    scripts = {
+        f"nvidia-driver-pinning-{version}": "",
+        "nvidia-open": f"echo {version} > /etc/rig-driver",
+    }
+    files, index = {}, ""
+    for name, script in scripts.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            (about := Path(scratch, "tree", "DEBIAN")).mkdir(parents=True)
+            control = f"Package: {name}\nVersion: 1\nArchitecture: all\n"
+            control += "Maintainer: rig\nDescription: a stand-in\n"
+            (about / "control").write_text(control)
+            (about / "postinst").write_text(f"#!/bin/sh\n{script}\n")
+            (about / "postinst").chmod(0o755)
+            debian.run("dpkg-deb", "--build", about.parent, deb := Path(scratch, "made.deb"))
+            content = files[f"rig/apt/{name}.deb"] = deb.read_bytes()
+        digest = hashlib.sha256(content).hexdigest()
+        index += f"{control}Filename: ./{name}.deb\nSize: {len(content)}\nSHA256: {digest}\n\n"
+    return files | {"rig/apt/Packages": index}
+
+
+def start(client, lab, network, name, address, key, driver):
+    """A host that comes back when it reboots. Its /var/lib is a volume, for overlayfs's sake."""
+    files = node_image.tree(_FILES)
+    recipe = node_image.recipe(), [each.read_text() for each in files.values()], lab.pin("driver")
+
+    def build():
+        return node_image.system_image(
+            _IMAGE, files | _driver_packages(lab.pin("driver")), "/rig/boot"
+        )
+
+    stock.ensure(client, _IMAGE, recipe, build)
+    return client.containers.run(
+        _IMAGE,
+        detach=True,
+        name=name,
+        hostname=name,
+        privileged=True,
+        cgroupns="private",
+        tmpfs={"/run": "exec", "/tmp": "exec"},
+        volumes=["/var/lib"],
+        environment={"RIG_KEY": key, "RIG_DRIVER": driver},
+        restart_policy={"Name": "always"},
+        network=network.name,
+        networking_config={network.name: client.api.create_endpoint_config(ipv4_address=address)},
+    )
+
+
+def host_key():
+    (key,) = members(debian.SYSTEM.path / "root.tar", "etc/ssh/ssh_host_ed25519_key.pub").values()
+    return " ".join(key.decode().split()[:2])
