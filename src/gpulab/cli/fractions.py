@@ -2,6 +2,33 @@
 
 from __future__ import annotations
 
-from typer import Typer
+import sys
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option, Typer
 
 app = Typer(help="Prepare for the GPU fractions of Run:ai v3.0.", no_args_is_help=True)
+
+
+@app.command()
+def migrate(
+    paths: Annotated[
+        list[str], Argument(metavar="PATH...", help="Files and folders, or - to filter a stream.")
+    ],
+    write: Annotated[bool, Option("--write", help="Change the files, each atomically.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="List what still needs migrating; exit 1 if anything does.")
+    ] = False,
+    form: Annotated[
+        Literal["guide", "kai"],
+        Option(help="As Run:ai's guide has it, or as KAI v0.18 is reported to accept it."),
+    ] = "guide",
+) -> None:
+    """Turn RUNAI_GPU_MEMORY_LIMIT into its annotation, and print the diff. Needs no cluster."""
+    from gpulab.fractions.migrate import migrate
+
+    report = migrate(paths, form, write=write, check=check, stdin=sys.stdin.buffer)
+    sys.stdout.buffer.write(report.output)
+    sys.stdout.flush()
+    print("\n".join(report.messages), file=sys.stderr)
+    raise Exit(report.exit_code)

@@ -1,0 +1,11 @@
+"""Turns the variable `RUNAI_GPU_MEMORY_LIMIT` into the annotation that Run:ai v3.0 reads.
+
+`migrate_text` is the core: text in, text out. `migrate` runs it over files, folders or a stream.
+"""
+
+from gpulab.fractions.migrate.batch import Report, migrate
+from gpulab.fractions.migrate.findings import Finding, Level, Outcome
+from gpulab.fractions.migrate.rewrite import migrate_text
+from gpulab.fractions.migrate.rules import Form
+
+__all__ = ["Finding", "Form", "Level", "Outcome", "Report", "migrate", "migrate_text"]

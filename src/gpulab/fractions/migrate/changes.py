@@ -1,0 +1,64 @@
+"""Turns plans into edits, and proves that the edits mean what the plans do and no more."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import pairwise
+from operator import getitem
+from typing import Any
+
+from gpulab.fractions.migrate import edits
+from gpulab.fractions.migrate.edits import Edit
+from gpulab.fractions.migrate.kinds import Keys
+from gpulab.fractions.migrate.plans import Plan
+from gpulab.fractions.migrate.tree import Document, Unreadable, data, documents
+
+
+def proven_edits(text: str, document: Document, plans: Sequence[Plan]) -> list[Edit] | None:
+    """The edits that carry out `plans`, or None if reading them back shows any other change.
+
+    This is what makes aliases safe. Templates that share text and need the same edit get it once;
+    an edit that also reaches a place which did not ask for it fails here.
+    """
+    if not plans:
+        return []
+    ordered = sorted({edit for plan in plans for edit in _edits(text, plan)})
+    if any(first.end > second.start for first, second in pairwise(ordered)):
+        return None
+    try:
+        found = documents(edits.apply(text, ordered, document.start, document.end))
+        meaning = [data(each.root) for each in found]
+    except Unreadable:
+        return None
+    return ordered if meaning == [_intended(document, plans)] else None
+
+
+def _edits(text: str, plan: Plan) -> list[Edit]:
+    found, request = [], plan.request.entry
+    if request and plan.new_request:
+        found += edits.replace(text, request, *plan.new_request)
+    if request and plan.new_limit:
+        own = plan.annotations.node.entries or []
+        # Where << merges the request in, the limit goes here and not into what it is merged from.
+        beside = request if request.parent is plan.annotations.node else own[-1]
+        found.append(edits.add_beside(text, beside, *plan.new_limit))
+    if (removed := plan.removed) and removed.entry:
+        found += edits.remove(text, removed.entry)
+    return found
+
+
+def _intended(document: Document, plans: Sequence[Plan]) -> Any:
+    root = data(document.root)
+
+    def at(keys: Keys) -> Any:
+        return reduce(getitem, keys, root)
+
+    for plan in plans:
+        annotations = at(plan.annotations.keys)
+        if plan.new_request:
+            del annotations[plan.request.keys[-1]]
+        annotations.update(filter(None, (plan.new_request, plan.new_limit)))
+        if removed := plan.removed:
+            del at(removed.keys[:-1])[removed.keys[-1]]
+    return root

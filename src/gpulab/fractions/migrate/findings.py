@@ -1,0 +1,72 @@
+"""What a migration has to say about a text."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import accumulate
+
+from gpulab.fractions.migrate.edits import LINE_END, Edit, apply
+
+
+class Level(StrEnum):
+    CHANGE = "change"
+    WARNING = "warning"
+    PERSON = "needs a person"
+
+
+class NeedsPerson(Exception):
+    """Going on would take a guess. The message gives the reason and the mend."""
+
+
+@dataclass(frozen=True, order=True)
+class Remark:
+    """A finding that is still placed by its offset in the text."""
+
+    at: int
+    level: Level
+    message: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    message: str
+    line: int
+    #: Where that line is in the migrated text.
+    line_after: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    edits: Sequence[Edit] = ()
+    findings: Sequence[Finding] = ()
+
+    def at(self, level: Level) -> list[Finding]:
+        return [finding for finding in self.findings if finding.level is level]
+
+
+def line_starts(text: str, line_end: re.Pattern[str] = LINE_END) -> list[int]:
+    return [0, *(found.end() for found in line_end.finditer(text))]
+
+
+def outcome(text: str, edits: Sequence[Edit], remarks: Iterable[Remark]) -> Outcome:
+    """Apply `edits`, which are in order, and give each remark its lines."""
+    migrated = apply(text, edits)
+    ordered = sorted(set(remarks))
+    if not ordered:
+        return Outcome(migrated, edits)
+    before, after = line_starts(text), line_starts(migrated)
+    ends = [edit.end for edit in edits]
+    shifts = [0, *accumulate(len(edit.text) - (edit.end - edit.start) for edit in edits)]
+    findings = []
+    for remark in ordered:
+        passed = bisect_right(ends, remark.at)
+        at = min(remark.at, edits[passed].start) if passed < len(edits) else remark.at
+        lines = bisect_right(before, remark.at), bisect_right(after, at + shifts[passed])
+        findings.append(Finding(remark.level, remark.message, *lines))
+    return Outcome(migrated, edits, list(dict.fromkeys(findings)))

@@ -1,0 +1,197 @@
+"""Decides what changes in one pod template, or why nothing may."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gpulab.fractions.migrate import rules
+from gpulab.fractions.migrate.findings import NeedsPerson
+from gpulab.fractions.migrate.kinds import Container, Place, Template
+from gpulab.fractions.migrate.rules import CONTAINER_NAME, FRACTION, MEMORY, Form, literal
+from gpulab.fractions.migrate.variables import PORTION_VARIABLE, VARIABLE
+
+
+@dataclass(frozen=True)
+class Setting:
+    """An entry of `env` that sets the variable."""
+
+    container: Container
+    env: Place
+    item: Place
+    name: Place
+
+
+@dataclass(frozen=True)
+class Plan:
+    template: Template
+    annotations: Place
+    request: Place
+    #: None where the variable went earlier, and only the form changes.
+    setting: Setting | None
+    #: None where that annotation is already as it should be.
+    new_limit: tuple[str, str] | None
+    new_request: tuple[str, str] | None
+    summary: str
+    warnings: list[str]
+
+    @property
+    def removed(self) -> Place | None:
+        """The variable's entry, or all of `env` if it holds nothing else."""
+        if self.setting is None:
+            return None
+        alone = len(self.setting.env.node.entries or ()) == 1
+        return self.setting.env if alone else self.setting.item
+
+    @property
+    def entangled(self) -> bool:
+        """Whether an alias leads to anything that this changes."""
+        places = [self.annotations, self.request]
+        if self.setting:
+            places += self.setting.item, *self.setting.item.find("*")
+        return any(place.node.shared for place in places)
+
+
+def settings(template: Template) -> list[Setting]:
+    return [
+        Setting(container, env, item, name)
+        for container in template.containers
+        if container.place.node.mentions and (env := container.place.get("env"))
+        if env.node.keys is None
+        for item in env.find("*")
+        if item.node.mentions and (name := item.get("name")) and name.node.text == VARIABLE
+    ]
+
+
+def in_guide_form(template: Template) -> bool:
+    """Whether an earlier migration left `gpu-memory` beside an absolute limit."""
+    keys = (template.annotations.node.keys if template.annotations else None) or {}
+    return MEMORY in keys and any(map(rules.MEMORY_LIMIT_KEY.fullmatch, keys))
+
+
+def plan(template: Template, found: list[Setting], form: Form) -> Plan:
+    """The change to a template that has the settings `found`, or else is in the guide's form."""
+    _check_not_owned(template)
+    annotations, key, request = _request(template)
+    container, name = _fractional_container(template)
+    _check_no_whole_gpu(template, key)
+    if found:
+        limit = _limit(template, found, container, name)
+    elif written := annotations.get(rules.memory_limit_key(name)):
+        limit = literal("the limit", written.node.text)
+    else:
+        raise NeedsPerson(f"the limit is not for container '{name}', which has the fraction")
+    new = rules.translate(form, name, key, literal(key, request.node.text), limit)
+    owner = template.owner
+    if found and not new.bursts and owner.kind == "Pod" and owner.place.text("metadata.uid"):
+        raise NeedsPerson(
+            "this pod was exported from a cluster, where Run:ai sets the variable to the request; "
+            "change the manifest that it was made from, if that sets a limit"
+        )
+    _check_no_rival(annotations, new.limit)
+    warnings = [*new.warnings, *filter(None, [template.layout.caution])]
+    by_position = not (template.annotation(CONTAINER_NAME) or template.layout.main)
+    if by_position and not container.place.get("image"):
+        warnings.append(
+            f"container '{name}' has no image; if this is a patch, check that it is also the first "
+            "container of the patched pod"
+        )
+    written_out = (f'{key}: "{value}"' for key, value in filter(None, (new.request, new.limit)))
+    return Plan(
+        template,
+        annotations,
+        request,
+        found[0] if found else None,
+        None if annotations.get(new.limit[0]) else new.limit,
+        new.request,
+        ", ".join(written_out),
+        warnings,
+    )
+
+
+def _check_not_owned(template: Template) -> None:
+    for owner in template.owner.place.find("metadata.ownerReferences.*"):
+        raise NeedsPerson(
+            "this was exported from a cluster, where Run:ai may have set the variable itself; "
+            f"change the manifest of its owner, {owner.text('kind')} '{owner.text('name')}'"
+        )
+
+
+def _request(template: Template) -> tuple[Place, str, Place]:
+    found = [(key, place) for key in (FRACTION, MEMORY) if (place := template.annotation(key))]
+    if len(found) > 1:
+        raise NeedsPerson(f"{FRACTION} and {MEMORY} exclude each other; keep one")
+    if found and template.annotations:
+        return template.annotations, *found[0]
+    for key in (FRACTION, MEMORY):
+        if template.owner.place.find(f"metadata.annotations.{key}"):
+            raise NeedsPerson(f"{key} annotates the workload, not its pod template; move it there")
+    raise NeedsPerson(
+        f"the pod has no {FRACTION} or {MEMORY} annotation to go with the limit; add the request, "
+        "or remove the variable"
+    )
+
+
+def _fractional_container(template: Template) -> tuple[Container, str]:
+    layout, containers = template.layout, template.containers
+    unnamed = [each for each in containers if each.name is None]
+    if annotation := template.annotation(CONTAINER_NAME):
+        name = literal(CONTAINER_NAME, annotation.node.text)
+        named = [each for each in containers if each.name == name]
+        named = named or (unnamed if layout.operator_names else [])
+        if len(named) != 1:
+            names = ", ".join(each.name for each in containers if each.name) or "none named"
+            problem = "is not the only one of that name" if named else "is missing"
+            raise NeedsPerson(
+                f"container '{name}', which {CONTAINER_NAME} names, {problem}; the pod has: {names}"
+            )
+        return named[0], name
+    regular = [each for each in containers if not each.init]
+    if layout.main:
+        regular = [each for each in regular if each.name == layout.main]
+    if regular and regular[0].name is not None:
+        return regular[0], literal("the container's name", regular[0].name)
+    if layout.operator_names:
+        raise NeedsPerson(
+            "the operator names the container, and the annotation needs that name; read it from "
+            f"a running pod, set {CONTAINER_NAME} to it, and run again"
+        )
+    wanted = f"container '{layout.main}'" if layout.main else "named first container"
+    raise NeedsPerson(f"the pod has no {wanted}; name the one that has the fraction")
+
+
+def _check_no_whole_gpu(template: Template, key: str) -> None:
+    for container in template.containers:
+        for amounts in container.place.find("resources.*"):
+            if (gpus := amounts.get("nvidia.com/gpu")) and gpus.node.text != "0":
+                raise NeedsPerson(f"{key} and nvidia.com/gpu exclude each other; keep one")
+
+
+def _limit(template: Template, found: list[Setting], container: Container, name: str) -> str:
+    for setting in found:
+        if setting.container is not container:
+            other = f"container '{setting.container.name}'"
+            raise NeedsPerson(
+                f"the variable is set on {other if setting.container.name else 'another container'}"
+                f", but the fraction belongs to '{name}'; remove it there, or set {CONTAINER_NAME}"
+            )
+    if len(found) > 1:
+        raise NeedsPerson("the variable is set more than once; keep one")
+    item = found[0].item
+    if item.get("valueFrom"):
+        raise NeedsPerson("the limit comes from valueFrom; write its value here, and run again")
+    if extra := sorted(set(item.node.keys or ()) - {"name", "value"}):
+        raise NeedsPerson(f"the variable's entry has the unknown key '{extra[0]}'; remove that")
+    if sum(each.place.node.mentions for each in template.containers) > 1:
+        raise NeedsPerson(
+            f"the pod also uses the variable elsewhere, or {PORTION_VARIABLE}; settle that first"
+        )
+    return literal("the limit", item.text("value"))
+
+
+def _check_no_rival(annotations: Place, limit: tuple[str, str]) -> None:
+    for key, entry in (annotations.node.keys or {}).items():
+        if rules.NEW_KEY.fullmatch(key) and (key, entry.value.text) != limit:
+            raise NeedsPerson(
+                f"the pod already has {key}: {entry.value.text!r}, which is at odds with "
+                f"{limit[0]}: {limit[1]!r}; keep one"
+            )

@@ -1,0 +1,168 @@
+"""Migrates one text, and accounts for every mention of the variables in it."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from gpulab.fractions.migrate import plans
+from gpulab.fractions.migrate.changes import proven_edits
+from gpulab.fractions.migrate.edits import Edit
+from gpulab.fractions.migrate.findings import (
+    Level,
+    NeedsPerson,
+    Outcome,
+    Remark,
+    line_starts,
+    outcome,
+)
+from gpulab.fractions.migrate.kinds import LAYOUTS, Object, Place, objects, templates
+from gpulab.fractions.migrate.plans import Plan, Setting
+from gpulab.fractions.migrate.rules import MEMORY, Form
+from gpulab.fractions.migrate.tree import Document, Node, OverLimit, Unreadable, documents
+from gpulab.fractions.migrate.variables import MENTION, PORTION_VARIABLE
+from gpulab.model.errors import InputError
+
+_TEMPLATE = re.compile(r"\{\{|\{%|<%|\$\{")
+_ENTANGLED = (
+    "an alias shares this text with a place that must not change in the same way; "
+    "write the shared part out, and run again"
+)
+_ODD_LAYOUT = "gpulab cannot edit this layout without changing more; edit it by hand"
+_PORTION = "has no documented form in Run:ai v3.0; replace it with a limit annotation by hand"
+
+
+class Refused(InputError):
+    """A text that is over a limit, or broken with no mention of the variables to list."""
+
+    def __init__(self, reason: str, line: int, *, over_limit: bool = False) -> None:
+        super().__init__(f"line {line}: {reason}")
+        self.reason, self.line, self.over_limit = reason, line, over_limit
+
+
+def concerns(text: str, form: Form) -> bool:
+    """Whether a text can have anything to migrate. This is much quicker than parsing it."""
+    return bool(MENTION.search(text)) or (form == "kai" and ".gpu-memory.limit" in text)
+
+
+def migrate_text(text: str, form: Form = "guide") -> Outcome:
+    """Migrate YAML or JSON. What cannot be migrated stays as it is, and has a finding."""
+    edits: list[Edit] = []
+    remarks: list[Remark] = []
+    try:
+        for document in documents(text):
+            if document.mentions or concerns(text[document.start : document.end], form):
+                edits += _migrate(text, document, form, remarks)
+    except Unreadable as error:
+        return _unreadable(text, error)
+    return outcome(text, edits, remarks)
+
+
+def list_mentions(text: str, reason: str) -> Outcome:
+    """Leave a text alone, with a finding for each line that names a variable."""
+    found = MENTION.finditer(text)
+    return outcome(text, [], (Remark(m.start(), Level.PERSON, f"{m[0]} {reason}") for m in found))
+
+
+def _unreadable(text: str, error: Unreadable) -> Outcome:
+    line = bisect_right(line_starts(text), error.at)
+    if isinstance(error, OverLimit):
+        raise Refused(str(error), line, over_limit=True) from None
+    fault = f"(line {line}: {error})"
+    if _TEMPLATE.search(text):
+        reason = f"is in what seems a template, not YAML until rendered {fault}; edit it by hand"
+        return list_mentions(text, reason)
+    if not MENTION.search(text):
+        raise Refused(f"broken YAML: {error}", line) from None
+    return list_mentions(text, f"is in broken YAML {fault}; mend that, and run again")
+
+
+def _migrate(text: str, document: Document, form: Form, remarks: list[Remark]) -> list[Edit]:
+    """The edits to one document. What there is to say about it is added to `remarks`."""
+    found = list(objects(Place(document.root)))
+    planned: list[Plan] = []
+    settled: set[Node] = set()  # the mentions that go, or have their finding
+
+    def decline(owner: Object, settings: list[Setting], request: Place | None, why: str) -> None:
+        settled.update(setting.name.node for setting in settings)
+        places = [setting.name for setting in settings] or filter(None, [request])
+        remarks.extend(Remark(_start(each), Level.PERSON, f"{owner}: {why}") for each in places)
+
+    for template in (each for owner in found for each in templates(owner)):
+        settings = plans.settings(template)
+        if settings or (form == "kai" and plans.in_guide_form(template)):
+            try:
+                planned.append(plans.plan(template, settings, form))
+            except NeedsPerson as reason:
+                decline(template.owner, settings, template.annotation(MEMORY), str(reason))
+
+    edits, done = _most_that_is_safe(text, document, planned)
+    for plan in planned:
+        owner, setting, removed = plan.template.owner, plan.setting, plan.removed
+        if id(plan) not in done:
+            why = _ENTANGLED if plan.entangled else _ODD_LAYOUT
+            decline(owner, [setting] if setting else [], plan.request, why)
+            continue
+        at = _start(plan.request)
+        change = _start(setting.name) if setting else at
+        remarks.append(Remark(change, Level.CHANGE, f"{owner}: {plan.summary}"))
+        remarks.extend(Remark(at, Level.WARNING, f"{owner}: {each}") for each in plan.warnings)
+        # If only an alias goes, the mention stays where its anchor is.
+        entry = removed.entry if removed else None
+        if setting and entry and entry.start <= setting.name.node.start < entry.end:
+            settled.add(setting.name.node)
+    remarks.extend(_other_mentions(text, document, found, settled))
+    return edits
+
+
+def _most_that_is_safe(
+    text: str, document: Document, planned: list[Plan]
+) -> tuple[list[Edit], set[int]]:
+    """The edits for every plan, or else for those that no alias touches; and which those are."""
+    for chosen in (planned, [plan for plan in planned if not plan.entangled]):
+        if (edits := proven_edits(text, document, chosen)) is not None:
+            return edits, set(map(id, chosen))
+    return [], set()
+
+
+def _start(place: Place) -> int:
+    return place.entry.start if place.entry else place.node.start
+
+
+def _other_mentions(
+    text: str, document: Document, found: list[Object], settled: set[Node]
+) -> Iterator[Remark]:
+    owners = sorted(found, key=lambda owner: owner.place.node.start)
+    in_scalars: set[int] = set()
+    for node in document.mentions:
+        names = {m.start(): m[0] for m in MENTION.finditer(text, node.start, node.end)}
+        in_scalars.update(names)
+        if node in settled:
+            continue
+        index = bisect_right(owners, node.start, key=lambda owner: owner.place.node.start)
+        owner = owners[index - 1] if index else None
+        # An escape in a quoted scalar can hide the name from a search of the text.
+        for at, name in (names or {node.start: MENTION.findall(node.text or "")[0]}).items():
+            yield Remark(at, Level.PERSON, _why_not(name, node, owner))
+    for mention in MENTION.finditer(text, document.start, document.end):
+        if mention.start() not in in_scalars:
+            message = f"a comment names {mention[0]}, which Run:ai v3.0 ignores"
+            yield Remark(mention.start(), Level.WARNING, message)
+
+
+def _why_not(name: str, node: Node, owner: Object | None) -> str:
+    if owner is None or not owner.kind or node.start >= owner.place.node.end:
+        return f"{name} is not in a Kubernetes object; change what this sets by hand"
+    if name == PORTION_VARIABLE:
+        return f"{owner}: {name} {_PORTION}"
+    if owner.kind not in LAYOUTS:
+        return f"{owner}: {name} is in a kind that gpulab cannot rewrite; edit it by hand"
+    records = owner.place.find("metadata.managedFields") + [
+        place
+        for annotations in owner.place.find("metadata.annotations")
+        if (place := annotations.get("kubectl.kubernetes.io/last-applied-configuration"))
+    ]
+    if any(place.node.start <= node.start < place.node.end for place in records):
+        return f"{owner}: {name} is in the cluster's record of an earlier apply; delete the record"
+    return f"{owner}: {name} appears outside a container's own env entry; edit it by hand"

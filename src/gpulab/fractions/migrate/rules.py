@@ -1,0 +1,155 @@
+"""Which annotations a request and a limit become, and which pairs have no safe answer.
+
+What is said here of KAI v0.18 comes from reports of its validator,
+pkg/common/resources/gpu_sharing_validation.go. None of it has been tested against its webhook.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+from gpulab.fractions.migrate.findings import NeedsPerson
+
+Form = Literal["guide", "kai"]
+
+FRACTION = "gpu-fraction"
+MEMORY = "gpu-memory"
+CONTAINER_NAME = "gpu-fraction-container-name"
+MEMORY_LIMIT_KEY = re.compile(r"nvidia\.com/container\..*\.gpu-memory\.limit")
+#: The new requests and limits, for any container, and their shorthands.
+NEW_KEY = re.compile(
+    r"(?:(?:nvidia\.com|kai\.scheduler)/container\..*\.)?"
+    r"gpu-(?:memory|fraction)(?:\.portion)?\.(?:request|limit)"
+)
+
+_PORTION_LIMIT = "kai.scheduler/container.{}.gpu-memory.portion.limit"
+_MEMORY_LIMIT = "nvidia.com/container.{}.gpu-memory.limit"
+_MEMORY_REQUEST = "nvidia.com/container.{}.gpu-memory.request"
+_LONGEST_NAME = 63
+_MOST_DECIMALS = 5
+
+_NUMBER = r"(?:0|[1-9][0-9]{0,30})(?:\.[0-9]*)?|\.[0-9]+"
+_DECIMAL = re.compile(_NUMBER)
+_WHOLE = re.compile(r"[1-9][0-9]{0,30}")
+_QUANTITY = re.compile(rf"({_NUMBER})(?:([KMGTPE]i|[mkMGTPE])|[eE]([-+]?[0-9]{{1,2}}))?")
+_UNITS = {"m": Decimal("0.001"), None: Decimal(1)}
+_UNITS |= {unit: Decimal(1000**power) for power, unit in enumerate("kMGTPE", 1)}
+_UNITS |= {f"{unit}i": Decimal(1024**power) for power, unit in enumerate("KMGTPE", 1)}
+_LABEL = re.compile(r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?")
+_TEMPLATED = re.compile(r"\{\{|\{%|<%|\$[({A-Za-z_]")
+
+_UNTESTED = "(reported behaviour, which gpulab has not tested against that webhook)"
+_PAIR_REFUSED = (
+    f"KAI v0.18's admission webhook refuses {MEMORY} beside this limit {_UNTESTED}; "
+    "--form kai writes the pair that it is reported to accept"
+)
+_PORTION_REFUSED = (
+    f"KAI v0.18's admission webhook may refuse {FRACTION} beside a portion limit {_UNTESTED}; "
+    "try a server-side dry run, and if it is refused, give the request and the limit as sizes"
+)
+_EQUAL_REFUSED = (
+    f"KAI v0.18's admission webhook may refuse a limit equal to the request {_UNTESTED}; "
+    "it can go, since a request alone is its own cap"
+)
+
+
+@dataclass(frozen=True)
+class Annotations:
+    limit: tuple[str, str]
+    #: What takes the place of the request, if anything does.
+    request: tuple[str, str] | None
+    #: Whether the limit is above the request.
+    bursts: bool
+    warnings: list[str]
+
+
+def memory_limit_key(container: str) -> str:
+    return _MEMORY_LIMIT.format(container)
+
+
+def literal(what: str, value: str | None) -> str:
+    """A value that is written out."""
+    if not value:
+        raise NeedsPerson(f"{what} has no plain value; give it one")
+    if _TEMPLATED.search(value):
+        raise NeedsPerson(f"{what} is filled in later ({value!r}); change the template by hand")
+    return value
+
+
+def translate(form: Form, container: str, key: str, request: str, limit: str) -> Annotations:
+    """What the request `key: request` and the variable's value `limit` become."""
+    if not _LABEL.fullmatch(container):
+        raise NeedsPerson(f"{container!r} is not a valid container name; correct it")
+    if key == FRACTION:
+        return _portion(container, request, limit)
+    return _memory(form, container, request, limit)
+
+
+def _portion(container: str, request: str, limit: str) -> Annotations:
+    # A portion has one form. To write it as sizes would take the size of the card.
+    if not _DECIMAL.fullmatch(request) or not 0 < Decimal(request) < 1:
+        raise NeedsPerson(f"{FRACTION} is {request!r}; make it a decimal between 0 and 1")
+    if not _DECIMAL.fullmatch(limit) or Decimal(limit) > 1:
+        size = _bytes(limit)
+        if size is not None and size >= 1000:
+            raise NeedsPerson(
+                f"the limit {limit} is a size, but {FRACTION} is a portion; pair like with like"
+            )
+        raise NeedsPerson(f"the limit {limit!r} is not a portion; make it a decimal below 1")
+    if Decimal(limit) == 1:
+        raise NeedsPerson("a portion limit of 1 is no longer legal; choose one below 1")
+    if Decimal(limit) < Decimal(request):
+        raise NeedsPerson(f"the limit {limit} is below the request {request}; raise or remove it")
+    if len(limit.partition(".")[2]) > _MOST_DECIMALS:
+        raise NeedsPerson(f"the limit {limit} has more than {_MOST_DECIMALS} decimals; round it")
+    bursts = Decimal(limit) > Decimal(request)
+    warnings = [_PORTION_REFUSED] if bursts else [_PORTION_REFUSED, _EQUAL_REFUSED]
+    return Annotations((_key(_PORTION_LIMIT, container), limit), None, bursts, warnings)
+
+
+def _memory(form: Form, container: str, request: str, limit: str) -> Annotations:
+    if not _WHOLE.fullmatch(request):
+        raise NeedsPerson(f"{MEMORY} is {request!r}; make it a whole number of MiB")
+    if (size := _bytes(limit)) is None:
+        raise NeedsPerson(f"the limit {limit!r} is not a quantity; write it like 2500M or 4Gi")
+    bare = _DECIMAL.fullmatch(limit)
+    if bare and 0 < size <= 1:
+        raise NeedsPerson(
+            f"the limit {limit} is a portion, but {MEMORY} is a size; pair like with like"
+        )
+    if size < int(request) * 10**6:
+        unit = " (a bare number is bytes)" if bare else ""
+        raise NeedsPerson(
+            f"the limit {limit}{unit} is below the request of {request} MiB; raise or remove it"
+        )
+    warnings = [_PAIR_REFUSED] if form == "guide" else []
+    if size < int(request) * 2**20:
+        doubt = (
+            f"the limit {limit} is below the request if that is {request} MiB, though not if it "
+            f"is MB, as older releases read it; raise the limit to {request}Mi or more"
+        )
+        if form == "kai":  # which spells the request in Mi, and so would settle the doubt
+            raise NeedsPerson(doubt)
+        warnings.append(doubt)
+    renamed = (_key(_MEMORY_REQUEST, container), f"{request}Mi") if form == "kai" else None
+    bursts = size > int(request) * 2**20
+    return Annotations((_key(_MEMORY_LIMIT, container), limit), renamed, bursts, warnings)
+
+
+def _bytes(quantity: str) -> Decimal | None:
+    if found := _QUANTITY.fullmatch(quantity):
+        return Decimal(found[1]).scaleb(int(found[3] or 0)) * _UNITS[found[2]]
+    return None
+
+
+def _key(pattern: str, container: str) -> str:
+    room = _LONGEST_NAME - len(pattern.format("").partition("/")[2])
+    if len(container) > room:
+        raise NeedsPerson(
+            f"the annotation's name would pass {_LONGEST_NAME} characters; shorten the "
+            f"container's name '{container}' from {len(container)} to {room}"
+        )
+    return pattern.format(container)

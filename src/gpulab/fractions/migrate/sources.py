@@ -1,0 +1,112 @@
+"""Finds the files under the given paths, and reads them so that their bytes can be restored."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from gpulab.model.errors import InputError
+
+MAX_MIB = 16
+MAX_BYTES = MAX_MIB * 2**20
+
+_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
+_HISTORY = (".git", ".hg", ".svn")
+
+
+class TooLarge(InputError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"it is larger than the limit of {MAX_MIB} MiB; split it", path)
+
+
+@dataclass(frozen=True)
+class Source:
+    #: As the user would spell it.
+    path: Path
+    #: With links resolved.
+    real: Path
+    #: Whether the user gave this very path, and not a folder above it.
+    named: bool
+    #: Whether it is a link that leads out of every given path.
+    outside: bool = False
+
+    @property
+    def manifest(self) -> bool:
+        return any(path.suffix.lower() in _SUFFIXES for path in (self.path, self.real))
+
+
+@dataclass(frozen=True)
+class Content:
+    """Text, with its byte-order mark and any undecodable bytes still in it."""
+
+    text: str
+    codec: str
+
+    def encode(self, text: str) -> bytes:
+        return text.encode(self.codec, "surrogateescape")
+
+
+def find(paths: Sequence[Path]) -> list[Source]:
+    """Each file once, however many names it has. A link to an outside folder is one source."""
+    roots = {_real(path) for path in paths}
+    found: dict[Path, Source] = {}
+    for path in paths:
+        if not path.is_dir():
+            found.setdefault(_real(path), Source(path, _real(path), named=True))
+    links: list[Path] = []
+    for path in filter(Path.is_dir, paths):
+        for source in _walk(path, _real(path), links):
+            found.setdefault(source.real, source)
+    for link in links:
+        real = _real(link)
+        outside = roots.isdisjoint((real, *real.parents))
+        if link.is_file() or (outside and link.is_dir()):
+            found.setdefault(real, Source(link, real, named=False, outside=outside))
+    return list(found.values())
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
+
+
+def _walk(folder: Path, real: Path, links: list[Path]) -> Iterator[Source]:
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except OSError as error:
+        raise InputError(f"cannot list it: {error.strerror}", folder) from None
+    for entry in entries:
+        if entry.is_symlink():
+            links.append(folder / entry.name)
+        elif entry.is_file():
+            yield Source(folder / entry.name, real / entry.name, named=False)
+        elif entry.is_dir() and entry.name not in _HISTORY:
+            yield from _walk(folder / entry.name, real / entry.name, links)
+
+
+def read_file(path: Path) -> Content:
+    try:
+        with path.open("rb") as file:
+            if os.fstat(file.fileno()).st_size > MAX_BYTES:
+                raise TooLarge(path)
+            return read(file, path)
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}", path) from None
+
+
+def read(stream: BinaryIO, name: Path) -> Content:
+    raw = stream.read(MAX_BYTES + 1)
+    if len(raw) > MAX_BYTES:
+        raise TooLarge(name)
+    codec = json.detect_encoding(raw).removesuffix("-sig")  # YAML tells its encodings the same way
+    if codec in ("utf-16", "utf-32"):  # these would drop the mark, and forget the byte order
+        codec += "-le" if raw.startswith(codecs.BOM_UTF16_LE) else "-be"
+    try:
+        return Content(raw.decode(codec), codec)
+    except UnicodeDecodeError:  # Latin-1, say, whose bytes pass through as they are
+        return Content(raw.decode("utf-8", "surrogateescape"), "utf-8")

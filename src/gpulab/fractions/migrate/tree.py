@@ -1,0 +1,237 @@
+"""YAML and JSON as a tree that knows where each part lies in the text.
+
+The tree is built from the parser's events. PyYAML's own composer forgets where an alias stands,
+and the one in C overflows its stack on deep nesting before any limit can be checked.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from gpulab.fractions.migrate.variables import MENTION
+
+MAX_DEPTH = 100
+MAX_NODES = 2_000_000
+MAX_ALIASED_NODES = 1_000_000
+
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; flatten it"
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
+_JSON_GAP = re.compile(r"[ \t\r\n]*")
+# Each is swapped for a stand-in of the same length before parsing, so that offsets hold.
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_ONLY_IN_JSON = re.compile(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]|(?<=\\u)[dD](?=[89a-fA-F])")
+
+
+class Unreadable(Exception):
+    def __init__(self, problem: str, at: int) -> None:
+        super().__init__(problem)
+        self.at = at
+
+
+class OverLimit(Unreadable):
+    """Well formed, perhaps, but more than gpulab will take on."""
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    start: int
+    end: int
+    #: A scalar's value; None for a collection.
+    text: str | None = None
+    #: A scalar's opening quote, or `|` or `>`.
+    style: str = ""
+    flow: bool = False
+    #: A collection's members, as written.
+    entries: list[Entry] | None = None
+    #: A mapping's members by key, with those that `<<` merges in.
+    keys: dict[str, Entry] | None = None
+    #: Whether an alias leads to this node or to one around it.
+    shared: bool = False
+    #: With aliases expanded: the nodes here, their levels, and the scalars that name a variable.
+    size: int = 1
+    height: int = 0
+    mentions: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """A member of a collection. Where its value is an alias, the span ends with that alias."""
+
+    parent: Node
+    index: int
+    key: Node | None
+    value: Node
+    start: int
+    value_start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Document:
+    root: Node
+    #: Its share of the text, with the markers and comments around it.
+    start: int
+    end: int
+    #: The scalars that name a variable.
+    mentions: list[Node]
+
+
+@dataclass
+class _Builder:
+    """Turns events into documents. One serves a whole file, which has one allowance of aliases."""
+
+    aliased: int = 0
+    anchors: dict[str, Node] = field(default_factory=dict)
+    mentions: list[Node] = field(default_factory=list)
+
+    def read(self, text: str, offset: int) -> Iterator[Document]:
+        try:
+            events: Iterator[Any] = yaml.parse(text, _LOADER)
+            start = offset
+            for event in events:
+                if type(event) is yaml.DocumentStartEvent:
+                    self.anchors, self.mentions = {}, []
+                    root = self._node(next(events), events, offset, 0)
+                    end = next(events).end_mark.index + offset
+                    yield Document(root, start, end, self.mentions)
+                    start = end
+        except yaml.MarkedYAMLError as error:
+            at = error.problem_mark.index if error.problem_mark else 0
+            problem = ", ".join(filter(None, (error.context, error.problem)))
+            if "nesting depth" in problem:  # libyaml looks ahead, and can meet its own limit first
+                raise OverLimit(_TOO_DEEP, at + offset) from None
+            raise Unreadable(problem, at + offset) from None
+        except yaml.reader.ReaderError as error:
+            # The C parser counts this position in bytes, so look for the character.
+            found = yaml.reader.Reader.NON_PRINTABLE.search(text)
+            raise Unreadable(error.reason, offset + (found.start() if found else 0)) from None
+
+    def _node(self, event: Any, events: Iterator[Any], offset: int, depth: int) -> Node:
+        node = Node(event.start_mark.index + offset, event.end_mark.index + offset)
+        if type(event) is yaml.ScalarEvent:
+            node.text, node.style = event.value, event.style or ""
+            node.size += len(event.value) // 1024  # or aliases of one long text would cost nothing
+            if "RUNAI_GPU_" in event.value and MENTION.search(event.value):
+                node.mentions = 1
+                self.mentions.append(node)
+        elif type(event) is yaml.AliasEvent:
+            return self._alias(str(event.anchor), node.start, depth)
+        else:
+            _check_depth(depth + 1, node.start)
+            node.flow = bool(event.flow_style)
+            self._fill(node, type(event) is yaml.MappingStartEvent, events, offset, depth + 1)
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def _fill(
+        self, node: Node, mapping: bool, events: Iterator[Any], offset: int, depth: int
+    ) -> None:
+        node.entries, key = [], None
+        event: Any = next(events)
+        while type(event) not in _ENDS:
+            start = event.start_mark.index + offset
+            if mapping:
+                key = self._node(event, events, offset, depth)
+                event = next(events)
+                node.size += key.size
+                node.mentions += key.mentions
+            value = self._node(event, events, offset, depth)
+            end = event.end_mark.index + offset if type(event) is yaml.AliasEvent else value.end
+            value_start = event.start_mark.index + offset
+            node.entries.append(Entry(node, len(node.entries), key, value, start, value_start, end))
+            node.size += value.size
+            node.mentions += value.mentions
+            if value.height >= node.height:
+                node.height = value.height + 1
+            if node.size > MAX_NODES:
+                raise OverLimit(f"a document has more than {MAX_NODES:,} nodes; split it", start)
+            event = next(events)
+        # A block collection's end event stands at the next token, past any comments.
+        node.end = event.end_mark.index + offset if node.flow else node.entries[-1].end
+        if mapping:
+            node.keys = _by_key(node.entries)
+
+    def _alias(self, anchor: str, at: int, depth: int) -> Node:
+        if (node := self.anchors.get(anchor)) is None:
+            raise Unreadable(f"the alias *{anchor} has no complete anchor before it", at)
+        self.aliased += node.size
+        if self.aliased > MAX_ALIASED_NODES:
+            limit = f"{MAX_ALIASED_NODES:,} nodes"
+            raise OverLimit(f"its aliases expand to more than {limit}; use fewer, or split it", at)
+        _check_depth(depth + node.height, at)
+        _share(node)
+        return node
+
+
+def _check_depth(depth: int, at: int) -> None:
+    if depth > MAX_DEPTH:
+        raise OverLimit(_TOO_DEEP, at)
+
+
+def _share(node: Node) -> None:
+    if not node.shared:
+        node.shared = True
+        for entry in node.entries or ():
+            _share(entry.value)
+
+
+def _by_key(entries: list[Entry]) -> dict[str, Entry]:
+    keys: dict[str, Entry] = {}
+    merged: list[Node] = []
+    for entry in entries:
+        key, value = entry.key, entry.value
+        if key is None or key.text is None:  # which is how YAML reads {{ this }}
+            raise Unreadable("a key is not text", entry.start)
+        if key.text == "<<" and not key.style:
+            listed = value.keys is None and value.entries is not None
+            merged += [each.value for each in value.entries or ()] if listed else [value]
+        elif keys.setdefault(key.text, entry) is not entry:
+            raise Unreadable(f"the key '{key.text}' appears twice", entry.start)
+    for source in merged:
+        if source.keys is None:
+            raise Unreadable("<< merges something that is not a mapping", source.start)
+        for name, entry in source.keys.items():
+            keys.setdefault(name, entry)
+    return keys
+
+
+def _json_values(text: str, start: int) -> list[tuple[int, int]]:
+    """The spans of the JSON values that make up `text`; none if it is anything else."""
+    decoder = json.JSONDecoder()
+    spans = []
+    while (gap := _JSON_GAP.match(text, start)) and gap.end() < len(text):
+        if text[gap.end()] not in "{[":
+            return []
+        try:
+            _, start = decoder.raw_decode(text, gap.end())
+        except (ValueError, RecursionError):
+            return []
+        spans.append((gap.end(), start))
+    return spans
+
+
+def documents(text: str) -> Iterator[Document]:
+    """Each document of a YAML stream, or each value of a JSON stream."""
+    text = _UNDECODED.sub("\ufffd", text)
+    builder, start = _Builder(), int(text.startswith("\ufeff"))
+    if spans := _json_values(text, start):
+        text = _ONLY_IN_JSON.sub("0", text).replace("\t", " ")
+    for begin, end in spans or [(start, len(text))]:
+        yield from builder.read(text[begin:end], begin)
+
+
+def data(node: Node) -> Any:
+    """What a node means, with aliases expanded into copies and every scalar as text."""
+    if node.keys is not None:
+        return {key: data(entry.value) for key, entry in node.keys.items()}
+    if node.entries is not None:
+        return [data(entry.value) for entry in node.entries]
+    return node.text

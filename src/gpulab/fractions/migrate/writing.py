@@ -1,0 +1,70 @@
+"""Replaces files so that each is either wholly old or wholly new."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpulab.fractions.migrate.sources import Source
+from gpulab.model.errors import InputError
+
+
+@dataclass(frozen=True)
+class Replacement:
+    source: Source
+    old: bytes
+    new: bytes
+
+
+def replace_all(replacements: Sequence[Replacement]) -> None:
+    """Put every new file on disk beside its old one, and only then rename them into place."""
+    staged: list[Path] = []
+    done = 0
+    try:
+        for each in replacements:
+            with _blaming(each, done):
+                _stage(each, staged)
+        # A pass of its own, so that the file system can commit many files at once.
+        for each, staging in zip(replacements, staged, strict=True):
+            with _blaming(each, done), staging.open("rb") as file:
+                os.fsync(file.fileno())
+                if each.source.real.read_bytes() != each.old:
+                    message = "it changed while gpulab ran, so no file was written; run again"
+                    raise InputError(message, each.source.path)
+        for each, staging in zip(replacements, staged, strict=True):
+            with _blaming(each, done):
+                staging.replace(each.source.real)
+            done += 1
+    finally:
+        for staging in staged[done:]:
+            staging.unlink(missing_ok=True)
+
+
+def _stage(replacement: Replacement, staged: list[Path]) -> None:
+    real = replacement.source.real
+    if not real.is_file():
+        raise InputError("--write needs a regular file; use - to filter", replacement.source.path)
+    handle, name = tempfile.mkstemp(dir=real.parent, prefix=".gpulab-", suffix=".part")
+    staged.append(Path(name))
+    with os.fdopen(handle, "wb") as file:
+        file.write(replacement.new)
+    old, new = real.stat(), staged[-1].stat()
+    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+        os.chown(name, old.st_uid, old.st_gid)
+    shutil.copystat(real, name)  # the mode, and extended attributes such as an ACL
+    os.utime(name)  # but not the time, or make and rsync would miss the change
+
+
+@contextmanager
+def _blaming(replacement: Replacement, done: int) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        state = f"files written before it: {done}" if done else "no file was written"
+        message = f"cannot replace it, with its owner and mode: {error.strerror}; {state}"
+        raise InputError(message, replacement.source.path) from None
