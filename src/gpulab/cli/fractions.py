@@ -13,7 +13,7 @@ app = Typer(help="Prepare for the GPU fractions of Run:ai v3.0.", no_args_is_hel
 @app.command()
 def migrate(
     paths: Annotated[
-        list[str], Argument(metavar="PATH...", help="Files and folders, or - to filter a stream.")
+        list[str], Argument(metavar="PATH", help="Files and folders, or - to filter a stream.")
     ],
     write: Annotated[bool, Option("--write", help="Change the files, each atomically.")] = False,
     check: Annotated[

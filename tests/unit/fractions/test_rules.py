@@ -126,6 +126,7 @@ def test_annotations_that_need_a_person(pod, annotation, reason):
         ('"0.6"\n', '"0.6"\n      resources: {limits: {nvidia.com/gpu: 1}}\n', "exclude each"),
         ("containers:\n", f"containers:\n{SIDECAR}", "the fraction belongs to 'logs'"),
         ("  containers:\n", f"  containers:\n{SIDECAR}  initContainers:\n", "belongs to 'logs'"),
+        ("name: app", "name: null", "no named first container"),
         ("name: app", "name: My_App", "not a valid container name"),
         ("- name: app\n      image", "- image", "no named first container"),
         ("tagger\n", "tagger\n  ownerReferences: [{kind: Job, name: tag}]\n", "owner, Job 'tag'"),

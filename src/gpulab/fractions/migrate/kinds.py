@@ -163,7 +163,7 @@ def templates(owner: Object) -> Iterator[Template]:
             containers = [Container(None, each) for each in unlisted if _is_container(each)]
             for group in ("containers", "initContainers"):
                 containers += (
-                    Container(each.text("name"), each, init=group == "initContainers")
+                    Container(each.text("name") or None, each, init=group == "initContainers")
                     for each in template.find(f"{layout.spec}.{group}.*")
                 )
             annotations = next(iter(template.find(layout.annotations)), None)

@@ -22,11 +22,13 @@ MAX_ALIASED_NODES = 1_000_000
 
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; flatten it"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_NULLS = ("null", "Null", "NULL", "~")
 _ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 _JSON_GAP = re.compile(r"[ \t\r\n]*")
 # Each is swapped for a stand-in of the same length before parsing, so that offsets hold.
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_ONLY_IN_JSON = re.compile(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]|(?<=\\u)[dD](?=[89a-fA-F])")
+_RAW_ONLY_IN_JSON = re.compile(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+_SURROGATE_ESCAPE = re.compile(r"(?<=\\u)[dD][89a-fA-F][0-9a-fA-F]{2}")
 
 
 class Unreadable(Exception):
@@ -43,7 +45,7 @@ class OverLimit(Unreadable):
 class Node:
     start: int
     end: int
-    #: A scalar's value; None for a collection.
+    #: A scalar's value, empty for a null; None for a collection.
     text: str | None = None
     #: A scalar's opening quote, or `|` or `>`.
     style: str = ""
@@ -117,6 +119,8 @@ class _Builder:
         node = Node(event.start_mark.index + offset, event.end_mark.index + offset)
         if type(event) is yaml.ScalarEvent:
             node.text, node.style = event.value, event.style or ""
+            if not node.style and event.value in _NULLS:
+                node.text = ""
             node.size += len(event.value) // 1024  # or aliases of one long text would cost nothing
             if "RUNAI_GPU_" in event.value and MENTION.search(event.value):
                 node.mentions = 1
@@ -135,7 +139,7 @@ class _Builder:
         self, node: Node, mapping: bool, events: Iterator[Any], offset: int, depth: int
     ) -> None:
         node.entries, key = [], None
-        event: Any = next(events)
+        event = next(events)
         while type(event) not in _ENDS:
             start = event.start_mark.index + offset
             if mapping:
@@ -144,7 +148,8 @@ class _Builder:
                 node.size += key.size
                 node.mentions += key.mentions
             value = self._node(event, events, offset, depth)
-            end = event.end_mark.index + offset if type(event) is yaml.AliasEvent else value.end
+            alias = type(event) is yaml.AliasEvent
+            end = event.end_mark.index + offset if alias else value.end
             value_start = event.start_mark.index + offset
             node.entries.append(Entry(node, len(node.entries), key, value, start, value_start, end))
             node.size += value.size
@@ -223,7 +228,8 @@ def documents(text: str) -> Iterator[Document]:
     text = _UNDECODED.sub("\ufffd", text)
     builder, start = _Builder(), int(text.startswith("\ufeff"))
     if spans := _json_values(text, start):
-        text = _ONLY_IN_JSON.sub("0", text).replace("\t", " ")
+        text = _RAW_ONLY_IN_JSON.sub("\ufffd", text).replace("\t", " ")
+        text = _SURROGATE_ESCAPE.sub("fffd", text)
     for begin, end in spans or [(start, len(text))]:
         yield from builder.read(text[begin:end], begin)
 
