@@ -150,7 +150,7 @@ def test_a_full_disk_leaves_every_file_as_it_was(run, write, pod, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", fsync)
-    with pytest.raises(InputError, match=r"b\.yaml: .* No space left on device; no file was"):
+    with pytest.raises(InputError, match=r"[ab]\.yaml: .* No space left on device; no file was"):
         run("app", write=True)
     assert {p: p.read_text() for p in paths[0].parent.iterdir()} == dict.fromkeys(paths, pod())
 

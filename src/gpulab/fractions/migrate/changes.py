@@ -41,7 +41,7 @@ def _edits(text: str, plan: Plan) -> list[Edit]:
     if request and plan.new_limit:
         own = plan.annotations.node.entries or []
         # Where << merges the request in, the limit goes here and not into what it is merged from.
-        beside = request if request.parent is plan.annotations.node else own[-1]
+        beside = request if request in own else own[-1]
         found.append(edits.add_beside(text, beside, *plan.new_limit))
     if (removed := plan.removed) and removed.entry:
         found += edits.remove(text, removed.entry)

@@ -45,7 +45,7 @@ def add_beside(text: str, entry: Entry, key: str, value: str) -> Edit:
     colon = colon if _COLON.fullmatch(colon) else ": "
     new = f'{quote}{key}{quote}{colon}"{value}"'
     indent = _indent(text, entry.start)
-    if not entry.parent.flow:
+    if not entry.flow:
         end = _end(text, entry)
         rest = _REST_OF_LINE.match(text, end)
         at = rest.start("end") if rest else end
@@ -67,25 +67,21 @@ def replace(text: str, entry: Entry, key: str, value: str) -> list[Edit]:
 
 def remove(text: str, entry: Entry) -> list[Edit]:
     """Take out an entry that has a sibling, and keep its comments."""
-    siblings = entry.parent.entries or []
-    before = siblings[entry.index - 1] if entry.index else None
-    after = siblings[entry.index + 1] if entry.index + 1 < len(siblings) else None
-    if entry.parent.flow:
-        return _remove_from_flow(text, entry, before, after)
-    start, end = entry.start, _end(text, entry)
+    if entry.flow:
+        return _remove_from_flow(text, entry)
+    before, start, end = entry.previous, entry.start, _end(text, entry)
     if entry.key is None:
-        start = _skip(_TO_DASH, text, before.end if before else entry.parent.start)
+        start = _skip(_TO_DASH, text, before.end if before else entry.opening)
     indent, rest = _indent(text, start), _REST_OF_LINE.match(text, end)
     if indent is not None and rest:
         fragile = before is not None and _ends_in_block_scalar(before.value)
         return [_remove_lines(text, start - len(indent), rest.end(), indent, fragile)]
     # It shares its line with a dash, as `- env:` does. The next key moves up beside the dash.
-    return [_remove_up_to(text, start, after.start if after else end)]
+    return [_remove_up_to(text, start, entry.next_start or end)]
 
 
-def _remove_from_flow(
-    text: str, entry: Entry, before: Entry | None, after: Entry | None
-) -> list[Edit]:
+def _remove_from_flow(text: str, entry: Entry) -> list[Edit]:
+    before, after = entry.previous, entry.next_start
     indent, comma = _indent(text, entry.start), _COMMA.match(text, entry.end)
     rest = _REST_OF_LINE.match(text, comma.end() if comma else entry.end)
     if indent is not None and rest and (comma or not after):
@@ -95,7 +91,7 @@ def _remove_from_flow(
             edits.append(Edit(at, at + 1))
         return edits
     if after or not before:
-        return [_remove_up_to(text, entry.start, after.start if after else entry.end)]
+        return [_remove_up_to(text, entry.start, after or entry.end)]
     kept = _remove_up_to(text, before.end, entry.end)
     return [Edit(kept.start, kept.end, kept.text and f" {kept.text}")]
 

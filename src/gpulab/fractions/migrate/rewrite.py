@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from gpulab.fractions.migrate import plans
 from gpulab.fractions.migrate.changes import proven_edits
@@ -46,6 +48,19 @@ def concerns(text: str, form: Form) -> bool:
     return bool(MENTION.search(text)) or (form == "kai" and ".gpu-memory.limit" in text)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """On a long List, two thirds of the time would go on searching a tree that has no cycles."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def migrate_text(text: str, form: Form = "guide") -> Outcome:
     """Migrate YAML or JSON. What cannot be migrated stays as it is, and has a finding."""
     edits: list[Edit] = []

@@ -64,15 +64,21 @@ class Node:
 
 @dataclass(slots=True, eq=False)
 class Entry:
-    """A member of a collection. Where its value is an alias, the span ends with that alias."""
+    """A member of a collection. Where its value is an alias, the span ends with that alias.
 
-    parent: Node
-    index: int
+    It does not refer to its collection: a tree without cycles is freed without the collector.
+    """
+
+    #: Whether its collection is in flow style, and where that starts.
+    flow: bool
+    opening: int
+    previous: Entry | None
     key: Node | None
     value: Node
     start: int
     value_start: int
     end: int
+    next_start: int | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +145,7 @@ class _Builder:
         self, node: Node, mapping: bool, events: Iterator[Any], offset: int, depth: int
     ) -> None:
         node.entries, key = [], None
+        entry: Entry | None = None
         event = next(events)
         while type(event) not in _ENDS:
             start = event.start_mark.index + offset
@@ -151,7 +158,10 @@ class _Builder:
             alias = type(event) is yaml.AliasEvent
             end = event.end_mark.index + offset if alias else value.end
             value_start = event.start_mark.index + offset
-            node.entries.append(Entry(node, len(node.entries), key, value, start, value_start, end))
+            if entry:
+                entry.next_start = start
+            entry = Entry(node.flow, node.start, entry, key, value, start, value_start, end)
+            node.entries.append(entry)
             node.size += value.size
             node.mentions += value.mentions
             if value.height >= node.height:

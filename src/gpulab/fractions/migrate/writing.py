@@ -6,12 +6,15 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from gpulab.fractions.migrate.sources import Source
 from gpulab.model.errors import InputError
+
+_FLUSHERS = 16
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,11 @@ def replace_all(replacements: Sequence[Replacement]) -> None:
         for each in replacements:
             with _blaming(each, done):
                 _stage(each, staged)
-        # A pass of its own, so that the file system can commit many files at once.
-        for each, staging in zip(replacements, staged, strict=True):
-            with _blaming(each, done), staging.open("rb") as file:
-                os.fsync(file.fileno())
+        # In parallel, so that the file system commits many files in each wait for the disk.
+        with ThreadPoolExecutor(_FLUSHERS) as pool:
+            list(pool.map(_flush, replacements, staged))
+        for each in replacements:
+            with _blaming(each, done):
                 if each.source.real.read_bytes() != each.old:
                     message = "it changed while gpulab ran, so no file was written; run again"
                     raise InputError(message, each.source.path)
@@ -58,6 +62,11 @@ def _stage(replacement: Replacement, staged: list[Path]) -> None:
         os.chown(name, old.st_uid, old.st_gid)
     shutil.copystat(real, name)  # the mode, and extended attributes such as an ACL
     os.utime(name)  # but not the time, or make and rsync would miss the change
+
+
+def _flush(replacement: Replacement, staging: Path) -> None:
+    with _blaming(replacement, 0), staging.open("rb") as file:
+        os.fsync(file.fileno())
 
 
 @contextmanager
