@@ -2,6 +2,10 @@
 
 fullnameOverride: dra-example-driver
 
+# Also the DeviceClass's name. With "gpu" in it, KAI would take the driver's nodes for DRA-only,
+# and place no pod there that asks for nvidia.com/gpu.
+driverName: devices.example.com
+
 kubeletPlugin:
   # Its devices are made up, and have nothing to do with a node's nvidia.com/gpu.
   numDevices: 8

@@ -67,4 +67,4 @@ managerConfig:
     resources:
       deviceClassMappings:
         - name: example.com/gpu
-          deviceClassNames: [gpu.example.com]
+          deviceClassNames: [devices.example.com]

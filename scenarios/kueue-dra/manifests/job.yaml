@@ -9,7 +9,7 @@ spec:
       requests:
         - name: gpu
           exactly:
-            deviceClassName: gpu.example.com
+            deviceClassName: devices.example.com
 ---
 apiVersion: batch/v1
 kind: Job

@@ -1,4 +1,4 @@
-# A quota of 4 devices. Kueue's values map the device class gpu.example.com to this name.
+# A quota of 4 devices. Kueue's values map the device class devices.example.com to this name.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata:

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from gpulab.cli import fractions
-from gpulab.cli.options import lab_options, writable
+from gpulab.cli import audit, fractions
+from gpulab.cli.options import JsonFile, lab_options, writable
 from gpulab.engine import discovery, labs, runner
 from gpulab.engine.labs import Options
 from gpulab.model.errors import InputError, LabError
@@ -23,6 +23,7 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+app.add_typer(audit.app, name="audit")
 app.add_typer(fractions.app, name="fractions")
 
 JsonFlag = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -74,7 +75,7 @@ def run(
     keep: Annotated[
         bool, Option("--keep", help="Leave the last scenario's objects in the lab.")
     ] = False,
-    json: Annotated[Path | None, Option("--json", metavar="FILE", help="Write JSON.")] = None,
+    json: JsonFile = None,
     junit_file: Annotated[
         Path | None, Option("--junit", metavar="FILE", help="Write JUnit XML.")
     ] = None,
@@ -95,6 +96,28 @@ def run(
             path.write_text(render(report), encoding="utf-8")
     terminal.summary(report)
     raise Exit(report.exit_code)
+
+
+@app.command()
+@lab_options
+def compare(
+    options: Options,
+    names: Annotated[list[str], Argument(metavar="SCENARIO...", help="A name or a folder.")],
+    versions: Annotated[str, Option(metavar="COMPONENT=A,B", help="The versions to compare.")],
+    json: JsonFile = None,
+) -> None:
+    """Run scenarios on each version, in a lab of its own. Exits 1 if any outcome differs."""
+    from gpulab.audit.compare import compare
+    from gpulab.report import audits
+
+    scenarios = [discovery.load(folder) for name in names for folder in discovery.find(name)]
+    lab, terminal = labs.describe(options), Terminal()
+    writable(json)
+    comparison = compare(lab, versions, scenarios, terminal.event)
+    terminal.print(*audits.table(comparison))
+    if json:
+        json.write_text(audits.comparison_json(comparison), encoding="utf-8")
+    raise Exit(comparison.exit_code)
 
 
 @app.command()

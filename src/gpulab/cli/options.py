@@ -15,6 +15,8 @@ from gpulab.model.errors import InputError
 
 _PANEL = "The lab"
 
+JsonFile = Annotated[Path | None, Option("--json", metavar="FILE", help="Write JSON.")]
+
 
 def _option(*flags: str, metavar: str, help: str) -> Any:
     return Option(*flags, metavar=metavar, help=help, rich_help_panel=_PANEL, show_default=False)

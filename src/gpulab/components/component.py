@@ -90,6 +90,8 @@ class Component:
     lab_values: Callable[[LabSpec], Obj] = lambda _: {}
     #: Reads its settings back from the cluster, and says what is not as the lab asked.
     as_asked: Callable[[Kube, LabSpec], str | None] = lambda *_: None
+    #: For a kind that cannot be used the moment that it is applied: why this one cannot be yet.
+    unusable: Mapping[Kind, Callable[[Kube, Ref], str | None]] = field(default_factory=dict)
     #: Seconds for it to start working.
     patience: float = timeouts.COMPONENT
 

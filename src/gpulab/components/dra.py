@@ -8,7 +8,7 @@ from gpulab.kube.objects import POD, Kind, Ref
 from gpulab.tools.go import Module
 
 _NAME = "dra-example-driver"
-_DRIVER = "gpu.example.com"
+_DRIVER = "devices.example.com"
 _SLICE = Kind("resource.k8s.io/v1", "ResourceSlice")
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from gpulab.components.component import Chart, Component, Program
 from gpulab.components.probes import dry_run
-from gpulab.kube.client import Kube
+from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.objects import CRD, SECRET, Ref, new
 from gpulab.model.documents import Obj, dig
+from gpulab.observe.kinds import VOLCANO_POD_GROUP
 from gpulab.observe.volcano import QUEUE
 from gpulab.tools.go import Module
 
@@ -40,6 +41,17 @@ def _probe(kube: Kube) -> str | None:
     return None if state else "its default queue is not there yet"
 
 
+def _unopened(kube: Kube, queue: Ref) -> str | None:
+    """The webhook refuses a job until it has itself seen the queue opened."""
+    state = dig(kube.get(queue), "status", "state")
+    try:
+        if state == "Open":
+            dry_run(kube, VOLCANO_POD_GROUP, {"queue": queue.name}, _NAMESPACE)
+    except ApiError as error:
+        return str(error)
+    return None if state else "it has no state yet"
+
+
 VOLCANO = Component(
     name="volcano",
     namespace=_NAMESPACE,
@@ -66,5 +78,6 @@ VOLCANO = Component(
     probe=_probe,
     mark=Ref(CRD, "queues.scheduling.volcano.sh"),
     makes=(_DEFAULT_QUEUE, Ref(QUEUE, "root")),
+    unusable={QUEUE: _unopened},
     supplied={_CERTIFICATE: _certificate},
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from gpulab.engine import node_edits
+from gpulab.engine import node_edits, outages
 from gpulab.engine.journal import Journal
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.objects import NAMESPACE, Kind, Ref, deleting, labels, namespace, owners, uid
@@ -24,6 +24,7 @@ _FAMILY = (*FAMILY, *(kind for observer in OBSERVERS for kind in observer.record
 
 def clean(kube: Kube, journal: Journal) -> None:
     """Workloads first; then queues, flavors and the rest, newest first; then namespaces."""
+    outages.restore(kube, journal)  # finalizers need their controllers
     # The journal lists what was about to be made, which may have turned out to be someone else's.
     found = filter(None, map(kube.get, journal.objects))
     ours = [obj for obj in found if labels(obj).get(RUN_LABEL) == journal.namespace]

@@ -26,6 +26,8 @@ class Journal:
     objects: list[Ref] = field(default_factory=list)
     #: For each edit of a node, oldest first: its name, and the patches that undo the edit.
     node_edits: list[Obj] = field(default_factory=list)
+    #: Each controller that is stopped now: its Deployment, and the replicas that it had.
+    outages: list[Obj] = field(default_factory=list)
 
     @classmethod
     def begin(cls, lab: LabSpec, scenario: str) -> Journal:
@@ -52,6 +54,8 @@ class Journal:
             "objects": [ref.row() for ref in self.objects],
             "node_edits": self.node_edits,
         }
+        if self.outages:
+            body["outages"] = self.outages
         write_stored(self.path, _VERSION, body)
 
 

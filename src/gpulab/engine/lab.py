@@ -188,7 +188,7 @@ class Lab:
             left = [w for w in seen.workloads if w.name in chosen and w.state is not State.FINISHED]
             # Over and over, since a Job may have more completions than it has pods at a time.
             for pod in (pod for workload in left for pod in workload.pods):
-                self._succeed(pod)
+                succeed(self._kube, pod)
             return Reading(bool(chosen) and not left, _activity(cluster), at_rest and not chosen)
 
         if miss := self._watcher.until(read, self._timeout(None), 0, self._steps.settle):
@@ -256,13 +256,14 @@ class Lab:
         self._steps.emit(Expected(text, checking))
         return None
 
-    def _succeed(self, pod: Obj) -> None:
-        """A kubelet honours a final phase too, and stops the containers."""
-        try:
-            self._kube.patch(Ref.of(pod), {"status": {"phase": "Succeeded"}}, "status")
-        except ApiError as error:
-            if error.code != 404:
-                raise
+
+def succeed(kube: Kube, pod: Obj) -> None:
+    """End a pod as if its work were done. A kubelet honours this too, and stops the containers."""
+    try:
+        kube.patch(Ref.of(pod), {"status": {"phase": "Succeeded"}}, "status")
+    except ApiError as error:
+        if error.code != 404:
+            raise
 
 
 def _checked(group: Group) -> Group:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpulab.components import SYSTEM_NAMESPACES, component, in_order
+from gpulab.components.component import Component
 from gpulab.components.gpu_operator import GPU_OPERATOR
 from gpulab.components.kueue import KUEUE
-from gpulab.engine import cleanup, consent, room
+from gpulab.engine import cleanup, consent, outages, room
 from gpulab.engine.contents import images_in, kinds_in
 from gpulab.engine.definition import Control, Needs
 from gpulab.engine.events import Listener, Note, Provisioning, Seen
@@ -18,7 +19,7 @@ from gpulab.engine.journal import Journal, journals
 from gpulab.engine.lab import Lab
 from gpulab.engine.steps import Steps
 from gpulab.engine.watcher import Watcher
-from gpulab.kube.client import Unreachable, connect
+from gpulab.kube.client import Kube, Unreachable, connect
 from gpulab.model.documents import read_document
 from gpulab.model.errors import GpulabError, LabError, Unsuited
 from gpulab.model.paths import write_private
@@ -30,6 +31,16 @@ from gpulab.observe.picture import picture
 from gpulab.provision import health, releases
 from gpulab.targets import target_for
 from gpulab.targets.target import CONTAINERS, FAKE_NODES, SHARED
+
+
+@dataclass(frozen=True)
+class Run:
+    lab: Lab
+    kube: Kube
+    journal: Journal
+    watcher: Watcher
+    #: As the cluster has them.
+    components: Sequence[Component]
 
 
 @contextmanager
@@ -88,6 +99,14 @@ class Session:
         self, name: str, lab: LabSpec, needs: Needs, folder: Path, steps: Steps, keep: bool = False
     ) -> Iterator[Lab]:
         """A lab for one run of a scenario, cleaned afterwards whatever happens."""
+        with self.borrow(name, lab, needs, folder, steps, keep) as run:
+            yield run.lab
+
+    @contextmanager
+    def borrow(
+        self, name: str, lab: LabSpec, needs: Needs, folder: Path, steps: Steps, keep: bool = False
+    ) -> Iterator[Run]:
+        """The same, with the parts that a scenario does not get to see."""
 
         def stale(old: Journal) -> bool:
             return not old.kept or old.scenario == name
@@ -114,7 +133,8 @@ class Session:
                 if lab.divisor > 1:
                     self.emit(Note(f"  To fit, every GPU quantity is divided by {lab.divisor}."))
                 try:
-                    yield Lab(kube, journal, watcher, steps, folder, lab.divisor)
+                    lent = Lab(kube, journal, watcher, steps, folder, lab.divisor)
+                    yield Run(lent, kube, journal, watcher, components)
                 except BaseException:  # a failed expectation is a verdict, and does not get here
                     keep = False
                     raise
@@ -139,6 +159,9 @@ class Session:
         """Bring the lab up, and remove these earlier runs. Their controllers come back first."""
         lab = lab or replace(self.lab, components=())
         found = [journal for journal in journals(lab) if doomed(journal)]
+        with suppress(Unreachable):  # a lab that is down is brought up below, and cleaned then
+            for journal in (each for each in found if each.outages):
+                outages.restore(connect(lab.kubeconfig), journal)
         self._converge(lab, also=(name for journal in found for name in journal.components))
         for journal in found:
             cleanup.clean(connect(lab.kubeconfig), journal)

@@ -6,19 +6,23 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from gpulab.components import COMPONENTS
 from gpulab.engine.cleanup import RUN_LABEL
 from gpulab.engine.journal import Journal
 from gpulab.engine.manifests import blaming
 from gpulab.engine.scaling import divided
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.objects import NAMESPACE, OWNED, SERVICE_ACCOUNT, Kind, Ref, labels, new
+from gpulab.model import timeouts
 from gpulab.model.documents import Document, Obj
 from gpulab.model.errors import LabError
 from gpulab.model.shape import LEVELS
+from gpulab.model.waiting import wait_for
 from gpulab.observe.kinds import GROUP_KEYS
 
 # The labels and annotations by which a pod names its group, whose name changes with each copy.
 _GROUP_KEYS = (*GROUP_KEYS.values(), "kueue.x-k8s.io/pod-group-name")
+_UNUSABLE = {kind: why for each in COMPONENTS.values() for kind, why in each.unusable.items()}
 
 
 def base_name(document: Document) -> str:
@@ -56,6 +60,8 @@ class Writer:
             self._kube.apply(obj)
         if ref.kind == NAMESPACE:
             self._add_account(ref.name)
+        if unusable := _UNUSABLE.get(ref.kind):
+            wait_for(str(ref), lambda: unusable(self._kube, ref), timeouts.EXPECT)
 
     def create(self, documents: list[Document], copies: int | None) -> list[Obj]:
         """Create workloads, numbering the copies. Numbers go on from any earlier submission."""

@@ -50,15 +50,16 @@ def was_refused(pod: Obj) -> bool:
 
 def would_fit(pods: Iterable[Obj], snapshot: Snapshot) -> bool:
     """Whether the free GPUs, wherever they are, have room for all of these pods."""
-    free = list(snapshot.derive(_free))
+    room = list(snapshot.derive(free))
     for wanted in sorted(map(requested, pods), reverse=True):
-        if (tightest := bisect_left(free, wanted)) == len(free):
+        if (tightest := bisect_left(room, wanted)) == len(room):
             return False
-        insort(free, free.pop(tightest) - wanted)
+        insort(room, room.pop(tightest) - wanted)
     return True
 
 
-def _free(snapshot: Snapshot) -> list[int]:
+def free(snapshot: Snapshot) -> list[int]:
+    """The free GPUs of each node that takes pods, fewest first."""
     held = snapshot.derive(holders)
     nodes = (node for node in snapshot.all(NODE) if not why_closed(node))
     return sorted(allocatable(n) - sum(map(requested, held.get(name(n), []))) for n in nodes)

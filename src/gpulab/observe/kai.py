@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gpulab.kube.objects import EVENT, Kind, annotations_of, labels, name
+from gpulab.kube.objects import EVENT, Kind, annotations_of, condition, labels, name
 from gpulab.model.documents import Obj, dig
 from gpulab.model.shape import GPU
 from gpulab.observe import gpus
@@ -41,12 +41,14 @@ def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
 
 
 def _refusal(group: Obj, gang: Gang) -> Refusal | None:
-    conditions = dig(group, "status", "schedulingConditions", default=[])
-    # The entry can outlast the wait, and then says nothing of a pod that came after it.
-    if not conditions or not any(map(gpus.was_refused, gang.pods)):
+    # The group's entry can outlast the wait, and then says nothing of a pod that came after it.
+    if (pod := next(filter(gpus.was_refused, gang.pods), None)) is None:
         return None
-    last = conditions[-1]
-    reasons = last.get("reasons") or [last]
+    if conditions := dig(group, "status", "schedulingConditions"):
+        reasons = conditions[-1].get("reasons") or [conditions[-1]]
+    else:  # a group that has its minimum has no entry, and only its other pods say why they wait
+        said = condition(pod, "PodScheduled").get("message", "")
+        reasons = [{"reason": said.partition(":")[0], "message": said}]
     message = " ".join(" ".join(each.get("message", "") for each in reasons).split())
     stated = (_REASONS[each["reason"]] for each in reasons if each.get("reason") in _REASONS)
     return Refusal("kai", next(stated, None) or cause_in(message, _PHRASES), message)

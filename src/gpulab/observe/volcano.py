@@ -46,8 +46,10 @@ def _not_placed(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:
     refused = [pod for pod in gang.pods if gpus.was_refused(pod)]
     if not refused:
         return None
-    placed = sum("nodeName" in pod["spec"] and not ended(pod) for pod in gang.pods)
-    needed = refused[: max(1, group["spec"].get("minMember", 1) - placed)]
+    # Of a gang that does not fit, only the pod that tipped it over is marked as refused.
+    alive = [pod for pod in gang.pods if not ended(pod)]
+    waiting = [pod for pod in alive if "nodeName" not in pod["spec"]]
+    needed = waiting[: max(1, group["spec"].get("minMember", 1) - len(alive) + len(waiting))]
     if not gpus.would_fit(needed, snapshot):
         cause = Cause.CAPACITY
     elif _over_capability(group, needed, snapshot):

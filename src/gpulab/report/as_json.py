@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
 from gpulab.engine.discovery import Scenario
@@ -14,7 +14,11 @@ _SCHEMA = 1
 
 
 def report(report: Report) -> str:
-    return _dump({"schema": _SCHEMA, **asdict(report)})
+    return document(asdict(report))
+
+
+def document(content: Mapping[str, object]) -> str:
+    return _dump({"schema": _SCHEMA, **content})
 
 
 def scenarios(scenarios: Iterable[Scenario]) -> str:
@@ -33,9 +37,8 @@ def scenarios(scenarios: Iterable[Scenario]) -> str:
 
 def overview(overview: Overview) -> str:
     versions = {each.name: each.version for each in overview.components}
-    return _dump(
+    return document(
         {
-            "schema": _SCHEMA,
             "lab": overview.lab.name,
             "inventory": overview.lab.inventory,
             "kubeconfig": str(overview.lab.kubeconfig),

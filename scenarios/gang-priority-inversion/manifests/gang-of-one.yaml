@@ -1,0 +1,24 @@
+# The same, but any pod may start alone.
+apiVersion: batch.volcano.sh/v1alpha1
+kind: Job
+metadata:
+  name: gang
+spec:
+  schedulerName: volcano
+  queue: default
+  minAvailable: 1
+  tasks:
+    - name: worker
+      replicas: 9
+      minAvailable: 1
+      template:
+        spec:
+          restartPolicy: Never
+          terminationGracePeriodSeconds: 1
+          containers:
+            - name: train
+              image: busybox:1.37
+              command: [sleep, "86400"]
+              resources:
+                limits:
+                  nvidia.com/gpu: 8

@@ -1,0 +1,23 @@
+# The same nine pods, as a gang.
+apiVersion: batch.volcano.sh/v1alpha1
+kind: Job
+metadata:
+  name: gang
+spec:
+  schedulerName: volcano
+  queue: default
+  minAvailable: 9
+  tasks:
+    - name: worker
+      replicas: 9
+      template:
+        spec:
+          restartPolicy: Never
+          terminationGracePeriodSeconds: 1
+          containers:
+            - name: train
+              image: busybox:1.37
+              command: [sleep, "86400"]
+              resources:
+                limits:
+                  nvidia.com/gpu: 8

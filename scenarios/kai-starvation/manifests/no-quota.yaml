@@ -1,0 +1,10 @@
+# `rare` stays as it was.
+apiVersion: scheduling.run.ai/v2
+kind: Queue
+metadata:
+  name: rare
+spec:
+  resources:
+    gpu: {quota: 0, limit: -1, overQuotaWeight: 1}
+    cpu: {quota: -1, limit: -1, overQuotaWeight: 1}
+    memory: {quota: -1, limit: -1, overQuotaWeight: 1}

@@ -1,0 +1,1 @@
+"""Questions to put to a scheduler before trusting it."""

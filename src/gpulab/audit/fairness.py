@@ -1,0 +1,121 @@
+"""Is fairness reproducible? Three tenants contend with identical jobs, in rotated order."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+
+from gpulab.audit.bench import Bench, Queues, bench
+from gpulab.audit.findings import Audit, Finding
+from gpulab.audit.timeline import RESOLUTION, Share, Span, order, percentages, shares
+from gpulab.engine.events import Listener, Provisioning
+from gpulab.engine.lab import succeed
+from gpulab.kube.mirror import Mirror
+from gpulab.kube.objects import POD, deleting, ended, owners, phase, uid
+from gpulab.model import timeouts
+from gpulab.model.documents import Obj
+from gpulab.model.errors import ExpectationFailed, InputError
+from gpulab.model.spec import LabSpec
+
+_WEIGHTS = {"audit-a": 1, "audit-b": 1, "audit-c": 2}
+#: The cluster is cut into about this many places, and each tenant has a job for every one.
+_PLACES = 8
+_JOB_SECONDS = 3.0
+#: In points of the contended GPU-seconds: less than one of the eight places.
+_TOLERANCE = 10
+
+
+def audit(lab: LabSpec, scheduler: str, queues: Queues, runs: int, emit: Listener) -> Audit:
+    queues.check(3)
+    if runs < 2:
+        raise InputError("it takes at least 2 runs to tell whether runs agree")
+    with bench(lab, "audit-fairness", scheduler, emit, sharing=True) as at:
+        free = at.free()
+        if sum(free) < sum(_WEIGHTS.values()):
+            raise InputError(f"three tenants need 4 free GPUs to share, and there are {sum(free)}")
+        size = max(1, min(*free, sum(free) // _PLACES))
+        places = sum(each // size for each in free)
+        terms = at.tenants(queues, list(_WEIGHTS), at.tenancy.weighted(_WEIGHTS, places * size))
+        tenants, results = list(terms), []
+        for number in range(runs):
+            rotated = tenants[number % 3 :] + tenants[: number % 3]
+            emit(Provisioning(f"Run {number + 1}: submit in the order {', '.join(rotated)}"))
+            results.append(shares(_contend(at, rotated, places, size), size))
+    weights = percentages({tenant: each.weight for tenant, each in terms.items()})
+    summary = [
+        f"Each tenant submits {places} jobs of {size} GPUs and {_JOB_SECONDS:g} s, for {places} "
+        f"places. Times closer than {RESOLUTION} s are ties."
+    ]
+    return Audit("fairness", scheduler, at.session.versions, list(judge(results, weights)), summary)
+
+
+def _contend(at: Bench, tenants: list[str], jobs: int, size: int) -> list[Span]:
+    spans: dict[str, Span] = {}
+    running: dict[str, Obj] = {}
+    # Jobs are named by position, since a queue's name may be too long for one.
+    tenant_of = {f"job{number}": tenant for number, tenant in enumerate(tenants)}
+
+    def note(pod: Obj) -> None:
+        now, key, job = time.monotonic() - started, uid(pod), owners(pod)[0]["name"]
+        if phase(pod) == "Running" and not deleting(pod):
+            spans.setdefault(key, Span(tenant_of[job.partition("-")[0]], job, now))
+            running[key] = pod
+        elif (ended(pod) or deleting(pod)) and running.pop(key, None):
+            spans[key].end, spans[key].completed = now, phase(pod) == "Succeeded"
+
+    def all_done(_: object) -> bool:
+        for key, pod in list(running.items()):
+            if time.monotonic() - started - spans[key].start >= _JOB_SECONDS:
+                succeed(at.run.kube, pod)
+        return len({span.job for span in list(spans.values()) if span.completed}) == 3 * jobs
+
+    with Mirror(at.run.kube, note) as mirror:
+        started = time.monotonic()
+        mirror.watch(POD, at.run.lab.namespace)
+        groups = [at.submit(at.tenancy.job(n, t, size), jobs) for n, t in tenant_of.items()]
+        if not at.until(all_done, timeout := timeouts.EXPECT + 3 * jobs * _JOB_SECONDS):
+            done = {t: sum(s.completed for s in spans.values() if s.tenant == t) for t in tenants}
+            raise ExpectationFailed(
+                f"after {timeout:.0f} s, of {jobs} jobs each, these ran: {done}"
+            )
+    at.run.lab.delete(groups[0] + groups[1] + groups[2])
+    return list(spans.values())
+
+
+def judge(runs: Sequence[Mapping[str, Share]], weights: Mapping[str, float]) -> Iterator[Finding]:
+    parts = [percentages({tenant: s.gpu_seconds for tenant, s in run.items()}) for run in runs]
+    for tenant, weight in weights.items():
+        own, got = [run[tenant] for run in runs], [part[tenant] for part in parts]
+        fair = abs(statistics.mean(got) - weight) <= _TOLERANCE
+        evidence = (
+            f"weight {weight:.0f}%; got {_each(got, '.0f')}%, "
+            f"or {_each([s.gpu_seconds for s in own], '.0f')} GPU-seconds; "
+            f"first start {_each([s.first_start for s in own])} s; "
+            f"start spread {_each([s.start_spread for s in own])} s; "
+            f"evicted {_each([s.evictions for s in own], 'd')}"
+        )
+        rule = f"its mean share, while all three wait, is within {_TOLERANCE} points of its weight"
+        data = {"weight": weight, "shares": got, "runs": list(map(asdict, own))}
+        verdict = "by-weight" if fair else "off-weight"
+        yield Finding("share", rule, evidence, verdict, tenant, not fair, data)
+    for check, field in (("start-order", "first_start"), ("completion-order", "last_completion")):
+        orders = [order({tenant: getattr(s, field) for tenant, s in run.items()}) for run in runs]
+        verdict = "same" if len(set(orders)) == 1 else "varies"
+        rule = "reported only: each run submits in another order"
+        yield Finding(check, rule, "; ".join(orders), verdict, data={"orders": orders})
+    ranges = {t: max(p[t] for p in parts) - min(p[t] for p in parts) for t in weights}
+    widest = max(ranges, key=lambda tenant: ranges[tenant])
+    agree = ranges[widest] <= _TOLERANCE
+    yield Finding(
+        "reproducible",
+        f"no tenant's share differs by more than {_TOLERANCE} points between runs",
+        f"the widest range is {widest}'s, {ranges[widest]:.0f} points over {len(runs)} runs",
+        "agree" if agree else "disagree",
+        bad=not agree,
+    )
+
+
+def _each(values: Sequence[float], form: str = ".1f") -> str:
+    return " / ".join(format(value, form) for value in values)

@@ -1,0 +1,97 @@
+"""The `gpulab audit` commands. Each imports its audit when it runs, to keep start-up short."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from gpulab.cli.options import JsonFile, lab_options, writable
+from gpulab.engine import labs
+from gpulab.engine.events import Event, Listener, Seen
+from gpulab.engine.labs import Options
+from gpulab.report.terminal import Terminal
+
+if TYPE_CHECKING:
+    from gpulab.audit.findings import Audit
+
+app = Typer(help="Put a question to a scheduler, and see the evidence.", no_args_is_help=True)
+
+Scheduler = Annotated[str, Option(metavar="kueue|kai|volcano", help="The scheduler to audit.")]
+QueuesFile = Annotated[
+    Path | None, Option("--queues", metavar="FILE", help="Manifests of your own queues.")
+]
+Tenants = Annotated[
+    list[str] | None, Option("--tenant", metavar="QUEUE", help="One of your queues; repeat it.")
+]
+
+
+def _show(audit: Callable[[Listener], Audit], json: Path | None) -> None:
+    from gpulab.report import audits
+
+    def progress(event: Event) -> None:
+        if not isinstance(event, Seen):
+            terminal.event(event)
+
+    writable(json)
+    terminal = Terminal()
+    found = audit(progress)
+    terminal.print(*audits.evidence(found))
+    if json:
+        json.write_text(audits.audit_json(found), encoding="utf-8")
+    raise Exit(found.exit_code)
+
+
+@app.command()
+@lab_options
+def quota(
+    options: Options,
+    scheduler: Scheduler,
+    queues: QueuesFile = None,
+    tenants: Tenants = None,
+    allow_outage: Annotated[
+        bool, Option("--allow-outage", help="Stop controllers in a cluster that is not gpulab's.")
+    ] = False,
+    json: JsonFile = None,
+) -> None:
+    """Does quota fail closed? Exits 1 if anything bypasses it."""
+    from gpulab.audit.bench import Queues
+    from gpulab.audit.quota import audit
+
+    lab, own = labs.describe(options), Queues(queues, tenants or ())
+    _show(lambda emit: audit(lab, scheduler, own, allow_outage, emit), json)
+
+
+@app.command()
+@lab_options
+def fairness(
+    options: Options,
+    scheduler: Scheduler,
+    queues: QueuesFile = None,
+    tenants: Tenants = None,
+    runs: Annotated[int, Option(help="How many times the tenants contend.")] = 3,
+    json: JsonFile = None,
+) -> None:
+    """Do tenants get their weights, run after run? Exits 1 if not."""
+    from gpulab.audit.bench import Queues
+    from gpulab.audit.fairness import audit
+
+    lab, own = labs.describe(options), Queues(queues, tenants or ())
+    _show(lambda emit: audit(lab, scheduler, own, runs, emit), json)
+
+
+@app.command("exit-cost")
+@lab_options
+def exit_cost(
+    options: Options,
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Your manifests, or folders.")],
+    scheduler: Scheduler,
+    json: JsonFile = None,
+) -> None:
+    """What breaks, and what is lost in silence, without this scheduler? Exits 1 if anything is."""
+    from gpulab.audit.exit_cost import audit
+
+    lab = labs.describe(options)
+    _show(lambda emit: audit(lab, scheduler, paths, emit), json)
