@@ -92,9 +92,10 @@ def _walk(folder: Path, real: Path, links: list[Path]) -> Iterator[Source]:
 def read_file(path: Path) -> Content:
     try:
         with path.open("rb") as file:
-            if os.fstat(file.fileno()).st_size > MAX_BYTES:
+            size = os.fstat(file.fileno()).st_size
+            if size > MAX_BYTES:
                 raise TooLarge(path)
-            return read(file, path)
+            return _decode(file.read()) if size else read(file, path)  # a pipe has no size
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", path) from None
 
@@ -103,6 +104,10 @@ def read(stream: BinaryIO, name: Path) -> Content:
     raw = stream.read(MAX_BYTES + 1)
     if len(raw) > MAX_BYTES:
         raise TooLarge(name)
+    return _decode(raw)
+
+
+def _decode(raw: bytes) -> Content:
     codec = json.detect_encoding(raw).removesuffix("-sig")  # YAML tells its encodings the same way
     if codec in ("utf-16", "utf-32"):  # these would drop the mark, and forget the byte order
         codec += "-le" if raw.startswith(codecs.BOM_UTF16_LE) else "-be"

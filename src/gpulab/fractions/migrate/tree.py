@@ -101,7 +101,7 @@ class _Builder:
 
     def read(self, text: str, offset: int) -> Iterator[Document]:
         try:
-            events: Iterator[Any] = yaml.parse(text, _LOADER)
+            events: Iterator[Any] = iter(_LOADER(text).get_event, None)
             start = offset
             for event in events:
                 if type(event) is yaml.DocumentStartEvent:
@@ -155,9 +155,9 @@ class _Builder:
                 node.size += key.size
                 node.mentions += key.mentions
             value = self._node(event, events, offset, depth)
-            alias = type(event) is yaml.AliasEvent
-            end = event.end_mark.index + offset if alias else value.end
-            value_start = event.start_mark.index + offset
+            value_start, end = value.start, value.end
+            if value.shared:  # so this was an alias, and the node itself lies elsewhere
+                value_start, end = event.start_mark.index + offset, event.end_mark.index + offset
             if entry:
                 entry.next_start = start
             entry = Entry(node.flow, node.start, entry, key, value, start, value_start, end)
