@@ -1,0 +1,96 @@
+"""The findings of this audit, and their counts."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from gpulab.audit.exit_cost.blame import Failure
+from gpulab.audit.exit_cost.sources import kind_of, title
+from gpulab.audit.exit_cost.surfaces import Tie
+from gpulab.audit.exit_cost.vendors import Feature
+from gpulab.audit.findings import Finding
+from gpulab.model.documents import Document
+
+#: Each check, in the order of the report: the name of its count, and its rule.
+_CHECKS = {
+    "hard-failure": ("hard failures", "it is refused or never starts, for want of the scheduler"),
+    "silent-loss": ("silent losses", "it was seen to run, and nothing acts on what it asks for"),
+    "coupling": ("coupled surfaces", "a file names something of the scheduler's"),
+    "not-tried": ("not tried", "something else kept it from running, so its cost is unknown"),
+    "no-loss": ("ran without loss", "it was seen to run, and asks for nothing that is gone"),
+}
+_BAD = ("hard-failure", "silent-loss")
+
+
+def failure(document: Document, line: int, which: Failure, words: str) -> Finding:
+    return _finding("hard-failure", which, document, line, words)
+
+
+def loss(
+    document: Document, tie: Tie, feature: Feature, words: str, removed: Sequence[str]
+) -> Finding:
+    words = f"{words}; nothing acts on {tie.text}"
+    return _finding("silent-loss", feature, document, tie.line, words, removed=list(removed))
+
+
+def coupling(document: Document, tie: Tie) -> Finding:
+    return _finding("coupling", tie.surface, document, tie.line, tie.text, text=tie.text)
+
+
+def not_tried(document: Document, words: str) -> Finding:
+    return _finding("not-tried", "not-tried", document, document.line("kind"), words)
+
+
+def ran(document: Document, words: str) -> Finding:
+    return _finding("no-loss", "ran", document, document.line("kind"), words)
+
+
+def _finding(
+    check: str, verdict: str, document: Document, line: int, words: str, **more: object
+) -> Finding:
+    named = title(document) if kind_of(document) else None
+    return Finding(
+        check=check,
+        rule=_CHECKS[check][1],
+        evidence=f"{named}: {words}" if named else words,
+        verdict=str(verdict),
+        subject=f"{document.path}:{line}",
+        bad=check in _BAD,
+        data={"file": str(document.path), "line": line, "object": named, **more},
+    )
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    checks = list(_CHECKS)
+    return sorted(findings, key=lambda f: (checks.index(f.check), f.data["file"], f.data["line"]))
+
+
+def total(findings: Sequence[Finding], documents: Sequence[Document]) -> Finding:
+    """Every count, for a program to read."""
+    files = len({document.path for document in documents})
+    objects = sum(kind_of(document) is not None for document in documents)
+    counts = {check: dict(_verdicts(findings, check)) for check in _CHECKS}
+    totals = {name.replace(" ", "_"): sum(counts[c].values()) for c, (name, _) in _CHECKS.items()}
+    return Finding(
+        check="total",
+        rule="counts of findings, which are no estimate of effort",
+        evidence=", ".join(f"{name.replace('_', ' ')} {count}" for name, count in totals.items()),
+        verdict="counted",
+        subject=f"files {files}, objects {objects}",
+        data={"files": files, "objects": objects, **totals, "verdicts": counts},
+    )
+
+
+def summary(findings: Sequence[Finding]) -> list[str]:
+    lines = []
+    for check, (name, _) in _CHECKS.items():
+        counts = _verdicts(findings, check)
+        parts = ", ".join(f"{verdict} {count}" for verdict, count in counts.most_common())
+        detailed = parts and check in (*_BAD, "coupling")
+        lines.append(f"{name}: {counts.total()}" + (f" ({parts})" if detailed else ""))
+    return lines
+
+
+def _verdicts(findings: Sequence[Finding], check: str) -> Counter[str]:
+    return Counter(finding.verdict for finding in findings if finding.check == check)

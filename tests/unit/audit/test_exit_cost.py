@@ -1,0 +1,205 @@
+"""What the exit-cost audit reads from files, before any lab starts."""
+
+import json
+import textwrap
+
+import pytest
+
+from driver import job
+from gpulab.audit.exit_cost import audit, sources
+from gpulab.audit.exit_cost.blame import asked
+from gpulab.audit.exit_cost.portable import portable
+from gpulab.audit.exit_cost.surfaces import scan
+from gpulab.audit.exit_cost.vendors import VENDORS
+from gpulab.engine import labs
+from gpulab.model.errors import InputError
+
+
+@pytest.fixture
+def scanned(write):
+    def scanned(scheduler, content, name="file.yaml"):
+        text = content if isinstance(content, str) else json.dumps(content, indent="\t")
+        path = write(name, textwrap.dedent(text).lstrip("\n"))
+        return scan(sources.read([path]), VENDORS[scheduler])
+
+    return scanned
+
+
+def ties(files):
+    return [(tie.line, tie.surface, tie.feature) for each in files for tie in each.ties]
+
+
+def metrics(files):
+    return [(tie.line, tie.text) for each in files for tie in each.ties]
+
+
+RUNAI_POD = """
+    apiVersion: v1
+    kind: Pod
+    metadata:
+      name: notebook
+      labels:
+        project: vision
+        app: runai-lookalike
+      annotations:
+        gpu-fraction: "0.5"
+    spec:
+      schedulerName: runai-scheduler
+      priorityClassName: very-high
+      nodeSelector:
+        run.ai/type: a100
+        gpu-memory: large
+      tolerations:
+        - key: node-role.kubernetes.io/runai-gpu-worker
+      containers:
+        - name: work
+          env:
+            - name: RUNAI_GPU_MEMORY_LIMIT
+              value: "0.8"
+"""
+
+
+def test_kai_knows_the_names_of_runai(scanned):
+    assert ties(scanned("kai", RUNAI_POD)) == [
+        (6, "pod-field", "quota"),
+        (9, "pod-field", "fraction"),
+        (11, "pod-field", None),
+        (12, "pod-field", "priority"),
+        (14, "node-label-or-taint", None),
+        (17, "node-label-or-taint", None),
+        (21, "pod-field", "fraction"),
+    ]
+
+
+@pytest.mark.parametrize("scheduler", ["kueue", "volcano"])
+def test_the_names_of_another_scheduler_are_not_counted(scanned, scheduler):
+    assert ties(scanned(scheduler, RUNAI_POD)) == []
+
+
+def test_plain_names_count_only_beside_the_scheduler_name(scanned):
+    found = ties(scanned("kai", RUNAI_POD.replace("runai-scheduler", "default-scheduler")))
+    assert [line for line, _, _ in found] == [9, 14, 17, 21]
+
+
+def test_a_priority_class_that_the_files_make_is_the_users_own(scanned):
+    workload = job("train", priorityClassName="train")
+    own = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    own |= {"metadata": {"name": "train"}, "value": 50}
+    assert [feature for _, _, feature in ties(scanned("kai", workload))] == ["priority"]
+    assert ties(scanned("kai", {"kind": "List", "items": [workload, own]})) == []
+
+
+def test_roles_bindings_nodes_and_namespaces(scanned):
+    text = """
+        apiVersion: rbac.authorization.k8s.io/v1
+        kind: Role
+        metadata: {name: reader}
+        rules:
+          - apiGroups:
+              - batch
+              - scheduling.run.ai
+              - overrun.ai
+        ---
+        apiVersion: rbac.authorization.k8s.io/v1
+        kind: RoleBinding
+        metadata: {name: reader}
+        roleRef: {kind: ClusterRole, name: runai-job-viewer}
+        subjects:
+          - {kind: ServiceAccount, name: ci, namespace: runai-vision}
+          - {kind: ServiceAccount, name: binder, namespace: kai-scheduler}
+        ---
+        apiVersion: v1
+        kind: Node
+        metadata: {name: one}
+        spec:
+          taints: [{key: run.ai/reserved, effect: NoSchedule}]
+        ---
+        apiVersion: v1
+        kind: Namespace
+        metadata: {name: runai-vision, labels: {runai/queue: vision}}
+    """
+    assert [(line, surface) for line, surface, _ in ties(scanned("kai", text))] == [
+        (7, "rbac"),
+        (13, "rbac"),
+        (16, "rbac"),
+        (22, "node-label-or-taint"),
+        (26, "namespace-label"),
+    ]
+
+
+def test_metrics_in_a_dashboard(scanned):
+    query = 'sum(kueue_pending_workloads{kueue_team="a"}) /\nkueue_admitted_active_workloads'
+    board = {"title": "kueue_overview", "panels": [{"targets": [{"expr": query}]}]}
+    assert metrics(scanned("kueue", board, "board.json")) == [
+        (7, "kueue_pending_workloads"),
+        (7, "kueue_admitted_active_workloads"),
+    ]
+
+
+def test_metrics_in_a_bare_list_of_rules(scanned):
+    text = """
+        # volcano_in_a_comment
+        - alert: Starved
+          expr: >
+            volcano_queue_allocated_milli_cpu
+            < my_volcano_gauge +
+            volcano_queue_deserved_milli_cpu
+    """
+    assert metrics(scanned("volcano", text)) == [
+        (4, "volcano_queue_allocated_milli_cpu"),
+        (6, "volcano_queue_deserved_milli_cpu"),
+    ]
+
+
+def test_metrics_in_a_dashboard_that_a_config_map_holds(scanned):
+    text = """
+        apiVersion: v1
+        kind: ConfigMap
+        metadata: {name: boards}
+        data:
+          owner: runai_team
+          board.json: |
+            {"panels": [
+              {"expr": "runai_gpu_utilization_per_workload"}]}
+    """
+    assert metrics(scanned("kai", text)) == [(8, "runai_gpu_utilization_per_workload")]
+
+
+@pytest.mark.parametrize(("pods", "features"), [(1, ["quota"]), (2, ["quota", "gang"])])
+def test_kueue_admits_a_job_of_several_pods_as_a_gang(scanned, pods, features):
+    (found,) = scanned("kueue", job("train", pods=pods, queue="research"))
+    assert list(asked(found, VENDORS["kueue"])) == features
+
+
+def test_only_the_schedulers_part_of_a_node_affinity_is_kept(scanned):
+    theirs, mine = ({"key": key, "operator": "Exists"} for key in ("run.ai/type", "example.com/x"))
+
+    def kept(*terms):
+        required = {"nodeSelectorTerms": [{"matchExpressions": term} for term in terms]}
+        affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+        (found,) = scanned("kai", job("train", affinity=affinity))
+        return json.dumps(portable(found, VENDORS["kai"], ()))
+
+    assert "run.ai/type" in kept([mine, theirs])
+    assert "example.com/x" not in kept([mine, theirs])
+    assert "affinity" not in kept([theirs], [mine])
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "name", "content", "message"),
+    [
+        ("kia", "a.yaml", "a: 1", "unknown scheduler 'kia'"),
+        ("kai", None, None, "there is no such file or folder"),
+        ("kai", "README.md", "Words.", "there is no YAML or JSON in"),
+        ("kai", "a.yaml", "a: 1\n b: 2", r"a\.yaml:2: broken YAML"),
+        ("kai", "a.yaml", "apiVersion: v1\nkind: Pod\nkind: Job", r"a\.yaml:3: .* appears twice"),
+    ],
+)
+def test_bad_input_starts_no_lab(write, tmp_path, home, scheduler, name, content, message):
+    if name:
+        write(f"manifests/{name}", content)
+    events = []
+    with pytest.raises(InputError, match=message):
+        audit(labs.describe(labs.Options()), scheduler, [tmp_path / "manifests"], events.append)
+    assert events == []
+    assert not list(home.glob("labs/*"))
