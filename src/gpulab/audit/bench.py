@@ -67,6 +67,9 @@ class Bench:
     def submit(self, job: Obj, copies: int = 1) -> Group:
         return self.run.lab.submit(self._file([job]), copies)
 
+    def submit_all(self, jobs: list[Obj]) -> Group:
+        return self.run.lab.submit(self._file(jobs), 1)
+
     def until(self, so: Callable[[Snapshot], object], timeout: float) -> bool:
         """Whether it became so in time. A controller that dies meanwhile is still an error."""
 

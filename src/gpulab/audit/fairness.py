@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import statistics
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 
@@ -13,11 +14,12 @@ from gpulab.audit.timeline import RESOLUTION, Share, Span, order, percentages, s
 from gpulab.engine.events import Listener, Provisioning
 from gpulab.engine.lab import succeed
 from gpulab.kube.mirror import Mirror
-from gpulab.kube.objects import POD, deleting, ended, owners, phase, uid
+from gpulab.kube.objects import POD, deleting, ended, name, phase, uid
 from gpulab.model import timeouts
 from gpulab.model.documents import Obj
 from gpulab.model.errors import ExpectationFailed, InputError
 from gpulab.model.spec import LabSpec
+from gpulab.observe.kinds import BY_KIND
 
 _WEIGHTS = {"audit-a": 1, "audit-b": 1, "audit-c": 2}
 #: The cluster is cut into about this many places, and each tenant has a job for every one.
@@ -55,32 +57,39 @@ def _contend(at: Bench, tenants: list[str], jobs: int, size: int) -> list[Span]:
     spans: dict[str, Span] = {}
     running: dict[str, Obj] = {}
     # Jobs are named by position, since a queue's name may be too long for one.
-    tenant_of = {f"job{number}": tenant for number, tenant in enumerate(tenants)}
+    tenant_of = {f"job{t}x{n}": tenant for t, tenant in enumerate(tenants) for n in range(jobs)}
+    make = at.tenancy.prompt_job or at.tenancy.job
 
     def note(pod: Obj) -> None:
-        now, key, job = time.monotonic() - started, uid(pod), owners(pod)[0]["name"]
+        now, key, job = time.monotonic() - started, uid(pod), name(pod).partition("-")[0]
         if phase(pod) == "Running" and not deleting(pod):
-            spans.setdefault(key, Span(tenant_of[job.partition("-")[0]], job, now))
+            spans.setdefault(key, Span(tenant_of[job], job, now))
             running[key] = pod
-        elif (ended(pod) or deleting(pod)) and running.pop(key, None):
-            spans[key].end, spans[key].completed = now, phase(pod) == "Succeeded"
+        elif (ended(pod) or deleting(pod)) and key in running:
+            del running[key]
+            spans[key].end = now
 
     def all_done(_: object) -> bool:
         for key, pod in list(running.items()):
-            if time.monotonic() - started - spans[key].start >= _JOB_SECONDS:
-                succeed(at.run.kube, pod)
-        return len({span.job for span in list(spans.values()) if span.completed}) == 3 * jobs
+            span = spans[key]
+            if not span.completed and time.monotonic() - started - span.start >= _JOB_SECONDS:
+                span.completed = True
+                if BY_KIND[roots[span.job].kind].completes:
+                    succeed(at.run.kube, pod)
+                else:
+                    at.run.kube.delete(roots[span.job])
+        return {s.job for s in list(spans.values()) if s.completed and s.end} == tenant_of.keys()
 
     with Mirror(at.run.kube, note) as mirror:
         started = time.monotonic()
         mirror.watch(POD, at.run.lab.namespace)
-        groups = [at.submit(at.tenancy.job(n, t, size), jobs) for n, t in tenant_of.items()]
-        if not at.until(all_done, timeout := timeouts.EXPECT + 3 * jobs * _JOB_SECONDS):
-            done = {t: sum(s.completed for s in spans.values() if s.tenant == t) for t in tenants}
-            raise ExpectationFailed(
-                f"after {timeout:.0f} s, of {jobs} jobs each, these ran: {done}"
-            )
-    at.run.lab.delete(groups[0] + groups[1] + groups[2])
+        group = at.submit_all([make(job, tenant, size) for job, tenant in tenant_of.items()])
+        roots = dict(zip(tenant_of, group.roots, strict=True))
+        if not at.until(all_done, timeout := timeouts.EXPECT + len(roots) * _JOB_SECONDS):
+            done = Counter(span.tenant for span in spans.values() if span.completed)
+            counts = ", ".join(f"{tenant} {done[tenant]}" for tenant in tenants)
+            raise ExpectationFailed(f"in {timeout:.0f} s, of {jobs} jobs each, there ran: {counts}")
+    at.run.lab.delete(group)
     return list(spans.values())
 
 

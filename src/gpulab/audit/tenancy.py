@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from gpulab.kube.objects import JOB, POD, Kind
+from gpulab.kube.objects import DEPLOYMENT, JOB, POD, Kind
 from gpulab.model.documents import Obj, dig
 from gpulab.model.errors import InputError, unknown
 from gpulab.model.shape import GPU
@@ -38,6 +38,8 @@ class Tenancy:
     job: Callable[[str, str, int], Obj]
     #: From a tenant's name and its namespace. None if there is no such queue.
     terms: Callable[[Snapshot, str, str], Terms | None]
+    #: The same, where an evicted `job` would stay away for a back-off of its own making.
+    prompt_job: Callable[[str, str, int], Obj] | None = None
     #: The Deployment that restarts the others when they are stopped.
     keeper: str | None = None
     #: The Helm values without which weights mean nothing.
@@ -113,7 +115,16 @@ def _kai_job(name: str, queue: str, gpus: int) -> Obj:
         "metadata": {"labels": {kai.DEFAULTS["queue_label"]: queue}},
         "spec": _pod_spec(gpus, schedulerName=kai.DEFAULTS["scheduler_name"]),
     }
-    return _object(JOB, name, {"backoffLimit": 100, "template": template})
+    return _object(JOB, name, {"template": template})
+
+
+def _kai_deployment(name: str, queue: str, gpus: int) -> Obj:
+    """A Job replaces an evicted pod after 10 s, then 20, then 40. This does so at once."""
+    template = _kai_job(name, queue, gpus)["spec"]["template"]
+    template["metadata"]["labels"]["job"] = name
+    template["spec"] |= {"restartPolicy": "Always", "priorityClassName": "train"}
+    spec = {"selector": {"matchLabels": {"job": name}}, "template": template}
+    return _object(DEPLOYMENT, name, spec)
 
 
 def _kai_terms(cluster: Snapshot, tenant: str, _: str) -> Terms | None:
@@ -161,6 +172,7 @@ _TENANCIES = {
         lambda weights, _: [_kai_queue(name, 0, -1, each) for name, each in weights.items()],
         _kai_job,
         _kai_terms,
+        prompt_job=_kai_deployment,
         keeper="kai-operator",
     ),
     "volcano": Tenancy(

@@ -66,7 +66,8 @@ def _install(lab: LabSpec, component: Component, chart: Path, values: Obj, conte
     for ref, make in component.supplied.items():
         if kube.get(ref) is None:
             kube.create(make())
-    before = _generations(kube, component)
+    deployments = kube.items(DEPLOYMENT, component.namespace, metadata_only=True)
+    before = {name(each): each["metadata"]["generation"] for each in deployments}
     try:
         done = Helm(lab).install(component.name, component.namespace, chart, values)
     except CommandFailed as error:
@@ -78,18 +79,13 @@ def _install(lab: LabSpec, component: Component, chart: Path, values: Obj, conte
     if hook := done.hooks.get(component.applied_by_hook or ""):
         for text in yaml.safe_load(hook)["data"].values():
             refs.append(Ref.of(kube.apply(yaml.safe_load(text))))
-    generations = _generations(kube, component)
+    generations = releases.generations(kube, refs)
     # Some charts change a ConfigMap and leave running the pods that read it when they started.
     for ref in refs:
         if ref.kind == DEPLOYMENT and before.get(ref.name) == generations[ref.name]:
             controllers.restart(kube, ref)
     receipt = Receipt(pin, content, done.revision, [ref.row() for ref in refs], generations)
     releases.write_receipt(kube, component, receipt)
-
-
-def _generations(kube: Kube, component: Component) -> dict[str, int]:
-    deployments = kube.items(DEPLOYMENT, component.namespace, metadata_only=True)
-    return {name(each): each["metadata"]["generation"] for each in deployments}
 
 
 def _apply_crds(kube: Kube, chart: Path) -> list[Ref]:

@@ -32,7 +32,7 @@ class Receipt:
     content: str = ""
     revision: int = 0
     objects: list[list[str]] = field(default_factory=list)
-    #: Each Deployment's generation, which any later edit raises.
+    #: The generation of each Deployment and of each custom resource, which a later edit raises.
     generations: dict[str, int] = field(default_factory=dict)
 
 
@@ -63,6 +63,18 @@ def write_receipt(kube: Kube, component: Component, receipt: Receipt) -> None:
     kube.apply(new(receipt_ref(component), data={"receipt": text}))
 
 
+def generation_key(ref: Ref) -> str:
+    return ref.name if ref.kind == DEPLOYMENT else str(ref)
+
+
+def generations(kube: Kube, refs: list[Ref]) -> dict[str, int]:
+    """Of the objects that hold a release's settings. Controllers edit its other objects."""
+    custom = (ref for ref in refs if "." in ref.kind.group and "k8s.io" not in ref.kind.group)
+    held = [*custom, *(ref for ref in refs if ref.kind == DEPLOYMENT)]
+    found = ((ref, kube.get(ref)) for ref in held)
+    return {generation_key(ref): obj["metadata"]["generation"] for ref, obj in found if obj}
+
+
 def difference(kube: Kube, component: Component, pin: str, content: str) -> str | None:
     """How the release in the cluster differs from the wanted one, if it does."""
     revision, receipt = latest_revision(kube, component), read_receipt(kube, component)
@@ -85,6 +97,6 @@ def difference(kube: Kube, component: Component, pin: str, content: str) -> str 
     for ref in refs:
         if ref not in live:
             return f"{ref} is missing"
-        if ref.kind == DEPLOYMENT and live[ref] != receipt.generations.get(ref.name):
+        if live[ref] != receipt.generations.get(generation_key(ref), live[ref]):
             return f"{ref} was edited"
     return None

@@ -31,7 +31,8 @@ def evidence(audit: Audit) -> Iterator[Text | str]:
             ]
             for each in findings
         ]
-        yield from ("", Text.assemble((check, "bold"), f": {rule}"), *columns(rows))
+        yield Text.assemble("\n", (check, "bold"), f": {rule}")
+        yield from columns(rows)
 
 
 def audit_json(audit: Audit) -> str:

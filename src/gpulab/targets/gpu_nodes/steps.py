@@ -20,6 +20,7 @@ POD_NETWORK = "10.244.0.0/16"
 _UNITS = "/etc/systemd/system"
 _MIRROR = "/etc/containerd/certs.d/_default/hosts.toml"
 _CONTAINERD = "/etc/containerd/config.toml"
+_PINNED = '[plugins."io.containerd.cri.v1.images".pinned_images]'
 _CNI = "/etc/cni/net.d/10-gpulab.conflist"
 _MASQUERADE = f"POSTROUTING -s {POD_NETWORK} ! -d {POD_NETWORK} -j MASQUERADE"
 
@@ -63,7 +64,7 @@ def prepare(lab: LabSpec, machine: str) -> list[Step]:
         [ -z "$missing" ] || { dpkg --configure -a; apt-get update -q
           DEBIAN_FRONTEND=noninteractive apt-get install -qy $missing; }"""
     programs = downloads.script(lab, machine)
-    mirror = lab.settings.get("image_mirror")
+    mirror, version = lab.settings.get("image_mirror"), downloads.kubernetes_version(lab)
     # The GPU Operator adds its runtimes in conf.d.
     config = """version = 3
 imports = ["/etc/containerd/conf.d/*.toml"]
@@ -74,6 +75,9 @@ config_path = "/etc/containerd/certs.d\""""
     runtime = [
         f"# with the programs {fingerprint(programs)}",
         write(_CONTAINERD, config),
+        # The pause image that kubeadm pulls, which is the one that a mirror is told to hold.
+        f"pause=$({BIN}/kubeadm config images list --kubernetes-version={version} | grep /pause:)",
+        f"""printf '%s\\nsandbox = "%s"\\n' {quote(_PINNED)} "$pause" >> {_CONTAINERD}""",
         write(_MIRROR, hosts_toml(mirror)) if mirror else f"rm -f {_MIRROR}",
         write("/etc/sysctl.d/90-gpulab.conf", "net.ipv4.ip_forward = 1"),
         "sysctl --quiet --load /etc/sysctl.d/90-gpulab.conf",
