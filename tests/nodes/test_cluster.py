@@ -63,7 +63,7 @@ def test_a_kueue_scenario_runs_scaled_down_and_a_second_up_changes_nothing(site,
         lab.kube.patch(Ref(NODE, machine.name), offer, "status")
     output = lab("run", "kueue-preemption")
     assert "divided by 2" in output and "PASSED" in output
-    assert "No changes" in lab("up")
+    assert lab("up") == "Lab 'gpus' is up. No changes.\n"
 
 
 def test_pods_reach_one_another_across_hosts(machines):
@@ -102,5 +102,5 @@ def test_down_asks_first_and_removes_only_what_gpulab_installed(site, machines):
     assert sorted(Path(each.decode()).name for each in left) == [
         "nvidia-smi", "rig.toml", "theirs", "theirs",
     ]  # fmt: skip
-    assert machines[2].exec_run("pgrep 'kube|containerd|etcd'").output == b""
+    assert machines[2].exec_run("pgrep 'kube|shim|etcd'").output == b""
     assert re.search(r"ok +Kubernetes +none", lab("doctor"))

@@ -65,7 +65,7 @@ def test_every_fault_is_reported_and_no_host_is_changed(site, good):
 def test_a_download_that_does_not_match_its_lock_is_not_installed(site, good):
     # The mirror's runc is a real one, but not the release whose checksum is in the lock.
     pins = {name: pin for name, pin in site.settings["pins"].items() if name != "runc"}
-    (served,) = site.folder.parent.glob("mirrors*/files/github.com/opencontainers/runc/*/*/*")
+    (served,) = site.folder.parent.glob("mirrors0/files/github.com/opencontainers/runc/*/*/*")
     lab = site.lab({2: {}}, pins=pins)
     served.with_name(default_pins()["runc"]).symlink_to(served)
     assert "does not match its checksum" in lab("up", code=3)

@@ -57,3 +57,8 @@ def queues():
 @pytest.fixture
 def unqueued():
     return Recording("default-scheduler")
+
+
+@pytest.fixture
+def recorded():
+    return Recording

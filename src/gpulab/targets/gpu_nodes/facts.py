@@ -85,7 +85,9 @@ class Kubernetes(Lines):
               [ -e "$mark" ] && echo "cluster=$mark"
             done
             for unit in containerd kubelet gpulab-network; do
-              systemctl is-active --quiet $unit && echo "active=$unit"
+              # Without D-Bus, systemctl answers root alone.
+              {{ systemctl is-active $unit || [ -L /run/systemd/units/invocation:$unit.service ]
+              }} > /dev/null 2>&1 && echo "active=$unit"
             done
             echo "lab=$(cat {STATE}/lab 2>/dev/null)"
             for step in {STATE}/steps/*; do

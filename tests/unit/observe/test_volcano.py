@@ -1,0 +1,37 @@
+import pytest
+
+from gpulab.observe.workloads import evictions
+
+
+def cause(recording):
+    refusal = recording.workloads()["in-a-rack"].refusal
+    return refusal and (refusal.cause, refusal.inferred)
+
+
+@pytest.fixture
+def topology(recorded):
+    return recorded("volcano-network-topology")
+
+
+def test_a_hard_constraint_with_gpus_to_spare_is_topology(topology):
+    assert cause(topology) == ("topology", True)
+
+
+def test_the_same_refusal_without_the_gpus_is_capacity(topology):
+    busy = {pod["spec"]["nodeName"] for pod in topology.all("Pod", "in-a-block")}
+    for node in topology.all("Node", "node-"):
+        if node["metadata"]["name"] not in busy:
+            topology.objects.remove(node)
+    assert cause(topology) == ("capacity", True)
+
+
+def test_a_gang_that_the_scheduler_has_not_looked_at_is_undecided(topology):
+    topology.remove_conditions("Pod", "in-a-rack")
+    assert topology.workloads()["in-a-rack"].state == "undecided"
+    topology.remove("Pod", "in-a-rack")
+    assert topology.workloads()["in-a-rack"].state == "undecided"
+
+
+def test_reclaim_is_read_from_events(recorded):
+    objects = recorded("volcano-queue-capacity").objects
+    assert {eviction.reasons[0] for obj in objects for eviction in evictions(obj)} == {"reclaim"}
