@@ -34,6 +34,8 @@ lint: $(INSTALLED)
 
 benchmarks: $(INSTALLED)
 	$(BIN)/python benchmarks/local.py
+	$(BIN)/python benchmarks/library.py
+	$(BIN)/python benchmarks/migrate.py
 
 benchmarks-kind: $(INSTALLED)
 	$(RIG) kind $(BIN)/python benchmarks/kind.py

@@ -9,6 +9,10 @@ global:
 defaultQueue:
   createDefaultQueue: false
 
+# Not the chart's: gpulab adds these fields to the spec of the default SchedulingShard, for
+# settings such as usageDBConfig that the chart has no value for.
+shardSpec: {}
+
 # Small enough for all of a lab's controllers to share a laptop.
 binder: &small
   resources:

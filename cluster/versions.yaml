@@ -7,6 +7,7 @@ pins:
   kubernetes: "1.34.3"
   helm: "4.2.0"
   go: "1.26.3"
+  prometheus: v2.34.0
 
   # Built from their Go modules.
   etcd: v3.6.18

@@ -12,13 +12,18 @@ from gpulab.targets.kind.cluster import KIND
 from gpulab.targets.local.programs import ETCD, KWOK
 from gpulab.tools import conda, go
 
-PACKAGES = (conda.GO, conda.HELM, conda.KUBECTL, conda.KUBERNETES)
-MODULES = (ETCD, KWOK, KIND, *(each.module for each in COMPONENTS.values() if each.module))
+PACKAGES = (conda.GO, conda.HELM, conda.KUBECTL, conda.KUBERNETES, conda.PROMETHEUS)
+MODULES = (
+    ETCD,
+    KWOK,
+    KIND,
+    *(each.module for each in COMPONENTS.values() if isinstance(each.module, go.Module)),
+)
 
 
 def main() -> None:
     pins = default_pins()
-    packages = [conda.resolve(package, pins[package.pin]) for package in PACKAGES]
+    packages = [conda.resolve(package, pins[package.pin].lstrip("v")) for package in PACKAGES]
     body = yaml.safe_dump({"version": 1, "packages": packages}, sort_keys=False)
     conda.LOCK.write_text(f"# Written by `make lock`.\n{body}")
     for module in MODULES:

@@ -34,7 +34,11 @@ def observed(kube: Kube) -> Iterator[Obj]:
         for kind in filter(kube.serves, OBSERVED)
     }
     subjects = {uid(obj) for objects in found.values() for obj in objects if namespace(obj)}
-    found[EVENT] = [e for e in found[EVENT] if dig(e, "involvedObject", "uid") in subjects]
+    found[EVENT] = [
+        event
+        for event in found[EVENT]
+        if dig(event, "involvedObject", "uid") in subjects or event.get("reason") == "Evict"
+    ]
     for objects in found.values():
         for obj in sorted(objects, key=name):
             obj["metadata"].pop("managedFields", None)

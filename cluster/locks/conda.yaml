@@ -25,3 +25,9 @@ packages:
   build: h6950dcc_0
   file: kubernetes-server-1.34.3-h6950dcc_0.conda
   sha256: 631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907
+- name: prometheus
+  version: 2.34.0
+  subdir: linux-64
+  build: ha8f183a_0
+  file: prometheus-2.34.0-ha8f183a_0.tar.bz2
+  sha256: 8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954

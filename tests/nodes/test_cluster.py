@@ -66,7 +66,7 @@ def test_a_kueue_scenario_runs_scaled_down_and_a_second_up_changes_nothing(site,
     assert lab("up") == "Lab 'gpus' is up. No changes.\n"
 
 
-def test_pods_reach_one_another_across_hosts(machines):
+def test_the_pod_network_spans_hosts(machines):
     gateway = machines[4].exec_run("ip -4 -o address show dev gpulab").output.split()[3]
     said = machines[3].exec_run(["busybox", "ping", "-c1", "-W5", gateway.decode()[:-3]])
     assert said.exit_code == 0, said.output

@@ -90,7 +90,7 @@ class Bench:
 
 @contextmanager
 def bench(
-    lab: LabSpec, title: str, scheduler: str, emit: Listener, sharing: bool
+    lab: LabSpec, title: str, scheduler: str, emit: Listener, sharing: bool, outage: bool = False
 ) -> Iterator[Bench]:
     terms = tenancy(scheduler)
     with session(lab, emit) as opened, tempfile.TemporaryDirectory() as scratch:
@@ -101,5 +101,7 @@ def bench(
         fitted = opened.fit(needs, folder)
         fitted = replace(fitted, images=(IMAGE,) * (CONTAINERS in opened.target.features))
         steps = Steps(opened.target.features, lambda _: None)
-        with opened.borrow(title, fitted, needs, folder, steps) as run:
+        doing = [f"Create a namespace, {scheduler} queues and GPU jobs, and remove them afterwards"]
+        doing += [f"Stop each of {scheduler}'s controllers in turn, for every tenant"] * outage
+        with opened.borrow(title, fitted, needs, folder, steps, doing=doing) as run:
             yield Bench(opened, run, terms, folder)

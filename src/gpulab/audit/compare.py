@@ -61,7 +61,7 @@ def compare(
         choices = lab.choices.then(Choices(pins={component: pin}))
         own = replace(lab, name=f"compare-{fingerprint(lab.name, component, pin)}", choices=choices)
         try:
-            reports[pin] = runner.run(own, scenarios, emit)
+            reports[pin] = runner.run(own, scenarios, emit, named=[each.name for each in scenarios])
         finally:
             labs.down(own)
     return Comparison(component, reports)

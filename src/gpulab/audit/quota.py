@@ -55,7 +55,7 @@ def _finding(check: str, verdict: str, evidence: str, subject: str | None = None
 def audit(lab: LabSpec, scheduler: str, queues: Queues, outage: bool, emit: Listener) -> Audit:
     """`outage` allows controllers to be stopped in a cluster that gpulab did not make."""
     queues.check(2)
-    with bench(lab, "audit-quota", scheduler, emit, sharing=False) as at:
+    with bench(lab, "audit-quota", scheduler, emit, sharing=False, outage=outage) as at:
         terms = at.tenants(queues, _TENANTS, at.tenancy.capped(_TENANTS, _CAP))
         (component,) = (each for each in at.run.components if each.name == scheduler)
         probe = _Probe(at, *terms)
@@ -185,7 +185,8 @@ class _Probe:
 
     def _decided(self, fate: _Fate) -> _Fate:
         """With every controller up, only a refusal for quota shows that quota held it."""
-        if fate.verdict == HELD and fate.cause is not Cause.QUOTA:
+        for_quota = fate.cause is Cause.QUOTA or "exceeded quota" in fate.words
+        if fate.verdict != BYPASSED and not for_quota:
             return replace(fate, verdict=INCONCLUSIVE, words=f"not for quota: {fate.words}")
         return fate
 

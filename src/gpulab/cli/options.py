@@ -31,7 +31,8 @@ def _gather(
         str | None, _option("--name", metavar="LAB", help="Which lab, to have several.")
     ] = None,
     shape: Annotated[
-        str | None, _option("--shape", metavar="NAME|PATH", help="default, small, large or a file.")
+        str | None,
+        _option("--shape", metavar="NAME|PATH", help="default, small, single, large, a file."),
     ] = None,
     pin: Annotated[
         list[str] | None, _option("--pin", metavar="COMPONENT=VERSION", help="Another version.")

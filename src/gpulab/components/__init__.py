@@ -10,13 +10,26 @@ from gpulab.components.gpu_operator import GPU_OPERATOR
 from gpulab.components.kai import KAI
 from gpulab.components.kueue import KUEUE
 from gpulab.components.operators import APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER
+from gpulab.components.prometheus import PROMETHEUS
 from gpulab.components.volcano import VOLCANO
 from gpulab.model.errors import InputError, unknown
 
 #: In the order of installation: a scheduler looks for the operators' kinds as it starts.
 COMPONENTS = {
     each.name: each
-    for each in (GPU_OPERATOR, LWS, JOBSET, TRAINER, APPWRAPPER, KUBERAY, DRA, KUEUE, KAI, VOLCANO)
+    for each in (
+        GPU_OPERATOR,
+        LWS,
+        JOBSET,
+        TRAINER,
+        APPWRAPPER,
+        KUBERAY,
+        DRA,
+        PROMETHEUS,
+        KUEUE,
+        KAI,
+        VOLCANO,
+    )
 }
 
 #: Where the cluster's own pods live, as opposed to workloads.

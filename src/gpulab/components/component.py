@@ -13,6 +13,7 @@ from gpulab.model.errors import Unsuited
 from gpulab.model.paths import DATA
 from gpulab.model.spec import LabSpec
 from gpulab.model.values import merge, nest
+from gpulab.tools.conda import Package
 from gpulab.tools.go import Module
 
 
@@ -36,6 +37,8 @@ class Program:
     feature_gates: Mapping[str, bool] = field(default_factory=dict)
     #: It gets a root folder and a network of its own instead, and needs none of the above.
     sandboxed: bool = False
+    #: The Services that it can reach from there besides the API server, as `name:port`.
+    reaches: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Chart:
     omit_on_host: tuple[str, ...] = ()
     #: Where the module has no chart: the kustomization among its files to make one from.
     kustomization: str | None = None
+    #: It is gpulab's own, in cluster/charts.
+    own: bool = False
 
     @property
     def name(self) -> str:
@@ -61,8 +66,8 @@ class Component:
     #: Names its pin, its values file and its Helm release.
     name: str
     namespace: str
-    #: None for one that only real GPUs can run.
-    module: Module | None
+    #: Where its programs come from on `local`. None for one that only real GPUs can run.
+    module: Module | Package | None
     chart: Chart
     programs: tuple[Program, ...]
     #: The values that take the pinned version: its images' tags.
@@ -81,6 +86,8 @@ class Component:
     supplied: Mapping[Ref, Callable[[], Obj]] = field(default_factory=dict)
     #: A ConfigMap among its chart's hooks, holding objects that a hook Job would apply.
     applied_by_hook: str | None = None
+    #: From its values, fields of the release's objects that its chart has no value for.
+    beyond_chart: Callable[[Obj], list[Obj]] = lambda _: []
     #: It runs on the workers, and its `deployments` are DaemonSets.
     on_workers: bool = False
     #: CRDs that it takes minutes to notice, unless they are there when it starts.
@@ -96,7 +103,7 @@ class Component:
     patience: float = timeouts.COMPONENT
 
     @property
-    def source(self) -> Module:
+    def source(self) -> Module | Package:
         if self.module is None:
             raise Unsuited(f"{self.name} needs real GPUs: use the gpu_nodes or existing target")
         return self.module

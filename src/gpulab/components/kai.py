@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from gpulab.components import prometheus
 from gpulab.components.component import Chart, Component, Program
 from gpulab.components.probes import dry_run
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import CRD, Kind, Ref, condition, name
+from gpulab.kube.objects import CRD, Kind, Ref, condition, name, new
+from gpulab.model.documents import Obj
 from gpulab.model.shape import LEVELS
 from gpulab.observe.kai import QUEUE
 from gpulab.observe.kinds import KAI_POD_GROUP
@@ -26,6 +28,11 @@ _PROGRAMS = {
     "queuecontroller": "queue-controller",
     "admission": "admission",
 }
+_REACHES = {"scheduler": (prometheus.ADDRESS,)}
+
+
+def _shard(values: Obj) -> list[Obj]:
+    return [new(Ref(_SETTINGS[1], "default"), spec=values.get("shardSpec") or {})]
 
 
 def _probe(kube: Kube) -> str | None:
@@ -53,10 +60,14 @@ KAI = Component(
     ),
     chart=Chart(f"oci://{_REGISTRY}/kai-scheduler", version_prefix="v"),
     # Three of them serve on port 9443 of every interface, and cannot be told otherwise.
-    programs=tuple(Program(each, f"{_REGISTRY}/{each}", sandboxed=True) for each in _PROGRAMS),
+    programs=tuple(
+        Program(each, f"{_REGISTRY}/{each}", sandboxed=True, reaches=_REACHES.get(each, ()))
+        for each in _PROGRAMS
+    ),
     version_keys=("global.tag",),
     deployments=tuple(_PROGRAMS.values()),
     probe=_probe,
     mark=Ref(CRD, "queues.scheduling.run.ai"),
     applied_by_hook="kai-config-manifest",
+    beyond_chart=_shard,
 )

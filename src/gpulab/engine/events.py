@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpulab.model.results import Result
@@ -44,6 +44,12 @@ class Seen:
 
 
 @dataclass(frozen=True)
+class Plotted:
+    #: Seconds from the start, and the GPUs that each queue's running pods held from then on.
+    samples: Sequence[tuple[float, Mapping[str, int]]]
+
+
+@dataclass(frozen=True)
 class Note:
     text: str
 
@@ -53,5 +59,14 @@ class ScenarioFinished:
     result: Result
 
 
-Event = Provisioning | ScenarioStarted | StepStarted | Expected | Seen | Note | ScenarioFinished
+Event = (
+    Provisioning
+    | ScenarioStarted
+    | StepStarted
+    | Expected
+    | Seen
+    | Plotted
+    | Note
+    | ScenarioFinished
+)
 Listener = Callable[[Event], None]

@@ -16,6 +16,7 @@ from gpulab.engine.failure import failure, look
 from gpulab.engine.journal import Journal
 from gpulab.engine.manifests import read_manifests
 from gpulab.engine.steps import Steps
+from gpulab.engine.usage import plotted
 from gpulab.engine.watcher import Miss, Reading, Watcher
 from gpulab.engine.writer import Writer, base_name
 from gpulab.kube.client import ApiError, Kube, UnknownKind
@@ -72,6 +73,10 @@ class Lab:
         expectations are reported as not checked.
         """
         return self._steps.step(title, needs)
+
+    def plot(self) -> AbstractContextManager[None]:
+        """Follow each queue's GPUs while this block waits on expectations, then plot them."""
+        return plotted(self._watcher, self._steps.emit)
 
     def apply(self, path: str | Path) -> None:
         """Create or update the objects in a file. One that no scenario made is never touched."""

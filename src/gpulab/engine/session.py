@@ -104,9 +104,19 @@ class Session:
 
     @contextmanager
     def borrow(
-        self, name: str, lab: LabSpec, needs: Needs, folder: Path, steps: Steps, keep: bool = False
+        self,
+        name: str,
+        lab: LabSpec,
+        needs: Needs,
+        folder: Path,
+        steps: Steps,
+        keep: bool = False,
+        doing: Sequence[str] = (),
     ) -> Iterator[Run]:
-        """The same, with the parts that a scenario does not get to see."""
+        """The same, with the parts that a scenario does not get to see.
+
+        `doing` is what consent is asked for, where the folder's manifests do not tell.
+        """
 
         def stale(old: Journal) -> bool:
             return not old.kept or old.scenario == name
@@ -114,7 +124,7 @@ class Session:
         if SHARED in self.target.features:
             kinds = ", ".join(["Namespace", *kinds_in(folder)])
             plan = [*consent.to_remove(filter(stale, journals(lab)))]
-            plan += [f"Create the objects of {name}, and remove them afterwards: {kinds}"]
+            plan += doing or [f"Create the objects of {name}, and remove them afterwards: {kinds}"]
             consent.ask_to_converge(lab, self.target, plan)
         self.clean(stale, lab)
         kube = connect(lab.kubeconfig)

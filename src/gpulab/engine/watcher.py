@@ -50,6 +50,8 @@ class Watcher:
         self._evicted: dict[str, dict[str, None]] = {}
         self._subjects: dict[tuple[Ref, str], set[str]] = {}
         self._mirror = Mirror(kube, self._note_evictions)
+        #: Sees the cluster each time that an expectation looks at it.
+        self.on_look: Callable[[Snapshot], None] = lambda _: None
         self._taken: tuple[int, Snapshot] | None = None
 
     def __enter__(self) -> Watcher:
@@ -112,6 +114,7 @@ class Watcher:
             version, now = self._mirror.version, time.monotonic()
             cluster = self.snapshot()
             self.guard.check(cluster)
+            self.on_look(cluster)
             reading = read(cluster)
             if reading != last:
                 last, changed = reading, now

@@ -11,6 +11,7 @@ import yaml
 
 from gpulab.components.component import Component
 from gpulab.model.errors import InputError, LabError, last_lines
+from gpulab.model.paths import DATA
 from gpulab.model.spec import LabSpec
 from gpulab.model.values import fingerprint
 from gpulab.provision import kustomized
@@ -34,8 +35,9 @@ def published(lab: LabSpec, component: Component) -> Entry:
         return kustomized.chart(lab, component, chart.kustomization)
     origin: object
     fetch: Callable[[Path], object]
-    if source and "://" not in source:
-        found = _in_folder(lab.path(source), file_name(lab, component))
+    if chart.own or (source and "://" not in source):
+        own = DATA / "cluster" / "charts" / chart.name
+        found = own if chart.own else _in_folder(lab.path(str(source)), file_name(lab, component))
         files = sorted(found.rglob("*")) if found.is_dir() else [found]
         origin = [(file, file.stat().st_size, file.stat().st_mtime) for file in files]
         fetch = partial(_unpack, found)
@@ -61,7 +63,7 @@ def published(lab: LabSpec, component: Component) -> Entry:
 
 def shipped(lab: LabSpec, component: Component, omit: Sequence[str] = ()) -> Entry:
     """The chart that ships in the component's module, less the files that match `omit`."""
-    if component.chart.kustomization:
+    if component.chart.kustomization or component.chart.own:
         return published(lab, component)
     built = component.source.entry(lab)
 

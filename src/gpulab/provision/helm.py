@@ -79,6 +79,9 @@ def _install(lab: LabSpec, component: Component, chart: Path, values: Obj, conte
     if hook := done.hooks.get(component.applied_by_hook or ""):
         for text in yaml.safe_load(hook)["data"].values():
             refs.append(Ref.of(kube.apply(yaml.safe_load(text))))
+    for fields in component.beyond_chart(values):
+        if Ref.of(fields) in refs:
+            kube.apply(fields)  # which also takes away the fields that an earlier apply set
     generations = releases.generations(kube, refs)
     # Some charts change a ConfigMap and leave running the pods that read it when they started.
     for ref in refs:

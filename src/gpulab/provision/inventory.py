@@ -35,7 +35,7 @@ class Inventory:
 
     @property
     def lab_name(self) -> str:
-        return str(self.data.get("lab") or self.data.get("target"))
+        return str(self.data.get("lab") or str(self.data.get("target")).replace("_", "-"))
 
 
 def load_inventory(name_or_path: str) -> Inventory:

@@ -6,6 +6,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import yaml
 
@@ -16,6 +17,7 @@ from gpulab.model.spec import LabSpec
 from gpulab.model.values import fingerprint
 from gpulab.tools import conda
 from gpulab.tools.cache import Entry
+from gpulab.tools.go import Module
 from gpulab.tools.processes import run
 
 _TEMPLATE = DATA / "cluster" / "kustomized-chart.tpl"
@@ -23,7 +25,7 @@ _TEMPLATE = DATA / "cluster" / "kustomized-chart.tpl"
 
 def chart(lab: LabSpec, component: Component, kustomization: str) -> Entry:
     """The same on every target. It needs the module's files, but no build."""
-    files = replace(component.source, programs={}).entry(lab)
+    files = replace(cast(Module, component.source), programs={}).entry(lab)
 
     def fill(folder: Path) -> None:
         shutil.copytree(files.ensure(), overlay := folder / "overlay")

@@ -16,6 +16,7 @@ from gpulab.engine.labs import Overview
 from gpulab.model import progress
 from gpulab.model.checks import Check
 from gpulab.model.results import Report, Result, Status
+from gpulab.report import plot
 from gpulab.report.gpu_map import columns, draw
 
 _STYLES = {
@@ -49,6 +50,8 @@ class Terminal:
                 self.print(Text.assemble(mark, "  ", text), indent=5)
             case events.Seen(picture):
                 self.print("", *draw(picture), "", indent=2)
+            case events.Plotted():
+                self.print("", *plot.draw(event), indent=2)
             case events.Note(text):
                 self.print(text)
             case events.ScenarioFinished(result):

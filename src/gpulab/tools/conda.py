@@ -38,13 +38,14 @@ class Package:
         return self.at(lab.pin(self.pin))
 
     def at(self, version: str) -> Entry:
-        return Entry(self.name, version, subdir(), partial(_install, self, version))
+        return Entry(self.name, version, subdir(), partial(_install, self, version.lstrip("v")))
 
 
 GO = Package("go", "go", variant="go-nocgo")
 HELM = Package("kubernetes-helm", "helm")
 KUBECTL = Package("kubernetes-client", "kubernetes")
 KUBERNETES = Package("kubernetes-server", "kubernetes")
+PROMETHEUS = Package("prometheus", "prometheus")
 
 
 def subdir() -> str:

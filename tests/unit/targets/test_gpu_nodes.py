@@ -88,6 +88,7 @@ def test_the_loaded_module_tells_the_driver_where_nvidia_smi_does_not():
         ({"driver": "615.71.09"}, ["driver"]),  # and its CUDA version is unknown
         ({"driver": "615.71.09", "cuda": "13.4", "host_driver": True}, ["driver"]),
         ({"containerd": "1.7.24"}, ["containerd"]),
+        ({"data": ("/var/lib/etcd",)}, ["containerd"]),
         ({"lab": "another-labs-mark"}, ["Kubernetes"]),
     ],
 )

@@ -12,7 +12,12 @@ from gpulab.targets.local.programs import ETCD, KWOK
 from gpulab.tools import conda, go
 
 PACKAGES = [each for each in vars(conda).values() if isinstance(each, conda.Package)]
-MODULES = [ETCD, KWOK, KIND, *(each.module for each in COMPONENTS.values() if each.module)]
+MODULES = [
+    ETCD,
+    KWOK,
+    KIND,
+    *(each.module for each in COMPONENTS.values() if isinstance(each.module, go.Module)),
+]
 DOWNLOADS = {"kubelet": "kubeadm"} | {
     n: n for n in ("kubeadm", "containerd", "runc", "cni-plugins")
 }
@@ -28,7 +33,7 @@ def test_a_download_is_locked_at_its_pin(name, pin, arch):
 
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)
 def test_a_package_is_locked_at_its_pin_with_a_checksum(package):
-    pin = default_pins()[package.pin]
+    pin = default_pins()[package.pin].lstrip("v")
     rows = [r for r in read_document(conda.LOCK).body["packages"] if r["name"] == package.name]
     assert "linux-64" in {row["subdir"] for row in rows}
     for row in rows:

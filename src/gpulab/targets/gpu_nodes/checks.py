@@ -64,9 +64,9 @@ def judge(lab: LabSpec, host: Host, facts: Facts, ours: bool, kubernetes: str) -
         _driver(lab, facts),
         check(
             "containerd",
-            facts.containerd or "none",
-            ours or not facts.containerd,
-            "gpulab did not install it, and would replace it; remove it, with any Docker",
+            facts.containerd or ", ".join(facts.data) or "none",
+            ours or not (facts.containerd or facts.data),
+            "gpulab did not put it there, and would replace it; remove it, with any Docker",
         ),
         check(
             "Kubernetes",

@@ -84,6 +84,9 @@ class Kubernetes(Lines):
             for mark in /etc/kubernetes/kubelet.conf /var/lib/rancher /var/snap/microk8s; do
               [ -e "$mark" ] && echo "cluster=$mark"
             done
+            for data in /var/lib/etcd /var/lib/containerd /etc/containerd/config.toml; do
+              [ -e "$data" ] && echo "data=$data"
+            done
             for unit in containerd kubelet gpulab-network; do
               # Without D-Bus, systemctl answers root alone.
               {{ systemctl is-active $unit || [ -L /run/systemd/units/invocation:$unit.service ]
@@ -121,6 +124,8 @@ class Facts:
     kubelet: str | None = None
     #: A file that shows it to be in some cluster.
     cluster: str | None = None
+    #: What is at the paths that gpulab writes to, and that `down` deletes.
+    data: tuple[str, ...] = ()
     active: tuple[str, ...] = ()
     lab: str | None = None
     steps: dict[str, str] = field(default_factory=dict)
@@ -151,6 +156,7 @@ def parse(lines: dict[str, list[str]]) -> Facts:
         containerd=first_version(one.get("containerd", "")),
         kubelet=first_version(one.get("kubelet", "")),
         cluster=one.get("cluster"),
+        data=tuple(lines.get("data", [])),
         active=tuple(lines.get("active", [])),
         lab=one.get("lab"),
         steps={

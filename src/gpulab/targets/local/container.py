@@ -7,6 +7,7 @@ import re
 import socket
 import subprocess
 from base64 import b64decode, b64encode
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -37,12 +38,14 @@ class CannotStart(Exception):
 
 @dataclass(frozen=True)
 class Account:
-    """A pod's way to the API server."""
+    """A pod's way to the API server, and to the cluster's Services."""
 
     port: int
     ca: bytes
     token: str
     namespace: str
+    #: Connects to a Service's `name:port`.
+    reach: Callable[[str], socket.socket]
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,11 @@ class Egress(socketserver.ThreadingUnixStreamServer):
         self.routes: Routes = {}
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
+    def reach(self, address: str) -> socket.socket:
+        if address not in self.routes:
+            raise ConnectionRefusedError(f"no running controller serves {address}")
+        return self.routes[address]()
+
 
 class _Tunnel(socketserver.StreamRequestHandler):
     server: Egress
@@ -37,7 +42,7 @@ class _Tunnel(socketserver.StreamRequestHandler):
         while self.rfile.readline().strip():
             pass
         try:
-            backend = self.server.routes[request[1]]()
+            backend = self.server.reach(request[1])
         except (LookupError, OSError):
             self.wfile.write(b"HTTP/1.1 503 No running controller serves this address\r\n\r\n")
             return

@@ -10,6 +10,7 @@ import logging
 import socket
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.mirror import Mirror
@@ -75,18 +76,17 @@ class HostNode:
             self._kube.send("POST", self._kube.path(Ref.of(pod), "binding"), binding)
         elif node:  # this machine also stands in for a worker that has a node agent's pod
             if uid(pod) not in self.pods:
-                self.pods[uid(pod)] = HostPod(self._kube, self._layout, pod)
+                self.pods[uid(pod)] = HostPod(self._kube, self._layout, self._egress, pod)
             self.pods[uid(pod)].sync(pod, cluster, changed)
 
     def _routes(self, cluster: Snapshot) -> Routes:
         routes: dict[str, Callable[[], socket.socket]] = {}
-        for service in cluster.all(SERVICE):
-            spec = service["spec"]
-            for host in self.pods.values():
-                near = namespace(host.pod) == namespace(service) and "selector" in spec
-                if host.ready and host.container and near and matches(host.pod, spec["selector"]):
-                    for port in spec.get("ports", []):
-                        if backend := host.container.port(port["targetPort"]):
-                            address = f"{spec['clusterIP']}:{port['port']}"
-                            routes[address] = partial(host.container.dial, backend)
+        for service, host in product(cluster.all(SERVICE), self.pods.values()):
+            spec, home = service["spec"], namespace(service)
+            near = namespace(host.pod) == home and "selector" in spec
+            if host.ready and host.container and near and matches(host.pod, spec["selector"]):
+                names = spec["clusterIP"], f"{name(service)}.{home}.svc"
+                for port, at in product(spec.get("ports", []), names):
+                    if backend := host.container.port(port["targetPort"]):
+                        routes[f"{at}:{port['port']}"] = partial(host.container.dial, backend)
         return routes

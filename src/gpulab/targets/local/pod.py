@@ -16,6 +16,7 @@ from gpulab.model.paths import write_private
 from gpulab.observe.controllers import restarts
 from gpulab.observe.snapshot import Snapshot
 from gpulab.targets.local.container import Account, CannotStart, Container
+from gpulab.targets.local.egress import Egress
 from gpulab.targets.local.layout import Layout, read_json
 from gpulab.targets.local.ports import PortMap
 from gpulab.targets.local.probes import Probe
@@ -42,8 +43,8 @@ def _stem(pod: Obj) -> str:
 
 
 class HostPod:
-    def __init__(self, kube: Kube, layout: Layout, pod: Obj) -> None:
-        self._kube, self._layout, self.pod = kube, layout, pod
+    def __init__(self, kube: Kube, layout: Layout, egress: Egress, pod: Obj) -> None:
+        self._kube, self._layout, self._egress, self.pod = kube, layout, egress, pod
         self._root = layout.pods / uid(pod)
         self._log = _stem(pod)
         self.process: subprocess.Popen[bytes] | None = None
@@ -120,7 +121,7 @@ class HostPod:
         request = {"spec": {"expirationSeconds": _TOKEN_SECONDS, "boundObjectRef": bound}}
         token = self._kube.call("POST", self._kube.path(account, "token"), request)["status"]
         port, ca = read_json(self._layout.status)["port"], self._layout.pki / "ca.crt"
-        return Account(port, ca.read_bytes(), token["token"], home)
+        return Account(port, ca.read_bytes(), token["token"], home, self._egress.reach)
 
     def _exited(self, code: int) -> None:
         self._crashes = 0 if self._probes[0].has_passed else self._crashes + 1

@@ -9,8 +9,10 @@ import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,7 +37,7 @@ def obstacle() -> str | None:
 
 @dataclass(frozen=True)
 class Sandbox(Container):
-    #: The channel to the jail, then the listener in it.
+    #: The channel to the jail, then the listeners in it.
     _sockets: list[socket.socket] = field(default_factory=list)
     _asking: threading.Lock = field(default_factory=threading.Lock)
 
@@ -52,6 +54,8 @@ class Sandbox(Container):
         for mount_point in (program.name, "dev/null"):
             write_private(self.root / mount_point, "")
         (self.root / "proc").mkdir(exist_ok=True)
+        names = " ".join(address.partition(":")[0] for address in self.program.reaches)
+        write_private(self.on_host("/etc/hosts"), f"127.0.0.1 localhost {names}\n")
         env = self.declared_env(cluster) | {
             "KUBERNETES_SERVICE_HOST": "127.0.0.1",
             "KUBERNETES_SERVICE_PORT": str(account.port),
@@ -65,8 +69,12 @@ class Sandbox(Container):
             options = {"pass_fds": [theirs.fileno()], "stdout": log, "stderr": log}
             process = spawn(command, env=env, cwd=self.root, **options)
         with suppress(OSError):  # it has exited, and its log says why
-            self._sockets.append(listener := self._receive())
-            threading.Thread(target=_forward, args=(listener, account.port), daemon=True).start()
+            api_server = partial(socket.create_connection, ("127.0.0.1", account.port))
+            self._serve(self._receive(), api_server)
+            for address in self.program.reaches:
+                (listener := self._fresh()).bind(("127.0.0.1", int(address.partition(":")[2])))
+                listener.listen()
+                self._serve(listener, partial(account.reach, address))
         return process
 
     def close(self) -> None:
@@ -78,15 +86,22 @@ class Sandbox(Container):
         return self.declared_port(number_or_name)
 
     def dial(self, port: int) -> socket.socket:
-        with self._asking:
-            self._sockets[0].sendall(b".")
-            inside = self._receive()
+        inside = self._fresh()
         try:
             inside.connect(("127.0.0.1", port))
         except OSError:
             inside.close()
             raise
         return inside
+
+    def _serve(self, listener: socket.socket, connect: Callable[[], socket.socket]) -> None:
+        self._sockets.append(listener)
+        threading.Thread(target=_forward, args=(listener, connect), daemon=True).start()
+
+    def _fresh(self) -> socket.socket:
+        with self._asking:
+            self._sockets[0].sendall(b".")
+            return self._receive()
 
     def _receive(self) -> socket.socket:
         _, descriptors, _, _ = socket.recv_fds(self._sockets[0], 1, 1)
@@ -95,9 +110,12 @@ class Sandbox(Container):
         return socket.socket(fileno=descriptors[0])
 
 
-def _forward(listener: socket.socket, port: int) -> None:
-    """Connect the sandbox to the API server, and to nothing else."""
-    with suppress(OSError):
+def _forward(listener: socket.socket, connect: Callable[[], socket.socket]) -> None:
+    """The only ways out of a sandbox."""
+    with suppress(OSError):  # until the listener is closed
         while True:
-            ends = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
-            threading.Thread(target=splice, args=ends, daemon=True).start()
+            inside, _ = listener.accept()
+            try:
+                threading.Thread(target=splice, args=(inside, connect()), daemon=True).start()
+            except OSError:
+                inside.close()

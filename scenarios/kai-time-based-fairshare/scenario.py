@@ -1,0 +1,39 @@
+"""With usage history, a large job that a stream of small ones would starve gets its turn."""
+
+from gpulab import Control, Lab, scenario
+
+# Prometheus has no such value. Changing any value restarts it, so each run has a fresh history.
+NO_HISTORY = Control(
+    "history is off",
+    values={"kai": {"shardSpec": {"kValue": 0}}, "prometheus": {"run": "control"}},
+    fails_at=2,
+    settle=35,  # longer than history takes to turn the shares
+)
+
+
+@scenario(
+    needs=["kai", "prometheus"],
+    gpus=64,
+    fills=True,
+    values={"kai": "kai-values.yaml", "prometheus": {"run": "scenario"}},
+    control=NO_HISTORY,
+)
+def run(lab: Lab) -> None:
+    lab.apply("manifests/queues.yaml")
+    steady = lab.submit("manifests/steady.yaml")
+    lab.expect(steady, running=1)
+
+    with lab.plot():
+        with lab.step("Small jobs come and go on all that is spare, and a large job waits"):
+            small = lab.submit("manifests/small.yaml", copies=9)
+            lab.expect(small, running=7, pending=2, hold=0)
+            large = lab.submit("manifests/large.yaml")
+            lab.finish(small, 2)
+            lab.expect(small, running=7, finished=2, hold=0)
+            lab.expect(large, pending=1, because="capacity")
+
+        with lab.step("As their usage mounts, its queue's share grows, until it runs"):
+            lab.expect(large, running=1, pods=5, timeout=90)
+
+    with lab.step("The guaranteed quota was never touched"):
+        lab.expect(steady, running=1, evicted=0)

@@ -1,0 +1,30 @@
+"""Each queue's GPUs over time, as rows of text."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from math import ceil
+
+from rich.text import Text
+
+from gpulab.engine.events import Plotted
+from gpulab.report.gpu_map import columns
+
+_BARS = " ▁▂▃▄▅▆▇█"
+_WIDTH = 60
+
+
+def draw(plot: Plotted) -> list[Text]:
+    """A column shows the moment at its end, so the last one is the state that the run ended in."""
+    times = [at for at, _ in plot.samples]
+    step = max(1, ceil(times[-1] / _WIDTH))
+    moments = range(step, ceil(times[-1]) + step, step)
+    shown = [plot.samples[bisect_right(times, at) - 1][1] for at in moments]
+    queues = sorted({queue for _, used in plot.samples for queue in used})
+    top = max((gpus for used in shown for gpus in used.values()), default=0) or 1
+    rows = []
+    for queue in queues:
+        gpus = [used.get(queue, 0) for used in shown]
+        bars = "".join(_BARS[ceil(each * (len(_BARS) - 1) / top)] for each in gpus)
+        rows.append([queue, f"|{bars}|", f"{max(gpus)} GPUs at most, {gpus[-1]} at the end"])
+    return [Text(f"GPUs in use over {times[-1]:.0f} s, {step} s a column"), *columns(rows)]
