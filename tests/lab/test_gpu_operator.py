@@ -58,7 +58,7 @@ def test_ready_means_the_policy_and_every_node(gpulab, guest):
         return health.probe(kube, GPU_OPERATOR) or GPU_OPERATOR.as_asked(kube, lab)
 
     with guest.started("up") as up:
-        read_until(up, "Wait for gpu-operator")
+        read_until(up, "... Wait for gpu-operator")
         spec = kube.get(POLICY)["spec"]
         assert (spec["driver"]["version"], spec["cdi"]["nriPluginEnabled"]) == (DRIVER, False)
         assert obstacle() == "its ClusterPolicy is not yet looked at"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gpulab.components import COMPONENTS, SYSTEM_NAMESPACES, in_order
-from gpulab.engine import cleanup, consent
+from gpulab.engine import cleanup, consent, outages
 from gpulab.engine.contents import images_in
 from gpulab.engine.discovery import LIBRARY, find, folders_in, load
 from gpulab.engine.events import Listener, Provisioning
@@ -95,6 +95,7 @@ def up(lab: LabSpec, components: Sequence[str], emit: Listener, dry: bool = Fals
         return converge(lab, lambda _: None, dry=True)
     target = target_for(lab)
     with turn(lab.name):
+        outages.end_all(target)
         consent.ask_to_converge(lab, target)
         return converge(lab, lambda change: emit(Provisioning(change)))
 

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
+from gpulab.components import in_order
 from gpulab.components.component import Component
 from gpulab.engine.guard import Guard
-from gpulab.engine.journal import Journal
-from gpulab.kube.client import Kube
+from gpulab.engine.journal import Journal, journals
+from gpulab.kube.client import Kube, Unreachable, connect
 from gpulab.kube.objects import DEPLOYMENT, POD, Ref
 from gpulab.model import timeouts
 from gpulab.model.waiting import wait_for
 from gpulab.observe.controllers import pods_of, rollout_obstacle
 from gpulab.provision import health
+from gpulab.targets.target import Target
 
 if TYPE_CHECKING:
     from gpulab.engine.session import Run
@@ -43,6 +46,16 @@ def stopped(run: Run, component: Component, deployment: str) -> Iterator[None]:
         wait_for(deployment, lambda: health.obstacle(kube, rest), timeouts.COMPONENT)
         wait_for("the watch", lambda: _watch_is_behind(run, rest), timeouts.REQUEST)
         _guard(run, probing=True)
+
+
+def end_all(target: Target) -> None:
+    """Undo what a killed command stopped. This needs no consent, and comes before all else."""
+    with suppress(Unreachable):  # a lab that is down is mended as it is brought up
+        for journal in (each for each in journals(target.lab) if each.outages):
+            theirs = [target.adopted(each) for each in in_order(journal.components)]
+            restore(kube := connect(target.lab.kubeconfig), journal)
+            for each in filter(None, theirs):  # gpulab's own are waited for as they converge
+                wait_for(each.name, partial(health.obstacle, kube, each), timeouts.COMPONENT)
 
 
 def restore(kube: Kube, journal: Journal) -> None:

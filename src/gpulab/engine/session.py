@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -47,6 +47,7 @@ class Run:
 def session(lab: LabSpec, emit: Listener) -> Iterator[Session]:
     opened = Session(lab, emit)
     with turn(lab.name):
+        outages.end_all(opened.target)
         yield opened
         opened.restore()
 
@@ -169,9 +170,6 @@ class Session:
         """Bring the lab up, and remove these earlier runs. Their controllers come back first."""
         lab = lab or replace(self.lab, components=())
         found = [journal for journal in journals(lab) if doomed(journal)]
-        with suppress(Unreachable):  # a lab that is down is brought up below, and cleaned then
-            for journal in (each for each in found if each.outages):
-                outages.restore(connect(lab.kubeconfig), journal)
         self._converge(lab, also=(name for journal in found for name in journal.components))
         for journal in found:
             cleanup.clean(connect(lab.kubeconfig), journal)

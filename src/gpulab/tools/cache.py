@@ -63,7 +63,9 @@ class Entry:
         staging.mkdir()
         try:
             self.fill(staging)
-            files = (file for file in staging.rglob("*") if file.is_file())
+            files = (
+                file for file in staging.rglob("*") if file.is_file() and file.name != _MANIFEST
+            )
             sizes = {str(file.relative_to(staging)): file.stat().st_size for file in files}
             write_private(staging / _MANIFEST, json.dumps(sizes))
             (staging / _MANIFEST).chmod(0o644)  # a class may share one cache

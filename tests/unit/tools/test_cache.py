@@ -3,6 +3,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -87,3 +88,12 @@ def test_a_failed_fill_leaves_nothing_and_is_tried_again(entry, error):
 def test_another_version_or_recipe_is_another_entry(entry, change):
     entry.ensure()
     assert not replace(entry, **change).is_whole()
+
+
+def test_an_entry_that_is_a_copy_of_another_is_whole(entry):
+    copy = replace(
+        entry, name="copy", fill=partial(shutil.copytree, entry.ensure(), dirs_exist_ok=True)
+    )
+    (entry.path / "more").write_text("than the other's manifest lists")
+    copy.ensure()
+    assert copy.is_whole()
