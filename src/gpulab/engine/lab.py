@@ -190,7 +190,8 @@ class Lab:
             at_rest = all(workload.at_rest for workload in seen.workloads)
             if not chosen and (len(running) >= n if n else at_rest):
                 chosen.extend(running[:n])
-            left = [w for w in seen.workloads if w.name in chosen and w.state is not State.FINISHED]
+            ending = (workload for workload in seen.workloads if workload.name in chosen)
+            left = [each for each in ending if each.pods or each.state is not State.FINISHED]
             # Over and over, since a Job may have more completions than it has pods at a time.
             for pod in (pod for workload in left for pod in workload.pods):
                 succeed(self._kube, pod)
@@ -263,9 +264,13 @@ class Lab:
 
 
 def succeed(kube: Kube, pod: Obj) -> None:
-    """End a pod as if its work were done. A kubelet honours this too, and stops the containers."""
+    """End a pod as if its work were done."""
     try:
         kube.patch(Ref.of(pod), {"status": {"phase": "Succeeded"}}, "status")
+        # A kubelet stops the containers when it next looks at the pod, which an edit makes it do
+        # at once. Left alone, it would first write Running back.
+        edit = {"gpulab.dev/finished": pod["metadata"]["resourceVersion"]}
+        kube.patch(Ref.of(pod), {"metadata": {"annotations": edit}})
     except ApiError as error:
         if error.code != 404:
             raise
