@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import re
 
 import docker
 
@@ -27,6 +28,11 @@ def test_a_step_that_needs_containers_is_checked(nine_nodes, tmp_path):
             lab.check("never so", lambda: False, timeout=0)
     """
     assert "FAILED" in nine_nodes("run", write_scenario(tmp_path, body), code=1)
+
+
+def test_each_kubelet_tells_its_cgroup_version(nine_nodes):
+    version = docker.from_env().info()["CgroupVersion"]
+    assert len(re.findall(rf"cgroup +{version}\b", nine_nodes("fractions", "check", code=1))) == 8
 
 
 def test_a_stopped_node_is_started_and_takes_pods(nine_nodes, tmp_path):

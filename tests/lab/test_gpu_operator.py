@@ -5,6 +5,7 @@ the ClusterPolicy CRD, the API server checks every write against that schema.
 """
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -76,6 +77,7 @@ def test_ready_means_the_policy_and_every_node(gpulab, guest):
 
     kube.patch(POLICY, {"spec": {"cdi": {"nriPluginEnabled": True}}})
     assert obstacle() == "the ClusterPolicy has cdi.nriPluginEnabled=True, not False"
+    assert re.search(r"FAIL +NRI plugin +on", guest("fractions", "check", code=1))
     assert "was edited" in guest("up")
     assert obstacle() is None
 

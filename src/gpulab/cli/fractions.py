@@ -7,6 +7,12 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
+from gpulab.cli.options import JsonFile, lab_options, writable
+from gpulab.engine import labs
+from gpulab.engine.labs import Options
+from gpulab.report import as_json
+from gpulab.report.terminal import Terminal
+
 app = Typer(help="Prepare for the GPU fractions of Run:ai v3.0.", no_args_is_help=True)
 
 
@@ -32,3 +38,17 @@ def migrate(
     sys.stdout.flush()
     print("\n".join(report.messages), file=sys.stderr)
     raise Exit(report.exit_code)
+
+
+@app.command()
+@lab_options
+def check(options: Options, json: JsonFile = None) -> None:
+    """Read what stands between a cluster and v3.0's fractions. Exits 1 if anything does."""
+    from gpulab.fractions.check import check
+
+    writable(json)
+    checks = check(labs.describe(options))
+    Terminal().checks(checks)
+    if json:
+        json.write_text(as_json.checks(checks), encoding="utf-8")
+    raise Exit(int(any(each.mend for each in checks)))

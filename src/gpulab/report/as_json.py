@@ -8,6 +8,7 @@ from dataclasses import asdict
 
 from gpulab.engine.discovery import Scenario
 from gpulab.engine.labs import Overview
+from gpulab.model.checks import Check
 from gpulab.model.results import Report
 
 _SCHEMA = 1
@@ -33,6 +34,10 @@ def scenarios(scenarios: Iterable[Scenario]) -> str:
             for each in scenarios
         ]
     )
+
+
+def checks(checks: Iterable[Check]) -> str:
+    return document({"checks": list(map(asdict, checks))})
 
 
 def overview(overview: Overview) -> str:
