@@ -44,7 +44,7 @@ def audit(lab: LabSpec, scheduler: str, queues: Queues, runs: int, emit: Listene
         for number in range(runs):
             rotated = tenants[number % 3 :] + tenants[: number % 3]
             emit(Provisioning(f"Run {number + 1}: submit in the order {', '.join(rotated)}"))
-            results.append(shares(_contend(at, rotated, places, size), size))
+            results.append(_contend(at, rotated, places, size))
     weights = percentages({tenant: each.weight for tenant, each in terms.items()})
     summary = [
         f"Each tenant submits {places} jobs of {size} GPUs and {_JOB_SECONDS:g} s, for {places} "
@@ -53,7 +53,7 @@ def audit(lab: LabSpec, scheduler: str, queues: Queues, runs: int, emit: Listene
     return Audit("fairness", scheduler, at.session.versions, list(judge(results, weights)), summary)
 
 
-def _contend(at: Bench, tenants: list[str], jobs: int, size: int) -> list[Span]:
+def _contend(at: Bench, tenants: list[str], jobs: int, size: int) -> dict[str, Share]:
     spans: dict[str, Span] = {}
     running: dict[str, Obj] = {}
     # Jobs are named by position, since a queue's name may be too long for one.
@@ -84,13 +84,14 @@ def _contend(at: Bench, tenants: list[str], jobs: int, size: int) -> list[Span]:
         started = time.monotonic()
         mirror.watch(POD, at.run.lab.namespace)
         group = at.submit_all([make(job, tenant, size) for job, tenant in tenant_of.items()])
+        submitted = time.monotonic() - started
         roots = dict(zip(tenant_of, group.roots, strict=True))
         if not at.until(all_done, timeout := timeouts.EXPECT + len(roots) * _JOB_SECONDS):
             done = Counter(span.tenant for span in spans.values() if span.completed)
             counts = ", ".join(f"{tenant} {done[tenant]}" for tenant in tenants)
             raise ExpectationFailed(f"in {timeout:.0f} s, of {jobs} jobs each, there ran: {counts}")
     at.run.lab.delete(group)
-    return list(spans.values())
+    return shares(list(spans.values()), size, submitted)
 
 
 def judge(runs: Sequence[Mapping[str, Share]], weights: Mapping[str, float]) -> Iterator[Finding]:

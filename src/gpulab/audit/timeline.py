@@ -31,7 +31,8 @@ class Share:
     evictions: int
 
 
-def shares(spans: Sequence[Span], gpus: int) -> dict[str, Share]:
+def shares(spans: Sequence[Span], gpus: int, submitted: float = 0) -> dict[str, Share]:
+    """`submitted` is when the last job went in. Until then, the first tenant has no rival."""
     by_tenant: dict[str, list[Span]] = {}
     for span in spans:
         by_tenant.setdefault(span.tenant, []).append(span)
@@ -39,7 +40,7 @@ def shares(spans: Sequence[Span], gpus: int) -> dict[str, Share]:
 
     def share(own: list[Span]) -> Share:
         starts = [span.start for span in own]
-        held = (min(span.end or contended, contended) - span.start for span in own)
+        held = (min(span.end or contended, contended) - max(span.start, submitted) for span in own)
         return Share(
             first_start=min(starts),
             start_spread=max(starts) - min(starts),

@@ -97,7 +97,7 @@ class Mirror:
         query = {"watch": "true", "resourceVersion": since, "fieldSelector": fields}
         stream = self._kube.send("GET", self._kube.collection(*scope), query=query, stream=True)
         # A broken stream is resumed; it is the resuming that fails if the server is gone.
-        with stream, suppress(HTTPError, OSError, json.JSONDecodeError):
+        with stream, suppress(HTTPError, OSError, json.JSONDecodeError, UnicodeDecodeError):
             with self._changed:
                 if self._closed:
                     return since

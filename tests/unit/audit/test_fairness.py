@@ -16,6 +16,8 @@ def test_only_time_under_contention_counts():
         Span("b", "b2", 7, 10, completed=True),
     ]
     assert shares(spans, gpus=8) == {"a": Share(0, 4, 7, 8, 1), "b": Share(1, 6, 10, 24, 0)}
+    late = shares(spans, gpus=8, submitted=2)
+    assert (late["a"].gpu_seconds, late["b"].gpu_seconds) == (0, 16)
 
 
 def test_no_order_is_claimed_more_finely_than_it_was_observed():
