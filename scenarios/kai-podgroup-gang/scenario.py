@@ -21,6 +21,6 @@ def run(lab: Lab) -> None:
         second = lab.submit("manifests/gang.yaml", copies=1)
         lab.expect(second, pending=1, pods=0, because="quota")
 
-    with lab.step("When the first finishes, the second runs whole"):
-        lab.finish(first)
+    with lab.step("When the first is gone, the second runs whole"):
+        lab.delete(first)
         lab.expect(second, running=1, pods=2)

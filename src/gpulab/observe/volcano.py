@@ -60,7 +60,8 @@ def _not_placed(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:
         said = (condition(pod, "PodScheduled").get("message", "") for pod in refused)
         cause = Cause.UNEXPLAINED if any("nodes are" in words for words in said) else Cause.QUOTA
     message = condition(refused[0], "PodScheduled").get("message", "")
-    return Refusal("volcano", cause, message, inferred=True)
+    making_room = "once resource is released" in message
+    return Refusal("volcano", cause, message, inferred=True, passing=making_room)
 
 
 def _over_capability(group: Obj, needed: list[Obj], snapshot: Snapshot) -> bool:
