@@ -33,7 +33,6 @@ from gpulab.provision import health
 from gpulab.targets import target_for
 from gpulab.targets.target import Target
 
-
 _RUNAI = Ref(CONFIG_MAP, "runai-public", "runai")
 _UNKNOWN = "unknown"
 
