@@ -6,15 +6,17 @@ import json
 import shutil
 import subprocess
 import threading
+from dataclasses import replace
 
 import pytest
 
 from driver import Driver, job, write_scenario
 from gpulab.components.kueue import KUEUE
 from gpulab.engine import labs
-from gpulab.kube.objects import CRD, NAMESPACE, NODE, Ref, name
+from gpulab.kube.objects import CRD, NAMESPACE, NODE, Kind, Ref, name
 from gpulab.model.pins import default_pins
 from gpulab.provision import releases
+from gpulab.targets.existing import removal
 from gpulab.targets.local.programs import host_chart
 from gpulab.tools import conda
 
@@ -115,9 +117,8 @@ def chart_repository(tmp_path):
 def test_a_missing_scheduler_is_installed_and_removed_again(other, visit, chart_repository):
     # A local lab that has had Kueue can still run its pods.
     other("up", "kueue")
-    helm = conda.HELM.at(default_pins()["helm"]).program("helm")
-    uninstall = [helm, "uninstall", "kueue", "-n", KUEUE.namespace, "--wait"]
-    subprocess.run(uninstall, env={"KUBECONFIG": str(other.folder / "kubeconfig")}, check=True)
+    host = replace(labs.describe(labs.Options("local", "none")), access=other.folder / "kubeconfig")
+    removal.uninstall(host, KUEUE, with_namespace=False)
 
     guest = visit(other, chart_source=chart_repository)
     assert "Install kueue" in guest("up", "--dry")
@@ -125,4 +126,6 @@ def test_a_missing_scheduler_is_installed_and_removed_again(other, visit, chart_
     assert "PASSED" in guest("run", "kueue-partial-admission", "--yes")
     assert "Uninstall kueue" in guest("down", "--yes")
     assert other.kube.items(CRD) == []
+    roles = other.kube.items(Kind("rbac.authorization.k8s.io/v1", "ClusterRole"))
+    assert [name(role) for role in roles if "kueue" in name(role)] == []
     assert KUEUE.namespace in map(name, other.kube.items(NAMESPACE))

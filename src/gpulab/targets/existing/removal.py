@@ -34,6 +34,7 @@ def uninstall(lab: LabSpec, component: Component, with_namespace: bool) -> None:
             f"such objects first or, to leave {component.name} in place, delete {lab.folder}"
         )
     if releases.latest_revision(kube, component):
+        _delete_aggregated_roles(kube, made)
         Helm(lab).uninstall(component.name, component.namespace)
     rest = [*crds, *component.supplied, releases.receipt_ref(component)]
     rest += [Ref(NAMESPACE, component.namespace)] * with_namespace
@@ -44,6 +45,14 @@ def uninstall(lab: LabSpec, component: Component, with_namespace: bool) -> None:
         return next((f"{ref} is still there" for ref in rest if kube.get(ref)), None)
 
     wait_for(f"{component.name} to go", lingering, timeouts.DELETE)
+
+
+def _delete_aggregated_roles(kube: Kube, made: list[Ref]) -> None:
+    """Before the roles that they gather. Deleted along with those, one can be written back by the
+    controller that aggregates them, without Helm's marks, and then block the next install."""
+    for ref in made:
+        if ref.kind.name == "ClusterRole" and "aggregationRule" in (kube.get(ref) or {}):
+            kube.delete(ref)
 
 
 def _others_objects(kube: Kube, crds: list[Ref], ours: list[Ref]) -> Iterator[Ref]:
