@@ -197,3 +197,11 @@ def test_the_command(pod):
     assert (done.returncode, done.stdout) == (1, migrate_text(text, "kai").text)
     assert done.stderr.startswith("<stdin>:15: needs a person: ")
     assert done.stderr.endswith("1 file read: 1 limit migrated, 1 for a person.\n")
+
+
+def test_a_path_that_cannot_be_looked_up_is_bad_input():
+    name = "x" * 300  # like a path in a closed folder, but for root too
+    command = [sys.executable, "-m", "gpulab", "fractions", "migrate", name]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 2
+    assert f"error: {name}: cannot read it: File name too long" in done.stderr

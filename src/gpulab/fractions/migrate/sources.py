@@ -53,20 +53,23 @@ class Content:
 
 def find(paths: Sequence[Path]) -> list[Source]:
     """Each file once, however many names it has. A link to an outside folder is one source."""
-    roots = {_real(path) for path in paths}
-    found: dict[Path, Source] = {}
-    for path in paths:
-        if not path.is_dir():
-            found.setdefault(_real(path), Source(path, _real(path), named=True))
-    links: list[Path] = []
-    for path in filter(Path.is_dir, paths):
-        for source in _walk(path, _real(path), links):
-            found.setdefault(source.real, source)
-    for link in links:
-        real = _real(link)
-        outside = roots.isdisjoint((real, *real.parents))
-        if link.is_file() or (outside and link.is_dir()):
-            found.setdefault(real, Source(link, real, named=False, outside=outside))
+    try:
+        roots = {_real(path) for path in paths}
+        found: dict[Path, Source] = {}
+        for path in paths:
+            if not path.is_dir():
+                found.setdefault(_real(path), Source(path, _real(path), named=True))
+        links: list[Path] = []
+        for path in filter(Path.is_dir, paths):
+            for source in _walk(path, _real(path), links):
+                found.setdefault(source.real, source)
+        for link in links:
+            real = _real(link)
+            outside = roots.isdisjoint((real, *real.parents))
+            if link.is_file() or (outside and link.is_dir()):
+                found.setdefault(real, Source(link, real, named=False, outside=outside))
+    except OSError as error:  # even is_dir fails inside a closed folder
+        raise InputError(f"cannot read it: {error.strerror}", Path(error.filename)) from None
     return list(found.values())
 
 
