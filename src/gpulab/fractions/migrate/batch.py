@@ -11,7 +11,8 @@ from typing import BinaryIO
 from gpulab.fractions.migrate import sources
 from gpulab.fractions.migrate.diffs import unified
 from gpulab.fractions.migrate.findings import Level, Outcome
-from gpulab.fractions.migrate.rewrite import Refused, concerns, list_mentions, migrate_text
+from gpulab.fractions.migrate.mentions import list_mentions
+from gpulab.fractions.migrate.rewrite import Refused, concerns, migrate_text
 from gpulab.fractions.migrate.rules import Form
 from gpulab.fractions.migrate.sources import Source, TooLarge
 from gpulab.fractions.migrate.writing import Replacement, replace_all

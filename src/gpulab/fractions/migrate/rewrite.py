@@ -1,4 +1,4 @@
-"""Migrates one text, and accounts for every mention of the variables in it."""
+"""Migrates one text, a document at a time."""
 
 from __future__ import annotations
 
@@ -19,11 +19,12 @@ from gpulab.fractions.migrate.findings import (
     line_starts,
     outcome,
 )
-from gpulab.fractions.migrate.kinds import LAYOUTS, Object, Place, objects, templates
+from gpulab.fractions.migrate.kinds import Object, Place, objects, templates
+from gpulab.fractions.migrate.mentions import list_mentions, other_mentions
 from gpulab.fractions.migrate.plans import Plan, Setting
 from gpulab.fractions.migrate.rules import MEMORY, Form
 from gpulab.fractions.migrate.tree import Document, Node, OverLimit, Unreadable, documents
-from gpulab.fractions.migrate.variables import MENTION, PORTION_VARIABLE
+from gpulab.fractions.migrate.variables import MENTION
 from gpulab.model.errors import InputError
 
 _TEMPLATE = re.compile(r"\{\{|\{%|<%|\$\{")
@@ -32,7 +33,6 @@ _ENTANGLED = (
     "write the shared part out, and run again"
 )
 _ODD_LAYOUT = "gpulab cannot edit this layout without changing more; edit it by hand"
-_PORTION = "has no documented form in Run:ai v3.0; replace it with a limit annotation by hand"
 
 
 class Refused(InputError):
@@ -72,12 +72,6 @@ def migrate_text(text: str, form: Form = "guide") -> Outcome:
     except Unreadable as error:
         return _unreadable(text, error)
     return outcome(text, edits, remarks)
-
-
-def list_mentions(text: str, reason: str) -> Outcome:
-    """Leave a text alone, with a finding for each line that names a variable."""
-    found = MENTION.finditer(text)
-    return outcome(text, [], (Remark(m.start(), Level.PERSON, f"{m[0]} {reason}") for m in found))
 
 
 def _unreadable(text: str, error: Unreadable) -> Outcome:
@@ -127,7 +121,7 @@ def _migrate(text: str, document: Document, form: Form, remarks: list[Remark]) -
         entry = removed.entry if removed else None
         if setting and entry and entry.start <= setting.name.node.start < entry.end:
             settled.add(setting.name.node)
-    remarks.extend(_other_mentions(text, document, found, settled))
+    remarks.extend(other_mentions(text, document, found, settled))
     return edits
 
 
@@ -143,41 +137,3 @@ def _most_that_is_safe(
 
 def _start(place: Place) -> int:
     return place.entry.start if place.entry else place.node.start
-
-
-def _other_mentions(
-    text: str, document: Document, found: list[Object], settled: set[Node]
-) -> Iterator[Remark]:
-    owners = sorted(found, key=lambda owner: owner.place.node.start)
-    in_scalars: set[int] = set()
-    for node in document.mentions:
-        names = {m.start(): m[0] for m in MENTION.finditer(text, node.start, node.end)}
-        in_scalars.update(names)
-        if node in settled:
-            continue
-        index = bisect_right(owners, node.start, key=lambda owner: owner.place.node.start)
-        owner = owners[index - 1] if index else None
-        # An escape in a quoted scalar can hide the name from a search of the text.
-        for at, name in (names or {node.start: MENTION.findall(node.text or "")[0]}).items():
-            yield Remark(at, Level.PERSON, _why_not(name, node, owner))
-    for mention in MENTION.finditer(text, document.start, document.end):
-        if mention.start() not in in_scalars:
-            message = f"a comment names {mention[0]}, which Run:ai v3.0 ignores"
-            yield Remark(mention.start(), Level.WARNING, message)
-
-
-def _why_not(name: str, node: Node, owner: Object | None) -> str:
-    if owner is None or not owner.kind or node.start >= owner.place.node.end:
-        return f"{name} is not in a Kubernetes object; change what this sets by hand"
-    if name == PORTION_VARIABLE:
-        return f"{owner}: {name} {_PORTION}"
-    if owner.kind not in LAYOUTS:
-        return f"{owner}: {name} is in a kind that gpulab cannot rewrite; edit it by hand"
-    records = owner.place.find("metadata.managedFields") + [
-        place
-        for annotations in owner.place.find("metadata.annotations")
-        if (place := annotations.get("kubectl.kubernetes.io/last-applied-configuration"))
-    ]
-    if any(place.node.start <= node.start < place.node.end for place in records):
-        return f"{owner}: {name} is in the cluster's record of an earlier apply; delete the record"
-    return f"{owner}: {name} appears outside a container's own env entry; edit it by hand"

@@ -1,0 +1,57 @@
+"""Gives a finding to each mention of the variables that no plan accounts for."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from gpulab.fractions.migrate.findings import Level, Outcome, Remark, outcome
+from gpulab.fractions.migrate.kinds import LAYOUTS, Object
+from gpulab.fractions.migrate.tree import Document, Node
+from gpulab.fractions.migrate.variables import MENTION, PORTION_VARIABLE
+
+_PORTION = "has no documented form in Run:ai v3.0; replace it with a limit annotation by hand"
+
+
+def list_mentions(text: str, reason: str) -> Outcome:
+    """Leave a text alone, with a finding for each line that names a variable."""
+    found = MENTION.finditer(text)
+    return outcome(text, [], (Remark(m.start(), Level.PERSON, f"{m[0]} {reason}") for m in found))
+
+
+def other_mentions(
+    text: str, document: Document, found: list[Object], settled: set[Node]
+) -> Iterator[Remark]:
+    owners = sorted(found, key=lambda owner: owner.place.node.start)
+    in_scalars: set[int] = set()
+    for node in document.mentions:
+        names = {m.start(): m[0] for m in MENTION.finditer(text, node.start, node.end)}
+        in_scalars.update(names)
+        if node in settled:
+            continue
+        index = bisect_right(owners, node.start, key=lambda owner: owner.place.node.start)
+        owner = owners[index - 1] if index else None
+        # An escape in a quoted scalar can hide the name from a search of the text.
+        for at, name in (names or {node.start: MENTION.findall(node.text or "")[0]}).items():
+            yield Remark(at, Level.PERSON, _why_not(name, node, owner))
+    for mention in MENTION.finditer(text, document.start, document.end):
+        if mention.start() not in in_scalars:
+            message = f"a comment names {mention[0]}, which Run:ai v3.0 ignores"
+            yield Remark(mention.start(), Level.WARNING, message)
+
+
+def _why_not(name: str, node: Node, owner: Object | None) -> str:
+    if owner is None or not owner.kind or node.start >= owner.place.node.end:
+        return f"{name} is not in a Kubernetes object; change what this sets by hand"
+    if name == PORTION_VARIABLE:
+        return f"{owner}: {name} {_PORTION}"
+    if owner.kind not in LAYOUTS:
+        return f"{owner}: {name} is in a kind that gpulab cannot rewrite; edit it by hand"
+    records = owner.place.find("metadata.managedFields") + [
+        place
+        for annotations in owner.place.find("metadata.annotations")
+        if (place := annotations.get("kubectl.kubernetes.io/last-applied-configuration"))
+    ]
+    if any(place.node.start <= node.start < place.node.end for place in records):
+        return f"{owner}: {name} is in the cluster's record of an earlier apply; delete the record"
+    return f"{owner}: {name} appears outside a container's own env entry; edit it by hand"
