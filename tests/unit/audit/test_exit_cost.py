@@ -165,6 +165,26 @@ def test_metrics_in_a_dashboard_that_a_config_map_holds(scanned):
     assert metrics(scanned("kai", text)) == [(8, "runai_gpu_utilization_per_workload")]
 
 
+def test_a_merged_value_that_is_overridden_is_not_counted(scanned):
+    text = """
+        apiVersion: v1
+        kind: Pod
+        base: &base {schedulerName: kai-scheduler, priorityClassName: train}
+        spec:
+          <<: *base
+          schedulerName: default-scheduler
+    """
+    (found,) = scanned("kai", text)
+    assert [tie.text for tie in found.ties if "spec" in tie.keys] == ["priorityClassName: train"]
+
+
+def test_the_record_of_an_earlier_apply_does_not_count_a_metric_again(scanned):
+    rule = {"spec": {"groups": [{"rules": [{"expr": "kueue_pending_workloads > 0"}]}]}}
+    record = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(rule)}
+    exported = rule | {"metadata": {"annotations": record}}
+    assert metrics(scanned("kueue", exported)) == [(7, "kueue_pending_workloads")]
+
+
 @pytest.mark.parametrize(("pods", "features"), [(1, ["quota"]), (2, ["quota", "gang"])])
 def test_kueue_admits_a_job_of_several_pods_as_a_gang(scanned, pods, features):
     (found,) = scanned("kueue", job("train", pods=pods, queue="research"))
@@ -203,3 +223,8 @@ def test_bad_input_starts_no_lab(write, tmp_path, home, scheduler, name, content
         audit(labs.describe(labs.Options()), scheduler, [tmp_path / "manifests"], events.append)
     assert events == []
     assert not list(home.glob("labs/*"))
+
+
+def test_a_path_that_cannot_be_looked_up_is_bad_input(tmp_path):
+    with pytest.raises(InputError, match="x" * 300):
+        sources.read([tmp_path / ("x" * 300)])

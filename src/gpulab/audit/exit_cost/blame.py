@@ -10,7 +10,7 @@ from enum import StrEnum
 from gpulab.audit.exit_cost.outcomes import End, Outcome
 from gpulab.audit.exit_cost.portable import CRON_JOB, POD_SPECS, REQUIRED_NODES, size, submitted
 from gpulab.audit.exit_cost.sources import Keys
-from gpulab.audit.exit_cost.surfaces import Scanned, Surface, Tie
+from gpulab.audit.exit_cost.surfaces import Scanned, Tie
 from gpulab.audit.exit_cost.vendors import Feature, Vendor
 from gpulab.kube.objects import JOB, Kind
 
@@ -72,7 +72,7 @@ def asked(scanned: Scanned, vendor: Vendor) -> dict[Feature, Tie]:
     """The features that a workload asks of the scheduler, each with the first place that does."""
     found: dict[Feature, Tie] = {}
     for tie in scanned.ties:
-        if tie.feature and tie.surface is Surface.POD:
+        if tie.feature:
             found.setdefault(tie.feature, tie)
     workload = submitted(scanned.document.body)
     several = Kind.of(workload) == JOB and size(workload) > 1

@@ -49,7 +49,7 @@ def ran(document: Document, words: str) -> Finding:
 def _finding(
     check: str, verdict: str, document: Document, line: int, words: str, **more: object
 ) -> Finding:
-    named = title(document) if kind_of(document) else None
+    named = title(document)
     return Finding(
         check=check,
         rule=_CHECKS[check][1],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,10 +36,10 @@ class Leaf:
 
 def read(paths: Sequence[Path]) -> list[Document]:
     """Every document in these files, and in the YAML and JSON files under these folders."""
+    files = [s.path for s in find(paths) if (s.named or s.manifest) and not s.path.is_dir()]
     for path in paths:
         if not path.exists():
             raise InputError("there is no such file or folder", path)
-    files = [s.path for s in find(paths) if (s.named or s.manifest) and not s.path.is_dir()]
     documents = [document for file in files for document in _documents(file)]
     if not documents:
         raise InputError(f"there is no YAML or JSON in {', '.join(map(str, paths))}")
@@ -68,8 +68,10 @@ def leaves(node: yaml.Node, keys: Keys = (), above: tuple[int, ...] = ()) -> Ite
     if isinstance(node, yaml.ScalarNode):
         yield Leaf(keys, node)
     elif id(node) not in above:  # an alias can hold itself
-        for index, item in enumerate(node.value):
-            key, child = (str(item[0].value), item[1]) if isinstance(item, tuple) else (index, item)
+        members: Iterable[tuple[str | int, yaml.Node]] = enumerate(node.value)
+        if isinstance(node, yaml.MappingNode):  # the last wins, as over what `<<` merged in
+            members = {str(key.value): child for key, child in node.value}.items()
+        for key, child in members:
             yield from leaves(child, (*keys, key), (*above, id(node)))
 
 
@@ -79,9 +81,9 @@ def kind_of(document: Document) -> Kind | None:
     return Kind.of(document.body) if all(isinstance(p, str) and p for p in parts) else None
 
 
-def title(document: Document) -> str:
+def title(document: Document) -> str | None:
     kind = kind_of(document)
-    return f"{kind.name} {_name(document)}" if kind else document.path.name
+    return f"{kind.name} {_name(document)}" if kind else None
 
 
 def _name(document: Document) -> object:

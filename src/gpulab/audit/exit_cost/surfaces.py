@@ -16,6 +16,8 @@ _QUERIES = {"expr", "expression", "query", "definition", "regex"}
 _QUERIES |= {"metricName", "metricsQuery", "seriesQuery"}
 # A dashboard or a file of rules, held as one string by a ConfigMap or by Helm values.
 _EMBEDDED = re.compile(rf"\b({'|'.join(sorted(_QUERIES))})\"?\s*:")
+# In an exported object, this holds the whole object once more.
+_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class Surface(StrEnum):
@@ -51,7 +53,7 @@ def scan(documents: Sequence[Document], vendor: Vendor) -> list[Scanned]:
 
 
 def _ties(document: Document, vendor: Vendor, own_classes: Collection[str]) -> Iterator[Tie]:
-    found = [leaf for leaf in leaves(document.node) if leaf.names]
+    found = [leaf for leaf in leaves(document.node) if leaf.names and leaf.keys[-1] != _APPLIED]
     named = [leaf.value for leaf in found if leaf.names[-1] == "schedulerName"]
     scheduler = next((name for name in named if name in vendor.schedulers), "")
     classes = {*vendor.priority_classes, *vendor.plain_classes.get(scheduler, ())}

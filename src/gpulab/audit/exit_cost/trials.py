@@ -29,7 +29,6 @@ from gpulab.model.waiting import wait_for
 #: With the lab's start and end, and a last batch, this keeps an audit within two minutes.
 _BUDGET = 2 * timeouts.EXPECT
 _PATIENCE = timeouts.EXPECT / 2
-_MOST_AT_ONCE = 32
 _LATE = Outcome(End.UNKNOWN, "the audit's time ran out; give it fewer files")
 
 
@@ -66,8 +65,7 @@ class Trials:
     def _batches(self, workloads: Sequence[Obj]) -> Iterator[dict[int, Obj]]:
         batch: dict[int, Obj] = {}
         for index, workload in enumerate(workloads):
-            full = sum(map(gpus, (*batch.values(), workload))) > self._capacity
-            if batch and (full or len(batch) == _MOST_AT_ONCE):
+            if batch and sum(map(gpus, (*batch.values(), workload))) > self._capacity:
                 yield batch
                 batch = {}
             batch[index] = workload
