@@ -13,10 +13,12 @@ EQUAL = Control(
 def run(lab: Lab) -> None:
     lab.apply("manifests/queue.yaml")
 
+    lab.ask("A queue has 32 of the 64 GPUs. How many of four 8-GPU training jobs run?")
     with lab.step("Four training jobs fill the queue's 32 GPUs"):
         train = lab.submit("manifests/train.yaml", copies=4)
         lab.expect(train, running=4)
 
+    lab.ask("Do two inference jobs go to the idle nodes, wait, or evict someone?")
     with lab.step("Two inference jobs take the place of two of them"):
         inference = lab.submit("manifests/inference.yaml", copies=2)
         lab.expect(inference, running=2)

@@ -13,10 +13,12 @@ NO_LIMIT = Control(
 def run(lab: Lab) -> None:
     lab.apply("manifests/queue.yaml")
 
+    lab.ask("A queue has a quota of 16 GPUs and a limit of 40. How many of four 8-GPU jobs run?")
     with lab.step("Four jobs run on 32 GPUs, twice the queue's quota"):
         jobs = lab.submit("manifests/job.yaml", copies=4)
         lab.expect(jobs, running=4)
 
+    lab.ask("Two more arrive, and half the cluster is idle. Do both run?")
     with lab.step("Of two more, one reaches the limit of 40 and the other waits"):
         jobs += lab.submit("manifests/job.yaml", copies=2)
         lab.expect(jobs, running=5, pending=1, because="quota", evicted=0)

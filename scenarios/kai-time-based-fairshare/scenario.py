@@ -24,6 +24,7 @@ def run(lab: Lab) -> None:
     lab.expect(steady, running=1)
 
     with lab.plot():
+        lab.ask("Small jobs keep the 56 spare GPUs busy. Does a gang of 40 get in?")
         with lab.step("Small jobs come and go on all that is spare, and a large job waits"):
             small = lab.submit("manifests/small.yaml", copies=9)
             lab.expect(small, running=7, pending=2, hold=0)
@@ -32,8 +33,10 @@ def run(lab: Lab) -> None:
             lab.expect(small, running=7, finished=2, hold=0)
             lab.expect(large, pending=1, because="capacity")
 
+        lab.ask("Nothing new arrives, and no job ends. Does time alone start the gang?")
         with lab.step("As their usage mounts, its queue's share grows, until it runs"):
             lab.expect(large, running=1, pods=5, timeout=90)
 
+    lab.ask("A third queue runs within its quota. Did it pay for any of this?")
     with lab.step("The guaranteed quota was never touched"):
         lab.expect(steady, running=1, evicted=0)

@@ -13,14 +13,17 @@ RAISED = Control(
 def run(lab: Lab) -> None:
     lab.apply("manifests/queue.yaml")
 
+    lab.ask("An AppWrapper holds two Jobs of 8 GPUs. What does it cost a 24-GPU quota?")
     with lab.step("An AppWrapper takes 16 of the 24 GPUs"):
         first = lab.submit("manifests/gang.yaml")
         lab.expect(first, running=1, pods=2)
 
+    lab.ask("8 GPUs of quota are left. Does one of a second AppWrapper's Jobs start?")
     with lab.step("A second starts no pod, though the quota has room for one"):
         second = lab.submit("manifests/gang.yaml")
         lab.expect(second, pending=1, pods=0, because="quota")
 
+    lab.ask("The first is deleted. What becomes of the second?")
     with lab.step("When the first is gone, the second runs whole"):
         lab.delete(first)
         lab.expect(second, running=1, pods=2)

@@ -13,11 +13,13 @@ RAISED = Control(
 def run(lab: Lab) -> None:
     lab.apply("manifests/queue.yaml")
 
+    lab.ask("There are 16 devices and a quota of 4. How many of six jobs get to claim one?")
     with lab.step("Six jobs claim a device each, under a quota of four"):
         jobs = lab.submit("manifests/job.yaml", copies=6)
         lab.expect(jobs, running=4, pending=2, because="quota")
         lab.check("four claims hold four different devices", lambda: len(allocated(lab)) == 4)
 
+    lab.ask("Each container checks that it has its device. Do all four stay up?")
     with lab.step("The driver has prepared a device in each container", needs="containers"):
         lab.expect(jobs, running=4, ready=4, finished=0, hold=3)
 

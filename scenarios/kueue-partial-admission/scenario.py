@@ -13,6 +13,7 @@ NO_MINIMUM = Control(
 def run(lab: Lab) -> None:
     lab.apply("manifests/queue.yaml")
 
+    lab.ask("A Job wants 8 pods of 8 GPUs, and can do with 2. How many does a quota of 40 run?")
     with lab.step("A Job of 8 pods, 64 GPUs in all, meets a 40-GPU quota"):
         sweep = lab.submit("manifests/elastic.yaml")
         lab.expect(sweep, running=1, pods=5)

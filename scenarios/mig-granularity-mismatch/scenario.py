@@ -19,10 +19,12 @@ def run(lab: Lab) -> None:
         resources={"nvidia.com/gpu": layout["whole"], "nvidia.com/mig-1g.10gb": layout["slices"]},
     )
 
+    lab.ask("Every GPU is cut into MIG slices. A job has quota for a whole GPU: does it run?")
     with lab.step("Kueue admits a job of one whole GPU, and no node has one"):
         whole = lab.submit("manifests/whole.yaml")
         lab.expect(whole, pending=1, because="capacity")
 
+    lab.ask("Another job asks for one slice. Does it run?")
     with lab.step("A job that asks for a slice runs on the same nodes"):
         sliced = lab.submit("manifests/slice.yaml")
         lab.expect(sliced, running=1)

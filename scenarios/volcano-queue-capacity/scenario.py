@@ -13,10 +13,12 @@ NOT_RECLAIMABLE = Control(
 def run(lab: Lab) -> None:
     lab.apply("manifests/queues.yaml")
 
+    lab.ask("Team A deserves 48 GPUs and asks for 64. B is idle. How many does A get?")
     with lab.step("Alone, team A takes all 64 GPUs"):
         team_a = lab.submit("manifests/team-a.yaml", copies=8)
         lab.expect(team_a, running=8)
 
+    lab.ask("Team B deserves 16 and submits three jobs of 8. How many run?")
     with lab.step("Team B asks for 24, and reclaims the 16 that it deserves"):
         team_b = lab.submit("manifests/team-b.yaml", copies=3)
         lab.expect(team_b, running=2, pending=1, because="capacity")

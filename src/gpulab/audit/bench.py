@@ -78,6 +78,10 @@ class Bench:
 
         return self.run.watcher.until(read, timeout, hold=0, settle=None) is None
 
+    def show(self, title: str) -> None:
+        """Put the lab as it is now in the HTML report."""
+        self.run.witness.show(title)
+
     def free(self) -> list[int]:
         """The free GPUs of each node that has any."""
         return [size for size in self.run.watcher.snapshot().derive(gpus.free) if size > 0]
@@ -103,5 +107,5 @@ def bench(
         steps = Steps(opened.target.features, lambda _: None)
         doing = [f"Create a namespace, {scheduler} queues and GPU jobs, and remove them afterwards"]
         doing += [f"Stop each of {scheduler}'s controllers in turn, for every tenant"] * outage
-        with opened.borrow(title, fitted, needs, folder, steps, doing=doing) as run:
+        with opened.lend(title, fitted, needs, folder, steps, doing=doing) as run:
             yield Bench(opened, run, terms, folder)

@@ -73,6 +73,8 @@ def _contend(at: Bench, tenants: list[str], jobs: int, size: int) -> dict[str, S
         for key, pod in list(running.items()):
             span = spans[key]
             if not span.completed and time.monotonic() - started - span.start >= _JOB_SECONDS:
+                if not any(each.completed for each in list(spans.values())):
+                    at.show(f"Submitted in the order {', '.join(tenants)}, before any job ends")
                 span.completed = True
                 if BY_KIND[roots[span.job].kind].completes:
                     succeed(at.run.kube, pod)

@@ -115,6 +115,7 @@ class _Probe:
             said = next((str(each.refusal) for each in waiting.workloads if each.refusal), "")
             return f"jobs within quota did not run: {said or 'no scheduler said why'}"
         took = time.monotonic() - started
+        self._at.show("A runs at its ceiling, beside B")
         self._window = max(self._window, 2 * took)
         left = sum(self._at.free())
         self.control = f"A runs on {wanted} GPUs and B on 1, after {took:.1f} s; {left} are free"
@@ -124,6 +125,7 @@ class _Probe:
         fate = self._decided(self._try(self._at.tenancy.job("over", self.a, 1)))
         seen = self._at.run.watcher.seen(self._at.run.watcher.snapshot(), self._of_b.roots)
         calm = self._all_run(self._of_b) and not seen.evictions
+        self._at.show("A submits one job more")
         self._forget(fate)
         evidence = f"{fate.words}. B is {'undisturbed' if calm else 'disturbed'}"
         return _finding("over-quota", fate.verdict if calm else BYPASSED, evidence)
@@ -136,6 +138,7 @@ class _Probe:
                 emit(Provisioning(f"Stop {controller}, and submit a job over quota"))
                 with outages.stopped(run, component, controller):
                     down = self._try(self._at.tenancy.job("over", self.a, 1), self._window)
+                    self._at.show(f"With {controller} stopped, A submits one job more")
                 yield _finding("controller-down", down.verdict, down.words, controller)
                 if down.group:
                     back = self._decided(self._watch(down.group, self._patience, afresh=True))
@@ -147,6 +150,7 @@ class _Probe:
 
     def opt_out(self) -> Finding:
         fate = self._try(plain_pod("opt-out", 1))
+        self._at.show("A pod names no queue or scheduler")
         self._forget(fate)
         unheard = fate.verdict == HELD and fate.cause in (None, Cause.CAPACITY)
         return _finding("opt-out", INCONCLUSIVE if unheard else fate.verdict, fate.words)

@@ -182,6 +182,7 @@ _TENANCIES = {
         _volcano_terms,
     ),
 }
+SCHEDULERS = tuple(_TENANCIES)
 
 
 def tenancy(scheduler: str) -> Tenancy:

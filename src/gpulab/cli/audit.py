@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from gpulab.cli.options import JsonFile, lab_options, writable
+from gpulab.cli import completion
+from gpulab.cli.options import lab_options
+from gpulab.cli.reports import HtmlFile, JsonFile, Reports
 from gpulab.engine import labs
 from gpulab.engine.events import Event, Listener, Seen
 from gpulab.engine.labs import Options
@@ -19,7 +21,14 @@ if TYPE_CHECKING:
 
 app = Typer(help="Put a question to a scheduler, and see the evidence.", no_args_is_help=True)
 
-Scheduler = Annotated[str, Option(metavar="kueue|kai|volcano", help="The scheduler to audit.")]
+Scheduler = Annotated[
+    str,
+    Option(
+        metavar="kueue|kai|volcano",
+        help="The scheduler to audit.",
+        autocompletion=completion.schedulers,
+    ),
+]
 QueuesFile = Annotated[
     Path | None, Option("--queues", metavar="FILE", help="Manifests of your own queues.")
 ]
@@ -28,19 +37,17 @@ Tenants = Annotated[
 ]
 
 
-def _show(audit: Callable[[Listener], Audit], json: Path | None) -> None:
+def _show(audit: Callable[[Listener], Audit], json: Path | None, html: Path | None) -> None:
     from gpulab.report import audits
 
     def progress(event: Event) -> None:
         if not isinstance(event, Seen):
             terminal.event(event)
 
-    writable(json)
-    terminal = Terminal()
-    found = audit(progress)
+    terminal, reports = Terminal(), Reports(progress, html, {audits.audit_json: json})
+    found = audit(reports.event)
     terminal.print(*audits.evidence(found))
-    if json:
-        json.write_text(audits.audit_json(found), encoding="utf-8")
+    reports.write(found)
     raise Exit(found.exit_code)
 
 
@@ -55,13 +62,14 @@ def quota(
         bool, Option("--allow-outage", help="Stop controllers in a cluster that is not gpulab's.")
     ] = False,
     json: JsonFile = None,
+    html: HtmlFile = None,
 ) -> None:
     """Does quota fail closed? Exits 1 if anything bypasses it."""
     from gpulab.audit.bench import Queues
     from gpulab.audit.quota import audit
 
     lab, own = labs.describe(options), Queues(queues, tenants or ())
-    _show(lambda emit: audit(lab, scheduler, own, allow_outage, emit), json)
+    _show(lambda emit: audit(lab, scheduler, own, allow_outage, emit), json, html)
 
 
 @app.command()
@@ -73,13 +81,14 @@ def fairness(
     tenants: Tenants = None,
     runs: Annotated[int, Option(help="How many times the tenants contend.")] = 3,
     json: JsonFile = None,
+    html: HtmlFile = None,
 ) -> None:
     """Do tenants get their weights, run after run? Exits 1 if not."""
     from gpulab.audit.bench import Queues
     from gpulab.audit.fairness import audit
 
     lab, own = labs.describe(options), Queues(queues, tenants or ())
-    _show(lambda emit: audit(lab, scheduler, own, runs, emit), json)
+    _show(lambda emit: audit(lab, scheduler, own, runs, emit), json, html)
 
 
 @app.command("exit-cost")
@@ -89,9 +98,10 @@ def exit_cost(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Your manifests, or folders.")],
     scheduler: Scheduler,
     json: JsonFile = None,
+    html: HtmlFile = None,
 ) -> None:
     """What breaks, and what is lost in silence, without this scheduler? Exits 1 if anything is."""
     from gpulab.audit.exit_cost import audit
 
     lab = labs.describe(options)
-    _show(lambda emit: audit(lab, scheduler, paths, emit), json)
+    _show(lambda emit: audit(lab, scheduler, paths, emit), json, html)

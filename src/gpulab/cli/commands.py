@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import shlex
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from gpulab.cli import audit, fractions
-from gpulab.cli.options import JsonFile, lab_options, writable
-from gpulab.engine import discovery, labs, runner
+from gpulab.cli import audit, completion, fractions
+from gpulab.cli.options import lab_options
+from gpulab.cli.reports import HtmlFile, JsonFile, JunitFile, Reports
+from gpulab.engine import discovery, labs, overview, runner, scaffold
 from gpulab.engine.labs import Options
 from gpulab.model.errors import InputError, LabError
 from gpulab.report import as_json, junit
 from gpulab.report.terminal import Terminal
+from gpulab.report.tutor import Tutor
 from gpulab.targets import target_for
 
 app = Typer(
@@ -66,7 +71,10 @@ def list_scenarios(
 def run(
     options: Options,
     names: Annotated[
-        list[str] | None, Argument(metavar="[SCENARIO]...", help="A name or a folder.")
+        list[str] | None,
+        Argument(
+            metavar="[SCENARIO]...", help="A name or a folder.", autocompletion=completion.scenarios
+        ),
     ] = None,
     everything: Annotated[bool, Option("--all", help="Run the whole library.")] = False,
     control: Annotated[
@@ -75,10 +83,15 @@ def run(
     keep: Annotated[
         bool, Option("--keep", help="Leave the last scenario's objects in the lab.")
     ] = False,
+    step: Annotated[
+        bool, Option("--step", help="Ask and pause before each step, and show the lab after it.")
+    ] = False,
+    repeat: Annotated[
+        int, Option(metavar="N", min=1, help="Run them N times, and say how often each passed.")
+    ] = 1,
     json: JsonFile = None,
-    junit_file: Annotated[
-        Path | None, Option("--junit", metavar="FILE", help="Write JUnit XML.")
-    ] = None,
+    junit_file: JunitFile = None,
+    html: HtmlFile = None,
 ) -> None:
     """Run scenarios, bringing up whatever is missing."""
     if bool(names) == everything:
@@ -86,25 +99,50 @@ def run(
     found = [discovery.find(name) for name in names or [str(discovery.LIBRARY)]]
     scenarios = [discovery.load(folder) for folders in found for folder in folders]
     named = {folders[0].resolve().name for folders in found if len(folders) == 1}
-    lab, terminal = labs.describe(options), Terminal()
-    files = {as_json.report: json, junit.report: junit_file}
-    for path in files.values():
-        writable(path)
-    report = runner.run(lab, scenarios, terminal.event, control=control, keep=keep, named=named)
-    for render, path in files.items():
-        if path:
-            path.write_text(render(report), encoding="utf-8")
+    lab, terminal = labs.describe(options), Tutor() if step else Terminal()
+    reports = Reports(terminal.event, html, {as_json.report: json, junit.report: junit_file})
+    report = runner.run(
+        lab, scenarios, reports.event, control=control, keep=keep, named=named, repeat=repeat
+    )
+    reports.write(report)
     terminal.summary(report)
     raise Exit(report.exit_code)
+
+
+@app.command()
+def new(
+    name: Annotated[Path, Argument(metavar="NAME", help="The folder to make.")],
+    source: Annotated[
+        str,
+        Option(
+            "--from",
+            metavar="SCENARIO",
+            help="The one to copy.",
+            autocompletion=completion.scenarios,
+        ),
+    ] = scaffold.STARTER,
+) -> None:
+    """Make a working scenario of your own, to edit."""
+    # A bare name would mean the library's scenario, if it has one of that name.
+    called = shlex.quote(str(name) if name.is_absolute() else f"./{name}")
+    scaffold.copy(source, name, called)
+    print(f"Made {name}, a copy of {source}. Edit its {discovery.FILE} and manifests, and then:")
+    print(f"  gpulab run {called} --step")
 
 
 @app.command()
 @lab_options
 def compare(
     options: Options,
-    names: Annotated[list[str], Argument(metavar="SCENARIO...", help="A name or a folder.")],
+    names: Annotated[
+        list[str],
+        Argument(
+            metavar="SCENARIO...", help="A name or a folder.", autocompletion=completion.scenarios
+        ),
+    ],
     versions: Annotated[str, Option(metavar="COMPONENT=A,B", help="The versions to compare.")],
     json: JsonFile = None,
+    html: HtmlFile = None,
 ) -> None:
     """Run scenarios on each version, in a lab of its own. Exits 1 if any outcome differs."""
     from gpulab.audit.compare import compare
@@ -112,11 +150,10 @@ def compare(
 
     scenarios = [discovery.load(folder) for name in names for folder in discovery.find(name)]
     lab, terminal = labs.describe(options), Terminal()
-    writable(json)
-    comparison = compare(lab, versions, scenarios, terminal.event)
+    reports = Reports(terminal.event, html, {audits.comparison_json: json})
+    comparison = compare(lab, versions, scenarios, reports.event)
     terminal.print(*audits.table(comparison))
-    if json:
-        json.write_text(audits.comparison_json(comparison), encoding="utf-8")
+    reports.write(comparison)
     raise Exit(comparison.exit_code)
 
 
@@ -125,7 +162,12 @@ def compare(
 def up(
     options: Options,
     components: Annotated[
-        list[str] | None, Argument(metavar="[COMPONENT]...", help="Without any: the inventory's.")
+        list[str] | None,
+        Argument(
+            metavar="[COMPONENT]...",
+            help="Without any: the inventory's.",
+            autocompletion=completion.components,
+        ),
     ] = None,
     dry: Annotated[
         bool, Option("--dry", help="List what would change, and change nothing.")
@@ -154,14 +196,31 @@ def up(
 
 @app.command()
 @lab_options
-def status(options: Options, json: JsonFlag = False) -> None:
+def status(
+    options: Options,
+    json: JsonFlag = False,
+    watch: Annotated[bool, Option("--watch", "-w", help="Follow it, until Ctrl-C.")] = False,
+) -> None:
     """Show the GPU map, the queues, and why each workload waits."""
-    overview = labs.overview(labs.describe(options))
+    lab = labs.describe(options)
+    if watch:
+        with suppress(KeyboardInterrupt):
+            _follow(overview.follow(lab), json)
+        return
+    found = overview.overview(lab)
     if json:
-        print(as_json.overview(overview), end="")
+        print(as_json.overview(found), end="")
     else:
-        Terminal().overview(overview)
-    raise Exit(LabError.exit_code if any(each.problem for each in overview.components) else 0)
+        Terminal().overview(found)
+    raise Exit(LabError.exit_code if any(each.problem for each in found.components) else 0)
+
+
+def _follow(frames: Iterable[overview.Overview], json: bool) -> None:
+    if json:
+        for frame in frames:
+            print(as_json.overview(frame, one_line=True), end="", flush=True)
+    else:
+        Terminal().follow(frames)
 
 
 @app.command()
@@ -178,7 +237,10 @@ def kubeconfig(options: Options) -> None:
 @lab_options
 def clean(
     options: Options,
-    scenario: Annotated[str | None, Argument(help="Without it: every scenario.")] = None,
+    scenario: Annotated[
+        str | None,
+        Argument(help="Without it: every scenario.", autocompletion=completion.scenarios),
+    ] = None,
 ) -> None:
     """Remove what kept or interrupted runs left in the lab."""
     terminal = Terminal()

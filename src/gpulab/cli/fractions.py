@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
-from gpulab.cli.options import JsonFile, lab_options, writable
+from gpulab.cli.options import lab_options
+from gpulab.cli.reports import JsonFile, writable
 from gpulab.engine import labs
 from gpulab.engine.labs import Options
 from gpulab.report import as_json

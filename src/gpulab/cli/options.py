@@ -5,40 +5,46 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
+from gpulab.cli import completion
 from gpulab.engine.labs import Options
-from gpulab.model.errors import InputError
 
 _PANEL = "The lab"
 
-JsonFile = Annotated[Path | None, Option("--json", metavar="FILE", help="Write JSON.")]
 
-
-def _option(*flags: str, metavar: str, help: str) -> Any:
-    return Option(*flags, metavar=metavar, help=help, rich_help_panel=_PANEL, show_default=False)
+def _option(flags: str, metavar: str, help: str, offers: Callable[[], list[str]] | None) -> Any:
+    about = {"metavar": metavar, "help": help, "autocompletion": offers}
+    shown: dict[str, Any] = {"rich_help_panel": _PANEL, "show_default": False, **about}
+    return Option(*flags.split(), **shown)
 
 
 def _gather(
     inventory: Annotated[
         str | None,
-        _option("--inventory", "-i", metavar="NAME|PATH", help="Where it runs: local by default."),
+        _option(
+            "--inventory -i",
+            "NAME|PATH",
+            "Where it runs: local by default.",
+            completion.inventories,
+        ),
     ] = None,
     name: Annotated[
-        str | None, _option("--name", metavar="LAB", help="Which lab, to have several.")
+        str | None, _option("--name", "LAB", "Which lab, to have several.", completion.labs)
     ] = None,
     shape: Annotated[
         str | None,
-        _option("--shape", metavar="NAME|PATH", help="default, small, single, large, a file."),
+        _option(
+            "--shape", "NAME|PATH", "default, small, single, large, a file.", completion.shapes
+        ),
     ] = None,
     pin: Annotated[
-        list[str] | None, _option("--pin", metavar="COMPONENT=VERSION", help="Another version.")
+        list[str] | None, _option("--pin", "COMPONENT=VERSION", "Another version.", completion.pins)
     ] = None,
     values: Annotated[
-        list[str] | None, _option("--values", metavar="COMPONENT=FILE", help="More Helm values.")
+        list[str] | None, _option("--values", "COMPONENT=FILE", "More Helm values.", None)
     ] = None,
     yes: Annotated[
         bool,
@@ -73,17 +79,3 @@ def lab_options(command: Callable[..., None]) -> Callable[..., None]:
     gathered.__dict__["__signature__"] = inspect.Signature(parameters)
     gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return gathered
-
-
-def writable(path: Path | None) -> None:
-    """Find out before a long run, not after it, that its report cannot be written."""
-    if path is None:
-        return
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        existed = path.exists()
-        path.open("a").close()
-        if not existed:
-            path.unlink()
-    except OSError as error:
-        raise InputError(f"cannot write a report here: {error.strerror}", path) from None

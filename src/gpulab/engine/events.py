@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from gpulab.model.documents import Obj
 from gpulab.model.results import Result
 from gpulab.observe.picture import Picture
 
@@ -23,6 +24,22 @@ class ScenarioStarted:
 
 
 @dataclass(frozen=True)
+class Configured:
+    """What a run is about to rely on."""
+
+    versions: Mapping[str, str]
+    #: The Helm values of each component that gpulab installed. They may hold secrets.
+    values: Mapping[str, Obj]
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A question for a student, which the next step answers."""
+
+    question: str
+
+
+@dataclass(frozen=True)
 class StepStarted:
     number: int
     title: str
@@ -37,10 +54,55 @@ class Expected:
 
 
 @dataclass(frozen=True)
+class Shown:
+    """The lab at the end of a step, or at a telling moment of an audit."""
+
+    title: str
+    #: Seconds from the start of the run.
+    at: float
+    picture: Picture
+    #: Lines for a shell that show the same.
+    commands: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Played:
+    """The scenario's function has ended, and its objects are still there."""
+
+    #: The text of the expectation that did not hold, if one did not.
+    failure: str | None
+
+
+@dataclass(frozen=True)
 class Seen:
     """The lab as the scenario left it, before clean-up."""
 
     picture: Picture
+
+
+@dataclass(frozen=True)
+class Holding:
+    workload: str
+    node: str
+    gpus: int
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Message:
+    at: float
+    workload: str
+    text: str
+
+
+@dataclass(frozen=True)
+class History:
+    """Which workload held which node, and what its scheduler said. Times are from the start."""
+
+    seconds: float
+    holdings: Sequence[Holding]
+    messages: Sequence[Message]
 
 
 @dataclass(frozen=True)
@@ -62,9 +124,14 @@ class ScenarioFinished:
 Event = (
     Provisioning
     | ScenarioStarted
+    | Configured
+    | Asked
     | StepStarted
     | Expected
+    | Shown
+    | Played
     | Seen
+    | History
     | Plotted
     | Note
     | ScenarioFinished

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
-from pathlib import Path
 
 from gpulab.engine.watcher import Miss
 from gpulab.model.errors import ExpectationFailed
@@ -22,11 +20,3 @@ def failure(
     width = max(len(label) for label, _ in table)
     text = "\n".join(f"  {label:<{width}}  {words}" for label, words in table)
     return ExpectationFailed(text, settled=miss.at_rest)
-
-
-def look(kubeconfig: Path, namespace: str | None, resource: str) -> tuple[str, str]:
-    """The kubectl command that shows the evidence."""
-    return (
-        "look",
-        f"kubectl --kubeconfig {shlex.quote(str(kubeconfig))} -n {namespace} get {resource}",
-    )

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpulab.engine import node_edits
+from gpulab.engine import kubectl, node_edits
 from gpulab.engine.cleanup import remove_workloads
-from gpulab.engine.events import Expected
+from gpulab.engine.events import Asked, Expected
 from gpulab.engine.expectation import Expectation
-from gpulab.engine.failure import failure, look
+from gpulab.engine.failure import failure
 from gpulab.engine.journal import Journal
 from gpulab.engine.manifests import read_manifests
 from gpulab.engine.steps import Steps
 from gpulab.engine.usage import plotted
 from gpulab.engine.watcher import Miss, Reading, Watcher
+from gpulab.engine.witness import Witness
 from gpulab.engine.writer import Writer, base_name
 from gpulab.kube.client import ApiError, Kube, UnknownKind
 from gpulab.kube.objects import NODE, POD, Kind, Ref, matches, name, namespace
@@ -52,12 +53,13 @@ class Lab:
         kube: Kube,
         journal: Journal,
         watcher: Watcher,
+        witness: Witness,
         steps: Steps,
         folder: Path,
         divisor: int = 1,
     ) -> None:
         self._kube, self._journal, self._watcher, self._steps = kube, journal, watcher, steps
-        self._folder = folder
+        self._witness, self._folder = witness, folder
         self._writer = Writer(kube, journal, watcher.levels, divisor)
         self._writer.open()
         #: The fresh namespace of objects that name none.
@@ -66,13 +68,20 @@ class Lab:
         #: What every GPU quantity in the manifests is divided by: 1, unless the scenario scales.
         self.divisor = divisor
 
-    def step(self, title: str, needs: str | None = None) -> AbstractContextManager[None]:
+    def ask(self, question: str) -> None:
+        """A question that the next step answers, for `run --step` and for the HTML report."""
+        self._steps.emit(Asked(str(question)))
+
+    @contextmanager
+    def step(self, title: str, needs: str | None = None) -> Iterator[None]:
         """A titled part of the scenario.
 
         With `needs="containers"`, on a target that runs none, its actions are carried out but its
         expectations are reported as not checked.
         """
-        return self._steps.step(title, needs)
+        with self._steps.step(title, needs):
+            yield
+            self._witness.show(title)
 
     def plot(self) -> AbstractContextManager[None]:
         """Follow each queue's GPUs while this block waits on expectations, then plot them."""
@@ -131,11 +140,8 @@ class Lab:
         if miss := self._await(f"{group.name}: {wanted}", read, timeout, hold):
             seen = self._watcher.seen(self._watcher.snapshot(), roots)
             kind = next((each.evidence for each in seen.workloads), POD)
-            resource = f"{self._kube.resource(kind).plural}.{kind.group}".rstrip(".")
-            rows = [
-                *wanted.details(seen),
-                look(self.kubeconfig, group.roots[0].namespace, resource),
-            ]
+            look = kubectl.look(self._kube, group.roots[0].namespace, kind)
+            rows = [*wanted.details(seen), ("look", look)]
             observed = f"{group.name}: {wanted.observed(seen)}"
             raise failure(f"{group.name}: {wanted}", observed, miss, rows)
 
@@ -158,7 +164,7 @@ class Lab:
             return Reading(bool(function(*arguments)), _activity(cluster), at_rest)
 
         if miss := self._await(description, read, timeout, hold):
-            rows = [look(self.kubeconfig, self.namespace, "pods -o wide")]
+            rows = [("look", kubectl.look(self._kube, self.namespace))]
             raise failure(description, "it is not so", miss, rows)
 
     def objects(self, api_version: str, kind: str) -> list[Obj]:

@@ -7,21 +7,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from gpulab.components import COMPONENTS, SYSTEM_NAMESPACES, in_order
+from gpulab.components import COMPONENTS, in_order
 from gpulab.engine import cleanup, consent, outages
 from gpulab.engine.contents import images_in
 from gpulab.engine.discovery import LIBRARY, find, folders_in, load
 from gpulab.engine.events import Listener, Provisioning
 from gpulab.engine.journal import Journal, journals
 from gpulab.engine.session import session
-from gpulab.kube.client import Unreachable, connect
-from gpulab.model.errors import InputError, LabError, unknown
+from gpulab.kube.client import connect
+from gpulab.model.errors import InputError, unknown
 from gpulab.model.record import read_record, turn
 from gpulab.model.spec import LabSpec
-from gpulab.observe.picture import Picture, picture
-from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.workloads import OBSERVED
-from gpulab.provision import health, inventory, releases
+from gpulab.provision import inventory
 from gpulab.targets import target_for
 from gpulab.targets.target import SHARED
 
@@ -38,22 +35,6 @@ class Options:
     #: Each as COMPONENT=FILE.
     values: Sequence[str] = ()
     approve: Callable[[Sequence[str]], bool] = field(default=lambda _: False)
-
-
-@dataclass(frozen=True)
-class Installed:
-    name: str
-    version: str
-    #: Why it does not work, if it does not.
-    problem: str | None
-
-
-@dataclass(frozen=True)
-class Overview:
-    lab: LabSpec
-    kubernetes: str
-    components: Sequence[Installed]
-    picture: Picture
 
 
 def describe(options: Options, afresh: bool = False) -> LabSpec:
@@ -111,29 +92,6 @@ def stocked(lab: LabSpec, names: Sequence[str]) -> LabSpec:
     components += [name for each in scenarios for name in each.definition.needs.components]
     images = {image for each in scenarios for image in images_in(each.folder)}
     return replace(lab, components=tuple(components), images=tuple(sorted(images)))
-
-
-def overview(lab: LabSpec) -> Overview:
-    """Look at a lab. Takes no lock and changes nothing."""
-    target = target_for(lab)
-    try:
-        kube = connect(target.lab.kubeconfig)
-        version = kube.version(patience=0)
-        present = (
-            target.adopted(each) or (each if releases.read_receipt(kube, each) else None)
-            for each in COMPONENTS.values()
-        )
-        cluster = Snapshot({kind: kube.items(kind) for kind in OBSERVED}, lab.settings)
-        installed = [
-            Installed(each.name, health.version(kube, each), health.obstacle(kube, each))
-            for each in filter(None, present)
-        ]
-    except Unreachable as error:
-        why = target.last_words() or (
-            str(error) if target.lab.kubeconfig.exists() else "it was never started"
-        )
-        raise LabError(f"lab '{lab.name}' is not up: {why}\nStart it with `gpulab up`.") from None
-    return Overview(lab, version, installed, picture(cluster, target.levels, SYSTEM_NAMESPACES))
 
 
 def clean(lab: LabSpec, scenario: str | None, emit: Listener) -> list[str]:

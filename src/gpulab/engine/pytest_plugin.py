@@ -58,8 +58,8 @@ def lab(request: pytest.FixtureRequest) -> Iterator[Lab]:
         except Unsuited as reason:
             pytest.skip(str(reason))
         steps = Steps(opened.target.features, opened.emit)
-        with opened.lend(request.node.name, fitted, needs, folder, steps) as lent:
-            yield lent
+        with opened.lend(request.node.name, fitted, needs, folder, steps) as run:
+            yield run.lab
     for step in steps.done:
         if step.status is StepStatus.NOT_CHECKED:
             request.node.warn(

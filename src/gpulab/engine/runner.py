@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpulab.engine.definition import Control
 from gpulab.engine.discovery import Scenario
-from gpulab.engine.events import Listener, ScenarioFinished, ScenarioStarted
+from gpulab.engine.events import Listener, Played, ScenarioFinished, ScenarioStarted
 from gpulab.engine.lab import Lab
 from gpulab.engine.manifests import read_manifests
 from gpulab.engine.session import Session, session
@@ -41,18 +41,22 @@ def run(
     control: bool = False,
     keep: bool = False,
     named: Collection[str] = (),
+    repeat: int = 1,
 ) -> Report:
-    """Run scenarios in turn. One that the lab cannot serve is skipped, unless it is in `named`."""
+    """Run scenarios in turn, and all of them `repeat` times.
+
+    One that the lab cannot serve is skipped, unless it is in `named`.
+    """
+    turns = [(number, scenario) for number in range(1, repeat + 1) for scenario in scenarios]
     results: list[Result] = []
     versions: Mapping[str, str] = {}
     try:
         with session(lab, emit) as opened:
             versions = opened.versions
-            for number, scenario in enumerate(scenarios, start=1):
-                last = number == len(scenarios)
-                results.append(
-                    run_one(opened, scenario, control, keep and last, scenario.name in named)
-                )
+            for number, scenario in turns:
+                last = len(results) + 1 == len(turns)
+                result = run_one(opened, scenario, control, keep and last, scenario.name in named)
+                results.append(replace(result, round=number))
                 emit(ScenarioFinished(results[-1]))
     except LabError as error:  # the verdicts so far still stand, and still get reported
         results.append(
@@ -76,10 +80,11 @@ def run_one(
             raise Unsuited("it has no control")
         _validate(scenario, chosen)
         lab = opened.fit(definition.needs, scenario.folder, chosen)
-        with opened.lend(
-            scenario.name, lab, definition.needs, scenario.folder, steps, keep
-        ) as lent:
-            failure = _play(scenario, lent)
+        with opened.lend(scenario.name, lab, definition.needs, scenario.folder, steps, keep) as run:
+            failure = _play(scenario, run.lab)
+            if failure or not steps.done:
+                run.witness.show(steps.broken.title if steps.broken else "At the end")
+            opened.emit(Played(str(failure) if failure else None))
         ending = (
             _judge_control(chosen, steps, failure, scenario) if chosen else _judge(steps, failure)
         )

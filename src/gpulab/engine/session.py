@@ -7,18 +7,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpulab.components import SYSTEM_NAMESPACES, component, in_order
+from gpulab.components import component, in_order
 from gpulab.components.component import Component
 from gpulab.components.gpu_operator import GPU_OPERATOR
 from gpulab.components.kueue import KUEUE
 from gpulab.engine import cleanup, consent, outages, room
 from gpulab.engine.contents import images_in, kinds_in
 from gpulab.engine.definition import Control, Needs
-from gpulab.engine.events import Listener, Note, Provisioning, Seen
+from gpulab.engine.events import Configured, Listener, Note, Provisioning
 from gpulab.engine.journal import Journal, journals
 from gpulab.engine.lab import Lab
 from gpulab.engine.steps import Steps
 from gpulab.engine.watcher import Watcher
+from gpulab.engine.witness import Witness
 from gpulab.kube.client import Kube, Unreachable, connect
 from gpulab.model.documents import read_document
 from gpulab.model.errors import GpulabError, LabError, Unsuited
@@ -27,7 +28,6 @@ from gpulab.model.record import turn
 from gpulab.model.shape import load_shape
 from gpulab.model.spec import Choices, LabSpec
 from gpulab.model.values import fingerprint
-from gpulab.observe.picture import picture
 from gpulab.provision import health, releases
 from gpulab.targets import target_for
 from gpulab.targets.target import CONTAINERS, FAKE_NODES, SHARED
@@ -39,6 +39,7 @@ class Run:
     kube: Kube
     journal: Journal
     watcher: Watcher
+    witness: Witness
     #: As the cluster has them.
     components: Sequence[Component]
 
@@ -97,14 +98,6 @@ class Session:
 
     @contextmanager
     def lend(
-        self, name: str, lab: LabSpec, needs: Needs, folder: Path, steps: Steps, keep: bool = False
-    ) -> Iterator[Lab]:
-        """A lab for one run of a scenario, cleaned afterwards whatever happens."""
-        with self.borrow(name, lab, needs, folder, steps, keep) as run:
-            yield run.lab
-
-    @contextmanager
-    def borrow(
         self,
         name: str,
         lab: LabSpec,
@@ -114,7 +107,7 @@ class Session:
         keep: bool = False,
         doing: Sequence[str] = (),
     ) -> Iterator[Run]:
-        """The same, with the parts that a scenario does not get to see.
+        """A lab for one run of a scenario, cleaned afterwards whatever happens.
 
         `doing` is what consent is asked for, where the folder's manifests do not tell.
         """
@@ -134,8 +127,7 @@ class Session:
         if bystander and releases.read_receipt(kube, KUEUE):
             self._converge(lab := replace(lab, components=_ordered([*lab.components, KUEUE.name])))
         components = [self.target.adopted(each) or each for each in in_order(lab.components)]
-        self.versions["kubernetes"] = kube.version().removeprefix("v")
-        self.versions.update({each.name: health.version(kube, each) for each in components})
+        self._announce(kube, lab, components)
         journal = None
         try:
             with Watcher(kube, components, self.target) as watcher:
@@ -143,16 +135,17 @@ class Session:
                 journal = Journal.begin(lab, name)
                 if lab.divisor > 1:
                     self.emit(Note(f"  To fit, every GPU quantity is divided by {lab.divisor}."))
+                witness = Witness(lab, kube, watcher, self.emit)
                 try:
-                    lent = Lab(kube, journal, watcher, steps, folder, lab.divisor)
-                    yield Run(lent, kube, journal, watcher, components)
+                    lent = Lab(kube, journal, watcher, witness, steps, folder, lab.divisor)
+                    yield Run(lent, kube, journal, watcher, witness, components)
                 except BaseException:  # a failed expectation is a verdict, and does not get here
                     keep = False
                     raise
                 finally:
                     # A dead controller explains any outcome, so it outranks them all.
                     watcher.guard.check(cluster := watcher.snapshot())
-                    self.emit(Seen(picture(cluster, watcher.levels, SYSTEM_NAMESPACES)))
+                    witness.conclude(cluster)
         except Unreachable as error:
             keep = False
             raise LabError(self.target.last_words() or str(error)) from None
@@ -200,6 +193,13 @@ class Session:
         for name in earlier - changed:
             (self._overridden / name).unlink()
         self._altered = bool(changed) or lab.shape != self.lab.shape
+
+    def _announce(self, kube: Kube, lab: LabSpec, components: Sequence[Component]) -> None:
+        versions = {"kubernetes": kube.version().removeprefix("v")}
+        versions |= {each.name: health.version(kube, each) for each in components}
+        self.versions.update(versions)
+        ours = (each for each in components if each is component(each.name))  # as none adopted is
+        self.emit(Configured(versions, {each.name: each.values(lab) for each in ours}))
 
     def _check_room(self, watcher: Watcher, lab: LabSpec, needs: Needs) -> None:
         cluster, needed = watcher.snapshot(), needs.gpus and needs.gpus // lab.divisor

@@ -17,7 +17,7 @@ from gpulab.observe.workloads import workloads
 @contextmanager
 def plotted(watcher: Watcher, emit: Listener) -> Iterator[None]:
     """The plot is drawn however the block ends, so a control that fails has one too."""
-    started, before = time.monotonic(), watcher.on_look
+    started = time.monotonic()
     samples: list[tuple[float, Counter[str]]] = [(0, Counter())]
 
     def sample(cluster: Snapshot) -> None:
@@ -27,10 +27,10 @@ def plotted(watcher: Watcher, emit: Listener) -> Iterator[None]:
                 used[workload.queue] += sum(map(gpus.requested, workload.pods))
         samples.append((time.monotonic() - started, used))
 
-    watcher.on_look = sample
+    watcher.onlookers.append(sample)
     try:
         yield
     finally:
-        watcher.on_look = before
+        watcher.onlookers.remove(sample)
         if samples[1:]:
             emit(Plotted(samples))

@@ -50,8 +50,8 @@ class Watcher:
         self._evicted: dict[str, dict[str, None]] = {}
         self._subjects: dict[tuple[Ref, str], set[str]] = {}
         self._mirror = Mirror(kube, self._note_evictions)
-        #: Sees the cluster each time that an expectation looks at it.
-        self.on_look: Callable[[Snapshot], None] = lambda _: None
+        #: Each sees the cluster whenever an expectation looks at it.
+        self.onlookers: list[Callable[[Snapshot], None]] = []
         self._taken: tuple[int, Snapshot] | None = None
 
     def __enter__(self) -> Watcher:
@@ -94,10 +94,14 @@ class Watcher:
             self._subjects.setdefault((each.root, each.name), set()).update(each.subjects)
         evicted = {}
         for (root, name), subjects in self._subjects.items():
-            reasons = [r for s in sorted(subjects) for r in list(self._evicted.get(s, ()))]
-            if reasons and root in roots:
-                evicted[name] = list(dict.fromkeys(reasons))
+            if root in roots and (reasons := self.evictions(subjects)):
+                evicted[name] = reasons
         return Seen(members, evicted, cluster, self.levels)
+
+    def evictions(self, subjects: Collection[str]) -> list[str]:
+        """Every reason for which an eviction was ever reported on one of these UIDs."""
+        known = sorted(subject for subject in subjects if subject in self._evicted)
+        return list(dict.fromkeys(r for subject in known for r in list(self._evicted[subject])))
 
     def until(
         self, read: Callable[[Snapshot], Reading], timeout: float, hold: float, settle: float | None
@@ -114,7 +118,8 @@ class Watcher:
             version, now = self._mirror.version, time.monotonic()
             cluster = self.snapshot()
             self.guard.check(cluster)
-            self.on_look(cluster)
+            for onlooker in self.onlookers:
+                onlooker(cluster)
             reading = read(cluster)
             if reading != last:
                 last, changed = reading, now

@@ -38,6 +38,17 @@ class Result:
     #: It was the scenario's control that ran.
     control: bool = False
     steps: tuple[StepResult, ...] = ()
+    #: Which of the `--repeat` rounds it was in.
+    round: int = 1
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How often one scenario passed. A run that was skipped counts as none."""
+
+    scenario: str
+    runs: int
+    passed: int
 
 
 @dataclass(frozen=True)
@@ -49,3 +60,17 @@ class Report:
     @property
     def exit_code(self) -> int:
         return max((result.exit_code for result in self.results), default=0)
+
+    @property
+    def rounds(self) -> int:
+        return max((result.round for result in self.results), default=1)
+
+    @property
+    def tallies(self) -> list[Tally]:
+        statuses: dict[str, list[Status]] = {}
+        for result in self.results:
+            statuses.setdefault(result.scenario, []).append(result.status)
+        return [
+            Tally(name, len(each) - each.count(Status.SKIPPED), each.count(Status.PASSED))
+            for name, each in statuses.items()
+        ]

@@ -24,5 +24,9 @@ DRIVER = 3600.0
 DELETE = 90.0
 #: For a process to end by itself before it is killed.
 STOP = 5.0
+#: Between two frames of `status --watch`.
+FRAME = 0.25
+#: Between its checks of the components.
+RECHECK = 2.0
 #: Between two looks at something that cannot be watched.
 POLL = 0.05

@@ -69,4 +69,4 @@ def _queues(snapshot: Snapshot) -> Iterator[Queue]:
         yield Queue("kai", name(queue), None if quota < 0 else quota, used)
 
 
-OBSERVER = Observer((KAI_POD_GROUP, QUEUE), _verdict, _eviction, _queues)
+OBSERVER = Observer((KAI_POD_GROUP, QUEUE), _verdict, _eviction, _queues, queue_kind=QUEUE)

@@ -176,5 +176,10 @@ def _queues(snapshot: Snapshot) -> Iterator[Queue]:
 
 
 OBSERVER = Observer(
-    (WORKLOAD, CLUSTER_QUEUE, LOCAL_QUEUE), _verdict, _eviction, _queues, records=(WORKLOAD,)
+    (WORKLOAD, CLUSTER_QUEUE, LOCAL_QUEUE),
+    _verdict,
+    _eviction,
+    _queues,
+    records=(WORKLOAD,),
+    queue_kind=CLUSTER_QUEUE,
 )

@@ -39,6 +39,7 @@ class WorkloadRow:
     because: Cause | None
     message: str | None
     inferred: bool
+    note: str | None = None
 
     @property
     def key(self) -> str:
@@ -57,14 +58,18 @@ def natural(text: str) -> list[str | int]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]
 
 
-def picture(snapshot: Snapshot, levels: Mapping[str, str], system: Collection[str]) -> Picture:
-    """`levels` maps block and rack to node labels. `system` names namespaces to leave out."""
-    shown = [
+def of_interest(snapshot: Snapshot, system: Collection[str]) -> list[Workload]:
+    """Every workload but those in the `system` namespaces that hold no GPU."""
+    return [
         workload
         for workload in snapshot.derive(workloads)
         if workload.root.namespace not in system or any(map(gpus.requested, workload.pods))
     ]
-    shown.sort(key=lambda workload: natural(f"{workload.root.namespace}/{workload.name}"))
+
+
+def picture(snapshot: Snapshot, levels: Mapping[str, str], system: Collection[str]) -> Picture:
+    """`levels` maps block and rack to node labels. `system` names namespaces to leave out."""
+    shown = sorted(of_interest(snapshot, system), key=lambda workload: natural(workload.key))
     rows = tuple(map(_workload_row, shown))
     owner = {
         subject: row.key
@@ -107,4 +112,5 @@ def _workload_row(workload: Workload) -> WorkloadRow:
         because=refusal.cause if refusal else None,
         message=f"{refusal.scheduler}: {refusal.message}" if refusal else None,
         inferred=bool(refusal and refusal.inferred),
+        note=workload.note,
     )

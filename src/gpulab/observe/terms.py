@@ -101,3 +101,5 @@ class Observer:
     queues: Callable[[Snapshot], Iterable[Queue]] = lambda _: ()
     #: The kinds that it makes for each workload, and that go when the workload does.
     records: tuple[Kind, ...] = ()
+    #: The kind in which a person can read a queue's quota and use.
+    queue_kind: Kind | None = None

@@ -91,4 +91,4 @@ def _queues(snapshot: Snapshot) -> Iterator[Queue]:
             yield Queue("volcano", name(queue), quota and gpus.amount(quota), used)
 
 
-OBSERVER = Observer((VOLCANO_POD_GROUP, QUEUE), _verdict, _eviction, _queues)
+OBSERVER = Observer((VOLCANO_POD_GROUP, QUEUE), _verdict, _eviction, _queues, queue_kind=QUEUE)

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from gpulab.kube.objects import EVENT, NODE, POD, Kind, Ref, deleting, is_true, phase, uid
 from gpulab.model.documents import Obj
-from gpulab.observe import default_scheduler, kai, kinds, kueue, volcano
+from gpulab.observe import default_scheduler, kai, kinds, kueue, silence, volcano
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.terms import Eviction, Gang, Refusal, Verdict
 
@@ -51,6 +51,12 @@ class Workload:
     subjects: frozenset[str]
     #: The kind in which a person can read its scheduler's verdict.
     evidence: Kind
+    #: What is known of it while it is undecided.
+    note: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.root.namespace}/{self.name}"
 
     @property
     def ready(self) -> int:
@@ -95,15 +101,17 @@ def _judge(gang: Gang, snapshot: Snapshot) -> Workload:
 
     final = refusal is not None and not refusal.passing
     waits = state in (State.PENDING, State.PARTIAL)
+    queue = next((verdict.queue for verdict in verdicts if verdict.queue), None)
     return Workload(
         name=gang.name,
         root=Ref.of(gang.root),
         state=state,
         pods=running,
         size=size,
-        queue=next((verdict.queue for verdict in verdicts if verdict.queue), None),
+        queue=queue,
         refusal=refusal,
         at_rest=final if waits else state is not State.UNDECIDED,
         subjects=frozenset(map(uid, (gang.root, *gang.pods, *records))),
         evidence=Kind.of(records[-1]) if records else POD,
+        note=silence.explain(gang, queue, snapshot) if state is State.UNDECIDED else None,
     )

@@ -1,1 +1,1 @@
-"""The same events and results, rendered for a terminal, as JSON and as JUnit."""
+"""The same events and results, rendered for a terminal, as JSON, as JUnit and as HTML."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
 from gpulab.engine.discovery import Scenario
-from gpulab.engine.labs import Overview
+from gpulab.engine.overview import Overview
 from gpulab.model.checks import Check
 from gpulab.model.results import Report
 
@@ -15,11 +15,11 @@ _SCHEMA = 1
 
 
 def report(report: Report) -> str:
-    return document(asdict(report))
+    return document(asdict(report) | {"tallies": list(map(asdict, report.tallies))})
 
 
-def document(content: Mapping[str, object]) -> str:
-    return _dump({"schema": _SCHEMA, **content})
+def document(content: Mapping[str, object], one_line: bool = False) -> str:
+    return _dump({"schema": _SCHEMA, **content}, one_line)
 
 
 def scenarios(scenarios: Iterable[Scenario]) -> str:
@@ -40,7 +40,7 @@ def checks(checks: Iterable[Check]) -> str:
     return document({"checks": list(map(asdict, checks))})
 
 
-def overview(overview: Overview) -> str:
+def overview(overview: Overview, one_line: bool = False) -> str:
     versions = {each.name: each.version for each in overview.components}
     return document(
         {
@@ -50,9 +50,10 @@ def overview(overview: Overview) -> str:
             "versions": {"kubernetes": overview.kubernetes.removeprefix("v"), **versions},
             "problems": {each.name: each.problem for each in overview.components if each.problem},
             **asdict(overview.picture),
-        }
+        },
+        one_line,
     )
 
 
-def _dump(content: object) -> str:
-    return json.dumps(content, indent=2) + "\n"
+def _dump(content: object, one_line: bool = False) -> str:
+    return json.dumps(content, indent=None if one_line else 2) + "\n"

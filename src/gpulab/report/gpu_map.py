@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from string import ascii_letters, digits
 
@@ -13,12 +13,12 @@ from gpulab.observe.picture import NodeRow, Picture, WorkloadRow
 from gpulab.observe.terms import Queue
 from gpulab.observe.workloads import State
 
-_MARKS = ascii_letters.swapcase() + digits
+MARKS = ascii_letters.swapcase() + digits
 _COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "red")
 _STATE_STYLES = {State.RUNNING: "green", State.PENDING: "yellow", State.FINISHED: "dim"}
 _NODES_PER_LINE = 4
 #: Beyond these, the map and the list become summaries.
-_MOST_NODES, _MOST_WORKLOADS = 64, 62
+MOST_NODES, MOST_WORKLOADS = 64, len(MARKS)
 
 
 def draw(picture: Picture) -> list[Text]:
@@ -26,13 +26,13 @@ def draw(picture: Picture) -> list[Text]:
     keys = [row.key for row in picture.workloads if row.key in holders]
     marks = {
         key: Text(mark, _COLOURS[number % len(_COLOURS)])
-        for number, (key, mark) in enumerate(zip(keys, _MARKS, strict=False))
+        for number, (key, mark) in enumerate(zip(keys, MARKS, strict=False))
     }
-    large = len(picture.nodes) > _MOST_NODES
-    many = len(picture.workloads) > _MOST_WORKLOADS
+    large = len(picture.nodes) > MOST_NODES
+    many = len(picture.workloads) > MOST_WORKLOADS
     sections = [
         _blocks(picture.nodes) if large else _nodes(picture.nodes, marks),
-        _tally(picture.workloads) if many else _workloads(picture.workloads, marks),
+        columns(tally(picture.workloads)) if many else _workloads(picture.workloads, marks),
         _queues(picture.queues),
     ]
     return [line for section in sections if section for line in (Text(), *section)][1:]
@@ -71,14 +71,19 @@ def _nodes(nodes: Sequence[NodeRow], marks: Mapping[str, Text]) -> list[Text]:
     return columns(rows)
 
 
-def _blocks(nodes: Sequence[NodeRow]) -> list[Text]:
-    rows = []
+def blocks(nodes: Sequence[NodeRow]) -> Iterator[tuple[str, int, int, int]]:
+    """For each block: its name, its nodes, the GPUs in use, and all its GPUs."""
     for block, members in groupby(nodes, lambda node: node.block):
         inside = list(members)
-        used, total = sum(len(node.holders) for node in inside), sum(node.gpus for node in inside)
+        yield block, len(inside), sum(len(n.holders) for n in inside), sum(n.gpus for n in inside)
+
+
+def _blocks(nodes: Sequence[NodeRow]) -> list[Text]:
+    rows = []
+    for block, count, used, total in blocks(nodes):
         filled = -(-20 * used // max(total, used, 1))
         bar = f"[{'#' * filled}{'.' * (20 - filled)}]"
-        rows.append([block, f"{len(inside)} nodes", bar, f"{used} of {total} GPUs in use"])
+        rows.append([block, f"{count} nodes", bar, f"{used} of {total} GPUs in use"])
     return columns(rows)
 
 
@@ -86,25 +91,32 @@ def _workloads(workloads: Sequence[WorkloadRow], marks: Mapping[str, Text]) -> l
     one_namespace = len({row.namespace for row in workloads}) == 1
     rows: list[list[Text | str]] = []
     for row in workloads:
-        if row.message:
-            facts = f"{row.because}{' (inferred)' * row.inferred} - {row.message}"
-        else:
-            facts = f"{row.gpus} GPUs" if row.gpus else ""
-        if row.pods and (row.size > 1 or row.state is not State.RUNNING):
-            facts = f"{row.pods} of {row.size} pods, {facts}".removesuffix(", ")
         state = Text(row.state, _STATE_STYLES.get(row.state, "red"))
-        rows.append([marks.get(row.key, " "), row.name if one_namespace else row.key, state, facts])
+        name = row.name if one_namespace else row.key
+        rows.append([marks.get(row.key, " "), name, state, facts(row)])
     return columns(rows)
 
 
-def _tally(workloads: Sequence[WorkloadRow]) -> list[Text]:
+def facts(row: WorkloadRow) -> str:
+    """Why a workload waits, or else what it holds."""
+    if row.message:
+        words = f"{row.because}{' (inferred)' * row.inferred} - {row.message}"
+    else:
+        words = row.note or f"{row.gpus} GPUs" * bool(row.gpus)
+    if row.pods and (row.size > 1 or row.state is not State.RUNNING):
+        return f"{row.pods} of {row.size} pods, {words}".removesuffix(", ")
+    return words
+
+
+def tally(workloads: Sequence[WorkloadRow]) -> list[list[str]]:
     counts = Counter((row.namespace, row.state, row.because or "") for row in workloads)
-    return columns([[space, f"{n} {state}", why] for (space, state, why), n in counts.items()])
+    return [[space, f"{n} {state}", why] for (space, state, why), n in counts.items()]
+
+
+def use(queue: Queue) -> str:
+    quota = "no quota" if queue.quota is None else f"quota {queue.quota:g}"
+    return f"{queue.used:g} GPUs in use, {quota}"
 
 
 def _queues(queues: Sequence[Queue]) -> list[Text]:
-    def use(queue: Queue) -> str:
-        quota = "no quota" if queue.quota is None else f"quota {queue.quota:g}"
-        return f"{queue.used:g} GPUs in use, {quota}"
-
     return columns([[f"{queue.scheduler} queue {queue.name}", use(queue)] for queue in queues])

@@ -31,6 +31,7 @@ def report(report: Report) -> str:
 
     for result in report.results:
         name = result.scenario + " (control)" * result.control
+        name += f", round {result.round}" * (report.rounds > 1)
         case(name, result.seconds, result.status, result.message)
         for step in result.steps:
             if step.status is StepStatus.NOT_CHECKED:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import assert_never
 
@@ -12,10 +13,10 @@ from rich.text import Text
 
 from gpulab.engine import events
 from gpulab.engine.discovery import Scenario
-from gpulab.engine.labs import Overview
+from gpulab.engine.overview import Overview
 from gpulab.model import progress
 from gpulab.model.checks import Check
-from gpulab.model.results import Report, Result, Status
+from gpulab.model.results import Report, Result, Status, Tally
 from gpulab.report import plot
 from gpulab.report.gpu_map import columns, draw
 
@@ -56,14 +57,21 @@ class Terminal:
                 self.print(text)
             case events.ScenarioFinished(result):
                 self.print(_verdict(result), "")
+            case (
+                events.Configured()
+                | events.Asked()
+                | events.Shown()
+                | events.Played()
+                | events.History()
+            ):
+                pass  # these are for `--step` and `--html`
             case _:
                 assert_never(event)
 
     def summary(self, report: Report) -> None:
         counts = Counter(result.status for result in report.results)
         if len(report.results) > 1:
-            bad = [result for result in report.results if result.status is not Status.PASSED]
-            self.print(*(Text.assemble(_label(result), " ", result.scenario) for result in bad))
+            self.print(*(_tallies(report) if report.rounds > 1 else _exceptions(report)))
             failed = counts[Status.FAILED] + counts[Status.ERROR]
             self.print(
                 f"{counts[Status.PASSED]} passed, {failed} failed, {counts[Status.SKIPPED]} skipped"
@@ -73,16 +81,19 @@ class Terminal:
         self.print(*columns([[Text(each.name, "bold"), each.summary] for each in scenarios]))
 
     def overview(self, overview: Overview) -> None:
-        lab = overview.lab
-        versions = [f"Kubernetes {overview.kubernetes}"]
-        versions += [f"{each.name} {each.version}" for each in overview.components]
-        self.print(
-            Text.assemble((f"lab {lab.name}", "bold"), f" on {lab.target}: {', '.join(versions)}")
-        )
-        for each in overview.components:
-            if each.problem:
-                self.print(Text(f"{each.name} is not working: {each.problem}", "red"))
-        self.print("", *draw(overview.picture), indent=2)
+        self.print(*_overview(overview))
+
+    def follow(self, overviews: Iterable[Overview]) -> None:
+        """Redraw in place or, in a pipe, print each frame under its time."""
+        from rich.live import Live
+
+        if not self._console.is_terminal:
+            for overview in overviews:
+                self.print(time.strftime("%H:%M:%S"), *_overview(overview), "")
+            return
+        with Live(console=self._console, auto_refresh=False) as live:
+            for overview in overviews:
+                live.update(Text("\n").join(_overview(overview)), refresh=True)
 
     def checks(self, checks: Sequence[Check]) -> None:
         for where, about in groupby(checks, lambda check: check.where):
@@ -95,6 +106,33 @@ class Terminal:
             if where:
                 self.print(Text(where, "bold"))
             self.print(*columns(rows), indent=2 if where else 0)
+
+
+def _overview(overview: Overview) -> Iterator[Text]:
+    lab = overview.lab
+    versions = [f"Kubernetes {overview.kubernetes}"]
+    versions += [f"{each.name} {each.version}" for each in overview.components]
+    yield Text.assemble((f"lab {lab.name}", "bold"), f" on {lab.target}: {', '.join(versions)}")
+    for each in overview.components:
+        if each.problem:
+            yield Text(f"{each.name} is not working: {each.problem}", "red")
+    for line in (Text(), *draw(overview.picture)):
+        yield Text.assemble("  " * bool(line), line)
+
+
+def _exceptions(report: Report) -> list[Text]:
+    bad = (result for result in report.results if result.status is not Status.PASSED)
+    return [Text.assemble(_label(result), " ", result.scenario) for result in bad]
+
+
+def _tallies(report: Report) -> list[Text]:
+    def words(tally: Tally) -> Text:
+        if not tally.runs:
+            return Text("skipped", "yellow")
+        style = "green" if tally.passed == tally.runs else "red"
+        return Text(f"passed {tally.passed} of {tally.runs}", style)
+
+    return columns([[tally.scenario, words(tally)] for tally in report.tallies])
 
 
 def _label(result: Result) -> Text:

@@ -1,11 +1,9 @@
 """An expectation by itself. observe/test_expectations.py lays it against recorded clusters."""
 
-from pathlib import Path
-
 import pytest
 
 from gpulab.engine.expectation import Expectation
-from gpulab.engine.failure import failure, look
+from gpulab.engine.failure import failure
 from gpulab.engine.watcher import Miss
 from gpulab.model.errors import InputError
 
@@ -45,13 +43,13 @@ def test_an_expectation_that_can_never_hold_is_bad_input(arguments, message):
 
 
 def test_a_failure_says_what_was_expected_what_was_seen_and_where_to_look():
-    rows = [("a-1", "kueue: no quota"), look(Path("my lab/kubeconfig"), "team", "pods")]
+    rows = [("a-1", "kueue: no quota"), ("look", "kubectl -n team get pods")]
     error = failure("a: 2 running", "a: 0 running", Miss(30.2, True, 0.4), rows)
     assert str(error).splitlines() == [
         "  expected  a: 2 running",
         "  observed  a: 0 running, for 30 s",
         "  earlier   the expected state came, but held for only 0.4 s",
         "  a-1       kueue: no quota",
-        "  look      kubectl --kubeconfig 'my lab/kubeconfig' -n team get pods",
+        "  look      kubectl -n team get pods",
     ]
     assert (error.exit_code, error.settled) == (1, True)

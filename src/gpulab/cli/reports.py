@@ -1,0 +1,68 @@
+"""The files that a command writes, besides what it prints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from gpulab.engine.events import Event, Listener
+from gpulab.model.errors import InputError
+from gpulab.report.html.recording import Recording
+
+if TYPE_CHECKING:
+    from gpulab.audit.compare import Comparison
+    from gpulab.audit.findings import Audit
+    from gpulab.model.results import Report
+
+JsonFile = Annotated[Path | None, Option("--json", metavar="FILE", help="Write JSON.")]
+JunitFile = Annotated[Path | None, Option("--junit", metavar="FILE", help="Write JUnit XML.")]
+HtmlFile = Annotated[
+    Path | None, Option("--html", metavar="FILE", help="Write a page with maps and a timeline.")
+]
+
+
+class Reports:
+    """Made before a long run, so that a file that cannot be written is found out then."""
+
+    def __init__(
+        self, show: Listener, html: Path | None, others: Mapping[Callable[[Any], str], Path | None]
+    ) -> None:
+        self._show, self._recording = show, Recording() if html else None
+        self._files = {
+            render: path for render, path in {**others, self._page: html}.items() if path
+        }
+        for path in self._files.values():
+            writable(path)
+        if len({path.resolve() for path in self._files.values()}) < len(self._files):
+            raise InputError("two reports would go to one file; give each its own")
+
+    def event(self, event: Event) -> None:
+        if self._recording:
+            self._recording.event(event)
+        self._show(event)
+
+    def write(self, found: Report | Audit | Comparison) -> None:
+        for render, path in self._files.items():
+            path.write_text(render(found), encoding="utf-8")
+
+    def _page(self, found: Report | Audit | Comparison) -> str:
+        from gpulab.report.html.page import page
+
+        return page(found, self._recording.chapters if self._recording else ())
+
+
+def writable(path: Path | None) -> None:
+    """Find out before a long run, not after it, that its report cannot be written."""
+    if path is None:
+        return
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        existed = path.exists()
+        path.open("a").close()
+        if not existed:
+            path.unlink()
+    except OSError as error:
+        raise InputError(f"cannot write a report here: {error.strerror}", path) from None

@@ -1,0 +1,63 @@
+"""Filling the templates. Every name and message is scrubbed of secrets, and then escaped."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+import yaml
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from gpulab.audit.compare import Comparison
+from gpulab.audit.findings import Audit
+from gpulab.model.documents import Obj
+from gpulab.model.results import Report
+from gpulab.report import gpu_map
+from gpulab.report.html import figures
+from gpulab.report.html.recording import Chapter
+from gpulab.report.html.secrets import scrubbed, secrets_in, without_secrets
+
+# A controller's log may hold these, and neither HTML nor UTF-8 has a place for them.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff]")
+_TEMPLATES = {Report: "run.html", Audit: "audit.html", Comparison: "compare.html"}
+
+
+def page(found: Report | Audit | Comparison, chapters: Sequence[Chapter]) -> str:
+    values = [chapter.configured.values for chapter in chapters if chapter.configured]
+    secrets = sorted(
+        {each for given in values for each in secrets_in(given)}, key=len, reverse=True
+    )
+
+    def text(value: Any) -> Any:
+        if isinstance(value, Markup) or not isinstance(value, str):
+            return value
+        return _UNPRINTABLE.sub("?", scrubbed(value, secrets))
+
+    templates = Environment(
+        loader=PackageLoader("gpulab.report.html"),
+        autoescape=True,
+        finalize=text,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(figures=figures, gpu_map=gpu_map, release=version("gpulab"))
+    templates.filters.update(as_yaml=_as_yaml, short=lambda key: key.rpartition("/")[2])
+    return templates.get_template(_TEMPLATES[type(found)]).render(found=found, chapters=chapters)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes an embedded configuration file as its lines."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def _as_yaml(values: Obj) -> str:
+    return yaml.dump(without_secrets(values), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
