@@ -72,7 +72,9 @@ def download_mirror(folder, lab):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(contents[name])
         named = "" if name.startswith("kube") else f"  {file.name}\n"  # as each maker writes it
-        checksum.write_text(hashlib.sha256(contents[name]).hexdigest() + named)
+        line = hashlib.sha256(contents[name]).hexdigest() + named
+        signed = f"-----BEGIN PGP SIGNED MESSAGE-----\n\n{line}\nsignature\n=sum\n"
+        checksum.write_text(signed if name == "runc" else line)
     files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
     with http.server.ThreadingHTTPServer((ADDRESS, 0), files) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -16,8 +16,9 @@ from gpulab.engine.journal import Journal, journals
 from gpulab.engine.session import session
 from gpulab.kube.client import connect
 from gpulab.model.errors import InputError, unknown
-from gpulab.model.record import read_record, turn
+from gpulab.model.record import read_record
 from gpulab.model.spec import LabSpec
+from gpulab.model.turns import turn
 from gpulab.provision import inventory
 from gpulab.targets import target_for
 from gpulab.targets.target import SHARED

@@ -24,9 +24,9 @@ from gpulab.kube.client import Kube, Unreachable, connect
 from gpulab.model.documents import read_document
 from gpulab.model.errors import GpulabError, LabError, Unsuited
 from gpulab.model.paths import write_private
-from gpulab.model.record import turn
 from gpulab.model.shape import load_shape
 from gpulab.model.spec import Choices, LabSpec
+from gpulab.model.turns import turn
 from gpulab.model.values import fingerprint
 from gpulab.provision import health, releases
 from gpulab.targets import target_for

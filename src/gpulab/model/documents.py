@@ -22,15 +22,16 @@ _NOTHING: Any = yaml.compose("{}", yaml.SafeLoader)
 class _Loader(yaml.SafeLoader):
     """Reads YAML as Kubernetes does: dates stay text, and a repeated key is an error."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        # Before any `<<` is merged in, after which a key that overrides one looks repeated.
+        node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 if key.value in seen:
                     problem = f"the key '{key.value}' appears twice"
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
                 seen.add(key.value)
-        return super().construct_mapping(node, deep)
+        return node
 
 
 for _tag in ("timestamp", "value", "binary"):
@@ -73,7 +74,7 @@ class Document:
 
 def _child(node: yaml.Node, key: str | int) -> Sequence[yaml.Node] | None:
     if isinstance(node, yaml.MappingNode):
-        return next((pair for pair in node.value if pair[0].value == key), None)
+        return next((pair for pair in reversed(node.value) if pair[0].value == key), None)
     if isinstance(node, yaml.SequenceNode) and isinstance(key, int) and key < len(node.value):
         return node.value[key], node.value[key]
     return None
@@ -122,6 +123,10 @@ def read_documents(path: Path) -> list[Document]:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise InputError(f"broken YAML: {error.reason}", path, line) from None
+    except (ValueError, KeyError) as error:  # such as `!!int x`
+        raise InputError(f"broken YAML: a value does not fit its type: {error}", path) from None
+    except RecursionError:
+        raise InputError("broken YAML: it is nested too deeply", path) from None
     return documents
 
 

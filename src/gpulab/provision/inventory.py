@@ -85,6 +85,8 @@ def describe(
                 raise InputError(f"'{key}' must be a {kind.__name__}")
         components = tuple(each.name for each in in_order(data.get("components", [])))
         files = list(data.get("values", {}).items())
+        if not all(isinstance(file, str | Path) for _, file in files):
+            raise InputError("'values' maps each component to the path of a values file")
         pins = data.get("pins", {})
         if data.get("stack") == "older":
             pins = {name: default_pins()[f"older-{name}"] for name in _STACK} | pins

@@ -31,7 +31,7 @@ def chart(lab: LabSpec, component: Component, kustomization: str) -> Entry:
         shutil.copytree(files.ensure(), overlay := folder / "overlay")
         moved = {"namespace": component.namespace, "resources": [kustomization]}
         (overlay / "kustomization.yaml").write_text(json.dumps(moved))
-        kubectl = conda.KUBECTL.entry(lab).ensure() / "bin" / "kubectl"
+        kubectl = conda.KUBECTL.entry(lab).ensured("kubectl")
         rendered = run([kubectl, "kustomize", overlay], env={"HOME": str(overlay)})
         shutil.rmtree(overlay)
         objects = list(yaml.load_all(rendered, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))

@@ -14,8 +14,8 @@ from pyinfra.context import ctx_host, ctx_state
 
 from gpulab.kube.client import Unreachable
 from gpulab.model.errors import GpulabError
-from gpulab.model.record import keep_turn
 from gpulab.model.spec import LabSpec
+from gpulab.model.turns import keep_turn
 
 P = ParamSpec("P")
 

@@ -31,6 +31,10 @@ class Entry:
     def program(self, name: str) -> Path:
         return self.path / "bin" / name
 
+    def ensured(self, program: str) -> Path:
+        self.ensure()
+        return self.program(program)
+
     def is_whole(self) -> bool:
         """Whether every file is there at the size it had when the entry was made."""
         path = self.path

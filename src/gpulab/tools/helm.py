@@ -61,7 +61,7 @@ class Installed:
 
 class Helm:
     def __init__(self, lab: LabSpec) -> None:
-        program = conda.HELM.entry(lab).ensure() / "bin" / "helm"
+        program = conda.HELM.entry(lab).ensured("helm")
         # Not pyhelm3.Client: it starts by running Helm with the user's own kubeconfig.
         self._command = _BlockingCommand(program, lab.kubeconfig)
         self._major = int(lab.pin("helm").partition(".")[0])

@@ -36,6 +36,19 @@ def test_every_form_gives_the_same_body_and_lines(write, form):
     assert document.line("metadata", "name") == 3
 
 
+def test_a_key_that_overrides_a_merged_one_is_no_repeat_and_has_its_own_line(write):
+    text = "a: &a {x: 1}\nb:\n  c: &c\n    <<: *a\n    x: 2\nd: {<<: *c}\n"
+    document = read_document(write("merged.yaml", text))
+    assert document.body["d"] == {"x": 2}
+    assert document.line("b", "c", "x") == 5
+
+
+@pytest.mark.parametrize("text", ["a: 0x_", "a: !!int x", "a: !!bool x", "[" * 2000])
+def test_what_the_parser_trips_over_is_bad_input(write, text):
+    with pytest.raises(InputError, match=r"odd\.yaml: broken YAML"):
+        read_documents(write("odd.yaml", text))
+
+
 @pytest.mark.parametrize("fault", BROKEN)
 def test_a_broken_file_is_blamed_by_path_and_line(write, fault):
     content, line, words = BROKEN[fault]

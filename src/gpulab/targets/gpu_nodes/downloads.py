@@ -59,9 +59,9 @@ def script(lab: LabSpec, machine: str) -> str:
     lines = ['scratch=$(mktemp -d); trap \'rm -rf "$scratch"\' EXIT; cd "$scratch"']
     for name, version, address, checksum in _files(lab, arch):
         file = quote(address.rpartition("/")[2])
-        published = (
-            f"$({get} {quote(base + checksum)} | awk -v f={file} 'NF==1 || $2==f {{print $1}}')"
-        )
+        # A bare sum, or a list of sums, which runc wraps in a PGP signature.
+        pick = f"awk -v f={file} '(NR==1 && NF==1) || $2==f {{print $1}}'"
+        published = f"$({get} {quote(base + checksum)} | {pick})"
         lines += [
             f"{get} --output {name} {quote(base + address)}",
             f"sum={locked.get(f'{name} {version} {arch}', published)}",

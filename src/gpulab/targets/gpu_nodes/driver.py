@@ -7,6 +7,7 @@ from shlex import quote
 from gpulab.kube.client import connect
 from gpulab.kube.objects import NODE, Ref
 from gpulab.model import timeouts
+from gpulab.model.documents import dig
 from gpulab.model.errors import InputError, LabError
 from gpulab.model.spec import LabSpec
 from gpulab.model.versions import at_least
@@ -55,9 +56,10 @@ def upgrade(lab: LabSpec, node: Node, in_cluster: bool) -> None:
 
 
 def _drain(lab: LabSpec, name: str) -> None:
-    mark = {"metadata": {"annotations": {CORDONED: "true"}}}
-    connect(lab.kubeconfig).patch(Ref(NODE, name), mark)
-    kubectl = conda.KUBECTL.entry(lab).ensure() / "bin" / "kubectl"
+    kube, node = connect(lab.kubeconfig), Ref(NODE, name)
+    if not dig(kube.get(node), "spec", "unschedulable"):  # an admin's cordon is theirs to lift
+        kube.patch(node, {"metadata": {"annotations": {CORDONED: "true"}}})
+    kubectl = conda.KUBECTL.entry(lab).ensured("kubectl")
     options = ["--ignore-daemonsets", "--delete-emptydir-data", f"--timeout={timeouts.REBOOT:.0f}s"]
     env = {"KUBECONFIG": str(lab.kubeconfig), "HOME": str(lab.folder)}
     run([kubectl, "drain", name, *options], env)

@@ -127,7 +127,7 @@ def _fault(data: Mapping[str, Any]) -> str | None:
     if data.get("ssh_strict_host_key_checking", "yes") not in ("yes", "accept-new"):
         return "host keys are always checked: ssh_strict_host_key_checking is yes or accept-new"
     try:
-        IPv4Address(data.get("address", 0))
+        IPv4Address(str(data.get("address", "0.0.0.0")))
     except ValueError:
         return f"the address {data['address']!r} is not an IPv4 address"
     return None

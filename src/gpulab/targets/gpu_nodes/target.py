@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
 from gpulab.components import gpu_operator
@@ -16,6 +16,7 @@ from gpulab.provision import charts, controllers, helm, mirror, state
 from gpulab.targets.gpu_nodes import kubeadm, operations, steps
 from gpulab.targets.gpu_nodes.downloads import kubernetes_version
 from gpulab.targets.gpu_nodes.fleet import Fleet
+from gpulab.targets.gpu_nodes.hosts import Host
 from gpulab.targets.target import CONTAINERS
 
 
@@ -37,10 +38,12 @@ class GpuNodesTarget:
         mirror.check(lab, "image_mirror", "download_mirror")
         gpu_operator.check_settings(lab)
         for kind, patch in lab.settings.get("kubeadm_patches", {}).items():
-            if kind not in kubeadm.API_VERSIONS or not isinstance(patch, dict):
+            if kind not in kubeadm.API_VERSIONS:
                 raise lab.error(
                     f"in kubeadm_patches, {unknown('kind', kind, kubeadm.API_VERSIONS)}"
                 )
+            if not isinstance(patch, dict):
+                raise lab.error(f"in kubeadm_patches, {kind} must be a dict")
         pins = {"kubernetes": kubernetes_version(lab), "containerd": lab.pin("containerd")}
         for (name, pin), minimum in zip(pins.items(), ("1.34", "2.0"), strict=True):
             if not at_least(pin, minimum):
@@ -71,10 +74,12 @@ class GpuNodesTarget:
         return None
 
     def removals(self) -> list[str]:
-        hosts = filter(self._fleet.is_ours, self._fleet.hosts) if self._fleet.claim() else ()
+        hosts = self._ours(self._fleet.hosts)
         return [f"Remove Kubernetes and containerd, with their data, from {h.name}" for h in hosts]
 
     def down(self) -> None:
-        for host in reversed(self._fleet.hosts) if self._fleet.claim() else ():
-            if self._fleet.is_ours(host):
-                host.run("remove Kubernetes", steps.REMOVE)
+        for host in self._ours(reversed(self._fleet.hosts)):
+            host.run("remove Kubernetes", steps.REMOVE)
+
+    def _ours(self, hosts: Iterable[Host]) -> Iterable[Host]:
+        return filter(self._fleet.is_ours, hosts) if self._fleet.claim() else ()

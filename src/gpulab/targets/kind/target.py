@@ -16,6 +16,8 @@ from gpulab.targets.kind.cluster import KIND, Cluster
 from gpulab.targets.target import CONTAINERS, FAKE_NODES
 from gpulab.tools import conda
 
+_TOOLS = (KIND, conda.KUBECTL, conda.HELM)
+
 
 class KindTarget:
     features = frozenset({CONTAINERS, FAKE_NODES})
@@ -34,7 +36,7 @@ class KindTarget:
 
     def cluster(self) -> None:
         lab = self.lab
-        for tool in (each.entry(lab) for each in (KIND, conda.KUBECTL, conda.HELM)):
+        for tool in (each.entry(lab) for each in _TOOLS):
             state.cached(lab, tool, name=f"Cache {tool}")
         if self.kind.mirror:
             operations.mirror(lab, name="Point the nodes at the image mirror")
@@ -58,7 +60,7 @@ class KindTarget:
         return None
 
     def checks(self) -> list[Check]:
-        tools = (each.entry(self.lab) for each in (KIND, conda.KUBECTL, conda.HELM))
+        tools = (each.entry(self.lab) for each in _TOOLS)
         return [
             *checks.checks(self.kind),
             machine.room("GPULAB_HOME", home(), 0.1),
