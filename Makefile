@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 RIG := PYTHONPATH=tests $(BIN)/python -m rig
 
-.PHONY: demo test test-thorough test-all test-kind test-nodes lint benchmarks benchmarks-kind lock
+.PHONY: demo test test-thorough test-all test-kills test-kind test-nodes lint benchmarks benchmarks-kind lock
 
 demo: $(INSTALLED)  ## Start the local lab, run one scenario, and leave it there to look at
 	$(BIN)/gpulab run kueue-preemption --keep
@@ -18,6 +18,9 @@ test-thorough: $(INSTALLED)  ## The engine, provisioning, faults, privacy and pa
 
 test-all: $(INSTALLED)  ## Every scenario and every control, in a lab of their own
 	$(BIN)/python scripts/run_library.py
+
+test-kills: $(INSTALLED)  ## kill -9 at 20 seeded points of up and run
+	$(BIN)/pytest tests/kills
 
 test-kind: $(INSTALLED)  ## Faults, then every scenario and control, on real nine-node kind
 	$(RIG) kind sh -ec '$(BIN)/pytest tests/kind; $(BIN)/python scripts/run_library.py -i "$$RIG_INVENTORY"'
@@ -35,6 +38,7 @@ lint: $(INSTALLED)
 benchmarks: $(INSTALLED)
 	$(BIN)/python benchmarks/local.py
 	$(BIN)/python benchmarks/library.py
+	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/migrate.py
 
 benchmarks-kind: $(INSTALLED)

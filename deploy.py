@@ -27,3 +27,6 @@ def deploy(lab: LabSpec) -> None:
     # One at a time, each working before the next: their webhooks see one another's pods.
     for component in in_order(lab.components):
         target.install(component)
+
+    # On `local`, the next lab like this one starts from its saved state.
+    target.conclude()

@@ -1,4 +1,4 @@
-"""No cluster to first verdict on kind: gpulab, and the same steps by hand. Run it under the rig."""
+"""No lab to first verdict: on `local`, on kind, and by hand on kind. Run it under the rig."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from gpulab.targets.kind.cluster import KIND, Cluster
 from gpulab.tools import conda
 
 SCENARIO = "kueue-preemption"
+VERDICT = "     ok  routine: 2 running"
 RUNS = range(2)
 
 
@@ -77,16 +78,24 @@ def main() -> int:
     inventory = os.environ["RIG_INVENTORY"]
     ours: list[float] = []
     theirs: list[float] = []
-    with bench("-i", inventory, "--name", "bench") as lab:
+    local: list[float] = []
+    with bench("-i", inventory, "--name", "bench") as lab, bench() as host:
+        host.seconds("up", "kueue")  # fills the cache
+        host.seconds("down")
         for _ in RUNS:
-            ours.append(lab.seconds("run", SCENARIO, until="     ok  routine: 2 running"))
-            lab.seconds("down")
+            for where, seconds in ((host, local), (host, local), (lab, ours)):
+                seconds.append(where.seconds("run", SCENARIO, until=VERDICT))
+                where.seconds("down")
             with tempfile.TemporaryDirectory() as scratch:
                 theirs.append(by_hand(inventory, Path(scratch)))
+    by_hand_takes = statistics.median(theirs)
+    speedups = [by_hand_takes / each for each in local]
     return report(
         [
-            Figure("No cluster to first verdict, by hand", theirs, "s"),
-            Figure("No cluster to first verdict, by gpulab", ours, "s", statistics.median(theirs)),
+            Figure("By hand, on kind", theirs, "s"),
+            Figure("gpulab, on `kind`", ours, "s", by_hand_takes),
+            Figure("gpulab, on `local`", local, "s"),
+            Figure("`local` is faster than by hand", speedups, "times", 6, at_least=True),
         ]
     )
 

@@ -30,7 +30,7 @@ def main() -> int:
         results = json.loads((lab.home / "report.json").read_text())["results"]
     return report(
         [
-            Figure(f"The {len(core)} core scenarios, in all", [total], "s", 360),
+            Figure(f"The {len(core)} core scenarios, in all", [total], "s", 240),
             Figure("One of them", [each["seconds"] for each in results], "s", 8),
             Figure("Peak memory meanwhile", memory, "GiB", 4),
         ]

@@ -19,12 +19,18 @@ def main() -> int:
             lab.seconds("down")
             with lab.peak_memory(memory):
                 cold.append(lab.seconds("run", SCENARIO, until="PASSED"))
+        lab.env["GPULAB_FRESH"] = "1"
+        fresh = []
+        for _ in RUNS[:3]:
+            lab.seconds("down")
+            fresh.append(lab.seconds("run", SCENARIO, until="PASSED"))
         warm = [lab.seconds("run", SCENARIO) for _ in RUNS]
         idle = [lab.seconds("up", "kueue") for _ in RUNS]
         listing = [lab.seconds("list", lab=False) for _ in RUNS]
     return report(
         [
             Figure("No lab to first verdict", cold, "s", 22),
+            Figure("The same with no saved state", fresh, "s", 22),
             Figure("Peak memory meanwhile", memory, "GiB", 1.5),
             Figure("The same scenario on a running lab, with clean-up", warm, "s", 10),
             Figure("`up` with nothing to do", idle, "s", 4),

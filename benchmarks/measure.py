@@ -17,6 +17,7 @@ from pathlib import Path
 import psutil
 
 GIB = 2**30
+_GPULAB = str(Path(sys.executable).with_name("gpulab"))
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,21 @@ class Figure:
     unit: str
     #: The most that the median may be; None where it is only reported.
     target: float | None = None
+    #: The target is the least that it may be.
+    at_least: bool = False
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one command on a running lab."""
+
+    seconds: float
+    #: The command's own CPU time, as a share of that and the lab's together.
+    percent: float
+    #: The command's own peak.
+    mebibytes: float
+    #: The lab's resident memory afterwards.
+    lab_gib: float
 
 
 class Bench:
@@ -35,7 +51,7 @@ class Bench:
 
     def seconds(self, *arguments: str, until: str | None = None, lab: bool = True) -> float:
         """How long a command takes to end or, given `until`, to print a line that starts so."""
-        command = [str(Path(sys.executable).with_name("gpulab")), *arguments]
+        command = [_GPULAB, *arguments]
         started, reached, lines = time.monotonic(), None, []
         with subprocess.Popen(
             command + list(self.options) * lab,
@@ -52,14 +68,34 @@ class Bench:
             sys.exit(f"gpulab {' '.join(arguments)} went wrong:\n{''.join(lines)}")
         return (reached or time.monotonic()) - started
 
-    def memory(self) -> float:
-        """The resident GiB of the lab's processes and of the command that is running."""
+    def cost(self, *arguments: str) -> Cost:
+        def lab_cpu() -> float:
+            return sum(sum(process.cpu_times()[:4]) for process in self._processes())
+
+        before, started = lab_cpu(), time.monotonic()
+        process = subprocess.Popen(
+            [_GPULAB, *arguments, *self.options], env=self.env, stdout=sys.stderr
+        )
+        _, status, own = os.wait4(process.pid, 0)
+        process.returncode, seconds = os.waitstatus_to_exitcode(status), time.monotonic() - started
+        if process.returncode:
+            sys.exit(f"gpulab {' '.join(arguments)} went wrong")
+        cpu = own.ru_utime + own.ru_stime
+        return Cost(
+            seconds, 100 * cpu / (cpu + lab_cpu() - before), own.ru_maxrss / 1024, self.memory()
+        )
+
+    def _processes(self) -> set[psutil.Process]:
         processes = set(psutil.Process().children(recursive=True))
         for process in psutil.process_iter(["cwd"]):
             if Path(process.info["cwd"] or "/").is_relative_to(self.home):
                 processes.add(process)
+        return processes
+
+    def memory(self) -> float:
+        """The resident GiB of the lab's processes and of the command that is running."""
         total = 0
-        for process in processes:
+        for process in self._processes():
             with suppress(psutil.Error):
                 total += process.memory_info().rss
         return total / GIB
@@ -94,9 +130,10 @@ def report(figures: Sequence[Figure]) -> int:
     missed = False
     for figure in figures:
         median, unit = statistics.median(figure.samples), figure.unit
-        over = figure.target is not None and median > figure.target
+        target, sign = figure.target, -1 if figure.at_least else 1
+        over = target is not None and sign * median > sign * target
         missed |= over
         spread = f"{min(figure.samples):.3g} to {max(figure.samples):.3g}"
-        target = f"{figure.target:.3g} {unit}{', MISSED' * over}" if figure.target else ""
-        print(f"| {figure.what} | {median:.3g} {unit} | {spread} | {target} |")
+        aim = f"{target:.3g} {unit}{', MISSED' * over}" if target else ""
+        print(f"| {figure.what} | {median:.3g} {unit} | {spread} | {aim} |")
     return int(missed)

@@ -69,6 +69,7 @@ def test_the_run_after_kill_9_cleans_up_and_restores_values(gpulab):
 
 
 def test_up_after_kill_9_at_each_stage_converges(other):
+    other.env["GPULAB_FRESH"] = "1"
     for stage in ("Start Kubernetes", "Make 8 workers", "Install kueue", "Wait for kueue"):
         with other.started("up", "kueue") as up:
             read_until(up, stage)

@@ -32,7 +32,7 @@ def test_a_dry_run_lists_the_changes_and_makes_none(other):
 
 
 def test_pyinfra_and_up_do_the_same_thing(other, tmp_path):
-    inventory = tmp_path / "mine.py"
+    inventory, other.env["GPULAB_FRESH"] = tmp_path / "mine.py", "1"
     data = {"target": "local", "lab": "other", "components": ["kueue"], "shape": "small"}
     inventory.write_text(f'lab = [("@local", {data})]')
 

@@ -37,6 +37,9 @@ class Target(Protocol):
     def install(self, component: Component) -> None:
         """Declare the pyinfra operations that give the cluster a working component."""
 
+    def conclude(self) -> None:
+        """Declare any operations that need the whole lab in place."""
+
     def adopted(self, component: Component) -> Component | None:
         """The component as the cluster has it, if someone else installed it."""
 

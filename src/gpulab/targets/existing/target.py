@@ -17,7 +17,7 @@ from gpulab.model.errors import InputError, LabError, unknown
 from gpulab.model.shape import LEVELS
 from gpulab.model.spec import LabSpec
 from gpulab.observe import gpus, kai
-from gpulab.provision import charts, controllers, helm, releases, state
+from gpulab.provision import charts, components, releases, state
 from gpulab.targets.existing import access, operations, removal
 from gpulab.targets.existing.ledger import Ledger, identity, read_ledger, write_ledger
 from gpulab.targets.target import CONTAINERS, SHARED
@@ -86,8 +86,10 @@ class ExistingTarget:
         chart = charts.published(lab, component)
         state.cached(lab, chart, name=f"Cache {chart}")
         operations.claimed(lab, component, name=f"Record {component.name} as this lab's")
-        helm.release(lab, component, chart, name=f"Install {component.name} {chart.version}")
-        controllers.ready(lab, component, name=f"Wait for {component.name} to answer")
+        components.installed(lab, component, chart)
+
+    def conclude(self) -> None:
+        pass
 
     def adopted(self, component: Component) -> Component | None:
         kube, ledger = self._kube, read_ledger(self.lab)

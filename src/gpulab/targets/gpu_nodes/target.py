@@ -12,7 +12,7 @@ from gpulab.model.errors import unknown
 from gpulab.model.shape import LEVELS
 from gpulab.model.spec import LabSpec
 from gpulab.model.versions import at_least
-from gpulab.provision import charts, controllers, helm, mirror, state
+from gpulab.provision import components, mirror
 from gpulab.targets.gpu_nodes import kubeadm, operations, steps
 from gpulab.targets.gpu_nodes.downloads import kubernetes_version
 from gpulab.targets.gpu_nodes.fleet import Fleet
@@ -59,10 +59,10 @@ class GpuNodesTarget:
         operations.open_nodes(lab, fleet, name="Connect and label the nodes")
 
     def install(self, component: Component) -> None:
-        lab, chart = self.lab, charts.published(self.lab, component)
-        state.cached(lab, chart, name=f"Cache {chart}")
-        helm.release(lab, component, chart, name=f"Install {component.name} {chart.version}")
-        controllers.ready(lab, component, name=f"Wait for {component.name} to answer")
+        components.installed(self.lab, component)
+
+    def conclude(self) -> None:
+        pass
 
     def adopted(self, component: Component) -> Component | None:
         return None

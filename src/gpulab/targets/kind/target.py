@@ -10,7 +10,7 @@ from gpulab.model.checks import Check
 from gpulab.model.paths import cache, home
 from gpulab.model.shape import LEVELS
 from gpulab.model.spec import LabSpec
-from gpulab.provision import charts, controllers, helm, machine, mirror, state
+from gpulab.provision import components, machine, mirror, state
 from gpulab.targets.kind import checks, engine, health, operations
 from gpulab.targets.kind.cluster import KIND, Cluster
 from gpulab.targets.target import CONTAINERS, FAKE_NODES
@@ -47,14 +47,14 @@ class KindTarget:
 
     def install(self, component: Component) -> None:
         lab, name = self.lab, component.source.name  # which refuses what needs real GPUs
-        chart = charts.published(lab, component)
-        state.cached(lab, chart, name=f"Cache {chart}")
         if not component.on_workers:
             operations.on_control_plane(lab, component, name=f"Run {name} on the control plane")
         role = "worker" if component.on_workers else "control-plane"
         operations.images(lab, component.images(lab), role, name=f"Load {name}'s images")
-        helm.release(lab, component, chart, name=f"Install {name} {lab.pin(name)}")
-        controllers.ready(lab, component, name=f"Wait for {name} to answer")
+        components.installed(lab, component)
+
+    def conclude(self) -> None:
+        pass
 
     def adopted(self, component: Component) -> Component | None:
         return None

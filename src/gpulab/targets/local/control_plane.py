@@ -8,6 +8,7 @@ from gpulab.model.shape import FAKE_GPUS
 
 EGRESS_SOCKET = "egress.sock"
 EGRESS_FILE = "egress.json"
+ETCD_DATA = "etcd"
 # etcd insists on host:port even for a Unix socket, and takes all of it as the file's name.
 ETCD_SOCKETS = ("etcd-client:0", "etcd-peer:0")
 
@@ -42,7 +43,7 @@ def storage() -> dict[str, list[str]]:
     client, peer = (f"unix://{name}" for name in ETCD_SOCKETS)
     return {
         "etcd": [
-            "--data-dir=etcd",
+            f"--data-dir={ETCD_DATA}",
             f"--listen-client-urls={client}",
             f"--advertise-client-urls={client}",
             f"--listen-peer-urls={peer}",
@@ -52,6 +53,9 @@ def storage() -> dict[str, list[str]]:
             "--heartbeat-interval=20",
             "--election-timeout=200",
             "--log-level=warn",
+            # A saved state goes in as one transaction.
+            "--max-txn-ops=100000",
+            "--max-request-bytes=100000000",
         ]
     }
 

@@ -14,6 +14,8 @@ from gpulab.model.documents import Obj
 from gpulab.model.paths import write_private
 
 MODULE = "gpulab.targets.local.supervisor"
+#: The variable that names a state for a new supervisor to start from.
+SAVED_STATE = "GPULAB_SAVED_STATE"
 #: The node that stands for this machine. Controllers' pods are bound to it.
 HOST_NODE = "control-plane"
 HOST_LABEL = "gpulab.dev/host"

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -15,7 +17,7 @@ from gpulab.model import timeouts
 from gpulab.model.documents import Obj
 from gpulab.model.errors import LabError, last_lines
 from gpulab.model.waiting import wait_for
-from gpulab.targets.local.layout import MODULE, Layout, read_json, write_json
+from gpulab.targets.local.layout import MODULE, SAVED_STATE, Layout, read_json, write_json
 
 
 def obstacle(layout: Layout, plan: Obj) -> str | None:
@@ -35,7 +37,7 @@ def obstacle(layout: Layout, plan: Obj) -> str | None:
     return None
 
 
-def start(layout: Layout, plan: Obj) -> None:
+def start(layout: Layout, plan: Obj, saved: Path | None) -> None:
     stop(layout)
     write_json(layout.plan, plan)
     log = layout.log("supervisor")
@@ -45,6 +47,7 @@ def start(layout: Layout, plan: Obj) -> None:
         process = subprocess.Popen(
             # -P: a folder named like one of our imports must not shadow it.
             [sys.executable, "-P", "-m", MODULE, layout.folder],
+            env=os.environ | {SAVED_STATE: str(saved or "")},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

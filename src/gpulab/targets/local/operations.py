@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,22 +13,38 @@ from gpulab.model.documents import Obj
 from gpulab.model.spec import LabSpec
 from gpulab.provision.operation import Change, lab_operation, unchanged
 from gpulab.targets.local import lifecycle
+from gpulab.targets.local.control_plane import ETCD_DATA
 from gpulab.targets.local.layout import HOST_LABEL, Layout, read_json, write_json
 from gpulab.targets.local.nodes import satisfies, wanted_nodes
 from gpulab.targets.local.pod import image_key
+from gpulab.targets.local.saved import SavedState, save
 
 _TO_HOST = {"scheduler.alpha.kubernetes.io/node-selector": f"{HOST_LABEL}=true"}
 
 
 @lab_operation
-def control_plane(lab: LabSpec, plan: Obj) -> Iterator[Change]:
+def control_plane(lab: LabSpec, plan: Obj, state: SavedState) -> Iterator[Change]:
     """A supervisor runs the programs in `plan`, and the API server answers."""
     layout = Layout(lab.folder)
+    state.newborn = not (lab.folder / ETCD_DATA).exists()
     if why := lifecycle.obstacle(layout, plan):
-        description = f"Start Kubernetes {lab.pin('kubernetes')}: {why}"
-        yield Change(description, lifecycle.start, layout, plan)
+        file = (
+            state.file if state.newborn and state.file and os.access(state.file, os.R_OK) else None
+        )
+        origin = ", from a saved state" if file else ""
+        description = f"Start Kubernetes {lab.pin('kubernetes')}{origin}: {why}"
+        yield Change(description, lifecycle.start, layout, plan, file)
     else:
         unchanged("the control plane is running")
+
+
+@lab_operation
+def state_saved(lab: LabSpec, state: SavedState) -> Iterator[Change]:
+    """The cache has the state of a new lab like this one."""
+    if state.newborn and state.file and not os.access(state.file, os.R_OK):
+        yield Change("Save this state, to start the next lab from", save, lab.folder, state.file)
+    else:
+        unchanged("there is no new state to save")
 
 
 @lab_operation
@@ -61,9 +78,8 @@ def _write_nodes(kube: Kube, nodes: list[Obj], existing: set[str], extra: list[R
 
 @lab_operation
 def host_programs(lab: LabSpec, component: Component) -> Iterator[Change]:
-    """Pods in the component's namespace run on this machine, as the pinned programs."""
-    kube, layout = connect(lab.kubeconfig), Layout(lab.folder)
-    entry = component.source.entry(lab)
+    """The supervisor knows which program stands for each of the component's images."""
+    file, entry = Layout(lab.folder).images, component.source.entry(lab)
     images = {
         image_key(image): {
             "component": component.name,
@@ -72,18 +88,20 @@ def host_programs(lab: LabSpec, component: Component) -> Iterator[Change]:
         }
         for program, image in zip(component.programs, component.images(lab), strict=True)
     }
+    if images.items() <= (known := read_json(file)).items():
+        unchanged(f"{component.name}'s images have their programs")
+    else:
+        yield Change(f"Run {entry} as host processes", write_json, file, known | images)
+
+
+@lab_operation
+def host_namespace(lab: LabSpec, component: Component) -> Iterator[Change]:
+    """Pods in the component's namespace run on this machine."""
+    kube = connect(lab.kubeconfig)
     namespace = new(Ref(NAMESPACE, component.namespace), {HOST_LABEL: "true"})
     namespace["metadata"]["annotations"] = steering = {} if component.on_workers else _TO_HOST
-
-    def write() -> None:
-        write_json(layout.images, read_json(layout.images) | images)
-        kube.apply(namespace)
-
     found = kube.get(Ref.of(namespace))
-    steered = (
-        found and HOST_LABEL in labels(found) and steering.items() <= annotations_of(found).items()
-    )
-    if steered and images.items() <= read_json(layout.images).items():
+    if found and HOST_LABEL in labels(found) and steering.items() <= annotations_of(found).items():
         unchanged(f"{component.name} runs on this machine")
     else:
-        yield Change(f"Run {entry} as host processes", write)
+        yield Change(f"Make the namespace {component.namespace}", kube.apply, namespace)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from importlib.metadata import version
 
-from gpulab.components import COMPONENTS
+from gpulab.components import COMPONENTS, in_order
 from gpulab.components.component import Component
 from gpulab.model.documents import Obj
 from gpulab.model.paths import DATA
@@ -37,6 +37,15 @@ def plan(lab: LabSpec) -> Obj:
         "stages": str(stages),
         "recipe": fingerprint(version("gpulab"), stages.read_text(), forms, flags),
     }
+
+
+def state_key(lab: LabSpec) -> str:
+    """A digest of all that decides what a new lab's etcd comes to hold."""
+    releases = [
+        (each.name, lab.pin(each.name), host_chart(lab, each).recipe, each.values(lab))
+        for each in in_order(lab.components)
+    ]
+    return fingerprint(plan(lab), lab.shape, releases)
 
 
 def host_chart(lab: LabSpec, component: Component) -> Entry:

@@ -22,10 +22,10 @@ from gpulab.kube.kubeconfig import write_kubeconfig
 from gpulab.model import timeouts
 from gpulab.model.errors import LabError, last_lines
 from gpulab.model.waiting import wait_for
-from gpulab.targets.local import control_plane
+from gpulab.targets.local import control_plane, saved
 from gpulab.targets.local.egress import Egress
 from gpulab.targets.local.host_node import HostNode
-from gpulab.targets.local.layout import Layout, read_json, write_json
+from gpulab.targets.local.layout import SAVED_STATE, Layout, read_json, write_json
 from gpulab.targets.local.pki import ensure_pki
 from gpulab.targets.local.ports import free_port, is_free
 from gpulab.tools.processes import spawn
@@ -67,6 +67,8 @@ class Supervisor:
         # An API server that finds no etcd waits a whole second before it looks again.
         socket = Path(control_plane.ETCD_SOCKETS[0])
         wait_for("etcd", lambda: self._check() or (None if socket.exists() else "no socket"), 30)
+        if state := os.environ.get(SAVED_STATE):
+            saved.restore(self._layout.folder, Path(state))
         self._start(control_plane.api_server(self._port))
         kube = Kube(self._layout.kubeconfig)
         wait_for("the API server", lambda: self._check() or kube.obstacle(), timeouts.CLUSTER)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
+from functools import cached_property
 from typing import ClassVar
 
 from gpulab.components import in_order
@@ -12,7 +14,7 @@ from gpulab.model.paths import cache, home
 from gpulab.model.shape import LEVELS
 from gpulab.model.spec import LabSpec
 from gpulab.provision import machine
-from gpulab.targets.local import lifecycle, programs, sandbox
+from gpulab.targets.local import lifecycle, programs, sandbox, saved
 from gpulab.targets.local.layout import Layout, read_json
 from gpulab.targets.target import FAKE_NODES, RESHAPE
 from gpulab.tools import conda
@@ -33,21 +35,35 @@ class LocalTarget:
         from gpulab.provision import state
         from gpulab.targets.local import operations
 
-        for tool in programs.cluster_tools(self.lab):
-            state.cached(self.lab, tool, name=f"Cache {tool}")
-        operations.control_plane(self.lab, programs.plan(self.lab), name="Start the control plane")
-        operations.nodes(self.lab, name=f"Make {self.lab.shape.nodes} workers with fake GPUs")
+        lab = self.lab
+        for tool in programs.cluster_tools(lab):
+            state.cached(lab, tool, name=f"Cache {tool}")
+        # Before the cluster, so that the controllers in a saved state start along with it.
+        for component in in_order(lab.components):
+            for entry in (component.source.entry(lab), programs.host_chart(lab, component)):
+                state.cached(lab, entry, name=f"Cache {entry}")
+            operations.host_programs(lab, component, name=f"Run {component.name} on this machine")
+        plan = programs.plan(lab)
+        operations.control_plane(lab, plan, self._state, name="Start the control plane")
+        operations.nodes(lab, name=f"Make {lab.shape.nodes} workers with fake GPUs")
 
     def install(self, component: Component) -> None:
-        from gpulab.provision import controllers, helm, state
+        from gpulab.provision import components
         from gpulab.targets.local import operations
 
-        built, chart = component.source.entry(self.lab), programs.host_chart(self.lab, component)
-        for entry in (built, chart):
-            state.cached(self.lab, entry, name=f"Cache {entry}")
-        operations.host_programs(self.lab, component, name=f"Run {built} as host processes")
-        helm.release(self.lab, component, chart, name=f"Install {built}")
-        controllers.ready(self.lab, component, name=f"Wait for {component.name} to answer")
+        operations.host_namespace(self.lab, component, name=f"Make {component.namespace}")
+        components.installed(self.lab, component, programs.host_chart(self.lab, component))
+
+    def conclude(self) -> None:
+        from gpulab.targets.local import operations
+
+        operations.state_saved(self.lab, self._state, name="Save the state of a new lab")
+
+    @cached_property
+    def _state(self) -> saved.SavedState:
+        """A user's own values may hold secrets, which must go with the lab."""
+        wanted = not self.lab.choices.values and not os.environ.get("GPULAB_FRESH")
+        return saved.SavedState(saved.file_for(programs.state_key(self.lab)) if wanted else None)
 
     def adopted(self, component: Component) -> Component | None:
         return None

@@ -1,0 +1,42 @@
+"""From 100 to 1,000 nodes, with a Kueue job for each. Run it on a quiet machine."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+from measure import Cost, Figure, bench, report
+
+SCENARIO = Path(__file__).with_name("thousand")
+SHAPES = {100: str(SCENARIO / "hundred-nodes.yaml"), 1000: "large"}
+
+
+def measure(shape: str) -> tuple[float, Cost]:
+    with bench("--shape", shape) as lab:
+        lab.env["GPULAB_FRESH"] = "1"
+        return lab.seconds("up", "kueue"), lab.cost("run", str(SCENARIO))
+
+
+def main() -> int:
+    (small_up, small), (large_up, large) = map(measure, SHAPES.values())
+    with bench("--shape", "large") as lab:
+        lab.env["GPULAB_FRESH"] = "1"
+        every_scheduler = lab.seconds("up")
+    return report(
+        [
+            Figure("`up --shape large`, with every scheduler", [every_scheduler], "s", 45),
+            Figure("100 nodes: `up kueue`", [small_up], "s"),
+            Figure("100 nodes: the run", [small.seconds], "s"),
+            Figure("100 nodes: gpulab's memory", [small.mebibytes], "MiB"),
+            Figure("1,000 nodes: `up kueue`", [large_up], "s", min(45, 10 * small_up)),
+            Figure("1,000 nodes: the run", [large.seconds], "s", 10 * small.seconds),
+            Figure("1,000 nodes: gpulab's memory", [large.mebibytes], "MiB", 300),
+            Figure("1,000 nodes: gpulab's share of the CPU", [large.percent], "%", 10),
+            Figure("Growth of gpulab's memory", [large.mebibytes / small.mebibytes], "times", 10),
+            Figure("Growth of the lab's memory", [large.lab_gib / small.lab_gib], "times", 10),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,55 @@
+"""All of a lab's etcd, read or written in one request to the JSON gateway on its Unix socket."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import os
+import socket
+from base64 import b64decode, b64encode
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+from gpulab.model import timeouts
+from gpulab.model.documents import Obj
+from gpulab.model.errors import LabError
+from gpulab.targets.local.control_plane import ETCD_SOCKETS
+
+
+def _text(data: bytes) -> str:
+    return b64encode(data).decode()
+
+
+_EVERYTHING = {"key": _text(b"/registry/"), "range_end": _text(b"/registry0")}
+
+
+def read(folder: Path) -> dict[bytes, bytes]:
+    found = _call(folder, "range", _EVERYTHING)
+    return {b64decode(each["key"]): b64decode(each["value"]) for each in found.get("kvs", [])}
+
+
+def fill(folder: Path, content: Mapping[bytes, bytes]) -> None:
+    """In one transaction, which does nothing unless the store is empty."""
+    empty = {"target": "VERSION", "result": "EQUAL", "version": 0, **_EVERYTHING}
+    puts = [{"request_put": {"key": _text(k), "value": _text(v)}} for k, v in content.items()]
+    _call(folder, "txn", {"compare": [empty], "success": puts})
+
+
+def _call(folder: Path, method: str, body: Obj) -> Obj:
+    handle = os.open(folder, os.O_PATH)  # its own path may be too long for a socket's
+    try:
+        with closing(http.client.HTTPConnection("localhost")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.settimeout(timeouts.REQUEST)
+            connection.sock.connect(f"/proc/self/fd/{handle}/{ETCD_SOCKETS[0]}")
+            connection.request("POST", f"/v3/kv/{method}", json.dumps(body))
+            response = connection.getresponse()
+            if response.status != 200:
+                raise LabError(f"etcd refused a {method}: {response.read(500)!r}")
+            answer: Obj = json.load(response)
+            return answer
+    except (OSError, http.client.HTTPException) as error:
+        raise LabError(f"no answer from etcd: {error}") from None
+    finally:
+        os.close(handle)

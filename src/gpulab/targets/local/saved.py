@@ -1,0 +1,72 @@
+"""The state of a lab that has just been made, kept in the cache for the next one like it.
+
+It only saves time. A lab that starts from it is converged like any other, and one that cannot
+read it is installed from nothing.
+"""
+
+from __future__ import annotations
+
+import gzip
+import json
+import logging
+import os
+import re
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpulab.model.errors import LabError
+from gpulab.model.paths import cache, write_private
+from gpulab.targets.local import etcd
+
+#: What belongs to one cluster alone. The next makes its own: kube-system's UID is its identity.
+_OWN = re.compile(
+    rb"/registry/(events/|leases/|namespaces/kube-system$"
+    rb"|configmaps/.*/(kube-root-ca.crt|extension-apiserver-authentication)$)"
+)
+#: kubectl among an object's field managers, in JSON or in protobuf.
+_BY_HAND = re.compile(rb'"manager":"kubectl|kubectl[a-z-]*\x12(\x05Apply|\x06Update)')
+_MOST_KEPT = 16
+
+
+@dataclass
+class SavedState:
+    #: None for a lab that neither starts from one nor leaves one.
+    file: Path | None
+    #: This deploy made the lab from nothing, so no workload has been in it.
+    newborn: bool = False
+
+
+def file_for(key: str) -> Path:
+    """Each user has their own, since it holds the keys of the controllers' webhooks."""
+    return cache() / f"states-{os.getuid()}" / f"{key}.json.gz"
+
+
+def save(lab_folder: Path, file: Path) -> None:
+    with suppress(OSError, LabError):  # a class's shared cache may well be read-only
+        content = {
+            key: value for key, value in etcd.read(lab_folder).items() if not _OWN.match(key)
+        }
+        if any(map(_BY_HAND.search, content.values())):
+            return
+        text = json.dumps({k.decode("latin-1"): v.decode("latin-1") for k, v in content.items()})
+        write_private(file, gzip.compress(text.encode(), compresslevel=1))
+        newest_first = sorted(file.parent.iterdir(), key=lambda each: -each.stat().st_mtime)
+        for old in newest_first[_MOST_KEPT:]:
+            old.unlink()
+
+
+def restore(lab_folder: Path, file: Path) -> None:
+    try:
+        content = json.loads(gzip.decompress(file.read_bytes()))
+        etcd.fill(
+            lab_folder, {k.encode("latin-1"): v.encode("latin-1") for k, v in content.items()}
+        )
+    except (OSError, EOFError, zlib.error, ValueError, LabError) as error:
+        logging.warning("starting from nothing, since %s is of no use: %s", file, error)
+        with suppress(OSError):
+            file.unlink()
+    else:
+        with suppress(OSError):
+            os.utime(file)

@@ -1,0 +1,40 @@
+import pytest
+
+from gpulab.engine import discovery, scaffold
+from gpulab.model.errors import InputError
+
+LIBRARY = discovery.folders_in(discovery.LIBRARY)
+
+
+def test_new_says_how_to_run_the_copy(gpulab, tmp_path):
+    done = gpulab("new", "my lesson", "--from", "volcano-gang")
+    assert "gpulab run './my lesson' --step" in done.stdout
+    assert discovery.load(tmp_path / "my lesson").definition.needs.components == ("volcano",)
+    assert "gpulab run './my lesson' --control" in (tmp_path / "my lesson/README.md").read_text()
+
+
+@pytest.mark.parametrize("original", LIBRARY, ids=lambda folder: folder.name)
+def test_a_copy_is_whole_and_links_to_nothing_outside_it(original, tmp_path):
+    def files(folder):
+        found = (file for file in folder.rglob("*.*") if file.suffix not in (".md", ".pyc"))
+        return {file.relative_to(folder): file.read_bytes() for file in found}
+
+    scaffold.copy(original.name, copy := tmp_path / "mine", "./mine")
+    assert files(copy) == files(original)
+    readme = (copy / "README.md").read_text()
+    assert "](../" not in readme and f"gpulab run {original.name}" not in readme
+    assert list(tmp_path.iterdir()) == [copy]
+
+
+def test_a_folder_that_holds_anything_is_left_alone(write, tmp_path):
+    notes = write("mine/notes.txt", "keep")
+    with pytest.raises(InputError, match="exists already"):
+        scaffold.copy(scaffold.STARTER, notes.parent, "./mine")
+    assert list(notes.parent.iterdir()) == [notes]
+
+
+@pytest.mark.parametrize("original", LIBRARY, ids=lambda folder: folder.name)
+def test_each_step_in_the_library_has_a_question(original):
+    scenario = discovery.load(original)
+    asked, stepped = ({call.lineno for call in scenario.calls(each)} for each in ("ask", "step"))
+    assert {line + 1 for line in asked} == stepped
