@@ -92,7 +92,7 @@ jobs:
           gpulab doctor -i kind
       - name: Run the scenario
         timeout-minutes: 20
-        run: gpulab run "$SCENARIO" -i kind --junit junit/scenario.xml
+        run: gpulab run "$SCENARIO" -i kind --junit junit/scenario.xml --html junit/scenario.html
       - name: Run its control
         if: matrix.control
         timeout-minutes: 10

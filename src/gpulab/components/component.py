@@ -80,6 +80,10 @@ class Component:
     mark: Ref
     #: Components that it cannot work without.
     needs: tuple[str, ...] = ()
+    #: Where a lab has it, no pod starts without it, so every scenario there needs it to work.
+    gates_every_pod: bool = False
+    #: Where an inventory names it, it is what offers the GPUs, so every scenario needs it.
+    offers_gpus: bool = False
     #: The objects of its own kinds that it makes for itself as it starts.
     makes: tuple[Ref, ...] = ()
     #: What its chart leaves to a hook Job, and how to make each instead.

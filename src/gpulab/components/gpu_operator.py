@@ -60,6 +60,7 @@ GPU_OPERATOR = Component(
     name="gpu-operator",
     namespace="gpu-operator",
     module=None,
+    offers_gpus=True,
     chart=Chart("gpu-operator", "https://helm.ngc.nvidia.com/nvidia", version_prefix="v"),
     programs=(),
     version_keys=(),

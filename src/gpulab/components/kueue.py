@@ -58,5 +58,6 @@ KUEUE = Component(
     deployments=("kueue-controller-manager",),
     probe=_probe,
     mark=Ref(CRD, "localqueues.kueue.x-k8s.io"),
+    gates_every_pod=True,  # by its webhook
     notices_late=tuple(each.mark for each in (APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER)),
 )

@@ -7,10 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpulab.components import component, in_order
+from gpulab.components import COMPONENTS, component, in_order
 from gpulab.components.component import Component
-from gpulab.components.gpu_operator import GPU_OPERATOR
-from gpulab.components.kueue import KUEUE
 from gpulab.engine import cleanup, consent, outages, room
 from gpulab.engine.contents import images_in, kinds_in
 from gpulab.engine.definition import Control, Needs
@@ -63,6 +61,8 @@ class Session:
         self.versions: dict[str, str] = {}
         self._altered = False
         self._keeping = False
+        # The components that the lab was found to have, and that no pod gets past.
+        self._gates: set[str] = set()
         # What could not be brought up is not tried again for each later scenario that needs it.
         self._broken: dict[str, GpulabError] = {}
 
@@ -81,15 +81,16 @@ class Session:
             if self.target.adopted(component(name)):
                 raise Unsuited(f"it reconfigures {name}, which gpulab did not install here")
         wanted = (control and control.shape) or needs.shape
-        base = [name for name in lab.components if name == GPU_OPERATOR.name]
+        base = [name for name in lab.components if component(name).offers_gpus]
         if not {FAKE_NODES, SHARED} & self.target.features:  # only a cluster can count its GPUs
             self._converge(replace(lab, components=tuple(base)))
         shape, by = room.fit(self.target, needs, load_shape(wanted, folder) if wanted else None)
-        if FAKE_NODES in self.target.features and GPU_OPERATOR.name in needs.components:
-            raise Unsuited("it needs the GPU Operator, and so real GPUs")
+        for name in needs.components if FAKE_NODES in self.target.features else ():
+            if component(name).offers_gpus:
+                raise Unsuited(f"it needs {name}, and so real GPUs")
         return replace(
             lab,
-            components=_ordered([*base, *needs.components, *overridden]),
+            components=_ordered([*base, *self._gates, *needs.components, *overridden]),
             shape=shape,
             divisor=by,
             choices=chosen,
@@ -122,13 +123,10 @@ class Session:
             consent.ask_to_converge(lab, self.target, plan)
         self.clean(stale, lab)
         kube = connect(lab.kubeconfig)
-        # Kueue's webhook sees every new pod, so where there is a Kueue, every scenario needs it.
-        bystander = KUEUE.name not in lab.components and SHARED not in self.target.features
-        if bystander and releases.read_receipt(kube, KUEUE):
-            self._converge(lab := replace(lab, components=_ordered([*lab.components, KUEUE.name])))
+        lab = self._with_gates(kube, lab)
         components = [self.target.adopted(each) or each for each in in_order(lab.components)]
         self._announce(kube, lab, components)
-        journal = None
+        journal, sound = None, False
         try:
             with Watcher(kube, components, self.target) as watcher:
                 self._check_room(watcher, lab, needs)
@@ -146,6 +144,7 @@ class Session:
                     # A dead controller explains any outcome, so it outranks them all.
                     watcher.guard.check(cluster := watcher.snapshot())
                     witness.conclude(cluster)
+            sound = True
         except Unreachable as error:
             keep = False
             raise LabError(self.target.last_words() or str(error)) from None
@@ -157,7 +156,7 @@ class Session:
                     Note(f"Kept in namespace {journal.namespace}. Remove it with `gpulab clean`.")
                 )
             elif journal:
-                self._release(journal, lab)
+                self._release(journal, lab, sound)
 
     def clean(self, doomed: Callable[[Journal], bool], lab: LabSpec | None = None) -> list[Journal]:
         """Bring the lab up, and remove these earlier runs. Their controllers come back first."""
@@ -194,6 +193,16 @@ class Session:
             (self._overridden / name).unlink()
         self._altered = bool(changed) or lab.shape != self.lab.shape
 
+    def _with_gates(self, kube: Kube, lab: LabSpec) -> LabSpec:
+        gates = [
+            c for c in COMPONENTS.values() if c.gates_every_pod and c.name not in lab.components
+        ]
+        found = [each.name for each in gates if releases.read_receipt(kube, each)]
+        if found and SHARED not in self.target.features:
+            self._gates.update(found)
+            self._converge(lab := replace(lab, components=_ordered([*lab.components, *found])))
+        return lab
+
     def _announce(self, kube: Kube, lab: LabSpec, components: Sequence[Component]) -> None:
         versions = {"kubernetes": kube.version().removeprefix("v")}
         versions |= {each.name: health.version(kube, each) for each in components}
@@ -209,10 +218,12 @@ class Session:
         kept = {journal.namespace: journal.scenario for journal in journals(lab)}
         room.check_free(cluster, needed or 0, kept)
 
-    def _release(self, journal: Journal, lab: LabSpec) -> None:
-        """Clean up after a run. Finalizers need their controllers, so mend the lab first."""
+    def _release(self, journal: Journal, lab: LabSpec, sound: bool) -> None:
+        """Clean up after a run. Finalizers need their controllers, so mend a lab that broke."""
         try:
-            self.clean(lambda found: found.path == journal.path, replace(lab, images=()))
+            if not sound:
+                self._converge(replace(lab, images=()))
+            cleanup.clean(connect(lab.kubeconfig), journal)
         except LabError as error:
             raise LabError(f"clean-up failed; `gpulab clean` tries again: {error}") from None
 

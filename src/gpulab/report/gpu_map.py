@@ -21,12 +21,18 @@ _NODES_PER_LINE = 4
 MOST_NODES, MOST_WORKLOADS = 64, len(MARKS)
 
 
-def draw(picture: Picture) -> list[Text]:
+def draw(picture: Picture, numbers: dict[str, int] | None = None) -> list[Text]:
+    """Given the same `numbers` again, a workload keeps its letter for as long as it exists."""
+    numbers = {} if numbers is None else numbers
+    for gone in numbers.keys() - {row.key for row in picture.workloads}:
+        del numbers[gone]
     holders = {holder for node in picture.nodes for holder in node.holders}
-    keys = [row.key for row in picture.workloads if row.key in holders]
+    new = [row.key for row in picture.workloads if row.key in holders and row.key not in numbers]
+    numbers.update(zip(new, sorted({*range(len(MARKS))} - {*numbers.values()}), strict=False))
     marks = {
-        key: Text(mark, _COLOURS[number % len(_COLOURS)])
-        for number, (key, mark) in enumerate(zip(keys, MARKS, strict=False))
+        key: Text(MARKS[number], _COLOURS[number % len(_COLOURS)])
+        for key, number in numbers.items()
+        if key in holders
     }
     large = len(picture.nodes) > MOST_NODES
     many = len(picture.workloads) > MOST_WORKLOADS

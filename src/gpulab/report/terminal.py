@@ -81,19 +81,20 @@ class Terminal:
         self.print(*columns([[Text(each.name, "bold"), each.summary] for each in scenarios]))
 
     def overview(self, overview: Overview) -> None:
-        self.print(*_overview(overview))
+        self.print(*_overview(overview, {}))
 
     def follow(self, overviews: Iterable[Overview]) -> None:
         """Redraw in place or, in a pipe, print each frame under its time."""
         from rich.live import Live
 
+        letters: dict[str, int] = {}
         if not self._console.is_terminal:
             for overview in overviews:
-                self.print(time.strftime("%H:%M:%S"), *_overview(overview), "")
+                self.print(time.strftime("%H:%M:%S"), *_overview(overview, letters), "")
             return
         with Live(console=self._console, auto_refresh=False) as live:
             for overview in overviews:
-                live.update(Text("\n").join(_overview(overview)), refresh=True)
+                live.update(Text("\n").join(_overview(overview, letters)), refresh=True)
 
     def checks(self, checks: Sequence[Check]) -> None:
         for where, about in groupby(checks, lambda check: check.where):
@@ -108,7 +109,7 @@ class Terminal:
             self.print(*columns(rows), indent=2 if where else 0)
 
 
-def _overview(overview: Overview) -> Iterator[Text]:
+def _overview(overview: Overview, letters: dict[str, int]) -> Iterator[Text]:
     lab = overview.lab
     versions = [f"Kubernetes {overview.kubernetes}"]
     versions += [f"{each.name} {each.version}" for each in overview.components]
@@ -116,7 +117,7 @@ def _overview(overview: Overview) -> Iterator[Text]:
     for each in overview.components:
         if each.problem:
             yield Text(f"{each.name} is not working: {each.problem}", "red")
-    for line in (Text(), *draw(overview.picture)):
+    for line in (Text(), *draw(overview.picture, letters)):
         yield Text.assemble("  " * bool(line), line)
 
 

@@ -15,6 +15,7 @@ class Tutor(Terminal):
     def __init__(self) -> None:
         super().__init__()
         self._asked = False
+        self._letters: dict[str, int] = {}
 
     def event(self, event: events.Event) -> None:
         match event:
@@ -28,7 +29,9 @@ class Tutor(Terminal):
                     self._pause("What will the GPU map show? Press Enter to find out.")
                 self._asked = False
             case events.Shown(picture=picture, commands=commands):
-                self.print("", *draw(picture), "", "See the same with kubectl:", indent=2)
+                self.print(
+                    "", *draw(picture, self._letters), "", "See the same with kubectl:", indent=2
+                )
                 self.print(*(Text(command, "dim") for command in commands), indent=4)
             case events.Played(failure):
                 self._asked = False

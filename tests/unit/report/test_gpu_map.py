@@ -73,3 +73,14 @@ def test_a_gpu_still_shows_as_held_when_the_letters_run_out():
     workloads = [replace(RUNNING, name=f"a{n}") for n in range(64)]
     nodes = [node(n, [row.name for row in workloads[4 * n : 4 * n + 4]]) for n in range(16)]
     assert lines(nodes, workloads)[3].endswith("[89##]")
+
+
+def test_a_workload_keeps_its_letter_from_one_map_to_the_next():
+    letters, b, c = {}, replace(RUNNING, name="b"), replace(RUNNING, name="c")
+
+    def node_line(holders, *workloads):
+        return draw(Picture((node(1, holders),), (), workloads), letters)[0].plain[-6:]
+
+    assert node_line("aabb", RUNNING, b) == "[AABB]"
+    assert node_line("bbcc", PENDING, b, c) == "[BBCC]"
+    assert node_line("bbdd", b, replace(RUNNING, name="d")) == "[BBAA]"
