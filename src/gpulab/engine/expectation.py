@@ -162,5 +162,5 @@ def _why(workload: Workload) -> str | None:
     if workload.state is State.PARTIAL:
         return f"{pods}; {workload.refusal}" if workload.refusal else pods
     if workload.state is State.UNDECIDED:
-        return f"{pods}, and no scheduler has refused it"
+        return f"{pods}, and no scheduler has refused it: {workload.note}"
     return str(workload.refusal) if workload.refusal else None

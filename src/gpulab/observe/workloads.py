@@ -25,7 +25,7 @@ OBSERVED = tuple(
 class State(StrEnum):
     #: Every pod that it was admitted for is Running.
     RUNNING = "running"
-    #: No pod runs, and its scheduler has refused it.
+    #: No pod runs or is starting, and its scheduler has refused it.
     PENDING = "pending"
     #: Some of its pods run, and some do not.
     PARTIAL = "partial"
@@ -87,9 +87,13 @@ def _judge(gang: Gang, snapshot: Snapshot) -> Workload:
     records = [verdict.record for verdict in verdicts if verdict.record]
     running = tuple(pod for pod in gang.pods if phase(pod) == "Running")
     leaving = any(map(deleting, running)) or any(verdict.withheld for verdict in verdicts)
+    # A real kubelet takes seconds over this, in which a part of a gang must not pass for none.
+    starting = any("nodeName" in pod["spec"] and phase(pod) == "Pending" for pod in gang.pods)
 
     if gang.finished:
         state, refusal = State.FINISHED, None
+    elif starting and not running:
+        state, refusal = State.UNDECIDED, None
     elif not running:
         state = State.PENDING if refusal else State.UNDECIDED
     elif leaving:
@@ -99,7 +103,7 @@ def _judge(gang: Gang, snapshot: Snapshot) -> Workload:
     else:
         state = State.PARTIAL
 
-    final = refusal is not None and not refusal.passing
+    final = refusal is not None and not refusal.passing and not starting
     waits = state in (State.PENDING, State.PARTIAL)
     queue = next((verdict.queue for verdict in verdicts if verdict.queue), None)
     return Workload(

@@ -31,3 +31,12 @@ def test_a_pod_that_the_scheduler_has_not_looked_at_is_undecided(unqueued):
 def test_a_job_with_no_pod_and_no_word_of_why_is_undecided(unqueued):
     unqueued.remove("Event", "limited.")
     assert unqueued.workloads()["limited"].state == "undecided"
+
+
+@pytest.mark.parametrize(("starting", "state"), [(3, "undecided"), (1, "partial")])
+def test_a_refused_gang_with_a_pod_still_starting_is_not_at_rest(unqueued, starting, state):
+    bound = [pod for pod in unqueued.all("Pod", "gang-") if "nodeName" in pod["spec"]]
+    for pod in bound[:starting]:
+        pod["status"]["phase"] = "Pending"
+    gang = unqueued.workloads()["gang"]
+    assert (gang.state, gang.at_rest) == (state, False)

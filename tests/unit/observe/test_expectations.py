@@ -46,7 +46,8 @@ def test_an_undecided_workload_satisfies_nothing_not_even_zero(queues):
     wanted, group = Expectation(running=0), seen(queues, "held")
     assert not wanted.holds(group)
     assert wanted.observed(group) == "0 running, 1 undecided"
-    assert wanted.details(group) == [("held", "0 of 1 pods run, and no scheduler has refused it")]
+    said = "0 of 1 pods run, and no scheduler has refused it: it has no word yet from queue held"
+    assert wanted.details(group) == [("held", said)]
 
 
 def test_part_of_a_gang_counts_as_neither_running_nor_pending(unqueued):
