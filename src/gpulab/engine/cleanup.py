@@ -20,6 +20,8 @@ RUN_LABEL = "gpulab.dev/run"
 
 # Workloads, and all that controllers make from them.
 _FAMILY = (*FAMILY, *(kind for observer in OBSERVERS for kind in observer.records))
+#: Deleting more, such as the events of a thousand jobs, could outlast a request.
+_MOST_AT_ONCE = 1000
 
 
 def clean(kube: Kube, journal: Journal) -> None:
@@ -71,7 +73,7 @@ def remove_workloads(kube: Kube, roots: list[Obj], emptied: Collection[str] = ()
                     kube.delete(Ref.of(obj))
         return _lingering(left)
 
-    wait_for("workloads to go", remaining, timeouts.DELETE)
+    wait_for("workloads to go", remaining, timeouts.DELETE + timeouts.DELETE_EACH * len(roots))
 
 
 def _lingering(objects: Iterable[Obj]) -> str | None:
@@ -93,7 +95,9 @@ def _remove_namespace(kube: Kube, space: Ref) -> None:
             for kind, resource in kube.discover(version).items():
                 if not resource.namespaced or "delete" not in resource.verbs:
                     continue
-                if kube.items(kind, space.name, metadata_only=True):
+                if left := kube.items(kind, space.name, metadata_only=True):
+                    if len(left) > _MOST_AT_ONCE:
+                        return
                     kube.send("DELETE", kube.collection(kind, space.name))
                     if kube.items(kind, space.name, metadata_only=True):
                         return

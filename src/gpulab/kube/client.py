@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -90,7 +90,7 @@ class Kube:
         from urllib3 import Timeout
         from urllib3.exceptions import HTTPError, NewConnectionError
 
-        options = urlencode({key: value for key, value in (query or {}).items() if value})
+        options = urlencode({key: value for key, value in (query or {}).items() if value}, True)
         auth: Any = self._config.auth_settings()
         sent = {setting["key"]: setting["value"] for setting in auth.values() if setting["value"]}
         deadline = time.monotonic() + patience
@@ -125,10 +125,10 @@ class Kube:
         answer: Obj = json.loads(self.send(method, path, body, **options).data)
         return answer
 
-    def obstacle(self) -> str | None:
-        """Why the API server is not ready, if it is not."""
+    def obstacle(self, excluding: Sequence[str] = ()) -> str | None:
+        """Why the API server is not ready, if it is not, by all its checks but these."""
         try:
-            self.send("GET", "/readyz", patience=0)
+            self.send("GET", "/readyz", query={"exclude": excluding}, patience=0)
         except (Unreachable, ApiError) as error:
             return str(error)
         return None

@@ -22,6 +22,8 @@ REBOOT = 900.0
 DRIVER = 3600.0
 #: For deleted objects to go.
 DELETE = 90.0
+#: On top of that, for each workload.
+DELETE_EACH = 0.25
 #: For a process to end by itself before it is killed.
 STOP = 5.0
 #: Between two frames of `status --watch`.

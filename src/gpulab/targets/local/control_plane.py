@@ -27,6 +27,12 @@ EGRESS: Obj = {
     ],
 }
 
+#: These take a second to write the built-in roles and priorities, or to find that etcd has them.
+BOOTSTRAP_CHECKS = (
+    "poststarthook/rbac/bootstrap-roles",
+    "poststarthook/scheduling/bootstrap-system-priority-classes",
+)
+
 # Nothing here has an address, a volume or a certificate request.
 _IDLE_CONTROLLERS = (
     "endpoints-controller",

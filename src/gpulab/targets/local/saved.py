@@ -57,7 +57,7 @@ def save(lab_folder: Path, file: Path) -> None:
             old.unlink()
 
 
-def restore(lab_folder: Path, file: Path) -> None:
+def restore(lab_folder: Path, file: Path) -> bool:
     try:
         content = json.loads(gzip.decompress(file.read_bytes()))
         etcd.fill(
@@ -67,6 +67,7 @@ def restore(lab_folder: Path, file: Path) -> None:
         logging.warning("starting from nothing, since %s is of no use: %s", file, error)
         with suppress(OSError):
             file.unlink()
-    else:
-        with suppress(OSError):
-            os.utime(file)
+        return False
+    with suppress(OSError):
+        os.utime(file)
+    return True

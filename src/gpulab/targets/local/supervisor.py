@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 from base64 import b64encode
+from collections.abc import Sequence
 from pathlib import Path
 
 from filelock import FileLock
@@ -67,19 +68,25 @@ class Supervisor:
         # An API server that finds no etcd waits a whole second before it looks again.
         socket = Path(control_plane.ETCD_SOCKETS[0])
         wait_for("etcd", lambda: self._check() or (None if socket.exists() else "no socket"), 30)
-        if state := os.environ.get(SAVED_STATE):
-            saved.restore(self._layout.folder, Path(state))
+        state = os.environ.get(SAVED_STATE)
+        restored = state and saved.restore(self._layout.folder, Path(state))
         self._start(control_plane.api_server(self._port))
         kube = Kube(self._layout.kubeconfig)
-        wait_for("the API server", lambda: self._check() or kube.obstacle(), timeouts.CLUSTER)
+        self._await(kube, control_plane.BOOTSTRAP_CHECKS if restored else ())
         self._start(control_plane.clients(self._plan["stages"]))
         self._node = HostNode(kube, self._layout, egress)
         self._node.sync()  # before "ready", so that no pod still shows its readiness of last time
+        self._await(kube)
         self._report("ready")
         while self._layout.plan.exists():  # a lab whose folder was deleted leaves no process
             self._node.wait()
             self._check()
             self._node.sync()
+
+    def _await(self, kube: Kube, excluding: Sequence[str] = ()) -> None:
+        wait_for(
+            "the API server", lambda: self._check() or kube.obstacle(excluding), timeouts.CLUSTER
+        )
 
     def _start(self, commands: dict[str, list[str]]) -> None:
         env = {"HOME": str(self._layout.folder)}  # so that none finds the user's own kubeconfig
