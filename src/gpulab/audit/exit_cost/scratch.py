@@ -11,8 +11,8 @@ from gpulab.engine import labs
 from gpulab.engine.events import Listener
 from gpulab.kube.client import Kube, Unreachable, connect
 from gpulab.model.errors import LabError
-from gpulab.model.turns import turn
 from gpulab.model.spec import Choices, LabSpec
+from gpulab.model.turns import turn
 from gpulab.model.values import fingerprint
 from gpulab.targets import target_for
 
