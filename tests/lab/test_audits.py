@@ -31,13 +31,16 @@ def own_queues(folder, limits, extra=""):
 
 
 def test_kueue_fails_closed_but_a_pod_can_opt_out(gpulab, tmp_path):
-    assert audited(gpulab, tmp_path / "r.json", *QUOTA, code=1) == {
+    page = tmp_path / "r.html"
+    assert audited(gpulab, tmp_path / "r.json", *QUOTA, "--html", page, code=1) == {
         "control": "held",
         "over-quota": "held",
         "controller-down": "refused",
         "recovery": "held",
         "opt-out": "bypassed",
     }
+    html = page.read_text()
+    assert html.count('class="verdict failed">bypassed') == 1 and 'class="map"' in html
 
 
 def test_a_resource_quota_leaves_no_way_around(gpulab, tmp_path):

@@ -20,6 +20,8 @@ LEVELS = {
 
 #: Marks a node whose GPUs gpulab made up. Only such nodes are ever edited.
 FAKE_GPUS = "gpulab.dev/fake-gpus"
+#: The label, and the taint, of a node that takes no workloads.
+CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 
 _COUNTS = ("blocks", "racks_per_block", "nodes_per_rack", "gpus_per_node")
 _MOST_NODES = 5000  # the largest cluster that Kubernetes supports

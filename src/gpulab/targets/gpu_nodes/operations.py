@@ -77,12 +77,17 @@ def cluster(lab: LabSpec, fleet: Fleet) -> Iterator[Change]:
         yield _on(
             fleet, host, f"start Kubernetes {kubernetes_version(lab)}", kubeadm.init, lab, node
         )
-    elif "kubelet" not in fleet.facts(host).active:
-        yield _on(fleet, host, "start its kubelet", host.run, "start it", "systemctl start kubelet")
+    else:
+        yield from _kubelet(fleet, host)
     if not joined or not lab.kubeconfig.exists() or connect(lab.kubeconfig).obstacle():
         yield Change(f"Fetch the kubeconfig from {host.name}", _connect, lab, node)
     else:
         unchanged("the control plane answers")
+
+
+def _kubelet(fleet: Fleet, host: Host) -> Iterator[Change]:
+    if "kubelet" not in fleet.facts(host).active:
+        yield _on(fleet, host, "start its kubelet", host.run, "start it", "systemctl start kubelet")
 
 
 def _connect(lab: LabSpec, node: kubeadm.Node) -> None:
@@ -102,9 +107,8 @@ def joined(lab: LabSpec, fleet: Fleet) -> Iterator[Change]:
     for node in others:
         if node.name not in present or not fleet.is_joined(node.host):
             yield _on(fleet, node.host, f"join as {node.name}", _join, lab, node, first)
-        elif "kubelet" not in fleet.facts(node.host).active:
-            start = node.host.run, "start it", "systemctl start kubelet"
-            yield _on(fleet, node.host, "start its kubelet", *start)
+        else:
+            yield from _kubelet(fleet, node.host)
     unchanged("every host has joined")
 
 

@@ -12,7 +12,7 @@ from gpulab.model import timeouts
 from gpulab.model.documents import Obj, dig
 from gpulab.model.errors import InputError, LabError
 from gpulab.model.paths import write_private
-from gpulab.model.shape import GPU
+from gpulab.model.shape import CONTROL_PLANE, GPU
 from gpulab.model.spec import LabSpec
 from gpulab.model.waiting import wait_for
 from gpulab.observe import gpus
@@ -21,11 +21,10 @@ from gpulab.provision.operation import Change, lab_operation, unchanged
 from gpulab.targets.kind import engine, health
 from gpulab.targets.kind.cluster import Cluster
 
-_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 _TO_CONTROL_PLANE = {
-    "scheduler.alpha.kubernetes.io/node-selector": f"{_CONTROL_PLANE}=",
+    "scheduler.alpha.kubernetes.io/node-selector": f"{CONTROL_PLANE}=",
     "scheduler.alpha.kubernetes.io/defaultTolerations": json.dumps(
-        [{"key": _CONTROL_PLANE, "operator": "Exists"}]
+        [{"key": CONTROL_PLANE, "operator": "Exists"}]
     ),
 }
 

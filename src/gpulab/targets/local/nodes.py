@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from gpulab.kube.objects import NODE, Ref, is_true, matches, new
 from gpulab.model.documents import Obj, dig
-from gpulab.model.shape import GPU, LEVELS, Shape
+from gpulab.model.shape import CONTROL_PLANE, GPU, LEVELS, Shape
 from gpulab.observe import gpus
 from gpulab.targets.local.layout import HOST_LABEL, HOST_NODE
 
-_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 _MACHINE = {"cpu": "128", "memory": "2Ti", "ephemeral-storage": "4Ti", "pods": "110"}
 
 
 def wanted_nodes(shape: Shape, version: str) -> list[Obj]:
-    host = _node(HOST_NODE, {HOST_LABEL: "true", _CONTROL_PLANE: ""}, {}, version)
-    host["spec"] = {"taints": [{"key": _CONTROL_PLANE, "effect": "NoSchedule"}]}
+    host = _node(HOST_NODE, {HOST_LABEL: "true", CONTROL_PLANE: ""}, {}, version)
+    host["spec"] = {"taints": [{"key": CONTROL_PLANE, "effect": "NoSchedule"}]}
     return [host] + [
         _node(name, labels, {GPU: str(shape.gpus_per_node)}, version)
         for name, labels in shape.workers().items()

@@ -1,0 +1,38 @@
+"""`compare` on real labs. Kubernetes is the pin, since a second release of it needs no build."""
+
+import json
+
+import pytest
+
+from driver import Driver, job, write_scenario
+from gpulab.model.pins import default_pins
+
+pytestmark = pytest.mark.thorough
+OLD, NEW = "1.34.0", default_pins()["kubernetes"]
+
+
+def test_each_version_has_its_own_lab_and_a_difference_is_exit_1(tmp_path):
+    alike = write_scenario(
+        tmp_path / "alike", 'lab.expect(lab.submit("job.yaml"), running=1)', job=job("one")
+    )
+    picky = write_scenario(
+        tmp_path / "picky",
+        f"""
+        node = lab.objects("v1", "Node")[0]["status"]["nodeInfo"]
+        lab.check("it is the new release", lambda: node["kubeletVersion"] == "v{NEW}", timeout=2)
+        """,
+    )
+    gpulab, report, page = Driver(tmp_path), tmp_path / "r.json", tmp_path / "r.html"
+    versions = ("--versions", f"kubernetes={OLD},{NEW}")
+    output = gpulab("compare", *versions, alike, picky, "--json", report, "--html", page, code=1)
+
+    rows = json.loads(report.read_text())["rows"]
+    assert [
+        (row["scenario"], row["results"][OLD]["status"], row["results"][NEW]["status"])
+        for row in rows
+    ] == [("alike", "passed", "passed"), ("picky", "failed", "passed")]
+    assert [row["differs"] for row in rows] == [False, True]
+    assert f"picky on {OLD}: failed" in output
+    html = page.read_text()
+    assert html.count(f" on kubernetes {OLD}") == html.count(f" on kubernetes {NEW}") == 2
+    assert [path for path in tmp_path.glob("labs/*") if path.is_dir()] == []
