@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -164,15 +165,32 @@ def _eviction(obj: Obj) -> Eviction | None:
 
 
 def _queues(snapshot: Snapshot) -> Iterator[Queue]:
-    def total(flavors: list[Obj], field: str) -> float:
-        resources = (resource for flavor in flavors for resource in flavor["resources"])
-        return sum(gpus.amount(each.get(field, 0)) for each in resources if each["name"] == GPU)
-
+    # A ClusterQueue's status has this sum too, but a second late: long enough to contradict a map.
+    used: defaultdict[str, float] = defaultdict(float)
+    for workload in snapshot.all(WORKLOAD):
+        if is_true(workload, "QuotaReserved") and not is_true(workload, "Finished"):
+            used[workload["status"]["admission"]["clusterQueue"]] += _reserved(workload["status"])
     for queue in snapshot.all(CLUSTER_QUEUE):
-        groups = queue["spec"].get("resourceGroups", [])
-        quota = sum(total(group["flavors"], "nominalQuota") for group in groups)
-        used = total(dig(queue, "status", "flavorsReservation", default=[]), "total")
-        yield Queue("kueue", name(queue), quota, used)
+        quota = sum(
+            gpus.amount(resource.get("nominalQuota", 0))
+            for group in queue["spec"].get("resourceGroups", [])
+            for flavor in group["flavors"]
+            for resource in flavor["resources"]
+            if resource["name"] == GPU
+        )
+        yield Queue("kueue", name(queue), quota, used[name(queue)])
+
+
+def _reserved(status: Obj) -> float:
+    """The GPUs of a Workload's admission, less those of the pods that it is done with."""
+    done = {each["name"]: each["count"] for each in status.get("reclaimablePods", [])}
+    return sum(
+        gpus.amount(dig(pods, "resourceUsage", GPU, default=0))
+        * max(pods["count"] - done.get(pods["name"], 0), 0)
+        / pods["count"]
+        for pods in status["admission"]["podSetAssignments"]
+        if pods["count"]
+    )
 
 
 OBSERVER = Observer(

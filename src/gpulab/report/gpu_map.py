@@ -108,7 +108,7 @@ def facts(row: WorkloadRow) -> str:
     if row.message:
         words = f"{row.because}{' (inferred)' * row.inferred} - {row.message}"
     else:
-        words = row.note or f"{row.gpus} GPUs" * bool(row.gpus)
+        words = row.note or _gpus(row.gpus) * bool(row.gpus)
     if row.pods and (row.size > 1 or row.state is not State.RUNNING):
         return f"{row.pods} of {row.size} pods, {words}".removesuffix(", ")
     return words
@@ -121,7 +121,11 @@ def tally(workloads: Sequence[WorkloadRow]) -> list[list[str]]:
 
 def use(queue: Queue) -> str:
     quota = "no quota" if queue.quota is None else f"quota {queue.quota:g}"
-    return f"{queue.used:g} GPUs in use, {quota}"
+    return f"{_gpus(queue.used)} in use, {quota}"
+
+
+def _gpus(count: float) -> str:
+    return f"{count:g} GPU{'s' * (count != 1)}"
 
 
 def _queues(queues: Sequence[Queue]) -> list[Text]:

@@ -1,5 +1,7 @@
 from collections import Counter
 
+import pytest
+
 from gpulab.model.shape import LEVELS
 from gpulab.observe.picture import picture
 from gpulab.observe.terms import Queue
@@ -25,3 +27,26 @@ def test_queues_show_their_quota_and_use(queues):
         Queue("kueue", "open", 8, 8),
         Queue("kueue", "strict", 8, 0),
     )
+
+
+def used(recording):
+    return sum(queue.used for queue in picture(recording.snapshot(), LEVELS, ()).queues)
+
+
+@pytest.mark.parametrize("name", ["kueue-preemption", "kueue-partial-admission", "kueue-queues"])
+def test_a_kueue_queues_use_is_kueues_own_sum_before_kueue_has_written_it(recorded, name):
+    recording = recorded(name)
+    written = [
+        int(resource["total"])
+        for queue in recording.all("ClusterQueue")
+        for flavor in queue["status"].pop("flavorsReservation")
+        for resource in flavor["resources"]
+        if resource["name"] == "nvidia.com/gpu"
+    ]
+    assert used(recording) == sum(written) > 0
+
+
+def test_pods_that_are_done_give_their_quota_back(preemption):
+    urgent = preemption.all("Workload", "job-urgent")[0]
+    urgent["status"]["reclaimablePods"] = [{"name": "main", "count": 1}]
+    assert used(preemption) == 24
