@@ -23,6 +23,10 @@ def node_name(host: Host, facts: Facts) -> str:
     return str(host.data.get("node_name") or facts.hostname or "").lower()
 
 
+def node_address(host: Host, facts: Facts) -> str:
+    return str(host.data.get("address") or facts.address or "")
+
+
 def unconnected(host: Host, error: str) -> Check:
     if "Authentication" in error or "No such private key" in error:
         mend = "check ssh_user and ssh_key"
@@ -43,7 +47,7 @@ def judge(lab: LabSpec, host: Host, facts: Facts, ours: bool, kubernetes: str) -
 
     system, _, release = (facts.os or "").partition(" ")
     supported = system in _SYSTEMS and at_least(release or None, _SYSTEMS[system])
-    name, address = node_name(host, facts), host.data.get("address", facts.address)
+    name, address = node_name(host, facts), node_address(host, facts)
     # From 1.35 the kubelet refuses cgroup v1.
     cgroup_fine = facts.cgroup == 2 or (facts.cgroup == 1 and not at_least(kubernetes, "1.35"))
     models = ", ".join(f"{count} x {model}" for model, count in Counter(facts.models).items())

@@ -64,7 +64,7 @@ class Fleet:
 
     def node(self, host: Host) -> Node:
         known = self.facts(host)
-        return Node(host, checks.node_name(host, known), host.data.get("address", known.address))
+        return Node(host, checks.node_name(host, known), checks.node_address(host, known))
 
     def checks(self) -> list[Check]:
         """Of every host, whatever is wrong with the others."""
