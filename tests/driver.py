@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -19,6 +21,10 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 #: Long enough for a first command to build what it needs.
 PATIENCE = 1800
 
+# A shell starts a background job with SIGINT ignored. Our commands would inherit that, and be deaf
+# to a test's Ctrl-C. A handler is not inherited.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 class Driver:
     def __init__(self, home, name="local", options=(), env=None, command=None):
@@ -30,7 +36,7 @@ class Driver:
     def __call__(self, *arguments, code=0, stdin=""):
         """Run a command, check its exit code, and return all that it printed."""
         with self.started(*arguments) as process:
-            output, _ = process.communicate(stdin, timeout=PATIENCE)
+            output, _ = process.communicate(stdin)
         assert process.returncode == code, output
         return output
 
@@ -45,9 +51,13 @@ class Driver:
             stderr=subprocess.STDOUT,
             text=True,
         ) as process:
+            # A command that hangs fails its test, whether that reads from it or waits for it.
+            deadline = threading.Timer(PATIENCE, process.kill)
+            deadline.start()
             try:
                 yield process
             finally:
+                deadline.cancel()
                 process.kill()
 
     def status(self):
