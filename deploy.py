@@ -11,11 +11,12 @@ from gpulab.components import in_order
 from gpulab.model.spec import LabSpec
 from gpulab.provision import preflight, state
 from gpulab.provision.deploy import for_this_host
-from gpulab.targets import target_for
+from gpulab.targets import target_for, with_available
 
 
 @for_this_host
 def deploy(lab: LabSpec) -> None:
+    lab = with_available(lab)
     target = target_for(lab)
 
     preflight.fit(lab, target.checks, name="Check every machine, before any is changed")

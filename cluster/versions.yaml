@@ -6,15 +6,16 @@ pins:
   # Fetched from conda-forge.
   kubernetes: "1.34.3"
   helm: "4.2.0"
+  crane: "0.21.6"
   go: "1.26.3"
   prometheus: v2.34.0
 
-  # Built from their Go modules.
+  # From their images or their Go modules; kind is always built.
   etcd: v3.6.18
   kwok: v0.8.0
   kind: v0.31.0  # its node image is the kubernetes pin, by the digest in cluster/locks
 
-  # Components: a Go module on `local`, the published chart and images elsewhere.
+  # Components: the published chart and images or, on `local`, a build of the Go module.
   kueue: v0.19.2
   kai: v0.16.9
   volcano: v1.15.1

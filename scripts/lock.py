@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from itertools import product
 
 import yaml
 
@@ -12,7 +13,8 @@ from gpulab.targets.kind.cluster import KIND
 from gpulab.targets.local.programs import ETCD, KWOK
 from gpulab.tools import conda, go
 
-PACKAGES = (conda.GO, conda.HELM, conda.KUBECTL, conda.KUBERNETES, conda.PROMETHEUS)
+SUBDIRS = ("linux-64", "linux-aarch64")
+PACKAGES = (conda.CRANE, conda.GO, conda.HELM, conda.KUBECTL, conda.KUBERNETES, conda.PROMETHEUS)
 MODULES = (
     ETCD,
     KWOK,
@@ -23,7 +25,14 @@ MODULES = (
 
 def main() -> None:
     pins = default_pins()
-    packages = [conda.resolve(package, pins[package.pin].lstrip("v")) for package in PACKAGES]
+    packages = []
+    for subdir, package in product(SUBDIRS, PACKAGES):
+        try:
+            packages.append(conda.resolve(package, pins[package.pin].lstrip("v"), subdir))
+        except Exception as error:  # rattler's errors share no base class
+            if subdir == SUBDIRS[0]:
+                raise
+            print(f"not locked for {subdir}: {package.name}: {str(error).strip().splitlines()[0]}")
     body = yaml.safe_dump({"version": 1, "packages": packages}, sort_keys=False)
     conda.LOCK.write_text(f"# Written by `make lock`.\n{body}")
     for module in MODULES:

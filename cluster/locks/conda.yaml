@@ -1,6 +1,12 @@
 # Written by `make lock`.
 version: 1
 packages:
+- name: crane
+  version: 0.21.6
+  subdir: linux-64
+  build: hfc2019e_0
+  file: crane-0.21.6-hfc2019e_0.conda
+  sha256: 9ea6c7b64f5599813539a0c28f8a1359efe8fc05ac32fdc30793e0d5927d6ae9
 - name: go
   version: 1.26.3
   subdir: linux-64

@@ -46,12 +46,22 @@ def _gather(
     values: Annotated[
         list[str] | None, _option("--values", "COMPONENT=FILE", "More Helm values.", None)
     ] = None,
+    program: Annotated[
+        list[str] | None,
+        _option("--program", "COMPONENT/NAME=PATH", "Your own build of a controller.", None),
+    ] = None,
+    chart: Annotated[
+        list[str] | None, _option("--chart", "COMPONENT=PATH", "Your own Helm chart.", None)
+    ] = None,
     yes: Annotated[
         bool,
         Option("--yes", "-y", help="Approve every plan unasked.", rich_help_panel=_PANEL),
     ] = False,
 ) -> Options:
-    return Options(inventory, name, shape, pin or (), values or (), partial(_approve, yes))
+    approve = partial(_approve, yes)
+    return Options(
+        inventory, name, shape, pin or (), values or (), approve, program or (), chart or ()
+    )
 
 
 def _approve(yes: bool, plan: Sequence[str]) -> bool:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import DAEMON_SET, DEPLOYMENT, Kind, Ref
 from gpulab.model import timeouts
 from gpulab.model.documents import Obj, read_document
-from gpulab.model.errors import Unsuited
+from gpulab.model.errors import Unavailable, Unsuited
 from gpulab.model.paths import DATA
 from gpulab.model.spec import LabSpec
 from gpulab.model.values import merge, nest
+from gpulab.tools.cache import Entry
 from gpulab.tools.conda import Package
 from gpulab.tools.go import Module
 
@@ -66,7 +67,7 @@ class Component:
     #: Names its pin, its values file and its Helm release.
     name: str
     namespace: str
-    #: Where its programs come from on `local`. None for one that only real GPUs can run.
+    #: How to get its programs on `local` without their images. None where there is no way.
     module: Module | Package | None
     chart: Chart
     programs: tuple[Program, ...]
@@ -109,8 +110,24 @@ class Component:
     @property
     def source(self) -> Module | Package:
         if self.module is None:
-            raise Unsuited(f"{self.name} needs real GPUs: use the gpu_nodes or existing target")
+            raise Unavailable(f"gpulab has no build of {self.name}")
         return self.module
+
+    @property
+    def is_optional(self) -> bool:
+        """It has no build to fall back on, so a lab goes without it where it cannot be fetched."""
+        return self.module is None and not self.offers_gpus
+
+    def check_runs_on_fake_gpus(self) -> None:
+        if self.offers_gpus:
+            raise Unsuited(f"{self.name} needs real GPUs: use the gpu_nodes or existing target")
+
+    def build(self, lab: LabSpec) -> Entry:
+        """Its build or, if the user has their own of every program, only its module's files."""
+        entry, own = self.source.entry(lab), lab.choices.programs.get(self.name, {})
+        if isinstance(self.module, Module) and own.keys() == self.module.programs.keys():
+            return entry if entry.is_whole() else replace(self.module, programs={}).entry(lab)
+        return entry
 
     @property
     def deployment_kind(self) -> Kind:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpulab.model.documents import Obj
 from gpulab.model.results import Result
@@ -30,6 +30,8 @@ class Configured:
     versions: Mapping[str, str]
     #: The Helm values of each component that gpulab installed. They may hold secrets.
     values: Mapping[str, Obj]
+    #: The digest of each image that a program came from.
+    images: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

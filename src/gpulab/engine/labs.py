@@ -20,7 +20,7 @@ from gpulab.model.record import read_record
 from gpulab.model.spec import LabSpec
 from gpulab.model.turns import turn
 from gpulab.provision import inventory
-from gpulab.targets import target_for
+from gpulab.targets import require, target_for
 from gpulab.targets.target import SHARED
 
 
@@ -36,6 +36,10 @@ class Options:
     #: Each as COMPONENT=FILE.
     values: Sequence[str] = ()
     approve: Callable[[Sequence[str]], bool] = field(default=lambda _: False)
+    #: Each as COMPONENT/NAME=PATH.
+    programs: Sequence[str] = ()
+    #: Each as COMPONENT=PATH.
+    charts: Sequence[str] = ()
 
 
 def describe(options: Options, afresh: bool = False) -> LabSpec:
@@ -44,6 +48,8 @@ def describe(options: Options, afresh: bool = False) -> LabSpec:
     chosen = inventory.choices(
         options.shape, pins, _pairs("--values", "FILE", options.values), Path()
     )
+    programs = _pairs("--program", "PATH", options.programs, "COMPONENT/NAME")
+    chosen = chosen.then(inventory.custom(programs, _pairs("--chart", "PATH", options.charts)))
     source = options.inventory
     if source is None:
         record = read_record(options.name or "local", replacing=afresh)
@@ -60,11 +66,13 @@ def describe(options: Options, afresh: bool = False) -> LabSpec:
     return replace(lab, approve=options.approve)
 
 
-def _pairs(option: str, what: str, given: Sequence[str]) -> list[tuple[str, str]]:
+def _pairs(
+    option: str, what: str, given: Sequence[str], key: str = "COMPONENT"
+) -> list[tuple[str, str]]:
     pairs = [(name, value) for name, _, value in (text.partition("=") for text in given)]
     for text, (name, value) in zip(given, pairs, strict=True):
         if not name or not value:
-            raise InputError(f"{option} takes COMPONENT={what}, not '{text}'")
+            raise InputError(f"{option} takes {key}={what}, not '{text}'")
     return pairs
 
 
@@ -73,9 +81,10 @@ def up(lab: LabSpec, components: Sequence[str], emit: Listener, dry: bool = Fals
     from gpulab.provision.deploy import converge
 
     lab = replace(lab, components=tuple(c.name for c in in_order(components or lab.components)))
+    target = target_for(lab)
+    require(target, components)
     if dry:
         return converge(lab, lambda _: None, dry=True)
-    target = target_for(lab)
     with turn(lab.name):
         outages.end_all(target)
         consent.ask_to_converge(lab, target)
@@ -86,6 +95,8 @@ def stocked(lab: LabSpec, names: Sequence[str]) -> LabSpec:
     """The lab with all that these scenarios need. A component stands for those that it serves."""
     components = [name for name in names if name in COMPONENTS]
     scenarios = [load(folder) for name in names if name not in COMPONENTS for folder in find(name)]
+    needed = [name for scenario in scenarios for name in scenario.definition.needs.components]
+    require(target_for(replace(lab, components=())), [*components, *needed])
     served = {each.name for each in in_order(components)} if names else set(COMPONENTS)
     for scenario in map(load, folders_in(LIBRARY)):
         if served and served >= set(scenario.definition.needs.components):

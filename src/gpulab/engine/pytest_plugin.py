@@ -14,16 +14,17 @@ from gpulab.engine.definition import Needs
 from gpulab.engine.lab import Lab
 from gpulab.engine.session import session
 from gpulab.engine.steps import Steps
-from gpulab.model.errors import GpulabError, Unsuited
+from gpulab.model.errors import GpulabError, Unavailable, Unsuited
 from gpulab.model.results import Status, StepStatus
 from gpulab.model.spec import LabSpec
+from gpulab.targets import with_available
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("gpulab")
     for option in ("inventory", "name", "shape"):
         group.addoption(f"--gpulab-{option}", help=f"as gpulab's --{option}")
-    for option in ("pin", "values"):
+    for option in ("pin", "values", "program", "chart"):
         group.addoption(
             f"--gpulab-{option}", action="append", default=[], help=f"as gpulab's --{option}"
         )
@@ -40,7 +41,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def _described(config: pytest.Config) -> LabSpec:
     names = ("inventory", "name", "shape", "pin", "values")
     options = labs.Options(*(config.getoption(f"--gpulab-{name}") for name in names))
-    return labs.describe(replace(options, approve=lambda _: config.getoption("--gpulab-yes")))
+    programs, charts, yes = (config.getoption(f"--gpulab-{n}") for n in ("program", "chart", "yes"))
+    return labs.describe(replace(options, approve=lambda _: yes, programs=programs, charts=charts))
 
 
 @pytest.fixture
@@ -51,11 +53,15 @@ def lab(request: pytest.FixtureRequest) -> Iterator[Lab]:
     """
     spec, folder = _described(request.config), request.path.parent
     marker = request.node.get_closest_marker("gpulab")
-    needs = Needs.of(*marker.args, **marker.kwargs) if marker else Needs(spec.components)
+    needs = (
+        Needs.of(*marker.args, **marker.kwargs)
+        if marker
+        else Needs(with_available(spec).components)
+    )
     with session(spec, lambda _: None) as opened:
         try:
             fitted = opened.fit(needs, folder)
-        except Unsuited as reason:
+        except (Unsuited, Unavailable) as reason:
             pytest.skip(str(reason))
         steps = Steps(opened.target.features, opened.emit)
         with opened.lend(request.node.name, fitted, needs, folder, steps) as run:

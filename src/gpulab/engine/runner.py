@@ -18,11 +18,12 @@ from gpulab.model.errors import (
     GpulabError,
     InputError,
     LabError,
+    Unavailable,
     Unsuited,
     in_user_file,
     line_in,
 )
-from gpulab.model.results import Report, Result, Status, StepStatus
+from gpulab.model.results import Origins, Report, Result, Status, StepStatus
 from gpulab.model.spec import LabSpec
 
 
@@ -50,9 +51,10 @@ def run(
     turns = [(number, scenario) for number in range(1, repeat + 1) for scenario in scenarios]
     results: list[Result] = []
     versions: Mapping[str, str] = {}
+    origins = Origins()
     try:
         with session(lab, emit) as opened:
-            versions = opened.versions
+            versions, origins = opened.versions, opened.origins
             for number, scenario in turns:
                 last = len(results) + 1 == len(turns)
                 result = run_one(opened, scenario, control, keep and last, scenario.name in named)
@@ -63,7 +65,7 @@ def run(
             Result("(putting the lab back)", Status.ERROR, 0, str(error), error.exit_code)
         )
         emit(ScenarioFinished(results[-1]))
-    return Report(lab.inventory, versions, results)
+    return Report(lab.inventory, versions, results, origins.sources, origins.images)
 
 
 def run_one(
@@ -88,10 +90,10 @@ def run_one(
         ending = (
             _judge_control(chosen, steps, failure, scenario) if chosen else _judge(steps, failure)
         )
-    except Unsuited as error:
-        ending = (
-            _Ending(Status.ERROR, str(error), 2) if named else _Ending(Status.SKIPPED, str(error))
-        )
+    except (Unsuited, Unavailable) as error:
+        ending = _Ending(Status.SKIPPED, str(error))
+        if named:
+            ending = _Ending(Status.ERROR, str(error), error.exit_code)
     except GpulabError as error:
         ending = _Ending(Status.ERROR, str(error), error.exit_code)
     seconds = round(time.monotonic() - started, 2)

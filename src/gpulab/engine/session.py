@@ -22,12 +22,13 @@ from gpulab.kube.client import Kube, Unreachable, connect
 from gpulab.model.documents import read_document
 from gpulab.model.errors import GpulabError, LabError, Unsuited
 from gpulab.model.paths import write_private
+from gpulab.model.results import Origins
 from gpulab.model.shape import load_shape
 from gpulab.model.spec import Choices, LabSpec
 from gpulab.model.turns import turn
 from gpulab.model.values import fingerprint
 from gpulab.provision import health, releases
-from gpulab.targets import target_for
+from gpulab.targets import require, target_for
 from gpulab.targets.target import CONTAINERS, FAKE_NODES, SHARED
 
 
@@ -59,6 +60,7 @@ class Session:
         self._overridden = lab.folder / "overridden"
         #: What the runs so far found running.
         self.versions: dict[str, str] = {}
+        self.origins = Origins()
         self._altered = False
         self._keeping = False
         # The components that the lab was found to have, and that no pod gets past.
@@ -69,6 +71,7 @@ class Session:
     def fit(self, needs: Needs, folder: Path, control: Control | None = None) -> LabSpec:
         """The lab as a scenario needs it."""
         lab = self.lab
+        require(target_for(replace(lab, components=needs.components)), needs.components)
         layers = [needs.values, control.values if control else {}]
         chosen = lab.choices
         for name, override in (pair for layer in layers for pair in layer.items()):
@@ -207,8 +210,13 @@ class Session:
         versions = {"kubernetes": kube.version().removeprefix("v")}
         versions |= {each.name: health.version(kube, each) for each in components}
         self.versions.update(versions)
+        origins = target_for(lab).origins()
+        self.origins.sources.update(origins.sources)
+        self.origins.images.update(origins.images)
         ours = (each for each in components if each is component(each.name))  # as none adopted is
-        self.emit(Configured(versions, {each.name: each.values(lab) for each in ours}))
+        self.emit(
+            Configured(versions, {each.name: each.values(lab) for each in ours}, origins.images)
+        )
 
     def _check_room(self, watcher: Watcher, lab: LabSpec, needs: Needs) -> None:
         cluster, needed = watcher.snapshot(), needs.gpus and needs.gpus // lab.divisor

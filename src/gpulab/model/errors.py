@@ -44,6 +44,10 @@ class LabError(GpulabError):
     """A tool, a build or a controller broke. This says nothing about the scheduler."""
 
 
+class Unavailable(LabError):
+    """A component that gpulab cannot build cannot be fetched either."""
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is not a known `what`, and offer the nearest one or else all of them."""
     choices = sorted(known)

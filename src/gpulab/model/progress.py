@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,6 +12,11 @@ if TYPE_CHECKING:
 
 def say(message: str) -> None:
     print(f"... {message}", file=sys.stderr, flush=True)
+
+
+@cache
+def say_once(message: str) -> None:
+    say(message)
 
 
 def acquire(lock: BaseFileLock, waiting: str) -> None:

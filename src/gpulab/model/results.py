@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -52,10 +52,23 @@ class Tally:
 
 
 @dataclass(frozen=True)
+class Origins:
+    """Where the programs of a `local` lab came from."""
+
+    #: For etcd, KWOK and each component: "image", "build" or "custom".
+    sources: dict[str, str] = field(default_factory=dict)
+    #: The digest of each image.
+    images: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Report:
     inventory: str
     versions: Mapping[str, str]
     results: Sequence[Result]
+    #: These two are as in `Origins`.
+    sources: Mapping[str, str] = field(default_factory=dict)
+    images: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def exit_code(self) -> int:

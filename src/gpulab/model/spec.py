@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,14 @@ def lab_folder(name: str) -> Path:
     return home() / "labs" / name
 
 
+class Source(StrEnum):
+    """Where programs come from."""
+
+    AUTO = "auto"
+    IMAGES = "images"
+    BUILD = "build"
+
+
 @dataclass(frozen=True)
 class Choices:
     """What a user picks for a lab on top of its inventory. `up` remembers these."""
@@ -29,6 +38,13 @@ class Choices:
     pins: Mapping[str, str] = field(default_factory=dict)
     #: For each component, overrides of its Helm values, weakest first.
     values: Mapping[str, tuple[Obj, ...]] = field(default_factory=dict)
+    #: For each component, the paths of the user's own builds of its programs.
+    programs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    #: For each component, the path of the user's own chart.
+    charts: Mapping[str, str] = field(default_factory=dict)
+
+    def is_custom(self, component: str) -> bool:
+        return component in self.programs or component in self.charts
 
     def then(self, later: Choices) -> Choices:
         """These choices, overridden by `later`."""
@@ -36,7 +52,12 @@ class Choices:
             name: (*self.values.get(name, ()), *later.values.get(name, ()))
             for name in (*self.values, *later.values)
         }
-        return Choices(later.shape or self.shape, {**self.pins, **later.pins}, values)
+        programs = {
+            name: {**self.programs.get(name, {}), **later.programs.get(name, {})}
+            for name in (*self.programs, *later.programs)
+        }
+        pins, charts = {**self.pins, **later.pins}, {**self.charts, **later.charts}
+        return Choices(later.shape or self.shape, pins, values, programs, charts)
 
 
 @dataclass(frozen=True)
@@ -61,6 +82,14 @@ class LabSpec:
     approve: Callable[[Sequence[str]], bool] = field(default=lambda _: False, compare=False)
     #: A kubeconfig to use in place of the lab's own.
     access: Path | None = None
+    source: Source = Source.AUTO
+    #: The address of a mirror of every image and OCI chart.
+    registry: str | None = None
+
+    @property
+    def image_mirror(self) -> str | None:
+        """The mirror that real nodes pull from."""
+        return self.settings.get("image_mirror") or self.registry
 
     @property
     def folder(self) -> Path:

@@ -12,6 +12,10 @@ IMAGE_PULL = 90.0
 REQUEST = 30.0
 #: How long a request is repeated while the connection, not the request, is at fault.
 TRANSPORT = 3.0
+#: For a registry to show that it has an image, before a build is used instead.
+REGISTRY = 4.0
+#: How long a download may go without data.
+DOWNLOAD = 60.0
 #: For the API server and its nodes to come up.
 CLUSTER = 120.0
 #: For a component to be installed and to answer its probe.

@@ -1,4 +1,4 @@
-"""The operations that install a component, which are the same on every target."""
+"""The operations that install a component, from its published chart and images."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from gpulab.provision import charts, controllers, helm, state
 from gpulab.tools.cache import Entry
 
 
-def installed(lab: LabSpec, component: Component, chart: Entry | None = None) -> None:
-    """From its published chart, or else from another `chart` that is in the cache."""
-    if chart is None:
-        chart = charts.published(lab, component)
-        state.cached(lab, chart, name=f"Cache {chart}")
+def installed(lab: LabSpec, component: Component) -> None:
+    chart = charts.published(lab, component)
+    state.cached(lab, chart, name=f"Cache {chart}")
+    released(lab, component, chart)
+
+
+def released(lab: LabSpec, component: Component, chart: Entry) -> None:
     helm.release(lab, component, chart, name=f"Install {component.name} {chart.version}")
     controllers.ready(lab, component, name=f"Wait for {component.name} to answer")

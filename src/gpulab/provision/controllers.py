@@ -17,7 +17,7 @@ from gpulab.provision.operation import Change, lab_operation, unchanged
 
 #: This many crashes in one wait will not be cured by a longer one.
 _CRASHES = 3
-_HOPELESS = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName")
+_HOPELESS = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName", "RunContainerError")
 
 
 @lab_operation

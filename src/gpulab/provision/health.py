@@ -7,6 +7,7 @@ from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.objects import POD, Ref, name
 from gpulab.model.documents import dig
 from gpulab.observe.controllers import rollout_obstacle
+from gpulab.provision import releases
 
 
 def obstacle(kube: Kube, component: Component) -> str | None:
@@ -23,13 +24,14 @@ def obstacle(kube: Kube, component: Component) -> str | None:
 
 
 def version(kube: Kube, component: Component) -> str:
-    """The tag of the image that it runs, whoever installed it."""
+    """The tag of the image that it runs, whoever installed it. A custom one is marked."""
     deployment = kube.get(
         Ref(component.deployment_kind, component.deployments[0], component.namespace)
     )
     containers = dig(deployment, "spec", "template", "spec", "containers", default=[{"image": ""}])
     image: str = containers[0]["image"].partition("@")[0].rpartition("/")[2]
-    return image.partition(":")[2] or "unknown"
+    tag, receipt = image.partition(":")[2] or "unknown", releases.read_receipt(kube, component)
+    return tag + releases.CUSTOM if receipt and receipt.pin.endswith(releases.CUSTOM) else tag
 
 
 def probe(kube: Kube, component: Component) -> str | None:

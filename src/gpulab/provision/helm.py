@@ -12,10 +12,10 @@ from gpulab.components.component import Component
 from gpulab.kube.client import Kube, connect
 from gpulab.kube.objects import CRD, DEPLOYMENT, NAMESPACE, Kind, Ref, is_true, name, new
 from gpulab.model import timeouts
-from gpulab.model.documents import Obj
+from gpulab.model.documents import Obj, dig
 from gpulab.model.errors import InputError, LabError, last_lines
 from gpulab.model.spec import LabSpec
-from gpulab.model.values import fingerprint
+from gpulab.model.values import fingerprint, merge
 from gpulab.model.waiting import wait_for
 from gpulab.provision import controllers, releases
 from gpulab.provision.operation import Change, lab_operation, unchanged
@@ -38,7 +38,7 @@ def release(lab: LabSpec, component: Component, chart: Entry) -> Iterator[Change
     each bring one upgrade. The chart's CRDs are upgraded with it, which Helm itself never does.
     """
     kube = connect(lab.kubeconfig)
-    pin, values = lab.pin(component.name), component.values(lab)
+    pin, values = releases.label(lab, component), component.values(lab)
     content = fingerprint(values, chart.recipe)
     if why := releases.difference(kube, component, pin, content):
         description = f"Install {component.name} {pin}: {why}"
@@ -50,7 +50,7 @@ def release(lab: LabSpec, component: Component, chart: Entry) -> Iterator[Change
 def _install(lab: LabSpec, component: Component, chart: Path, values: Obj, content: str) -> None:
     from gpulab.tools.helm import Helm  # slow to import, and most runs install nothing
 
-    kube, pin = connect(lab.kubeconfig), lab.pin(component.name)
+    kube, pin = connect(lab.kubeconfig), releases.label(lab, component)
     if kube.get(namespace := Ref(NAMESPACE, component.namespace)) is None:
         kube.create(new(namespace, component.namespace_labels))
     earlier = releases.read_receipt(kube, component)
@@ -62,7 +62,7 @@ def _install(lab: LabSpec, component: Component, chart: Path, values: Obj, conte
     last = releases.latest_revision(kube, component)
     if last and last.status.startswith(("pending", "uninstalling")):
         kube.delete(last.secret)
-    crds = _apply_crds(kube, chart)
+    crds = _apply_crds(kube, chart, values)
     for ref, make in component.supplied.items():
         if kube.get(ref) is None:
             kube.create(make())
@@ -91,11 +91,27 @@ def _install(lab: LabSpec, component: Component, chart: Path, values: Obj, conte
     releases.write_receipt(kube, component, receipt)
 
 
-def _apply_crds(kube: Kube, chart: Path) -> list[Ref]:
+def crd_files(chart: Path, values: Obj) -> Iterator[Path]:
+    """The CRDs of a chart and of its enabled subcharts. Published charts bundle disabled ones."""
+    yield from sorted(chart.glob("crds/*.y*ml"))
+    if not (subcharts := sorted(file.parent for file in chart.glob("charts/*/Chart.yaml"))):
+        return
+    if (defaults := chart / "values.yaml").exists():
+        values = merge(yaml.safe_load(defaults.read_bytes()) or {}, values)
+    declared = yaml.safe_load((chart / "Chart.yaml").read_bytes()).get("dependencies") or []
+    for subchart in subcharts:
+        about: Obj = next((row for row in declared if row["name"] == subchart.name), {})
+        paths = about.get("condition", "").split(",")
+        switches = (dig(values, *path.strip().split(".")) for path in paths)
+        if next((switch for switch in switches if isinstance(switch, bool)), True):
+            yield from crd_files(subchart, values.get(about.get("alias", subchart.name)) or {})
+
+
+def _apply_crds(kube: Kube, chart: Path, values: Obj) -> list[Ref]:
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     refs = [
         Ref.of(kube.apply(crd))
-        for file in sorted(chart.glob("**/crds/*.y*ml"))
+        for file in crd_files(chart, values)
         for crd in yaml.load_all(file.read_bytes(), loader)
         if crd
     ]

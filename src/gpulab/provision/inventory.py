@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import os
+import re
 import runpy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gpulab.components import component, in_order
 from gpulab.model.documents import read_document
-from gpulab.model.errors import InputError, in_user_file
+from gpulab.model.errors import InputError, in_user_file, unknown
 from gpulab.model.paths import DATA, named_file
 from gpulab.model.pins import checked_pin, default_pins
 from gpulab.model.shape import load_shape
-from gpulab.model.spec import Choices, LabSpec, lab_folder
+from gpulab.model.spec import Choices, LabSpec, Source, lab_folder
 
 BUILT_IN = DATA / "inventories"
-_COMMON_KEYS = ("target", "lab", "components", "shape", "pins", "values")
+_COMMON_KEYS = ("target", "lab", "components", "shape", "pins", "values", "source", "registry")
 _STACK = ("gpu-operator", "driver")
+_REGISTRY = re.compile(
+    r"((?P<scheme>https?|oci)://)?"
+    r"(?P<address>(?P<host>[\w.-]+|\[[0-9a-f:]+\])(?P<port>:\d+)?(/[a-z0-9._-]+)*)/?"
+)
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,32 @@ def choices(
     return chosen
 
 
+def custom(programs: list[tuple[str, str]], charts: list[tuple[str, str]]) -> Choices:
+    """Check the user's own programs, each named COMPONENT/NAME, and their own charts."""
+    chosen = Choices()
+    for key, file in programs:
+        name, slash, program = key.partition("/")
+        known = [each.name for each in component(name).programs]
+        if not slash:
+            names = ", ".join(f"{name}/{each}" for each in known)
+            raise InputError(f"--program takes COMPONENT/NAME=PATH; {name} has: {names or 'none'}")
+        if program not in known:
+            raise InputError(unknown(f"program of {name}", program, known))
+        if not (path := _absolute(file)).is_file() or not os.access(path, os.X_OK):
+            raise InputError("--program needs an executable file", path)
+        chosen = chosen.then(Choices(programs={name: {program: str(path)}}))
+    for name, file in charts:
+        if not ((path := _absolute(file)).is_file() or (path / "Chart.yaml").is_file()):
+            raise InputError("--chart needs a folder with a Chart.yaml, or a chart's .tgz", path)
+        chosen = chosen.then(Choices(charts={component(name).name: str(path)}))
+    return chosen
+
+
+def _absolute(file: str) -> Path:
+    """Links are kept: one to the newest build is to be followed anew each time."""
+    return Path(os.path.expanduser(file)).absolute()  # noqa: PTH111, which raises for ~nobody
+
+
 def describe(
     inventory: Inventory, name: str | None = None, chosen: Choices | None = None
 ) -> LabSpec:
@@ -111,4 +145,37 @@ def describe(
         shape=merged.shape or load_shape("default"),
         choices=merged,
         settings=settings,
+        source=_setting(inventory, "source", _source) or Source.AUTO,
+        registry=_setting(inventory, "registry", _registry),
     )
+
+
+def _setting(inventory: Inventory, key: str, parse: Callable[[str], T]) -> T | None:
+    """From its environment variable, or else from the inventory."""
+    from_variable = os.environ.get(variable := f"GPULAB_{key.upper()}", "").strip()
+    given = from_variable or inventory.data.get(key)
+    try:
+        return None if given is None else parse(str(given).strip())
+    except ValueError as error:
+        if from_variable:
+            raise InputError(f"{variable}: {error}") from None
+        raise InputError(str(error), inventory.path) from None
+
+
+def _source(text: str) -> Source:
+    if text.lower() not in tuple(Source):
+        raise ValueError(unknown("source", text, Source))
+    return Source(text.lower())
+
+
+def _registry(text: str) -> str:
+    """With its scheme. Where none is given, that is https, or http on loopback."""
+    found = _REGISTRY.fullmatch(text)
+    # Without a dot or a port, crane would take the host for a name on Docker Hub.
+    if not found or not re.search("[.:]", found["host"] + (found["port"] or "")):
+        raise ValueError(f"'{text}' is no registry; give HOST[:PORT][/PATH], as in mirror.lan:5000")
+    loopback = re.fullmatch(r"localhost|127(\.\d+){3}|\[::1\]", found["host"])
+    if found["scheme"] == "http" and not loopback:
+        raise ValueError(f"only a registry on loopback may be plain HTTP, and {text} is not one")
+    scheme = found["scheme"] if found["scheme"] in ("http", "https") else None
+    return f"{scheme or ('http' if loopback else 'https')}://{found['address']}"

@@ -5,30 +5,35 @@ from __future__ import annotations
 import json
 import shutil
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import cast
 
 import yaml
 
 from gpulab.components.component import Component
 from gpulab.kube.objects import CRD, NAMESPACE, name
+from gpulab.model import progress, timeouts
+from gpulab.model.errors import LabError
 from gpulab.model.paths import DATA
-from gpulab.model.spec import LabSpec
+from gpulab.model.spec import LabSpec, Source
 from gpulab.model.values import fingerprint
+from gpulab.provision import sources
 from gpulab.tools import conda
 from gpulab.tools.cache import Entry
 from gpulab.tools.go import Module
 from gpulab.tools.processes import run
 
 _TEMPLATE = DATA / "cluster" / "kustomized-chart.tpl"
+_ARCHIVE = "https://{repository}/archive/refs/tags/{version}.tar.gz"
 
 
 def chart(lab: LabSpec, component: Component, kustomization: str) -> Entry:
-    """The same on every target. It needs the module's files, but no build."""
-    files = replace(cast(Module, component.source), programs={}).entry(lab)
+    """The same on every target. It needs the release's source files, but no build."""
+    module = cast(Module, component.source)
+    files = replace(module, programs={}).entry(lab)
 
     def fill(folder: Path) -> None:
-        shutil.copytree(files.ensure(), overlay := folder / "overlay")
+        _fetch(lab, module, files, overlay := folder / "overlay")
         moved = {"namespace": component.namespace, "resources": [kustomization]}
         (overlay / "kustomization.yaml").write_text(json.dumps(moved))
         kubectl = conda.KUBECTL.entry(lab).ensured("kubectl")
@@ -50,3 +55,47 @@ def chart(lab: LabSpec, component: Component, kustomization: str) -> Entry:
 
     recipe = fingerprint(files.recipe, kustomization, component.namespace, _TEMPLATE.read_text())
     return Entry(f"{component.name}-chart", files.version, recipe, fill)
+
+
+def _fetch(lab: LabSpec, module: Module, files: Entry, into: Path) -> None:
+    """From the cache, else from the release's source archive, else from its Go module."""
+    cached = next((entry for entry in (files, module.entry(lab)) if entry.is_whole()), None)
+    if not cached and lab.source is not Source.BUILD and not sources.is_offline(lab):
+        try:
+            return _download(module, files.version, into)
+        except LabError as error:
+            if lab.source is Source.IMAGES:
+                raise
+            progress.say(f"Using the Go module of {module.name}: {sources.one_line(error)}")
+    for folder in module.files:
+        shutil.copytree((cached or files).ensure() / folder, into / folder)
+    return None
+
+
+def _download(module: Module, version: str, into: Path) -> None:
+    import tarfile
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
+    *repository, inner = (*module.path.split("/", 3), "")[:4]
+    url = _ARCHIVE.format(repository="/".join(repository), version=version)
+    progress.say(f"Fetching {url}")
+    wanted = {PurePosixPath(inner, inside): name for name, inside in module.files.items()}
+
+    def selected(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
+        path = PurePosixPath(member.name.partition("/")[2])
+        for inside, kept_as in wanted.items():
+            if member.isfile() and path.is_relative_to(inside):
+                moved = member.replace(name=f"{kept_as}/{path.relative_to(inside)}")
+                return tarfile.data_filter(moved, folder)
+        return None
+
+    try:
+        with (
+            urlopen(url, timeout=timeouts.REGISTRY) as response,
+            tarfile.open(fileobj=response, mode="r|gz") as archive,
+        ):
+            archive.extractall(into, filter=selected)
+    except (OSError, HTTPException, tarfile.TarError) as error:
+        shutil.rmtree(into, ignore_errors=True)
+        raise LabError(f"cannot fetch {url}: {error}; check the pin, or give --chart") from None

@@ -13,8 +13,11 @@ from gpulab.components.component import Component
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import CONFIG_MAP, DEPLOYMENT, SECRET, Ref, labels, new
 from gpulab.model.errors import LabError
+from gpulab.model.spec import LabSpec
 
 _VERSION = 1
+#: Follows the version of a component that has a program or a chart of the user's own.
+CUSTOM = " (custom)"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,12 @@ class Receipt:
     objects: list[list[str]] = field(default_factory=list)
     #: The generation of each Deployment and of each custom resource, which a later edit raises.
     generations: dict[str, int] = field(default_factory=dict)
+
+
+def label(lab: LabSpec, component: Component) -> str:
+    """The version that its receipt is to have."""
+    pin = lab.pin(component.name)
+    return pin + CUSTOM if lab.choices.is_custom(component.name) else pin
 
 
 def latest_revision(kube: Kube, component: Component) -> Revision | None:

@@ -16,7 +16,7 @@ _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 def report(report: Report) -> str:
     suite = xml.Element("testsuite", name="gpulab")
     properties = xml.SubElement(suite, "properties")
-    for name, value in {"inventory": report.inventory, **report.versions}.items():
+    for name, value in {"inventory": report.inventory, **report.versions, **report.images}.items():
         xml.SubElement(properties, "property", name=name, value=value)
 
     def case(name: str, seconds: float, status: Status, message: str) -> None:

@@ -7,6 +7,7 @@ from typing import ClassVar, Protocol
 
 from gpulab.components.component import Component
 from gpulab.model.checks import Check
+from gpulab.model.results import Origins
 from gpulab.model.spec import LabSpec
 
 #: Pods run real containers.
@@ -42,6 +43,18 @@ class Target(Protocol):
 
     def adopted(self, component: Component) -> Component | None:
         """The component as the cluster has it, if someone else installed it."""
+
+    def unavailable(self, component: Component) -> str | None:
+        """Why a component that has no build cannot be had, if it cannot."""
+        from gpulab.provision import charts, sources
+
+        if self.adopted(component):
+            return None
+        return sources.chart_refusal(charts.published(self.lab, component))
+
+    def origins(self) -> Origins:
+        """Where the lab's programs came from, on a target where gpulab itself starts them."""
+        return Origins()
 
     def checks(self) -> list[Check]:
         """Whether this machine can run the lab."""

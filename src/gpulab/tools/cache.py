@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,7 +41,7 @@ class Entry:
         path = self.path
         try:
             sizes = json.loads((path / _MANIFEST).read_text())
-            return all((path / file).stat().st_size == size for file, size in sizes.items())
+            return all(os.stat(f"{path}/{file}").st_size == size for file, size in sizes.items())  # noqa: PTH116
         except (OSError, ValueError, AttributeError):
             return False
 
@@ -67,8 +68,11 @@ class Entry:
         staging.mkdir()
         try:
             self.fill(staging)
+            # An image's links are to be read within the image, and here they would not be.
             files = (
-                file for file in staging.rglob("*") if file.is_file() and file.name != _MANIFEST
+                file
+                for file in staging.rglob("*")
+                if not file.is_symlink() and file.is_file() and file.name != _MANIFEST
             )
             sizes = {str(file.relative_to(staging)): file.stat().st_size for file in files}
             write_private(staging / _MANIFEST, json.dumps(sizes))

@@ -41,6 +41,7 @@ class Package:
         return Entry(self.name, version, subdir(), partial(_install, self, version.lstrip("v")))
 
 
+CRANE = Package("crane", "crane")
 GO = Package("go", "go", variant="go-nocgo")
 HELM = Package("kubernetes-helm", "helm")
 KUBECTL = Package("kubernetes-client", "kubernetes")
@@ -59,7 +60,7 @@ def _locked() -> list[Obj]:
     return list(read_versioned(LOCK, 1, ["packages"]).body["packages"])
 
 
-def resolve(package: Package, version: str) -> Obj:
+def resolve(package: Package, version: str, for_subdir: str | None = None) -> Obj:
     """Ask the channel which file holds this version, and for its checksum."""
     import asyncio
 
@@ -68,6 +69,7 @@ def resolve(package: Package, version: str) -> Obj:
     solving = rattler.solve(
         [_CHANNEL],
         [f"{package.variant or package.name} =={version}"],
+        platforms=[for_subdir or subdir(), "noarch"],  # type: ignore[list-item]
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     record = next(r for r in asyncio.run(solving) if r.name.normalized == package.name)

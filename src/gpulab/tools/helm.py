@@ -88,7 +88,13 @@ class Helm:
     def uninstall(self, release: str, namespace: str) -> None:
         _finish(self._command.uninstall(release, namespace=namespace, no_hooks=True))
 
-    def pull(self, reference: str, repository: str | None, version: str, folder: Path) -> None:
+    def pull(
+        self, reference: str, repository: str | None, version: str, folder: Path, plain_http: bool
+    ) -> None:
         """Unpack a published chart into a folder of its name within `folder`."""
         command = ["pull", reference, "--version", version, "--untar", "--untardir", folder]
-        _finish(self._command.run(command + (["--repo", repository] if repository else [])))
+        if repository:
+            command += ["--repo", repository]
+        if plain_http:
+            command.append("--plain-http")
+        _finish(self._command.run(command))

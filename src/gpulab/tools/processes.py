@@ -41,13 +41,16 @@ def run(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     stdin: bytes | BinaryIO = b"",
+    timeout: float | None = None,
 ) -> bytes:
     """Run a command to its end, and return what it printed."""
     pipe = subprocess.PIPE
     source, sent = (pipe, stdin) if isinstance(stdin, bytes) else (stdin, None)
     with spawn(command, env=env, cwd=cwd, stdin=source, stdout=pipe, stderr=pipe) as process:
         try:
-            out, err = process.communicate(sent)
+            out, err = process.communicate(sent, timeout)
+        except subprocess.TimeoutExpired:
+            raise CommandFailed(command, f"no answer in {timeout:g} s") from None
         finally:
             process.kill()
     if process.returncode:

@@ -63,7 +63,7 @@ def test_a_journal_reads_back_as_saved(write):
 
 @each_format
 def test_a_newer_version_asks_for_an_upgrade(write, path, sample, read):
-    file = write(path, sample.replace('"version": 1', '"version": 2, "novelty": 1'))
+    file = write(path, sample.replace('"version": 1', '"version": 99, "novelty": 1'))
     with pytest.raises(InputError, match="upgrade") as raised:
         read()
     assert raised.value.path == file

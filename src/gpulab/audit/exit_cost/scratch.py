@@ -22,7 +22,8 @@ def scratch(lab: LabSpec, emit: Listener) -> Iterator[Kube]:
     """It has the shape and the Kubernetes of `lab`, and nothing else: above all, not its access."""
     pins = {name: pin for name, pin in lab.choices.pins.items() if name not in COMPONENTS}
     bare = LabSpec(f"exit-cost-{fingerprint(lab.name)}", "local", "local", (), lab.shape)
-    own = replace(bare, choices=Choices(lab.shape, pins if lab.target == "local" else {}))
+    choices = Choices(lab.shape, pins if lab.target == "local" else {})
+    own = replace(bare, choices=choices, source=lab.source, registry=lab.registry)
     with turn(own.name):
         if own.folder.exists():  # an audit was killed
             labs.down(own)

@@ -20,14 +20,14 @@ from gpulab.observe import gpus, kai
 from gpulab.provision import charts, components, releases, state
 from gpulab.targets.existing import access, operations, removal
 from gpulab.targets.existing.ledger import Ledger, identity, read_ledger, write_ledger
-from gpulab.targets.target import CONTAINERS, SHARED
+from gpulab.targets.target import CONTAINERS, SHARED, Target
 
 
 def _no_probe(_: Kube) -> None:
     return None
 
 
-class ExistingTarget:
+class ExistingTarget(Target):
     settings: ClassVar[Mapping[str, type]] = {
         "kubeconfig": str,
         "context": str,
@@ -79,14 +79,16 @@ class ExistingTarget:
     def install(self, component: Component) -> None:
         lab = self.lab
         if theirs := self.adopted(component):
-            if component.name in (*lab.choices.values, *lab.choices.pins):
-                raise InputError(f"{component.name} is the cluster's own: no pin or values apply")
+            if component.name in (*lab.choices.values, *lab.choices.pins, *lab.choices.charts):
+                raise InputError(
+                    f"{component.name} is the cluster's own: no pin, chart or values apply"
+                )
             operations.working(lab, theirs, name=f"Use the cluster's own {component.name}")
             return
         chart = charts.published(lab, component)
         state.cached(lab, chart, name=f"Cache {chart}")
         operations.claimed(lab, component, name=f"Record {component.name} as this lab's")
-        components.installed(lab, component, chart)
+        components.released(lab, component, chart)
 
     def conclude(self) -> None:
         pass

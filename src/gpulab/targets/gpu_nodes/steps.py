@@ -64,7 +64,7 @@ def prepare(lab: LabSpec, machine: str) -> list[Step]:
         [ -z "$missing" ] || { dpkg --configure -a; apt-get update -q
           DEBIAN_FRONTEND=noninteractive apt-get install -qy $missing; }"""
     programs = downloads.script(lab, machine)
-    mirror, version = lab.settings.get("image_mirror"), downloads.kubernetes_version(lab)
+    mirror, version = lab.image_mirror, downloads.kubernetes_version(lab)
     # The GPU Operator adds its runtimes in conf.d.
     config = """version = 3
 imports = ["/etc/containerd/conf.d/*.toml"]

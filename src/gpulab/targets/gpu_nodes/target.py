@@ -17,10 +17,10 @@ from gpulab.targets.gpu_nodes import kubeadm, operations, steps
 from gpulab.targets.gpu_nodes.downloads import kubernetes_version
 from gpulab.targets.gpu_nodes.fleet import Fleet
 from gpulab.targets.gpu_nodes.hosts import Host
-from gpulab.targets.target import CONTAINERS
+from gpulab.targets.target import CONTAINERS, Target
 
 
-class GpuNodesTarget:
+class GpuNodesTarget(Target):
     features = frozenset({CONTAINERS})
     settings: ClassVar[Mapping[str, type]] = {
         "hosts": dict,

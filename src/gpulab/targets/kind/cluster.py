@@ -52,7 +52,7 @@ class Cluster:
 
     @property
     def mirror(self) -> str | None:
-        return self.lab.settings.get("image_mirror")
+        return self.lab.image_mirror
 
     @property
     def node_image(self) -> str:

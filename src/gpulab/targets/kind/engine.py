@@ -15,6 +15,7 @@ from docker.models.containers import Container
 
 from gpulab.model import timeouts
 from gpulab.model.errors import LabError
+from gpulab.tools import registry
 from gpulab.tools.processes import run
 
 CLUSTER_LABEL = "io.x-k8s.kind.cluster"
@@ -68,9 +69,7 @@ def full_name(image: str) -> str:
 
 def mirrored(image: str, mirror: str | None) -> str:
     """Where a mirror keeps an image: under its path, less its registry, as containerd expects."""
-    if not mirror:
-        return image
-    return f"{mirror.rpartition('://')[2].rstrip('/')}/{full_name(image).partition('/')[2]}"
+    return registry.mirrored(full_name(image), mirror) if mirror else image
 
 
 def has(image: str) -> bool:

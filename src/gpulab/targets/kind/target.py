@@ -13,13 +13,13 @@ from gpulab.model.spec import LabSpec
 from gpulab.provision import components, machine, mirror, state
 from gpulab.targets.kind import checks, engine, health, operations
 from gpulab.targets.kind.cluster import KIND, Cluster
-from gpulab.targets.target import CONTAINERS, FAKE_NODES
+from gpulab.targets.target import CONTAINERS, FAKE_NODES, Target
 from gpulab.tools import conda
 
 _TOOLS = (KIND, conda.KUBECTL, conda.HELM)
 
 
-class KindTarget:
+class KindTarget(Target):
     features = frozenset({CONTAINERS, FAKE_NODES})
     settings: ClassVar[Mapping[str, type]] = {
         "node_image": str,
@@ -46,7 +46,8 @@ class KindTarget:
             operations.images(lab, lab.images, "worker", name="Load the workloads' images")
 
     def install(self, component: Component) -> None:
-        lab, name = self.lab, component.source.name  # which refuses what needs real GPUs
+        lab, name = self.lab, component.name
+        component.check_runs_on_fake_gpus()
         if not component.on_workers:
             operations.on_control_plane(lab, component, name=f"Run {name} on the control plane")
         role = "worker" if component.on_workers else "control-plane"

@@ -62,8 +62,9 @@ class Container:
         return spec
 
     def start(
-        self, program: Path, cluster: Snapshot, account: Account, log: BinaryIO
+        self, program: Path, source: str, cluster: Snapshot, account: Account, log: BinaryIO
     ) -> subprocess.Popen[bytes]:
+        """`source` is where the program came from: "image", "build" or "custom"."""
         server = {
             "server": f"https://127.0.0.1:{account.port}",
             "certificate-authority-data": b64encode(account.ca).decode(),

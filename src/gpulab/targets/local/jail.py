@@ -1,6 +1,8 @@
 """Become a program, with a root folder and a network of its own. It needs no privilege.
 
-    python -I -S jail.py CHANNEL ROOT API_PORT PROGRAM [ARGUMENT...]
+    python -I -S jail.py CHANNEL ROOT API_PORT WORKDIR [TARGET SOURCE]... -- PROGRAM [ARGUMENT...]
+
+Each SOURCE on this machine is mounted, read-only, at its TARGET within ROOT.
 
 Nothing leads out of that network. Over the socket CHANNEL, the supervisor gets a listener on
 API_PORT there, and then a fresh socket there for each byte that it sends. This file runs by
@@ -16,6 +18,9 @@ import sys
 
 _NEW_NAMESPACES = 0x10000000 | 0x40000000 | 0x00020000  # user, network, mount
 _BIND_RECURSIVELY = 0x1000 | 0x4000
+_REMOUNT_READ_ONLY = 0x1000 | 0x20 | 0x1
+#: The kernel refuses a remount that would drop one of these.
+_LOCKED_FLAGS = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC
 _SET_FLAGS, _UP = 0x8914, 0x1
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -41,20 +46,27 @@ def _hand_out_sockets(channel: socket.socket) -> None:
         os._exit(0)
 
 
-def main(channel_fd: str, root: str, api_port: str, program: str, *arguments: str) -> None:
+def _mount(source: str, target: str, flags: int) -> None:
+    _check(_libc.mount(os.fsencode(source), os.fsencode(target), None, flags, None))
+
+
+def main(channel_fd: str, root: str, api_port: str, workdir: str, *rest: str) -> None:
+    mounts, command = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
     _isolate()
     with socket.socket(fileno=int(channel_fd)) as channel:
         with socket.create_server(("127.0.0.1", int(api_port))) as listener:
             socket.send_fds(channel, [b"."], [listener.fileno()])
         if os.fork() == 0:
             _hand_out_sockets(channel)
-    inside = "/" + program.rpartition("/")[2]
-    for source, target in ((program, inside), ("/proc", "/proc"), ("/dev/null", "/dev/null")):
-        paths = os.fsencode(source), os.fsencode(root + target)
-        _check(_libc.mount(*paths, None, _BIND_RECURSIVELY, None))
+    for path in ("/proc", "/dev/null"):
+        _mount(path, root + path, _BIND_RECURSIVELY)
+    for target, source in zip(mounts[::2], mounts[1::2], strict=True):
+        _mount(source, root + target, _BIND_RECURSIVELY)
+        locked = os.statvfs(source).f_flag & _LOCKED_FLAGS
+        _mount(source, root + target, _REMOUNT_READ_ONLY | locked)
     os.chroot(root)
-    os.chdir("/")
-    os.execv(inside, [inside, *arguments])
+    os.chdir(workdir)
+    os.execv(command[0], command)
 
 
 if __name__ == "__main__":

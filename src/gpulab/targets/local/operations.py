@@ -8,18 +8,30 @@ from concurrent.futures import ThreadPoolExecutor
 
 from gpulab.components.component import Component
 from gpulab.kube.client import Kube, connect
-from gpulab.kube.objects import NAMESPACE, NODE, OWNED, Ref, annotations_of, labels, name, new
-from gpulab.model.documents import Obj
+from gpulab.kube.objects import (
+    NAMESPACE,
+    NODE,
+    OWNED,
+    POD,
+    Ref,
+    annotations_of,
+    deleting,
+    labels,
+    name,
+    new,
+)
+from gpulab.model.documents import Obj, dig
 from gpulab.model.spec import LabSpec
 from gpulab.provision.operation import Change, lab_operation, unchanged
-from gpulab.targets.local import lifecycle
+from gpulab.targets.local import lifecycle, programs
 from gpulab.targets.local.control_plane import ETCD_DATA
 from gpulab.targets.local.layout import HOST_LABEL, Layout, read_json, write_json
 from gpulab.targets.local.nodes import satisfies, wanted_nodes
-from gpulab.targets.local.pod import image_key
+from gpulab.targets.local.pod import image_id, image_key
 from gpulab.targets.local.saved import SavedState, save
 
 _TO_HOST = {"scheduler.alpha.kubernetes.io/node-selector": f"{HOST_LABEL}=true"}
+_SOURCES = {"image": "its images", "build": "a build", "custom": "a program of yours"}
 
 
 @lab_operation
@@ -79,19 +91,43 @@ def _write_nodes(kube: Kube, nodes: list[Obj], existing: set[str], extra: list[R
 @lab_operation
 def host_programs(lab: LabSpec, component: Component) -> Iterator[Change]:
     """The supervisor knows which program stands for each of the component's images."""
-    file, entry = Layout(lab.folder).images, component.source.entry(lab)
-    images = {
-        image_key(image): {
-            "component": component.name,
-            "program": program.name,
-            "path": str(entry.program(program.name)),
-        }
-        for program, image in zip(component.programs, component.images(lab), strict=True)
-    }
-    if images.items() <= (known := read_json(file)).items():
+    file, records = Layout(lab.folder).images, _records(lab, component)
+    if records.items() <= (known := read_json(file)).items():
         unchanged(f"{component.name}'s images have their programs")
     else:
-        yield Change(f"Run {entry} as host processes", write_json, file, known | images)
+        sources = " and ".join(sorted({_SOURCES[record["source"]] for record in records.values()}))
+        description = f"Run {component.name} {lab.pin(component.name)} from {sources}"
+        yield Change(description, write_json, file, known | records)
+
+
+@lab_operation
+def programs_current(lab: LabSpec, component: Component) -> Iterator[Change]:
+    """No pod of the component still runs another program than the one for its image."""
+    kube = connect(lab.kubeconfig)
+    wanted = {key: image_id(record) for key, record in _records(lab, component).items()}
+    outdated = [
+        Ref.of(pod)
+        for pod in kube.items(POD, component.namespace)
+        for status in dig(pod, "status", "containerStatuses", default=[])
+        if status["imageID"] not in ("", wanted.get(image_key(status["image"]), status["imageID"]))
+        and not deleting(pod)
+    ]
+    for ref in outdated:
+        yield Change(f"Restart {ref.name}, whose program changed", kube.delete, ref)
+    if not outdated:
+        unchanged(f"{component.name} runs the wanted programs")
+
+
+def _records(lab: LabSpec, component: Component) -> dict[str, Obj]:
+    executables, tag = programs.executables(lab, component), lab.pin(component.name)
+    return {
+        image_key(f"{program.image}:{tag}"): {
+            "component": component.name,
+            "program": program.name,
+            **executables[program.name].record(),
+        }
+        for program in component.programs
+    }
 
 
 @lab_operation

@@ -8,11 +8,13 @@ import time
 from pathlib import Path
 
 from gpulab.components import COMPONENTS
-from gpulab.kube.client import Kube
+from gpulab.kube.client import ApiError, Kube, Unreachable
 from gpulab.kube.objects import SERVICE_ACCOUNT, Ref, deleting, labels, name, namespace, uid
 from gpulab.model import timeouts
 from gpulab.model.documents import Obj, dig
+from gpulab.model.errors import LabError
 from gpulab.model.paths import write_private
+from gpulab.model.values import fingerprint
 from gpulab.observe.controllers import restarts
 from gpulab.observe.snapshot import Snapshot
 from gpulab.targets.local.container import Account, CannotStart, Container
@@ -36,6 +38,11 @@ def image_key(image: str) -> str:
     return image.rpartition("/")[2]
 
 
+def image_id(record: Obj) -> str:
+    """What a pod reports as its `imageID`, by which gpulab tells which program it runs."""
+    return f"{record['source']}://{fingerprint(record)}"
+
+
 def _stem(pod: Obj) -> str:
     """The name of its Deployment or DaemonSet."""
     stem = pod["metadata"].get("generateName", name(pod)).rstrip("-")
@@ -50,6 +57,7 @@ class HostPod:
         self.process: subprocess.Popen[bytes] | None = None
         self.container: Container | None = None
         self.ready = False
+        self._image_id = ""
         self._probes: list[Probe] = []
         self._written: dict[Path, bytes] = {}
         # A pod that ran before this supervisor did is being restarted.
@@ -95,6 +103,10 @@ class HostPod:
         if not (built := read_json(self._layout.images).get(image_key(image))):
             message = f"no program was built for {image}; choose versions with --pin"
             raise CannotStart(message, "ErrImageNeverPull")
+        built = {"source": "build", **built}  # earlier releases wrote none
+        if self._image_id != image_id(built):  # the mount points of another program may be there
+            shutil.rmtree(self._root, ignore_errors=True)
+            self._image_id, self._written = image_id(built), {}
         program = _PROGRAMS[built["component"], built["program"]]
         form = Sandbox if program.sandboxed else Container
         self.container = container = form(self.pod, program, self._root, PortMap())
@@ -102,7 +114,13 @@ class HostPod:
             folder.mkdir(parents=True, exist_ok=True)
         self._write_files(cluster)
         with self._layout.log(self._log).open("ab") as log:
-            self.process = container.start(Path(built["path"]), cluster, self._account(), log)
+            path, source = Path(built["path"]), built["source"]
+            try:
+                self.process = container.start(path, source, cluster, self._account(), log)
+            except LabError as error:  # such as a program for another processor
+                if isinstance(error, ApiError | Unreachable):
+                    raise
+                raise CannotStart(str(error), "RunContainerError") from None
         self._probes = [Probe(container, field) for field in ("readinessProbe", "livenessProbe")]
 
     def _write_files(self, cluster: Snapshot) -> None:
@@ -154,7 +172,7 @@ class HostPod:
         container = {
             "name": spec["name"],
             "image": spec["image"],
-            "imageID": "",
+            "imageID": self._image_id,
             "ready": self.ready,
             "restartCount": self._restarts,
             "state": {"running": {}} if self.process else {"waiting": self._waiting},

@@ -9,11 +9,11 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from gpulab.model import timeouts
@@ -21,9 +21,13 @@ from gpulab.model.paths import write_private
 from gpulab.observe.snapshot import Snapshot
 from gpulab.targets.local.container import TOKEN_MOUNT, Account, Container
 from gpulab.targets.local.egress import splice
+from gpulab.tools.oci import ImageConfig
 from gpulab.tools.processes import CommandFailed, run, spawn
 
 _JAIL = (sys.executable, "-I", "-S", str(Path(__file__).with_name("jail.py")))
+_PROGRAM_FOLDER = "/.gpulab"
+_OWN_PATHS = ("/dev", "/proc", "/tmp", "/etc/hosts", TOKEN_MOUNT, _PROGRAM_FOLDER)
+_HOST_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache")
 
 
 def obstacle() -> str | None:
@@ -42,7 +46,7 @@ class Sandbox(Container):
     _asking: threading.Lock = field(default_factory=threading.Lock)
 
     def start(
-        self, program: Path, cluster: Snapshot, account: Account, log: BinaryIO
+        self, program: Path, source: str, cluster: Snapshot, account: Account, log: BinaryIO
     ) -> subprocess.Popen[bytes]:
         mounted = {
             "token": account.token,
@@ -51,12 +55,23 @@ class Sandbox(Container):
         }
         for name, content in mounted.items():
             write_private(self.on_host(f"{TOKEN_MOUNT}/{name}"), content)
-        for mount_point in (program.name, "dev/null"):
-            write_private(self.root / mount_point, "")
+        write_private(self.root / "dev" / "null", "")
+        inside = f"{_PROGRAM_FOLDER}/{self.program.name}"
+        if source == "image":
+            image = ImageConfig.read(program.parents[1])
+            mounts = self._lay_out(program.parents[1] / "root", "/")
+            _link(self.on_host(inside), image.program)  # so that its process has the program's name
+        else:
+            image = ImageConfig("", inside, {}, "/")
+            write_private(self.on_host(inside), "")
+            mounts = {inside: program}
+            if source == "custom":  # it may be linked against this machine's libraries
+                mounts |= self._lay_out(Path("/"), "/", only=_HOST_LIBRARIES)
         (self.root / "proc").mkdir(exist_ok=True)
         names = " ".join(address.partition(":")[0] for address in self.program.reaches)
         write_private(self.on_host("/etc/hosts"), f"127.0.0.1 localhost {names}\n")
-        env = self.declared_env(cluster) | {
+        env = image.env | self.declared_env(cluster)
+        env |= {
             "KUBERNETES_SERVICE_HOST": "127.0.0.1",
             "KUBERNETES_SERVICE_PORT": str(account.port),
         }
@@ -65,7 +80,8 @@ class Sandbox(Container):
         self._sockets.append(channel)
         with theirs:
             command = [*_JAIL, str(theirs.fileno()), str(self.root), str(account.port)]
-            command += [str(program), *self.declared_arguments(cluster)]
+            command += [image.workdir, *(str(path) for pair in mounts.items() for path in pair)]
+            command += ["--", inside, *self.declared_arguments(cluster)]
             options = {"pass_fds": [theirs.fileno()], "stdout": log, "stderr": log}
             process = spawn(command, env=env, cwd=self.root, **options)
         with suppress(OSError):  # it has exited, and its log says why
@@ -76,6 +92,32 @@ class Sandbox(Container):
                 listener.listen()
                 self._serve(listener, partial(account.reach, address))
         return process
+
+    def _lay_out(self, root: Path, folder: str, only: Sequence[str] = ("/",)) -> dict[str, Path]:
+        """Make mount points and links for the files of `root`, and return what to mount on each.
+
+        The pod's own paths hide the image's, and are never reached through one of its links.
+        """
+        own = [*_OWN_PATHS, *(mount["mountPath"] for mount in self._mounts())]
+        mounts: dict[str, Path] = {}
+        for source in sorted((root / folder.lstrip("/")).iterdir()):
+            path = PurePosixPath(folder, source.name)
+            wanted = any(path.is_relative_to(allowed) for allowed in only)
+            below = [PurePosixPath(other) for other in (own if wanted else only)]
+            if path in map(PurePosixPath, own):
+                continue
+            if any(other.is_relative_to(path) for other in below):
+                if not source.is_symlink() and source.is_dir():
+                    mounts |= self._lay_out(root, str(path), only)
+            elif wanted and source.is_symlink():
+                _link(self.on_host(str(path)), str(source.readlink()))
+            elif wanted:
+                mounts[str(path)] = source
+                if source.is_dir():
+                    self.on_host(str(path)).mkdir(parents=True, exist_ok=True)
+                else:
+                    write_private(self.on_host(str(path)), "")
+        return mounts
 
     def close(self) -> None:
         for each in self._sockets:
@@ -108,6 +150,12 @@ class Sandbox(Container):
         if not descriptors:
             raise ConnectionResetError("the sandbox is gone")
         return socket.socket(fileno=descriptors[0])
+
+
+def _link(path: Path, target: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.symlink_to(target)
 
 
 def _forward(listener: socket.socket, connect: Callable[[], socket.socket]) -> None:

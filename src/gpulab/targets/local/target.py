@@ -11,20 +11,21 @@ from gpulab.components import in_order
 from gpulab.components.component import Component
 from gpulab.model.checks import Check
 from gpulab.model.paths import cache, home
+from gpulab.model.results import Origins
 from gpulab.model.shape import LEVELS
-from gpulab.model.spec import LabSpec
-from gpulab.provision import machine
+from gpulab.model.spec import LabSpec, Source
+from gpulab.provision import machine, sources
 from gpulab.targets.local import lifecycle, programs, sandbox, saved
 from gpulab.targets.local.layout import Layout, read_json
-from gpulab.targets.target import FAKE_NODES, RESHAPE
+from gpulab.targets.target import FAKE_NODES, RESHAPE, Target
 from gpulab.tools import conda
 
-_PLATFORM = "linux-64"
+_PLATFORMS = ("linux-64", "linux-aarch64")
 
 
-class LocalTarget:
+class LocalTarget(Target):
     features = frozenset({FAKE_NODES, RESHAPE})
-    settings: ClassVar[Mapping[str, type]] = {}
+    settings: ClassVar[Mapping[str, type]] = {"chart_source": str}
     levels: Mapping[str, str] = LEVELS
 
     def __init__(self, lab: LabSpec) -> None:
@@ -36,23 +37,26 @@ class LocalTarget:
         from gpulab.targets.local import operations
 
         lab = self.lab
-        for tool in programs.cluster_tools(lab):
-            state.cached(lab, tool, name=f"Cache {tool}")
+        if conda.subdir() in _PLATFORMS:  # on any other, the checks stop the deploy
+            programs.choose_sources(lab)
+        for entry in programs.entries(lab):
+            state.cached(lab, entry, name=f"Cache {entry}")
         # Before the cluster, so that the controllers in a saved state start along with it.
         for component in in_order(lab.components):
-            for entry in (component.source.entry(lab), programs.host_chart(lab, component)):
-                state.cached(lab, entry, name=f"Cache {entry}")
             operations.host_programs(lab, component, name=f"Run {component.name} on this machine")
         plan = programs.plan(lab)
         operations.control_plane(lab, plan, self._state, name="Start the control plane")
         operations.nodes(lab, name=f"Make {lab.shape.nodes} workers with fake GPUs")
 
     def install(self, component: Component) -> None:
-        from gpulab.provision import components
+        from gpulab.provision import controllers, helm
         from gpulab.targets.local import operations
 
-        operations.host_namespace(self.lab, component, name=f"Make {component.namespace}")
-        components.installed(self.lab, component, programs.host_chart(self.lab, component))
+        lab, name, chart = self.lab, component.name, programs.host_chart(self.lab, component)
+        operations.host_namespace(lab, component, name=f"Make {component.namespace}")
+        helm.release(lab, component, chart, name=f"Install {name} {chart.version}")
+        operations.programs_current(lab, component, name=f"Restart {name}'s outdated programs")
+        controllers.ready(lab, component, name=f"Wait for {name} to answer")
 
     def conclude(self) -> None:
         from gpulab.targets.local import operations
@@ -61,28 +65,37 @@ class LocalTarget:
 
     @cached_property
     def _state(self) -> saved.SavedState:
-        """A user's own values may hold secrets, which must go with the lab."""
-        wanted = not self.lab.choices.values and not os.environ.get("GPULAB_FRESH")
+        """A user's own values or chart may hold secrets, which must go with the lab."""
+        chosen = self.lab.choices
+        own = chosen.values or chosen.charts or chosen.programs
+        wanted = not own and not os.environ.get("GPULAB_FRESH")
         return saved.SavedState(saved.file_for(programs.state_key(self.lab)) if wanted else None)
 
     def adopted(self, component: Component) -> Component | None:
         return None
 
+    def unavailable(self, component: Component) -> str | None:
+        if conda.subdir() in _PLATFORMS and self.lab.source is not Source.BUILD:
+            programs.choose_sources(self.lab)  # so that one wait for the registries serves all
+        return sources.unavailable(self.lab, programs.options(self.lab, component))
+
+    def origins(self) -> Origins:
+        return programs.origins(self.lab)
+
     def checks(self) -> list[Check]:
-        if (platform := conda.subdir()) != _PLATFORM:
-            mend = f"the local target needs {_PLATFORM}; run the lab in Docker with `-i kind`"
+        if (platform := conda.subdir()) not in _PLATFORMS:
+            mend = "the local target needs Linux on x86-64 or Arm; use Docker with `-i kind`"
             return [Check("platform", platform, mend)]
-        tools = programs.cluster_tools(self.lab)
-        tools += [each.source.entry(self.lab) for each in in_order(self.lab.components)]
-        missing = [str(tool) for tool in tools if not tool.is_whole()]
+        missing = [entry for entry in programs.entries(self.lab) if not entry.is_whole()]
+        pending = ", ".join(map(str, missing))
         running = bool(self.layout.supervisors())
         return [
             Check("platform", platform),
             *self._sandboxes(),
             machine.memory(0 if running else 1.5),
             machine.room("GPULAB_HOME", home(), 0.5),
-            machine.room("GPULAB_CACHE", cache(), 5 if missing else 0),
-            Check("tools", f"yet to fetch or build: {', '.join(missing)}" if missing else "cached"),
+            machine.room("GPULAB_CACHE", cache(), programs.gib_needed(self.lab, missing)),
+            Check("tools", f"yet to fetch or build: {pending}" if missing else "cached"),
         ]
 
     def _sandboxes(self) -> list[Check]:
