@@ -12,6 +12,7 @@ from gpulab.kube.objects import NODE, labels, name, namespace, owners
 from gpulab.model.documents import Obj
 from gpulab.model.errors import LabError, Unsuited
 from gpulab.model.shape import FAKE_GPUS, Shape
+from gpulab.model.spec import LabSpec
 from gpulab.observe import gpus
 from gpulab.observe.snapshot import Snapshot
 from gpulab.targets.target import FAKE_NODES, RESHAPE, Target
@@ -29,6 +30,11 @@ def fit(target: Target, needs: Needs, wanted: Shape | None) -> tuple[Shape, int]
     if shape != lab.shape and not (RESHAPE in target.features and lab.shape.name == "default"):
         raise Unsuited(f"it needs shape {shape.name} ({shape}), and this lab is {lab.shape}")
     return shape, divisor(needs, [shape.gpus_per_node] * shape.nodes, f"shape {shape.name}")
+
+
+def offered(lab: LabSpec) -> list[int]:
+    """The GPUs of each node."""
+    return list(map(gpus.allocatable, connect(lab.kubeconfig).items(NODE)))
 
 
 def _is_shaped(nodes: list[Obj], shape: Shape, levels: Mapping[str, str]) -> bool:

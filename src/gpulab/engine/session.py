@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from gpulab.engine.lab import Lab
 from gpulab.engine.steps import Steps
 from gpulab.engine.watcher import Watcher
 from gpulab.engine.witness import Witness
-from gpulab.kube.client import Kube, Unreachable, connect
+from gpulab.kube.client import ApiError, Kube, Unreachable, connect
 from gpulab.model.documents import read_document
 from gpulab.model.errors import GpulabError, LabError, Unsuited
 from gpulab.model.paths import write_private
@@ -63,8 +63,8 @@ class Session:
         self.origins = Origins()
         self._altered = False
         self._keeping = False
-        # The components that the lab was found to have, and that no pod gets past.
-        self._gates: set[str] = set()
+        # Where only the cluster can count its GPUs: what its nodes offered when last converged.
+        self._offered: list[int] | None = None
         # What could not be brought up is not tried again for each later scenario that needs it.
         self._broken: dict[str, GpulabError] = {}
 
@@ -86,14 +86,14 @@ class Session:
         wanted = (control and control.shape) or needs.shape
         base = [name for name in lab.components if component(name).offers_gpus]
         if not {FAKE_NODES, SHARED} & self.target.features:  # only a cluster can count its GPUs
-            self._converge(replace(lab, components=tuple(base)))
+            self._mend_gpus(replace(lab, components=tuple(base)))
         shape, by = room.fit(self.target, needs, load_shape(wanted, folder) if wanted else None)
         for name in needs.components if FAKE_NODES in self.target.features else ():
             if component(name).offers_gpus:
                 raise Unsuited(f"it needs {name}, and so real GPUs")
         return replace(
             lab,
-            components=_ordered([*base, *self._gates, *needs.components, *overridden]),
+            components=_ordered([*base, *needs.components, *overridden]),
             shape=shape,
             divisor=by,
             choices=chosen,
@@ -124,9 +124,11 @@ class Session:
             plan = [*consent.to_remove(filter(stale, journals(lab)))]
             plan += doing or [f"Create the objects of {name}, and remove them afterwards: {kinds}"]
             consent.ask_to_converge(lab, self.target, plan)
-        self.clean(stale, lab)
+        self.clean(stale, lab := self._with_gates(lab))
+        # A cluster that was stopped could not say what it had until now.
+        if (gated := self._with_gates(lab)) != lab:
+            self._converge(lab := gated)
         kube = connect(lab.kubeconfig)
-        lab = self._with_gates(kube, lab)
         components = [self.target.adopted(each) or each for each in in_order(lab.components)]
         self._announce(kube, lab, components)
         journal, sound = None, False
@@ -196,15 +198,21 @@ class Session:
             (self._overridden / name).unlink()
         self._altered = bool(changed) or lab.shape != self.lab.shape
 
-    def _with_gates(self, kube: Kube, lab: LabSpec) -> LabSpec:
-        gates = [
-            c for c in COMPONENTS.values() if c.gates_every_pod and c.name not in lab.components
-        ]
-        found = [each.name for each in gates if releases.read_receipt(kube, each)]
-        if found and SHARED not in self.target.features:
-            self._gates.update(found)
-            self._converge(lab := replace(lab, components=_ordered([*lab.components, *found])))
-        return lab
+    def _mend_gpus(self, lab: LabSpec) -> None:
+        """Converge, unless the nodes still offer what they did after the last time."""
+        with suppress(LabError):
+            if self._offered is not None and room.offered(lab) == self._offered:
+                return
+        self._converge(lab)
+        self._offered = room.offered(lab)
+
+    def _with_gates(self, lab: LabSpec) -> LabSpec:
+        """Add the components that the lab has, and that no pod gets past."""
+        if SHARED in self.target.features:
+            return lab
+        others = (each for each in COMPONENTS.values() if each.name not in lab.components)
+        gates = installed(lab, [each for each in others if each.gates_every_pod])
+        return replace(lab, components=_ordered([*lab.components, *gates]))
 
     def _announce(self, kube: Kube, lab: LabSpec, components: Sequence[Component]) -> None:
         versions = {"kubernetes": kube.version().removeprefix("v")}
@@ -234,6 +242,14 @@ class Session:
             cleanup.clean(connect(lab.kubeconfig), journal)
         except LabError as error:
             raise LabError(f"clean-up failed; `gpulab clean` tries again: {error}") from None
+
+
+def installed(lab: LabSpec, components: Sequence[Component]) -> list[str]:
+    """The names of those that gpulab has installed in the lab; none if it does not answer."""
+    with suppress(Unreachable, ApiError):
+        if components and not (kube := connect(lab.kubeconfig)).obstacle():
+            return [each.name for each in components if releases.read_receipt(kube, each)]
+    return []
 
 
 def _ordered(names: Sequence[str]) -> tuple[str, ...]:
