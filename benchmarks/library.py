@@ -1,4 +1,4 @@
-"""The core library on one running local lab that has every component. Run it on a quiet machine."""
+"""The core library in one running local lab, then with --jobs. Run it on a quiet machine."""
 
 from __future__ import annotations
 
@@ -8,31 +8,50 @@ import sys
 from measure import Figure, bench, report
 
 from gpulab.components import COMPONENTS
-from gpulab.engine import discovery
 
-#: These are about what happens over time, or to a lab that is not healthy.
-NOT_CORE = (
-    "gang-priority-inversion",
-    "kai-starvation",
-    "kai-time-based-fairshare",
-    "mig-granularity-mismatch",
+#: A fixed list, so that figures can be compared as the library grows.
+CORE = (
+    "kai-lws-topology",
+    "kai-podgroup-gang",
+    "kai-priority-preemption",
+    "kai-queues-quota-overquota",
+    "kai-reclaim",
+    "kueue-appwrapper",
+    "kueue-borrowing-lending",
+    "kueue-dra",
+    "kueue-fair-sharing",
+    "kueue-jobset",
+    "kueue-partial-admission",
+    "kueue-preemption",
+    "kueue-rayjob",
+    "kueue-tas",
+    "kueue-training-operator",
+    "kueue-wait-for-pods-ready",
+    "kueue-workload-priority",
+    "volcano-gang",
+    "volcano-network-topology",
+    "volcano-queue-capacity",
 )
+JOBS = 2
 
 
 def main() -> int:
-    names = [each.name for each in discovery.folders_in(discovery.LIBRARY)]
-    core = [name for name in names if name not in NOT_CORE]
     memory: list[float] = []
+    memory_with_jobs: list[float] = []
     with bench() as lab:
         lab.seconds("up", *(name for name, each in COMPONENTS.items() if each.module))
         with lab.peak_memory(memory):
-            total = lab.seconds("run", *core, "--json", str(lab.home / "report.json"))
+            total = lab.seconds("run", *CORE, "--json", str(lab.home / "report.json"))
         results = json.loads((lab.home / "report.json").read_text())["results"]
+        with lab.peak_memory(memory_with_jobs):
+            with_jobs = lab.seconds("run", *CORE, "--jobs", str(JOBS))
     return report(
         [
-            Figure(f"The {len(core)} core scenarios, in all", [total], "s", 240),
+            Figure(f"The {len(CORE)} core scenarios, in one lab", [total], "s", 240),
             Figure("One of them", [each["seconds"] for each in results], "s", 8),
             Figure("Peak memory meanwhile", memory, "GiB", 4),
+            Figure(f"With `--jobs {JOBS}`, extra labs made and removed", [with_jobs], "s", 150),
+            Figure("Peak memory meanwhile", memory_with_jobs, "GiB"),
         ]
     )
 

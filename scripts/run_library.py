@@ -6,37 +6,36 @@ import argparse
 import random
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
-from gpulab.components import in_order
-from gpulab.engine import discovery, labs
+from gpulab.components import COMPONENTS, in_order
+from gpulab.engine import discovery
 
 
-def servable(always: list[str] | None) -> list[str]:
-    """Every scenario or, given `always`, those whose other components are already built."""
-    lab = labs.describe(labs.Options("local", "library"))
-    names = []
+def chosen(allowed: list[str] | None) -> list[Path]:
+    """Every scenario's folder or, given `allowed`, those that need no other component."""
+    folders = []
     for scenario in map(discovery.load, discovery.folders_in(discovery.LIBRARY)):
-        unbuilt = [
-            each.name
-            for each in in_order(scenario.definition.needs.components)
-            if always and each.name not in always and not each.source.entry(lab).is_whole()
-        ]
-        if unbuilt:
-            print(f"left out: {scenario.name}, for want of a build of {', '.join(unbuilt)}")
+        needed = [each.name for each in in_order(scenario.definition.needs.components)]
+        if allowed and (others := [name for name in needed if name not in allowed]):
+            print(f"left out: {scenario.name}, which needs {', '.join(others)}")
         else:
-            names.append(scenario.name)
-    return names
+            folders.append(scenario.folder)
+    return folders
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--built-or",
+        "--needing-only",
         nargs="+",
+        choices=list(COMPONENTS),
         metavar="COMPONENT",
-        help="build only these, and leave out scenarios that need another that is not yet built",
+        help="leave out the scenarios that need any other component",
     )
     parser.add_argument("-i", "--inventory", default="local")
+    parser.add_argument("--jobs", default="1", metavar="N", help="run them in N labs at once")
     parser.add_argument("--rounds", type=int, default=1, help="each in an order of its own")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     options = parser.parse_args()
@@ -45,11 +44,22 @@ def main() -> int:
         lab = ("--inventory", options.inventory, "--name", "library")
         return subprocess.call([sys.executable, "-m", "gpulab", *arguments, *lab])
 
-    names, order = servable(options.built_or), random.Random(options.seed)
+    folders, order = chosen(options.needing_only), random.Random(options.seed)
+
+    def run(flags: list[str]) -> int:
+        shuffled = order.sample(folders, len(folders))
+        if options.needing_only:  # by name, so that none can be skipped
+            return gpulab("run", *(folder.name for folder in shuffled), *flags)
+        # A folder of scenarios runs in the order of its entries, and skips as `--all` does.
+        with tempfile.TemporaryDirectory() as collection:
+            for place, folder in enumerate(shuffled):
+                Path(collection, f"{place:04}").symlink_to(folder)
+            return gpulab("run", collection, *flags)
+
     print(f"Shuffling with --seed {options.seed}", flush=True)
     try:
         return max(
-            gpulab("run", *order.sample(names, len(names)), *flags)
+            run(["--jobs", options.jobs, *flags])
             for _ in range(options.rounds)
             for flags in ([], ["--control"])
         )

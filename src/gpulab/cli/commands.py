@@ -89,6 +89,9 @@ def run(
     repeat: Annotated[
         int, Option(metavar="N", min=1, help="Run them N times, and say how often each passed.")
     ] = 1,
+    jobs: Annotated[
+        int, Option("--jobs", "-j", metavar="N", min=1, help="Run them in N labs at once.")
+    ] = 1,
     json: JsonFile = None,
     junit_file: JunitFile = None,
     html: HtmlFile = None,
@@ -96,14 +99,24 @@ def run(
     """Run scenarios, bringing up whatever is missing."""
     if bool(names) == everything:
         raise InputError("name a scenario or give --all, not both; `gpulab list` shows the library")
+    if jobs > 1 and (step or keep):
+        flag = "--step" if step else "--keep"
+        raise InputError(f"{flag} works on one lab, so it cannot be combined with --jobs")
     found = [discovery.find(name) for name in names or [str(discovery.LIBRARY)]]
     scenarios = [discovery.load(folder) for folders in found for folder in folders]
     named = {folders[0].resolve().name for folders in found if len(folders) == 1}
     lab, terminal = labs.describe(options), Tutor() if step else Terminal()
     reports = Reports(terminal.event, html, {as_json.report: json, junit.report: junit_file})
-    report = runner.run(
-        lab, scenarios, reports.event, control=control, keep=keep, named=named, repeat=repeat
-    )
+    if jobs > 1:
+        from gpulab.engine import parallel
+
+        report = parallel.run(
+            lab, scenarios, reports.event, jobs, control=control, named=named, repeat=repeat
+        )
+    else:
+        report = runner.run(
+            lab, scenarios, reports.event, control=control, keep=keep, named=named, repeat=repeat
+        )
     reports.write(report)
     terminal.summary(report)
     raise Exit(report.exit_code)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gpulab.components import COMPONENTS, in_order
-from gpulab.engine import cleanup, consent, outages
+from gpulab.engine import cleanup, consent, extra_labs, outages
 from gpulab.engine.contents import images_in
 from gpulab.engine.discovery import LIBRARY, find, folders_in, load
 from gpulab.engine.events import Listener, Provisioning
@@ -130,6 +130,7 @@ def down(lab: LabSpec) -> bool:
     """Remove the lab. Returns whether there was one. The cache stays."""
     target = target_for(lab)
     with turn(lab.name):
+        remove_extras(lab)
         existed = lab.folder.exists()
         runs = journals(lab) if existed and SHARED in target.features else []
         consent.ask(lab, [*consent.to_remove(runs), *target.removals()])
@@ -139,3 +140,15 @@ def down(lab: LabSpec) -> bool:
         if existed:
             shutil.rmtree(lab.folder)
     return existed
+
+
+def remove_extras(owner: LabSpec) -> None:
+    """Remove the extra labs that a killed `run --jobs` left."""
+    for name in extra_labs.find(owner):
+        # Its own record names its inventory: the owner may never have got as far as having one.
+        remove_extra(describe(Options(name=name), afresh=True))
+
+
+def remove_extra(extra: LabSpec) -> None:
+    down(extra)
+    extra.folder.with_suffix(".lock").unlink(missing_ok=True)  # no later lab has this name

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gpulab.engine.definition import Control
@@ -34,6 +34,27 @@ class _Ending:
     exit_code: int = 0
 
 
+@dataclass(frozen=True)
+class Task:
+    """One run of a scenario, or of its control."""
+
+    scenario: Scenario
+    round: int
+    control: bool
+    named: bool
+    keep: bool = False
+
+
+def tasks(
+    scenarios: Sequence[Scenario], control: bool, named: Collection[str], repeat: int
+) -> list[Task]:
+    return [
+        Task(scenario, number, control, scenario.name in named)
+        for number in range(1, repeat + 1)
+        for scenario in scenarios
+    ]
+
+
 def run(
     lab: LabSpec,
     scenarios: Sequence[Scenario],
@@ -48,17 +69,25 @@ def run(
 
     One that the lab cannot serve is skipped, unless it is in `named`.
     """
-    turns = [(number, scenario) for number in range(1, repeat + 1) for scenario in scenarios]
+    planned = tasks(scenarios, control, named, repeat)
+    if keep:
+        planned[-1] = replace(planned[-1], keep=True)
+    return run_tasks(lab, planned, emit)
+
+
+def run_tasks(
+    lab: LabSpec, planned: Iterable[Task], emit: Listener, restore: bool = True
+) -> Report:
+    """`restore` puts the lab's values and shape back afterwards."""
     results: list[Result] = []
     versions: Mapping[str, str] = {}
     origins = Origins()
     try:
-        with session(lab, emit) as opened:
+        with session(lab, emit, restore) as opened:
             versions, origins = opened.versions, opened.origins
-            for number, scenario in turns:
-                last = len(results) + 1 == len(turns)
-                result = run_one(opened, scenario, control, keep and last, scenario.name in named)
-                results.append(replace(result, round=number))
+            for task in planned:
+                result = run_one(opened, task.scenario, task.control, task.keep, task.named)
+                results.append(replace(result, round=task.round))
                 emit(ScenarioFinished(results[-1]))
     except LabError as error:  # the verdicts so far still stand, and still get reported
         results.append(

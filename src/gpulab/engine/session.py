@@ -44,12 +44,13 @@ class Run:
 
 
 @contextmanager
-def session(lab: LabSpec, emit: Listener) -> Iterator[Session]:
+def session(lab: LabSpec, emit: Listener, restore: bool = True) -> Iterator[Session]:
     opened = Session(lab, emit)
     with turn(lab.name):
         outages.end_all(opened.target)
         yield opened
-        opened.restore()
+        if restore:
+            opened.restore()
 
 
 class Session:

@@ -1,0 +1,163 @@
+"""Running scenarios in several labs at once, and reporting them as if they had run in turn."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from multiprocessing.connection import Connection, Pipe, wait
+
+from gpulab.components import COMPONENTS, in_order
+from gpulab.engine import extra_labs, labs, runner, worker
+from gpulab.engine.assignment import choose
+from gpulab.engine.discovery import Scenario
+from gpulab.engine.events import Event, Listener, Shown
+from gpulab.engine.sequencer import Sequencer
+from gpulab.engine.session import installed
+from gpulab.model.errors import GpulabError, InputError, LabError
+from gpulab.model.results import Report
+from gpulab.model.spec import LabSpec
+from gpulab.model.turns import turn
+from gpulab.provision import machine
+from gpulab.targets import target_for
+
+#: Each lab checks for this much as it starts, which tells nothing when they all start at once.
+_GIB_A_LAB = 1.5
+
+
+@dataclass
+class _Job:
+    """One lab, and the connection to its worker."""
+
+    lab: LabSpec
+    connection: Connection[object, worker.Message]
+    #: What it has, or is installing.
+    components: set[str] = field(default_factory=set)
+    #: The place, in the order given, of the task that it has now.
+    index: int = 0
+
+
+def run(
+    lab: LabSpec,
+    scenarios: Sequence[Scenario],
+    emit: Listener,
+    jobs: int,
+    *,
+    control: bool = False,
+    named: Collection[str] = (),
+    repeat: int = 1,
+) -> Report:
+    """As `runner.run`, in this lab and in up to `jobs - 1` extra ones like it."""
+    if lab.target not in ("local", "kind"):
+        raise InputError(
+            f"--jobs needs a cluster for each job, which {lab.target} cannot make; leave it out"
+        )
+    target_for(lab)  # which checks the inventory's settings
+    with turn(lab.name):
+        labs.remove_extras(lab)
+    tasks = runner.tasks(scenarios, control, named, repeat)
+    lab = replace(lab, approve=_refuse)
+    order = worker.Order(lab, [each.folder for each in scenarios], control, named, repeat)
+    extras = [extra_labs.describe(lab) for _ in range(min(jobs, len(tasks)) - 1)]
+    if (memory := machine.memory(_GIB_A_LAB * len(extras))).mend:
+        raise LabError(f"{len(extras)} more labs do not fit in {memory.found}; lower --jobs")
+    sequencer = Sequencer(emit)
+    with _started(order, extras) as started:
+        started[0].components.update(installed(lab, list(COMPONENTS.values())))
+        try:
+            reports = _dispatch(started, tasks, sequencer)
+        finally:
+            sequencer.flush()
+    return sequencer.report(reports)
+
+
+def _refuse(_: Sequence[str]) -> bool:
+    """A worker has no terminal to ask at, and gpulab's own clusters need no consent."""
+    return False
+
+
+@contextmanager
+def _started(order: worker.Order, extras: Sequence[LabSpec]) -> Iterator[list[_Job]]:
+    """A worker for each lab. Afterwards, however it ends, none is left, nor any extra lab."""
+    # Workers clean up by themselves once their connections close, and are waited for. The last
+    # resorts are for one that was killed, and for a second Ctrl-C during that wait.
+    processes: list[subprocess.Popen[bytes]] = []
+    with ExitStack() as last_resorts, ExitStack() as connections:
+        for extra in extras:
+            last_resorts.callback(labs.remove_extra, extra)
+        connections.callback(lambda: [process.wait() for process in processes])
+        jobs = []
+        for lab in (order.lab, *extras):
+            ours, theirs = Pipe()
+            connections.enter_context(ours)
+            with theirs:
+                process = subprocess.Popen(
+                    # -P: a folder named like one of our imports must not shadow it.
+                    [sys.executable, "-P", "-m", worker.__name__, str(theirs.fileno())],
+                    stdin=subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,  # it is stopped once, by the closing of its connection
+                )
+            processes.append(process)
+            last_resorts.callback(process.kill)
+            ours.send((order, lab))
+            jobs.append(_Job(lab, ours))
+        yield jobs
+
+
+def _dispatch(jobs: list[_Job], tasks: Sequence[runner.Task], sequencer: Sequencer) -> list[Report]:
+    """Keep every lab busy until no task waits. Returns each lab's report."""
+    waiting = {index: _components(task.scenario) for index, task in enumerate(tasks)}
+    active = {job.connection: job for job in jobs}
+    reports = []
+
+    def assign(job: _Job) -> None:
+        others = [other.components for other in active.values() if other is not job]
+        index = choose(waiting, job.components, others) if waiting else None
+        if index is None:
+            job.index = len(tasks)  # putting the lab back comes after every task
+        else:
+            job.index = index
+            job.components |= waiting.pop(index)
+        with suppress(OSError):  # a worker that is gone is found out by reading from it
+            job.connection.send(index)
+
+    for job in jobs:
+        assign(job)
+    while active:
+        ready = wait(list(active))
+        for job in [each for each in active.values() if each.connection in ready]:
+            match message := _receive(job):
+                case None:
+                    sequencer.finish(job.index)
+                    assign(job)
+                case Report():
+                    reports.append(message)
+                    del active[job.connection]
+                case GpulabError():
+                    raise message
+                case _:
+                    sequencer.add(job.index, _as_in(jobs[0].lab, job.lab, message))
+    return reports
+
+
+def _receive(job: _Job) -> worker.Message:
+    try:
+        return job.connection.recv()
+    except (EOFError, OSError):
+        return LabError(f"the process that ran scenarios in lab '{job.lab.name}' died")
+
+
+def _components(scenario: Scenario) -> set[str]:
+    needs = scenario.definition.needs
+    return {each.name for each in in_order([*needs.components, *needs.values])}
+
+
+def _as_in(named: LabSpec, actual: LabSpec, event: Event) -> Event:
+    """The commands on an HTML page are for the lab that its reader will have."""
+    if not isinstance(event, Shown):
+        return event
+    folders = str(actual.folder), str(named.folder)
+    return replace(event, commands=[command.replace(*folders) for command in event.commands])
