@@ -32,6 +32,8 @@ class Configured:
     values: Mapping[str, Obj]
     #: The digest of each image that a program came from.
     images: Mapping[str, str] = field(default_factory=dict)
+    #: Where each piece of software came from.
+    sources: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

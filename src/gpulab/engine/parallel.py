@@ -67,10 +67,10 @@ def run(
     with _started(order, extras) as started:
         started[0].components.update(installed(lab, list(COMPONENTS.values())))
         try:
-            reports = _dispatch(started, tasks, sequencer)
+            _dispatch(started, tasks, sequencer)
         finally:
             sequencer.flush()
-    return sequencer.report(reports)
+    return sequencer.report(lab.inventory)
 
 
 def _refuse(_: Sequence[str]) -> bool:
@@ -107,11 +107,10 @@ def _started(order: worker.Order, extras: Sequence[LabSpec]) -> Iterator[list[_J
         yield jobs
 
 
-def _dispatch(jobs: list[_Job], tasks: Sequence[runner.Task], sequencer: Sequencer) -> list[Report]:
-    """Keep every lab busy until no task waits. Returns each lab's report."""
+def _dispatch(jobs: list[_Job], tasks: Sequence[runner.Task], sequencer: Sequencer) -> None:
+    """Keep every lab busy until no task waits."""
     waiting = {index: _components(task.scenario) for index, task in enumerate(tasks)}
     active = {job.connection: job for job in jobs}
-    reports = []
 
     def assign(job: _Job) -> None:
         others = [other.components for other in active.values() if other is not job]
@@ -134,13 +133,11 @@ def _dispatch(jobs: list[_Job], tasks: Sequence[runner.Task], sequencer: Sequenc
                     sequencer.finish(job.index)
                     assign(job)
                 case Report():
-                    reports.append(message)
                     del active[job.connection]
                 case GpulabError():
                     raise message
                 case _:
                     sequencer.add(job.index, _as_in(jobs[0].lab, job.lab, message))
-    return reports
 
 
 def _receive(job: _Job) -> worker.Message:

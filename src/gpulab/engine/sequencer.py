@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 from gpulab.engine.events import Configured, Event, Listener, ScenarioFinished
-from gpulab.model.results import Report, Result
+from gpulab.model.results import Origins, Report, Result
 
 
 class Sequencer:
@@ -19,6 +16,7 @@ class Sequencer:
         self._finished: set[int] = set()
         self._results: list[Result] = []
         self._versions: dict[str, str] = {}
+        self._origins = Origins()
 
     def add(self, index: int, event: Event) -> None:
         self._held.setdefault(index, []).append(event)
@@ -35,14 +33,17 @@ class Sequencer:
         for index in sorted(self._held):
             self._release(index)
 
-    def report(self, parts: Sequence[Report]) -> Report:
-        """One report from those of the labs."""
-        return replace(parts[0], versions=self._versions, results=self._results)
+    def report(self, inventory: str) -> Report:
+        """Of all that has been passed on."""
+        origins = self._origins
+        return Report(inventory, self._versions, self._results, origins.sources, origins.images)
 
     def _release(self, index: int) -> None:
         for event in self._held.pop(index, ()):
             if isinstance(event, Configured):
                 self._versions.update(event.versions)
+                self._origins.sources.update(event.sources)
+                self._origins.images.update(event.images)
             elif isinstance(event, ScenarioFinished):
                 self._results.append(event.result)
             self._emit(event)

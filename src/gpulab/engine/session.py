@@ -223,9 +223,8 @@ class Session:
         self.origins.sources.update(origins.sources)
         self.origins.images.update(origins.images)
         ours = (each for each in components if each is component(each.name))  # as none adopted is
-        self.emit(
-            Configured(versions, {each.name: each.values(lab) for each in ours}, origins.images)
-        )
+        values = {each.name: each.values(lab) for each in ours}
+        self.emit(Configured(versions, values, origins.images, origins.sources))
 
     def _check_room(self, watcher: Watcher, lab: LabSpec, needs: Needs) -> None:
         cluster, needed = watcher.snapshot(), needs.gpus and needs.gpus // lab.divisor
