@@ -42,7 +42,9 @@ def plain(tmp_path):
 
 def test_each_scenario_converges_once(lab, converges, plain, tmp_path):
     queued = discovery.load(write_scenario(tmp_path / "queued", "pass", 'needs=["kueue"]'))
-    assert runner.run(lab, [plain, queued, plain], lambda _: None).exit_code == 0
+    mistaken = discovery.load(write_scenario(tmp_path / "mistaken", "1 / 0"))
+    report = runner.run(lab, [plain, queued, mistaken], lambda _: None)
+    assert [result.exit_code for result in report.results] == [0, 0, 2]
     assert converges == [("kueue",)] * 3
 
 

@@ -20,7 +20,7 @@ from gpulab.engine.watcher import Watcher
 from gpulab.engine.witness import Witness
 from gpulab.kube.client import ApiError, Kube, Unreachable, connect
 from gpulab.model.documents import read_document
-from gpulab.model.errors import GpulabError, LabError, Unsuited
+from gpulab.model.errors import GpulabError, InputError, LabError, Unsuited
 from gpulab.model.paths import write_private
 from gpulab.model.results import Origins
 from gpulab.model.shape import load_shape
@@ -151,6 +151,9 @@ class Session:
                     watcher.guard.check(cluster := watcher.snapshot())
                     witness.conclude(cluster)
             sound = True
+        except InputError:  # the scenario's own mistake: the guard found the lab in order
+            sound = True
+            raise
         except Unreachable as error:
             keep = False
             raise LabError(self.target.last_words() or str(error)) from None

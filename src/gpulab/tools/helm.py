@@ -23,8 +23,12 @@ T = TypeVar("T")
 class _BlockingCommand(pyhelm3.Command):
     """Runs Helm without an event loop, which does not mix with pyinfra's gevent."""
 
-    def __init__(self, program: Path, kubeconfig: Path) -> None:
-        super().__init__(executable=str(program), default_timeout=f"{timeouts.COMPONENT:.0f}s")
+    def __init__(self, program: Path, kubeconfig: Path, history: int) -> None:
+        super().__init__(
+            executable=str(program),
+            default_timeout=f"{timeouts.COMPONENT:.0f}s",
+            history_max_revisions=history,
+        )
         # The user's HELM_* could point at another cluster; only registry logins carry over.
         self._env = {
             key: value
@@ -62,8 +66,10 @@ class Installed:
 class Helm:
     def __init__(self, lab: LabSpec) -> None:
         program = conda.HELM.entry(lab).ensured("helm")
+        # An upgrade decodes every revision that is kept, and one of Kueue's holds 2 MB of CRDs.
+        history = 2 if lab.target in ("local", "kind") else 10
         # Not pyhelm3.Client: it starts by running Helm with the user's own kubeconfig.
-        self._command = _BlockingCommand(program, lab.kubeconfig)
+        self._command = _BlockingCommand(program, lab.kubeconfig, history)
         self._major = int(lab.pin("helm").partition(".")[0])
 
     def install(self, release: str, namespace: str, chart: Path, values: Obj) -> Installed:
