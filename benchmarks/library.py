@@ -39,6 +39,8 @@ def main() -> int:
     memory: list[float] = []
     memory_with_jobs: list[float] = []
     with bench() as lab:
+        lab.seconds("up", "kueue")  # leaves the saved state that an extra lab starts from
+        lab.seconds("down")
         lab.seconds("up", *(name for name, each in COMPONENTS.items() if each.module))
         with lab.peak_memory(memory):
             total = lab.seconds("run", *CORE, "--json", str(lab.home / "report.json"))

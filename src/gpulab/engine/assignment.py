@@ -1,20 +1,42 @@
-"""Which waiting scenario a free lab takes next."""
+"""Which waiting scenario a free lab takes next. Installs are what cost the most."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+
+from gpulab.components import in_order
+from gpulab.engine.definition import Needs
 
 
-def choose(waiting: Mapping[int, Set[str]], own: Set[str], others: Sequence[Set[str]]) -> int:
-    """`waiting` maps each place in the order given to the components that its scenario needs.
+@dataclass(frozen=True)
+class Demand:
+    components: frozenset[str]
+    #: It has values of its own, which take one install to set and another to take back.
+    reconfigures: bool
 
-    `own` and `others` are what this lab and the other labs have. Prefer a scenario that installs
-    least a second time, then one that the fewest other labs are ready for, then the earliest.
-    """
+    @classmethod
+    def of(cls, needs: Needs) -> Demand:
+        components = in_order([*needs.components, *needs.values])
+        return cls(frozenset(each.name for each in components), bool(needs.values))
+
+
+def choose(waiting: Mapping[int, Demand], own: Set[str], others: Sequence[Set[str]]) -> int:
+    """`waiting` is keyed by place in the order given. `own` and `others` are what the labs have."""
     elsewhere = set[str]().union(*others)
+    counts = Counter(demand.components - own for demand in waiting.values())
 
-    def cost(index: int) -> tuple[int, int, int]:
-        needs = waiting[index]
-        return len((needs - own) & elsewhere), sum(needs <= other for other in others), index
+    def cost(index: int) -> tuple[int, ...]:
+        demand = waiting[index]
+        missing = demand.components - own
+        twice = missing & elsewhere
+        return (
+            len(twice),
+            -counts[missing] if twice else 0,  # a second install should serve many scenarios
+            sum(demand.components <= other for other in others),  # leave others what they can run
+            demand.reconfigures,  # so that one's values replace another's, with no restore between
+            index,
+        )
 
     return min(waiting, key=cost)

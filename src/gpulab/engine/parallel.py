@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection, Pipe, wait
 
-from gpulab.components import COMPONENTS, in_order
+from gpulab.components import COMPONENTS
 from gpulab.engine import extra_labs, labs, runner, worker
-from gpulab.engine.assignment import choose
+from gpulab.engine.assignment import Demand, choose
 from gpulab.engine.discovery import Scenario
 from gpulab.engine.events import Event, Listener, Shown
 from gpulab.engine.sequencer import Sequencer
@@ -109,7 +109,7 @@ def _started(order: worker.Order, extras: Sequence[LabSpec]) -> Iterator[list[_J
 
 def _dispatch(jobs: list[_Job], tasks: Sequence[runner.Task], sequencer: Sequencer) -> None:
     """Keep every lab busy until no task waits."""
-    waiting = {index: _components(task.scenario) for index, task in enumerate(tasks)}
+    waiting = dict(enumerate(Demand.of(task.scenario.definition.needs) for task in tasks))
     active = {job.connection: job for job in jobs}
 
     def assign(job: _Job) -> None:
@@ -119,7 +119,7 @@ def _dispatch(jobs: list[_Job], tasks: Sequence[runner.Task], sequencer: Sequenc
             job.index = len(tasks)  # putting the lab back comes after every task
         else:
             job.index = index
-            job.components |= waiting.pop(index)
+            job.components |= waiting.pop(index).components
         with suppress(OSError):  # a worker that is gone is found out by reading from it
             job.connection.send(index)
 
@@ -145,11 +145,6 @@ def _receive(job: _Job) -> worker.Message:
         return job.connection.recv()
     except (EOFError, OSError):
         return LabError(f"the process that ran scenarios in lab '{job.lab.name}' died")
-
-
-def _components(scenario: Scenario) -> set[str]:
-    needs = scenario.definition.needs
-    return {each.name for each in in_order([*needs.components, *needs.values])}
 
 
 def _as_in(named: LabSpec, actual: LabSpec, event: Event) -> Event:

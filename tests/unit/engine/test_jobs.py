@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from gpulab.engine import extra_labs, labs
-from gpulab.engine.assignment import choose
+from gpulab.engine.assignment import Demand, choose
+from gpulab.engine.definition import Needs
 from gpulab.engine.events import Note
 from gpulab.engine.sequencer import Sequencer
 
@@ -20,11 +21,18 @@ KUEUE, KAI, VOLCANO = {"kueue"}, {"kai"}, {"volcano"}
         ([KAI, KAI, KUEUE], set(), [KAI], 2),
         ([KUEUE, KUEUE | {"lws"}, KAI], KAI, [KUEUE], 2),
         ([KAI | {"lws"}, KAI], set(), [KAI | {"lws"}], 1),
+        ([KAI, KUEUE, KUEUE], set(), [KAI | KUEUE], 1),
         ([KAI, VOLCANO], KAI | VOLCANO, [KAI], 1),
     ],
 )
 def test_a_free_lab_installs_little_that_another_has(waiting, own, others, taken):
-    assert choose(dict(enumerate(waiting)), own, others) == taken
+    demands = (Demand.of(Needs.of(list(components))) for components in waiting)
+    assert choose(dict(enumerate(demands)), own, others) == taken
+
+
+def test_scenarios_with_values_of_their_own_come_last():
+    waiting = [Needs.of(["kueue"], {"kueue": "values.yaml"}), Needs.of(["kueue"])]
+    assert choose(dict(enumerate(map(Demand.of, waiting))), KUEUE, [KAI]) == 1
 
 
 def test_events_come_out_in_the_order_given_and_as_early_as_they_can():
