@@ -73,10 +73,14 @@ class Supervisor:
         self._start(control_plane.api_server(self._port))
         kube = Kube(self._layout.kubeconfig)
         self._await(kube, control_plane.BOOTSTRAP_CHECKS if restored else ())
-        self._start(control_plane.clients(self._plan["stages"]))
+        clients = control_plane.clients(self._plan["stages"])
+        # It exits unless every check passes within 10 s, which on a busy machine they may not.
+        manager = {"kube-controller-manager": clients.pop("kube-controller-manager")}
+        self._start(clients)
         self._node = HostNode(kube, self._layout, egress)
         self._node.sync()  # before "ready", so that no pod still shows its readiness of last time
         self._await(kube)
+        self._start(manager)
         self._report("ready")
         while self._layout.plan.exists():  # a lab whose folder was deleted leaves no process
             self._node.wait()
