@@ -1,4 +1,4 @@
-"""`run --jobs`, on labs that have no component and so start quickly."""
+"""`run --jobs`, with scenarios that need no component, so that extra labs start quickly."""
 
 import json
 import re
@@ -76,22 +76,16 @@ def test_all_that_it_reports_is_as_in_one_lab(named, tmp_path):
 
 
 def test_controls_run_with_what_up_remembered(gpulab, tmp_path):
-    values, report = tmp_path / "values.yaml", tmp_path / "report.json"
-    values.write_text("controllerManager: {manager: {podAnnotations: {mine: kept}}}")
     body = """
-        from gpulab.kube.client import connect
-        from gpulab.kube.objects import POD
-        (pod,) = connect(lab.kubeconfig).items(POD, "kueue-system")
-        with lab.step("The values are there"):
-            assert pod["metadata"]["annotations"]["mine"] == "kept"
+        with lab.step("Four workers and the control plane"):
+            assert len(lab.objects("v1", "Node")) == 5
         with lab.step("The control fails"):
             assert False
     """
-    folder = write_scenario(
-        tmp_path / "a", body, 'needs=["kueue"], control=Control("c", fails_at=2)'
-    )
+    folder = write_scenario(tmp_path / "a", body, 'control=Control("c", fails_at=2)')
+    report = tmp_path / "report.json"
     try:
-        gpulab("up", "kueue", "--values", f"kueue={values}")
+        gpulab("up", "kueue", "--shape", "small")
         gpulab("run", folder, "--control", "--repeat", 2, "--jobs", 2, "--json", report)
     finally:
         gpulab("up", "kueue")
@@ -109,6 +103,14 @@ def test_an_interrupt_cleans_up_and_removes_the_extra_lab(named, endless, stop):
         assert run.wait() == 130
     assert lab_names(named) == ["local"] and extra.processes() == []
     assert named.leftovers() == []
+
+
+def test_workers_clean_up_when_only_the_command_is_killed(named, endless):
+    with named.started("run", endless, "--jobs", 2) as run:
+        read_until(run, "ok  both run")
+        run.kill()
+        assert "Traceback" not in run.stdout.read()  # which ends when the last worker has
+    assert lab_names(named) == ["local"] and named.leftovers() == []
 
 
 def test_a_worker_that_dies_is_exit_3(named, endless):
