@@ -86,6 +86,16 @@ jobs:
         with:
           path: ${{ env.GPULAB_CACHE }}/tools
           key: kind-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('cluster/versions.yaml', 'cluster/locks/**') }}
+      - name: Free disk space
+        # A runner promises 14 GB. Nine nodes take 11 GiB, and each worker gets a copy of the
+        # scenario's images, of which Ray's is the largest.
+        run: |
+          if [ "$(df --output=avail --block-size=1G / | tail -n 1)" -lt 40 ]; then
+            sudo rm -rf /usr/local/lib/android /usr/share/dotnet /usr/share/swift /usr/local/.ghcup \
+              /opt/hostedtoolcache/CodeQL
+            docker image prune --all --force
+          fi
+          df -h /
       - name: Check that the runner has room for nine nodes
         run: |
           sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288

@@ -21,7 +21,9 @@ LIBRARY = [folder.name for folder in discovery.folders_in(discovery.LIBRARY)]
 def test_each_action_is_pinned_to_one_commit():
     pins = set(re.findall(r"uses: (.*)", "".join(TEXTS.values())))
     assert [pin for pin in pins if not re.fullmatch(r"\S+@[0-9a-f]{40} # v[\d.]+", pin)] == []
-    assert len({pin.partition("@")[0] for pin in pins}) == len(pins) > 0
+    # actions/cache/save is in the repository of actions/cache.
+    commits = {(pin.partition("@")[0].split("/")[1], pin.partition("@")[2]) for pin in pins}
+    assert len(dict(commits)) == len(commits) > 0
 
 
 @pytest.mark.parametrize("name", sorted(TEXTS))
@@ -34,6 +36,29 @@ def test_jobs_only_read_and_paste_nothing_into_a_shell(name):
             assert "${{" not in step.get("run", "")
             if step.get("uses", "").startswith("actions/checkout@"):
                 assert step["with"]["persist-credentials"] is False
+
+
+CHECKS = yaml.safe_load(TEXTS["checks.yml"])["jobs"]
+
+
+def test_the_workflows_run_all_of_make_test_all():
+    (parts,) = re.findall(r"^test-all:([^#]*)", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    assert CHECKS["tests"]["strategy"]["matrix"]["target"] == parts.split()
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        CHECKS["tests"],
+        CHECKS["published-images"],
+        yaml.safe_load(TEXTS["ci.md"])["jobs"]["scenario"],
+    ],
+    ids=["tests", "published-images", "ci.md"],
+)
+def test_user_namespaces_are_allowed_before_a_local_lab_starts(job):
+    commands = "\n".join(step.get("run", "") for step in job["steps"])
+    before = re.split(r"^(?:make|gpulab) ", commands, flags=re.MULTILINE)[0]
+    assert "sysctl kernel.apparmor_restrict_unprivileged_userns=0" in before
 
 
 @pytest.fixture
