@@ -4,7 +4,17 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 RIG := PYTHONPATH=tests $(BIN)/python -m rig
 
-.PHONY: demo test test-thorough test-all test-kills test-kind test-nodes lint benchmarks benchmarks-kind lock
+TESTS := test test-thorough test-images test-library test-all test-kills test-kind test-nodes
+# Which thorough tests to run, by their markers.
+THOROUGH := thorough
+# Options for scripts/run_library.py.
+LIBRARY :=
+
+.PHONY: demo $(TESTS) lint benchmarks benchmarks-kind lock
+.NOTPARALLEL:
+
+# Only `demo` takes published images, as a user's first command does.
+$(TESTS) benchmarks benchmarks-kind: export GPULAB_SOURCE := build
 
 demo: $(INSTALLED)  ## Start the local lab, run one scenario, and leave it there to look at
 	$(BIN)/gpulab run kueue-preemption --keep
@@ -14,10 +24,15 @@ test: $(INSTALLED)  ## Unit tests, and the Kueue scenarios on a real local lab
 	$(BIN)/pytest -m "not thorough"
 
 test-thorough: $(INSTALLED)  ## The engine, provisioning, faults, privacy and packaging, on real local labs
-	$(BIN)/pytest -m thorough
+	$(BIN)/pytest -m "$(THOROUGH)"
 
-test-all: $(INSTALLED)  ## Every scenario and every control, in a lab of their own
-	$(BIN)/python scripts/run_library.py
+test-images: $(INSTALLED)  ## Pulls, --program and --chart, with stand-in images on a loopback registry
+	$(BIN)/pytest tests/images
+
+test-library: $(INSTALLED)  ## Every scenario and every control, in labs of their own
+	$(BIN)/python scripts/run_library.py $(LIBRARY)
+
+test-all: test test-library test-images test-thorough  ## Those four
 
 test-kills: $(INSTALLED)  ## kill -9 at 20 seeded points of up and run
 	$(BIN)/pytest tests/kills
@@ -37,6 +52,7 @@ lint: $(INSTALLED)
 
 benchmarks: $(INSTALLED)
 	$(BIN)/python benchmarks/local.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/images.py
 	$(BIN)/python benchmarks/library.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/migrate.py

@@ -47,14 +47,14 @@ class Cost:
 class Bench:
     def __init__(self, home: Path, *options: str) -> None:
         self.home, self.options = home, options
-        self.env = os.environ | {"GPULAB_HOME": str(home)}
+        self.env = os.environ | {"GPULAB_HOME": str(home), "GPULAB_SOURCE": "build"}
 
     def seconds(self, *arguments: str, until: str | None = None, lab: bool = True) -> float:
         """How long a command takes to end or, given `until`, to print a line that starts so."""
         command = [_GPULAB, *arguments]
         started, reached, lines = time.monotonic(), None, []
         with subprocess.Popen(
-            command + list(self.options) * lab,
+            [*command, *self.options] if lab else command,
             env=self.env,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -134,6 +134,8 @@ def report(figures: Sequence[Figure]) -> int:
         over = target is not None and sign * median > sign * target
         missed |= over
         spread = f"{min(figure.samples):.3g} to {max(figure.samples):.3g}"
-        aim = f"{target:.3g} {unit}{', MISSED' * over}" if target else ""
+        aim = f"{target:.3g} {unit}" if target is not None else ""
+        if over:
+            aim += ", MISSED"
         print(f"| {figure.what} | {median:.3g} {unit} | {spread} | {aim} |")
     return int(missed)

@@ -43,6 +43,7 @@ def test_kueue_fails_closed_but_a_pod_can_opt_out(gpulab, tmp_path):
     assert html.count('class="verdict failed">bypassed') == 1 and 'class="map"' in html
 
 
+@pytest.mark.slow
 def test_a_resource_quota_leaves_no_way_around(gpulab, tmp_path):
     quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "gpus"}}
     quota["spec"] = {"hard": {"requests.nvidia.com/gpu": 9}}
@@ -51,6 +52,7 @@ def test_a_resource_quota_leaves_no_way_around(gpulab, tmp_path):
     assert (found["over-quota"], found["opt-out"]) == ("refused", "refused")
 
 
+@pytest.mark.slow
 def test_a_queue_with_no_ceiling_is_inconclusive(gpulab, tmp_path):
     options = own_queues(tmp_path, "no-limits.yaml")
     found = audited(gpulab, tmp_path / "r.json", *QUOTA, *options, code=1)
@@ -65,12 +67,14 @@ def guest(gpulab, tmp_path):
     gpulab("up", "kueue")
 
 
+@pytest.mark.slow
 def test_anothers_cluster_has_no_outage_without_its_flag(gpulab, guest, tmp_path):
     before = gpulab.process("kueue").pid
     assert audited(guest, tmp_path / "r.json", *QUOTA, code=1)["controller-down"] == "inconclusive"
     assert gpulab.process("kueue").pid == before
 
 
+@pytest.mark.slow
 def test_a_controller_is_restored_after_a_crash(gpulab, guest):
     def running():
         return "it runs" if gpulab.kube.get(CONTROLLER)["spec"]["replicas"] else None
@@ -83,6 +87,7 @@ def test_a_controller_is_restored_after_a_crash(gpulab, guest):
     assert running() and guest.status()["problems"] == {}
 
 
+@pytest.mark.slow
 def test_webhooks_that_fail_open_are_a_bypass(gpulab, guest, tmp_path):
     for kind in ("Mutating", "Validating"):
         hooks = Kind("admissionregistration.k8s.io/v1", f"{kind}WebhookConfiguration")
@@ -96,6 +101,7 @@ def test_webhooks_that_fail_open_are_a_bypass(gpulab, guest, tmp_path):
     assert (found["over-quota"], found["controller-down"]) == ("held", "bypassed")
 
 
+@pytest.mark.slow
 def test_fairness_accounts_for_every_tenant(gpulab, tmp_path):
     report = tmp_path / "r.json"
     with gpulab.started(

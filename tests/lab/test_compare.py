@@ -11,6 +11,7 @@ pytestmark = pytest.mark.thorough
 OLD, NEW = "1.34.0", default_pins()["kubernetes"]
 
 
+@pytest.mark.slow
 def test_each_version_has_its_own_lab_and_a_difference_is_exit_1(tmp_path):
     alike = write_scenario(
         tmp_path / "alike", 'lab.expect(lab.submit("job.yaml"), running=1)', job=job("one")

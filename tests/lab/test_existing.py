@@ -90,6 +90,7 @@ def test_a_mapping_says_which_labels_mean_block_and_rack(gpulab, visit, tmp_path
             label(node, None)
 
 
+@pytest.mark.slow
 def test_it_stops_when_the_context_becomes_another_cluster(gpulab, other, visit, tmp_path):
     guest = visit(gpulab)
     guest("up", "--yes")
@@ -114,6 +115,7 @@ def chart_repository(tmp_path):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_missing_scheduler_is_installed_and_removed_again(other, visit, chart_repository):
     # A local lab that has had Kueue can still run its pods.
     other("up", "kueue")

@@ -8,7 +8,7 @@ import yaml
 
 from driver import Driver, job
 
-pytestmark = pytest.mark.thorough
+pytestmark = [pytest.mark.thorough, pytest.mark.slow]
 
 
 def plain(api_version, kind, name, **fields):

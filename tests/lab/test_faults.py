@@ -59,6 +59,7 @@ def test_ctrl_c_cleans_up(gpulab, endless):
     assert gpulab.leftovers() == []
 
 
+@pytest.mark.slow
 def test_the_run_after_kill_9_cleans_up_and_restores_values(gpulab):
     with gpulab.started("run", "kueue-wait-for-pods-ready") as run:
         read_until(run, "ok  second")
@@ -68,6 +69,7 @@ def test_the_run_after_kill_9_cleans_up_and_restores_values(gpulab):
     assert "No changes" in gpulab("up", "kueue")
 
 
+@pytest.mark.slow
 def test_up_after_kill_9_at_each_stage_converges(other):
     other.env["GPULAB_FRESH"] = "1"
     for stage in ("Start Kubernetes", "Make 8 workers", "Install kueue", "Wait for kueue"):
@@ -91,6 +93,7 @@ def test_a_reboot_with_the_port_taken_keeps_the_labs_state(gpulab):
     gpulab("clean")
 
 
+@pytest.mark.slow
 def test_down_ends_the_labs_processes_and_no_other(other):
     other("up", "kueue")
     record = other.folder / "supervisor.json"
@@ -114,6 +117,7 @@ def test_writers_take_turns_and_readers_do_not_wait(gpulab, endless):
             assert "No changes" in up.stdout.read()
 
 
+@pytest.mark.slow
 def test_two_labs_run_side_by_side(gpulab, other):
     with other.started("run", "kueue-preemption") as second:
         read_until(second, "1. Four routine jobs")

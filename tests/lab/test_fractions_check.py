@@ -17,6 +17,7 @@ def test_unknown_is_no_pass(gpulab, tmp_path):
     assert passed == ["Fraction workloads", "Pods that set RUNAI_GPU_MEMORY_LIMIT"]
 
 
+@pytest.mark.slow
 def test_one_old_node_and_one_unmigrated_pod_are_named(other, tmp_path):
     other("up", "kueue")
     kube = other.kube

@@ -52,6 +52,7 @@ def report(kube, driver, nodes=range(1, 9), upgrade=None):
         kube.patch(Ref(NODE, f"node-{number}"), {"metadata": {"labels": labels}})
 
 
+@pytest.mark.slow
 def test_ready_means_the_policy_and_every_node(gpulab, guest):
     kube, lab = gpulab.kube, labs.describe(labs.Options(str(guest.options[3])))
 

@@ -32,7 +32,9 @@ def git_url(source):
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 
 
-@pytest.mark.parametrize("packaged", [wheel, pytest.param(git_url, marks=needs_git)])
+@pytest.mark.parametrize(
+    "packaged", [wheel, pytest.param(git_url, marks=[needs_git, pytest.mark.slow])]
+)
 def test_an_install_runs_a_scenario(other, tmp_path, packaged):
     source, venv = tmp_path / "source", tmp_path / "venv"
     shutil.copytree(REPOSITORY, source, ignore=shutil.ignore_patterns(".*", "__pycache__"))

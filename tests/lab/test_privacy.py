@@ -51,6 +51,7 @@ def test_the_api_server_cannot_dial_a_fake_pod(gpulab):
     kube.delete(pod, grace=0)
 
 
+@pytest.mark.slow
 def test_the_users_kubeconfig_is_neither_read_nor_written(other, tmp_path):
     # Whoever opened this pipe would hang there.
     theirs = tmp_path / ".kube" / "config"

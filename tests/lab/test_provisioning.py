@@ -31,6 +31,7 @@ def test_a_dry_run_lists_the_changes_and_makes_none(other):
     assert not other.folder.exists()
 
 
+@pytest.mark.slow
 def test_pyinfra_and_up_do_the_same_thing(other, tmp_path):
     inventory, other.env["GPULAB_FRESH"] = tmp_path / "mine.py", "1"
     data = {"target": "local", "lab": "other", "components": ["kueue"], "shape": "small"}
@@ -68,6 +69,7 @@ def test_changed_values_are_applied_and_taken_back(gpulab, tmp_path):
     assert "qps: 77" not in kueue_config(gpulab)
 
 
+@pytest.mark.slow
 def test_values_that_stop_the_controller_are_reported_in_its_words(gpulab, tmp_path):
     values = tmp_path / "values.yaml"
     values.write_text("managerConfig: {controllerManagerConfigYaml: {fairSharring: {}}}")

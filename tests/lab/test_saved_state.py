@@ -46,12 +46,14 @@ def test_the_second_lab_installs_nothing_and_inherits_no_run(lab, states):
     assert file.stat().st_size > 1000
 
 
+@pytest.mark.slow
 def test_a_users_values_are_never_saved(lab, states, tmp_path):
     (values := tmp_path / "values.yaml").write_text("password: mine")
     lab("up", "kueue", "--values", f"kueue={values}")
     assert states() == []
 
 
+@pytest.mark.slow
 def test_a_lab_that_kubectl_has_written_to_is_never_saved(lab, states):
     kubectl = conda.KUBECTL.at(default_pins()["kubernetes"]).program("kubectl")
     with lab.started("up", "kueue") as up:

@@ -42,6 +42,7 @@ def test_with_volcanos_scheduler_down_a_job_is_exit_3_and_never_pending(three, t
         assert run.wait() == 3
 
 
+@pytest.mark.slow
 def test_values_reach_kais_scheduler_through_its_operator(three, tmp_path):
     (values := tmp_path / "values.yaml").write_text("scheduler: {args: {schedule-period: 777ms}}")
     three("run", "kai-podgroup-gang", "--values", f"kai={values}")
@@ -50,6 +51,7 @@ def test_values_reach_kais_scheduler_through_its_operator(three, tmp_path):
     assert "777ms" not in " ".join(three.process("scheduler").cmdline())
 
 
+@pytest.mark.slow
 def test_kais_fixed_ports_do_not_stop_a_second_lab_of_one_node(three, other):
     output = other("run", "kai-queues-quota-overquota", "--shape", "single")
     assert "divided by 8" in output and "PASSED" in output

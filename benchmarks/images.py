@@ -1,0 +1,41 @@
+"""From an empty cache to a first verdict, with stand-in images on loopback.
+
+Run it on a quiet machine, with tests/ in PYTHONPATH. The time includes the downloads from
+conda-forge, and so depends on the network.
+"""
+
+from __future__ import annotations
+
+import sys
+
+from measure import Figure, bench, report
+
+from standins import upstream
+from standins.registry import serving
+
+SCENARIO = "kueue-preemption"
+RUNS = range(3)
+
+
+def main() -> int:
+    seconds: list[float] = []
+    toolchains: list[float] = []
+    with serving() as registry:
+        upstream.publish(registry, "etcd", "kwok", "kueue")
+        for _ in RUNS:
+            with bench() as lab:
+                cache = lab.home / "cache"
+                del lab.env["GPULAB_SOURCE"]
+                lab.env |= {"GPULAB_CACHE": str(cache), "GPULAB_REGISTRY": registry.address}
+                seconds.append(lab.seconds("run", SCENARIO, until="PASSED"))
+                toolchains.append(len(list(cache.glob("tools/go-*/"))))
+    return report(
+        [
+            Figure("Empty cache to first verdict", seconds, "s", 60),
+            Figure("Go toolchains fetched in all", [sum(toolchains)], "", 0),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())
