@@ -19,7 +19,7 @@ def _compile(*arguments):
 
 def for_this_machine(program, output):
     """Wrap a static program in one that needs this machine's loader and libc."""
-    _compile(f'-DPROGRAM="{program}"', "-o", output, LAUNCHER, LIBRARY)
+    _compile(f'-DPROGRAM="{program}"', '-DORIGIN="this-machine"', "-o", output, LAUNCHER, LIBRARY)
     return output
 
 
@@ -30,7 +30,7 @@ def for_an_image(program):
     """
     with tempfile.TemporaryDirectory() as scratch:
         library, output = Path(scratch, "libstandin.so"), Path(scratch, "app")
-        _compile("-shared", "-fPIC", "-o", library, LIBRARY)
+        _compile("-shared", "-fPIC", '-DORIGIN="image"', "-o", library, LIBRARY)
         _compile(f'-DPROGRAM="{program}"', "-o", output, LAUNCHER, f"-L{scratch}", "-lstandin")
         needed = subprocess.run(["ldd", output], check=True, capture_output=True, text=True).stdout
         libc = Path(re.search(r"libc\.so\.6 => (\S+)", needed)[1])

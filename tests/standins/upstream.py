@@ -37,7 +37,7 @@ _DISTROLESS = {
     "etc/ssl/certs/ca-certificates.crt": "",
     "etc/os-release": Link("../usr/lib/os-release"),
     "usr/lib/os-release": 'PRETTY_NAME="Distroless"\n',
-    "usr/share/zoneinfo/localtime": Link("/etc/localtime"),  # dangling, as in the real one
+    "usr/share/zoneinfo/localtime": Link("/etc/localtime"),  # which is not there
 }
 _ALPINE = {
     "bin/busybox": "a stand-in",
@@ -63,7 +63,8 @@ _DOCKERFILES = {
     "kwok": Dockerfile(_ALPINE, "usr/local/bin/kwok", {"Entrypoint": ["/usr/local/bin/kwok"]}),
     "kueue": Dockerfile(_DISTROLESS, "manager", {"Entrypoint": ["/manager"], "User": "65532"}),
     "kai": Dockerfile(
-        _DISTROLESS,
+        # As on Debian. A pod's token is mounted below this link.
+        _DISTROLESS | {"var/run": Link("/run")},
         "workspace/app",
         {"Entrypoint": ["/workspace/app"], "WorkingDir": "/workspace", "User": "65532:65532"},
         dynamic=True,

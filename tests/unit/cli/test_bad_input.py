@@ -20,6 +20,8 @@ FILES = {
     "inline.py": 'lab = [("@local", {"target": "local", "values": {"kueue": {"a": 1}}})]\n',
     "raises.py": "\nlab = [local]\n",
     "values.yaml": "a: 1\na: 2\n",
+    "source.py": 'lab = [("@local", {"target": "local", "source": "bild"})]\n',
+    "registry.py": 'lab = [("@local", {"target": "local", "registry": ["127.0.0.1:1"]})]\n',
 }
 MISTAKES = {
     "run kueue-premption": "did you mean 'kueue-preemption'?",
@@ -41,6 +43,20 @@ MISTAKES = {
     "up --pin kueu=v0.18.3": "unknown pin 'kueu'; did you mean 'kueue'?",
     "up --pin kueue": "--pin takes COMPONENT=VERSION",
     "up --values kueue=values.yaml": "values.yaml:2: broken YAML: the key 'a' appears twice",
+    "up --program kueue/kueue": "--program takes COMPONENT/NAME=PATH",
+    "up --program kai=/bin/sh": "kai has: kai/operator, kai/scheduler",
+    "up --program kueu/kueue=/bin/sh": "unknown component 'kueu'; did you mean 'kueue'?",
+    "up --program kai/schedular=/bin/sh": "did you mean 'scheduler'?",
+    "up --program kueue/kueue=missing": "missing: --program needs an executable file",
+    "up --program kueue/kueue=values.yaml": "values.yaml: --program needs an executable file",
+    "up --program kueue/kueue=syntax": "syntax: --program needs an executable file",
+    "up -i kind --program kueue/kueue=/bin/sh": "--program works on local only",
+    "up --chart kueue": "--chart takes COMPONENT=PATH",
+    "up --chart kueu=values.yaml": "unknown component 'kueu'; did you mean 'kueue'?",
+    "up --chart kueue=missing": "missing: --chart needs a folder with a Chart.yaml",
+    "up --chart kueue=syntax": "syntax: --chart needs a folder with a Chart.yaml",
+    "up --chart kueue=values.yaml": "values.yaml: this is no whole chart archive",
+    "up -i registry.py": "registry.py: '['127.0.0.1:1']' is no registry",
 }
 
 
@@ -62,6 +78,31 @@ def test_a_mistake_is_named_and_leaves_no_lab(gpulab, home, command):
     assert "Traceback" not in done.stderr
     assert done.returncode == 2
     assert lab_state(home) == []
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "message"),
+    [
+        ("GPULAB_SOURCE", "image", "unknown source 'image'; did you mean 'images'?"),
+        ("GPULAB_REGISTRY", "mirror", "'mirror' is no registry"),
+        ("GPULAB_REGISTRY", "ftp://127.0.0.1:1", "'ftp://127.0.0.1:1' is no registry"),
+        ("GPULAB_REGISTRY", "127.0.0.1:port", "'127.0.0.1:port' is no registry"),
+        ("GPULAB_REGISTRY", "http://mirror.invalid", "only a registry on loopback may be plain"),
+    ],
+)
+def test_a_mistake_in_a_variable_is_named(gpulab, home, monkeypatch, variable, value, message):
+    monkeypatch.setenv(variable, value)
+    done = gpulab("up")
+    assert f"{variable}: {message}" in done.stderr
+    assert done.returncode == 2
+    assert lab_state(home) == []
+
+
+def test_an_inventorys_source_is_checked(gpulab, monkeypatch):
+    monkeypatch.delenv("GPULAB_SOURCE")
+    done = gpulab("status", "-i", "source.py")
+    assert "source.py: unknown source 'bild'; did you mean 'build'?" in done.stderr
+    assert done.returncode == 2
 
 
 def test_a_broken_manifest_is_found_before_the_lab_starts_and_is_reported(gpulab, home, tmp_path):

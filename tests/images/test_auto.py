@@ -1,0 +1,115 @@
+"""The default source: what is cached, else the published images, else a build."""
+
+import json
+import socket
+import time
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from gpulab.components import COMPONENTS
+from gpulab.engine import labs
+from gpulab.targets.local import programs
+from gpulab.tools import conda
+from standins import caches, upstream
+from standins.registry import Fault
+from standins.upstream import ETCD_IMAGE, KWOK_IMAGE, PINS
+
+FALLBACK = "Using a build of "
+NAMES = ("etcd", "kwok", "kueue", "kai")
+IMAGES = [image for name in NAMES for image in upstream.images(name).values()]
+
+
+@pytest.fixture(params=["unreachable", "silent", "lacking"])
+def useless(request, registry):
+    """The address of a registry that has no image to give."""
+    with socket.socket() as closed:  # it keeps the port from any listener
+        closed.bind(("127.0.0.1", 0))
+        registry.silent = request.param == "silent"
+        unreachable = f"127.0.0.1:{closed.getsockname()[1]}"
+        yield unreachable if request.param == "unreachable" else registry.address
+
+
+def fallbacks(output):
+    return [line for line in output.splitlines() if FALLBACK in line]
+
+
+def test_a_build_is_chosen_within_5_s_and_once(useless, new_lab, registry, monkeypatch, capsys):
+    for variable, value in new_lab("auto", address=useless).env.items():
+        monkeypatch.setenv(variable, value)
+    lab = replace(labs.describe(labs.Options("local")), components=("kueue", "kai"))
+    started = time.monotonic()
+    programs.choose_sources(lab)
+    assert time.monotonic() - started < 5
+    (line,) = fallbacks(capsys.readouterr().err)
+    assert f"{FALLBACK}etcd, kwok, kueue, kai in place of images" in line
+
+    asked = list(registry.requests)
+    programs.choose_sources(lab)
+    chosen = {entry.name for entry in programs.entries(lab)}
+    assert chosen >= set(NAMES) and not [name for name in chosen if name.endswith("-image")]
+    assert (registry.requests, capsys.readouterr().err) == (asked, "")
+
+
+def test_a_command_says_so_in_one_line_and_starts_the_build(useless, new_lab, registry, cache):
+    caches.link(cache, conda.GO.at(PINS["go"]))
+    output = new_lab(address=useless)("up", "kueue", "kai", code=3)
+    assert len(fallbacks(output)) == 1
+    assert "Building etcd" in output and "GOPROXY=off" in output
+    asked = Counter(each.path for each in registry.requests if "/manifests/" in each.path)
+    assert set(asked.values()) <= {1} and len(asked) <= len(IMAGES)
+    # crane tries both TLS and plain HTTP.
+    assert sum(each.method == "unanswered" for each in registry.requests) <= 2 * len(IMAGES)
+
+
+def test_a_run_of_several_scenarios_waits_for_a_silent_registry_once(new_lab, registry, cache):
+    caches.link(cache, conda.GO.at(PINS["go"]))
+    registry.silent = True
+    new_lab()("run", "kueue-preemption", "kai-reclaim", "volcano-gang", code=3)
+    first = [ETCD_IMAGE, KWOK_IMAGE, *upstream.images("kueue")]
+    assert 0 < len(registry.requests) <= 2 * len(first)
+
+
+@pytest.mark.parametrize("lacking", ["image", "chart"])
+def test_only_what_the_registry_lacks_is_built(new_lab, registry, lacking):
+    upstream.publish(registry, "etcd", "kwok", "kueue")
+    references = {
+        "image": upstream.images("kueue")["kueue"],
+        "chart": COMPONENTS["kueue"].chart.reference,
+    }
+    registry.fail(references[lacking], Fault.NOT_FOUND)
+    output = new_lab()("up", "kueue", "--dry")
+    (line,) = fallbacks(output)
+    assert f"{FALLBACK}kueue in place" in line and "(404)" in line
+    assert f"Put etcd-image {PINS['etcd']}" in output and f"Put kueue {PINS['kueue']}" in output
+
+
+def test_the_variable_wins_over_the_inventory(new_lab, registry, tmp_path):
+    data = {"target": "local", "components": [], "source": "images", "registry": registry.address}
+    (inventory := tmp_path / "mine.py").write_text(f'lab = [("@local", {data})]')
+    by_inventory = new_lab(address="")
+    assert "Put etcd-image" in by_inventory("up", "--dry", "-i", inventory)
+    assert f"Put etcd {PINS['etcd']}" in new_lab("build")("up", "--dry", "-i", inventory)
+    assert registry.requests == []
+    assert f"cannot pull {registry.host}/" in by_inventory("up", "-i", inventory, code=3)
+
+
+def test_cached_builds_are_used_and_no_registry_is_asked(new_lab, registry, cache, tmp_path):
+    upstream.publish(registry, "etcd", "kwok", "kueue")
+    caches.link(cache, *map(upstream.built, ("etcd", "kwok", "kueue")))
+    output = new_lab()("run", "kueue-partial-admission", "--json", tmp_path / "report.json")
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["sources"] == dict.fromkeys(["etcd", "kwok", "kueue"], "build")
+    assert (report["images"], registry.requests, fallbacks(output)) == ({}, [], [])
+
+
+def test_builds_keep_the_names_that_earlier_caches_hold_them_under(monkeypatch):
+    monkeypatch.setattr(conda, "subdir", lambda: "linux-64")
+    modules = {
+        "etcd-v3.6.18-a5666a1339dc": programs.ETCD,
+        "kwok-v0.8.0-5388b090b60b": programs.KWOK,
+        "kueue-v0.19.2-745dc0a65345": COMPONENTS["kueue"].module,
+    }
+    for name, module in modules.items():
+        assert module.at(name.split("-")[1], "1.26.3").path.name == name
