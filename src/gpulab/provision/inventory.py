@@ -97,10 +97,17 @@ def custom(programs: list[tuple[str, str]], charts: list[tuple[str, str]]) -> Ch
             raise InputError("--program needs an executable file", path)
         chosen = chosen.then(Choices(programs={name: {program: str(path)}}))
     for name, file in charts:
-        if not ((path := _absolute(file)).is_file() or (path / "Chart.yaml").is_file()):
+        component(name)
+        if not _is_chart(path := _absolute(file)):
             raise InputError("--chart needs a folder with a Chart.yaml, or a chart's .tgz", path)
-        chosen = chosen.then(Choices(charts={component(name).name: str(path)}))
+        chosen = chosen.then(Choices(charts={name: str(path)}))
     return chosen
+
+
+def _is_chart(path: Path) -> bool:
+    import tarfile
+
+    return tarfile.is_tarfile(path) if path.is_file() else (path / "Chart.yaml").is_file()
 
 
 def _absolute(file: str) -> Path:

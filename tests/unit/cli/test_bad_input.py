@@ -55,13 +55,14 @@ MISTAKES = {
     "up --chart kueu=values.yaml": "unknown component 'kueu'; did you mean 'kueue'?",
     "up --chart kueue=missing": "missing: --chart needs a folder with a Chart.yaml",
     "up --chart kueue=syntax": "syntax: --chart needs a folder with a Chart.yaml",
-    "up --chart kueue=values.yaml": "values.yaml: this is no whole chart archive",
+    "up --chart kueue=values.yaml": "values.yaml: --chart needs a folder with a Chart.yaml",
     "up -i registry.py": "registry.py: '['127.0.0.1:1']' is no registry",
 }
 
 
 @pytest.fixture(autouse=True)
-def files(write):
+def files(write, monkeypatch, tmp_path):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-docker")
     for name, content in FILES.items():
         write(name, content)
 
