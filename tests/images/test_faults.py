@@ -119,22 +119,23 @@ IN_A_NAMESPACE = ("unshare", "--user", "--map-root-user", "--mount")
 # Only tools/ is small. gpulab looks for room in the cache before it starts, and must find some.
 TWICE_ON_A_SMALL_DISK = """
     tools="$GPULAB_CACHE/tools"
-    cp -a "$tools" links && mount -t tmpfs -o "size=$SIZE" none "$tools" && cp -a links/. "$tools"
+    cp -a "$tools" links && mount -t tmpfs -o size=32m none "$tools" && cp -a links/. "$tools" || exit
+    head -c "$((32 - FREE_MIB))M" /dev/zero > "$tools/filler"
     "$@"
     echo "exit $?, leaving [$(find "$tools" -mindepth 1 -type d)]"
-    mount -o remount,size=64m "$tools"
+    rm "$tools/filler"
     "$@"
 """
 
 
-@pytest.mark.parametrize("size", ["1m", "4m"], ids=["downloading", "unpacking"])
-def test_a_full_disk_is_named_and_the_next_pull_succeeds(new_lab, publish, tmp_path, size):
+@pytest.mark.parametrize("free", ["1", "4"], ids=["downloading", "unpacking"])
+def test_a_full_disk_is_named_and_the_next_pull_succeeds(new_lab, publish, tmp_path, free):
     trial = [*IN_A_NAMESPACE, "mount", "-t", "tmpfs", "none", tmp_path]
     if refusal := subprocess.run(trial, capture_output=True, text=True).stderr:
         pytest.skip(f"this user may not mount a tmpfs in a user namespace: {refusal.strip()}")
     publish(ETCD_IMAGE, program=random.Random(0).randbytes(2 * 2**20) + bytes(8 * 2**20))
     lab = new_lab("images")
-    small = Driver(lab.home, env=lab.env | {"SIZE": size})
+    small = Driver(lab.home, env=lab.env | {"FREE_MIB": free})
     small.command = [*IN_A_NAMESPACE, "sh", "-c", TWICE_ON_A_SMALL_DISK, "sh", *lab.command]
     full, ended, roomy = small("up", "kueue", code=3).partition("exit 3, leaving []")
     assert ended and f"{ETCD}: the disk is full" in full, full
