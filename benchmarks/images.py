@@ -32,7 +32,7 @@ def main() -> int:
     return report(
         [
             Figure("Empty cache to first verdict", seconds, "s", 60),
-            Figure("Go toolchains fetched in all", [sum(toolchains)], "", 0),
+            Figure("Go was fetched", [sum(toolchains)], "times", 0),
         ]
     )
 
