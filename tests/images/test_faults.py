@@ -119,7 +119,8 @@ IN_A_NAMESPACE = ("unshare", "--user", "--map-root-user", "--mount")
 # Only tools/ is small. gpulab looks for room in the cache before it starts, and must find some.
 TWICE_ON_A_SMALL_DISK = """
     tools="$GPULAB_CACHE/tools"
-    cp -a "$tools" links && mount -t tmpfs -o size=32m none "$tools" && cp -a links/. "$tools" || exit
+    cp -a "$tools" links && mount -t tmpfs -o size=32m none "$tools" || exit
+    cp -a links/. "$tools"
     head -c "$((32 - FREE_MIB))M" /dev/zero > "$tools/filler"
     "$@"
     echo "exit $?, leaving [$(find "$tools" -mindepth 1 -type d)]"
