@@ -62,7 +62,7 @@ managerConfig:
           values:
             [kube-system, local-path-storage, kueue-system, kai-scheduler, volcano-system,
              lws-system, jobset-system, kubeflow-system, appwrapper-system, kuberay-system,
-             dra-example-driver, gpu-operator, gpulab-prometheus]
+             dra-example-driver, gpu-operator, gpulab-prometheus, grove-system]
     # A claim for one of the DRA example driver's devices counts against this name in a quota.
     resources:
       deviceClassMappings:

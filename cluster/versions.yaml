@@ -25,6 +25,7 @@ pins:
   appwrapper: v1.2.2
   kuberay: v1.6.2
   dra: v0.4.0
+  grove: v0.1.0-alpha.11  # never built: its published chart and images, on every target
 
   # Real GPU nodes. `kubeadm` is their Kubernetes: Run:ai 3.0 takes 1.35 and 1.36.
   kubeadm: v1.35.1

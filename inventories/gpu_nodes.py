@@ -10,7 +10,7 @@ lab = [
         {
             "target": "gpu_nodes",
             "lab": "gpus",
-            "components": ["gpu-operator", "kueue", "kai", "volcano", "lws"],
+            "components": ["gpu-operator", "kueue", "kai", "volcano", "lws", "grove"],
             # "host" for a driver that is installed on the hosts themselves.
             "driver": "operator",
             # "older" for the stack from before Run:ai v3.0, as the start of an upgrade.

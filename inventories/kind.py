@@ -13,7 +13,7 @@ lab = [
         "@local",
         {
             "target": "kind",
-            "components": ["kueue", "kai", "volcano", "lws"],
+            "components": ["kueue", "kai", "volcano", "lws", "grove"],
         },
     )
 ]

@@ -5,7 +5,7 @@ lab = [
         "@local",
         {
             "target": "local",
-            "components": ["kueue", "kai", "volcano", "lws"],
+            "components": ["kueue", "kai", "volcano", "lws", "grove"],
         },
     )
 ]

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from gpulab.components.component import Component
 from gpulab.components.dra import DRA
 from gpulab.components.gpu_operator import GPU_OPERATOR
+from gpulab.components.grove import GROVE
 from gpulab.components.kai import KAI
 from gpulab.components.kueue import KUEUE
 from gpulab.components.operators import APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER
@@ -29,6 +30,7 @@ COMPONENTS = {
         KUEUE,
         KAI,
         VOLCANO,
+        GROVE,
     )
 }
 

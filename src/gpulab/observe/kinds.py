@@ -22,6 +22,7 @@ from gpulab.kube.objects import (
     uid,
 )
 from gpulab.model.documents import Obj, dig
+from gpulab.observe import grove
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.terms import Gang
 
@@ -38,7 +39,7 @@ VOLCANO_POD_GROUP = Kind("scheduling.volcano.sh/v1beta1", "PodGroup")
 #: The annotation by which a pod names its PodGroup.
 GROUP_KEYS = {KAI_POD_GROUP: "pod-group-name", VOLCANO_POD_GROUP: "scheduling.k8s.io/group-name"}
 
-Gangs = Callable[[Obj, Sequence[Obj]], list[Gang]]
+Gangs = Callable[[Obj, Sequence[Obj], Snapshot], list[Gang]]
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class WorkloadKind:
 def _whole(size: Callable[[Obj], int], *endings: str) -> Gangs:
     """One gang, finished once it has one of these conditions or states."""
 
-    def gangs(root: Obj, pods: Sequence[Obj]) -> list[Gang]:
+    def gangs(root: Obj, pods: Sequence[Obj], _: Snapshot) -> list[Gang]:
         status = root.get("status", {})
         states = (
             status.get("phase"),
@@ -98,7 +99,7 @@ def _volcano_job_size(job: Obj) -> int:
     return int(wanted - dig(job, "status", "succeeded", default=0))
 
 
-def _lws_groups(lws: Obj, pods: Sequence[Obj]) -> list[Gang]:
+def _lws_groups(lws: Obj, pods: Sequence[Obj], _: Snapshot) -> list[Gang]:
     groups: dict[str, list[Obj]] = {str(n): [] for n in range(lws["spec"].get("replicas", 1))}
     for pod in pods:
         index = labels(pod).get("leaderworkerset.sigs.k8s.io/group-index", "0")
@@ -107,20 +108,20 @@ def _lws_groups(lws: Obj, pods: Sequence[Obj]) -> list[Gang]:
     return [Gang(lws, f"{name(lws)}-{index}", members, size) for index, members in groups.items()]
 
 
-def _replicas(root: Obj, pods: Sequence[Obj]) -> list[Gang]:
+def _replicas(root: Obj, pods: Sequence[Obj], _: Snapshot) -> list[Gang]:
     """Each replica stands alone, those that have no pod yet included."""
     gangs = [Gang(root, name(pod), [pod], 1) for pod in pods if not ended(pod)]
     missing = range(len(gangs), root["spec"].get("replicas", 1))
     return gangs + [Gang(root, f"{name(root)}-{n + 1}", [], 1) for n in missing]
 
 
-def _pod_group(group: Obj, pods: Sequence[Obj]) -> list[Gang]:
+def _pod_group(group: Obj, pods: Sequence[Obj], _: Snapshot) -> list[Gang]:
     left = sum(not ended(pod) for pod in pods)
     size = max(left, group["spec"].get("minMember", 1) - (len(pods) - left))
     return [Gang(group, name(group), pods, size, finished=bool(pods) and not left)]
 
 
-def _bare(pod: Obj, _: Sequence[Obj]) -> list[Gang]:
+def _bare(pod: Obj, _pods: Sequence[Obj], _: Snapshot) -> list[Gang]:
     return [Gang(pod, name(pod), [pod], 1, ended(pod))]
 
 
@@ -132,6 +133,7 @@ KINDS = (
     WorkloadKind(RAY_JOB, _whole(_ray_cluster_size, "Complete", "Failed"), completes=False),
     WorkloadKind(RAY_CLUSTER, _whole(_ray_cluster_size), completes=False),
     WorkloadKind(LWS, _lws_groups, completes=False),
+    WorkloadKind(grove.POD_CLIQUE_SET, grove.pod_gangs, completes=False),
     WorkloadKind(VOLCANO_JOB, _whole(_volcano_job_size, "Completed", "Failed", "Terminated")),
     WorkloadKind(JOB, _whole(_job_size, "Complete", "Failed")),
     WorkloadKind(DEPLOYMENT, _replicas, completes=False),
@@ -141,7 +143,7 @@ KINDS = (
 )
 BY_KIND = {row.kind: row for row in KINDS}
 #: The workload kinds, and what stands between them and their pods.
-FAMILY = (*BY_KIND, REPLICA_SET)
+FAMILY = (*BY_KIND, REPLICA_SET, grove.SCALING_GROUP, grove.POD_CLIQUE)
 
 
 def gangs(snapshot: Snapshot) -> Iterator[Gang]:
@@ -154,7 +156,7 @@ def gangs(snapshot: Snapshot) -> Iterator[Gang]:
     for row in KINDS:
         for root in snapshot.all(row.kind):
             if uid(root) in members or (row.kind != POD and not _is_made_by_another(root)):
-                yield from row.gangs(root, members.get(uid(root), []))
+                yield from row.gangs(root, members.get(uid(root), []), snapshot)
 
 
 def _outermost(pod: Obj, known: dict[str, Obj]) -> Obj:

@@ -7,12 +7,18 @@ from enum import StrEnum
 
 from gpulab.kube.objects import EVENT, NODE, POD, Kind, Ref, deleting, is_true, phase, uid
 from gpulab.model.documents import Obj
-from gpulab.observe import default_scheduler, kai, kinds, kueue, silence, volcano
+from gpulab.observe import default_scheduler, grove, kai, kinds, kueue, silence, volcano
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.terms import Eviction, Gang, Refusal, Verdict
 
 #: In the order in which a workload meets them.
-OBSERVERS = (kueue.OBSERVER, kai.OBSERVER, volcano.OBSERVER, default_scheduler.OBSERVER)
+OBSERVERS = (
+    grove.OBSERVER,
+    kueue.OBSERVER,
+    kai.OBSERVER,
+    volcano.OBSERVER,
+    default_scheduler.OBSERVER,
+)
 
 #: Every kind that an observation reads.
 OBSERVED = tuple(

@@ -1,0 +1,48 @@
+# The same five nodes, asked of kube-scheduler.
+apiVersion: grove.io/v1alpha1
+kind: PodCliqueSet
+metadata:
+  name: search
+spec:
+  replicas: 1
+  template:
+    cliques:
+      - name: frontend
+        spec:
+          roleName: frontend
+          replicas: 1
+          podSpec:
+            schedulerName: default-scheduler
+            terminationGracePeriodSeconds: 1
+            containers:
+              - name: serve
+                image: busybox:1.37
+                command: [sleep, "86400"]
+      - name: prefill
+        spec:
+          roleName: prefill
+          replicas: 3
+          podSpec:
+            schedulerName: default-scheduler
+            terminationGracePeriodSeconds: 1
+            containers:
+              - name: serve
+                image: busybox:1.37
+                command: [sleep, "86400"]
+                resources:
+                  limits:
+                    nvidia.com/gpu: 8
+      - name: decode
+        spec:
+          roleName: decode
+          replicas: 2
+          podSpec:
+            schedulerName: default-scheduler
+            terminationGracePeriodSeconds: 1
+            containers:
+              - name: serve
+                image: busybox:1.37
+                command: [sleep, "86400"]
+                resources:
+                  limits:
+                    nvidia.com/gpu: 8
