@@ -95,6 +95,8 @@ class Component:
     beyond_chart: Callable[[Obj], list[Obj]] = lambda _: []
     #: It runs on the workers, and its `deployments` are DaemonSets.
     on_workers: bool = False
+    #: Images that it adds to workloads' pods, less their tag, which is its pin.
+    injects: tuple[str, ...] = ()
     #: CRDs that it takes minutes to notice, unless they are there when it starts.
     notices_late: tuple[Ref, ...] = ()
     namespace_labels: Mapping[str, str] = field(default_factory=dict)

@@ -44,6 +44,7 @@ GROVE = Component(
     deployments=("grove-operator",),
     probe=_probe,
     mark=Ref(CRD, "podcliquesets.grove.io"),
+    injects=(f"{_REGISTRY}/grove-initc",),
     notices_late=(Ref(CRD, "topologies.kai.scheduler"),),
     unusable={_TOPOLOGY_BINDING: _unreconciled},
 )

@@ -52,6 +52,8 @@ class KindTarget(Target):
             operations.on_control_plane(lab, component, name=f"Run {name} on the control plane")
         role = "worker" if component.on_workers else "control-plane"
         operations.images(lab, component.images(lab), role, name=f"Load {name}'s images")
+        if injected := [f"{image}:{lab.pin(name)}" for image in component.injects]:
+            operations.images(lab, injected, "worker", name=f"Load {name}'s images for workloads")
         components.installed(lab, component)
 
     def conclude(self) -> None:
