@@ -53,7 +53,8 @@ def test_a_module_is_locked_at_its_pin_and_at_no_other(module):
 def test_every_pin_and_every_wrapper_is_in_use():
     modules = {module.name for module in MODULES}
     assert {folder.name for folder in go.LOCKS.iterdir()} == modules
-    assert set(default_pins()) == modules | {package.pin for package in PACKAGES} | REAL_NODES
+    packages = {package.pin for package in PACKAGES}
+    assert set(default_pins()) == modules | packages | set(COMPONENTS) | REAL_NODES
 
 
 def test_locks_hold_no_address_so_that_any_mirror_serves_them():
