@@ -80,3 +80,16 @@ def test_a_resource_quota_is_read_from_the_cliques_events(recorded):
     assert [recording.workloads()[name].refusal.cause for name in limited] == ["quota", "held"]
     recording.remove("Event")
     assert [recording.workloads()[name].state for name in limited] == ["undecided"] * 2
+
+
+def test_under_kai_a_gang_has_kais_queue_and_cause(recorded):
+    recording = recorded("grove-kai")
+    assert states(recording) == {
+        "chat-0": ("running", 6, 6),
+        "search-0": ("pending", 0, 6),
+        "embed-0": ("pending", 0, 4),
+    }
+    found = recording.workloads()
+    assert {each.queue for each in found.values()} == {"inference"}
+    assert found["search-0"].refusal.cause == "capacity"
+    assert found["embed-0"].refusal.cause == "topology"
