@@ -7,26 +7,26 @@ The inventory says where the lab runs and which components it has. Versions are 
 cluster/versions.yaml, and each component's settings are in charts-values/.
 """
 
-from gpulab.components import in_order
-from gpulab.model.spec import LabSpec
+from gpulab.components.registry import in_order
+from gpulab.labs.deploy import for_this_host
 from gpulab.provision import preflight, state
-from gpulab.provision.deploy import for_this_host
+from gpulab.spec.request import ConvergeRequest
 from gpulab.targets import target_for, with_available
 
 
 @for_this_host
-def deploy(lab: LabSpec) -> None:
-    lab = with_available(lab)
-    target = target_for(lab)
+def deploy(request: ConvergeRequest) -> None:
+    spec = with_available(request.spec)
+    target = target_for(spec)
 
-    preflight.fit(lab, target.checks, name="Check every machine, before any is changed")
-    state.record(lab, name="Record the lab")
+    preflight.fit(spec, target.checks, name="Check every machine, before any is changed")
+    state.record(spec, request.remember, name="Record the lab")
 
     # Tools, a Kubernetes cluster, and workers that offer GPUs.
-    target.cluster()
+    target.cluster(request)
 
     # One at a time, each working before the next: their webhooks see one another's pods.
-    for component in in_order(lab.components):
+    for component in in_order(spec.components):
         target.install(component)
 
     # On `local`, the next lab like this one starts from its saved state.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 
-from measure import Figure, bench, report
+from measure import Figure, open_bench, report
 
 from standins import upstream
 from standins.registry import serving
@@ -23,11 +23,11 @@ def main() -> int:
     with serving() as registry:
         upstream.publish(registry, "etcd", "kwok", "kueue")
         for _ in RUNS:
-            with bench() as lab:
-                cache = lab.home / "cache"
-                del lab.env["GPULAB_SOURCE"]
-                lab.env |= {"GPULAB_CACHE": str(cache), "GPULAB_REGISTRY": registry.address}
-                seconds.append(lab.seconds("run", SCENARIO, until="PASSED"))
+            with open_bench() as bench:
+                cache = bench.home / "cache"
+                del bench.env["GPULAB_SOURCE"]
+                bench.env |= {"GPULAB_CACHE": str(cache), "GPULAB_REGISTRY": registry.address}
+                seconds.append(bench.seconds("run", SCENARIO, until="PASSED"))
                 toolchains.append(len(list(cache.glob("tools/go-*/"))))
     return report(
         [

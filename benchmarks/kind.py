@@ -11,14 +11,15 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import Figure, bench, report
+from measure import Figure, open_bench, report
 
-from gpulab.components.kueue import KUEUE
-from gpulab.engine import discovery, labs
-from gpulab.model.waiting import wait_for
+from gpulab.artifacts import conda
+from gpulab.components.kueue.install import KUEUE
+from gpulab.labs.options import LabOptions, describe
 from gpulab.provision import charts
+from gpulab.scenario import loader
 from gpulab.targets.kind.cluster import KIND, Cluster
-from gpulab.tools import conda
+from gpulab.waiting import wait_for
 
 SCENARIO = "kueue-preemption"
 VERDICT = "     ok  routine: 2 running"
@@ -27,11 +28,11 @@ RUNS = range(2)
 
 def by_hand(inventory: str, scratch: Path) -> float:
     """What a careful person would type, with no pause to think and no state held for a second."""
-    lab = labs.describe(labs.Options(inventory, "by-hand"))
-    tools = [each.entry(lab).ensure() / "bin" for each in (KIND, conda.HELM, conda.KUBECTL)]
+    spec = describe(LabOptions(inventory, "by-hand"))
+    tools = [package.entry(spec).ensure() / "bin" for package in (KIND, conda.HELM, conda.KUBECTL)]
     path = os.pathsep.join([*map(str, tools), os.environ["PATH"]])
     env = os.environ | {"PATH": path, "KUBECONFIG": str(scratch / "kubeconfig")}
-    manifests = discovery.LIBRARY / SCENARIO / "manifests"
+    manifests = loader.LIBRARY / SCENARIO / "manifests"
 
     def sh(script: str, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
         options = {"env": env, "cwd": manifests, "input": stdin, "check": check}
@@ -49,17 +50,17 @@ def by_hand(inventory: str, scratch: Path) -> float:
            " | kubectl create -f -")  # fmt: skip
         until(f"kubectl get pods | grep -c '^{name}.* Running'", str(running))
 
-    nodes = [{"role": "control-plane"}] + [{"role": "worker"}] * lab.shape.nodes
+    nodes = [{"role": "control-plane"}] + [{"role": "worker"}] * spec.shape.nodes
     config = {"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster", "nodes": nodes}
-    config |= lab.settings.get("kind_patches") or {}
-    chart, values = charts.published(lab, KUEUE).ensure(), json.dumps(KUEUE.values(lab))
+    config |= spec.settings.get("kind_patches") or {}
+    chart, values = charts.published(spec, KUEUE).ensure(), json.dumps(KUEUE.values(spec))
     gpus = json.dumps({"status": {"capacity": {"nvidia.com/gpu": "8"}}})
     started = time.monotonic()
     try:
-        image = Cluster(lab).node_image
+        image = Cluster(spec).node_image
         sh(f"kind create cluster --name by-hand --image {image} --config -", json.dumps(config))
-        # What `kind load docker-image` does, less its need for crictl in the node.
-        sh(f"""docker save -o {scratch}/images.tar busybox:1.37 {" ".join(KUEUE.images(lab))}
+        # What `kind load docker-image` does, without its need for crictl in the node.
+        sh(f"""docker save -o {scratch}/images.tar busybox:1.37 {" ".join(KUEUE.images(spec))}
             for node in $(kind get nodes --name by-hand | grep worker); do
               docker exec -i $node ctr -n k8s.io images import - < {scratch}/images.tar &
               kubectl patch node $node --subresource status -p '{gpus}'
@@ -79,17 +80,17 @@ def main() -> int:
     ours: list[float] = []
     theirs: list[float] = []
     local: list[float] = []
-    with bench("-i", inventory, "--name", "bench") as lab, bench() as host:
+    with open_bench("-i", inventory, "--name", "bench") as bench, open_bench() as host:
         host.seconds("up", "kueue")  # fills the cache
         host.seconds("down")
         for _ in RUNS:
-            for where, seconds in ((host, local), (host, local), (lab, ours)):
+            for where, seconds in ((host, local), (host, local), (bench, ours)):
                 seconds.append(where.seconds("run", SCENARIO, until=VERDICT))
                 where.seconds("down")
             with tempfile.TemporaryDirectory() as scratch:
                 theirs.append(by_hand(inventory, Path(scratch)))
     by_hand_takes = statistics.median(theirs)
-    speedups = [by_hand_takes / each for each in local]
+    speedups = [by_hand_takes / took for took in local]
     return report(
         [
             Figure("By hand, on kind", theirs, "s"),

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import sys
 
-from measure import Figure, bench, report
+from measure import Figure, open_bench, report
 
-from gpulab.components import COMPONENTS
+from gpulab.components.registry import COMPONENTS
 
 #: A fixed list, so that figures can be compared as the library grows.
 CORE = (
@@ -38,19 +38,19 @@ JOBS = 2
 def main() -> int:
     memory: list[float] = []
     memory_with_jobs: list[float] = []
-    with bench() as lab:
-        lab.seconds("up", "kueue")  # leaves the saved state that an extra lab starts from
-        lab.seconds("down")
-        lab.seconds("up", *(name for name, each in COMPONENTS.items() if each.module))
-        with lab.peak_memory(memory):
-            total = lab.seconds("run", *CORE, "--json", str(lab.home / "report.json"))
-        results = json.loads((lab.home / "report.json").read_text())["results"]
-        with lab.peak_memory(memory_with_jobs):
-            with_jobs = lab.seconds("run", *CORE, "--jobs", str(JOBS))
+    with open_bench() as bench:
+        bench.seconds("up", "kueue")  # leaves the saved state that an extra lab starts from
+        bench.seconds("down")
+        bench.seconds("up", *(name for name, component in COMPONENTS.items() if component.module))
+        with bench.peak_memory(memory):
+            total = bench.seconds("run", *CORE, "--json", str(bench.home / "report.json"))
+        results = json.loads((bench.home / "report.json").read_text())["results"]
+        with bench.peak_memory(memory_with_jobs):
+            with_jobs = bench.seconds("run", *CORE, "--jobs", str(JOBS))
     return report(
         [
             Figure(f"The {len(CORE)} core scenarios, in one lab", [total], "s", 240),
-            Figure("One of them", [each["seconds"] for each in results], "s", 8),
+            Figure("One of them", [result["seconds"] for result in results], "s", 8),
             Figure("Peak memory meanwhile", memory, "GiB", 4),
             Figure(f"With `--jobs {JOBS}`, extra labs made and removed", [with_jobs], "s", 150),
             Figure("Peak memory meanwhile", memory_with_jobs, "GiB"),

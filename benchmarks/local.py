@@ -4,29 +4,29 @@ from __future__ import annotations
 
 import sys
 
-from measure import Figure, bench, report
+from measure import Figure, open_bench, report
 
 SCENARIO = "kueue-preemption"
 RUNS = range(5)
 
 
 def main() -> int:
-    with bench() as lab:
-        lab.seconds("up", "kueue")  # fills the cache
+    with open_bench() as bench:
+        bench.seconds("up", "kueue")  # fills the cache
         cold: list[float] = []
         memory: list[float] = []
         for _ in RUNS:
-            lab.seconds("down")
-            with lab.peak_memory(memory):
-                cold.append(lab.seconds("run", SCENARIO, until="PASSED"))
-        lab.env["GPULAB_FRESH"] = "1"
+            bench.seconds("down")
+            with bench.peak_memory(memory):
+                cold.append(bench.seconds("run", SCENARIO, until="PASSED"))
+        bench.env["GPULAB_FRESH"] = "1"
         fresh = []
         for _ in RUNS[:3]:
-            lab.seconds("down")
-            fresh.append(lab.seconds("run", SCENARIO, until="PASSED"))
-        warm = [lab.seconds("run", SCENARIO) for _ in RUNS]
-        idle = [lab.seconds("up", "kueue") for _ in RUNS]
-        listing = [lab.seconds("list", lab=False) for _ in RUNS]
+            bench.seconds("down")
+            fresh.append(bench.seconds("run", SCENARIO, until="PASSED"))
+        warm = [bench.seconds("run", SCENARIO) for _ in RUNS]
+        idle = [bench.seconds("up", "kueue") for _ in RUNS]
+        listing = [bench.seconds("list", in_lab=False) for _ in RUNS]
     return report(
         [
             Figure("No lab to first verdict", cold, "s", 22),

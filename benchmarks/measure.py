@@ -49,12 +49,12 @@ class Bench:
         self.home, self.options = home, options
         self.env = os.environ | {"GPULAB_HOME": str(home), "GPULAB_SOURCE": "build"}
 
-    def seconds(self, *arguments: str, until: str | None = None, lab: bool = True) -> float:
+    def seconds(self, *arguments: str, until: str | None = None, in_lab: bool = True) -> float:
         """How long a command takes to end or, given `until`, to print a line that starts so."""
         command = [_GPULAB, *arguments]
         started, reached, lines = time.monotonic(), None, []
         with subprocess.Popen(
-            [*command, *self.options] if lab else command,
+            [*command, *self.options] if in_lab else command,
             env=self.env,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -115,7 +115,7 @@ class Bench:
 
 
 @contextmanager
-def bench(*options: str) -> Iterator[Bench]:
+def open_bench(*options: str) -> Iterator[Bench]:
     with tempfile.TemporaryDirectory() as home:
         opened = Bench(Path(home).resolve(), *options)
         try:

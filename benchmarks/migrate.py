@@ -83,7 +83,7 @@ def timed(files: dict[str, str], count: int) -> tuple[float, float]:
         for file, text in files.items():
             (folder / file).write_text(text)
         started = cpu_seconds()
-        wall = Bench(folder).seconds("fractions", "migrate", "--write", name, lab=False)
+        wall = Bench(folder).seconds("fractions", "migrate", "--write", name, in_lab=False)
         cpu = cpu_seconds() - started
         written = sum(path.read_text().count("portion.limit") for path in folder.iterdir())
     if written != count:
@@ -100,7 +100,7 @@ def main() -> int:
             Figure(f"{MANY:,} manifests, {layout}", wall, "s", 20),
             Figure("The same, in CPU time", cpu, "s"),
             # Linear growth gives 4, and quadratic 16.
-            Figure(f"That over the CPU time of {FEW:,}", [each / few for each in cpu], "times", 5),
+            Figure(f"That over the CPU time of {FEW:,}", [took / few for took in cpu], "times", 5),
         ]
     return report(figures)
 

@@ -5,23 +5,23 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
-from measure import Cost, Figure, bench, report
+from measure import Cost, Figure, open_bench, report
 
 SCENARIO = Path(__file__).with_name("thousand")
 SHAPES = {100: str(SCENARIO / "hundred-nodes.yaml"), 1000: "large"}
 
 
 def measure(shape: str) -> tuple[float, Cost]:
-    with bench("--shape", shape) as lab:
-        lab.env["GPULAB_FRESH"] = "1"
-        return lab.seconds("up", "kueue"), lab.cost("run", str(SCENARIO))
+    with open_bench("--shape", shape) as bench:
+        bench.env["GPULAB_FRESH"] = "1"
+        return bench.seconds("up", "kueue"), bench.cost("run", str(SCENARIO))
 
 
 def main() -> int:
     (small_up, small), (large_up, large) = map(measure, SHAPES.values())
-    with bench("--shape", "large") as lab:
-        lab.env["GPULAB_FRESH"] = "1"
-        every_scheduler = lab.seconds("up")
+    with open_bench("--shape", "large") as bench:
+        bench.env["GPULAB_FRESH"] = "1"
+        every_scheduler = bench.seconds("up")
     return report(
         [
             Figure("`up --shape large`, with every scheduler", [every_scheduler], "s", 45),

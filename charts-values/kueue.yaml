@@ -54,15 +54,7 @@ managerConfig:
         - ray.io/rayjob
         - trainer.kubeflow.org/trainjob
         - workload.codeflare.dev/appwrapper
-    # Kueue's webhook sees every new pod. The other controllers must start while it is down.
-    managedJobsNamespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values:
-            [kube-system, local-path-storage, kueue-system, kai-scheduler, volcano-system,
-             lws-system, jobset-system, kubeflow-system, appwrapper-system, kuberay-system,
-             dra-example-driver, gpu-operator, gpulab-prometheus, grove-system]
+    # gpulab adds managedJobsNamespaceSelector, which skips every component's namespace.
     # A claim for one of the DRA example driver's devices counts against this name in a quota.
     resources:
       deviceClassMappings:

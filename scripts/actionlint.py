@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gpulab.model.errors import LabError
-from gpulab.tools import conda
+from gpulab.artifacts import conda
+from gpulab.errors import LabError
 
 VERSION = "1.7.12"
 ROOT = Path(__file__).resolve().parents[1]

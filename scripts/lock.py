@@ -7,11 +7,11 @@ from itertools import product
 
 import yaml
 
-from gpulab.components import COMPONENTS
-from gpulab.model.pins import default_pins
+from gpulab.artifacts import conda, go
+from gpulab.components.registry import COMPONENTS
+from gpulab.spec.pins import default_pins
 from gpulab.targets.kind.cluster import KIND
 from gpulab.targets.local.programs import ETCD, KWOK
-from gpulab.tools import conda, go
 
 SUBDIRS = ("linux-64", "linux-aarch64")
 PACKAGES = (conda.CRANE, conda.GO, conda.HELM, conda.KUBECTL, conda.KUBERNETES, conda.PROMETHEUS)

@@ -15,14 +15,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpulab.components import SYSTEM_NAMESPACES
-from gpulab.engine import labs
+from gpulab.components import CATALOG
+from gpulab.documents import Obj, dig
+from gpulab.errors import GpulabError
 from gpulab.kube.client import Kube, connect
 from gpulab.kube.objects import EVENT, Ref, name, namespace, uid
-from gpulab.model.documents import Obj, dig
-from gpulab.model.errors import GpulabError
-from gpulab.model.paths import DATA, cache, home
-from gpulab.observe.workloads import OBSERVED
+from gpulab.labs.options import LabOptions, describe
+from gpulab.paths import DATA, cache, home
 
 RECORDED = Path(__file__).resolve().parents[1] / "tests" / "unit" / "observe" / "recorded"
 
@@ -30,8 +29,8 @@ RECORDED = Path(__file__).resolve().parents[1] / "tests" / "unit" / "observe" / 
 def observed(kube: Kube) -> Iterator[Obj]:
     """The workloads' side of the cluster, and the events about its namespaced objects."""
     found = {
-        kind: [obj for obj in kube.items(kind) if namespace(obj) not in SYSTEM_NAMESPACES]
-        for kind in filter(kube.serves, OBSERVED)
+        kind: [obj for obj in kube.items(kind) if namespace(obj) not in CATALOG.system_namespaces]
+        for kind in filter(kube.serves, CATALOG.watched)
     }
     subjects = {uid(obj) for objects in found.values() for obj in objects if namespace(obj)}
     found[EVENT] = [
@@ -52,7 +51,7 @@ def main() -> None:
     parser.add_argument("recording", help="the name of the scenario that was kept")
     parser.add_argument("--name", metavar="LAB", help="which lab")
     arguments = parser.parse_args()
-    lab = labs.describe(labs.Options(name=arguments.name))
+    lab = describe(LabOptions(name=arguments.name))
     private = [f"{folder}/" for folder in (Path.home(), home(), cache(), DATA)] + ["PRIVATE KEY"]
     lines = []
     for obj in observed(connect(lab.kubeconfig)):

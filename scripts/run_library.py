@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import os
 import random
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from gpulab.components import COMPONENTS, in_order
-from gpulab.engine import discovery
+from gpulab.components.registry import COMPONENTS, in_order
+from gpulab.scenario import loader
 
 
 def chosen(allowed: list[str] | None) -> list[Path]:
     """Every scenario's folder or, given `allowed`, those that need no other component."""
     folders = []
-    for scenario in map(discovery.load, discovery.folders_in(discovery.LIBRARY)):
-        needed = [each.name for each in in_order(scenario.definition.needs.components)]
+    for scenario in map(loader.load, loader.folders_in(loader.LIBRARY)):
+        needed = [found.name for found in in_order(scenario.definition.needs.components)]
         if allowed and (others := [name for name in needed if name not in allowed]):
             print(f"left out: {scenario.name}, which needs {', '.join(others)}")
         else:
@@ -39,6 +40,8 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=1, help="each in an order of its own")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     options = parser.parse_args()
+
+    os.environ.setdefault("GPULAB_SOURCE", "build")  # so that no registry is contacted
 
     def gpulab(*arguments: str) -> int:
         lab = ("--inventory", options.inventory, "--name", "library")

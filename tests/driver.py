@@ -12,10 +12,10 @@ from pathlib import Path
 
 import psutil
 
+from gpulab.components.kueue.observe import CLUSTER_QUEUE
+from gpulab.hardware.gpus import requested
 from gpulab.kube.client import connect
 from gpulab.kube.objects import NAMESPACE, POD, labels, name, namespace
-from gpulab.observe.gpus import requested
-from gpulab.observe.kueue import CLUSTER_QUEUE
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 #: Long enough for a first command to build what it needs.

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import pytest
 
-from gpulab.components import COMPONENTS
-from gpulab.engine import labs
+from gpulab.artifacts import conda
+from gpulab.components.registry import COMPONENTS
+from gpulab.labs import lifecycle
 from gpulab.targets.local import programs
-from gpulab.tools import conda
 from standins import caches, upstream
 from standins.registry import Fault
 from standins.upstream import ETCD_IMAGE, KWOK_IMAGE, PINS
@@ -38,7 +38,7 @@ def fallbacks(output):
 def test_a_build_is_chosen_within_5_s_and_once(useless, new_lab, registry, monkeypatch, capsys):
     for variable, value in new_lab("auto", address=useless).env.items():
         monkeypatch.setenv(variable, value)
-    lab = replace(labs.describe(labs.Options("local")), components=("kueue", "kai"))
+    lab = replace(lifecycle.describe(lifecycle.Options("local")), components=("kueue", "kai"))
     started = time.monotonic()
     programs.choose_sources(lab)
     assert time.monotonic() - started < 5

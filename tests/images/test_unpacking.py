@@ -7,9 +7,9 @@ import tarfile
 
 import pytest
 
-from gpulab.model.errors import LabError
-from gpulab.tools import conda
-from gpulab.tools.oci import Image, ImageConfig
+from gpulab.artifacts import conda
+from gpulab.artifacts.oci import Image, ImageConfig
+from gpulab.errors import LabError
 from rig.archives import Link, layer
 from standins import caches, upstream
 from standins.artifacts import Store

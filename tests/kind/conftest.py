@@ -5,7 +5,7 @@ import os
 import pytest
 
 from driver import Driver
-from gpulab.provision.inventory import load_inventory
+from gpulab.labs.inventory import load_inventory
 
 
 @pytest.fixture(scope="session")

@@ -7,8 +7,8 @@ from pathlib import Path
 import docker
 
 from driver import REPOSITORY, Driver, job, read_until, write_scenario
-from gpulab.model.waiting import wait_for
 from gpulab.targets.kind import engine
+from gpulab.waiting import wait_for
 
 ONE_RUNS = 'lab.expect(lab.submit("job.yaml"), running=1)'
 
@@ -29,7 +29,7 @@ def test_a_half_made_cluster_is_made_again_and_survives_a_docker_restart(tiny, t
     for node in engine.nodes("gpulab-tiny"):
         node.kill()
     assert "gpulab-tiny-control-plane is exited" in lab("status", code=3)
-    assert "Mend kind cluster" in lab("run", scenario)
+    assert "Repair kind cluster" in lab("run", scenario)
 
     lab("down")
     assert engine.nodes("gpulab-tiny") == []
@@ -60,7 +60,7 @@ def test_a_cluster_that_gpulab_did_not_make_is_neither_used_nor_deleted(tiny):
 
 def test_patches_that_kind_refuses_are_bad_input(tiny):
     output = tiny(kind_patches={"netwroking": {}})("up", code=2)
-    assert "netwroking" in output and "mend kind_patches" in output
+    assert "netwroking" in output and "fix kind_patches" in output
 
 
 def test_a_stopped_docker_is_caught_before_anything_is_made(home, tmp_path):

@@ -6,13 +6,13 @@ import docker
 import pytest
 
 from driver import Driver, job, write_scenario
-from gpulab.components.kueue import KUEUE
-from gpulab.engine import labs
+from gpulab.components.kueue.install import KUEUE
+from gpulab.components.kueue.observe import CLUSTER_QUEUE
 from gpulab.kube.objects import CRD, NAMESPACE, Ref, new
-from gpulab.model.waiting import wait_for
-from gpulab.observe.kueue import CLUSTER_QUEUE
-from gpulab.provision.inventory import load_inventory
+from gpulab.labs.inventory import load_inventory
+from gpulab.labs.options import LabOptions, describe
 from gpulab.targets.kind import engine
+from gpulab.waiting import wait_for
 from rig.registry import mirror
 
 pytestmark = pytest.mark.skipif(
@@ -40,7 +40,7 @@ def test_a_prefetched_class_runs_with_the_mirror_gone(tiny, tmp_path):
 
 
 def test_existing_installs_kueue_and_removes_only_that(tiny, home, tmp_path):
-    (image,) = KUEUE.images(labs.describe(labs.Options("kind")))
+    (image,) = KUEUE.images(describe(LabOptions("kind")))
     charts = load_inventory(os.environ["RIG_INVENTORY"]).data["chart_source"]
     # Nothing loads Kueue's image here: the node itself pulls it, through the mirror.
     with mirror(tmp_path, {image: image}) as address:

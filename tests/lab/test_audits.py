@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from driver import REPOSITORY, Driver, read_until
-from gpulab.components.kueue import KUEUE
+from gpulab.components.kueue.install import KUEUE
 from gpulab.kube.objects import DEPLOYMENT, Kind, Ref
-from gpulab.model.waiting import wait_for
+from gpulab.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 QUOTA = ("audit", "quota", "--scheduler", "kueue")

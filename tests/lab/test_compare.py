@@ -5,7 +5,7 @@ import json
 import pytest
 
 from driver import Driver, job, write_scenario
-from gpulab.model.pins import default_pins
+from gpulab.spec.pins import default_pins
 
 pytestmark = pytest.mark.thorough
 OLD, NEW = "1.34.0", default_pins()["kubernetes"]

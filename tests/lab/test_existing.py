@@ -11,14 +11,14 @@ from dataclasses import replace
 import pytest
 
 from driver import Driver, job, write_scenario
-from gpulab.components.kueue import KUEUE
-from gpulab.engine import labs
+from gpulab.artifacts import conda
+from gpulab.components.kueue.install import KUEUE
 from gpulab.kube.objects import CRD, NAMESPACE, NODE, Kind, Ref, name
-from gpulab.model.pins import default_pins
+from gpulab.labs.options import LabOptions, describe
 from gpulab.provision import releases
+from gpulab.spec.pins import default_pins
 from gpulab.targets.existing import removal
 from gpulab.targets.local.programs import host_chart
-from gpulab.tools import conda
 
 pytestmark = pytest.mark.thorough
 
@@ -104,7 +104,7 @@ def test_it_stops_when_the_context_becomes_another_cluster(gpulab, other, visit,
 
 @pytest.fixture
 def chart_repository(tmp_path):
-    lab, folder = labs.describe(labs.Options("local", "none")), tmp_path / "charts"
+    lab, folder = describe(LabOptions("local", "none")), tmp_path / "charts"
     helm = conda.HELM.entry(lab).program("helm")
     subprocess.run([helm, "package", host_chart(lab, KUEUE).path, "-d", folder], check=True)
     subprocess.run([helm, "repo", "index", folder], check=True)
@@ -119,7 +119,7 @@ def chart_repository(tmp_path):
 def test_a_missing_scheduler_is_installed_and_removed_again(other, visit, chart_repository):
     # A local lab that has had Kueue can still run its pods.
     other("up", "kueue")
-    host = replace(labs.describe(labs.Options("local", "none")), access=other.folder / "kubeconfig")
+    host = replace(describe(LabOptions("local", "none")), access=other.folder / "kubeconfig")
     removal.uninstall(host, KUEUE, with_namespace=False)
 
     guest = visit(other, chart_source=chart_repository)

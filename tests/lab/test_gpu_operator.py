@@ -12,13 +12,13 @@ from pathlib import Path
 import pytest
 
 from driver import Driver, read_until
-from gpulab.components.gpu_operator import GPU_OPERATOR
-from gpulab.engine import labs
+from gpulab.components.gpu_operator.install import GPU_OPERATOR
+from gpulab.components.gpu_operator.observe import POLICY
+from gpulab.documents import dig, read_document
 from gpulab.kube.objects import CRD, NODE, Ref
-from gpulab.model.documents import dig, read_document
-from gpulab.model.pins import default_pins
-from gpulab.observe.gpu_stack import POLICY
+from gpulab.labs.options import LabOptions, describe
 from gpulab.provision import health
+from gpulab.spec.pins import default_pins
 
 pytestmark = pytest.mark.thorough
 PIN, DRIVER = default_pins()["gpu-operator"], default_pins()["driver"]
@@ -54,39 +54,39 @@ def report(kube, driver, nodes=range(1, 9), upgrade=None):
 
 @pytest.mark.slow
 def test_ready_means_the_policy_and_every_node(gpulab, guest):
-    kube, lab = gpulab.kube, labs.describe(labs.Options(str(guest.options[3])))
+    kube, lab = gpulab.kube, describe(LabOptions(str(guest.options[3])))
 
-    def obstacle():
-        return health.probe(kube, GPU_OPERATOR) or GPU_OPERATOR.as_asked(kube, lab)
+    def not_ready_reason():
+        return health.probe(kube, GPU_OPERATOR) or GPU_OPERATOR.verify_settings(kube, lab)
 
     with guest.started("up") as up:
         read_until(up, "... Wait for gpu-operator")
         spec = kube.get(POLICY)["spec"]
         assert (spec["driver"]["version"], spec["cdi"]["nriPluginEnabled"]) == (DRIVER, False)
-        assert obstacle() == "its ClusterPolicy is not yet looked at"
+        assert not_ready_reason() == "its ClusterPolicy is not yet looked at"
         kube.patch(POLICY, {"status": {"state": "ready"}}, "status")
-        assert "reports driver unknown" in obstacle()
+        assert "reports driver unknown" in not_ready_reason()
         report(kube, "580.126.20", [5])
         report(kube, DRIVER, [1, 2, 3, 4, 6, 7, 8])
-        assert obstacle() == f"node-5 reports driver 580.126.20, not {DRIVER}"
+        assert not_ready_reason() == f"node-5 reports driver 580.126.20, not {DRIVER}"
         report(kube, DRIVER, [5], "validation-required")
-        assert obstacle() == "node-5 is at validation-required"
+        assert not_ready_reason() == "node-5 is at validation-required"
         assert up.poll() is None
         report(kube, DRIVER, [5], "upgrade-done")
         assert up.wait(30) == 0
     assert "No changes" in guest("up")
 
     kube.patch(POLICY, {"spec": {"cdi": {"nriPluginEnabled": True}}})
-    assert obstacle() == "the ClusterPolicy has cdi.nriPluginEnabled=True, not False"
+    assert not_ready_reason() == "the ClusterPolicy has cdi.nriPluginEnabled=True, not False"
     assert re.search(r"FAIL +NRI plugin +on", guest("fractions", "check", code=1))
     assert "was edited" in guest("up")
-    assert obstacle() is None
+    assert not_ready_reason() is None
 
 
 @published
 def test_every_value_is_one_that_the_published_chart_has():
     theirs = read_document(Path(PUBLISHED, "values.yaml")).body
-    ours = GPU_OPERATOR.values(labs.describe(labs.Options()))
+    ours = GPU_OPERATOR.values(describe(LabOptions()))
     for section, settings in ours.items():
         for key, value in settings.items():
             assert type(dig(theirs, section, key)) is type(value), f"{section}.{key}"

@@ -5,12 +5,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from gpulab.engine import discovery
-from gpulab.model.pins import default_pins
+from gpulab.scenario import loader
+from gpulab.spec.pins import default_pins
 
 KUEUE_ALONE = [
     scenario.name
-    for scenario in map(discovery.load, discovery.folders_in(discovery.LIBRARY))
+    for scenario in map(loader.load, loader.folders_in(loader.LIBRARY))
     if scenario.definition.needs.components == ("kueue",)
 ]
 

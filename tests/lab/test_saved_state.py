@@ -5,11 +5,11 @@ import subprocess
 import pytest
 
 from driver import Driver, read_until
+from gpulab.artifacts import conda
 from gpulab.kube.objects import CONFIG_MAP, Ref
-from gpulab.model.paths import cache
-from gpulab.model.pins import default_pins
-from gpulab.targets.existing.ledger import identity
-from gpulab.tools import conda
+from gpulab.paths import cache
+from gpulab.spec.pins import default_pins
+from gpulab.targets.existing.cluster_state import identity
 
 pytestmark = pytest.mark.thorough
 

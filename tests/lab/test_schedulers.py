@@ -5,7 +5,7 @@ import pytest
 
 from driver import REPOSITORY, Driver, read_until, write_scenario
 from gpulab.kube.objects import DEPLOYMENT, Ref
-from gpulab.model.paths import cache
+from gpulab.paths import cache
 
 pytestmark = pytest.mark.thorough
 GANG = REPOSITORY / "scenarios" / "volcano-gang" / "manifests"

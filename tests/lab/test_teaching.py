@@ -11,8 +11,8 @@ import pytest
 import yaml
 
 from driver import REPOSITORY, job, read_until, write_scenario
-from gpulab.engine.cleanup import remove_workloads
 from gpulab.kube.objects import JOB, Ref
+from gpulab.runner.cleanup import remove_workloads
 
 pytestmark = pytest.mark.thorough
 

@@ -11,14 +11,14 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from driver import Driver
-from gpulab.components.kueue import KUEUE
-from gpulab.engine import labs
-from gpulab.model.waiting import wait_for
-from gpulab.provision.inventory import load_inventory
+from gpulab.components.kueue.install import KUEUE
+from gpulab.labs.inventory import load_inventory
+from gpulab.labs.options import LabOptions, describe
+from gpulab.waiting import wait_for
 from rig import hosts, node_image
 from rig.registry import mirror
 
-LAB = labs.describe(labs.Options("kind"))
+LAB = describe(LabOptions("kind"))
 
 
 def new_key(path):
@@ -71,7 +71,7 @@ def mirrors(tmp_path_factory):
     loaded = [client.images.load(each)[0] for each in node_image.kubernetes_images(LAB).values()]
     tags = [image.tags[0] for image in loaded] + KUEUE.images(LAB) + ["busybox:1.37"]
     pins = hosts.pins(LAB)
-    pinned = labs.describe(labs.Options("kind", pins=[f"{k}={v}" for k, v in pins.items()]))
+    pinned = describe(LabOptions("kind", pins=[f"{k}={v}" for k, v in pins.items()]))
     with (
         mirror(folder, {tag: tag for tag in tags}) as images,
         hosts.download_mirror(folder / "files", pinned) as files,

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from driver import REPOSITORY, read_until
+from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import NODE, SECRET, Ref, is_true, labels, name
-from gpulab.model.pins import default_pins
-from gpulab.model.shape import GPU
+from gpulab.spec.pins import default_pins
 
 THREE = {2: {}, 3: {"rack": "rack-2"}, 4: {"block": "block-2", "rack": "rack-3"}}
 TOKEN = re.compile(r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b")

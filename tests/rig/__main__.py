@@ -13,10 +13,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gpulab.components import COMPONENTS, in_order
-from gpulab.engine import labs
+from gpulab.artifacts import conda
+from gpulab.components.registry import COMPONENTS, in_order
+from gpulab.labs.options import LabOptions, describe
 from gpulab.targets.kind.cluster import KIND
-from gpulab.tools import conda
 from rig import debian, engine, hosts, stock
 
 # As for rootless kind: the kubelet carries on when it may not set its OOM score or its limits.
@@ -29,7 +29,7 @@ def main(purpose, *command):
     if os.geteuid() or not shutil.which("apt-get"):
         sys.exit("The rig needs root on Debian 12 to start a Docker engine of its own.")
     debian.install_host_packages()
-    lab = labs.describe(labs.Options("kind"))
+    lab = describe(LabOptions("kind"))
     components = [each for each in COMPONENTS.values() if each.module]
     if purpose == "nodes":
         components = in_order(["kueue"])

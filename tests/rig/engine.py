@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import docker
 import psutil
 
-from gpulab.model.paths import cache
-from gpulab.model.waiting import wait_for
-from gpulab.tools.processes import spawn
+from gpulab.paths import cache
+from gpulab.processes import spawn
+from gpulab.waiting import wait_for
 from rig import debian
 
 #: The namespace's own address, at which nodes reach whatever a test serves there.
@@ -52,7 +52,7 @@ def private():
         holder = spawn(command, env={"PATH": path}, stdout=log, stderr=log, start_new_session=True)
         client = docker.DockerClient(host, version="1.45", timeout=300)
 
-        def obstacle():
+        def not_ready_reason():
             if holder.poll() is not None:
                 raise SystemExit(f"dockerd did not start; see {log.name}")
             try:
@@ -61,7 +61,7 @@ def private():
                 return str(error)
 
         try:
-            wait_for("dockerd", obstacle, 60)
+            wait_for("dockerd", not_ready_reason, 60)
             _remove_containers(client)
             enter = ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
             yield Engine(client, enter, {"DOCKER_HOST": host, "PATH": path})

@@ -10,9 +10,9 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-from gpulab.model.versions import first_version
+from gpulab.artifacts import conda
 from gpulab.targets.gpu_nodes import downloads
-from gpulab.tools import conda
+from gpulab.versions import first_version
 from rig import debian, node_image, stock
 from rig.archives import members
 from rig.engine import ADDRESS

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from gpulab.artifacts import conda
 from gpulab.targets.kind.cluster import KIND
 from gpulab.targets.local.programs import ETCD
-from gpulab.tools import conda
 from rig import debian
 from rig.archives import Link, image, layer, members
 

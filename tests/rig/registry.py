@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import docker
 
-from gpulab.model.waiting import wait_for
 from gpulab.targets.kind import engine
+from gpulab.waiting import wait_for
 
 
 @contextmanager

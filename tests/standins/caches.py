@@ -1,7 +1,7 @@
 """New caches, and labs that fill them from a stand-in registry."""
 
 from driver import Driver
-from gpulab.tools import conda
+from gpulab.artifacts import conda
 from standins.upstream import PINS
 
 #: From conda-forge, whichever way a lab gets its other programs.

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import yaml
 
-from gpulab.components import COMPONENTS
-from gpulab.model.pins import default_pins
-from gpulab.model.values import fingerprint
+from gpulab.artifacts.cache import Entry
+from gpulab.components.registry import COMPONENTS
+from gpulab.spec.pins import default_pins
+from gpulab.spec.values import fingerprint
 from gpulab.targets.local.programs import ETCD, KWOK
-from gpulab.tools.cache import Entry
 from rig import archives
 from rig.archives import Link, layer
 from standins import artifacts, linking

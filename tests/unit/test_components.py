@@ -1,8 +1,9 @@
 import yaml
 
-from gpulab.components import COMPONENTS, in_order
-from gpulab.components.kueue import KUEUE
-from gpulab.engine import discovery, labs
+from gpulab.components.kueue.install import KUEUE
+from gpulab.components.registry import COMPONENTS, in_order
+from gpulab.labs.options import LabOptions, describe
+from gpulab.scenario import loader
 
 
 def test_a_component_comes_after_what_it_needs():
@@ -10,14 +11,12 @@ def test_a_component_comes_after_what_it_needs():
 
 
 def test_every_controller_can_start_while_kueue_is_down():
-    text = KUEUE.values(labs.describe(labs.Options()))["managerConfig"][
-        "controllerManagerConfigYaml"
-    ]
+    text = KUEUE.values(describe(LabOptions()))["managerConfig"]["controllerManagerConfigYaml"]
     (spared,) = yaml.safe_load(text)["managedJobsNamespaceSelector"]["matchExpressions"]
     assert {each.namespace for each in COMPONENTS.values()} <= set(spared["values"])
 
 
 def test_every_scenario_has_a_control_and_a_lesson():
-    for scenario in map(discovery.load, discovery.folders_in(discovery.LIBRARY)):
+    for scenario in map(loader.load, loader.folders_in(loader.LIBRARY)):
         assert scenario.definition.control, scenario.name
         assert (scenario.folder / "README.md").is_file(), scenario.name

@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gpulab.engine import discovery
+from gpulab.scenario import loader
 
 ROOT = Path(__file__).resolve().parents[2]
 TEXTS = {file.name: file.read_text() for file in (ROOT / ".github/workflows").iterdir()}
 TEXTS["ci.md"] = (ROOT / "docs/ci.md").read_text().split("```yaml\n")[1].split("```")[0]
-LIBRARY = [folder.name for folder in discovery.folders_in(discovery.LIBRARY)]
+LIBRARY = [folder.name for folder in loader.folders_in(loader.LIBRARY)]
 
 
 def test_each_action_is_pinned_to_one_commit():

@@ -1,1 +1,1 @@
-"""Questions to put to a scheduler before trusting it."""
+"""Audits of a scheduler: quota, fairness, exit cost, and comparison of versions."""

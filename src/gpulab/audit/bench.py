@@ -1,7 +1,5 @@
 """A lab set up for an audit: one scheduler, its tenants, and a way to submit jobs to them."""
 
-from __future__ import annotations
-
 import json
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -9,21 +7,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpulab.audit.tenancy import IMAGE, Tenancy, Terms, tenancy
-from gpulab.components import component
-from gpulab.engine.definition import Needs
-from gpulab.engine.events import Listener
-from gpulab.engine.lab import Group
-from gpulab.engine.manifests import read_manifests
-from gpulab.engine.session import Run, Session, session
-from gpulab.engine.steps import Steps
-from gpulab.engine.watcher import Reading
-from gpulab.model import timeouts
-from gpulab.model.documents import Obj
-from gpulab.model.errors import InputError
-from gpulab.model.spec import LabSpec
-from gpulab.observe import gpus
+from gpulab import timeouts
+from gpulab.components.registry import scheduler
+from gpulab.components.tenancy import IMAGE, QueueLimits, Tenancy
+from gpulab.documents import Obj
+from gpulab.errors import InputError
+from gpulab.observe import placement
 from gpulab.observe.snapshot import Snapshot
+from gpulab.runner.events import Listener
+from gpulab.runner.manifests import read_manifests
+from gpulab.runner.needs import Needs
+from gpulab.runner.session import Run, Session, open_session
+from gpulab.runner.watcher import Reading
+from gpulab.scenario.api import Group, Lab
+from gpulab.scenario.steps import Steps
+from gpulab.spec.lab import LabSpec
+from gpulab.spec.request import Approve
 from gpulab.targets.target import CONTAINERS
 
 
@@ -45,67 +44,75 @@ class Queues:
 class Bench:
     session: Session
     run: Run
+    lab: Lab
     tenancy: Tenancy
     folder: Path
 
-    def tenants(self, queues: Queues, names: list[str], made: list[Obj]) -> dict[str, Terms]:
-        """Set up the user's queues, or else those in `made`, and read back each one's terms."""
+    def tenants(self, queues: Queues, names: list[str], made: list[Obj]) -> dict[str, QueueLimits]:
+        """Set up the user's queues, or else those in `made`, and read back their limits."""
         if queues.file or not queues.tenants:
-            self.run.lab.apply(queues.file.resolve() if queues.file else self._file(made))
-        found: dict[str, Terms | None] = {}
+            self.lab.apply(queues.file.resolve() if queues.file else self._file(made))
+        found: dict[str, QueueLimits | None] = {}
 
         def known(cluster: Snapshot) -> bool:
             for tenant in queues.tenants or names:
-                found[tenant] = self.tenancy.terms(cluster, tenant, self.run.lab.namespace)
+                found[tenant] = self.tenancy.limits(cluster, tenant, self.lab.namespace)
             return all(found.values())
 
         if not self.until(known, timeouts.SETTLE):
-            missing = next(tenant for tenant, terms in found.items() if not terms)
+            missing = next(tenant for tenant, limits in found.items() if not limits)
             raise InputError(f"there is no queue {missing}; make it in the --queues file")
-        return {tenant: terms for tenant, terms in found.items() if terms}
+        return {tenant: limits for tenant, limits in found.items() if limits}
 
-    def submit(self, job: Obj, copies: int = 1) -> Group:
-        return self.run.lab.submit(self._file([job]), copies)
+    def submit(self, *jobs: Obj, copies: int = 1) -> Group:
+        return self.lab.submit(self._file(jobs), copies)
 
-    def submit_all(self, jobs: list[Obj]) -> Group:
-        return self.run.lab.submit(self._file(jobs), 1)
-
-    def until(self, so: Callable[[Snapshot], object], timeout: float) -> bool:
-        """Whether it became so in time. A controller that dies meanwhile is still an error."""
+    def until(self, predicate: Callable[[Snapshot], object], timeout: float) -> bool:
+        """Wait, and return whether it became true in time. A dead controller raises."""
 
         def read(cluster: Snapshot) -> Reading:
-            return Reading(bool(so(cluster)), None, at_rest=False)
+            return Reading(bool(predicate(cluster)), None, at_rest=False)
 
         return self.run.watcher.until(read, timeout, hold=0, settle=None) is None
 
     def show(self, title: str) -> None:
         """Put the lab as it is now in the HTML report."""
-        self.run.witness.show(title)
+        self.run.recorder.show(title)
 
     def free(self) -> list[int]:
         """The free GPUs of each node that has any."""
-        return [size for size in self.run.watcher.snapshot().derive(gpus.free) if size > 0]
+        return [size for size in self.run.watcher.snapshot().derive(placement.free) if size > 0]
 
-    def _file(self, objects: list[Obj]) -> Path:
+    def _file(self, objects: Sequence[Obj]) -> Path:
         path = self.folder / "objects.json"
         path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
         return path
 
 
 @contextmanager
-def bench(
-    lab: LabSpec, title: str, scheduler: str, emit: Listener, sharing: bool, outage: bool = False
+def open_bench(
+    spec: LabSpec,
+    title: str,
+    name: str,
+    emit: Listener,
+    approve: Approve,
+    *,
+    sharing: bool,
+    outage: bool = False,
 ) -> Iterator[Bench]:
-    terms = tenancy(scheduler)
-    with session(lab, emit) as opened, tempfile.TemporaryDirectory() as scratch:
+    """`name` is the scheduler's. `sharing` turns on whatever its weights need."""
+    if (tenancy := (audited := scheduler(name)).tenancy) is None:
+        raise InputError(f"{name} has no queues to audit")
+    with open_session(spec, emit, approve) as session, tempfile.TemporaryDirectory() as scratch:
         # The user's own values, and a scheduler that is the cluster's own, are audited as they are.
-        as_it_is = scheduler in lab.choices.values or opened.target.adopted(component(scheduler))
-        values = {scheduler: terms.sharing_values} if sharing and terms.sharing_values else {}
-        needs, folder = Needs.of([scheduler], {} if as_it_is else values), Path(scratch)
-        fitted = opened.fit(needs, folder)
-        fitted = replace(fitted, images=(IMAGE,) * (CONTAINERS in opened.target.features))
-        steps = Steps(opened.target.features, lambda _: None)
-        doing = [f"Create a namespace, {scheduler} queues and GPU jobs, and remove them afterwards"]
-        doing += [f"Stop each of {scheduler}'s controllers in turn, for every tenant"] * outage
-        with opened.lend(title, fitted, needs, folder, steps, doing=doing) as run:
-            yield Bench(opened, run, terms, folder)
+        as_it_is = name in spec.choices.values or session.target.adopted(audited)
+        values = tenancy.fair_sharing_values if sharing and not as_it_is else {}
+        folder, features = Path(scratch), session.target.features
+        plan = session.plan(title, folder, Needs([name], {name: values} if values else {}))
+        actions = [f"Create a namespace, {name} queues and GPU jobs, and remove them afterwards"]
+        if outage:
+            actions.append(f"Stop each of {name}'s controllers in turn, for every tenant")
+        plan = replace(plan, actions=actions, images=(IMAGE,) if CONTAINERS in features else ())
+        with session.start_run(plan) as run:
+            lab = Lab(run, Steps(features, lambda _: None), folder)
+            yield Bench(session, run, lab, tenancy, folder)

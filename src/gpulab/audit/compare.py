@@ -1,18 +1,18 @@
 """The same scenarios on several versions of a component, each in a lab of its own."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from gpulab.engine import labs, runner
-from gpulab.engine.discovery import Scenario
-from gpulab.engine.events import Listener, Note
-from gpulab.model.errors import InputError
-from gpulab.model.pins import checked_pin
-from gpulab.model.results import Report, Result, Status
-from gpulab.model.spec import Choices, LabSpec
-from gpulab.model.values import fingerprint
+from gpulab.errors import InputError
+from gpulab.labs import lifecycle
+from gpulab.runner.events import Listener, Note
+from gpulab.runner.results import Report, Result, Status
+from gpulab.scenario.loader import Scenario
+from gpulab.spec.lab import Choices, LabSpec
+from gpulab.spec.pins import checked_pin
+from gpulab.spec.values import fingerprint
+from gpulab.suite import sequential
+from gpulab.targets import DISPOSABLE
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Row:
 
     @property
     def differs(self) -> bool:
-        """In its verdict, or in the step at which it failed."""
+        """Whether the versions differ in the verdict, or in the step that failed."""
         return len({(result.status, result.steps) for result in self.results.values()}) > 1
 
 
@@ -39,29 +39,32 @@ class Comparison:
 
     @property
     def exit_code(self) -> int:
-        """To fail alike on every version is no difference, and a broken lab is no answer."""
+        """An error's code if a lab broke, else 1 if any row differs between the versions."""
         results = (result for report in self.reports.values() for result in report.results)
         errors = (result.exit_code for result in results if result.status is Status.ERROR)
         return max(errors, default=int(any(row.differs for row in self.rows)))
 
 
 def compare(
-    lab: LabSpec, versions: str, scenarios: Sequence[Scenario], emit: Listener
+    spec: LabSpec, versions: str, scenarios: Sequence[Scenario], emit: Listener
 ) -> Comparison:
     """`versions` is COMPONENT=A,B. Each lab is removed once its scenarios have run."""
     component, _, listed = versions.partition("=")
-    pins = list(dict.fromkeys(checked_pin(component, each) for each in listed.split(",") if each))
+    pins = list(dict.fromkeys(checked_pin(component, pin) for pin in listed.split(",") if pin))
     if len(pins) < 2:
         raise InputError(f"--versions takes COMPONENT=A,B with two that differ, not '{versions}'")
-    if lab.target not in ("local", "kind"):
-        raise InputError(f"each version needs a cluster of its own, which {lab.target} cannot make")
-    reports = {}
+    if spec.target not in DISPOSABLE:
+        raise InputError(
+            f"each version needs a cluster of its own, which {spec.target} cannot make"
+        )
+    reports, named = {}, [scenario.name for scenario in scenarios]
     for pin in pins:
         emit(Note(f"With {component} {pin}:"))
-        choices = lab.choices.then(Choices(pins={component: pin}))
-        own = replace(lab, name=f"compare-{fingerprint(lab.name, component, pin)}", choices=choices)
+        choices = spec.choices.then(Choices(pins={component: pin}))
+        name = f"compare-{fingerprint(spec.name, component, pin)}"
+        own = replace(spec, name=name, choices=choices)
         try:
-            reports[pin] = runner.run(own, scenarios, emit, named=[each.name for each in scenarios])
+            reports[pin] = sequential.run(own, scenarios, emit, named=named)
         finally:
-            labs.down(own)
+            lifecycle.down(own)
     return Comparison(component, reports)

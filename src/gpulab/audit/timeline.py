@@ -1,7 +1,5 @@
 """When each tenant's pods held GPUs, and what that says of fairness. Times are in seconds."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -32,7 +30,7 @@ class Share:
 
 
 def shares(spans: Sequence[Span], gpus: int, submitted: float = 0) -> dict[str, Share]:
-    """`submitted` is when the last job went in. Until then, the first tenant has no rival."""
+    """`submitted` is when the last job went in. Until then, the first tenant runs uncontended."""
     by_tenant: dict[str, list[Span]] = {}
     for span in spans:
         by_tenant.setdefault(span.tenant, []).append(span)
@@ -45,7 +43,7 @@ def shares(spans: Sequence[Span], gpus: int, submitted: float = 0) -> dict[str, 
             first_start=min(starts),
             start_spread=max(starts) - min(starts),
             last_completion=max(span.end or 0 for span in own if span.completed),
-            gpu_seconds=gpus * sum(max(0, each) for each in held),
+            gpu_seconds=gpus * sum(max(0, seconds) for seconds in held),
             evictions=sum(not span.completed for span in own),
         )
 

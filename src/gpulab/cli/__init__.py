@@ -1,12 +1,10 @@
 """The `gpulab` command: parse, call, print."""
 
-from __future__ import annotations
-
 import signal
 import sys
 
 from gpulab.cli.commands import app
-from gpulab.model.errors import GpulabError, LabError
+from gpulab.errors import GpulabError, LabError
 
 
 def main() -> None:
@@ -14,12 +12,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="gpulab")
-    except GpulabError as error:
+    except (GpulabError, OSError) as error:  # a full disk, say, or a folder that is not ours
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)
-    except OSError as error:  # a full disk, say, or a folder that is not ours
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(LabError.exit_code)
+        sys.exit(error.exit_code if isinstance(error, GpulabError) else LabError.exit_code)
     except Exception:
         # Python's own exit code would be 1, which says that an expectation failed.
         sys.excepthook(*sys.exc_info())

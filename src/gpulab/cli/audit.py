@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from gpulab.cli import completion
 from gpulab.cli.options import lab_options
 from gpulab.cli.reports import HtmlFile, JsonFile, Reports
-from gpulab.engine import labs
-from gpulab.engine.events import Event, Listener, Seen
-from gpulab.engine.labs import Options
+from gpulab.components.registry import schedulers
+from gpulab.labs.options import LabOptions, describe
 from gpulab.report.terminal import Terminal
+from gpulab.runner.events import Event, FinalSnapshot, Listener
 
 if TYPE_CHECKING:
     from gpulab.audit.findings import Audit
 
-app = Typer(help="Put a question to a scheduler, and see the evidence.", no_args_is_help=True)
+app = Typer(help="Test a scheduler, and show the evidence.", no_args_is_help=True)
 
 Scheduler = Annotated[
     str,
     Option(
-        metavar="kueue|kai|volcano",
+        metavar="|".join(schedulers()),
         help="The scheduler to audit.",
-        autocompletion=completion.schedulers,
+        autocompletion=lambda: list(schedulers()),
     ),
 ]
 QueuesFile = Annotated[
@@ -41,7 +41,7 @@ def _show(audit: Callable[[Listener], Audit], json: Path | None, html: Path | No
     from gpulab.report import audits
 
     def progress(event: Event) -> None:
-        if not isinstance(event, Seen):
+        if not isinstance(event, FinalSnapshot):
             terminal.event(event)
 
     terminal, reports = Terminal(), Reports(progress, html, {audits.audit_json: json})
@@ -54,7 +54,7 @@ def _show(audit: Callable[[Listener], Audit], json: Path | None, html: Path | No
 @app.command()
 @lab_options
 def quota(
-    options: Options,
+    options: LabOptions,
     scheduler: Scheduler,
     queues: QueuesFile = None,
     tenants: Tenants = None,
@@ -68,14 +68,15 @@ def quota(
     from gpulab.audit.bench import Queues
     from gpulab.audit.quota import audit
 
-    lab, own = labs.describe(options), Queues(queues, tenants or ())
-    _show(lambda emit: audit(lab, scheduler, own, allow_outage, emit), json, html)
+    spec, own = describe(options), Queues(queues, tenants or ())
+    run = partial(audit, spec, scheduler, own, approve=options.approve, outage=allow_outage)
+    _show(run, json, html)
 
 
 @app.command()
 @lab_options
 def fairness(
-    options: Options,
+    options: LabOptions,
     scheduler: Scheduler,
     queues: QueuesFile = None,
     tenants: Tenants = None,
@@ -87,21 +88,21 @@ def fairness(
     from gpulab.audit.bench import Queues
     from gpulab.audit.fairness import audit
 
-    lab, own = labs.describe(options), Queues(queues, tenants or ())
-    _show(lambda emit: audit(lab, scheduler, own, runs, emit), json, html)
+    spec, own = describe(options), Queues(queues, tenants or ())
+    _show(lambda emit: audit(spec, scheduler, own, runs, emit, options.approve), json, html)
 
 
 @app.command("exit-cost")
 @lab_options
 def exit_cost(
-    options: Options,
+    options: LabOptions,
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Your manifests, or folders.")],
     scheduler: Scheduler,
     json: JsonFile = None,
     html: HtmlFile = None,
 ) -> None:
-    """What breaks, and what is lost in silence, without this scheduler? Exits 1 if anything is."""
+    """What breaks, and what is silently lost, without this scheduler? Exits 1 if anything is."""
     from gpulab.audit.exit_cost import audit
 
-    lab = labs.describe(options)
-    _show(lambda emit: audit(lab, scheduler, paths, emit), json, html)
+    spec = describe(options)
+    _show(lambda emit: audit(spec, scheduler, paths, emit), json, html)

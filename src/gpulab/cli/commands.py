@@ -1,9 +1,6 @@
 """The commands. Each docstring is that command's help."""
 
-from __future__ import annotations
-
 import shlex
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -13,12 +10,15 @@ from typer import Argument, Exit, Option, Typer
 from gpulab.cli import audit, completion, fractions
 from gpulab.cli.options import lab_options
 from gpulab.cli.reports import HtmlFile, JsonFile, JunitFile, Reports
-from gpulab.engine import discovery, labs, overview, runner, scaffold
-from gpulab.engine.labs import Options
-from gpulab.model.errors import InputError, LabError
+from gpulab.errors import InputError, LabError
+from gpulab.labs import lifecycle
+from gpulab.labs.options import LabOptions, describe, fresh_request
+from gpulab.labs.status import follow, overview
 from gpulab.report import as_json, junit
 from gpulab.report.terminal import Terminal
 from gpulab.report.tutor import Tutor
+from gpulab.scenario import loader, scaffold
+from gpulab.suite import sequential
 from gpulab.targets import target_for
 
 app = Typer(
@@ -57,9 +57,7 @@ def list_scenarios(
     json: JsonFlag = False,
 ) -> None:
     """List the scenario library."""
-    scenarios = [
-        discovery.load(found) for found in discovery.find(folder or str(discovery.LIBRARY))
-    ]
+    scenarios = [loader.load(found) for found in loader.find(folder or str(loader.LIBRARY))]
     if json:
         print(as_json.scenarios(scenarios), end="")
     else:
@@ -69,7 +67,7 @@ def list_scenarios(
 @app.command()
 @lab_options
 def run(
-    options: Options,
+    options: LabOptions,
     names: Annotated[
         list[str] | None,
         Argument(
@@ -102,20 +100,27 @@ def run(
     if jobs > 1 and (step or keep):
         flag = "--step" if step else "--keep"
         raise InputError(f"{flag} works on one lab, so it cannot be combined with --jobs")
-    found = [discovery.find(name) for name in names or [str(discovery.LIBRARY)]]
-    scenarios = [discovery.load(folder) for folders in found for folder in folders]
+    found = [loader.find(name) for name in names or [str(loader.LIBRARY)]]
+    scenarios = [loader.load(folder) for folders in found for folder in folders]
     named = {folders[0].resolve().name for folders in found if len(folders) == 1}
-    lab, terminal = labs.describe(options), Tutor() if step else Terminal()
+    spec, terminal = describe(options), Tutor() if step else Terminal()
     reports = Reports(terminal.event, html, {as_json.report: json, junit.report: junit_file})
     if jobs > 1:
-        from gpulab.engine import parallel
+        from gpulab.suite import parallel
 
         report = parallel.run(
-            lab, scenarios, reports.event, jobs, control=control, named=named, repeat=repeat
+            spec, scenarios, reports.event, jobs, control=control, named=named, repeat=repeat
         )
     else:
-        report = runner.run(
-            lab, scenarios, reports.event, control=control, keep=keep, named=named, repeat=repeat
+        report = sequential.run(
+            spec,
+            scenarios,
+            reports.event,
+            control=control,
+            keep=keep,
+            named=named,
+            repeat=repeat,
+            approve=options.approve,
         )
     reports.write(report)
     terminal.summary(report)
@@ -139,14 +144,14 @@ def new(
     # A bare name would mean the library's scenario, if it has one of that name.
     called = shlex.quote(str(name) if name.is_absolute() else f"./{name}")
     scaffold.copy(source, name, called)
-    print(f"Made {name}, a copy of {source}. Edit its {discovery.FILE} and manifests, and then:")
+    print(f"Made {name}, a copy of {source}. Edit its {loader.FILE} and manifests, and then:")
     print(f"  gpulab run {called} --step")
 
 
 @app.command()
 @lab_options
 def compare(
-    options: Options,
+    options: LabOptions,
     names: Annotated[
         list[str],
         Argument(
@@ -161,10 +166,10 @@ def compare(
     from gpulab.audit.compare import compare
     from gpulab.report import audits
 
-    scenarios = [discovery.load(folder) for name in names for folder in discovery.find(name)]
-    lab, terminal = labs.describe(options), Terminal()
+    scenarios = [loader.load(folder) for name in names for folder in loader.find(name)]
+    spec, terminal = describe(options), Terminal()
     reports = Reports(terminal.event, html, {audits.comparison_json: json})
-    comparison = compare(lab, versions, scenarios, reports.event)
+    comparison = compare(spec, versions, scenarios, reports.event)
     terminal.print(*audits.table(comparison))
     reports.write(comparison)
     raise Exit(comparison.exit_code)
@@ -173,7 +178,7 @@ def compare(
 @app.command()
 @lab_options
 def up(
-    options: Options,
+    options: LabOptions,
     components: Annotated[
         list[str] | None,
         Argument(
@@ -194,62 +199,60 @@ def up(
         ),
     ] = False,
 ) -> None:
-    """Bring the lab up, or mend it. Later commands remember its shape, pins and values."""
-    lab, terminal = labs.describe(options, afresh=True), Terminal()
+    """Bring the lab up, or repair it. Later commands remember its shape, pins and values."""
+    request, terminal = fresh_request(options), Terminal()
+    spec = request.spec
     if prefetch:
-        lab, components = labs.stocked(lab, components or ()), None
-    changes = labs.up(lab, components or (), terminal.event, dry)
+        request, components = lifecycle.with_prefetch(request, components or ()), None
+    changes = lifecycle.up(request, components or (), terminal.event, dry=dry)
     if not changes:
-        terminal.print(f"Lab '{lab.name}' is up. No changes.")
+        terminal.print(f"Lab '{spec.name}' is up. No changes.")
     elif dry:
-        terminal.print(f"Lab '{lab.name}' would change:", *(f"  {change}" for change in changes))
+        terminal.print(f"Lab '{spec.name}' would change:", *(f"  {change}" for change in changes))
     else:
-        terminal.print(f"Lab '{lab.name}' is up. Its kubeconfig is {lab.kubeconfig}")
+        terminal.print(f"Lab '{spec.name}' is up. Its kubeconfig is {spec.kubeconfig}")
 
 
 @app.command()
 @lab_options
 def status(
-    options: Options,
+    options: LabOptions,
     json: JsonFlag = False,
     watch: Annotated[bool, Option("--watch", "-w", help="Follow it, until Ctrl-C.")] = False,
 ) -> None:
     """Show the GPU map, the queues, and why each workload waits."""
-    lab = labs.describe(options)
+    spec = describe(options)
     if watch:
         with suppress(KeyboardInterrupt):
-            _follow(overview.follow(lab), json)
+            if json:
+                for frame in follow(spec):
+                    print(as_json.overview(frame, one_line=True), end="", flush=True)
+            else:
+                Terminal().follow(follow(spec))
         return
-    found = overview.overview(lab)
+    found = overview(spec)
     if json:
         print(as_json.overview(found), end="")
     else:
         Terminal().overview(found)
-    raise Exit(LabError.exit_code if any(each.problem for each in found.components) else 0)
-
-
-def _follow(frames: Iterable[overview.Overview], json: bool) -> None:
-    if json:
-        for frame in frames:
-            print(as_json.overview(frame, one_line=True), end="", flush=True)
-    else:
-        Terminal().follow(frames)
+    broken = any(component.problem for component in found.components)
+    raise Exit(LabError.exit_code if broken else 0)
 
 
 @app.command()
 @lab_options
-def kubeconfig(options: Options) -> None:
+def kubeconfig(options: LabOptions) -> None:
     """Print the path of the lab's own kubeconfig."""
-    lab = labs.describe(options)
-    if not lab.kubeconfig.exists():
-        raise LabError(f"lab '{lab.name}' is not up; start it with `gpulab up`")
-    print(lab.kubeconfig)
+    spec = describe(options)
+    if not spec.kubeconfig.exists():
+        raise LabError(f"lab '{spec.name}' is not up; start it with `gpulab up`")
+    print(spec.kubeconfig)
 
 
 @app.command()
 @lab_options
 def clean(
-    options: Options,
+    options: LabOptions,
     scenario: Annotated[
         str | None,
         Argument(help="Without it: every scenario.", autocompletion=completion.scenarios),
@@ -257,22 +260,23 @@ def clean(
 ) -> None:
     """Remove what kept or interrupted runs left in the lab."""
     terminal = Terminal()
-    cleaned = labs.clean(labs.describe(options), scenario, terminal.event)
+    cleaned = lifecycle.clean(describe(options), scenario, terminal.event, options.approve)
     terminal.print(f"Cleaned up after {', '.join(cleaned)}." if cleaned else "Nothing to clean.")
 
 
 @app.command()
 @lab_options
-def down(options: Options) -> None:
+def down(options: LabOptions) -> None:
     """Remove the lab. The cache of downloads and builds stays."""
-    lab = labs.describe(options, afresh=True)
-    print(f"Lab '{lab.name}' is gone." if labs.down(lab) else f"There is no lab '{lab.name}'.")
+    spec = fresh_request(options).spec
+    existed = lifecycle.down(spec, options.approve)
+    print(f"Lab '{spec.name}' is gone." if existed else f"There is no lab '{spec.name}'.")
 
 
 @app.command()
 @lab_options
-def doctor(options: Options) -> None:
-    """Check that this machine can run the lab, and say how to mend what it cannot."""
-    checks = target_for(labs.describe(options)).checks()
+def doctor(options: LabOptions) -> None:
+    """Check that this machine can run the lab, and say how to fix each failed check."""
+    checks = target_for(describe(options)).checks()
     Terminal().checks(checks)
-    raise Exit(1 if any(check.mend for check in checks) else 0)
+    raise Exit(1 if any(check.fix for check in checks) else 0)

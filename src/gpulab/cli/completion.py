@@ -1,12 +1,9 @@
 """What the shell offers on Tab. Typer keeps those that start with what has been typed."""
 
-from __future__ import annotations
-
-from gpulab.audit.tenancy import SCHEDULERS
-from gpulab.components import COMPONENTS
-from gpulab.engine.discovery import LIBRARY, folders_in
-from gpulab.model.paths import DATA, home
-from gpulab.model.pins import default_pins
+from gpulab.components.registry import COMPONENTS
+from gpulab.paths import DATA, home
+from gpulab.scenario.loader import LIBRARY, folders_in
+from gpulab.spec.pins import default_pins
 
 
 def scenarios() -> list[str]:
@@ -15,10 +12,6 @@ def scenarios() -> list[str]:
 
 def components() -> list[str]:
     return list(COMPONENTS)
-
-
-def schedulers() -> list[str]:
-    return list(SCHEDULERS)
 
 
 def inventories() -> list[str]:

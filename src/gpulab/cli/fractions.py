@@ -1,7 +1,5 @@
 """The `gpulab fractions` commands."""
 
-from __future__ import annotations
-
 import sys
 from typing import Annotated, Literal
 
@@ -9,8 +7,7 @@ from typer import Argument, Exit, Option, Typer
 
 from gpulab.cli.options import lab_options
 from gpulab.cli.reports import JsonFile, writable
-from gpulab.engine import labs
-from gpulab.engine.labs import Options
+from gpulab.labs.options import LabOptions, describe
 from gpulab.report import as_json
 from gpulab.report.terminal import Terminal
 
@@ -43,13 +40,13 @@ def migrate(
 
 @app.command()
 @lab_options
-def check(options: Options, json: JsonFile = None) -> None:
-    """Read what stands between a cluster and v3.0's fractions. Exits 1 if anything does."""
+def check(options: LabOptions, json: JsonFile = None) -> None:
+    """Check that a cluster is ready for the fractions of v3.0. Exits 1 if it is not."""
     from gpulab.fractions.check import check
 
     writable(json)
-    checks = check(labs.describe(options))
+    checks = check(describe(options))
     Terminal().checks(checks)
     if json:
         json.write_text(as_json.checks(checks), encoding="utf-8")
-    raise Exit(int(any(each.mend for each in checks)))
+    raise Exit(int(any(found.fix for found in checks)))

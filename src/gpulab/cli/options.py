@@ -1,7 +1,5 @@
 """The options that every command which touches a lab shares."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
@@ -10,15 +8,14 @@ from typing import Annotated, Any
 from typer import Option
 
 from gpulab.cli import completion
-from gpulab.engine.labs import Options
+from gpulab.labs.options import LabOptions
 
 _PANEL = "The lab"
 
 
 def _option(flags: str, metavar: str, help: str, offers: Callable[[], list[str]] | None) -> Any:
-    about = {"metavar": metavar, "help": help, "autocompletion": offers}
-    shown: dict[str, Any] = {"rich_help_panel": _PANEL, "show_default": False, **about}
-    return Option(*flags.split(), **shown)
+    about: dict[str, Any] = {"metavar": metavar, "help": help, "autocompletion": offers}
+    return Option(*flags.split(), rich_help_panel=_PANEL, show_default=False, **about)
 
 
 def _gather(
@@ -55,16 +52,22 @@ def _gather(
     ] = None,
     yes: Annotated[
         bool,
-        Option("--yes", "-y", help="Approve every plan unasked.", rich_help_panel=_PANEL),
+        Option("--yes", "-y", help="Approve every plan without asking.", rich_help_panel=_PANEL),
     ] = False,
-) -> Options:
-    approve = partial(_approve, yes)
-    return Options(
-        inventory, name, shape, pin or (), values or (), approve, program or (), chart or ()
+) -> LabOptions:
+    return LabOptions(
+        inventory=inventory,
+        name=name,
+        shape=shape,
+        pins=pin or (),
+        values=values or (),
+        approve=partial(_approve, yes=yes),
+        programs=program or (),
+        charts=chart or (),
     )
 
 
-def _approve(yes: bool, plan: Sequence[str]) -> bool:
+def _approve(plan: Sequence[str], *, yes: bool) -> bool:
     lines = "".join(f"  {change}\n" for change in plan)
     print(f"gpulab asks first. The plan:\n{lines}", end="", flush=True)
     if yes:

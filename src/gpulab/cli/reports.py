@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from gpulab.engine.events import Event, Listener
-from gpulab.model.errors import InputError
+from gpulab.errors import InputError
 from gpulab.report.html.recording import Recording
+from gpulab.runner.events import Event, Listener
 
 if TYPE_CHECKING:
     from gpulab.audit.compare import Comparison
     from gpulab.audit.findings import Audit
-    from gpulab.model.results import Report
+    from gpulab.runner.results import Report
 
 JsonFile = Annotated[Path | None, Option("--json", metavar="FILE", help="Write JSON.")]
 JunitFile = Annotated[Path | None, Option("--junit", metavar="FILE", help="Write JUnit XML.")]
@@ -31,9 +31,8 @@ class Reports:
         self, show: Listener, html: Path | None, others: Mapping[Callable[[Any], str], Path | None]
     ) -> None:
         self._show, self._recording = show, Recording() if html else None
-        self._files = {
-            render: path for render, path in {**others, self._page: html}.items() if path
-        }
+        wanted = {**others, self._page: html}
+        self._files = {render: path for render, path in wanted.items() if path}
         for path in self._files.values():
             writable(path)
         if len({path.resolve() for path in self._files.values()}) < len(self._files):
@@ -55,7 +54,7 @@ class Reports:
 
 
 def writable(path: Path | None) -> None:
-    """Find out before a long run, not after it, that its report cannot be written."""
+    """Raise if a report cannot be written there."""
     if path is None:
         return
     try:

@@ -1,25 +1,26 @@
 """The example driver for Dynamic Resource Allocation: made-up GPUs that pods claim."""
 
-from __future__ import annotations
-
-from gpulab.components.component import Chart, Component, Program
+from gpulab.artifacts.go import Module
+from gpulab.components.base import Chart, Component, Program
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import POD, Kind, Ref
-from gpulab.tools.go import Module
 
 _NAME = "dra-example-driver"
 _DRIVER = "devices.example.com"
 _SLICE = Kind("resource.k8s.io/v1", "ResourceSlice")
 
 
-def _probe(kube: Kube) -> str | None:
-    slices = (each["spec"] for each in kube.items(_SLICE))
-    published = {spec.get("nodeName") for spec in slices if spec["driver"] == _DRIVER}
-    silent = {pod["spec"].get("nodeName") for pod in kube.items(POD, _NAME)} - published
-    return f"{silent.pop()} has published no devices" if silent else None
+class Dra(Component):
+    on_workers = True
+
+    def probe(self, kube: Kube) -> str | None:
+        slices = (found["spec"] for found in kube.items(_SLICE))
+        published = {spec.get("nodeName") for spec in slices if spec["driver"] == _DRIVER}
+        silent = {pod["spec"].get("nodeName") for pod in kube.items(POD, _NAME)} - published
+        return f"{silent.pop()} has published no devices" if silent else None
 
 
-DRA = Component(
+DRA = Dra(
     name="dra",
     namespace=_NAME,
     module=Module(
@@ -36,7 +37,5 @@ DRA = Component(
     ),
     version_keys=("image.tag",),
     deployments=(f"{_NAME}-kubeletplugin",),
-    probe=_probe,
-    mark=Ref(Kind("resource.k8s.io/v1", "DeviceClass"), _DRIVER),
-    on_workers=True,
+    detect_by=Ref(Kind("resource.k8s.io/v1", "DeviceClass"), _DRIVER),
 )

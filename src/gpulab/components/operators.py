@@ -1,17 +1,69 @@
 """The operators that turn one object into a gang of pods."""
 
-from __future__ import annotations
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from gpulab.components.component import Chart, Component, Program
-from gpulab.components.probes import TEMPLATE, accepts
-from gpulab.kube.objects import CRD, Kind, Ref
-from gpulab.observe import kinds
-from gpulab.tools.go import Module
+from gpulab.artifacts.go import Module
+from gpulab.components.base import Chart, Component, Program
+from gpulab.components.probes import TEMPLATE, dry_run
+from gpulab.documents import Obj, dig
+from gpulab.kube.client import Kube
+from gpulab.kube.objects import CRD, Kind, Ref, labels, name
+from gpulab.observe.kinds import WorkloadKind, job_size, one_gang
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.types import Gang
+
+APP_WRAPPER = Kind("workload.codeflare.dev/v1beta2", "AppWrapper")
+JOB_SET = Kind("jobset.x-k8s.io/v1alpha2", "JobSet")
+LEADER_WORKER_SET = Kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet")
+RAY_CLUSTER = Kind("ray.io/v1", "RayCluster")
+RAY_JOB = Kind("ray.io/v1", "RayJob")
+TRAIN_JOB = Kind("trainer.kubeflow.org/v1alpha1", "TrainJob")
 
 _JOBS = {"replicatedJobs": [{"name": "probe", "template": {"spec": {"template": TEMPLATE}}}]}
 _POD = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "probe"}, **TEMPLATE}
 
-LWS = Component(
+
+@dataclass(frozen=True, kw_only=True)
+class Operator(Component):
+    #: The kind and spec of an object for its probe to send in a dry run.
+    sample: tuple[Kind, Obj]
+
+    def probe(self, kube: Kube) -> None:
+        # In its own namespace, so that no other component's webhook is needed.
+        dry_run(kube, *self.sample, self.namespace)
+
+
+def _job_set_size(job_set: Obj) -> int:
+    jobs = job_set["spec"]["replicatedJobs"]
+    return sum(job.get("replicas", 1) * job_size(job["template"]) for job in jobs)
+
+
+def _train_job_size(job: Obj) -> int:
+    return int(dig(job, "spec", "trainer", "numNodes", default=1))
+
+
+def _app_wrapper_size(wrapper: Obj) -> int:
+    parts = dig(wrapper, "status", "componentStatus", default=[])
+    return sum(pod_set.get("replicas", 1) for part in parts for pod_set in part["podSets"]) or 1
+
+
+def _ray_cluster_size(cluster: Obj) -> int:
+    spec = cluster["spec"].get("rayClusterSpec", cluster["spec"])
+    groups = spec.get("workerGroupSpecs", [])
+    return 1 + sum(group.get("replicas", 0) * group.get("numOfHosts", 1) for group in groups)
+
+
+def _lws_groups(lws: Obj, pods: Sequence[Obj], _: Snapshot) -> list[Gang]:
+    groups: dict[str, list[Obj]] = {str(n): [] for n in range(lws["spec"].get("replicas", 1))}
+    for pod in pods:
+        index = labels(pod).get("leaderworkerset.sigs.k8s.io/group-index", "0")
+        groups.setdefault(index, []).append(pod)
+    size = lws["spec"]["leaderWorkerTemplate"].get("size", 1)
+    return [Gang(lws, f"{name(lws)}-{index}", members, size) for index, members in groups.items()]
+
+
+LWS = Operator(
     name="lws",
     namespace="lws-system",
     module=Module("lws", "sigs.k8s.io/lws", {"lws": "cmd"}, 3, files={"chart": "charts/lws"}),
@@ -35,11 +87,12 @@ LWS = Component(
     ),
     version_keys=("image.manager.tag",),
     deployments=("lws-controller-manager",),
-    probe=accepts(kinds.LWS, {"leaderWorkerTemplate": {"workerTemplate": TEMPLATE}}, "lws-system"),
-    mark=Ref(CRD, "leaderworkersets.leaderworkerset.x-k8s.io"),
+    workload_kinds=(WorkloadKind(LEADER_WORKER_SET, _lws_groups, completes=False),),
+    sample=(LEADER_WORKER_SET, {"leaderWorkerTemplate": {"workerTemplate": TEMPLATE}}),
+    detect_by=Ref(CRD, "leaderworkersets.leaderworkerset.x-k8s.io"),
 )
 
-JOBSET = Component(
+JOBSET = Operator(
     name="jobset",
     namespace="jobset-system",
     module=Module("jobset", "sigs.k8s.io/jobset", {"jobset": ""}, 3, {"chart": "charts/jobset"}),
@@ -48,11 +101,12 @@ JOBSET = Component(
     programs=(Program("jobset", "registry.k8s.io/jobset/jobset", sandboxed=True),),
     version_keys=("image.tag",),
     deployments=("jobset-controller",),
-    probe=accepts(kinds.JOB_SET, _JOBS, "jobset-system"),
-    mark=Ref(CRD, "jobsets.jobset.x-k8s.io"),
+    workload_kinds=(WorkloadKind(JOB_SET, one_gang(_job_set_size, "Completed", "Failed")),),
+    sample=(JOB_SET, _JOBS),
+    detect_by=Ref(CRD, "jobsets.jobset.x-k8s.io"),
 )
 
-TRAINER = Component(
+TRAINER = Operator(
     name="trainer",
     namespace="kubeflow-system",
     module=Module(
@@ -69,16 +123,13 @@ TRAINER = Component(
     ),
     version_keys=("image.tag",),
     deployments=("kubeflow-trainer-controller-manager",),
-    probe=accepts(
-        Kind(kinds.TRAIN_JOB.api_version, "TrainingRuntime"),
-        {"template": {"spec": _JOBS}},
-        "kubeflow-system",
-    ),
-    mark=Ref(CRD, "trainjobs.trainer.kubeflow.org"),
+    workload_kinds=(WorkloadKind(TRAIN_JOB, one_gang(_train_job_size, "Complete", "Failed")),),
+    sample=(Kind(TRAIN_JOB.api_version, "TrainingRuntime"), {"template": {"spec": _JOBS}}),
+    detect_by=Ref(CRD, "trainjobs.trainer.kubeflow.org"),
     needs=("jobset",),
 )
 
-APPWRAPPER = Component(
+APPWRAPPER = Operator(
     name="appwrapper",
     namespace="appwrapper-system",
     module=Module(
@@ -93,11 +144,12 @@ APPWRAPPER = Component(
     programs=(Program("appwrapper", "quay.io/ibm/appwrapper", sandboxed=True),),
     version_keys=("image.tag",),
     deployments=("appwrapper-controller-manager",),
-    probe=accepts(kinds.APP_WRAPPER, {"components": [{"template": _POD}]}, "appwrapper-system"),
-    mark=Ref(CRD, "appwrappers.workload.codeflare.dev"),
+    workload_kinds=(WorkloadKind(APP_WRAPPER, one_gang(_app_wrapper_size, "Succeeded", "Failed")),),
+    sample=(APP_WRAPPER, {"components": [{"template": _POD}]}),
+    detect_by=Ref(CRD, "appwrappers.workload.codeflare.dev"),
 )
 
-KUBERAY = Component(
+KUBERAY = Operator(
     name="kuberay",
     namespace="kuberay-system",
     module=Module(
@@ -113,6 +165,10 @@ KUBERAY = Component(
     version_keys=("image.tag",),
     deployments=("kuberay-operator",),
     # It has no webhook: this tries its CRD, and its pod's own readiness probe does the rest.
-    probe=accepts(kinds.RAY_CLUSTER, {"headGroupSpec": {"template": TEMPLATE}}, "kuberay-system"),
-    mark=Ref(CRD, "rayjobs.ray.io"),
+    sample=(RAY_CLUSTER, {"headGroupSpec": {"template": TEMPLATE}}),
+    workload_kinds=(
+        WorkloadKind(RAY_JOB, one_gang(_ray_cluster_size, "Complete", "Failed"), completes=False),
+        WorkloadKind(RAY_CLUSTER, one_gang(_ray_cluster_size), completes=False),
+    ),
+    detect_by=Ref(CRD, "rayjobs.ray.io"),
 )

@@ -1,10 +1,9 @@
 """Prometheus, which keeps the usage history for KAI's time-based fairshare."""
 
-from __future__ import annotations
-
-from gpulab.components.component import Chart, Component, Program
+from gpulab.artifacts import conda
+from gpulab.components.base import Chart, Component, Program
 from gpulab.kube.objects import SERVICE, Ref
-from gpulab.tools import conda
+from gpulab.paths import DATA
 
 _NAMESPACE = "gpulab-prometheus"
 ADDRESS = f"prometheus.{_NAMESPACE}.svc:9090"
@@ -13,7 +12,7 @@ PROMETHEUS = Component(
     name="prometheus",
     namespace=_NAMESPACE,
     module=conda.PROMETHEUS,
-    chart=Chart("prometheus", own=True),
+    chart=Chart("prometheus", folder=DATA / "cluster" / "charts" / "prometheus"),
     programs=(
         Program(
             "prometheus",
@@ -24,6 +23,5 @@ PROMETHEUS = Component(
     ),
     version_keys=("image.tag",),
     deployments=("prometheus",),
-    probe=lambda _: None,  # it has no webhook, and its pod's own readiness probe asks it
-    mark=Ref(SERVICE, "prometheus", _NAMESPACE),
+    detect_by=Ref(SERVICE, "prometheus", _NAMESPACE),
 )

@@ -15,16 +15,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
+from gpulab import timeouts
+from gpulab.documents import Obj, read_document
+from gpulab.errors import LabError
 from gpulab.kube.objects import Kind, Ref
-from gpulab.model import timeouts
-from gpulab.model.documents import Obj, read_document
-from gpulab.model.errors import LabError
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
 
 _JSON = "application/json"
 _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_WRITING = {"fieldManager": "gpulab", "fieldValidation": "Strict"}
 
 
 class Unreachable(LabError):
@@ -84,16 +85,16 @@ class Kube:
         query: Mapping[str, object] | None = None,
         headers: Mapping[str, str] | None = None,
         stream: bool = False,
-        patience: float = timeouts.TRANSPORT,
+        retry_for: float = timeouts.TRANSPORT,
     ) -> BaseHTTPResponse:
         """One request. Only a failed connection is tried again, never an answer."""
         from urllib3 import Timeout
         from urllib3.exceptions import HTTPError, NewConnectionError
 
-        options = urlencode({key: value for key, value in (query or {}).items() if value}, True)
+        options = urlencode({k: v for k, v in (query or {}).items() if v}, doseq=True)
         auth: Any = self._config.auth_settings()
         sent = {setting["key"]: setting["value"] for setting in auth.values() if setting["value"]}
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + retry_for
         while True:
             try:
                 response = self._pool.request(
@@ -117,7 +118,7 @@ class Kube:
                     return response
                 # 429 with Retry-After is the server's own request to come back, not a refusal.
                 busy = response.status == 429 and "Retry-After" in response.headers
-                if not busy or time.monotonic() >= deadline - patience + timeouts.REQUEST:
+                if not busy or time.monotonic() >= deadline - retry_for + timeouts.REQUEST:
                     raise ApiError(response.status, _status(response.data))
             time.sleep(2 * timeouts.POLL)
 
@@ -125,16 +126,16 @@ class Kube:
         answer: Obj = json.loads(self.send(method, path, body, **options).data)
         return answer
 
-    def obstacle(self, excluding: Sequence[str] = ()) -> str | None:
-        """Why the API server is not ready, if it is not, by all its checks but these."""
+    def not_ready_reason(self, excluding: Sequence[str] = ()) -> str | None:
+        """Why the API server is not ready, if it is not, ignoring the checks in `excluding`."""
         try:
-            self.send("GET", "/readyz", query={"exclude": excluding}, patience=0)
+            self.send("GET", "/readyz", query={"exclude": excluding}, retry_for=0)
         except (Unreachable, ApiError) as error:
             return str(error)
         return None
 
-    def version(self, patience: float = timeouts.TRANSPORT) -> str:
-        return str(self.call("GET", "/version", patience=patience)["gitVersion"])
+    def version(self, retry_for: float = timeouts.TRANSPORT) -> str:
+        return str(self.call("GET", "/version", retry_for=retry_for)["gitVersion"])
 
     def discover(self, api_version: str) -> dict[Kind, Resource]:
         """What one API group and version serves now."""
@@ -199,21 +200,22 @@ class Kube:
 
     def create(self, obj: Obj, dry_run: bool = False) -> Obj:
         path = self.collection(Kind.of(obj), obj["metadata"].get("namespace"))
-        return self.call("POST", path, obj, query=_writing() | {"dryRun": dry_run and "All"})
+        return self.call("POST", path, obj, query=_WRITING | {"dryRun": dry_run and "All"})
 
     def apply(self, obj: Obj) -> Obj:
         """Create or update, on the server's side."""
         headers = {"Content-Type": "application/apply-patch+yaml"}
-        query = _writing() | {"force": "true"}
+        query = _WRITING | {"force": "true"}
         return self.call("PATCH", self.path(Ref.of(obj)), obj, query=query, headers=headers)
 
     def patch(self, ref: Ref, patch: Obj, subresource: str = "", strategic: bool = False) -> Obj:
         """A merge patch. A strategic one merges lists too, for the built-in kinds."""
-        headers = {"Content-Type": f"application/{'strategic-' * strategic}merge-patch+json"}
+        form = "strategic-merge-patch" if strategic else "merge-patch"
+        headers = {"Content-Type": f"application/{form}+json"}
         return self.call("PATCH", self.path(ref, subresource), patch, headers=headers)
 
     def delete(self, ref: Ref, grace: int | None = None) -> None:
-        """Ask for an object to go. One that is gone already is no error."""
+        """Delete an object, without waiting. It is no error if it does not exist."""
         options = {"propagationPolicy": "Background", "gracePeriodSeconds": grace}
         try:
             self.send("DELETE", self.path(ref), options)
@@ -230,10 +232,6 @@ def typed(item: Obj, kind: Kind) -> Obj:
 
 def _root(api_version: str) -> str:
     return "/api/v1" if api_version == "v1" else f"/apis/{quote(api_version)}"
-
-
-def _writing() -> dict[str, object]:
-    return {"fieldManager": "gpulab", "fieldValidation": "Strict"}
 
 
 def _status(body: bytes) -> Obj:

@@ -1,19 +1,12 @@
-"""Writing the kubeconfig files that gpulab hands out."""
-
-from __future__ import annotations
-
-from pathlib import Path
+"""The kubeconfig files that gpulab writes."""
 
 import yaml
 
-from gpulab.model.documents import Obj
-from gpulab.model.paths import write_private
+from gpulab.documents import Obj
 
 
-def write_kubeconfig(
-    path: Path, name: str, cluster: Obj, user: Obj, namespace: str = "default"
-) -> None:
-    """A private kubeconfig with a single context."""
+def kubeconfig_text(name: str, cluster: Obj, user: Obj, namespace: str = "default") -> str:
+    """A kubeconfig with a single context."""
     context = {"cluster": name, "user": name, "namespace": namespace}
     config = {
         "apiVersion": "v1",
@@ -23,4 +16,4 @@ def write_kubeconfig(
         "contexts": [{"name": name, "context": context}],
         "current-context": name,
     }
-    write_private(path, yaml.safe_dump(config))
+    return yaml.safe_dump(config)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from gpulab.model.documents import Obj, dig
+from gpulab.documents import Obj, dig
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Whether a controller's Deployment is up."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
+from gpulab.documents import Obj, dig
+from gpulab.errors import last_lines
 from gpulab.kube.objects import (
     DAEMON_SET,
     Kind,
@@ -14,8 +14,6 @@ from gpulab.kube.objects import (
     name,
     namespace,
 )
-from gpulab.model.documents import Obj, dig
-from gpulab.model.errors import last_lines
 
 
 def pods_of(deployment: Obj, pods: Iterable[Obj]) -> list[Obj]:
@@ -28,7 +26,8 @@ def pods_of(deployment: Obj, pods: Iterable[Obj]) -> list[Obj]:
 
 
 def restarts(pod: Obj) -> int:
-    return sum(each["restartCount"] for each in dig(pod, "status", "containerStatuses", default=[]))
+    statuses = dig(pod, "status", "containerStatuses", default=[])
+    return sum(status["restartCount"] for status in statuses)
 
 
 def trouble(pod: Obj) -> str:
@@ -36,8 +35,8 @@ def trouble(pod: Obj) -> str:
     for status in dig(pod, "status", "containerStatuses", default=[]):
         waiting = dig(status, "state", "waiting", default={})
         if stopped := dig(status, "state", "terminated") or dig(status, "lastState", "terminated"):
-            words = last_lines(stopped.get("message", ""), 5)
-            return f"{name(pod)} exited with code {stopped['exitCode']}\n{words}".rstrip()
+            log = last_lines(stopped.get("message", ""), 5)
+            return f"{name(pod)} exited with code {stopped['exitCode']}\n{log}".rstrip()
         if waiting.get("message"):
             return f"{name(pod)}: {waiting['message']}"
     if unplaced := condition(pod, "PodScheduled").get("message"):
@@ -45,7 +44,7 @@ def trouble(pod: Obj) -> str:
     return f"{name(pod)} is not ready"
 
 
-def rollout_obstacle(deployment: Obj, pods: Iterable[Obj]) -> str | None:
+def rollout_problem(deployment: Obj, pods: Iterable[Obj]) -> str | None:
     """Why this Deployment is not yet running, on its newest template alone, if it is not."""
     status = deployment.get("status", {})
     if Kind.of(deployment) == DAEMON_SET:

@@ -1,17 +1,17 @@
 """What a person wants to see of a lab: who holds each GPU, the queues, and who waits."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from gpulab.hardware import gpus
+from gpulab.hardware.shape import FAKE_GPUS
 from gpulab.kube.objects import NODE, labels, name, namespace, uid
-from gpulab.model.shape import FAKE_GPUS
-from gpulab.observe import gpus
+from gpulab.observe import placement
+from gpulab.observe.catalog import Catalog
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.terms import Cause, Queue
-from gpulab.observe.workloads import OBSERVERS, State, Workload, workloads
+from gpulab.observe.types import Cause, Queue
+from gpulab.observe.workloads import State, Workload
 
 
 @dataclass(frozen=True)
@@ -58,44 +58,32 @@ def natural(text: str) -> list[str | int]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]
 
 
-def of_interest(snapshot: Snapshot, system: Collection[str]) -> list[Workload]:
-    """Every workload but those in the `system` namespaces that hold no GPU."""
-    return [
-        workload
-        for workload in snapshot.derive(workloads)
-        if workload.root.namespace not in system or any(map(gpus.requested, workload.pods))
-    ]
+def picture(snapshot: Snapshot, catalog: Catalog, levels: Mapping[str, str]) -> Picture:
+    """`levels` maps block and rack to node labels."""
+    shown = sorted(catalog.user_workloads(snapshot), key=lambda workload: natural(workload.key))
 
-
-def picture(snapshot: Snapshot, levels: Mapping[str, str], system: Collection[str]) -> Picture:
-    """`levels` maps block and rack to node labels. `system` names namespaces to leave out."""
-    shown = sorted(of_interest(snapshot, system), key=lambda workload: natural(workload.key))
-    rows = tuple(map(_workload_row, shown))
-    owner = {
-        subject: row.key
-        for workload, row in zip(shown, rows, strict=True)
-        for subject in workload.subjects
-    }
-    held = snapshot.derive(gpus.holders)
+    owner = {subject: workload.key for workload in shown for subject in workload.subjects}
+    held = snapshot.derive(placement.holders)
     nodes = [
         NodeRow(
-            name(node),
-            labels(node).get(levels["block"], ""),
-            labels(node).get(levels["rack"], ""),
-            gpus.allocatable(node),
-            tuple(
+            name=name(node),
+            block=labels(node).get(levels["block"], ""),
+            rack=labels(node).get(levels["rack"], ""),
+            gpus=gpus.allocatable(node),
+            holders=tuple(
                 owner.get(uid(pod), f"{namespace(pod)}/{name(pod)}")
                 for pod in held.get(name(node), [])
                 for _ in range(gpus.requested(pod))
             ),
-            gpus.why_closed(node),
+            closed=gpus.why_closed(node),
         )
         for node in snapshot.all(NODE)
         if gpus.allocatable(node) or FAKE_GPUS in labels(node)
     ]
     nodes.sort(key=lambda node: natural(f"{node.block} {node.rack} {node.name}"))
-    queues = (q for observer in OBSERVERS for q in observer.queues(snapshot) if q.quota or q.used)
-    return Picture(tuple(nodes), tuple(sorted(queues, key=lambda q: (q.scheduler, q.name))), rows)
+    queues = [queue for observer in catalog.observers for queue in observer.queues(snapshot)]
+    active = sorted((q for q in queues if q.quota or q.used), key=lambda q: (q.scheduler, q.name))
+    return Picture(tuple(nodes), tuple(active), tuple(map(_workload_row, shown)))
 
 
 def _workload_row(workload: Workload) -> WorkloadRow:

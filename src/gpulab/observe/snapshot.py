@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
+from gpulab.documents import Obj, dig
 from gpulab.kube.objects import EVENT, Kind, name, namespace, owners, uid
-from gpulab.model.documents import Obj, dig
 
 T = TypeVar("T")
 

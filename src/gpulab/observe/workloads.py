@@ -1,31 +1,14 @@
 """Every workload's state: its pods, and what each scheduler said, put together."""
 
-from __future__ import annotations
-
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from gpulab.kube.objects import EVENT, NODE, POD, Kind, Ref, deleting, is_true, phase, uid
-from gpulab.model.documents import Obj
-from gpulab.observe import default_scheduler, grove, kai, kinds, kueue, silence, volcano
+from gpulab.documents import Obj
+from gpulab.kube.objects import POD, Kind, Ref, deleting, is_true, phase, uid
+from gpulab.observe import undecided
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.terms import Eviction, Gang, Refusal, Verdict
-
-#: In the order in which a workload meets them.
-OBSERVERS = (
-    grove.OBSERVER,
-    kueue.OBSERVER,
-    kai.OBSERVER,
-    volcano.OBSERVER,
-    default_scheduler.OBSERVER,
-)
-
-#: Every kind that an observation reads.
-OBSERVED = tuple(
-    dict.fromkeys(
-        [NODE, EVENT, *kinds.FAMILY] + [kind for observer in OBSERVERS for kind in observer.kinds]
-    )
-)
+from gpulab.observe.types import Gang, Observer, Refusal, Verdict
 
 
 class State(StrEnum):
@@ -73,17 +56,10 @@ class Workload:
         return sorted({pod["spec"]["nodeName"] for pod in self.pods})
 
 
-def workloads(snapshot: Snapshot) -> list[Workload]:
-    return [_judge(gang, snapshot) for gang in kinds.gangs(snapshot)]
-
-
-def evictions(obj: Obj) -> list[Eviction]:
-    return [found for observer in OBSERVERS if (found := observer.eviction(obj))]
-
-
-def _judge(gang: Gang, snapshot: Snapshot) -> Workload:
+def judge(gang: Gang, snapshot: Snapshot, observers: Sequence[Observer]) -> Workload:
+    """Ask each observer in turn, up to the first whose scheduler holds the gang back."""
     verdicts: list[Verdict] = []
-    for observer in OBSERVERS:
+    for observer in observers:
         if verdict := observer.verdict(gang, snapshot):
             verdicts.append(verdict)
             if verdict.withheld:
@@ -93,7 +69,7 @@ def _judge(gang: Gang, snapshot: Snapshot) -> Workload:
     records = [verdict.record for verdict in verdicts if verdict.record]
     running = tuple(pod for pod in gang.pods if phase(pod) == "Running")
     leaving = any(map(deleting, running)) or any(verdict.withheld for verdict in verdicts)
-    # A real kubelet takes seconds over this, in which a part of a gang must not pass for none.
+    # A real kubelet takes seconds to start a pod; a partly placed gang must not count as pending.
     starting = any("nodeName" in pod["spec"] and phase(pod) == "Pending" for pod in gang.pods)
 
     if gang.finished:
@@ -109,7 +85,7 @@ def _judge(gang: Gang, snapshot: Snapshot) -> Workload:
     else:
         state = State.PARTIAL
 
-    final = refusal is not None and not refusal.passing and not starting
+    final = refusal is not None and not refusal.transient and not starting
     waits = state in (State.PENDING, State.PARTIAL)
     queue = next((verdict.queue for verdict in verdicts if verdict.queue), None)
     return Workload(
@@ -123,5 +99,5 @@ def _judge(gang: Gang, snapshot: Snapshot) -> Workload:
         at_rest=final if waits else state is not State.UNDECIDED,
         subjects=frozenset(map(uid, (gang.root, *gang.pods, *records))),
         evidence=Kind.of(records[-1]) if records else POD,
-        note=silence.explain(gang, queue, snapshot) if state is State.UNDECIDED else None,
+        note=undecided.explain(gang, queue, snapshot) if state is State.UNDECIDED else None,
     )

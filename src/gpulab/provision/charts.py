@@ -1,6 +1,4 @@
-"""Where a chart comes from: its makers, `chart_source`, `--chart`, or its Go module."""
-
-from __future__ import annotations
+"""Where a chart comes from: upstream, `chart_source`, `--chart`, or its Go module."""
 
 import shutil
 from collections.abc import Callable, Sequence
@@ -10,60 +8,62 @@ from pathlib import Path
 
 import yaml
 
-from gpulab.components.component import Component
-from gpulab.model.errors import InputError
-from gpulab.model.paths import DATA
-from gpulab.model.spec import LabSpec
-from gpulab.model.values import fingerprint
+from gpulab.artifacts.cache import Entry
+from gpulab.artifacts.registry import PullError, mirrored
+from gpulab.components.base import Component
+from gpulab.errors import InputError
+from gpulab.processes import CommandFailed
 from gpulab.provision import kustomized
-from gpulab.tools.cache import Entry
-from gpulab.tools.processes import CommandFailed
-from gpulab.tools.registry import PullError, mirrored
+from gpulab.spec.lab import LabSpec
+from gpulab.spec.values import fingerprint
 
 
-def _version(lab: LabSpec, component: Component) -> str:
-    return component.chart.version_prefix + lab.pin(component.name).removeprefix("v")
+def _version(spec: LabSpec, component: Component) -> str:
+    return component.chart.version_prefix + spec.pin(component.name).removeprefix("v")
 
 
-def file_name(lab: LabSpec, component: Component) -> str:
-    """What `helm pull` calls the chart's archive, less `.tgz`."""
-    return f"{component.chart.name}-{_version(lab, component)}"
+def file_name(spec: LabSpec, component: Component) -> str:
+    """What `helm pull` calls the chart's archive, without `.tgz`."""
+    return f"{component.chart.name}-{_version(spec, component)}"
 
 
-def is_published(lab: LabSpec, component: Component) -> bool:
-    """Whether its makers publish the chart that the lab uses. Any other is the same everywhere."""
+def is_published(spec: LabSpec, component: Component) -> bool:
+    """Whether the lab uses upstream's published chart, and not a local or generated one."""
     chart = component.chart
-    return not (chart.own or chart.kustomization or component.name in lab.choices.charts)
+    return not (chart.folder or chart.kustomization or component.name in spec.choices.charts)
 
 
-def published(lab: LabSpec, component: Component) -> Entry:
+def published(spec: LabSpec, component: Component) -> Entry:
     """The component's chart, unpacked in the cache."""
-    chart, source = component.chart, lab.settings.get("chart_source")
-    name, pin = f"{component.name}-chart", lab.pin(component.name)
-    if custom := lab.choices.charts.get(component.name):
-        return without(_on_disk(name, pin, partial(_given, Path(custom))), ())
+    chart, source = component.chart, spec.settings.get("chart_source")
+    name, pin = f"{component.name}-chart", spec.pin(component.name)
+    if custom := spec.choices.charts.get(component.name):
+        gone = "this chart is gone; run `gpulab up` with another --chart, or none"
+        return without(_on_disk(name, pin, [Path(custom)], InputError(gone, Path(custom))), ())
     if chart.kustomization:
-        return kustomized.chart(lab, component, chart.kustomization)
-    if chart.own:
-        return _on_disk(name, pin, lambda: DATA / "cluster" / "charts" / chart.name)
+        return kustomized.chart(spec, component, chart.kustomization)
+    if own := chart.folder:
+        return _on_disk(name, pin, [own], InputError("this chart is gone; reinstall gpulab", own))
     if source and "://" not in source:
-        return _on_disk(name, pin, partial(_in_folder, lab.path(source), file_name(lab, component)))
+        folder, stem = spec.path(source), file_name(spec, component)
+        missing = InputError(f"chart_source has neither {stem}.tgz nor a folder {stem}", folder)
+        return _on_disk(name, pin, [folder / stem, folder / f"{stem}.tgz"], missing)
     reference, repository = chart.reference, chart.repository
     if source and source.startswith("oci://"):
         reference, repository = f"{source.rstrip('/')}/{chart.name}", None
     elif source:
         reference, repository = chart.name, source
     # A mirror serves the same chart, so it has no part in the recipe.
-    mirror = lab.registry if reference.startswith("oci://") and not source else None
-    fetch = partial(_pull, lab, reference, repository, _version(lab, component), mirror)
+    mirror = spec.registry if reference.startswith("oci://") and not source else None
+    fetch = partial(_pull, spec, reference, repository, _version(spec, component), mirror)
     return Entry(name, pin, fingerprint((reference, repository)), partial(_fill, reference, fetch))
 
 
-def shipped(lab: LabSpec, component: Component, omit: Sequence[str] = ()) -> Entry:
-    """The chart that ships in the component's module, less the files that match `omit`."""
-    if not is_published(lab, component):
-        return without(published(lab, component), omit) if omit else published(lab, component)
-    chart = without(component.build(lab), omit, "chart")
+def shipped(spec: LabSpec, component: Component, omit: Sequence[str] = ()) -> Entry:
+    """The chart that ships in the component's module, without the files that match `omit`."""
+    if not is_published(spec, component):
+        return without(published(spec, component), omit) if omit else published(spec, component)
+    chart = without(component.build(spec), omit, "chart")
     return replace(chart, name=f"{component.name}-chart")
 
 
@@ -83,10 +83,8 @@ def without(entry: Entry, omit: Sequence[str], inside: str = "") -> Entry:
     return Entry(entry.name, entry.version, fingerprint(entry.recipe, omit), fill)
 
 
-def _on_disk(name: str, pin: str, find: Callable[[], Path]) -> Entry:
-    try:
-        found = find()
-    except InputError as error:
+def _on_disk(name: str, pin: str, candidates: Sequence[Path], error: InputError) -> Entry:
+    if (found := next(filter(Path.exists, candidates), None)) is None:
         # Reported when the chart is needed: a build brings its own.
         return Entry(name, pin, "missing", partial(_raise, error))
     files = sorted(filter(Path.exists, found.rglob("*"))) if found.is_dir() else [found]
@@ -107,19 +105,6 @@ def _fill(origin: object, fetch: Callable[[Path], object], folder: Path) -> None
     shutil.rmtree(scratch)
 
 
-def _given(chart: Path) -> Path:
-    if not chart.exists():
-        raise InputError("this chart is gone; run `gpulab up` with another --chart, or none", chart)
-    return chart
-
-
-def _in_folder(folder: Path, name: str) -> Path:
-    for candidate in (folder / name, folder / f"{name}.tgz"):
-        if candidate.exists():
-            return candidate
-    raise InputError(f"chart_source has neither {name}.tgz nor a folder {name}", folder)
-
-
 def _unpack(chart: Path, into: Path) -> None:
     if chart.is_dir():
         shutil.copytree(chart, into / "chart", copy_function=shutil.copyfile)
@@ -130,18 +115,19 @@ def _unpack(chart: Path, into: Path) -> None:
         with tarfile.open(chart) as archive:
             archive.extractall(into, filter="data")
     except (tarfile.TarError, EOFError) as error:
-        raise InputError(f"this is no whole chart archive: {error}", chart) from None
+        raise InputError(f"this is not a complete chart archive: {error}", chart) from None
 
 
 def _pull(
-    lab: LabSpec, reference: str, repository: str | None, tag: str, mirror: str | None, into: Path
+    spec: LabSpec, reference: str, repository: str | None, tag: str, mirror: str | None, into: Path
 ) -> None:
-    from gpulab.tools.helm import Helm
+    from gpulab.artifacts.helm import Helm
 
     if mirror:
         reference = f"oci://{mirrored(reference.removeprefix('oci://'), mirror)}"
+    plain_http = (mirror or "").startswith("http://")
     try:
-        Helm(lab).pull(reference, repository, tag, into, (mirror or "").startswith("http://"))
+        Helm(spec).pull(reference, repository, tag, into, plain_http=plain_http)
     except CommandFailed as error:
         cause = PullError.from_output(reference, error.output).cause
         fix = "check the pin; behind a firewall, set chart_source in the inventory"

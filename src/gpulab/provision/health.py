@@ -1,24 +1,22 @@
 """Facts about whether a component works."""
 
-from __future__ import annotations
-
-from gpulab.components.component import Component
+from gpulab.components.base import Component
+from gpulab.documents import dig
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.objects import POD, Ref, name
-from gpulab.model.documents import dig
-from gpulab.observe.controllers import rollout_obstacle
+from gpulab.observe.controllers import rollout_problem
 from gpulab.provision import releases
 
 
-def obstacle(kube: Kube, component: Component) -> str | None:
+def not_ready_reason(kube: Kube, component: Component) -> str | None:
     """Why the component does not work, if it does not: its Deployments, then its own probe."""
     kind = component.deployment_kind
-    deployments = {name(each): each for each in kube.items(kind, component.namespace)}
+    deployments = {name(found): found for found in kube.items(kind, component.namespace)}
     pods = kube.items(POD, component.namespace)
     for wanted in component.deployments:
         if wanted not in deployments:
             return f"there is no {kind.name} {wanted}"
-        if why := rollout_obstacle(deployments[wanted], pods):
+        if why := rollout_problem(deployments[wanted], pods):
             return why
     return probe(kube, component)
 
@@ -30,8 +28,8 @@ def version(kube: Kube, component: Component) -> str:
     )
     containers = dig(deployment, "spec", "template", "spec", "containers", default=[{"image": ""}])
     image: str = containers[0]["image"].partition("@")[0].rpartition("/")[2]
-    tag, receipt = image.partition(":")[2] or "unknown", releases.read_receipt(kube, component)
-    return tag + releases.CUSTOM if receipt and receipt.pin.endswith(releases.CUSTOM) else tag
+    tag, state = image.partition(":")[2] or "unknown", releases.read_state(kube, component)
+    return tag + releases.CUSTOM if state and state.pin.endswith(releases.CUSTOM) else tag
 
 
 def probe(kube: Kube, component: Component) -> str | None:

@@ -1,27 +1,25 @@
 """The operation that installs a component's chart."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
 
-from gpulab.components.component import Component
+from gpulab import timeouts
+from gpulab.artifacts.cache import Entry
+from gpulab.components.base import Component, HelmRelease
+from gpulab.documents import Obj, dig
+from gpulab.errors import InputError, LabError, last_lines
 from gpulab.kube.client import Kube, connect
-from gpulab.kube.objects import CRD, DEPLOYMENT, NAMESPACE, Kind, Ref, is_true, name, new
-from gpulab.model import timeouts
-from gpulab.model.documents import Obj, dig
-from gpulab.model.errors import InputError, LabError, last_lines
-from gpulab.model.spec import LabSpec
-from gpulab.model.values import fingerprint, merge
-from gpulab.model.waiting import wait_for
+from gpulab.kube.objects import CRD, DEPLOYMENT, NAMESPACE, Kind, Ref, is_true, name
+from gpulab.processes import CommandFailed
 from gpulab.provision import controllers, releases
 from gpulab.provision.operation import Change, lab_operation, unchanged
-from gpulab.provision.releases import Receipt
-from gpulab.tools.cache import Entry
-from gpulab.tools.processes import CommandFailed
+from gpulab.provision.releases import ReleaseState
+from gpulab.spec.lab import LabSpec
+from gpulab.spec.values import fingerprint, merge
+from gpulab.waiting import wait_for
 
 _FAST_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _BAD_VALUES = re.compile(
@@ -31,64 +29,57 @@ _BAD_VALUES = re.compile(
 
 
 @lab_operation
-def release(lab: LabSpec, component: Component, chart: Entry) -> Iterator[Change]:
+def release(spec: LabSpec, component: Component, chart: Entry) -> Iterator[Change]:
     """The component's Helm release is deployed from `chart`, with the lab's values.
 
     A changed pin or value, an interrupted install, a deleted object and an edited Deployment
     each bring one upgrade. The chart's CRDs are upgraded with it, which Helm itself never does.
     """
-    kube = connect(lab.kubeconfig)
-    pin, values = releases.label(lab, component), component.values(lab)
+    kube = connect(spec.kubeconfig)
+    pin, values = releases.label(spec, component), component.values(spec)
     content = fingerprint(values, chart.recipe)
     if why := releases.difference(kube, component, pin, content):
         description = f"Install {component.name} {pin}: {why}"
-        yield Change(description, _install, lab, component, chart.path, values, content)
+        yield Change(description, _install, spec, component, chart.path, values, content)
     else:
         unchanged(f"{component.name} {pin} is deployed with these values")
 
 
-def _install(lab: LabSpec, component: Component, chart: Path, values: Obj, content: str) -> None:
-    from gpulab.tools.helm import Helm  # slow to import, and most runs install nothing
+def _install(spec: LabSpec, component: Component, chart: Path, values: Obj, content: str) -> None:
+    from gpulab.artifacts.helm import Helm  # slow to import, and most runs install nothing
 
-    kube, pin = connect(lab.kubeconfig), releases.label(lab, component)
-    if kube.get(namespace := Ref(NAMESPACE, component.namespace)) is None:
-        kube.create(new(namespace, component.namespace_labels))
-    earlier = releases.read_receipt(kube, component)
-    releases.write_receipt(
-        kube, component, Receipt(pin, objects=earlier.objects if earlier else [])
-    )
+    kube, pin = connect(spec.kubeconfig), releases.label(spec, component)
+    if kube.get(Ref(NAMESPACE, component.namespace)) is None:
+        kube.create(component.new_namespace())
+    earlier = releases.read_state(kube, component)
+    started = ReleaseState(pin, objects=earlier.objects if earlier else [])
+    releases.write_state(kube, component, started)
     # Helm refuses to touch a release that a killed Helm left midway. The lab's lock rules out a
     # live one, so forget that revision: its objects are adopted by the next.
     last = releases.latest_revision(kube, component)
     if last and last.status.startswith(("pending", "uninstalling")):
         kube.delete(last.secret)
-    crds = _apply_crds(kube, chart, values)
-    for ref, make in component.supplied.items():
-        if kube.get(ref) is None:
-            kube.create(make())
+    refs = _apply_crds(kube, chart, values) + component.before_install(kube)
     deployments = kube.items(DEPLOYMENT, component.namespace, metadata_only=True)
-    before = {name(each): each["metadata"]["generation"] for each in deployments}
+    before = {name(found): found["metadata"]["generation"] for found in deployments}
     try:
-        done = Helm(lab).install(component.name, component.namespace, chart, values)
+        status = Helm(spec).install(component.name, component.namespace, chart, values)
     except CommandFailed as error:
         message = f"Helm could not install {component.name} {pin}:\n{last_lines(error.output)}"
-        if lab.choices.values.get(component.name) and _BAD_VALUES.search(error.output):
-            raise InputError(f"{message}\n  mend the values given for {component.name}") from None
+        if spec.choices.values.get(component.name) and _BAD_VALUES.search(error.output):
+            raise InputError(f"{message}\n  fix the values given for {component.name}") from None
         raise LabError(message) from None
-    refs = [*crds, *component.supplied, *_refs(kube, done.manifest, component.namespace)]
-    if hook := done.hooks.get(component.applied_by_hook or ""):
-        for text in yaml.safe_load(hook)["data"].values():
-            refs.append(Ref.of(kube.apply(yaml.safe_load(text))))
-    for fields in component.beyond_chart(values):
-        if Ref.of(fields) in refs:
-            kube.apply(fields)  # which also takes away the fields that an earlier apply set
+    objects = list(_refs(kube, status["manifest"], component.namespace))
+    hooks = {hook["name"]: hook["manifest"] for hook in status.get("hooks") or []}
+    refs += objects + component.after_install(kube, values, HelmRelease(objects, hooks))
     generations = releases.generations(kube, refs)
     # Some charts change a ConfigMap and leave running the pods that read it when they started.
     for ref in refs:
         if ref.kind == DEPLOYMENT and before.get(ref.name) == generations[ref.name]:
             controllers.restart(kube, ref)
-    receipt = Receipt(pin, content, done.revision, [ref.row() for ref in refs], generations)
-    releases.write_receipt(kube, component, receipt)
+    rows = [ref.row() for ref in refs]
+    state = ReleaseState(pin, content, status["version"], objects=rows, generations=generations)
+    releases.write_state(kube, component, state)
 
 
 def crd_files(chart: Path, values: Obj) -> Iterator[Path]:

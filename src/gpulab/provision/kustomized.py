@@ -1,7 +1,5 @@
 """A chart around the kustomization that ships in a module which has no chart."""
 
-from __future__ import annotations
-
 import json
 import shutil
 from dataclasses import replace
@@ -10,33 +8,33 @@ from typing import cast
 
 import yaml
 
-from gpulab.components.component import Component
+from gpulab import progress, timeouts
+from gpulab.artifacts import conda
+from gpulab.artifacts.cache import Entry
+from gpulab.artifacts.go import Module
+from gpulab.components.base import Component
+from gpulab.errors import LabError
 from gpulab.kube.objects import CRD, NAMESPACE, name
-from gpulab.model import progress, timeouts
-from gpulab.model.errors import LabError
-from gpulab.model.paths import DATA
-from gpulab.model.spec import LabSpec, Source
-from gpulab.model.values import fingerprint
+from gpulab.paths import DATA
+from gpulab.processes import run
 from gpulab.provision import sources
-from gpulab.tools import conda
-from gpulab.tools.cache import Entry
-from gpulab.tools.go import Module
-from gpulab.tools.processes import run
+from gpulab.spec.lab import LabSpec, Source
+from gpulab.spec.values import fingerprint
 
 _TEMPLATE = DATA / "cluster" / "kustomized-chart.tpl"
 _ARCHIVE = "https://{repository}/archive/refs/tags/{version}.tar.gz"
 
 
-def chart(lab: LabSpec, component: Component, kustomization: str) -> Entry:
+def chart(spec: LabSpec, component: Component, kustomization: str) -> Entry:
     """The same on every target. It needs the release's source files, but no build."""
     module = cast(Module, component.source)
-    files = replace(module, programs={}).entry(lab)
+    files = replace(module, programs={}).entry(spec)
 
     def fill(folder: Path) -> None:
-        _fetch(lab, module, files, overlay := folder / "overlay")
+        _fetch(spec, module, files, overlay := folder / "overlay")
         moved = {"namespace": component.namespace, "resources": [kustomization]}
         (overlay / "kustomization.yaml").write_text(json.dumps(moved))
-        kubectl = conda.KUBECTL.entry(lab).ensured("kubectl")
+        kubectl = conda.KUBECTL.entry(spec).ensured("kubectl")
         rendered = run([kubectl, "kustomize", overlay], env={"HOME": str(overlay)})
         shutil.rmtree(overlay)
         objects = list(yaml.load_all(rendered, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
@@ -57,14 +55,14 @@ def chart(lab: LabSpec, component: Component, kustomization: str) -> Entry:
     return Entry(f"{component.name}-chart", files.version, recipe, fill)
 
 
-def _fetch(lab: LabSpec, module: Module, files: Entry, into: Path) -> None:
+def _fetch(spec: LabSpec, module: Module, files: Entry, into: Path) -> None:
     """From the cache, else from the release's source archive, else from its Go module."""
-    cached = next((entry for entry in (files, module.entry(lab)) if entry.is_whole()), None)
-    if not cached and lab.source is not Source.BUILD and not sources.is_offline(lab):
+    cached = next((entry for entry in (files, module.entry(spec)) if entry.is_whole()), None)
+    if not cached and spec.source is not Source.BUILD and not sources.is_offline(spec):
         try:
             return _download(module, files.version, into)
         except LabError as error:
-            if lab.source is Source.IMAGES:
+            if spec.source is Source.IMAGES:
                 raise
             progress.say(f"Using the Go module of {module.name}: {sources.one_line(error)}")
     for folder in module.files:

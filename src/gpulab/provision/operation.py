@@ -1,7 +1,5 @@
 """What gpulab's operations share: the lab's lock, a reason for each change, and clear errors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import wraps
@@ -12,16 +10,17 @@ import pyinfra
 from pyinfra.api import FunctionCommand, Host, State, operation
 from pyinfra.context import ctx_host, ctx_state
 
-from gpulab.kube.client import Unreachable
-from gpulab.model.errors import GpulabError
-from gpulab.model.spec import LabSpec
-from gpulab.model.turns import keep_turn
+from gpulab.errors import GpulabError
+from gpulab.kube.client import Kube, Unreachable
+from gpulab.kube.objects import NAMESPACE, Ref, annotations_of, matches, new
+from gpulab.spec.lab import LabSpec
+from gpulab.spec.lock import hold_lab_lock
 
 P = ParamSpec("P")
 
 
 @dataclass
-class Outcome:
+class ConvergeResult:
     """What one pyinfra run changed, or would change, and the error that ended it."""
 
     changes: list[str] = field(default_factory=list)
@@ -29,22 +28,22 @@ class Outcome:
     announce: Callable[[str], None] = pyinfra.logger.info
 
 
-_outcomes: WeakKeyDictionary[State, Outcome] = WeakKeyDictionary()
+_results: WeakKeyDictionary[State, ConvergeResult] = WeakKeyDictionary()
 
 
-def outcome(state: State) -> Outcome:
-    return _outcomes.setdefault(state, Outcome())
+def result_of(state: State) -> ConvergeResult:
+    return _results.setdefault(state, ConvergeResult())
 
 
 class Change(FunctionCommand):
-    """One piece of writing, with a sentence that says what it is."""
+    """One change to make, with its description."""
 
     def __init__(self, description: str, function: Callable[..., object], *args: object) -> None:
         super().__init__(function, args, {})
         self.description = description
 
     def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
-        result = outcome(state)
+        result = result_of(state)
         try:
             if self.description:
                 result.announce(self.description)
@@ -71,26 +70,38 @@ def lab_operation(
 
     @operation()
     @wraps(generator)
-    def run(lab: LabSpec, /, *args: P.args, **kwargs: P.kwargs) -> Any:
+    def run(spec: LabSpec, /, *args: P.args, **kwargs: P.kwargs) -> Any:
         state, host = ctx_state.get(), ctx_host.get()
         if state.is_executing:
-            keep_turn(lab.name)
+            hold_lab_lock(spec.name)
         try:
-            changes: Iterable[Change] = generator(lab, *args, **kwargs)
+            changes: Iterable[Change] = generator(spec, *args, **kwargs)
             if not state.is_executing:  # for a plan, pyinfra itself looks no further than the first
                 changes = list(changes)
-                outcome(state).changes += (change.description for change in changes)
+                result_of(state).changes += (change.description for change in changes)
             yield from changes
         except GpulabError as error:
             if not state.is_executing and isinstance(error, Unreachable):
                 # A plan is made before anything runs, so the cluster may not exist yet.
                 title = min(state.get_op_meta(host.current_op_hash).names)
-                outcome(state).changes.append(f"{title} (once the cluster is up)")
+                result_of(state).changes.append(f"{title} (once the cluster is up)")
             elif not state.is_executing:
-                outcome(state).error = error
+                result_of(state).error = error
             yield Change("", _raise, error)
 
     return run
+
+
+def namespace_changes(
+    kube: Kube, name: str, labels: dict[str, str], annotations: dict[str, str], description: str
+) -> Iterator[Change]:
+    """Apply a namespace, unless it exists with these labels and annotations."""
+    wanted, found = new(Ref(NAMESPACE, name), labels), kube.get(Ref(NAMESPACE, name))
+    wanted["metadata"]["annotations"] = annotations
+    if found and matches(found, labels) and annotations.items() <= annotations_of(found).items():
+        unchanged(f"the namespace {name} is up to date")
+    else:
+        yield Change(description, kube.apply, wanted)
 
 
 def unchanged(reason: str) -> None:

@@ -1,23 +1,21 @@
 """The operation that stops a deploy before it creates anything on a machine that cannot run it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
-from gpulab.model.checks import Check
-from gpulab.model.errors import LabError
-from gpulab.model.spec import LabSpec
+from gpulab.errors import LabError
+from gpulab.provision.checks import Check
 from gpulab.provision.operation import Change, lab_operation, unchanged
+from gpulab.spec.lab import LabSpec
 
 
 @lab_operation
-def fit(lab: LabSpec, checks: Callable[[], list[Check]]) -> Iterator[Change]:
-    """Every check of `gpulab doctor` passes. It never mends the machine: it says how to."""
-    if failed := [check for check in checks() if check.mend]:
-        lines = [f"lab '{lab.name}' cannot run like this:"]
+def fit(spec: LabSpec, checks: Callable[[], list[Check]]) -> Iterator[Change]:
+    """Every check of `gpulab doctor` passes. A failed one is reported with its fix, not fixed."""
+    if failed := [check for check in checks() if check.fix]:
+        lines = [f"lab '{spec.name}' cannot run like this:"]
         for check in failed:
             subject = f"{check.where}: {check.subject}" if check.where else check.subject
-            lines += [f"  {subject}: {check.found}", f"    mend: {check.mend}"]
+            lines += [f"  {subject}: {check.found}", f"    fix: {check.fix}"]
         raise LabError("\n".join(lines))
     unchanged("every check passes")
     yield from ()

@@ -1,19 +1,17 @@
-"""Facts about Helm releases, and gpulab's receipt for each one that it installed.
+"""Facts about Helm releases, and the state that gpulab keeps for each one that it installed.
 
-A receipt is a ConfigMap beside the release. It marks the release as gpulab's, and it lets a few
+That state is a ConfigMap beside the release. It marks the release as gpulab's, and it lets a few
 small requests answer what would otherwise take Helm seconds: is anything different?
 """
-
-from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
 
-from gpulab.components.component import Component
+from gpulab.components.base import Component
+from gpulab.errors import LabError
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import CONFIG_MAP, DEPLOYMENT, SECRET, Ref, labels, new
-from gpulab.model.errors import LabError
-from gpulab.model.spec import LabSpec
+from gpulab.spec.lab import LabSpec
 
 _VERSION = 1
 #: Follows the version of a component that has a program or a chart of the user's own.
@@ -28,7 +26,7 @@ class Revision:
 
 
 @dataclass(frozen=True)
-class Receipt:
+class ReleaseState:
     #: The pin that was installed.
     pin: str
     #: A digest of the chart and values; empty while an install is under way.
@@ -39,10 +37,10 @@ class Receipt:
     generations: dict[str, int] = field(default_factory=dict)
 
 
-def label(lab: LabSpec, component: Component) -> str:
-    """The version that its receipt is to have."""
-    pin = lab.pin(component.name)
-    return pin + CUSTOM if lab.choices.is_custom(component.name) else pin
+def label(spec: LabSpec, component: Component) -> str:
+    """The version to store in its release state."""
+    pin = spec.pin(component.name)
+    return pin + CUSTOM if spec.choices.is_custom(component.name) else pin
 
 
 def latest_revision(kube: Kube, component: Component) -> Revision | None:
@@ -54,22 +52,22 @@ def latest_revision(kube: Kube, component: Component) -> Revision | None:
     return max(revisions, key=lambda revision: revision.number, default=None)
 
 
-def receipt_ref(component: Component) -> Ref:
+def state_ref(component: Component) -> Ref:
     return Ref(CONFIG_MAP, f"gpulab-{component.name}", component.namespace)
 
 
-def read_receipt(kube: Kube, component: Component) -> Receipt | None:
-    if (found := kube.get(receipt_ref(component))) is None:
+def read_state(kube: Kube, component: Component) -> ReleaseState | None:
+    if (found := kube.get(state_ref(component))) is None:
         return None
     fields = json.loads(found["data"]["receipt"])
     if fields.pop("version") > _VERSION:
         raise LabError(f"{component.name} was installed by a newer gpulab; upgrade this one")
-    return Receipt(**fields)
+    return ReleaseState(**fields)
 
 
-def write_receipt(kube: Kube, component: Component, receipt: Receipt) -> None:
-    text = json.dumps({"version": _VERSION, **asdict(receipt)})
-    kube.apply(new(receipt_ref(component), data={"receipt": text}))
+def write_state(kube: Kube, component: Component, state: ReleaseState) -> None:
+    text = json.dumps({"version": _VERSION, **asdict(state)})
+    kube.apply(new(state_ref(component), data={"receipt": text}))
 
 
 def generation_key(ref: Ref) -> str:
@@ -77,7 +75,7 @@ def generation_key(ref: Ref) -> str:
 
 
 def generations(kube: Kube, refs: list[Ref]) -> dict[str, int]:
-    """Of the objects that hold a release's settings. Controllers edit its other objects."""
+    """The generations of the objects that hold settings. Controllers edit the others."""
     custom = (ref for ref in refs if "." in ref.kind.group and "k8s.io" not in ref.kind.group)
     held = [*custom, *(ref for ref in refs if ref.kind == DEPLOYMENT)]
     found = ((ref, kube.get(ref)) for ref in held)
@@ -86,18 +84,18 @@ def generations(kube: Kube, refs: list[Ref]) -> dict[str, int]:
 
 def difference(kube: Kube, component: Component, pin: str, content: str) -> str | None:
     """How the release in the cluster differs from the wanted one, if it does."""
-    revision, receipt = latest_revision(kube, component), read_receipt(kube, component)
+    revision, state = latest_revision(kube, component), read_state(kube, component)
     if revision is None:
         return "it is not installed"
     if revision.status != "deployed":
         return f"its release is {revision.status}"
-    if receipt is None or receipt.revision != revision.number:
+    if state is None or state.revision != revision.number:
         return "its last install was interrupted, or not gpulab's"
-    if receipt.pin != pin:
-        return f"it is at {receipt.pin}"
-    if receipt.content != content:
+    if state.pin != pin:
+        return f"it is at {state.pin}"
+    if state.content != content:
         return "its values changed"
-    refs = [Ref.from_row(row) for row in receipt.objects]
+    refs = [Ref.from_row(row) for row in state.objects]
     live = {
         Ref.of(obj): obj["metadata"].get("generation")
         for kind, namespace in {(ref.kind, ref.namespace) for ref in refs}
@@ -106,6 +104,6 @@ def difference(kube: Kube, component: Component, pin: str, content: str) -> str 
     for ref in refs:
         if ref not in live:
             return f"{ref} is missing"
-        if live[ref] != receipt.generations.get(generation_key(ref), live[ref]):
+        if live[ref] != state.generations.get(generation_key(ref), live[ref]):
             return f"{ref} was edited"
     return None

@@ -1,24 +1,20 @@
 """Choosing between the published images of etcd, KWOK or a component, and a build of it."""
 
-from __future__ import annotations
-
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache as memoized
-from pathlib import Path
 
-from gpulab.model import progress, timeouts
-from gpulab.model.errors import GpulabError
-from gpulab.model.paths import cache
-from gpulab.model.spec import LabSpec, Source
-from gpulab.tools.cache import Entry
-from gpulab.tools.oci import Image
-from gpulab.tools.registry import Crane, PullError, mirrored
+from gpulab import progress, timeouts
+from gpulab.artifacts.cache import Entry
+from gpulab.artifacts.oci import Image
+from gpulab.artifacts.registry import Crane, PullError, mirrored
+from gpulab.errors import GpulabError
+from gpulab.paths import cache
+from gpulab.spec.lab import LabSpec, Source
 
 
 @dataclass(frozen=True)
-class Options:
+class Candidates:
     """The two ways to get one version of one piece of software."""
 
     name: str
@@ -44,77 +40,78 @@ class _Answers:
     online: bool = False
 
 
-@memoized
-def _answers(_cache: Path, _registry: str | None, _source: Source) -> _Answers:
-    return _Answers()
+#: For each cache folder, registry and source.
+_answers: defaultdict[tuple[object, ...], _Answers] = defaultdict(_Answers)
 
 
-def _known(lab: LabSpec) -> _Answers:
-    return _answers(cache(), lab.registry, lab.source)
+def _known(spec: LabSpec) -> _Answers:
+    return _answers[cache(), spec.registry, spec.source]
 
 
-def is_offline(lab: LabSpec) -> bool:
-    return _known(lab).offline is not None
+def is_offline(spec: LabSpec) -> bool:
+    return _known(spec).offline is not None
 
 
-def image_entry(lab: LabSpec, image: Image) -> Entry:
-    return image.entry(lab.registry, lab.pin("crane"))
+def image_entry(spec: LabSpec, image: Image) -> Entry:
+    return image.entry(spec.registry, spec.pin("crane"))
 
 
-def chosen(lab: LabSpec, options: Options) -> Source:
+def chosen(spec: LabSpec, candidates: Candidates) -> Source:
     """Images or a build. What `choose` has not been asked about counts as images."""
-    return _without_asking(lab, options) or Source.IMAGES
+    return _without_asking(spec, candidates) or Source.IMAGES
 
 
-def unavailable(lab: LabSpec, options: Options) -> str | None:
-    """Why software that has no build cannot be had, if it cannot."""
-    if options.build:
+def unavailable(spec: LabSpec, candidates: Candidates) -> str | None:
+    """Why software that has no build cannot be fetched, if it cannot."""
+    if candidates.build:
         return None
-    if not options.images:
-        return chart_refusal(options.chart)
-    if lab.source is Source.BUILD:
+    if not candidates.images:
+        return chart_refusal(candidates.chart)
+    if spec.source is Source.BUILD:
         return "gpulab has no build of it, and the source is set to build"
-    choose(lab, [options])
-    return _known(lab).refusals.get(options.key)
+    choose(spec, [candidates])
+    return _known(spec).refusals.get(candidates.key)
 
 
-def choose(lab: LabSpec, wanted: Iterable[Options]) -> None:
+def choose(spec: LabSpec, wanted: Iterable[Candidates]) -> None:
     """Ask the registries, all at once, about whatever is neither cached nor decided."""
-    known = _known(lab)
-    undecided = [options for options in wanted if _without_asking(lab, options) is None]
-    missing = [image for options in undecided for image in options.images]
-    missing = [image for image in missing if not image_entry(lab, image).is_whole()]
-    refused = _ask(lab, missing) if missing else {}
+    known = _known(spec)
+    undecided = [candidates for candidates in wanted if _without_asking(spec, candidates) is None]
+    missing = [image for candidates in undecided for image in candidates.images]
+    missing = [image for image in missing if not image_entry(spec, image).is_whole()]
+    refused = _ask(spec, missing) if missing else {}
     fallen_back: dict[str, str] = {}
-    for options in undecided:
-        refusals = (refused[image] for image in options.images if image in refused)
-        why = next(refusals, None) or chart_refusal(options.chart)
-        known.chosen[options.key] = Source.BUILD if why and options.build else Source.IMAGES
+    for candidates in undecided:
+        refusals = (refused[image] for image in candidates.images if image in refused)
+        why = next(refusals, None) or chart_refusal(candidates.chart)
+        known.chosen[candidates.key] = Source.BUILD if why and candidates.build else Source.IMAGES
         if why:
-            known.refusals[options.key] = why
-        if why and options.build:
-            fallen_back[options.name] = why
+            known.refusals[candidates.key] = why
+        if why and candidates.build:
+            fallen_back[candidates.name] = why
     if fallen_back:
         names, why = ", ".join(fallen_back), next(iter(fallen_back.values()))
         progress.say(f"Using a build of {names} in place of images: {why}")
 
 
-def _without_asking(lab: LabSpec, options: Options) -> Source | None:
-    if lab.source is Source.BUILD or (lab.source is Source.IMAGES and options.build):
-        return lab.source
-    chosen = _known(lab).chosen
-    if options.key not in chosen:
-        published = [image_entry(lab, image) for image in options.images]
-        if all(entry.is_whole() for entry in (*published, options.chart) if entry):
-            chosen[options.key] = Source.IMAGES
-        elif options.build and options.build.is_whole():
-            chosen[options.key] = Source.BUILD
-    return chosen.get(options.key)
+def _without_asking(spec: LabSpec, candidates: Candidates) -> Source | None:
+    if spec.source is Source.BUILD or (spec.source is Source.IMAGES and candidates.build):
+        return spec.source
+    chosen = _known(spec).chosen
+    if candidates.key not in chosen:
+        published = [image_entry(spec, image) for image in candidates.images]
+        if all(entry.is_whole() for entry in (*published, candidates.chart) if entry):
+            chosen[candidates.key] = Source.IMAGES
+        elif candidates.build and candidates.build.is_whole():
+            chosen[candidates.key] = Source.BUILD
+    return chosen.get(candidates.key)
 
 
-def _ask(lab: LabSpec, images: Sequence[Image]) -> dict[Image, str]:
+def _ask(spec: LabSpec, images: Sequence[Image]) -> dict[Image, str]:
     """Why each of these cannot be pulled, for those that cannot."""
-    known, crane = _known(lab), Crane(lab.registry, lab.pin("crane"))
+    from concurrent.futures import ThreadPoolExecutor
+
+    known, crane = _known(spec), Crane(spec.registry, spec.pin("crane"))
 
     def refusal(image: Image) -> PullError | None:
         try:
@@ -124,7 +121,9 @@ def _ask(lab: LabSpec, images: Sequence[Image]) -> dict[Image, str]:
         return None
 
     if known.offline:
-        return {image: f"{mirrored(str(image), lab.registry)}: {known.offline}" for image in images}
+        return {
+            image: f"{mirrored(str(image), spec.registry)}: {known.offline}" for image in images
+        }
     try:
         crane.ensure()
     except (GpulabError, OSError) as error:

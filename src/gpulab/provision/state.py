@@ -1,29 +1,27 @@
-"""Operations on gpulab's own files: the lab's record and the cache."""
-
-from __future__ import annotations
+"""Operations on gpulab's own files: the lab's state and the cache."""
 
 from collections.abc import Iterator
 
-from gpulab.model.record import Record, read_record, write_record
-from gpulab.model.spec import Choices, LabSpec
+from gpulab.artifacts.cache import Entry
 from gpulab.provision.operation import Change, lab_operation, unchanged
-from gpulab.tools.cache import Entry
+from gpulab.spec.lab import Choices, LabSpec
+from gpulab.spec.state import LabState, read_lab_state, write_lab_state
 
 
 @lab_operation
-def record(lab: LabSpec) -> Iterator[Change]:
-    """The lab's record names its inventory and what `up` was last given."""
-    found = read_record(lab.name, replacing=True)
+def record(spec: LabSpec, remember: Choices | None) -> Iterator[Change]:
+    """`lab.json` holds the lab's inventory and what `up` was last given."""
+    found = read_lab_state(spec.name, replacing=True)
     kept = found.choices if found else Choices()
-    wanted = Record(lab.inventory, lab.target, lab.remember or kept)
+    wanted = LabState(spec.inventory, spec.target, remember or kept)
     if found == wanted:
-        unchanged(f"lab '{lab.name}' is on record")
+        unchanged(f"lab '{spec.name}' is recorded")
     else:
-        yield Change(f"Record lab '{lab.name}'", write_record, lab.name, wanted)
+        yield Change(f"Record lab '{spec.name}'", write_lab_state, spec.name, wanted)
 
 
 @lab_operation
-def cached(lab: LabSpec, entry: Entry) -> Iterator[Change]:
+def cached(spec: LabSpec, entry: Entry) -> Iterator[Change]:
     """A tool is whole in the cache. One that is missing or damaged is fetched or built."""
     if entry.is_whole():
         unchanged(f"{entry} is in the cache")

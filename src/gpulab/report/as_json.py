@@ -1,15 +1,13 @@
 """Output for a program. Keys are only ever added; `schema` rises if that rule must break."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
-from gpulab.engine.discovery import Scenario
-from gpulab.engine.overview import Overview
-from gpulab.model.checks import Check
-from gpulab.model.results import Report
+from gpulab.labs.status import Overview
+from gpulab.provision.checks import Check
+from gpulab.runner.results import Report
+from gpulab.scenario.loader import Scenario
 
 _SCHEMA = 1
 
@@ -19,41 +17,38 @@ def report(report: Report) -> str:
 
 
 def document(content: Mapping[str, object], one_line: bool = False) -> str:
-    return _dump({"schema": _SCHEMA, **content}, one_line)
+    return json.dumps({"schema": _SCHEMA, **content}, indent=None if one_line else 2) + "\n"
 
 
 def scenarios(scenarios: Iterable[Scenario]) -> str:
-    return _dump(
-        [
-            {
-                "name": each.name,
-                "summary": each.summary,
-                "needs": each.definition.needs.components,
-                "control": each.definition.control is not None,
-            }
-            for each in scenarios
-        ]
-    )
+    rows = [
+        {
+            "name": scenario.name,
+            "summary": scenario.summary,
+            "needs": scenario.definition.needs.components,
+            "control": scenario.definition.control is not None,
+        }
+        for scenario in scenarios
+    ]
+    return json.dumps(rows, indent=2) + "\n"
 
 
 def checks(checks: Iterable[Check]) -> str:
-    return document({"checks": list(map(asdict, checks))})
+    rows = [
+        {"subject": check.subject, "found": check.found, "mend": check.fix, "where": check.where}
+        for check in checks
+    ]
+    return document({"checks": rows})
 
 
 def overview(overview: Overview, one_line: bool = False) -> str:
-    versions = {each.name: each.version for each in overview.components}
-    return document(
-        {
-            "lab": overview.lab.name,
-            "inventory": overview.lab.inventory,
-            "kubeconfig": str(overview.lab.kubeconfig),
-            "versions": {"kubernetes": overview.kubernetes.removeprefix("v"), **versions},
-            "problems": {each.name: each.problem for each in overview.components if each.problem},
-            **asdict(overview.picture),
-        },
-        one_line,
-    )
-
-
-def _dump(content: object, one_line: bool = False) -> str:
-    return json.dumps(content, indent=None if one_line else 2) + "\n"
+    spec, components = overview.spec, overview.components
+    versions = {component.name: component.version for component in components}
+    content = {
+        "lab": spec.name,
+        "inventory": spec.inventory,
+        "kubeconfig": str(spec.kubeconfig),
+        "versions": {"kubernetes": overview.kubernetes.removeprefix("v"), **versions},
+        "problems": {found.name: found.problem for found in components if found.problem},
+    }
+    return document(content | asdict(overview.picture), one_line=one_line)

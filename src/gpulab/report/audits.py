@@ -1,10 +1,7 @@
 """An audit's evidence, and a comparison of versions: for a terminal, and as JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import groupby
 
 from rich.text import Text
 
@@ -19,18 +16,12 @@ def evidence(audit: Audit) -> Iterator[Text | str]:
     versions = ", ".join(f"{name} {version}" for name, version in audit.versions.items())
     yield Text.assemble((f"{audit.audit} audit of {audit.scheduler}", "bold"), f" ({versions})")
     yield from audit.summary
-    checks = list(dict.fromkeys(finding.check for finding in audit.findings))
-    in_order = sorted(audit.findings, key=lambda finding: checks.index(finding.check))
-    for (check, rule), findings in groupby(in_order, lambda finding: (finding.check, finding.rule)):
-        rows: list[list[Text | str]] = [
-            [
-                " ",
-                Text(each.verdict, "red" if each.bad else "bold"),
-                each.subject or "",
-                each.evidence,
-            ]
-            for each in findings
-        ]
+    sections: dict[tuple[str, str], list[list[Text | str]]] = {}
+    for finding in audit.findings:
+        verdict = Text(finding.verdict, "red" if finding.bad else "bold")
+        row: list[Text | str] = [" ", verdict, finding.subject or "", finding.evidence]
+        sections.setdefault((finding.check, finding.rule), []).append(row)
+    for (check, rule), rows in sections.items():
         yield Text.assemble("\n", (check, "bold"), f": {rule}")
         yield from columns(rows)
 
@@ -40,14 +31,13 @@ def audit_json(audit: Audit) -> str:
 
 
 def table(comparison: Comparison) -> Iterator[Text | str]:
-    head: list[Text | str] = [
-        Text(each, "bold") for each in (comparison.component, *comparison.reports)
-    ]
     rows: list[list[Text | str]] = [
-        [row.scenario, *(each.status for each in row.results.values()), "differs" * row.differs]
-        for row in comparison.rows
+        [Text(title, "bold") for title in (comparison.component, *comparison.reports)]
     ]
-    yield from columns([head, *rows])
+    for row in comparison.rows:
+        statuses = (result.status for result in row.results.values())
+        rows.append([row.scenario, *statuses, "differs" if row.differs else ""])
+    yield from columns(rows)
     for row in (row for row in comparison.rows if row.differs):
         for version, result in row.results.items():
             yield f"\n{row.scenario} on {version}: {result.status}, {result.message}".rstrip(", ")

@@ -1,16 +1,14 @@
 """The GPU map: a letter for each GPU in use, and a line for each workload and queue."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, zip_longest
 from string import ascii_letters, digits
 
 from rich.text import Text
 
 from gpulab.observe.picture import NodeRow, Picture, WorkloadRow
-from gpulab.observe.terms import Queue
+from gpulab.observe.types import Queue
 from gpulab.observe.workloads import State
 
 MARKS = ascii_letters.swapcase() + digits
@@ -39,17 +37,14 @@ def draw(picture: Picture, numbers: dict[str, int] | None = None) -> list[Text]:
     sections = [
         _blocks(picture.nodes) if large else _nodes(picture.nodes, marks),
         columns(tally(picture.workloads)) if many else _workloads(picture.workloads, marks),
-        _queues(picture.queues),
+        columns([[f"{q.scheduler} queue {q.name}", use(q)] for q in picture.queues]),
     ]
     return [line for section in sections if section for line in (Text(), *section)][1:]
 
 
 def columns(rows: Sequence[Sequence[Text | str]]) -> list[Text]:
     """Rows as lines, with their cells aligned. Nothing is cut or wrapped, so a pipe gets it all."""
-    widths = [
-        max(len(row[i]) for row in rows if i < len(row))
-        for i in range(max(map(len, rows), default=0))
-    ]
+    widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
     lines = []
     for row in rows:
         cells = zip(row, widths, strict=False)
@@ -99,19 +94,20 @@ def _workloads(workloads: Sequence[WorkloadRow], marks: Mapping[str, Text]) -> l
     for row in workloads:
         state = Text(row.state, _STATE_STYLES.get(row.state, "red"))
         name = row.name if one_namespace else row.key
-        rows.append([marks.get(row.key, " "), name, state, facts(row)])
+        rows.append([marks.get(row.key, " "), name, state, detail(row)])
     return columns(rows)
 
 
-def facts(row: WorkloadRow) -> str:
+def detail(row: WorkloadRow) -> str:
     """Why a workload waits, or else what it holds."""
     if row.message:
-        words = f"{row.because}{' (inferred)' * row.inferred} - {row.message}"
+        cause = f"{row.because} (inferred)" if row.inferred else row.because
+        text = f"{cause} - {row.message}"
     else:
-        words = row.note or _gpus(row.gpus) * bool(row.gpus)
+        text = row.note or (_gpus(row.gpus) if row.gpus else "")
     if row.pods and (row.size > 1 or row.state is not State.RUNNING):
-        return f"{row.pods} of {row.size} pods, {words}".removesuffix(", ")
-    return words
+        return f"{row.pods} of {row.size} pods, {text}".removesuffix(", ")
+    return text
 
 
 def tally(workloads: Sequence[WorkloadRow]) -> list[list[str]]:
@@ -125,8 +121,4 @@ def use(queue: Queue) -> str:
 
 
 def _gpus(count: float) -> str:
-    return f"{count:g} GPU{'s' * (count != 1)}"
-
-
-def _queues(queues: Sequence[Queue]) -> list[Text]:
-    return columns([[f"{queue.scheduler} queue {queue.name}", use(queue)] for queue in queues])
+    return "1 GPU" if count == 1 else f"{count:g} GPUs"

@@ -1,14 +1,12 @@
 """Each queue's GPUs over time, as rows of text."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from math import ceil
 
 from rich.text import Text
 
-from gpulab.engine.events import Plotted
 from gpulab.report.gpu_map import columns
+from gpulab.runner.events import Plotted
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _WIDTH = 60
@@ -25,6 +23,6 @@ def draw(plot: Plotted) -> list[Text]:
     rows = []
     for queue in queues:
         gpus = [used.get(queue, 0) for used in shown]
-        bars = "".join(_BARS[ceil(each * (len(_BARS) - 1) / top)] for each in gpus)
+        bars = "".join(_BARS[ceil(count * (len(_BARS) - 1) / top)] for count in gpus)
         rows.append([queue, f"|{bars}|", f"{max(gpus)} GPUs at most, {gpus[-1]} at the end"])
     return [Text(f"GPUs in use over {times[-1]:.0f} s, {step} s a column"), *columns(rows)]

@@ -1,7 +1,5 @@
 """Output for a person. Colour only ever repeats what the words say."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,14 +9,14 @@ from typing import assert_never
 from rich.console import Console
 from rich.text import Text
 
-from gpulab.engine import events
-from gpulab.engine.discovery import Scenario
-from gpulab.engine.overview import Overview
-from gpulab.model import progress
-from gpulab.model.checks import Check
-from gpulab.model.results import Report, Result, Status, Tally
+from gpulab import progress
+from gpulab.labs.status import Overview
+from gpulab.provision.checks import Check
 from gpulab.report import plot
 from gpulab.report.gpu_map import columns, draw
+from gpulab.runner import events
+from gpulab.runner.results import Report, Result, Status, Tally
+from gpulab.scenario.loader import Scenario
 
 _STYLES = {
     Status.PASSED: "bold green",
@@ -35,7 +33,7 @@ class Terminal:
 
     def print(self, *lines: Text | str, indent: int = 0) -> None:
         for line in lines:
-            self._console.print(Text.assemble(" " * indent * bool(line), line))
+            self._console.print(Text.assemble(" " * indent if line else "", line))
 
     def event(self, event: events.Event) -> None:
         match event:
@@ -49,7 +47,7 @@ class Terminal:
             case events.Expected(text, checked):
                 mark = ("ok", "green") if checked else ("not checked", "yellow")
                 self.print(Text.assemble(mark, "  ", text), indent=5)
-            case events.Seen(picture):
+            case events.FinalSnapshot(picture):
                 self.print("", *draw(picture), "", indent=2)
             case events.Plotted():
                 self.print("", *plot.draw(event), indent=2)
@@ -59,9 +57,9 @@ class Terminal:
                 self.print(_verdict(result), "")
             case (
                 events.Configured()
-                | events.Asked()
-                | events.Shown()
-                | events.Played()
+                | events.Question()
+                | events.StepSnapshot()
+                | events.BodyFinished()
                 | events.History()
             ):
                 pass  # these are for `--step` and `--html`
@@ -71,14 +69,14 @@ class Terminal:
     def summary(self, report: Report) -> None:
         counts = Counter(result.status for result in report.results)
         if len(report.results) > 1:
-            self.print(*(_tallies(report) if report.rounds > 1 else _exceptions(report)))
+            bad = (result for result in report.results if result.status is not Status.PASSED)
+            self.print(*(_tallies(report) if report.rounds > 1 else map(_headline, bad)))
             failed = counts[Status.FAILED] + counts[Status.ERROR]
-            self.print(
-                f"{counts[Status.PASSED]} passed, {failed} failed, {counts[Status.SKIPPED]} skipped"
-            )
+            passed, skipped = counts[Status.PASSED], counts[Status.SKIPPED]
+            self.print(f"{passed} passed, {failed} failed, {skipped} skipped")
 
     def scenarios(self, scenarios: Iterable[Scenario]) -> None:
-        self.print(*columns([[Text(each.name, "bold"), each.summary] for each in scenarios]))
+        self.print(*columns([[Text(found.name, "bold"), found.summary] for found in scenarios]))
 
     def overview(self, overview: Overview) -> None:
         self.print(*_overview(overview, {}))
@@ -100,49 +98,44 @@ class Terminal:
         for where, about in groupby(checks, lambda check: check.where):
             rows: list[list[Text | str]] = []
             for check in about:
-                mark = Text("FAIL", "red") if check.mend else Text("ok", "green")
+                mark = Text("FAIL", "red") if check.fix else Text("ok", "green")
                 rows.append([mark, check.subject, check.found])
-                if check.mend:
-                    rows.append(["", "", f"mend: {check.mend}"])
+                if check.fix:
+                    rows.append(["", "", f"fix: {check.fix}"])
             if where:
                 self.print(Text(where, "bold"))
             self.print(*columns(rows), indent=2 if where else 0)
 
 
 def _overview(overview: Overview, letters: dict[str, int]) -> Iterator[Text]:
-    lab = overview.lab
+    spec = overview.spec
     versions = [f"Kubernetes {overview.kubernetes}"]
-    versions += [f"{each.name} {each.version}" for each in overview.components]
-    yield Text.assemble((f"lab {lab.name}", "bold"), f" on {lab.target}: {', '.join(versions)}")
-    for each in overview.components:
-        if each.problem:
-            yield Text(f"{each.name} is not working: {each.problem}", "red")
+    versions += [f"{component.name} {component.version}" for component in overview.components]
+    yield Text.assemble((f"lab {spec.name}", "bold"), f" on {spec.target}: {', '.join(versions)}")
+    for component in overview.components:
+        if component.problem:
+            yield Text(f"{component.name} is not working: {component.problem}", "red")
     for line in (Text(), *draw(overview.picture, letters)):
-        yield Text.assemble("  " * bool(line), line)
-
-
-def _exceptions(report: Report) -> list[Text]:
-    bad = (result for result in report.results if result.status is not Status.PASSED)
-    return [Text.assemble(_label(result), " ", result.scenario) for result in bad]
+        yield Text.assemble("  " if line else "", line)
 
 
 def _tallies(report: Report) -> list[Text]:
-    def words(tally: Tally) -> Text:
+    def rate(tally: Tally) -> Text:
         if not tally.runs:
             return Text("skipped", "yellow")
         style = "green" if tally.passed == tally.runs else "red"
         return Text(f"passed {tally.passed} of {tally.runs}", style)
 
-    return columns([[tally.scenario, words(tally)] for tally in report.tallies])
+    return columns([[tally.scenario, rate(tally)] for tally in report.tallies])
 
 
-def _label(result: Result) -> Text:
-    return Text(result.status.upper(), _STYLES[result.status])
+def _headline(result: Result) -> Text:
+    return Text.assemble((result.status.upper(), _STYLES[result.status]), " ", result.scenario)
 
 
 def _verdict(result: Result) -> Text:
     if result.status is Status.PASSED:
-        rest = f" in {result.seconds:.1f} s" + f": {result.message}" * bool(result.message)
+        rest = f" in {result.seconds:.1f} s" + (f": {result.message}" if result.message else "")
     else:
         rest = f"{',' if result.status is Status.FAILED else ':'} {result.message}"
-    return Text.assemble(_label(result), " ", result.scenario, rest)
+    return Text.assemble(_headline(result), rest)

@@ -1,14 +1,12 @@
 """`run --step`: a question and a pause before each step, and the lab laid out after it."""
 
-from __future__ import annotations
-
 import sys
 
 from rich.text import Text
 
-from gpulab.engine import events
 from gpulab.report.gpu_map import draw
 from gpulab.report.terminal import Terminal
+from gpulab.runner import events
 
 
 class Tutor(Terminal):
@@ -19,7 +17,7 @@ class Tutor(Terminal):
 
     def event(self, event: events.Event) -> None:
         match event:
-            case events.Asked(question):
+            case events.Question(question):
                 self.print("", Text(question, "bold cyan"), indent=2)
                 self._pause("Press Enter to find out.")
                 self._asked = True
@@ -28,16 +26,15 @@ class Tutor(Terminal):
                 if not self._asked:
                     self._pause("What will the GPU map show? Press Enter to find out.")
                 self._asked = False
-            case events.Shown(picture=picture, commands=commands):
-                self.print(
-                    "", *draw(picture, self._letters), "", "See the same with kubectl:", indent=2
-                )
+            case events.StepSnapshot(picture=picture, commands=commands):
+                lines = draw(picture, self._letters)
+                self.print("", *lines, "", "See the same with kubectl:", indent=2)
                 self.print(*(Text(command, "dim") for command in commands), indent=4)
-            case events.Played(failure):
+            case events.BodyFinished(failure):
                 self._asked = False
                 self.print("", *([Text("  It did not hold:", "red"), failure] if failure else ()))
                 self._pause("The lab is still live. Press Enter to end the scenario.")
-            case events.Seen():
+            case events.FinalSnapshot():
                 pass  # it has just been shown
             case _:
                 super().event(event)

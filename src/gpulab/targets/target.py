@@ -1,18 +1,20 @@
 """What every target provides."""
 
-from __future__ import annotations
-
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar, Protocol
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
-from gpulab.components.component import Component
-from gpulab.model.checks import Check
-from gpulab.model.results import Origins
-from gpulab.model.spec import LabSpec
+from gpulab.components.base import Component
+from gpulab.hardware.shape import LEVELS
+from gpulab.provision import charts, sources
+from gpulab.provision.checks import Check
+from gpulab.spec.lab import LabSpec
+from gpulab.spec.request import ConvergeRequest
 
 #: Pods run real containers.
 CONTAINERS = "containers"
-#: The GPUs are gpulab's own invention, and the whole cluster is the lab's.
+#: The GPUs are fake, and the whole cluster is the lab's.
 FAKE_NODES = "fake-nodes"
 #: Changing shape costs nothing, so a scenario may ask for its own.
 RESHAPE = "reshape"
@@ -20,50 +22,77 @@ RESHAPE = "reshape"
 SHARED = "shared"
 
 
-class Target(Protocol):
-    lab: LabSpec
-    #: The inventory keys that it reads, and the type of each.
-    settings: ClassVar[Mapping[str, type]]
-    #: The node label for each level of the topology.
-    levels: Mapping[str, str]
+@dataclass(frozen=True)
+class Origins:
+    """Where the programs of a `local` lab came from."""
 
-    def __init__(self, lab: LabSpec) -> None: ...
+    #: For etcd, KWOK and each component: "image", "build" or "custom".
+    sources: dict[str, str] = field(default_factory=dict)
+    #: The digest of each image.
+    images: dict[str, str] = field(default_factory=dict)
+
+
+class Target(ABC):
+    """A place where a lab runs. `cluster`, `install` and `conclude` declare pyinfra operations."""
+
+    #: The inventory keys that it reads, and the type of each.
+    settings: ClassVar[Mapping[str, Any]]
+    #: The node label for each level of the topology.
+    levels: Mapping[str, str] = LEVELS
+
+    def __init__(self, spec: LabSpec) -> None:
+        self.spec = spec
 
     @property
+    @abstractmethod
     def features(self) -> frozenset[str]: ...
 
-    def cluster(self) -> None:
-        """Declare the pyinfra operations that give the lab a cluster with GPU nodes."""
+    @abstractmethod
+    def checks(self) -> list[Check]:
+        """Whether this machine can run the lab."""
+
+    @abstractmethod
+    def cluster(self, request: ConvergeRequest) -> None:
+        """Give the lab a cluster with GPU nodes."""
 
     def install(self, component: Component) -> None:
-        """Declare the pyinfra operations that give the cluster a working component."""
+        """Give the cluster a working component, from its published chart and images."""
+        from gpulab.provision import controllers, helm, state  # pyinfra is slow to import
 
-    def conclude(self) -> None:
-        """Declare any operations that need the whole lab in place."""
+        spec, name, chart = self.spec, component.name, charts.published(self.spec, component)
+        state.cached(spec, chart, name=f"Cache {chart}")
+        self.prepare(component)
+        helm.release(spec, component, chart, name=f"Install {name} {chart.version}")
+        controllers.ready(spec, component, name=f"Wait for {name} to answer")
+
+    def prepare(self, component: Component) -> None:  # noqa: B027
+        """Declare what must come before a component's Helm release."""
+
+    def conclude(self) -> None:  # noqa: B027
+        """Declare what needs the whole lab in place."""
+
+    @abstractmethod
+    def down(self) -> None:
+        """Remove everything that gpulab made for the lab, except the lab's folder."""
+
+    def removals(self) -> list[str]:
+        """What `down` must ask about first."""
+        return []
 
     def adopted(self, component: Component) -> Component | None:
         """The component as the cluster has it, if someone else installed it."""
+        return None
 
     def unavailable(self, component: Component) -> str | None:
-        """Why a component that has no build cannot be had, if it cannot."""
-        from gpulab.provision import charts, sources
-
+        """Why a component that has no build cannot be fetched, if it cannot."""
         if self.adopted(component):
             return None
-        return sources.chart_refusal(charts.published(self.lab, component))
+        return sources.chart_refusal(charts.published(self.spec, component))
 
     def origins(self) -> Origins:
         """Where the lab's programs came from, on a target where gpulab itself starts them."""
         return Origins()
 
-    def checks(self) -> list[Check]:
-        """Whether this machine can run the lab."""
-
-    def last_words(self) -> str | None:
+    def failure_reason(self) -> str | None:
         """Why the cluster stopped answering, where that is known."""
-
-    def removals(self) -> list[str]:
-        """What `down` would take out of a shared cluster."""
-
-    def down(self) -> None:
-        """Remove everything that gpulab made for the lab, less the lab's folder."""
+        return None

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from gpulab.audit.compare import Comparison, compare
-from gpulab.engine import labs
-from gpulab.model.errors import InputError
-from gpulab.model.results import Report, Result, Status
+from gpulab.errors import InputError
+from gpulab.labs.options import LabOptions, describe
 from gpulab.report import audits
+from gpulab.runner.results import Report, Result, Status
 
 PASSED = Result("s", Status.PASSED, 1)
 FAILED = Result("s", Status.FAILED, 1, "step 2: it waits", 1)
@@ -42,4 +42,4 @@ def test_a_row_that_differs_shows_its_evidence():
 )
 def test_bad_versions_start_no_lab(versions, message):
     with pytest.raises(InputError, match=message):
-        compare(labs.describe(labs.Options()), versions, [], print)
+        compare(describe(LabOptions()), versions, [], print)

@@ -7,12 +7,12 @@ import pytest
 
 from driver import job
 from gpulab.audit.exit_cost import audit, sources
-from gpulab.audit.exit_cost.blame import asked
+from gpulab.audit.exit_cost.causes import asked
 from gpulab.audit.exit_cost.portable import portable
-from gpulab.audit.exit_cost.surfaces import scan
-from gpulab.audit.exit_cost.vendors import VENDORS
-from gpulab.engine import labs
-from gpulab.model.errors import InputError
+from gpulab.audit.exit_cost.references import scan
+from gpulab.components.registry import schedulers
+from gpulab.errors import InputError
+from gpulab.labs.options import LabOptions, describe
 
 
 @pytest.fixture
@@ -20,17 +20,17 @@ def scanned(write):
     def scanned(scheduler, content, name="file.yaml"):
         text = content if isinstance(content, str) else json.dumps(content, indent="\t")
         path = write(name, textwrap.dedent(text).lstrip("\n"))
-        return scan(sources.read([path]), VENDORS[scheduler])
+        return scan(sources.read([path]), schedulers()[scheduler].markers)
 
     return scanned
 
 
-def ties(files):
-    return [(tie.line, tie.surface, tie.feature) for each in files for tie in each.ties]
+def references(files):
+    return [(ref.line, ref.surface, ref.feature) for file in files for ref in file.references]
 
 
 def metrics(files):
-    return [(tie.line, tie.text) for each in files for tie in each.ties]
+    return [(ref.line, ref.text) for file in files for ref in file.references]
 
 
 RUNAI_POD = """
@@ -60,7 +60,7 @@ RUNAI_POD = """
 
 
 def test_kai_knows_the_names_of_runai(scanned):
-    assert ties(scanned("kai", RUNAI_POD)) == [
+    assert references(scanned("kai", RUNAI_POD)) == [
         (6, "pod-field", "quota"),
         (9, "pod-field", "fraction"),
         (11, "pod-field", None),
@@ -73,11 +73,11 @@ def test_kai_knows_the_names_of_runai(scanned):
 
 @pytest.mark.parametrize("scheduler", ["kueue", "volcano"])
 def test_the_names_of_another_scheduler_are_not_counted(scanned, scheduler):
-    assert ties(scanned(scheduler, RUNAI_POD)) == []
+    assert references(scanned(scheduler, RUNAI_POD)) == []
 
 
 def test_plain_names_count_only_beside_the_scheduler_name(scanned):
-    found = ties(scanned("kai", RUNAI_POD.replace("runai-scheduler", "default-scheduler")))
+    found = references(scanned("kai", RUNAI_POD.replace("runai-scheduler", "default-scheduler")))
     assert [line for line, _, _ in found] == [9, 14, 17, 21]
 
 
@@ -85,8 +85,8 @@ def test_a_priority_class_that_the_files_make_is_the_users_own(scanned):
     workload = job("train", priorityClassName="train")
     own = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
     own |= {"metadata": {"name": "train"}, "value": 50}
-    assert [feature for _, _, feature in ties(scanned("kai", workload))] == ["priority"]
-    assert ties(scanned("kai", {"kind": "List", "items": [workload, own]})) == []
+    assert [feature for _, _, feature in references(scanned("kai", workload))] == ["priority"]
+    assert references(scanned("kai", {"kind": "List", "items": [workload, own]})) == []
 
 
 def test_roles_bindings_nodes_and_namespaces(scanned):
@@ -118,7 +118,7 @@ def test_roles_bindings_nodes_and_namespaces(scanned):
         kind: Namespace
         metadata: {name: runai-vision, labels: {runai/queue: vision}}
     """
-    assert [(line, surface) for line, surface, _ in ties(scanned("kai", text))] == [
+    assert [(line, surface) for line, surface, _ in references(scanned("kai", text))] == [
         (7, "rbac"),
         (13, "rbac"),
         (16, "rbac"),
@@ -175,7 +175,9 @@ def test_a_merged_value_that_is_overridden_is_not_counted(scanned):
           schedulerName: default-scheduler
     """
     (found,) = scanned("kai", text)
-    assert [tie.text for tie in found.ties if "spec" in tie.keys] == ["priorityClassName: train"]
+    assert [ref.text for ref in found.references if "spec" in ref.keys] == [
+        "priorityClassName: train"
+    ]
 
 
 def test_the_record_of_an_earlier_apply_does_not_count_a_metric_again(scanned):
@@ -188,7 +190,7 @@ def test_the_record_of_an_earlier_apply_does_not_count_a_metric_again(scanned):
 @pytest.mark.parametrize(("pods", "features"), [(1, ["quota"]), (2, ["quota", "gang"])])
 def test_kueue_admits_a_job_of_several_pods_as_a_gang(scanned, pods, features):
     (found,) = scanned("kueue", job("train", pods=pods, queue="research"))
-    assert list(asked(found, VENDORS["kueue"])) == features
+    assert list(asked(found, schedulers()["kueue"].markers)) == features
 
 
 def test_only_the_schedulers_part_of_a_node_affinity_is_kept(scanned):
@@ -198,7 +200,7 @@ def test_only_the_schedulers_part_of_a_node_affinity_is_kept(scanned):
         required = {"nodeSelectorTerms": [{"matchExpressions": term} for term in terms]}
         affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
         (found,) = scanned("kai", job("train", affinity=affinity))
-        return json.dumps(portable(found, VENDORS["kai"], ()))
+        return json.dumps(portable(found, schedulers()["kai"].markers, ()))
 
     assert "run.ai/type" in kept([mine, theirs])
     assert "example.com/x" not in kept([mine, theirs])
@@ -220,7 +222,12 @@ def test_bad_input_starts_no_lab(write, tmp_path, home, scheduler, name, content
         write(f"manifests/{name}", content)
     events = []
     with pytest.raises(InputError, match=message):
-        audit(labs.describe(labs.Options()), scheduler, [tmp_path / "manifests"], events.append)
+        audit(
+            describe(LabOptions()),
+            scheduler,
+            [tmp_path / "manifests"],
+            events.append,
+        )
     assert events == []
     assert not list(home.glob("labs/*"))
 

@@ -5,7 +5,7 @@ from gpulab.audit.timeline import Share, Span, order, shares
 def verdicts(*runs):
     made = [{t: Share(0, 0, 0, seconds, 0) for t, seconds in run.items()} for run in runs]
     found = judge(made, {"a": 25, "b": 75})
-    return {each.subject or each.check: each.verdict for each in found}
+    return {finding.subject or finding.check: finding.verdict for finding in found}
 
 
 def test_only_time_under_contention_counts():

@@ -1,4 +1,4 @@
-"""Bad input is exit 2, names its place and its mend, and costs no lab."""
+"""Bad input is exit 2, names its place and its fix, and costs no lab."""
 
 import json
 

@@ -1,15 +1,15 @@
 import pytest
 
-from gpulab.engine import discovery, scaffold
-from gpulab.model.errors import InputError
+from gpulab.errors import InputError
+from gpulab.scenario import loader, scaffold
 
-LIBRARY = discovery.folders_in(discovery.LIBRARY)
+LIBRARY = loader.folders_in(loader.LIBRARY)
 
 
 def test_new_says_how_to_run_the_copy(gpulab, tmp_path):
     done = gpulab("new", "my lesson", "--from", "volcano-gang")
     assert "gpulab run './my lesson' --step" in done.stdout
-    assert discovery.load(tmp_path / "my lesson").definition.needs.components == ("volcano",)
+    assert loader.load(tmp_path / "my lesson").definition.needs.components == ("volcano",)
     assert "gpulab run './my lesson' --control" in (tmp_path / "my lesson/README.md").read_text()
 
 
@@ -35,6 +35,8 @@ def test_a_folder_that_holds_anything_is_left_alone(write, tmp_path):
 
 @pytest.mark.parametrize("original", LIBRARY, ids=lambda folder: folder.name)
 def test_each_step_in_the_library_has_a_question(original):
-    scenario = discovery.load(original)
-    asked, stepped = ({call.lineno for call in scenario.calls(each)} for each in ("ask", "step"))
+    scenario = loader.load(original)
+    asked, stepped = (
+        {call.lineno for call in scenario.calls(method)} for method in ("ask", "step")
+    )
     assert {line + 1 for line in asked} == stepped

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gpulab.engine.discovery import LIBRARY
+from gpulab.scenario.loader import LIBRARY
 
 NAMES = sorted(file.parent.name for file in LIBRARY.glob("*/scenario.py"))
 SUMMARY = "An urgent job evicts a running one to fit within quota."

@@ -165,7 +165,7 @@ def test_an_edit_made_meanwhile_is_not_overwritten(run, write, pod, monkeypatch)
     monkeypatch.setattr(batch, "replace_all", edit_first)
     with pytest.raises(InputError, match="it changed while gpulab ran"):
         run("app", write=True)
-    assert [each.read_text() for each in Path("app").iterdir()] == ["edited"]
+    assert [path.read_text() for path in Path("app").iterdir()] == ["edited"]
 
 
 def test_the_filter_passes_on_what_it_cannot_migrate(run, pod):

@@ -75,11 +75,15 @@ def test_documents_are_migrated_each_on_its_own(pod):
     outcome = migrate_text(f"%YAML 1.1\n---\n{good}...\n---\n---  # é\n{bad}---\n{good}")
     done = migrate_text(good).text
     assert outcome.text == f"%YAML 1.1\n---\n{done}...\n---\n---  # é\n{bad}---\n{done}"
-    assert [(each.line, each.line_after) for each in outcome.at(Level.PERSON)] == [(30, 28)]
+    assert [(finding.line, finding.line_after) for finding in outcome.at(Level.PERSON)] == [
+        (30, 28)
+    ]
 
 
 def job(*templates):
-    roles = "".join(f"    R{n}:\n      template: {each}\n" for n, each in enumerate(templates))
+    roles = "".join(
+        f"    R{n}:\n      template: {template}\n" for n, template in enumerate(templates)
+    )
     return f"kind: PyTorchJob\nspec:\n  pytorchReplicaSpecs:\n{roles}"
 
 
@@ -119,14 +123,16 @@ def test_shared_text_migrates_when_all_who_share_it_agree(text):
 def test_shared_text_stays_when_they_differ_and_the_rest_migrates(sharing):
     outcome = migrate_text(job(*sharing, template()))
     assert outcome.text.startswith(job(*sharing)) and outcome.text.count(KEY) == 1
-    assert any("an alias shares this text" in each.message for each in outcome.at(Level.PERSON))
+    assert any(
+        "an alias shares this text" in finding.message for finding in outcome.at(Level.PERSON)
+    )
     assert migrate_text(outcome.text).text == outcome.text
 
 
 def test_an_anchor_that_outlives_its_aliases_is_listed():
     outcome = migrate_text(f"burst: &i {ITEM}\n" + job(template(env="[*i]")))
     assert KEY in outcome.text
-    assert [each.line for each in outcome.at(Level.PERSON)] == [1]
+    assert [finding.line for finding in outcome.at(Level.PERSON)] == [1]
 
 
 def test_an_edit_that_would_uncover_a_merged_env_is_not_made(pod):

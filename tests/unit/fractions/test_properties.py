@@ -45,11 +45,11 @@ def workload(rng, form):
 
     def build(annotations, env):
         containers = [
-            shuffled(rng, {"name": each, "image": "a:1"} | {"env": env} if each == name else {})
-            or {"name": each}
-            for each in names
+            shuffled(rng, {"name": listed, "image": "a:1"} | {"env": env} if listed == name else {})
+            or {"name": listed}
+            for listed in names
         ]
-        containers = [{k: v for k, v in each.items() if v} for each in containers]
+        containers = [{k: v for k, v in container.items() if v} for container in containers]
         metadata = {"annotations": shuffled(rng, common | annotations)}
         body = {"metadata": metadata, "spec": {"containers": containers}}
         if kind != "Pod":

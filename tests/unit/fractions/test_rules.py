@@ -22,11 +22,11 @@ def annotations(outcome):
 def declined(text, form="guide"):
     outcome = migrate_text(text, form)
     assert outcome.text == text
-    return [f"{each.line}: {each.message}" for each in outcome.at(Level.PERSON)]
+    return [f"{finding.line}: {finding.message}" for finding in outcome.at(Level.PERSON)]
 
 
 def warnings(outcome):
-    return [each.message for each in outcome.at(Level.WARNING)]
+    return [finding.message for finding in outcome.at(Level.WARNING)]
 
 
 @pytest.mark.parametrize("form", ["guide", "kai"])
@@ -61,12 +61,14 @@ def test_the_guide_form_can_still_become_the_kai_form(pod):
 def test_a_limit_between_the_two_readings_of_the_request(pod):
     outcome = migrate_text(pod(MEMORY, "2000M"))
     assert annotations(outcome)[LIMIT] == "2000M"
-    assert any("raise the limit to 2000Mi" in each for each in warnings(outcome))
+    assert any("raise the limit to 2000Mi" in warning for warning in warnings(outcome))
     assert "raise the limit to 2000Mi" in declined(pod(MEMORY, "2000M"), "kai")[0]
 
 
 def test_a_portion_equal_to_the_request_warns(pod):
-    assert any("equal to the request" in each for each in warnings(migrate_text(pod(limit="0.30"))))
+    assert any(
+        "equal to the request" in warning for warning in warnings(migrate_text(pod(limit="0.30")))
+    )
 
 
 @pytest.mark.parametrize(
@@ -172,7 +174,7 @@ def test_a_limit_that_is_already_there_is_not_written_twice(pod):
 
 def test_what_looks_like_a_patch_warns(pod):
     outcome = migrate_text(pod().replace("      image: tagger:4\n", ""))
-    assert any("if this is a patch" in each for each in warnings(outcome))
+    assert any("if this is a patch" in warning for warning in warnings(outcome))
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@ import codecs
 
 import pytest
 
-from gpulab.model.documents import read_document, read_documents
-from gpulab.model.errors import InputError
+from gpulab.documents import read_document, read_documents
+from gpulab.errors import InputError
 
 TEXT = "kind: Job\nmetadata:\n  name: café\n"
 BODY = {"kind": "Job", "metadata": {"name": "café"}}

@@ -1,7 +1,7 @@
 import pytest
 
-from gpulab.model.errors import InputError, unknown
-from gpulab.model.spec import lab_folder
+from gpulab.errors import InputError, unknown
+from gpulab.spec.lab import lab_folder
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from gpulab.model.errors import InputError
-from gpulab.model.pins import checked_pin
+from gpulab.errors import InputError
+from gpulab.spec.pins import checked_pin
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from gpulab.model.errors import InputError
-from gpulab.model.shape import load_shape
+from gpulab.errors import InputError
+from gpulab.hardware.shape import load_shape
 
 SHAPE = "blocks: 2\nracks_per_block: 2\nnodes_per_rack: 2\ngpus_per_node: 8\n"
 
@@ -15,8 +15,8 @@ def test_built_in_shapes_have_their_documented_sizes(name, nodes, gpus):
 
 
 def test_racks_are_numbered_across_the_whole_lab():
-    workers = load_shape("default").worker_labels()
-    assert [(each["gpulab.dev/block"], each["gpulab.dev/rack"]) for each in workers] == [
+    workers = load_shape("default").workers().values()
+    assert [(labels["gpulab.dev/block"], labels["gpulab.dev/rack"]) for labels in workers] == [
         (f"block-{block}", f"rack-{rack}")
         for block, rack in [(1, 1), (1, 1), (1, 2), (1, 2), (2, 3), (2, 3), (2, 4), (2, 4)]
     ]
@@ -39,6 +39,6 @@ def test_a_file_with_the_same_counts_is_the_same_shape(write, tmp_path):
         ("blocks: 2", "version: 2\nblocks: 2", ":1: format version 2 .* upgrade gpulab"),
     ],
 )
-def test_a_bad_shape_says_what_to_mend(write, old, new, message):
+def test_a_bad_shape_says_what_to_fix(write, old, new, message):
     with pytest.raises(InputError, match=message):
         load_shape(str(write("mine.yaml", SHAPE.replace(old, new))))

@@ -1,9 +1,9 @@
 import pytest
 import yaml
 
-from gpulab.model.shape import load_shape
-from gpulab.model.spec import Choices
-from gpulab.model.values import fingerprint, merge, nest
+from gpulab.hardware.shape import load_shape
+from gpulab.spec.lab import Choices
+from gpulab.spec.values import fingerprint, merge, nest
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from gpulab.components import CATALOG
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.workloads import workloads
 
 
 class Recording:
@@ -36,7 +36,7 @@ class Recording:
         return Snapshot.of(self.objects)
 
     def workloads(self):
-        return {workload.name: workload for workload in workloads(self.snapshot())}
+        return {workload.name: workload for workload in CATALOG.workloads(self.snapshot())}
 
 
 @pytest.fixture

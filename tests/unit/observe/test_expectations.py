@@ -2,13 +2,16 @@
 
 import pytest
 
-from gpulab.engine.expectation import Expectation, Seen
-from gpulab.model.shape import LEVELS
+from gpulab.hardware.shape import LEVELS
+from gpulab.runner.groups import GroupState
+from gpulab.scenario.expectation import Expectation
 
 
 def seen(recording, prefix, evictions=None):
-    group = [each for name, each in recording.workloads().items() if name.startswith(prefix)]
-    return Seen(group, evictions or {}, recording.snapshot(), LEVELS)
+    group = [
+        workload for name, workload in recording.workloads().items() if name.startswith(prefix)
+    ]
+    return GroupState(group, evictions or {}, recording.snapshot(), LEVELS)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +49,7 @@ def test_an_undecided_workload_satisfies_nothing_not_even_zero(queues):
     wanted, group = Expectation(running=0), seen(queues, "held")
     assert not wanted.holds(group)
     assert wanted.observed(group) == "0 running, 1 undecided"
-    said = "0 of 1 pods run, and no scheduler has refused it: it has no word yet from queue held"
+    said = "0 of 1 pods run, and no scheduler has refused it: queue held has not evaluated it yet"
     assert wanted.details(group) == [("held", said)]
 
 

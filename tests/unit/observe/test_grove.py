@@ -3,8 +3,8 @@ import pytest
 
 def states(recording):
     return {
-        name: (each.state, len(each.pods), each.size)
-        for name, each in recording.workloads().items()
+        name: (workload.state, len(workload.pods), workload.size)
+        for name, workload in recording.workloads().items()
     }
 
 
@@ -12,7 +12,7 @@ def test_each_pod_gang_is_one_workload_whatever_its_phase(recorded):
     recording = recorded("grove-podcliques")
     assert {gang["status"]["phase"] for gang in recording.all("PodGang")} == {"Pending"}
     assert states(recording) == {"chat-0": ("running", 4, 4), "chat-0-model-0": ("running", 3, 3)}
-    assert {each.root.name for each in recording.workloads().values()} == {"chat"}
+    assert {workload.root.name for workload in recording.workloads().values()} == {"chat"}
 
 
 def test_a_pod_that_is_missing_counts_against_its_gang(recorded):

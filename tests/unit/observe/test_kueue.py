@@ -2,13 +2,18 @@ from collections import Counter
 
 import pytest
 
-from gpulab.observe.workloads import evictions
+from gpulab.components import CATALOG
 
 
 def test_preempted_jobs_wait_for_quota_while_urgent_ones_run(preemption):
     found = Counter(
-        (name.partition("-")[0], each.state, each.refusal and each.refusal.cause, each.at_rest)
-        for name, each in preemption.workloads().items()
+        (
+            name.partition("-")[0],
+            workload.state,
+            workload.refusal and workload.refusal.cause,
+            workload.at_rest,
+        )
+        for name, workload in preemption.workloads().items()
     )
     assert found == {
         ("urgent", "running", None, True): 2,
@@ -18,9 +23,11 @@ def test_preempted_jobs_wait_for_quota_while_urgent_ones_run(preemption):
 
 
 def test_an_eviction_is_told_in_our_words_then_kueues_and_belongs_to_its_victim(preemption):
-    found = [eviction for obj in preemption.objects for eviction in evictions(obj)]
-    assert [each.reasons for each in found] == [("preemption", "Preempted", "InClusterQueue")] * 2
-    subjects = {each.subject for each in found}
+    found = [eviction for obj in preemption.objects for eviction in CATALOG.evictions(obj)]
+    assert [eviction.reasons for eviction in found] == [
+        ("preemption", "Preempted", "InClusterQueue")
+    ] * 2
+    subjects = {eviction.subject for eviction in found}
     for workload in preemption.workloads().values():
         assert bool(workload.subjects & subjects) == (workload.state == "pending")
 

@@ -2,27 +2,28 @@ from collections import Counter
 
 import pytest
 
-from gpulab.model.shape import LEVELS
+from gpulab.components import CATALOG
+from gpulab.hardware.shape import LEVELS
 from gpulab.observe.picture import picture
-from gpulab.observe.terms import Queue
+from gpulab.observe.types import Queue
 
 
 def test_only_workers_are_shown_in_the_order_of_the_topology(preemption):
     preemption.objects.reverse()
-    nodes = picture(preemption.snapshot(), LEVELS, ()).nodes
+    nodes = picture(preemption.snapshot(), CATALOG, LEVELS).nodes
     assert [(node.block, node.rack, node.name, node.gpus, node.closed) for node in nodes] == [
         (f"block-{n // 4 + 1}", f"rack-{n // 2 + 1}", f"node-{n + 1}", 8, None) for n in range(8)
     ]
 
 
 def test_gpus_are_held_by_pods_that_are_bound_and_have_not_ended(unqueued):
-    nodes = picture(unqueued.snapshot(), LEVELS, ()).nodes
+    nodes = picture(unqueued.snapshot(), CATALOG, LEVELS).nodes
     holders = Counter(holder.partition("/")[2] for node in nodes for holder in node.holders)
     assert holders == {"wide": 40, "gang": 24}
 
 
 def test_queues_show_their_quota_and_use(queues):
-    assert picture(queues.snapshot(), LEVELS, ()).queues == (
+    assert picture(queues.snapshot(), CATALOG, LEVELS).queues == (
         Queue("kueue", "held", 8, 0),
         Queue("kueue", "open", 8, 8),
         Queue("kueue", "strict", 8, 0),
@@ -30,7 +31,7 @@ def test_queues_show_their_quota_and_use(queues):
 
 
 def used(recording):
-    return sum(queue.used for queue in picture(recording.snapshot(), LEVELS, ()).queues)
+    return sum(queue.used for queue in picture(recording.snapshot(), CATALOG, LEVELS).queues)
 
 
 @pytest.mark.parametrize("name", ["kueue-preemption", "kueue-partial-admission", "kueue-queues"])

@@ -1,6 +1,6 @@
 import pytest
 
-from gpulab.observe.workloads import evictions
+from gpulab.components import CATALOG
 
 
 def cause(recording):
@@ -34,4 +34,6 @@ def test_a_gang_that_the_scheduler_has_not_looked_at_is_undecided(topology):
 
 def test_reclaim_is_read_from_events(recorded):
     objects = recorded("volcano-queue-capacity").objects
-    assert {eviction.reasons[0] for obj in objects for eviction in evictions(obj)} == {"reclaim"}
+    assert {eviction.reasons[0] for obj in objects for eviction in CATALOG.evictions(obj)} == {
+        "reclaim"
+    }

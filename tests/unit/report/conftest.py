@@ -1,6 +1,6 @@
 import pytest
 
-from gpulab.model.results import Report, Result, Status, StepResult, StepStatus
+from gpulab.runner.results import Report, Result, Status, StepResult, StepStatus
 
 
 @pytest.fixture

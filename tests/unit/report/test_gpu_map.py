@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from gpulab.observe.picture import NodeRow, Picture, WorkloadRow
-from gpulab.observe.terms import Cause, Queue
+from gpulab.observe.types import Cause, Queue
 from gpulab.observe.workloads import State
 from gpulab.report.gpu_map import draw
 

@@ -5,15 +5,15 @@ import pytest
 
 from gpulab.audit.compare import Comparison
 from gpulab.audit.findings import Audit, Finding
-from gpulab.engine import events
-from gpulab.engine.events import History, Holding, Message
-from gpulab.model.results import Report, Result, Status, StepResult, StepStatus
 from gpulab.observe.picture import NodeRow, Picture, WorkloadRow
-from gpulab.observe.terms import Cause, Queue
+from gpulab.observe.types import Cause, Queue
 from gpulab.observe.workloads import State
 from gpulab.report.html.figures import lanes
 from gpulab.report.html.page import page
 from gpulab.report.html.recording import Recording
+from gpulab.runner import events
+from gpulab.runner.events import History, Holding, Message
+from gpulab.runner.results import Report, Result, Status, StepResult, StepStatus
 
 MARKUP = '"><script>alert(1)</script><img src=x>'
 
@@ -47,10 +47,10 @@ def run(word="job", values=None, nodes=2, status=Status.PASSED):
     return result, [
         events.ScenarioStarted(word, word, word),
         events.Configured({"kueue": "v0.19.2"}, {"kueue": values or {word: word}}),
-        events.Asked(f"{word}?"),
+        events.Question(f"{word}?"),
         events.StepStarted(1, word),
         events.Expected(f"{word}: 1 running"),
-        events.Shown(word, 1.5, picture, [word]),
+        events.StepSnapshot(word, 1.5, picture, [word]),
         History(2, [Holding(key, f"{word}-0", 8, 0.5, 2)], [Message(1, "team/late", word)]),
         events.ScenarioFinished(result),
     ]
@@ -90,7 +90,7 @@ def audit_page(word):
 
 def comparison_page(word):
     runs = run(word), run(word, status=Status.FAILED)
-    reports = {f"{word}{n}": Report("local", {}, [each[0]]) for n, each in enumerate(runs)}
+    reports = {f"{word}{n}": Report("local", {}, [ran[0]]) for n, ran in enumerate(runs)}
     return page(Comparison(word, reports), chapters(*runs))
 
 
@@ -134,8 +134,10 @@ def test_a_secret_among_the_values_is_hidden(form):
     assert "(hidden)" in html and "replicas: 2" in html
 
 
-def test_a_secret_is_hidden_where_a_message_quotes_it():
-    html = page_of(run("cannot log in with hunter2-x", {"password": "hunter2-x"}))
+# A login and a private key are recognised only whole, and this message quotes a part of each.
+@pytest.mark.parametrize("form", [form for form in SECRETS if form not in ("address", "PEM")])
+def test_a_secret_is_hidden_where_a_message_quotes_it(form):
+    html = page_of(run("cannot log in with hunter2-x", SECRETS[form]))
     assert "hunter2" not in html and "cannot log in with (hidden)" in html
 
 
@@ -152,6 +154,7 @@ def test_a_large_lab_is_summarised():
 
 def test_holdings_that_overlap_get_lanes_of_their_own():
     a, b, c = (
-        Holding(*each) for each in [("a", "n", 4, 0, 2), ("b", "n", 4, 1, 3), ("c", "n", 4, 2, 3)]
+        Holding(*fields)
+        for fields in [("a", "n", 4, 0, 2), ("b", "n", 4, 1, 3), ("c", "n", 4, 2, 3)]
     )
     assert lanes(History(3, [c, b, a], [])) == [("n", [[a, c], [b]])]

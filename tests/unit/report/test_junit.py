@@ -33,5 +33,5 @@ def test_a_log_with_markup_and_control_characters_is_still_valid_xml(suite):
 
 
 def test_the_inventory_and_versions_are_properties(suite):
-    properties = {each.get("name"): each.get("value") for each in suite.iter("property")}
+    properties = {element.get("name"): element.get("value") for element in suite.iter("property")}
     assert properties == {"inventory": "local", "kueue": "v0.18.3"}

@@ -1,5 +1,5 @@
-from gpulab.engine.events import Plotted
 from gpulab.report.plot import draw
+from gpulab.runner.events import Plotted
 
 
 def test_each_queue_is_a_row_on_one_scale():

@@ -1,9 +1,9 @@
 import json
 from xml.etree import ElementTree
 
-from gpulab.model.results import Report, Result, Status
 from gpulab.report import as_json, junit
 from gpulab.report.terminal import Terminal
+from gpulab.runner.results import Report, Result, Status
 
 REPORT = Report(
     "local",

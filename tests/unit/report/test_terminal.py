@@ -1,6 +1,6 @@
-from gpulab.engine import events
-from gpulab.model.checks import Check
+from gpulab.provision.checks import Check
 from gpulab.report.terminal import Terminal
+from gpulab.runner import events
 
 
 def test_a_run_reads_as_plain_text_in_a_pipe(report, capsys):
@@ -48,10 +48,10 @@ def test_outside_text_is_neither_wrapped_nor_read_as_markup(capsys):
     assert capsys.readouterr().out == f"{text}\n"
 
 
-def test_a_failed_check_comes_with_its_mend(capsys):
+def test_a_failed_check_comes_with_its_fix(capsys):
     Terminal().checks([Check("tools", "cached"), Check("memory", "1 GiB", "free some")])
     assert capsys.readouterr().out.splitlines() == [
         "ok    tools   cached",
         "FAIL  memory  1 GiB",
-        "              mend: free some",
+        "              fix: free some",
     ]

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from gpulab.engine.journal import journals
+from gpulab.errors import InputError
+from gpulab.hardware.shape import Shape
 from gpulab.kube.objects import JOB, NAMESPACE, Ref
-from gpulab.model.errors import InputError
-from gpulab.model.record import Record, read_record, write_record
-from gpulab.model.shape import Shape
-from gpulab.model.spec import Choices, LabSpec
+from gpulab.runner.journal import journals
+from gpulab.spec.lab import Choices, LabSpec
+from gpulab.spec.state import LabState, read_lab_state, write_lab_state
 
-RECORD = Path(__file__).with_name("lab-v1.json").read_text()
+STATE = Path(__file__).with_name("lab-v1.json").read_text()
 JOURNAL = Path(__file__).with_name("journal-v1.json").read_text()
 RUN = "kueue-partial-admission-a5d5"
-RECORD_PATH, JOURNAL_PATH = "home/labs/local/lab.json", f"home/labs/local/runs/{RUN}.json"
+STATE_PATH, JOURNAL_PATH = "home/labs/local/lab.json", f"home/labs/local/runs/{RUN}.json"
 SMALL = Shape("small", 2, 1, 2, 8)
 LAB = LabSpec("local", "local", "local", ("kueue",), SMALL)
 CHOICES = Choices(SMALL, {"kueue": "v0.18.3"}, {"kueue": ({"enablePrometheus": True},)})
@@ -23,17 +23,17 @@ CHOICES = Choices(SMALL, {"kueue": "v0.18.3"}, {"kueue": ({"enablePrometheus": T
 each_format = pytest.mark.parametrize(
     ("path", "sample", "read"),
     [
-        pytest.param(RECORD_PATH, RECORD, lambda: read_record("local"), id="record"),
+        pytest.param(STATE_PATH, STATE, lambda: read_lab_state("local"), id="state"),
         pytest.param(JOURNAL_PATH, JOURNAL, lambda: journals(LAB), id="journal"),
     ],
 )
 
 
-def test_a_version_1_record_opens_whole(write):
-    write(RECORD_PATH, RECORD)
-    record = read_record("local")
-    assert record == Record("local", "local", CHOICES)
-    assert record.choices.shape.name == "small"
+def test_a_version_1_lab_state_opens_whole(write):
+    write(STATE_PATH, STATE)
+    state = read_lab_state("local")
+    assert state == LabState("local", "local", CHOICES)
+    assert state.choices.shape.name == "small"
 
 
 def test_a_version_1_journal_opens_whole(write):
@@ -46,10 +46,10 @@ def test_a_version_1_journal_opens_whole(write):
 
 
 @pytest.mark.parametrize("value", ["on", "1.10", "\N{ROCKET}", 1e-05, None])
-def test_a_record_is_private_and_reads_back_as_written(home, value):
-    record = Record("local", "local", Choices(values={"kueue": ({"key": value},)}))
-    write_record("local", record)
-    assert read_record("local") == record
+def test_a_lab_state_is_private_and_reads_back_as_written(home, value):
+    state = LabState("local", "local", Choices(values={"kueue": ({"key": value},)}))
+    write_lab_state("local", state)
+    assert read_lab_state("local") == state
     assert (home / "labs" / "local" / "lab.json").stat().st_mode & 0o077 == 0
 
 
@@ -71,7 +71,7 @@ def test_a_newer_version_asks_for_an_upgrade(write, path, sample, read):
 
 @each_format
 @pytest.mark.parametrize("content", ["", '{"version": 1}', '{"version": 1, "sc', "\x00" * 8])
-def test_a_damaged_file_is_named_with_its_mend(write, path, sample, read, content):
+def test_a_damaged_file_is_named_with_its_fix(write, path, sample, read, content):
     file = write(path, content)
     with pytest.raises(InputError, match=r"is damaged; .*`gpulab (up|down)`") as raised:
         read()

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gpulab.components.component import Program
+from gpulab.components.base import Program
 from gpulab.kube.objects import CONFIG_MAP, SECRET, Ref, new
 from gpulab.observe.snapshot import Snapshot
 from gpulab.targets.local.container import CannotStart, Container

@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from gpulab.engine import labs
-from gpulab.model.documents import read_document
-from gpulab.model.errors import InputError
+from gpulab.documents import read_document
+from gpulab.errors import InputError
+from gpulab.labs.options import LabOptions, describe
 from gpulab.targets import target_for
-from gpulab.targets.existing.ledger import Ledger, read_ledger
+from gpulab.targets.existing.cluster_state import ClusterState
 
 KUBECONFIG = {
     "current-context": "production",
@@ -27,14 +27,14 @@ KUBECONFIG = {
 def lab(tmp_path):
     (tmp_path / "config").write_text(json.dumps(KUBECONFIG))
     settings = {"kubeconfig": str(tmp_path / "config"), "context": "lab"}
-    return replace(labs.describe(labs.Options("existing")), settings=settings)
+    return replace(describe(LabOptions("existing")), settings=settings)
 
 
 def test_only_the_named_context_is_copied_out(lab, tmp_path):
-    copy = target_for(lab).lab.kubeconfig
+    copy = target_for(lab).spec.kubeconfig
     body = read_document(copy).body
-    assert [each["cluster"] for each in body["clusters"]] == [{"server": "https://127.0.0.1:2"}]
-    assert [each["user"] for each in body["users"]] == [{"client-key": f"{tmp_path}/keys/lab.key"}]
+    assert [row["cluster"] for row in body["clusters"]] == [{"server": "https://127.0.0.1:2"}]
+    assert [row["user"] for row in body["users"]] == [{"client-key": f"{tmp_path}/keys/lab.key"}]
     assert copy.stat().st_mode & 0o077 == 0
 
 
@@ -46,6 +46,10 @@ def test_only_the_named_context_is_copied_out(lab, tmp_path):
         ({"context": "prodution"}, "did you mean 'production'"),
         ({"kubeconfig": "absent"}, "cannot read it"),
         ({"levels": {"racks": "a"}}, "did you mean 'rack'"),
+        ({"levels": {"rack": 1}}, "in 'levels', 'rack' must be a str"),
+        ({"levels": ["rack"]}, "'levels' must be a dict"),
+        ({"kai": {"queue_lable": "a"}}, "in 'kai', unknown key 'queue_lable'; did you mean"),
+        ({"contxt": "lab"}, "unknown setting 'contxt'; did you mean 'context'"),
     ],
 )
 def test_a_bad_setting_is_named(lab, settings, message):
@@ -53,8 +57,8 @@ def test_a_bad_setting_is_named(lab, settings, message):
         target_for(replace(lab, settings=lab.settings | settings))
 
 
-def test_a_version_1_ledger_opens_whole(lab):
+def test_a_version_1_cluster_state_opens_whole(lab):
     lab.folder.mkdir(parents=True)
     stored = '{"version": 1, "identity": "a-1", "components": ["kueue"], "namespaces": ["n"]}'
     (lab.folder / "cluster.json").write_text(stored)
-    assert read_ledger(lab) == Ledger("a-1", ["kueue"], ["n"])
+    assert ClusterState.read(lab) == ClusterState("a-1", ["kueue"], ["n"])

@@ -3,13 +3,14 @@ from dataclasses import replace
 
 import pytest
 
-from gpulab.components.gpu_operator import GPU_OPERATOR
-from gpulab.engine import labs
-from gpulab.model.errors import InputError
-from gpulab.model.pins import default_pins
+from gpulab.components.gpu_operator.install import GPU_OPERATOR
+from gpulab.errors import InputError
+from gpulab.labs import options
+from gpulab.labs.options import LabOptions
+from gpulab.spec.pins import default_pins
 from gpulab.targets import target_for
 from gpulab.targets.gpu_nodes import checks, facts, steps
-from gpulab.targets.gpu_nodes.fleet import Claim, Fleet
+from gpulab.targets.gpu_nodes.fleet import Fleet, HostsState
 from gpulab.targets.gpu_nodes.hosts import Host
 
 GOOD = facts.Facts("ubuntu 24.04", "x86_64", "gpu-1", "10.0.0.1", "", 2, True, True, gpus=8)
@@ -21,7 +22,7 @@ def describe(tmp_path):
         inventory = tmp_path / "nodes.py"
         hosts = [("@local", {"target": "gpu_nodes", **settings}), ("gpu-1", host or {})]
         inventory.write_text(f"hosts = {hosts}")
-        return labs.describe(labs.Options(str(inventory)))
+        return options.describe(LabOptions(str(inventory)))
 
     return described
 
@@ -34,7 +35,7 @@ def test_the_default_stack_is_the_one_that_fractions_need(describe):
 
 
 def test_an_inventory_can_ask_for_the_older_stack(describe):
-    lab = target_for(describe(stack="older")).lab
+    lab = target_for(describe(stack="older")).spec
     assert lab.pin("gpu-operator") == default_pins()["older-gpu-operator"]
     assert GPU_OPERATOR.values(lab)["driver"]["version"] == default_pins()["older-driver"]
 
@@ -62,7 +63,7 @@ def test_bad_settings_are_refused_before_any_connection(describe, settings, mess
 
 def test_the_built_in_inventory_asks_for_hosts():
     with pytest.raises(InputError, match="lists no hosts"):
-        target_for(labs.describe(labs.Options("gpu_nodes")))
+        target_for(options.describe(LabOptions("gpu_nodes")))
 
 
 def test_a_fact_that_cannot_be_read_is_unknown():
@@ -93,8 +94,9 @@ def test_the_loaded_module_tells_the_driver_where_nvidia_smi_does_not():
     ],
 )
 def test_unknown_is_never_a_pass(describe, changes, failing):
-    found = checks.judge(describe(), Host("gpu-1", {}), replace(GOOD, **changes), False, "v1.35.1")
-    assert [check.subject for check in found if check.mend] == failing
+    host, known = Host("gpu-1", {}), replace(GOOD, **changes)
+    found = checks.judge(describe(), host, known, ours=False, kubernetes="v1.35.1")
+    assert [check.subject for check in found if check.fix] == failing
 
 
 def test_a_mirrors_name_reaches_curl_as_one_word(describe, tmp_path):
@@ -107,8 +109,8 @@ def test_a_mirrors_name_reaches_curl_as_one_word(describe, tmp_path):
     assert done.stdout.startswith(f"{mirror}/") and done.stdout.endswith("/kubelet\n")
 
 
-def test_a_version_1_claim_opens_whole(describe):
+def test_a_version_1_hosts_state_opens_whole(describe):
     lab = describe()
     lab.folder.mkdir(parents=True)
     (lab.folder / "hosts.json").write_text('{"version": 1, "mark": "m", "control_plane": "gpu-1"}')
-    assert Fleet(lab).claim() == Claim("m", "gpu-1")
+    assert Fleet(lab).read_state() == HostsState("m", "gpu-1")

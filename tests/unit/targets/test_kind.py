@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from gpulab.engine import labs
-from gpulab.model.errors import InputError
+from gpulab.errors import InputError
+from gpulab.labs.options import LabOptions, describe
 from gpulab.targets import target_for
 from gpulab.targets.kind.checks import Room, judge
 from gpulab.targets.kind.cluster import Cluster
@@ -15,15 +15,16 @@ UBUNTU = {"max_user_instances": 128, "max_user_watches": 524288}
 
 
 def lab(**settings):
-    return replace(labs.describe(labs.Options("kind")), settings=settings)
+    return replace(describe(LabOptions("kind")), settings=settings)
 
 
-def mends(room, nodes=9, missing=9):
-    return [check.mend for check in judge(room, nodes, missing, missing) if check.mend]
+def fixes(room, nodes=9, missing=9):
+    checks = judge(room, nodes, to_start=missing, to_make=missing)
+    return [check.fix for check in checks if check.fix]
 
 
 @pytest.mark.parametrize(
-    ("shortage", "mend"),
+    ("shortage", "fix"),
     [
         ({"memory": 3.8}, "give Docker 4.6 GiB"),
         ({"disk": 5}, "make 11 GiB free"),
@@ -32,19 +33,19 @@ def mends(room, nodes=9, missing=9):
         ({"other_nodes": 27}, "sudo sysctl fs.inotify.max_user_instances=1152"),
     ],
 )
-def test_each_shortage_gets_its_mend_unless_the_cluster_runs_already(shortage, mend):
-    (found,) = mends(replace(AMPLE, **shortage))
-    assert mend in found
-    assert mends(replace(AMPLE, **shortage), missing=0) == []
+def test_each_shortage_gets_its_fix_unless_the_cluster_runs_already(shortage, fix):
+    (found,) = fixes(replace(AMPLE, **shortage))
+    assert fix in found
+    assert fixes(replace(AMPLE, **shortage), missing=0) == []
 
 
 def test_the_small_shape_fits_half_of_an_8_gb_laptop():
-    assert mends(Room(3.8, 20, UBUNTU, 0), nodes=5, missing=5) == []
+    assert fixes(Room(3.8, 20, UBUNTU, 0), nodes=5, missing=5) == []
 
 
 def test_a_missing_docker_points_to_the_local_target(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert "-i local" in target_for(lab()).checks()[0].mend
+    assert "-i local" in target_for(lab()).checks()[0].fix
 
 
 def test_nine_nodes_run_an_image_pinned_by_digest():

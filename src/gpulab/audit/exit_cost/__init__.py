@@ -1,27 +1,25 @@
 """What does leaving a scheduler cost? Run the user's manifests on a lab without it, and count."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpulab.audit.exit_cost import ledger, sources, surfaces
-from gpulab.audit.exit_cost.rehearsal import rehearse
+from gpulab.audit.exit_cost import checks, references, sources
+from gpulab.audit.exit_cost.attempts import try_manifests
 from gpulab.audit.exit_cost.scratch import scratch
-from gpulab.audit.exit_cost.vendors import vendor
 from gpulab.audit.findings import Audit
-from gpulab.engine.events import Listener, Note
-from gpulab.model.spec import LabSpec
+from gpulab.components import registry
+from gpulab.runner.events import Listener, Note
+from gpulab.spec.lab import LabSpec
 
 
-def audit(lab: LabSpec, scheduler: str, paths: Sequence[Path], emit: Listener) -> Audit:
-    """`lab` lends its shape to a scratch lab, and is itself never touched."""
-    names, documents = vendor(scheduler), sources.read(paths)
-    files = surfaces.scan(documents, names)
-    findings = [ledger.coupling(each.document, tie) for each in files for tie in each.ties]
+def audit(spec: LabSpec, scheduler: str, paths: Sequence[Path], emit: Listener) -> Audit:
+    """`spec` gives a scratch lab its shape. The lab that it describes is never touched."""
+    markers, documents = registry.scheduler(scheduler).markers, sources.read(paths)
+    files = references.scan(documents, markers)
+    findings = [coupling for file in files for coupling in checks.couplings(file)]
     emit(Note(f"Running the manifests on a scratch lab without {scheduler}."))
-    with scratch(lab, emit) as kube:
+    with scratch(spec, emit) as kube:
         versions = {"kubernetes": kube.version().removeprefix("v")}
-        findings += rehearse(kube, lab.shape.gpus, files, names)
-    listed = [*ledger.in_order(findings), ledger.total(findings, documents)]
-    return Audit("exit-cost", scheduler, versions, listed, ledger.summary(findings))
+        findings += try_manifests(kube, spec.shape.gpus, files, markers)
+    listed = [*sorted(findings, key=checks.position), checks.total(findings, documents)]
+    return Audit("exit-cost", scheduler, versions, listed, checks.summary(findings))

@@ -1,24 +1,22 @@
-"""Making an object fit for a lab that is not its cluster.
+"""Adapting an object to run in a lab instead of its own cluster.
 
 A workload may need an account, a volume or a kind of node that only its own cluster has. None of
 that is the scheduler's, so it is left out, and whatever stops the workload then is a cost.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Collection
 from typing import Any
 
+from gpulab.audit.exit_cost.references import Scanned
 from gpulab.audit.exit_cost.sources import Keys
-from gpulab.audit.exit_cost.surfaces import Scanned
-from gpulab.audit.exit_cost.vendors import Vendor
+from gpulab.components.markers import Markers
+from gpulab.documents import Obj, dig
+from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import DAEMON_SET, DEPLOYMENT, JOB, POD, REPLICA_SET, STATEFUL_SET, Kind
-from gpulab.model.documents import Obj, dig
-from gpulab.model.shape import GPU
 
 CRON_JOB = Kind("batch/v1", "CronJob")
-#: The kinds that Kubernetes runs by itself, and the way to the pod spec of each.
+#: The kinds that Kubernetes runs by itself, and the path to the pod spec of each.
 POD_SPECS: dict[Kind, tuple[str, ...]] = {
     POD: ("spec",),
     CRON_JOB: ("spec", "jobTemplate", "spec", "template", "spec"),
@@ -46,7 +44,7 @@ def fresh(body: Obj) -> Obj:
     return obj
 
 
-def portable(scanned: Scanned, vendor: Vendor, classes: Collection[str]) -> Obj:
+def portable(scanned: Scanned, markers: Markers, classes: Collection[str]) -> Obj:
     """A workload that needs nothing but a scheduler. `classes` are the lab's PriorityClasses."""
     obj = fresh(scanned.document.body)
     at = POD_SPECS[Kind.of(obj)]
@@ -54,21 +52,21 @@ def portable(scanned: Scanned, vendor: Vendor, classes: Collection[str]) -> Obj:
     if not isinstance(spec, dict):
         return obj  # for the API server to refuse
 
-    def tied(*keys: str | int) -> bool:
-        return any(tie.keys[: len(at) + len(keys)] == (*at, *keys) for tie in scanned.ties)
+    def refers(*keys: str | int) -> bool:
+        return any(ref.keys[: len(at) + len(keys)] == (*at, *keys) for ref in scanned.references)
 
     for key in _OF_ITS_CLUSTER:
         spec.pop(key, None)
-    if str(spec.get("priorityClassName")) not in classes and not tied("priorityClassName"):
+    if str(spec.get("priorityClassName")) not in classes and not refers("priorityClassName"):
         spec.pop("priorityClassName", None)
     for key in list(_mapping(spec, "nodeSelector")):
-        if not tied("nodeSelector", key):
+        if not refers("nodeSelector", key):
             del spec["nodeSelector"][key]
     terms = [
         [
             demand
             for m, demand in enumerate(_mappings(term, "matchExpressions"))
-            if tied(*REQUIRED_NODES, "nodeSelectorTerms", n, "matchExpressions", m)
+            if refers(*REQUIRED_NODES, "nodeSelectorTerms", n, "matchExpressions", m)
         ]
         for n, term in enumerate(_mappings(_mapping(spec, *REQUIRED_NODES), "nodeSelectorTerms"))
     ]
@@ -80,13 +78,13 @@ def portable(scanned: Scanned, vendor: Vendor, classes: Collection[str]) -> Obj:
         _mapping(container, "resources").pop("claims", None)
         for side in ("requests", "limits"):
             amounts = _mapping(container, "resources", side)
-            for key in [key for key in amounts if key != GPU and not vendor.owns(key)]:
+            for key in [key for key in amounts if key != GPU and not markers.owns(key)]:
                 del amounts[key]
     claimed = _mappings(obj["spec"], "volumeClaimTemplates")
     if claimed:
         del obj["spec"]["volumeClaimTemplates"]
-    names = [each.get("name") for each in _mappings(spec, "volumes")]
-    names += [name for each in claimed if (name := dig(each, "metadata", "name")) not in names]
+    names = [volume.get("name") for volume in _mappings(spec, "volumes")]
+    names += [name for claim in claimed if (name := dig(claim, "metadata", "name")) not in names]
     if names:
         spec["volumes"] = [{"name": name, "emptyDir": {}} for name in names]
     if Kind.of(obj) == JOB and not obj["spec"].get("manualSelector"):
@@ -128,7 +126,7 @@ def size(workload: Obj) -> int:
 
 def gpus(workload: Obj) -> int:
     containers = _mappings(_mapping(workload, *POD_SPECS[Kind.of(workload)]), "containers")
-    limits = (str(dig(each, "resources", "limits", GPU)) for each in containers)
+    limits = (str(dig(container, "resources", "limits", GPU)) for container in containers)
     return size(workload) * sum(int(limit) for limit in limits if limit.isdecimal())
 
 
@@ -139,4 +137,4 @@ def _mapping(obj: Obj, *keys: str) -> Obj:
 
 def _mappings(obj: Obj, key: str) -> list[Obj]:
     found = obj.get(key)
-    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []

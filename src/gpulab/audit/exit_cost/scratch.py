@@ -1,36 +1,36 @@
 """A lab with no vendor scheduler, which lasts as long as one audit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from gpulab.components import COMPONENTS
-from gpulab.engine import labs
-from gpulab.engine.events import Listener
+from gpulab.components.registry import COMPONENTS
+from gpulab.errors import LabError
 from gpulab.kube.client import Kube, Unreachable, connect
-from gpulab.model.errors import LabError
-from gpulab.model.spec import Choices, LabSpec
-from gpulab.model.turns import turn
-from gpulab.model.values import fingerprint
+from gpulab.labs import lifecycle
+from gpulab.runner.events import Listener
+from gpulab.spec.lab import Choices, LabSpec
+from gpulab.spec.lock import lab_lock
+from gpulab.spec.request import ConvergeRequest
+from gpulab.spec.values import fingerprint
 from gpulab.targets import target_for
 
 
 @contextmanager
-def scratch(lab: LabSpec, emit: Listener) -> Iterator[Kube]:
-    """It has the shape and the Kubernetes of `lab`, and nothing else: above all, not its access."""
-    pins = {name: pin for name, pin in lab.choices.pins.items() if name not in COMPONENTS}
-    bare = LabSpec(f"exit-cost-{fingerprint(lab.name)}", "local", "local", (), lab.shape)
-    choices = Choices(lab.shape, pins if lab.target == "local" else {})
-    own = replace(bare, choices=choices, source=lab.source, registry=lab.registry)
-    with turn(own.name):
+def scratch(spec: LabSpec, emit: Listener) -> Iterator[Kube]:
+    """Copies only the shape and the Kubernetes version of `spec`, and never its kubeconfig."""
+    pins = {name: pin for name, pin in spec.choices.pins.items() if name not in COMPONENTS}
+    choices = Choices(shape=spec.shape, pins=pins if spec.target == "local" else {})
+    name = f"exit-cost-{fingerprint(spec.name)}"
+    bare = LabSpec(name, inventory="local", target="local", components=(), shape=spec.shape)
+    own = replace(bare, choices=choices, source=spec.source, registry=spec.registry)
+    with lab_lock(own.name):
         if own.folder.exists():  # an audit was killed
-            labs.down(own)
+            lifecycle.down(own)
         try:
-            labs.up(own, (), emit)
+            lifecycle.up(ConvergeRequest(own), (), emit)
             yield connect(own.kubeconfig)
         except Unreachable as error:
-            raise LabError(target_for(own).last_words() or str(error)) from None
+            raise LabError(target_for(own).failure_reason() or str(error)) from None
         finally:
-            labs.down(own)
+            lifecycle.down(own)

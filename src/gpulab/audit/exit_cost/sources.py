@@ -1,7 +1,5 @@
 """Reading the user's files: Kubernetes objects, and any other YAML or JSON beside them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,17 +7,17 @@ from pathlib import Path
 
 import yaml
 
+from gpulab.documents import Document, dig, read_documents
+from gpulab.errors import InputError
 from gpulab.fractions.migrate.sources import find, read_file
 from gpulab.kube.objects import Kind
-from gpulab.model.documents import Document, dig, read_documents
-from gpulab.model.errors import InputError
 
 Keys = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
 class Leaf:
-    """A scalar, and the way to it."""
+    """A scalar, and its path."""
 
     keys: Keys
     node: yaml.ScalarNode
@@ -30,7 +28,7 @@ class Leaf:
 
     @property
     def names(self) -> list[str]:
-        """The keys, less the indexes of lists."""
+        """The keys, without list indexes."""
         return [key for key in self.keys if isinstance(key, str)]
 
 

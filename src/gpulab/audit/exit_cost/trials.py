@@ -1,14 +1,14 @@
 """Running workloads in the lab: each in a namespace of its own, as many at once as fit."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 
-from gpulab.audit.exit_cost.outcomes import End, Outcome, outcome
+from gpulab import timeouts
+from gpulab.audit.exit_cost.outcomes import End, TrialResult, outcome
 from gpulab.audit.exit_cost.portable import gpus, submitted
-from gpulab.audit.tenancy import plain_pod
+from gpulab.components.tenancy import plain_pod
+from gpulab.documents import Obj
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.objects import (
     EVENT,
@@ -22,14 +22,12 @@ from gpulab.kube.objects import (
     new,
     phase,
 )
-from gpulab.model import timeouts
-from gpulab.model.documents import Obj
-from gpulab.model.waiting import wait_for
+from gpulab.waiting import wait_for
 
 #: With the lab's start and end, and a last batch, this keeps an audit within two minutes.
 _BUDGET = 2 * timeouts.EXPECT
-_PATIENCE = timeouts.EXPECT / 2
-_LATE = Outcome(End.UNKNOWN, "the audit's time ran out; give it fewer files")
+_SETTLE_TIMEOUT = timeouts.EXPECT / 2
+_OUT_OF_TIME = TrialResult(End.UNKNOWN, "the audit's time ran out; give it fewer files")
 
 
 class Trials:
@@ -38,13 +36,13 @@ class Trials:
         self._numbers = count(1)
         self._deadline = time.monotonic() + _BUDGET
 
-    def offer(self, obj: Obj, keep: bool = False) -> Outcome | None:
-        """The API server's objection to an object that is no workload, if it has one.
+    def try_create(self, obj: Obj, keep: bool = False) -> TrialResult | None:
+        """Create an object that is not a workload, and return the API server's refusal, if any.
 
         Unless `keep`, it is a dry run: a webhook or a quota of the user's would take effect.
         """
         if time.monotonic() > self._deadline:
-            return _LATE
+            return _OUT_OF_TIME
         if self._kube.resource(Kind.of(obj)).namespaced:
             obj = _placed(obj, "default")
         try:
@@ -53,13 +51,13 @@ class Trials:
             return None if error.code == 409 else _refusal(error)
         return None
 
-    def run(self, workloads: Sequence[Obj]) -> list[Outcome]:
-        """What becomes of each. One that finds no room among others gets the lab to itself."""
-        outcomes: dict[int, Outcome] = {}
-        for batch in self._batches([submitted(each) for each in workloads]):
-            for index, found in self._together(batch).items():
-                again = found.cramped and len(batch) > 1
-                outcomes[index] = self._together({index: batch[index]})[index] if again else found
+    def run(self, workloads: Sequence[Obj]) -> list[TrialResult]:
+        """Return the result of each. One that finds no room in its batch is run again alone."""
+        outcomes: dict[int, TrialResult] = {}
+        for batch in self._batches([submitted(workload) for workload in workloads]):
+            for index, found in self._run_batch(batch).items():
+                again = found.no_room and len(batch) > 1
+                outcomes[index] = self._run_batch({index: batch[index]})[index] if again else found
         return [outcomes[index] for index in range(len(workloads))]
 
     def _batches(self, workloads: Sequence[Obj]) -> Iterator[dict[int, Obj]]:
@@ -72,9 +70,9 @@ class Trials:
         if batch:
             yield batch
 
-    def _together(self, batch: Mapping[int, Obj]) -> dict[int, Outcome]:
+    def _run_batch(self, batch: Mapping[int, Obj]) -> dict[int, TrialResult]:
         if time.monotonic() > self._deadline:
-            return dict.fromkeys(batch, _LATE)
+            return dict.fromkeys(batch, _OUT_OF_TIME)
         outcomes, roots = {}, {}
         for index, workload in batch.items():
             placed = _placed(workload, self._namespace())
@@ -85,10 +83,10 @@ class Trials:
         if not roots:
             return outcomes
         self._settle(roots)
-        # Silence counts only if the lab has since run a pod that came later.
-        witness = self._witness()
+        # A pod counts as ignored only if the lab has since run a newer one.
+        canary = self._canary()
         outcomes |= self._look(roots, last=True)
-        self._remove([*roots.values(), witness])
+        self._remove([*roots.values(), canary])
         return outcomes
 
     def _namespace(self) -> str:
@@ -98,28 +96,28 @@ class Trials:
         return name
 
     def _settle(self, roots: Mapping[int, Ref]) -> None:
-        waiting, deadline = dict(roots), time.monotonic() + _PATIENCE
+        waiting, deadline = dict(roots), time.monotonic() + _SETTLE_TIMEOUT
 
         def busy() -> str | None:
             for index in self._look(waiting, last=False):
                 del waiting[index]
             return "they are busy" if waiting and time.monotonic() < deadline else None
 
-        wait_for("the workloads", busy, _PATIENCE + timeouts.REQUEST)
+        wait_for("the workloads", busy, _SETTLE_TIMEOUT + timeouts.REQUEST)
 
-    def _look(self, roots: Mapping[int, Ref], last: bool) -> dict[int, Outcome]:
+    def _look(self, roots: Mapping[int, Ref], last: bool) -> dict[int, TrialResult]:
         outcomes = {}
         for index, ref in roots.items():
             pods = self._kube.items(POD, ref.namespace)
             events = [] if pods else self._kube.items(EVENT, ref.namespace)
             if (root := self._kube.get(ref)) is None:
-                outcomes[index] = Outcome(End.UNKNOWN, "it was evicted", cramped=True)
-            elif found := outcome(root, pods, events, last):
+                outcomes[index] = TrialResult(End.UNKNOWN, "it was evicted", no_room=True)
+            elif found := outcome(root, pods, events, last=last):
                 outcomes[index] = found
         return outcomes
 
-    def _witness(self) -> Ref:
-        pod = _placed(plain_pod("witness", 0), self._namespace())
+    def _canary(self) -> Ref:
+        pod = _placed(plain_pod("canary", 0), self._namespace())
         pod["spec"]["priorityClassName"] = "system-node-critical"  # it runs on full nodes too
         ref = Ref.of(self._kube.create(pod))
 
@@ -146,7 +144,7 @@ def _placed(obj: Obj, where: str) -> Obj:
     return obj | {"metadata": obj["metadata"] | {"namespace": where}}
 
 
-def _refusal(error: ApiError) -> Outcome:
+def _refusal(error: ApiError) -> TrialResult:
     if error.code >= 500 or error.code in (401, 429):
         raise error
-    return Outcome(End.REFUSED, str(error))
+    return TrialResult(End.REFUSED, str(error))

@@ -3,8 +3,11 @@
 `migrate_text` is the core: text in, text out. `migrate` runs it over files, folders or a stream.
 """
 
-from gpulab.fractions.migrate.batch import Report, migrate
-from gpulab.fractions.migrate.findings import Finding, Level, Outcome
+from gpulab.fractions.migrate.batch import BatchReport as Report
+from gpulab.fractions.migrate.batch import migrate
+from gpulab.fractions.migrate.findings import Level
+from gpulab.fractions.migrate.findings import TextFinding as Finding
+from gpulab.fractions.migrate.findings import TextResult as Outcome
 from gpulab.fractions.migrate.rewrite import migrate_text
 from gpulab.fractions.migrate.rules import Form
 

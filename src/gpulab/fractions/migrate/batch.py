@@ -1,28 +1,26 @@
 """One run of the command, over files and folders or over a stream."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
+from gpulab.errors import InputError
 from gpulab.fractions.migrate import sources
 from gpulab.fractions.migrate.diffs import unified
-from gpulab.fractions.migrate.findings import Level, Outcome
+from gpulab.fractions.migrate.findings import Level, TextResult
 from gpulab.fractions.migrate.mentions import list_mentions
 from gpulab.fractions.migrate.rewrite import Refused, concerns, migrate_text
 from gpulab.fractions.migrate.rules import Form
-from gpulab.fractions.migrate.sources import Source, TooLarge
+from gpulab.fractions.migrate.sources import SourceFile, TooLarge
 from gpulab.fractions.migrate.writing import Replacement, replace_all
-from gpulab.model.errors import InputError
 
 _STDIN = Path("<stdin>")
 
 
 @dataclass
-class Report:
+class BatchReport:
     #: For standard output: the diff, or the filtered stream.
     output: bytearray = field(default_factory=bytearray)
     #: For standard error: the findings, then a summary.
@@ -35,15 +33,15 @@ class _Run:
     form: Form
     write: bool
     check: bool
-    report: Report = field(default_factory=Report)
-    outcomes: list[tuple[Path, Outcome]] = field(default_factory=list)
+    report: BatchReport = field(default_factory=BatchReport)
+    outcomes: list[tuple[Path, TextResult]] = field(default_factory=list)
     replacements: list[Replacement] = field(default_factory=list)
     errors: list[InputError] = field(default_factory=list)
     files: int = 0
 
     def stream(self, stdin: BinaryIO) -> None:
         content = sources.read(stdin, _STDIN)
-        self.files, outcome = 1, Outcome(content.text)
+        self.files, outcome = 1, TextResult(content.text)
         try:
             outcome = migrate_text(content.text, self.form)
         except Refused as error:  # it still passes through, since the pipe may hold the only copy
@@ -52,7 +50,7 @@ class _Run:
         if not self.check:
             self.report.output += content.encode(outcome.text)
 
-    def file(self, source: Source) -> None:
+    def file(self, source: SourceFile) -> None:
         if source.outside and source.real.is_dir():
             self._warn(source, "not searched: it links to a folder outside; name it to search it")
             return
@@ -80,7 +78,7 @@ class _Run:
             diff = unified(str(source.path), content.text, outcome.edits)
             self.report.output += diff.encode("utf-8", "surrogateescape")
 
-    def _migrate(self, source: Source, text: str) -> Outcome:
+    def _migrate(self, source: SourceFile, text: str) -> TextResult:
         if source.outside:
             return list_mentions(text, "is behind a link that leads outside; name the link itself")
         if not (source.named or source.manifest):
@@ -89,18 +87,18 @@ class _Run:
             return migrate_text(text, self.form)
         # Any other file is parsed only if there is cause, and may be broken if it sets nothing.
         if not concerns(text, self.form):
-            return Outcome(text)
+            return TextResult(text)
         try:
             return migrate_text(text, self.form)
         except Refused as error:
             if error.over_limit:
                 raise
-            return Outcome(text)
+            return TextResult(text)
 
-    def _warn(self, source: Source, message: str) -> None:
+    def _warn(self, source: SourceFile, message: str) -> None:
         self.report.messages.append(f"{source.path}: {Level.WARNING}: {message}")
 
-    def finish(self, filtered: bool) -> Report:
+    def finish(self, filtered: bool) -> BatchReport:
         report, written = self.report, self.write and not self.errors
         if written:
             replace_all(self.replacements)
@@ -133,13 +131,13 @@ class _Run:
 
 def migrate(
     paths: Sequence[str], form: Form, *, write: bool, check: bool, stdin: BinaryIO
-) -> Report:
+) -> BatchReport:
     """Migrate files and folders, or `stdin` for `-`. Bad input anywhere stops every write."""
     if write and check:
         raise InputError("give --write or --check, not both")
     if "" in paths:  # an unset shell variable, which Path would read as this folder
         raise InputError("a path is empty; for this folder, give .")
-    run, filtered = _Run(form, write, check), "-" in paths
+    run, filtered = _Run(form, write=write, check=check), "-" in paths
     if not filtered:
         for source in sources.find([Path(path) for path in paths]):
             run.file(source)
@@ -147,8 +145,8 @@ def migrate(
         raise InputError("- filters standard input, so it takes neither --write nor other paths")
     else:
         run.stream(stdin)
-    return run.finish(filtered)
+    return run.finish(filtered=filtered)
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

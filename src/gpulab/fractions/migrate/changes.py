@@ -1,7 +1,5 @@
 """Turns plans into edits, and proves that the edits mean what the plans do and no more."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
@@ -10,12 +8,11 @@ from typing import Any
 
 from gpulab.fractions.migrate import edits
 from gpulab.fractions.migrate.edits import Edit
-from gpulab.fractions.migrate.kinds import Keys
 from gpulab.fractions.migrate.plans import Plan
-from gpulab.fractions.migrate.tree import Document, Unreadable, data, documents
+from gpulab.fractions.migrate.tree import TreeDocument, Unreadable, data, documents
 
 
-def proven_edits(text: str, document: Document, plans: Sequence[Plan]) -> list[Edit] | None:
+def proven_edits(text: str, document: TreeDocument, plans: Sequence[Plan]) -> list[Edit] | None:
     """The edits that carry out `plans`, or None if reading them back shows any other change.
 
     This is what makes aliases safe. Templates that share text and need the same edit get it once;
@@ -28,7 +25,7 @@ def proven_edits(text: str, document: Document, plans: Sequence[Plan]) -> list[E
         return None
     try:
         found = documents(edits.apply(text, ordered, document.start, document.end))
-        meaning = [data(each.root) for each in found]
+        meaning = [data(parsed.root) for parsed in found]
     except Unreadable:
         return None
     return ordered if meaning == [_intended(document, plans)] else None
@@ -48,17 +45,14 @@ def _edits(text: str, plan: Plan) -> list[Edit]:
     return found
 
 
-def _intended(document: Document, plans: Sequence[Plan]) -> Any:
+def _intended(document: TreeDocument, plans: Sequence[Plan]) -> Any:
     root = data(document.root)
 
-    def at(keys: Keys) -> Any:
-        return reduce(getitem, keys, root)
-
     for plan in plans:
-        annotations = at(plan.annotations.keys)
+        annotations = reduce(getitem, plan.annotations.keys, root)
         if plan.new_request:
             del annotations[plan.request.keys[-1]]
         annotations.update(filter(None, (plan.new_request, plan.new_limit)))
         if removed := plan.removed:
-            del at(removed.keys[:-1])[removed.keys[-1]]
+            del reduce(getitem, removed.keys[:-1], root)[removed.keys[-1]]
     return root

@@ -3,8 +3,6 @@
 difflib would have to find them again, which takes quadratic time on many similar manifests.
 """
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence

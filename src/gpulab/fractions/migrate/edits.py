@@ -3,13 +3,11 @@
 Nothing here searches further than the entry's neighbours: a JSON file may be one very long line.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gpulab.fractions.migrate.tree import Entry, Node
+from gpulab.fractions.migrate.tree import TreeEntry, TreeNode
 
 LINE_END = re.compile(r"\r\n?|\n")
 
@@ -39,7 +37,7 @@ def apply(text: str, edits: Iterable[Edit], start: int = 0, end: int | None = No
     return "".join([*parts, text[start:end]])
 
 
-def add_beside(text: str, entry: Entry, key: str, value: str) -> Edit:
+def add_beside(text: str, entry: TreeEntry, key: str, value: str) -> Edit:
     """A new member of the mapping that holds `entry`."""
     quote, colon = _quote(entry.key), text[entry.key.end if entry.key else 0 : entry.value_start]
     colon = colon if _COLON.fullmatch(colon) else ": "
@@ -56,7 +54,7 @@ def add_beside(text: str, entry: Entry, key: str, value: str) -> Edit:
     return Edit(entry.start, entry.start, f"{new},{_line_end(text, entry.start)}{indent}")
 
 
-def replace(text: str, entry: Entry, key: str, value: str) -> list[Edit]:
+def replace(text: str, entry: TreeEntry, key: str, value: str) -> list[Edit]:
     """Another key and value for a member of a mapping."""
     key_quote, quote = _quote(entry.key), _quote(entry.value) or '"'
     return [
@@ -65,7 +63,7 @@ def replace(text: str, entry: Entry, key: str, value: str) -> list[Edit]:
     ]
 
 
-def remove(text: str, entry: Entry) -> list[Edit]:
+def remove(text: str, entry: TreeEntry) -> list[Edit]:
     """Take out an entry that has a sibling, and keep its comments."""
     if entry.flow:
         return _remove_from_flow(text, entry)
@@ -75,17 +73,17 @@ def remove(text: str, entry: Entry) -> list[Edit]:
     indent, rest = _indent(text, start), _REST_OF_LINE.match(text, end)
     if indent is not None and rest:
         fragile = before is not None and _ends_in_block_scalar(before.value)
-        return [_remove_lines(text, start - len(indent), rest.end(), indent, fragile)]
+        return [_remove_lines(text, start - len(indent), rest.end(), indent, fragile=fragile)]
     # It shares its line with a dash, as `- env:` does. The next key moves up beside the dash.
     return [_remove_up_to(text, start, entry.next_start or end)]
 
 
-def _remove_from_flow(text: str, entry: Entry) -> list[Edit]:
+def _remove_from_flow(text: str, entry: TreeEntry) -> list[Edit]:
     before, after = entry.previous, entry.next_start
     indent, comma = _indent(text, entry.start), _COMMA.match(text, entry.end)
     rest = _REST_OF_LINE.match(text, comma.end() if comma else entry.end)
     if indent is not None and rest and (comma or not after):
-        edits = [_remove_lines(text, entry.start - len(indent), rest.end(), indent, False)]
+        edits = [_remove_lines(text, entry.start - len(indent), rest.end(), indent, fragile=False)]
         if before and not comma:
             at = _skip(_TO_COMMA, text, before.end)
             edits.append(Edit(at, at + 1))
@@ -120,14 +118,15 @@ def _remove_up_to(text: str, start: int, end: int) -> Edit:
         return Edit(start, end)
     last_line = LINE_END.split(text[start:end])[-1]
     indent = last_line[: len(last_line) - len(last_line.lstrip())]
-    return Edit(start, end, "".join(each + _line_end(text, start) + indent for each in comments))
+    line_break = _line_end(text, start) + indent
+    return Edit(start, end, "".join(comment + line_break for comment in comments))
 
 
 def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
     return found.end() if (found := pattern.match(text, at)) else at
 
 
-def _quote(node: Node | None) -> str:
+def _quote(node: TreeNode | None) -> str:
     return node.style if node and node.style in ("'", '"') else ""
 
 
@@ -145,15 +144,15 @@ def _line_end(text: str, at: int) -> str:
     return found[0] if found else "\n"
 
 
-def _end(text: str, entry: Entry) -> int:
-    """Where an entry ends, less the line breaks that a block scalar takes with it."""
+def _end(text: str, entry: TreeEntry) -> int:
+    """Where an entry ends, without the line breaks that a block scalar takes with it."""
     end = entry.end
     while text[end - 1].isspace():
         end -= 1
     return end
 
 
-def _ends_in_block_scalar(node: Node) -> bool:
+def _ends_in_block_scalar(node: TreeNode) -> bool:
     while node.entries:
         node = node.entries[-1].value
     return node.style in ("|", ">")

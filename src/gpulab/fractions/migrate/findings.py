@@ -1,6 +1,4 @@
-"""What a migration has to say about a text."""
-
-from __future__ import annotations
+"""The result of migrating a text, and its findings."""
 
 import re
 from bisect import bisect_right
@@ -19,7 +17,7 @@ class Level(StrEnum):
 
 
 class NeedsPerson(Exception):
-    """Going on would take a guess. The message gives the reason and the mend."""
+    """Going on would take a guess. The message gives the reason and the fix."""
 
 
 @dataclass(frozen=True, order=True)
@@ -32,7 +30,7 @@ class Remark:
 
 
 @dataclass(frozen=True)
-class Finding:
+class TextFinding:
     level: Level
     message: str
     line: int
@@ -41,12 +39,12 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TextResult:
     text: str
     edits: Sequence[Edit] = ()
-    findings: Sequence[Finding] = ()
+    findings: Sequence[TextFinding] = ()
 
-    def at(self, level: Level) -> list[Finding]:
+    def at(self, level: Level) -> list[TextFinding]:
         return [finding for finding in self.findings if finding.level is level]
 
 
@@ -54,12 +52,12 @@ def line_starts(text: str, line_end: re.Pattern[str] = LINE_END) -> list[int]:
     return [0, *(found.end() for found in line_end.finditer(text))]
 
 
-def outcome(text: str, edits: Sequence[Edit], remarks: Iterable[Remark]) -> Outcome:
+def outcome(text: str, edits: Sequence[Edit], remarks: Iterable[Remark]) -> TextResult:
     """Apply `edits`, which are in order, and give each remark its lines."""
     migrated = apply(text, edits)
     ordered = sorted(set(remarks))
     if not ordered:
-        return Outcome(migrated, edits)
+        return TextResult(migrated, edits)
     before, after = line_starts(text), line_starts(migrated)
     ends = [edit.end for edit in edits]
     shifts = [0, *accumulate(len(edit.text) - (edit.end - edit.start) for edit in edits)]
@@ -68,5 +66,5 @@ def outcome(text: str, edits: Sequence[Edit], remarks: Iterable[Remark]) -> Outc
         passed = bisect_right(ends, remark.at)
         at = min(remark.at, edits[passed].start) if passed < len(edits) else remark.at
         lines = bisect_right(before, remark.at), bisect_right(after, at + shifts[passed])
-        findings.append(Finding(remark.level, remark.message, *lines))
-    return Outcome(migrated, edits, list(dict.fromkeys(findings)))
+        findings.append(TextFinding(remark.level, remark.message, *lines))
+    return TextResult(migrated, edits, list(dict.fromkeys(findings)))

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from gpulab.fractions.migrate.tree import Entry, Node
+from gpulab.fractions.migrate.tree import TreeEntry, TreeNode
 
 Keys = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
 class Place:
-    """A node and the way to it. Aliases can give one node several places."""
+    """A node and its path. Aliases can give one node several places."""
 
-    node: Node
+    node: TreeNode
     keys: Keys = ()
-    entry: Entry | None = None
+    entry: TreeEntry | None = None
 
     def find(self, path: str) -> list[Place]:
         """The places at a dotted path, in which `*` stands for every member."""
@@ -41,7 +41,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Layout:
+class KindLayout:
     """The path to a kind's pod templates, and the paths inside each."""
 
     templates: str
@@ -56,17 +56,21 @@ class Layout:
     caution: str | None = None
 
 
-def _at(*paths: str) -> tuple[Layout, ...]:
-    return tuple(map(Layout, paths))
+#: A pod that an operator builds from fields of its own.
+_OPERATOR_POD = KindLayout("", annotations="annotations", spec="", operator_names=True)
 
 
-def _ray(cluster: str) -> tuple[Layout, ...]:
+def _at(*paths: str) -> tuple[KindLayout, ...]:
+    return tuple(map(KindLayout, paths))
+
+
+def _ray(cluster: str) -> tuple[KindLayout, ...]:
     return _at(f"{cluster}.headGroupSpec.template", f"{cluster}.workerGroupSpecs.*.template")
 
 
-def _kserve(part: str) -> Layout:
+def _kserve(part: str) -> KindLayout:
     # `*` finds `model`, and the older `pytorch`, `triton` and the like.
-    return Layout(part, "annotations", "", ("*",), "kserve-container", operator_names=True)
+    return replace(_OPERATOR_POD, templates=part, unlisted=("*",), main="kserve-container")
 
 
 _NOTEBOOK = (
@@ -74,7 +78,7 @@ _NOTEBOOK = (
     "check that its controller copies the annotation to the pod"
 )
 
-LAYOUTS: dict[str, tuple[Layout, ...]] = {
+LAYOUTS: dict[str, tuple[KindLayout, ...]] = {
     "Pod": _at(""),
     "PodTemplate": _at("template"),
     "Deployment": _at("spec.template"),
@@ -93,25 +97,24 @@ LAYOUTS: dict[str, tuple[Layout, ...]] = {
     "TFJob": _at("spec.tfReplicaSpecs.*.template"),
     "XGBoostJob": _at("spec.xgbReplicaSpecs.*.template"),
     "JAXJob": _at("spec.jaxReplicaSpecs.*.template"),
-    "Notebook": (Layout("", spec="spec.template.spec", caution=_NOTEBOOK),),
+    "Notebook": (KindLayout("", spec="spec.template.spec", caution=_NOTEBOOK),),
     "RayCluster": _ray("spec"),
     "RayJob": _ray("spec.rayClusterSpec"),
     "RayService": _ray("spec.rayClusterConfig"),
-    "Service": (Layout("spec.template", operator_names=True),),  # Knative's
+    "Service": (KindLayout("spec.template", operator_names=True),),  # Knative's
     "InferenceService": (_kserve("spec.predictor"), _kserve("spec.transformer")),
-    "NIMService": (Layout("spec", "annotations", "", ("",), operator_names=True),),
+    "NIMService": (replace(_OPERATOR_POD, templates="spec", unlisted=("",)),),
     "DynamoGraphDeployment": (
-        Layout(
-            "spec.services.*",
-            "annotations",
-            "extraPodSpec",
-            ("extraPodSpec.mainContainer",),
-            operator_names=True,
+        replace(
+            _OPERATOR_POD,
+            templates="spec.services.*",
+            spec="extraPodSpec",
+            unlisted=("extraPodSpec.mainContainer",),
         ),
-        Layout("spec.components.*.podTemplate", main="main"),
+        KindLayout("spec.components.*.podTemplate", main="main"),
     ),
     "SeldonDeployment": _at("spec.predictors.*.componentSpecs.*"),
-    "PodCliqueSet": (Layout("spec.template.cliques.*", "annotations", "podSpec"),),
+    "PodCliqueSet": (KindLayout("spec.template.cliques.*", "annotations", spec="podSpec"),),
 }
 
 
@@ -126,7 +129,7 @@ class Object:
 
 
 @dataclass(frozen=True)
-class Container:
+class PodContainer:
     #: None where the manifest does not say.
     name: str | None
     place: Place
@@ -136,9 +139,9 @@ class Container:
 @dataclass(frozen=True)
 class Template:
     owner: Object
-    layout: Layout
+    layout: KindLayout
     annotations: Place | None
-    containers: list[Container]
+    containers: list[PodContainer]
 
     def annotation(self, key: str) -> Place | None:
         return self.annotations.get(key) if self.annotations else None
@@ -159,12 +162,12 @@ def objects(place: Place, implied: str = "") -> Iterator[Object]:
 def templates(owner: Object) -> Iterator[Template]:
     for layout in LAYOUTS.get(owner.kind, ()):
         for template in owner.place.find(layout.templates):
-            unlisted = [each for path in layout.unlisted for each in template.find(path)]
-            containers = [Container(None, each) for each in unlisted if _is_container(each)]
+            unlisted = [place for path in layout.unlisted for place in template.find(path)]
+            containers = [PodContainer(None, place) for place in unlisted if _is_container(place)]
             for group in ("containers", "initContainers"):
                 containers += (
-                    Container(each.text("name") or None, each, init=group == "initContainers")
-                    for each in template.find(f"{layout.spec}.{group}.*")
+                    PodContainer(place.text("name") or None, place, init=group == "initContainers")
+                    for place in template.find(f"{layout.spec}.{group}.*")
                 )
             annotations = next(iter(template.find(layout.annotations)), None)
             yield Template(owner, layout, annotations, containers)

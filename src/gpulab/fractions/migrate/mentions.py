@@ -1,26 +1,24 @@
 """Gives a finding to each mention of the variables that no plan accounts for."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from gpulab.fractions.migrate.findings import Level, Outcome, Remark, outcome
+from gpulab.fractions.migrate.findings import Level, Remark, TextResult, outcome
 from gpulab.fractions.migrate.kinds import LAYOUTS, Object
-from gpulab.fractions.migrate.tree import Document, Node
+from gpulab.fractions.migrate.tree import TreeDocument, TreeNode
 from gpulab.fractions.migrate.variables import MENTION, PORTION_VARIABLE
 
 _PORTION = "has no documented form in Run:ai v3.0; replace it with a limit annotation by hand"
 
 
-def list_mentions(text: str, reason: str) -> Outcome:
+def list_mentions(text: str, reason: str) -> TextResult:
     """Leave a text alone, with a finding for each line that names a variable."""
     found = MENTION.finditer(text)
     return outcome(text, [], (Remark(m.start(), Level.PERSON, f"{m[0]} {reason}") for m in found))
 
 
 def other_mentions(
-    text: str, document: Document, found: list[Object], settled: set[Node]
+    text: str, document: TreeDocument, found: list[Object], settled: set[TreeNode]
 ) -> Iterator[Remark]:
     owners = sorted(found, key=lambda owner: owner.place.node.start)
     in_scalars: set[int] = set()
@@ -40,7 +38,7 @@ def other_mentions(
             yield Remark(mention.start(), Level.WARNING, message)
 
 
-def _why_not(name: str, node: Node, owner: Object | None) -> str:
+def _why_not(name: str, node: TreeNode, owner: Object | None) -> str:
     if owner is None or not owner.kind or node.start >= owner.place.node.end:
         return f"{name} is not in a Kubernetes object; change what this sets by hand"
     if name == PORTION_VARIABLE:

@@ -1,12 +1,10 @@
 """Decides what changes in one pod template, or why nothing may."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from gpulab.fractions.migrate import rules
 from gpulab.fractions.migrate.findings import NeedsPerson
-from gpulab.fractions.migrate.kinds import Container, Place, Template
+from gpulab.fractions.migrate.kinds import Place, PodContainer, Template
 from gpulab.fractions.migrate.rules import CONTAINER_NAME, FRACTION, MEMORY, Form, literal
 from gpulab.fractions.migrate.variables import PORTION_VARIABLE, VARIABLE
 
@@ -15,7 +13,7 @@ from gpulab.fractions.migrate.variables import PORTION_VARIABLE, VARIABLE
 class Setting:
     """An entry of `env` that sets the variable."""
 
-    container: Container
+    container: PodContainer
     env: Place
     item: Place
     name: Place
@@ -43,7 +41,7 @@ class Plan:
         return self.setting.env if alone else self.setting.item
 
     @property
-    def entangled(self) -> bool:
+    def aliased(self) -> bool:
         """Whether an alias leads to anything that this changes."""
         places = [self.annotations, self.request]
         if self.setting:
@@ -76,7 +74,7 @@ def plan(template: Template, found: list[Setting], form: Form) -> Plan:
     _check_no_whole_gpu(template, key)
     if found:
         limit = _limit(template, found, container, name)
-    elif written := annotations.get(rules.memory_limit_key(name)):
+    elif written := annotations.get(rules.MEMORY_LIMIT.format(name)):
         limit = literal("the limit", written.node.text)
     else:
         raise NeedsPerson(f"the limit is not for container '{name}', which has the fraction")
@@ -87,7 +85,7 @@ def plan(template: Template, found: list[Setting], form: Form) -> Plan:
             "this pod was exported from a cluster, where Run:ai sets the variable to the request; "
             "change the manifest that it was made from, if that sets a limit"
         )
-    _check_no_rival(annotations, new.limit)
+    _check_no_conflict(annotations, new.limit)
     warnings = [*new.warnings, *filter(None, [template.layout.caution])]
     by_position = not (template.annotation(CONTAINER_NAME) or template.layout.main)
     if by_position and not container.place.get("image"):
@@ -97,14 +95,14 @@ def plan(template: Template, found: list[Setting], form: Form) -> Plan:
         )
     written_out = (f'{key}: "{value}"' for key, value in filter(None, (new.request, new.limit)))
     return Plan(
-        template,
-        annotations,
-        request,
-        found[0] if found else None,
-        None if annotations.get(new.limit[0]) else new.limit,
-        new.request,
-        ", ".join(written_out),
-        warnings,
+        template=template,
+        annotations=annotations,
+        request=request,
+        setting=found[0] if found else None,
+        new_limit=None if annotations.get(new.limit[0]) else new.limit,
+        new_request=new.request,
+        summary=", ".join(written_out),
+        warnings=warnings,
     )
 
 
@@ -131,23 +129,23 @@ def _request(template: Template) -> tuple[Place, str, Place]:
     )
 
 
-def _fractional_container(template: Template) -> tuple[Container, str]:
+def _fractional_container(template: Template) -> tuple[PodContainer, str]:
     layout, containers = template.layout, template.containers
-    unnamed = [each for each in containers if each.name is None]
+    unnamed = [container for container in containers if container.name is None]
     if annotation := template.annotation(CONTAINER_NAME):
         name = literal(CONTAINER_NAME, annotation.node.text)
-        named = [each for each in containers if each.name == name]
+        named = [container for container in containers if container.name == name]
         named = named or (unnamed if layout.operator_names else [])
         if len(named) != 1:
-            names = ", ".join(each.name for each in containers if each.name) or "none named"
+            names = ", ".join(other.name for other in containers if other.name) or "none named"
             problem = "is not the only one of that name" if named else "is missing"
             raise NeedsPerson(
                 f"container '{name}', which {CONTAINER_NAME} names, {problem}; the pod has: {names}"
             )
         return named[0], name
-    regular = [each for each in containers if not each.init]
+    regular = [container for container in containers if not container.init]
     if layout.main:
-        regular = [each for each in regular if each.name == layout.main]
+        regular = [container for container in regular if container.name == layout.main]
     if regular and regular[0].name is not None:
         return regular[0], literal("the container's name", regular[0].name)
     if layout.operator_names:
@@ -166,7 +164,7 @@ def _check_no_whole_gpu(template: Template, key: str) -> None:
                 raise NeedsPerson(f"{key} and nvidia.com/gpu exclude each other; keep one")
 
 
-def _limit(template: Template, found: list[Setting], container: Container, name: str) -> str:
+def _limit(template: Template, found: list[Setting], container: PodContainer, name: str) -> str:
     for setting in found:
         if setting.container is not container:
             other = f"container '{setting.container.name}'"
@@ -181,14 +179,14 @@ def _limit(template: Template, found: list[Setting], container: Container, name:
         raise NeedsPerson("the limit comes from valueFrom; write its value here, and run again")
     if extra := sorted(set(item.node.keys or ()) - {"name", "value"}):
         raise NeedsPerson(f"the variable's entry has the unknown key '{extra[0]}'; remove that")
-    if sum(each.place.node.mentions for each in template.containers) > 1:
+    if sum(container.place.node.mentions for container in template.containers) > 1:
         raise NeedsPerson(
             f"the pod also uses the variable elsewhere, or {PORTION_VARIABLE}; settle that first"
         )
     return literal("the limit", item.text("value"))
 
 
-def _check_no_rival(annotations: Place, limit: tuple[str, str]) -> None:
+def _check_no_conflict(annotations: Place, limit: tuple[str, str]) -> None:
     for key, entry in (annotations.node.keys or {}).items():
         if rules.NEW_KEY.fullmatch(key) and (key, entry.value.text) != limit:
             raise NeedsPerson(

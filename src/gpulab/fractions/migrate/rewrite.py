@@ -1,21 +1,21 @@
 """Migrates one text, a document at a time."""
 
-from __future__ import annotations
-
 import gc
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 
+from gpulab.errors import InputError
 from gpulab.fractions.migrate import plans
 from gpulab.fractions.migrate.changes import proven_edits
 from gpulab.fractions.migrate.edits import Edit
 from gpulab.fractions.migrate.findings import (
     Level,
     NeedsPerson,
-    Outcome,
     Remark,
+    TextResult,
     line_starts,
     outcome,
 )
@@ -23,12 +23,11 @@ from gpulab.fractions.migrate.kinds import Object, Place, objects, templates
 from gpulab.fractions.migrate.mentions import list_mentions, other_mentions
 from gpulab.fractions.migrate.plans import Plan, Setting
 from gpulab.fractions.migrate.rules import MEMORY, Form
-from gpulab.fractions.migrate.tree import Document, Node, OverLimit, Unreadable, documents
+from gpulab.fractions.migrate.tree import OverLimit, TreeDocument, TreeNode, Unreadable, documents
 from gpulab.fractions.migrate.variables import MENTION
-from gpulab.model.errors import InputError
 
 _TEMPLATE = re.compile(r"\{\{|\{%|<%|\$\{")
-_ENTANGLED = (
+_ALIASED = (
     "an alias shares this text with a place that must not change in the same way; "
     "write the shared part out, and run again"
 )
@@ -61,7 +60,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def migrate_text(text: str, form: Form = "guide") -> Outcome:
+def migrate_text(text: str, form: Form = "guide") -> TextResult:
     """Migrate YAML or JSON. What cannot be migrated stays as it is, and has a finding."""
     edits: list[Edit] = []
     remarks: list[Remark] = []
@@ -74,7 +73,7 @@ def migrate_text(text: str, form: Form = "guide") -> Outcome:
     return outcome(text, edits, remarks)
 
 
-def _unreadable(text: str, error: Unreadable) -> Outcome:
+def _unreadable(text: str, error: Unreadable) -> TextResult:
     line = bisect_right(line_starts(text), error.at)
     if isinstance(error, OverLimit):
         raise Refused(str(error), line, over_limit=True) from None
@@ -84,21 +83,21 @@ def _unreadable(text: str, error: Unreadable) -> Outcome:
         return list_mentions(text, reason)
     if not MENTION.search(text):
         raise Refused(f"broken YAML: {error}", line) from None
-    return list_mentions(text, f"is in broken YAML {fault}; mend that, and run again")
+    return list_mentions(text, f"is in broken YAML {fault}; fix that, and run again")
 
 
-def _migrate(text: str, document: Document, form: Form, remarks: list[Remark]) -> list[Edit]:
+def _migrate(text: str, document: TreeDocument, form: Form, remarks: list[Remark]) -> list[Edit]:
     """The edits to one document. What there is to say about it is added to `remarks`."""
     found = list(objects(Place(document.root)))
     planned: list[Plan] = []
-    settled: set[Node] = set()  # the mentions that go, or have their finding
+    settled: set[TreeNode] = set()  # the mentions that go, or have their finding
 
     def decline(owner: Object, settings: list[Setting], request: Place | None, why: str) -> None:
         settled.update(setting.name.node for setting in settings)
         places = [setting.name for setting in settings] or filter(None, [request])
-        remarks.extend(Remark(_start(each), Level.PERSON, f"{owner}: {why}") for each in places)
+        remarks.extend(Remark(_start(place), Level.PERSON, f"{owner}: {why}") for place in places)
 
-    for template in (each for owner in found for each in templates(owner)):
+    for template in chain.from_iterable(map(templates, found)):
         settings = plans.settings(template)
         if settings or (form == "kai" and plans.in_guide_form(template)):
             try:
@@ -106,17 +105,18 @@ def _migrate(text: str, document: Document, form: Form, remarks: list[Remark]) -
             except NeedsPerson as reason:
                 decline(template.owner, settings, template.annotation(MEMORY), str(reason))
 
-    edits, done = _most_that_is_safe(text, document, planned)
+    edits, done = _safe_edits(text, document, planned)
     for plan in planned:
         owner, setting, removed = plan.template.owner, plan.setting, plan.removed
         if id(plan) not in done:
-            why = _ENTANGLED if plan.entangled else _ODD_LAYOUT
+            why = _ALIASED if plan.aliased else _ODD_LAYOUT
             decline(owner, [setting] if setting else [], plan.request, why)
             continue
         at = _start(plan.request)
         change = _start(setting.name) if setting else at
         remarks.append(Remark(change, Level.CHANGE, f"{owner}: {plan.summary}"))
-        remarks.extend(Remark(at, Level.WARNING, f"{owner}: {each}") for each in plan.warnings)
+        for warning in plan.warnings:
+            remarks.append(Remark(at, Level.WARNING, f"{owner}: {warning}"))
         # If only an alias goes, the mention stays where its anchor is.
         entry = removed.entry if removed else None
         if setting and entry and entry.start <= setting.name.node.start < entry.end:
@@ -125,11 +125,11 @@ def _migrate(text: str, document: Document, form: Form, remarks: list[Remark]) -
     return edits
 
 
-def _most_that_is_safe(
-    text: str, document: Document, planned: list[Plan]
+def _safe_edits(
+    text: str, document: TreeDocument, planned: list[Plan]
 ) -> tuple[list[Edit], set[int]]:
     """The edits for every plan, or else for those that no alias touches; and which those are."""
-    for chosen in (planned, [plan for plan in planned if not plan.entangled]):
+    for chosen in (planned, [plan for plan in planned if not plan.aliased]):
         if (edits := proven_edits(text, document, chosen)) is not None:
             return edits, set(map(id, chosen))
     return [], set()

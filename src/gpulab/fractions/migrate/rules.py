@@ -4,8 +4,6 @@ What is said here of KAI v0.18 comes from reports of its validator,
 pkg/common/resources/gpu_sharing_validation.go. None of it has been tested against its webhook.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from decimal import Decimal
@@ -26,7 +24,7 @@ NEW_KEY = re.compile(
 )
 
 _PORTION_LIMIT = "kai.scheduler/container.{}.gpu-memory.portion.limit"
-_MEMORY_LIMIT = "nvidia.com/container.{}.gpu-memory.limit"
+MEMORY_LIMIT = "nvidia.com/container.{}.gpu-memory.limit"
 _MEMORY_REQUEST = "nvidia.com/container.{}.gpu-memory.request"
 _LONGEST_NAME = 63
 _MOST_DECIMALS = 5
@@ -61,13 +59,9 @@ class Annotations:
     limit: tuple[str, str]
     #: What takes the place of the request, if anything does.
     request: tuple[str, str] | None
+    warnings: list[str]
     #: Whether the limit is above the request.
     bursts: bool
-    warnings: list[str]
-
-
-def memory_limit_key(container: str) -> str:
-    return _MEMORY_LIMIT.format(container)
 
 
 def literal(what: str, value: str | None) -> str:
@@ -107,7 +101,7 @@ def _portion(container: str, request: str, limit: str) -> Annotations:
         raise NeedsPerson(f"the limit {limit} has more than {_MOST_DECIMALS} decimals; round it")
     bursts = Decimal(limit) > Decimal(request)
     warnings = [_PORTION_REFUSED] if bursts else [_PORTION_REFUSED, _EQUAL_REFUSED]
-    return Annotations((_key(_PORTION_LIMIT, container), limit), None, bursts, warnings)
+    return Annotations((_key(_PORTION_LIMIT, container), limit), None, warnings, bursts=bursts)
 
 
 def _memory(form: Form, container: str, request: str, limit: str) -> Annotations:
@@ -136,7 +130,7 @@ def _memory(form: Form, container: str, request: str, limit: str) -> Annotations
         warnings.append(doubt)
     renamed = (_key(_MEMORY_REQUEST, container), f"{request}Mi") if form == "kai" else None
     bursts = size > int(request) * 2**20
-    return Annotations((_key(_MEMORY_LIMIT, container), limit), renamed, bursts, warnings)
+    return Annotations((_key(MEMORY_LIMIT, container), limit), renamed, warnings, bursts=bursts)
 
 
 def _bytes(quantity: str) -> Decimal | None:

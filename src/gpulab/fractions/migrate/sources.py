@@ -1,7 +1,5 @@
 """Finds the files under the given paths, and reads them so that their bytes can be restored."""
 
-from __future__ import annotations
-
 import codecs
 import json
 import os
@@ -10,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from gpulab.model.errors import InputError
+from gpulab.errors import InputError
 
 MAX_MIB = 16
 MAX_BYTES = MAX_MIB * 2**20
@@ -25,7 +23,7 @@ class TooLarge(InputError):
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     #: As the user would spell it.
     path: Path
     #: With links resolved.
@@ -51,14 +49,14 @@ class Content:
         return text.encode(self.codec, "surrogateescape")
 
 
-def find(paths: Sequence[Path]) -> list[Source]:
+def find(paths: Sequence[Path]) -> list[SourceFile]:
     """Each file once, however many names it has. A link to an outside folder is one source."""
     try:
         roots = {_real(path) for path in paths}
-        found: dict[Path, Source] = {}
+        found: dict[Path, SourceFile] = {}
         for path in paths:
             if not path.is_dir():
-                found.setdefault(_real(path), Source(path, _real(path), named=True))
+                found.setdefault(_real(path), SourceFile(path, _real(path), named=True))
         links: list[Path] = []
         for path in filter(Path.is_dir, paths):
             for source in _walk(path, _real(path), links):
@@ -67,7 +65,7 @@ def find(paths: Sequence[Path]) -> list[Source]:
             real = _real(link)
             outside = roots.isdisjoint((real, *real.parents))
             if link.is_file() or (outside and link.is_dir()):
-                found.setdefault(real, Source(link, real, named=False, outside=outside))
+                found.setdefault(real, SourceFile(link, real, named=False, outside=outside))
     except OSError as error:  # even is_dir fails inside a closed folder
         raise InputError(f"cannot read it: {error.strerror}", Path(error.filename)) from None
     return list(found.values())
@@ -77,7 +75,7 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
 
 
-def _walk(folder: Path, real: Path, links: list[Path]) -> Iterator[Source]:
+def _walk(folder: Path, real: Path, links: list[Path]) -> Iterator[SourceFile]:
     try:
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
@@ -87,7 +85,7 @@ def _walk(folder: Path, real: Path, links: list[Path]) -> Iterator[Source]:
         if entry.is_symlink():
             links.append(folder / entry.name)
         elif entry.is_file():
-            yield Source(folder / entry.name, real / entry.name, named=False)
+            yield SourceFile(folder / entry.name, real / entry.name, named=False)
         elif entry.is_dir() and entry.name not in _HISTORY:
             yield from _walk(folder / entry.name, real / entry.name, links)
 

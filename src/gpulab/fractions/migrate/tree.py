@@ -38,11 +38,11 @@ class Unreadable(Exception):
 
 
 class OverLimit(Unreadable):
-    """Well formed, perhaps, but more than gpulab will take on."""
+    """Well formed, perhaps, but over one of gpulab's limits."""
 
 
 @dataclass(slots=True, eq=False)
-class Node:
+class TreeNode:
     start: int
     end: int
     #: A scalar's value, empty for a null; None for a collection.
@@ -51,9 +51,9 @@ class Node:
     style: str = ""
     flow: bool = False
     #: A collection's members, as written.
-    entries: list[Entry] | None = None
+    entries: list[TreeEntry] | None = None
     #: A mapping's members by key, with those that `<<` merges in.
-    keys: dict[str, Entry] | None = None
+    keys: dict[str, TreeEntry] | None = None
     #: Whether an alias leads to this node or to one around it.
     shared: bool = False
     #: With aliases expanded: the nodes here, their levels, and the scalars that name a variable.
@@ -63,7 +63,7 @@ class Node:
 
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class TreeEntry:
     """A member of a collection. Where its value is an alias, the span ends with that alias.
 
     It does not refer to its collection: a tree without cycles is freed without the collector.
@@ -72,9 +72,9 @@ class Entry:
     #: Whether its collection is in flow style, and where that starts.
     flow: bool
     opening: int
-    previous: Entry | None
-    key: Node | None
-    value: Node
+    previous: TreeEntry | None
+    key: TreeNode | None
+    value: TreeNode
     start: int
     value_start: int
     end: int
@@ -82,13 +82,13 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Document:
-    root: Node
+class TreeDocument:
+    root: TreeNode
     #: Its share of the text, with the markers and comments around it.
     start: int
     end: int
     #: The scalars that name a variable.
-    mentions: list[Node]
+    mentions: list[TreeNode]
 
 
 @dataclass
@@ -96,10 +96,10 @@ class _Builder:
     """Turns events into documents. One serves a whole file, which has one allowance of aliases."""
 
     aliased: int = 0
-    anchors: dict[str, Node] = field(default_factory=dict)
-    mentions: list[Node] = field(default_factory=list)
+    anchors: dict[str, TreeNode] = field(default_factory=dict)
+    mentions: list[TreeNode] = field(default_factory=list)
 
-    def read(self, text: str, offset: int) -> Iterator[Document]:
+    def read(self, text: str, offset: int) -> Iterator[TreeDocument]:
         try:
             events: Iterator[Any] = iter(_LOADER(text).get_event, None)
             start = offset
@@ -108,7 +108,7 @@ class _Builder:
                     self.anchors, self.mentions = {}, []
                     root = self._node(next(events), events, offset, 0)
                     end = next(events).end_mark.index + offset
-                    yield Document(root, start, end, self.mentions)
+                    yield TreeDocument(root, start, end, self.mentions)
                     start = end
         except yaml.MarkedYAMLError as error:
             at = error.problem_mark.index if error.problem_mark else 0
@@ -121,8 +121,8 @@ class _Builder:
             found = yaml.reader.Reader.NON_PRINTABLE.search(text)
             raise Unreadable(error.reason, offset + (found.start() if found else 0)) from None
 
-    def _node(self, event: Any, events: Iterator[Any], offset: int, depth: int) -> Node:
-        node = Node(event.start_mark.index + offset, event.end_mark.index + offset)
+    def _node(self, event: Any, events: Iterator[Any], offset: int, depth: int) -> TreeNode:
+        node = TreeNode(event.start_mark.index + offset, event.end_mark.index + offset)
         if type(event) is yaml.ScalarEvent:
             node.text, node.style = event.value, event.style or ""
             if not node.style and event.value in _NULLS:
@@ -142,10 +142,10 @@ class _Builder:
         return node
 
     def _fill(
-        self, node: Node, mapping: bool, events: Iterator[Any], offset: int, depth: int
+        self, node: TreeNode, mapping: bool, events: Iterator[Any], offset: int, depth: int
     ) -> None:
         node.entries, key = [], None
-        entry: Entry | None = None
+        entry: TreeEntry | None = None
         event = next(events)
         while type(event) not in _ENDS:
             start = event.start_mark.index + offset
@@ -160,7 +160,7 @@ class _Builder:
                 value_start, end = event.start_mark.index + offset, event.end_mark.index + offset
             if entry:
                 entry.next_start = start
-            entry = Entry(node.flow, node.start, entry, key, value, start, value_start, end)
+            entry = TreeEntry(node.flow, node.start, entry, key, value, start, value_start, end)
             node.entries.append(entry)
             node.size += value.size
             node.mentions += value.mentions
@@ -174,7 +174,7 @@ class _Builder:
         if mapping:
             node.keys = _by_key(node.entries)
 
-    def _alias(self, anchor: str, at: int, depth: int) -> Node:
+    def _alias(self, anchor: str, at: int, depth: int) -> TreeNode:
         if (node := self.anchors.get(anchor)) is None:
             raise Unreadable(f"the alias *{anchor} has no complete anchor before it", at)
         self.aliased += node.size
@@ -191,23 +191,23 @@ def _check_depth(depth: int, at: int) -> None:
         raise OverLimit(_TOO_DEEP, at)
 
 
-def _share(node: Node) -> None:
+def _share(node: TreeNode) -> None:
     if not node.shared:
         node.shared = True
         for entry in node.entries or ():
             _share(entry.value)
 
 
-def _by_key(entries: list[Entry]) -> dict[str, Entry]:
-    keys: dict[str, Entry] = {}
-    merged: list[Node] = []
+def _by_key(entries: list[TreeEntry]) -> dict[str, TreeEntry]:
+    keys: dict[str, TreeEntry] = {}
+    merged: list[TreeNode] = []
     for entry in entries:
         key, value = entry.key, entry.value
         if key is None or key.text is None:  # which is how YAML reads {{ this }}
             raise Unreadable("a key is not text", entry.start)
         if key.text == "<<" and not key.style:
             listed = value.keys is None and value.entries is not None
-            merged += [each.value for each in value.entries or ()] if listed else [value]
+            merged += [item.value for item in value.entries or ()] if listed else [value]
         elif keys.setdefault(key.text, entry) is not entry:
             raise Unreadable(f"the key '{key.text}' appears twice", entry.start)
     for source in merged:
@@ -233,7 +233,7 @@ def _json_values(text: str, start: int) -> list[tuple[int, int]]:
     return spans
 
 
-def documents(text: str) -> Iterator[Document]:
+def documents(text: str) -> Iterator[TreeDocument]:
     """Each document of a YAML stream, or each value of a JSON stream."""
     text = _UNDECODED.sub("\ufffd", text)
     builder, start = _Builder(), int(text.startswith("\ufeff"))
@@ -244,7 +244,7 @@ def documents(text: str) -> Iterator[Document]:
         yield from builder.read(text[begin:end], begin)
 
 
-def data(node: Node) -> Any:
+def data(node: TreeNode) -> Any:
     """What a node means, with aliases expanded into copies and every scalar as text."""
     if node.keys is not None:
         return {key: data(entry.value) for key, entry in node.keys.items()}

@@ -1,7 +1,5 @@
 """The variables that Run:ai v3.0 ignores."""
 
-from __future__ import annotations
-
 import re
 
 VARIABLE = "RUNAI_GPU_MEMORY_LIMIT"

@@ -1,7 +1,5 @@
 """Replaces files so that each is either wholly old or wholly new."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import tempfile
@@ -11,15 +9,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpulab.fractions.migrate.sources import Source
-from gpulab.model.errors import InputError
+from gpulab.errors import InputError
+from gpulab.fractions.migrate.sources import SourceFile
 
 _FLUSHERS = 16
 
 
 @dataclass(frozen=True)
 class Replacement:
-    source: Source
+    source: SourceFile
     old: bytes
     new: bytes
 
@@ -29,20 +27,20 @@ def replace_all(replacements: Sequence[Replacement]) -> None:
     staged: list[Path] = []
     done = 0
     try:
-        for each in replacements:
-            with _blaming(each, done):
-                _stage(each, staged)
+        for replacement in replacements:
+            with _as_input_error(replacement, done):
+                _stage(replacement, staged)
         # In parallel, so that the file system commits many files in each wait for the disk.
         with ThreadPoolExecutor(_FLUSHERS) as pool:
             list(pool.map(_flush, replacements, staged))
-        for each in replacements:
-            with _blaming(each, done):
-                if each.source.real.read_bytes() != each.old:
+        for replacement in replacements:
+            with _as_input_error(replacement, done):
+                if replacement.source.real.read_bytes() != replacement.old:
                     message = "it changed while gpulab ran, so no file was written; run again"
-                    raise InputError(message, each.source.path)
-        for each, staging in zip(replacements, staged, strict=True):
-            with _blaming(each, done):
-                staging.replace(each.source.real)
+                    raise InputError(message, replacement.source.path)
+        for replacement, staging in zip(replacements, staged, strict=True):
+            with _as_input_error(replacement, done):
+                staging.replace(replacement.source.real)
             done += 1
     finally:
         for staging in staged[done:]:
@@ -65,12 +63,12 @@ def _stage(replacement: Replacement, staged: list[Path]) -> None:
 
 
 def _flush(replacement: Replacement, staging: Path) -> None:
-    with _blaming(replacement, 0), staging.open("rb") as file:
+    with _as_input_error(replacement, 0), staging.open("rb") as file:
         os.fsync(file.fileno())
 
 
 @contextmanager
-def _blaming(replacement: Replacement, done: int) -> Iterator[None]:
+def _as_input_error(replacement: Replacement, done: int) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,15 +1,13 @@
 """A chapter's data, arranged for drawing."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import cycle
 
-from gpulab.engine.events import History, Holding
 from gpulab.observe.picture import natural
 from gpulab.report.gpu_map import MARKS
 from gpulab.report.html.recording import Chapter
+from gpulab.runner.events import History, Holding, Message
 
 #: The page has a class for each of this many colours.
 _COLOURS = 8
@@ -21,28 +19,20 @@ class Mark:
     colour: int
 
 
-@dataclass(frozen=True)
-class Said:
-    at: float
-    text: str
-    workloads: Sequence[str]
-
-
 def marks(chapter: Chapter) -> Mapping[str, Mark]:
     """A workload keeps its letter and colour through a run, from one map to the next."""
     pictures = (scene.shown.picture for scene in chapter.scenes if scene.shown)
-    keys = {holder for each in pictures for node in each.nodes for holder in node.holders}
-    keys |= {each.workload for each in chapter.history.holdings} if chapter.history else set()
+    keys = {holder for picture in pictures for node in picture.nodes for holder in node.holders}
+    keys |= {holding.workload for holding in chapter.history.holdings} if chapter.history else set()
     letters = MARKS if len(keys) <= len(MARKS) else " " * len(keys)
-    return dict(
-        zip(sorted(keys, key=natural), map(Mark, letters, cycle(range(_COLOURS))), strict=False)
-    )
+    made = map(Mark, letters, cycle(range(_COLOURS)))
+    return dict(zip(sorted(keys, key=natural), made, strict=False))
 
 
 def lanes(history: History) -> list[tuple[str, list[list[Holding]]]]:
     """For each node, its holdings in as few lanes as keep them from overlapping."""
     by_node: dict[str, list[list[Holding]]] = {}
-    for holding in sorted(history.holdings, key=lambda each: each.start):
+    for holding in sorted(history.holdings, key=lambda holding: holding.start):
         taken = by_node.setdefault(holding.node, [])
         free = next((lane for lane in taken if lane[-1].end <= holding.start), None)
         if free is None:
@@ -51,11 +41,12 @@ def lanes(history: History) -> list[tuple[str, list[list[Holding]]]]:
     return sorted(by_node.items(), key=lambda pair: natural(pair[0]))
 
 
-def said(history: History) -> list[Said]:
-    """Each distinct message, when it was first seen, and all of whom it was said."""
-    about: dict[str, list[str]] = {}
-    first: dict[str, float] = {}
+def distinct_messages(history: History) -> list[tuple[float, str, list[str]]]:
+    """For each distinct message: when it was first seen, its text, and its workloads."""
+    by_text: dict[str, list[Message]] = {}
     for message in history.messages:
-        first.setdefault(message.text, message.at)
-        about.setdefault(message.text, []).append(message.workload)
-    return [Said(at, text, sorted(about[text], key=natural)) for text, at in first.items()]
+        by_text.setdefault(message.text, []).append(message)
+    return [
+        (same[0].at, text, sorted((message.workload for message in same), key=natural))
+        for text, same in by_text.items()
+    ]

@@ -1,7 +1,5 @@
 """Filling the templates. Every name and message is scrubbed of secrets, and then escaped."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -13,12 +11,12 @@ from markupsafe import Markup
 
 from gpulab.audit.compare import Comparison
 from gpulab.audit.findings import Audit
-from gpulab.model.documents import Obj
-from gpulab.model.results import Report
+from gpulab.documents import Obj
 from gpulab.report import gpu_map
 from gpulab.report.html import figures
 from gpulab.report.html.recording import Chapter
-from gpulab.report.html.secrets import scrubbed, secrets_in, without_secrets
+from gpulab.report.html.secrets import scrubbed, without_secrets
+from gpulab.runner.results import Report
 
 # A controller's log may hold these, and neither HTML nor UTF-8 has a place for them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff]")
@@ -26,10 +24,9 @@ _TEMPLATES = {Report: "run.html", Audit: "audit.html", Comparison: "compare.html
 
 
 def page(found: Report | Audit | Comparison, chapters: Sequence[Chapter]) -> str:
-    values = [chapter.configured.values for chapter in chapters if chapter.configured]
-    secrets = sorted(
-        {each for given in values for each in secrets_in(given)}, key=len, reverse=True
-    )
+    known: set[str] = set()
+    without_secrets([run.configured.values for run in chapters if run.configured], known)
+    secrets = sorted(known, key=len, reverse=True)
 
     def text(value: Any) -> Any:
         if isinstance(value, Markup) or not isinstance(value, str):
@@ -60,4 +57,5 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def _as_yaml(values: Obj) -> str:
-    return yaml.dump(without_secrets(values), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    hidden = without_secrets(values, set())
+    return yaml.dump(hidden, Dumper=_Dumper, sort_keys=False, allow_unicode=True)

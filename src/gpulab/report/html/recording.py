@@ -1,12 +1,10 @@
 """A command's events, gathered into a chapter for each run."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
-from gpulab.engine import events
-from gpulab.engine.events import Configured, Expected, History, Shown
-from gpulab.model.results import Result
+from gpulab.runner import events
+from gpulab.runner.events import Configured, Expected, History, StepSnapshot
+from gpulab.runner.results import Result
 
 
 @dataclass
@@ -17,7 +15,7 @@ class Scene:
     number: int | None = None
     question: str | None = None
     expected: list[Expected] = field(default_factory=list)
-    shown: Shown | None = None
+    shown: StepSnapshot | None = None
 
 
 @dataclass
@@ -44,13 +42,13 @@ class Recording:
                 self._question = None
             case Configured():
                 self._chapter().configured = event
-            case events.Asked(question):
+            case events.Question(question):
                 self._question = question
             case events.StepStarted(number, title):
                 self._begin(title, number)
             case Expected():
                 self._scene().expected.append(event)
-            case Shown(title):
+            case StepSnapshot(title):
                 scene = self._scene()
                 scene.title, scene.shown = title, event
             case History():

@@ -1,12 +1,11 @@
 """Keeping secrets out of a page that will be passed around.
 
-A secret is known by the name that it goes by, or by its form. One under an innocent name is not.
+A secret is recognised by its name or by its form. One with an ordinary name and form is not.
 """
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 HIDDEN = "(hidden)"
@@ -33,51 +32,43 @@ _SETTING = re.compile(
 _DISTINCT = 6
 
 
-def without_secrets(value: Any, secret: bool = False) -> Any:
-    """A copy of Helm values in which each secret is hidden."""
+def without_secrets(value: Any, found: set[str], secret: bool = False) -> Any:
+    """A copy of Helm values in which each secret is hidden. The secrets are added to `found`."""
     if isinstance(value, dict):
         return {
-            key: without_secrets(item, secret or _names(value, key)) for key, item in value.items()
+            key: without_secrets(item, found, secret=secret or _is_secret_key(value, key))
+            for key, item in value.items()
         }
     if isinstance(value, list):
-        return [without_secrets(item, secret or flagged) for item, flagged in _arguments(value)]
+        return [
+            without_secrets(item, found, secret=secret or _is_secret_flag(before))
+            for before, item in pairwise([None, *value])
+        ]
     if secret and value not in (None, "") and not isinstance(value, bool):
+        found.add(str(value))
         return HIDDEN
-    return _hide(value, (*_IN_TEXT, _SETTING)) if isinstance(value, str) else value
-
-
-def secrets_in(value: Any, hidden: Any = None) -> Iterator[str]:
-    """What `without_secrets` hides, so that it can be hidden wherever else it turns up."""
-    hidden = without_secrets(value) if hidden is None else hidden
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from secrets_in(item, hidden[key])
-    elif isinstance(value, list):
-        for pair in zip(value, hidden, strict=True):
-            yield from secrets_in(*pair)
-    elif hidden == HIDDEN:
-        yield str(value)
-    elif hidden != value:
-        yield from (found for form in (*_IN_TEXT, _SETTING) for found in form.findall(value))
+    if not isinstance(value, str):
+        return value
+    found.update(match for form in (*_IN_TEXT, _SETTING) for match in form.findall(value))
+    return _hide(value, (*_IN_TEXT, _SETTING))
 
 
 def scrubbed(text: str, known: Iterable[str]) -> str:
-    """A message, less these secrets and anything that has the form of one."""
+    """A message without these secrets, or anything that has the form of one."""
     for secret in known:
         text = text.replace(secret, HIDDEN) if len(secret) >= _DISTINCT else text
     return _hide(text, _IN_TEXT)
 
 
-def _names(mapping: dict[Any, Any], key: object) -> bool:
+def _is_secret_key(mapping: dict[Any, Any], key: object) -> bool:
     """Whether this key names a secret. An environment variable's name is beside its value."""
     return bool(_NAME.search(str(mapping.get("name", "") if key == "value" else key)))
 
 
-def _arguments(items: list[Any]) -> Iterator[tuple[Any, bool]]:
-    """Each item, and whether it follows a flag such as `--token`."""
-    for before, item in zip([None, *items], items, strict=False):
-        flag = isinstance(before, str) and before.startswith("-") and "=" not in before
-        yield item, flag and bool(_NAME.search(str(before)))
+def _is_secret_flag(item: object) -> bool:
+    """Whether this is a flag such as `--token`, whose value is the next argument."""
+    flag = isinstance(item, str) and item.startswith("-") and "=" not in item
+    return flag and bool(_NAME.search(str(item)))
 
 
 def _hide(text: str, forms: Iterable[re.Pattern[str]]) -> str:

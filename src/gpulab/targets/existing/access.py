@@ -1,16 +1,15 @@
 """One context of a user's kubeconfig, copied out so that nothing follows the current context."""
 
-from __future__ import annotations
-
 import atexit
 import shutil
 import tempfile
 from functools import cache
 from pathlib import Path
 
-from gpulab.kube.kubeconfig import write_kubeconfig
-from gpulab.model.documents import Document, Obj, read_document
-from gpulab.model.errors import unknown
+from gpulab.documents import Document, Obj, read_document
+from gpulab.errors import unknown
+from gpulab.kube.kubeconfig import kubeconfig_text
+from gpulab.paths import write_private
 
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
@@ -29,7 +28,7 @@ def extract(kubeconfig: Path, context: str) -> Path:
         user["exec"]["command"] = str(kubeconfig.parent / user["exec"]["command"])
     folder = Path(tempfile.mkdtemp(prefix="gpulab-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    write_kubeconfig(folder / "kubeconfig", context, cluster, user)
+    write_private(folder / "kubeconfig", kubeconfig_text(context, cluster, user))
     return folder / "kubeconfig"
 
 

@@ -1,18 +1,15 @@
 """Whether a host can be a node. Unknown is never a pass."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
-from dataclasses import replace
 
-from gpulab.components import gpu_operator
-from gpulab.model.checks import Check
-from gpulab.model.spec import LabSpec
-from gpulab.model.versions import at_least
+from gpulab.components.gpu_operator.install import on_hosts
+from gpulab.provision.checks import Check
+from gpulab.spec.lab import LabSpec
 from gpulab.targets.gpu_nodes.downloads import ARCHITECTURES
 from gpulab.targets.gpu_nodes.facts import Facts
 from gpulab.targets.gpu_nodes.hosts import Host
+from gpulab.versions import at_least
 
 _SYSTEMS = {"ubuntu": "22.04", "debian": "12"}
 _NODE_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?")
@@ -29,21 +26,21 @@ def node_address(host: Host, facts: Facts) -> str:
 
 def unconnected(host: Host, error: str) -> Check:
     if "Authentication" in error or "No such private key" in error:
-        mend = "check ssh_user and ssh_key"
+        fix = "check ssh_user and ssh_key"
     elif "does not match" in error:
-        mend = "if the host was reinstalled, remove its old key with `ssh-keygen -R`"
+        fix = "if the host was reinstalled, remove its old key with `ssh-keygen -R`"
     elif "known_hosts" in error:
-        mend = "connect once with ssh, and confirm the host's key"
+        fix = "connect once with ssh, and confirm the host's key"
     else:
-        mend = "check the host's name, and that sshd runs there"
-    return Check("ssh", error, mend, host.name)
+        fix = "check the host's name, and that sshd runs there"
+    return Check("ssh", error, fix, host.name)
 
 
-def judge(lab: LabSpec, host: Host, facts: Facts, ours: bool, kubernetes: str) -> list[Check]:
-    """`ours` says that this lab has claimed the host, so what is on it is the lab's doing."""
+def judge(spec: LabSpec, host: Host, facts: Facts, *, ours: bool, kubernetes: str) -> list[Check]:
+    """Check one host. `ours` says that it has this lab's mark, so the lab put there what it has."""
 
-    def check(subject: str, found: object, fine: object, mend: str) -> Check:
-        return Check(subject, str(found or _UNKNOWN), None if fine else mend)
+    def check(subject: str, found: object, fine: object, fix: str) -> Check:
+        return Check(subject, str(found or _UNKNOWN), None if fine else fix, host.name)
 
     system, _, release = (facts.os or "").partition(" ")
     supported = system in _SYSTEMS and at_least(release or None, _SYSTEMS[system])
@@ -52,7 +49,7 @@ def judge(lab: LabSpec, host: Host, facts: Facts, ours: bool, kubernetes: str) -
     cgroup_fine = facts.cgroup == 2 or (facts.cgroup == 1 and not at_least(kubernetes, "1.35"))
     models = ", ".join(f"{count} x {model}" for model, count in Counter(facts.models).items())
     theirs = not ours and (facts.lab or facts.cluster or facts.kubelet)
-    found = [
+    return [
         check("root", "yes" if facts.root else "no", facts.root, "allow sudo with no password"),
         check("os", facts.os, supported and facts.systemd, "use Ubuntu 22.04+ or Debian 12+"),
         check("machine", facts.machine, facts.machine in ARCHITECTURES, "use x86_64 or aarch64"),
@@ -65,7 +62,7 @@ def judge(lab: LabSpec, host: Host, facts: Facts, ours: bool, kubernetes: str) -
             "boot with systemd.unified_cgroup_hierarchy=1",
         ),
         check("GPUs", models or f"{facts.gpus} devices", facts.gpus, "use a host with NVIDIA GPUs"),
-        _driver(lab, facts),
+        Check("driver", *_driver(spec, facts), where=host.name),
         check(
             "containerd",
             facts.containerd or ", ".join(facts.data) or "none",
@@ -81,20 +78,19 @@ def judge(lab: LabSpec, host: Host, facts: Facts, ours: bool, kubernetes: str) -
             "take it out of that cluster first, or use that one with `-i existing`",
         ),
     ]
-    return [replace(each, where=host.name) for each in found]
 
 
-def _driver(lab: LabSpec, facts: Facts) -> Check:
-    """A driver that is missing or old is no fault: `up` is what installs it."""
+def _driver(spec: LabSpec, facts: Facts) -> tuple[str, str | None]:
+    """What was found, and any fix. A missing or old driver needs none: `up` installs it."""
+    conflict = facts.host_driver and not on_hosts(spec)
     if facts.driver is None:
-        broken = facts.host_driver and not gpu_operator.on_hosts(lab)
-        mend = 'remove the host\'s driver packages, or set "driver": "host"' if broken else None
-        return Check("driver", "none is loaded" if not broken else _UNKNOWN, mend)
+        fix = 'remove the host\'s driver packages, or set "driver": "host"'
+        return (_UNKNOWN, fix) if conflict else ("none is loaded", None)
     found = f"{facts.driver}, CUDA {facts.cuda or _UNKNOWN}"
-    if facts.host_driver and not gpu_operator.on_hosts(lab):
-        mend = 'the GPU Operator cannot replace a host\'s own driver: set "driver": "host"'
-        return Check("driver", found, mend)
+    if conflict:
+        return found, 'the GPU Operator cannot replace a host\'s own driver: set "driver": "host"'
     if facts.cuda is None:
-        return Check("driver", found, "see why `nvidia-smi --query` fails there")
-    wanted = lab.pin("driver")
-    return Check("driver", found + f"; `up` brings {wanted}" * (not at_least(facts.driver, wanted)))
+        return found, "see why `nvidia-smi --query` fails there"
+    if not at_least(facts.driver, wanted := spec.pin("driver")):
+        found += f"; `up` brings {wanted}"
+    return found, None

@@ -1,34 +1,33 @@
 """Upgrading the NVIDIA driver that is installed on a host, from NVIDIA's apt repository."""
 
-from __future__ import annotations
-
 from shlex import quote
 
+from gpulab import timeouts
+from gpulab.artifacts import conda
+from gpulab.documents import dig
+from gpulab.errors import InputError, LabError
 from gpulab.kube.client import connect
 from gpulab.kube.objects import NODE, Ref
-from gpulab.model import timeouts
-from gpulab.model.documents import dig
-from gpulab.model.errors import InputError, LabError
-from gpulab.model.spec import LabSpec
-from gpulab.model.versions import at_least
-from gpulab.model.waiting import wait_for
+from gpulab.processes import run
+from gpulab.spec.lab import LabSpec
+from gpulab.spec.request import Approve
 from gpulab.targets.gpu_nodes import facts
 from gpulab.targets.gpu_nodes.hosts import Host, Unconnected
-from gpulab.targets.gpu_nodes.kubeadm import Node
-from gpulab.tools import conda
-from gpulab.tools.processes import run
+from gpulab.targets.gpu_nodes.kubeadm import ClusterHost
+from gpulab.versions import at_least
+from gpulab.waiting import wait_for
 
-#: On a node that gpulab cordoned, so that it is opened again even after a crash.
+#: On a node that gpulab cordoned, so that it is uncordoned even after a crash.
 CORDONED = "gpulab.dev/cordoned"
 
 
-def upgrade(lab: LabSpec, node: Node, in_cluster: bool) -> None:
+def upgrade(spec: LabSpec, node: ClusterHost, approve: Approve, *, in_cluster: bool) -> None:
     """Drain, install, reboot, and see the new driver loaded. Nothing starts without consent."""
-    host, wanted = node.host, lab.pin("driver")
+    host, wanted = node.host, spec.pin("driver")
     before = facts.read(host)
-    plan = [f"Evict the pods of {node.name}"] * in_cluster
+    plan = [f"Evict the pods of {node.name}"] if in_cluster else []
     plan += [f"Install driver {wanted} on {host.name}", f"Reboot {host.name}"]
-    if not lab.settings.get("reboot") and not lab.approve(plan):
+    if not spec.settings.get("reboot") and not approve(plan):
         raise InputError(
             f"{host.name} needs a reboot for driver {wanted}, and that was not approved; "
             'pass --yes, or set "reboot": True in the inventory'
@@ -38,8 +37,8 @@ def upgrade(lab: LabSpec, node: Node, in_cluster: bool) -> None:
     look = f"apt-get update -q; apt-cache show {pinning} || {{ echo {quote(missing)}; exit 1; }}"
     host.run(f"find driver {wanted}", look)
     if in_cluster:
-        _drain(lab, node.name)
-    packages = "nvidia-open" + " nvidia-fabricmanager" * before.nvswitch
+        _drain(spec, node.name)
+    packages = "nvidia-open nvidia-fabricmanager" if before.nvswitch else "nvidia-open"
     # Driver packages carry no branch in their names: a pinning package picks it, one at a time.
     host.run(
         f"install driver {wanted}",
@@ -55,13 +54,13 @@ def upgrade(lab: LabSpec, node: Node, in_cluster: bool) -> None:
         raise LabError(f"{host.name} came back with driver {loaded or 'unknown'}, not {wanted}")
 
 
-def _drain(lab: LabSpec, name: str) -> None:
-    kube, node = connect(lab.kubeconfig), Ref(NODE, name)
+def _drain(spec: LabSpec, name: str) -> None:
+    kube, node = connect(spec.kubeconfig), Ref(NODE, name)
     if not dig(kube.get(node), "spec", "unschedulable"):  # an admin's cordon is theirs to lift
         kube.patch(node, {"metadata": {"annotations": {CORDONED: "true"}}})
-    kubectl = conda.KUBECTL.entry(lab).ensured("kubectl")
+    kubectl = conda.KUBECTL.entry(spec).ensured("kubectl")
     options = ["--ignore-daemonsets", "--delete-emptydir-data", f"--timeout={timeouts.REBOOT:.0f}s"]
-    env = {"KUBECONFIG": str(lab.kubeconfig), "HOME": str(lab.folder)}
+    env = {"KUBECONFIG": str(spec.kubeconfig), "HOME": str(spec.folder)}
     run([kubectl, "drain", name, *options], env)
 
 

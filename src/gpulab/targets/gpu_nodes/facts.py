@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import csv
-import re
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from pyinfra.api import FactBase
 
-from gpulab.model.versions import first_version
-
-if TYPE_CHECKING:
-    from gpulab.targets.gpu_nodes.hosts import Host
+from gpulab.targets.gpu_nodes.hosts import Host
+from gpulab.versions import first_version
 
 #: gpulab's own files on a host: which lab it belongs to, and a digest of each finished step.
 STATE = "/var/lib/gpulab"
@@ -159,11 +155,9 @@ def parse(lines: dict[str, list[str]]) -> Facts:
         data=tuple(lines.get("data", [])),
         active=tuple(lines.get("active", [])),
         lab=one.get("lab"),
-        steps={
-            step: digest for step, _, digest in (s.partition(" ") for s in lines.get("step", []))
-        },
+        steps=dict(step.partition(" ")[::2] for step in lines.get("step", [])),
     )
 
 
 def _mebibytes(memory: str) -> str:
-    return f"{memory} MiB" if re.fullmatch(r"\d+", memory) else "unknown memory"
+    return f"{memory} MiB" if memory.isdecimal() else "unknown memory"

@@ -1,50 +1,49 @@
-"""A lab's hosts taken together, and its record of them (`hosts.json`)."""
-
-from __future__ import annotations
+"""A lab's hosts taken together, and its stored state (`hosts.json`)."""
 
 import secrets
 from dataclasses import asdict, dataclass
 
-from gpulab.model.checks import Check
-from gpulab.model.spec import LabSpec
-from gpulab.model.stored import read_stored, write_stored
+from gpulab.provision.checks import Check
+from gpulab.spec.lab import LabSpec
+from gpulab.stored import read_stored, write_stored
 from gpulab.targets.gpu_nodes import checks, facts
 from gpulab.targets.gpu_nodes.downloads import kubernetes_version
 from gpulab.targets.gpu_nodes.facts import Facts
 from gpulab.targets.gpu_nodes.hosts import Host, Unconnected, hosts_of
-from gpulab.targets.gpu_nodes.kubeadm import JOINED, Node
+from gpulab.targets.gpu_nodes.kubeadm import JOINED, ClusterHost
+from gpulab.validation import parser
 
 _VERSION = 1
 
 
 @dataclass(frozen=True)
-class Claim:
+class HostsState:
     #: Written on each host before anything else is, to mark it as this lab's.
     mark: str
     control_plane: str
 
 
 class Fleet:
-    def __init__(self, lab: LabSpec) -> None:
-        self.lab, self._path = lab, lab.folder / "hosts.json"
-        self.hosts = hosts_of(lab)
+    def __init__(self, spec: LabSpec) -> None:
+        self.spec, self._path = spec, spec.folder / "hosts.json"
+        self.hosts = hosts_of(spec)
         self._facts: dict[str, Facts] = {}
-        if claim := self.claim():
-            if claim.control_plane not in (host.name for host in self.hosts):
-                raise lab.error(f"it no longer lists {claim.control_plane}, the control plane")
-            self.hosts.sort(key=lambda host: host.name != claim.control_plane)
+        if state := self.read_state():
+            if state.control_plane not in (host.name for host in self.hosts):
+                raise spec.error(f"it no longer lists {state.control_plane}, the control plane")
+            self.hosts.sort(key=lambda host: host.name != state.control_plane)
 
-    def claim(self) -> Claim | None:
+    def read_state(self) -> HostsState | None:
         if not self._path.exists():
             return None
-        mend = f"its mark is in {facts.STATE}/lab on each host"
-        return read_stored(self._path, _VERSION, lambda body: Claim(**body), mend)
+        fix = f"its mark is in {facts.STATE}/lab on each host"
+        return read_stored(self._path, _VERSION, parser(HostsState), fix)
 
-    def claimed(self) -> Claim:
-        if (claim := self.claim()) is None:
-            claim = Claim(f"{self.lab.name}-{secrets.token_hex(8)}", self.hosts[0].name)
-            write_stored(self._path, _VERSION, asdict(claim))
-        return claim
+    def ensure_state(self) -> HostsState:
+        if (state := self.read_state()) is None:
+            state = HostsState(f"{self.spec.name}-{secrets.token_hex(8)}", self.hosts[0].name)
+            write_stored(self._path, _VERSION, asdict(state))
+        return state
 
     def facts(self, host: Host) -> Facts:
         """Read once, and again after `changed`."""
@@ -56,31 +55,31 @@ class Fleet:
         self._facts.pop(host.name, None)
 
     def is_ours(self, host: Host) -> bool:
-        claim = self.claim()
-        return claim is not None and self.facts(host).lab == claim.mark
+        state = self.read_state()
+        return state is not None and self.facts(host).lab == state.mark
 
     def is_joined(self, host: Host) -> bool:
         return JOINED in self.facts(host).steps and self.facts(host).cluster is not None
 
-    def node(self, host: Host) -> Node:
+    def node(self, host: Host) -> ClusterHost:
         known = self.facts(host)
-        return Node(host, checks.node_name(host, known), checks.node_address(host, known))
+        return ClusterHost(host, checks.node_name(host, known), checks.node_address(host, known))
 
     def checks(self) -> list[Check]:
-        """Of every host, whatever is wrong with the others."""
+        """The checks of every host. One that fails does not stop the others."""
         found: list[Check] = []
         named: dict[str, str] = {}
-        version = kubernetes_version(self.lab)
+        pin = kubernetes_version(self.spec)
         for host in self.hosts:
             try:
                 known = self.facts(host)
             except Unconnected as error:
                 found.append(checks.unconnected(host, str(error)))
                 continue
-            found += checks.judge(self.lab, host, known, self.is_ours(host), version)
+            found += checks.judge(self.spec, host, known, ours=self.is_ours(host), kubernetes=pin)
             if (other := named.setdefault(self.node(host).name, host.name)) != host.name:
                 found.append(Check("node name", f"the same as {other}", "set node_name", host.name))
-            if (joined := known.steps.get(JOINED, version)) != version:
-                mend = f"gpulab does not upgrade Kubernetes: pin {joined}, or run `gpulab down`"
-                found.append(Check("pin", f"it was joined at {joined}", mend, host.name))
+            if (joined := known.steps.get(JOINED, pin)) != pin:
+                fix = f"gpulab does not upgrade Kubernetes: pin {joined}, or run `gpulab down`"
+                found.append(Check("pin", f"it was joined at {joined}", fix, host.name))
         return found

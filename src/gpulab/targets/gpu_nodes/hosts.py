@@ -13,14 +13,20 @@ from typing import Any, TypeVar
 from pyinfra.api import Config, FactBase, Inventory, State, StringCommand
 from pyinfra.api.exceptions import PyinfraError
 
-from gpulab.model.errors import LabError, last_lines, unknown
-from gpulab.model.shape import LEVELS
-from gpulab.model.spec import LabSpec
+from gpulab.errors import LabError, last_lines
+from gpulab.hardware.shape import LEVELS
+from gpulab.spec.lab import LabSpec
+from gpulab.validation import Rule, check
 
 T = TypeVar("T")
 
-_KEYS = ("block", "rack", "node_name", "address")
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
+_LABEL = Rule(
+    lambda value: isinstance(value, str) and _LABEL_VALUE.fullmatch(value),
+    "the {key} {value!r} cannot be a label: use letters, digits and inner . _ -",
+)
+_ADDRESS = Rule(lambda value: IPv4Address(str(value)), "the {key} {value!r} is not an IPv4 address")
+_KEYS = {"block": _LABEL, "rack": _LABEL, "node_name": object, "address": _ADDRESS}
 # kubeadm quotes a token, or its first half, when it is refused.
 _TOKEN = re.compile(r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b")
 
@@ -100,14 +106,13 @@ class Unconnected(LabError):
     """SSH to a host does not work."""
 
 
-def hosts_of(lab: LabSpec) -> list[Host]:
+def hosts_of(spec: LabSpec) -> list[Host]:
     """The inventory's hosts, checked. The first is the control plane; all take workloads."""
-    listed: Mapping[str, Mapping[str, Any]] = lab.settings.get("hosts", {})
+    listed: Mapping[str, Mapping[str, Any]] = spec.settings.get("hosts", {})
     if not listed:
-        raise lab.error("it lists no hosts; copy inventories/gpu_nodes.py, and add yours")
+        raise spec.error("it lists no hosts; copy inventories/gpu_nodes.py, and add yours")
     for name, data in listed.items():
-        if why := _fault(data):
-            raise lab.error(f"host {name}: {why}")
+        _check_host(spec, name, data)
     return [_host(name, json.dumps(data, default=str)) for name, data in listed.items()]
 
 
@@ -116,18 +121,9 @@ def _host(name: str, data: str) -> Host:
     return Host(name, json.loads(data))
 
 
-def _fault(data: Mapping[str, Any]) -> str | None:
-    for key, value in data.items():
-        if not key.startswith(("ssh_", "_")) and key not in _KEYS:
-            return unknown("key", key, _KEYS)
-        if key in ("block", "rack") and not (
-            isinstance(value, str) and _LABEL_VALUE.fullmatch(value)
-        ):
-            return f"the {key} {value!r} cannot be a label: use letters, digits and inner . _ -"
+def _check_host(spec: LabSpec, name: str, data: Mapping[str, Any]) -> None:
+    own = {key: value for key, value in data.items() if not key.startswith(("ssh_", "_"))}
+    check(own, _KEYS, lambda message, _: spec.error(f"host {name}: {message}"))
     if data.get("ssh_strict_host_key_checking", "yes") not in ("yes", "accept-new"):
-        return "host keys are always checked: ssh_strict_host_key_checking is yes or accept-new"
-    try:
-        IPv4Address(str(data.get("address", "0.0.0.0")))
-    except ValueError:
-        return f"the address {data['address']!r} is not an IPv4 address"
-    return None
+        fix = "ssh_strict_host_key_checking is yes or accept-new"
+        raise spec.error(f"host {name}: host keys are always checked: {fix}")

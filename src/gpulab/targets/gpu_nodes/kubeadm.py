@@ -1,7 +1,5 @@
 """Starting a cluster on the first host, and joining the others to it."""
 
-from __future__ import annotations
-
 import secrets
 import string
 from dataclasses import dataclass
@@ -9,12 +7,13 @@ from datetime import UTC, datetime, timedelta
 
 import yaml
 
+from gpulab.documents import Obj, read_document
 from gpulab.kube.client import connect
-from gpulab.kube.kubeconfig import write_kubeconfig
+from gpulab.kube.kubeconfig import kubeconfig_text
 from gpulab.kube.objects import SECRET, Ref, new
-from gpulab.model.documents import Obj, read_document
-from gpulab.model.spec import LabSpec
-from gpulab.model.values import merge
+from gpulab.paths import write_private
+from gpulab.spec.lab import LabSpec
+from gpulab.spec.values import merge
 from gpulab.targets.gpu_nodes import steps
 from gpulab.targets.gpu_nodes.downloads import BIN, kubernetes_version
 from gpulab.targets.gpu_nodes.facts import STATE
@@ -36,13 +35,15 @@ JOINED = "joined"
 
 
 @dataclass(frozen=True)
-class Node:
+class ClusterHost:
+    """A host, with the name and the address that it has as a node."""
+
     host: Host
     name: str
     address: str
 
 
-def init(lab: LabSpec, node: Node) -> None:
+def init(spec: LabSpec, node: ClusterHost) -> None:
     documents: dict[str, Obj] = {
         "InitConfiguration": _registration(node)
         | {
@@ -50,8 +51,8 @@ def init(lab: LabSpec, node: Node) -> None:
             "bootstrapTokens": [{"ttl": "1s"}],  # kubeadm makes one whether or not it is wanted
         },
         "ClusterConfiguration": {
-            "clusterName": f"gpulab-{lab.name}",
-            "kubernetesVersion": kubernetes_version(lab),
+            "clusterName": f"gpulab-{spec.name}",
+            "kubernetesVersion": kubernetes_version(spec),
             "networking": {"podSubnet": steps.POD_NETWORK},
             "apiServer": {"certSANs": [node.host.reached_at]},
         },
@@ -59,20 +60,21 @@ def init(lab: LabSpec, node: Node) -> None:
         "KubeletConfiguration": {"cgroupDriver": "systemd", "failSwapOn": False},
         "KubeProxyConfiguration": {},
     }
-    _kubeadm(lab, node, "init --skip-token-print", documents)
+    _kubeadm(spec, node, "init --skip-token-print", documents)
 
 
-def fetch_kubeconfig(lab: LabSpec, node: Node) -> None:
+def fetch_kubeconfig(spec: LabSpec, node: ClusterHost) -> None:
     admin = yaml.safe_load(node.host.run("read the kubeconfig", "cat /etc/kubernetes/admin.conf"))
     at = node.host.reached_at
     server = f"https://{f'[{at}]' if ':' in at else at}:{_PORT}"
     cluster = admin["clusters"][0]["cluster"] | {"server": server}
-    write_kubeconfig(lab.kubeconfig, f"gpulab-{lab.name}", cluster, admin["users"][0]["user"])
+    user = admin["users"][0]["user"]
+    write_private(spec.kubeconfig, kubeconfig_text(f"gpulab-{spec.name}", cluster, user))
 
 
-def join(lab: LabSpec, node: Node, first: Node) -> None:
+def join(spec: LabSpec, node: ClusterHost, first: ClusterHost) -> None:
     """The token is made here, travels on standard input, and is gone when this returns."""
-    kube, name, secret = connect(lab.kubeconfig), _random(6), _random(16)
+    kube, name, secret = connect(spec.kubeconfig), _random(6), _random(16)
     token = {
         "token-id": name,
         "token-secret": secret,
@@ -82,34 +84,25 @@ def join(lab: LabSpec, node: Node, first: Node) -> None:
     }
     ref = Ref(SECRET, f"bootstrap-token-{name}", "kube-system")
     kube.create(new(ref, type="bootstrap.kubernetes.io/token", stringData=token))
-    cluster = read_document(lab.kubeconfig).body["clusters"][0]["cluster"]
+    cluster = read_document(spec.kubeconfig).body["clusters"][0]["cluster"]
     cluster["server"] = f"https://{first.address}:{_PORT}"
-    discovery = {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "lab", "cluster": cluster}],
-        "users": [{"name": "lab", "user": {"token": f"{name}.{secret}"}}],
-        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
-        "current-context": "lab",
-    }
+    discovery = kubeconfig_text("lab", cluster, {"token": f"{name}.{secret}"})
     joining = _registration(node) | {"discovery": {"file": {"kubeConfigPath": _DISCOVERY}}}
     try:
-        node.host.run(
-            "hand over a token", f"umask 077; cat > {_DISCOVERY}", yaml.safe_dump(discovery)
-        )
-        _kubeadm(lab, node, "join", {"JoinConfiguration": joining})
+        node.host.run("hand over a token", f"umask 077; cat > {_DISCOVERY}", discovery)
+        _kubeadm(spec, node, "join", {"JoinConfiguration": joining})
     finally:
         kube.delete(ref)
 
 
-def _registration(node: Node) -> Obj:
+def _registration(node: ClusterHost) -> Obj:
     # No taint, even on the control plane: its GPUs are part of the lab.
     arguments = [{"name": "node-ip", "value": node.address}]
     return {"nodeRegistration": {"name": node.name, "taints": [], "kubeletExtraArgs": arguments}}
 
 
-def _kubeadm(lab: LabSpec, node: Node, command: str, documents: dict[str, Obj]) -> None:
-    patches = lab.settings.get("kubeadm_patches", {})
+def _kubeadm(spec: LabSpec, node: ClusterHost, command: str, documents: dict[str, Obj]) -> None:
+    patches = spec.settings.get("kubeadm_patches", {})
     config = yaml.safe_dump_all(
         merge({"apiVersion": API_VERSIONS[kind], "kind": kind, **body}, patches.get(kind, {}))
         for kind, body in documents.items()
@@ -120,7 +113,7 @@ def _kubeadm(lab: LabSpec, node: Node, command: str, documents: dict[str, Obj]) 
         f"exec 9> {STATE}/lock; flock 9",
         steps.RESET,
         f"PATH=$PATH:{BIN} kubeadm {command} --config {_CONFIG}",
-        steps.write(f"{STATE}/steps/{JOINED}", kubernetes_version(lab)),
+        steps.write(f"{STATE}/steps/{JOINED}", kubernetes_version(spec)),
     ]
     node.host.run(f"run kubeadm {command.split()[0]}", "\n".join(script), config)
 

@@ -1,7 +1,5 @@
 """The scripts that make a host a node, and the one that undoes them all."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,9 +7,9 @@ from ipaddress import ip_network
 from posixpath import dirname
 from shlex import quote
 
-from gpulab.model.spec import LabSpec
-from gpulab.model.values import fingerprint
-from gpulab.provision.mirror import hosts_toml
+from gpulab.provision.image_mirror import hosts_toml
+from gpulab.spec.lab import LabSpec
+from gpulab.spec.values import fingerprint
 from gpulab.targets.gpu_nodes import downloads
 from gpulab.targets.gpu_nodes.downloads import BIN
 from gpulab.targets.gpu_nodes.facts import STATE, Facts
@@ -55,7 +53,7 @@ def _service(name: str, unit: str, service: str) -> str:
     return f"{written}\nsystemctl daemon-reload\nsystemctl enable {name}"
 
 
-def prepare(lab: LabSpec, machine: str) -> list[Step]:
+def prepare(spec: LabSpec, machine: str) -> list[Step]:
     """All that comes before kubeadm."""
     packages = """missing=
         for each in curl iptables conntrack ip:iproute2 update-ca-certificates:ca-certificates; do
@@ -63,8 +61,8 @@ def prepare(lab: LabSpec, machine: str) -> list[Step]:
         done
         [ -z "$missing" ] || { dpkg --configure -a; apt-get update -q
           DEBIAN_FRONTEND=noninteractive apt-get install -qy $missing; }"""
-    programs = downloads.script(lab, machine)
-    mirror, version = lab.image_mirror, downloads.kubernetes_version(lab)
+    programs = downloads.script(spec, machine)
+    mirror, version = spec.image_mirror, downloads.kubernetes_version(spec)
     # The GPU Operator adds its runtimes in conf.d.
     config = """version = 3
 imports = ["/etc/containerd/conf.d/*.toml"]

@@ -1,1 +1,1 @@
-"""The `kind` target: real kubelets in Docker, with made-up GPUs."""
+"""The `kind` target: real kubelets in Docker, with fake GPUs."""

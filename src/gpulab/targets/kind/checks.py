@@ -1,7 +1,5 @@
 """Whether this machine, and its Docker, have room for a kind cluster."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import socket
@@ -11,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from gpulab.model.checks import Check
-from gpulab.model.errors import LabError
+from gpulab.errors import LabError
+from gpulab.provision.checks import Check
 from gpulab.provision.machine import GIB
 from gpulab.targets.kind import engine
 from gpulab.targets.kind.cluster import Cluster
@@ -36,40 +34,40 @@ class Room:
 
 def checks(cluster: Cluster) -> list[Check]:
     if not shutil.which("docker"):
-        mend = "install Docker, or use the local target, which needs none: `-i local`"
-        return [Check("docker", "there is no docker command", mend)]
+        fix = "install Docker, or use the local target, which needs none: `-i local`"
+        return [Check("docker", "there is no docker command", fix)]
     try:
-        with engine.talking() as client:
+        with engine.connected() as client:
             info = client.info()
-        everyones = engine.nodes()
+        all_nodes = engine.nodes()
     except LabError as error:
         return [Check("docker", *_unreachable(str(error)))]
-    ours = cluster.ours(everyones)
-    running = sum(node.status == "running" for node in everyones)
+    ours = cluster.ours(all_nodes)
+    running = sum(node.status == "running" for node in all_nodes)
     running_ours = sum(node.status == "running" for node in ours)
     room = _room(
         info["MemTotal"], Path(info["DockerRootDir"]), info["Name"], running - running_ours
     )
     found = Check("docker", f"{info['ServerVersion']}, cgroup v{info.get('CgroupVersion', '?')}")
-    nodes = cluster.lab.shape.nodes + 1
+    nodes = cluster.spec.shape.nodes + 1
     return [found, *judge(room, nodes, to_start=nodes - running_ours, to_make=nodes - len(ours))]
 
 
-def judge(room: Room, nodes: int, to_start: int, to_make: int) -> list[Check]:
+def judge(room: Room, nodes: int, *, to_start: int, to_make: int) -> list[Check]:
     """Nodes that run already need no more memory, and those that exist no more disk."""
     memory = 1 + 0.4 * to_start if to_start > 0 else 0
-    mend = f"give Docker {memory:.1f} GiB (Docker Desktop: Settings, Resources), {_SMALLER}"
-    found = [Check("memory", f"{room.memory:.1f} GiB", mend if room.memory < memory else None)]
+    fix = f"give Docker {memory:.1f} GiB (Docker Desktop: Settings, Resources), {_SMALLER}"
+    found = [Check("memory", f"{room.memory:.1f} GiB", fix if room.memory < memory else None)]
     if room.disk is not None:
         disk = 2 + to_make if to_make > 0 else 0
-        mend = f"make {disk} GiB free, as with `docker system prune`, {_SMALLER}"
-        found.append(Check("disk", f"{room.disk:.0f} GiB free", mend if room.disk < disk else None))
+        fix = f"make {disk} GiB free, as with `docker system prune`, {_SMALLER}"
+        found.append(Check("disk", f"{room.disk:.0f} GiB free", fix if room.disk < disk else None))
     sharing = nodes + room.other_nodes
     for limit, value in room.inotify.items():
-        each, suggested = _LIMITS[limit]
-        mend = f"sudo sysctl fs.inotify.{limit}={max(suggested, 2 * each * sharing)}"
-        low = value < each * sharing and to_start > 0
-        found.append(Check(limit, f"{value}, for {sharing} nodes", mend if low else None))
+        per_node, suggested = _LIMITS[limit]
+        fix = f"sudo sysctl fs.inotify.{limit}={max(suggested, 2 * per_node * sharing)}"
+        low = value < per_node * sharing and to_start > 0
+        found.append(Check(limit, f"{value}, for {sharing} nodes", fix if low else None))
     return found
 
 

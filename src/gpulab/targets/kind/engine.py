@@ -1,29 +1,28 @@
 """The Docker engine: its images, and the containers that are a cluster's nodes."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import compress
 from pathlib import Path
 
 import docker
 from docker.errors import DockerException, ImageNotFound
 from docker.models.containers import Container
 
-from gpulab.model import timeouts
-from gpulab.model.errors import LabError
-from gpulab.tools import registry
-from gpulab.tools.processes import run
+from gpulab import timeouts
+from gpulab.artifacts import registry
+from gpulab.errors import LabError
+from gpulab.processes import run
 
 CLUSTER_LABEL = "io.x-k8s.kind.cluster"
 _CTR = ("ctr", "--namespace=k8s.io", "images")
 
 
 @contextmanager
-def talking(doing: str = "reach Docker") -> Iterator[docker.DockerClient]:
+def connected(doing: str = "reach Docker") -> Iterator[docker.DockerClient]:
     try:
         yield _client()
     except (DockerException, OSError) as error:
@@ -38,13 +37,13 @@ def _client() -> docker.DockerClient:
 def nodes(cluster: str | None = None) -> list[Container]:
     """The node containers of one kind cluster, or of all, stopped ones included."""
     label = f"{CLUSTER_LABEL}={cluster}" if cluster else CLUSTER_LABEL
-    with talking() as client:
+    with connected() as client:
         found = client.containers.list(all=True, filters={"label": label}, ignore_removed=True)
     return sorted(found, key=lambda container: str(container.name))
 
 
 def start(containers: Sequence[Container]) -> None:
-    with talking("start a node"):
+    with connected("start a node"):
         for container in containers:
             if container.status == "paused":
                 container.unpause()
@@ -53,7 +52,7 @@ def start(containers: Sequence[Container]) -> None:
 
 
 def remove(containers: Sequence[Container]) -> None:
-    with talking("remove a node"), ThreadPoolExecutor(8) as pool:
+    with connected("remove a node"), ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda container: container.remove(force=True, v=True), containers))
 
 
@@ -68,12 +67,12 @@ def full_name(image: str) -> str:
 
 
 def mirrored(image: str, mirror: str | None) -> str:
-    """Where a mirror keeps an image: under its path, less its registry, as containerd expects."""
+    """Where a mirror keeps an image, given its short or its full name."""
     return registry.mirrored(full_name(image), mirror) if mirror else image
 
 
 def has(image: str) -> bool:
-    with talking() as client:
+    with connected() as client:
         try:
             client.images.get(image)
         except ImageNotFound:
@@ -86,10 +85,10 @@ def pull(source: str, image: str) -> None:
     try:
         run(["docker", "pull", "--quiet", source])
     except LabError as error:
-        mend = "check its name; behind a firewall or a pull limit, set image_mirror"
-        raise LabError(f"cannot pull {source}; {mend}\n  {error}") from None
+        fix = "check its name; behind a firewall or a pull limit, set image_mirror"
+        raise LabError(f"cannot pull {source}; {fix}\n  {error}") from None
     if source != image:
-        with talking(f"tag {image}") as client:
+        with connected(f"tag {image}") as client:
             client.images.get(source).tag(image)
 
 
@@ -100,14 +99,12 @@ def lacking(image: str, containers: Sequence[Container]) -> list[Container]:
         listed = node.exec_run([*_CTR, "list", "--quiet"]).output
         return not isinstance(listed, bytes) or full_name(image).encode() not in listed.split()
 
-    with talking(), ThreadPoolExecutor(8) as pool:
-        return [
-            node for node, no in zip(containers, pool.map(lacks, containers), strict=True) if no
-        ]
+    with connected(), ThreadPoolExecutor(8) as pool:
+        return list(compress(containers, pool.map(lacks, containers)))
 
 
 def load(image: str, containers: Sequence[Container]) -> None:
-    with talking(f"load {image}") as client, tempfile.TemporaryDirectory() as scratch:
+    with connected(f"load {image}") as client, tempfile.TemporaryDirectory() as scratch:
         with (archive := Path(scratch, "image.tar")).open("wb") as file:
             file.writelines(client.api.get_image(image))
 

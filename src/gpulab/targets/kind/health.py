@@ -1,15 +1,13 @@
 """Facts about whether a kind cluster works. kind's own list says nothing of that."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from docker.models.containers import Container
 
+from gpulab.documents import dig
 from gpulab.kube.client import ApiError, Unreachable, connect
 from gpulab.kube.objects import NODE, POD, Kind, is_true, labels, name
-from gpulab.model.documents import dig
-from gpulab.model.spec import LabSpec
+from gpulab.spec.lab import LabSpec
 
 _LEASE = Kind("coordination.k8s.io/v1", "Lease")
 _SERVERS = 4  # etcd, the API server, the controller manager and the scheduler
@@ -19,13 +17,13 @@ def stopped(containers: Sequence[Container]) -> str | None:
     return next((f"{c.name} is {c.status}" for c in containers if c.status != "running"), None)
 
 
-def obstacle(lab: LabSpec, containers: Sequence[Container]) -> str | None:
+def not_ready_reason(spec: LabSpec, containers: Sequence[Container]) -> str | None:
     """Why the cluster cannot be used yet, if it cannot."""
     if why := stopped(containers):
         return why
     try:
-        kube = connect(lab.kubeconfig)
-        if why := kube.obstacle():
+        kube = connect(spec.kubeconfig)
+        if why := kube.not_ready_reason():
             return why
         nodes = {name(node): node for node in kube.items(NODE)}
         leases = {name(lease): lease for lease in kube.items(_LEASE, "kube-node-lease")}
@@ -34,7 +32,7 @@ def obstacle(lab: LabSpec, containers: Sequence[Container]) -> str | None:
         return str(error)
     for container in containers:
         node, started = _node_name(container), container.attrs["State"]["StartedAt"]
-        # A node that restarted still shows the Ready of its last life, for up to a minute.
+        # A node that restarted still shows its earlier Ready condition, for up to a minute.
         if dig(leases.get(node), "spec", "renewTime", default="") < started:
             return f"{node} has not reported since it started"
         if node not in nodes or not is_true(nodes[node], "Ready"):

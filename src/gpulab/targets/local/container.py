@@ -1,7 +1,5 @@
 """A pod's container, translated into a host process: its files, arguments and environment."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 import socket
@@ -14,14 +12,15 @@ from typing import Any, BinaryIO
 
 import yaml
 
-from gpulab.components.component import Program
-from gpulab.kube.kubeconfig import write_kubeconfig
+from gpulab.components.base import Program
+from gpulab.documents import Obj, dig
+from gpulab.kube.kubeconfig import kubeconfig_text
 from gpulab.kube.objects import CONFIG_MAP, SECRET, Kind, namespace
-from gpulab.model.documents import Obj, dig
-from gpulab.model.values import merge
 from gpulab.observe.snapshot import Snapshot
+from gpulab.paths import write_private
+from gpulab.processes import spawn
+from gpulab.spec.values import merge, yaml_or_none
 from gpulab.targets.local.ports import PortMap
-from gpulab.tools.processes import spawn
 
 _GATES = "--feature-gates="
 # A process gets its service account through a kubeconfig instead.
@@ -69,13 +68,13 @@ class Container:
             "server": f"https://127.0.0.1:{account.port}",
             "certificate-authority-data": b64encode(account.ca).decode(),
         }
-        user = {"token": account.token}
-        write_kubeconfig(self.root / "kubeconfig", "lab", server, user, account.namespace)
+        kubeconfig = kubeconfig_text("lab", server, {"token": account.token}, account.namespace)
+        write_private(self.root / "kubeconfig", kubeconfig)
         command, env = [str(program), *self.arguments(cluster)], self.environment(cluster)
         return spawn(command, env=env, cwd=self.root, stdout=log, stderr=log)
 
     def close(self) -> None:
-        """Let go of whatever `start` took, once the process has ended."""
+        """Release what `start` opened, once the process has ended."""
 
     def port(self, number_or_name: int | str) -> int | None:
         """The loopback port for a container port; None where the process serves no such port."""
@@ -145,9 +144,8 @@ class Container:
                 value = dig(self.pod, *field["fieldPath"].split("."), default="")
             for key, kind in (("configMapKeyRef", CONFIG_MAP), ("secretKeyRef", SECRET)):
                 if ref := source.get(key):
-                    value = (
-                        self._data(kind, ref["name"], ref, cluster).get(ref["key"], b"").decode()
-                    )
+                    data = self._data(kind, ref["name"], ref, cluster)
+                    value = data.get(ref["key"], b"").decode()
             if value is not None:
                 env[variable["name"]] = value
         return env
@@ -173,11 +171,7 @@ class Container:
         return {key: b64decode(v) if kind == SECRET else v.encode() for key, v in data.items()}
 
     def _configure(self, content: bytes) -> bytes:
-        try:
-            config = yaml.safe_load(content)
-        except yaml.YAMLError:
-            config = None
-        if not isinstance(config, dict):
+        if not isinstance(config := yaml_or_none(content), dict):
             return content  # the controller will say what is wrong with it
         overlay = self._fill(self.program.config)
         # Controllers refuse gates that come from both a flag and the file.

@@ -1,10 +1,8 @@
 """The command lines of a local cluster. Paths are relative to the lab's folder, which is private
 and whose absolute path may be too long for a Unix socket."""
 
-from __future__ import annotations
-
-from gpulab.model.documents import Obj
-from gpulab.model.shape import FAKE_GPUS
+from gpulab.documents import Obj
+from gpulab.hardware.shape import FAKE_GPUS
 
 EGRESS_SOCKET = "egress.sock"
 EGRESS_FILE = "egress.json"
@@ -87,7 +85,7 @@ def api_server(port: int) -> dict[str, list[str]]:
             "--allow-privileged=true",
             # Steers the pods of a controller's namespace to the host node.
             "--enable-admission-plugins=PodNodeSelector",
-            # Fake nodes are born Ready, so they need no not-ready taint to start with.
+            # Fake nodes are created Ready, so they need no not-ready taint to start with.
             "--disable-admission-plugins=TaintNodesByCondition",
             "--profiling=false",
         ]

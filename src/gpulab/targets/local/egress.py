@@ -4,8 +4,6 @@ A Service that a controller on this machine backs is connected to that controlle
 else is refused, so nothing ever dials the made-up address of a node or a pod.
 """
 
-from __future__ import annotations
-
 import socket
 import socketserver
 import threading

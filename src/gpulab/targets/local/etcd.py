@@ -1,7 +1,5 @@
 """All of a lab's etcd, read or written in one request to the JSON gateway on its Unix socket."""
 
-from __future__ import annotations
-
 import http.client
 import json
 import os
@@ -11,9 +9,9 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
-from gpulab.model import timeouts
-from gpulab.model.documents import Obj
-from gpulab.model.errors import LabError
+from gpulab import timeouts
+from gpulab.documents import Obj
+from gpulab.errors import LabError
 from gpulab.targets.local.control_plane import ETCD_SOCKETS
 
 
@@ -26,7 +24,7 @@ _EVERYTHING = {"key": _text(b"/registry/"), "range_end": _text(b"/registry0")}
 
 def read(folder: Path) -> dict[bytes, bytes]:
     found = _call(folder, "range", _EVERYTHING)
-    return {b64decode(each["key"]): b64decode(each["value"]) for each in found.get("kvs", [])}
+    return {b64decode(pair["key"]): b64decode(pair["value"]) for pair in found.get("kvs", [])}
 
 
 def fill(folder: Path, content: Mapping[bytes, bytes]) -> None:

@@ -1,10 +1,8 @@
-"""The kubelet's part, for the one node that is this machine.
+"""A minimal kubelet, for the one node that is this machine.
 
 Controllers' Deployments are left to the real controller manager. Their pods are bound here and run
 as host processes, so scaling, rolling out and deleting a pod mean what they mean on any cluster.
 """
-
-from __future__ import annotations
 
 import logging
 import socket
@@ -12,8 +10,9 @@ from collections.abc import Callable
 from functools import partial
 from itertools import product
 
+from gpulab import timeouts
+from gpulab.documents import Obj
 from gpulab.kube.client import ApiError, Kube
-from gpulab.kube.mirror import Mirror
 from gpulab.kube.objects import (
     CONFIG_MAP,
     NAMESPACE,
@@ -28,37 +27,36 @@ from gpulab.kube.objects import (
     namespace,
     uid,
 )
-from gpulab.model import timeouts
-from gpulab.model.documents import Obj
+from gpulab.kube.watch_cache import WatchCache
 from gpulab.observe.snapshot import Snapshot
 from gpulab.targets.local.egress import Egress, Routes
-from gpulab.targets.local.layout import HOST_LABEL, HOST_NODE, Layout
+from gpulab.targets.local.layout import HOST_LABEL, HOST_NODE, LabFiles
 from gpulab.targets.local.pod import HostPod
 
 _IDLE = 0.2
 
 
 class HostNode:
-    def __init__(self, kube: Kube, layout: Layout, egress: Egress) -> None:
-        self._kube, self._layout, self._egress = kube, layout, egress
-        self._mirror = Mirror(kube)
-        self._mirror.watch(NAMESPACE)
+    def __init__(self, kube: Kube, files: LabFiles, egress: Egress) -> None:
+        self._kube, self._files, self._egress = kube, files, egress
+        self._watches = WatchCache(kube)
+        self._watches.watch(NAMESPACE)
         self._seen = -1
         self.pods: dict[str, HostPod] = {}
 
     def wait(self) -> None:
         """Until there is something to do."""
         starting = any(not pod.ready for pod in self.pods.values())
-        self._mirror.wait(self._seen, timeouts.POLL if starting else _IDLE)
+        self._watches.wait(self._seen, timeouts.POLL if starting else _IDLE)
 
     def sync(self) -> None:
-        for each in self._mirror.objects()[NAMESPACE]:
-            if HOST_LABEL in labels(each):
+        for found in self._watches.objects()[NAMESPACE]:
+            if HOST_LABEL in labels(found):
                 for kind in (POD, SERVICE, CONFIG_MAP):
-                    self._mirror.watch(kind, name(each))
-                self._mirror.watch(SECRET, name(each), fields="type!=helm.sh/release.v1")
-        changed, self._seen = self._seen != self._mirror.version, self._mirror.version
-        cluster = Snapshot(self._mirror.objects())
+                    self._watches.watch(kind, name(found))
+                self._watches.watch(SECRET, name(found), fields="type!=helm.sh/release.v1")
+        changed, self._seen = self._seen != self._watches.version, self._watches.version
+        cluster = Snapshot(self._watches.objects())
         for gone in self.pods.keys() - map(uid, cluster.all(POD)):
             self.pods.pop(gone).discard()
         for pod in cluster.all(POD):
@@ -76,7 +74,7 @@ class HostNode:
             self._kube.send("POST", self._kube.path(Ref.of(pod), "binding"), binding)
         elif node:  # this machine also stands in for a worker that has a node agent's pod
             if uid(pod) not in self.pods:
-                self.pods[uid(pod)] = HostPod(self._kube, self._layout, self._egress, pod)
+                self.pods[uid(pod)] = HostPod(self._kube, self._files, self._egress, pod)
             self.pods[uid(pod)].sync(pod, cluster, changed)
 
     def _routes(self, cluster: Snapshot) -> Routes:

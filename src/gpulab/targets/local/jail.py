@@ -1,4 +1,4 @@
-"""Become a program, with a root folder and a network of its own. It needs no privilege.
+"""Exec a program in new user, mount and network namespaces. It needs no privilege.
 
     python -I -S jail.py CHANNEL ROOT API_PORT WORKDIR [TARGET SOURCE]... -- PROGRAM [ARGUMENT...]
 

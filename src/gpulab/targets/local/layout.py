@@ -1,17 +1,14 @@
 """The files through which gpulab and a lab's supervisor talk, and how to find that process."""
 
-from __future__ import annotations
-
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
-from gpulab.model.documents import Obj
-from gpulab.model.paths import write_private
+from gpulab.documents import Obj
+from gpulab.paths import write_private
 
 MODULE = "gpulab.targets.local.supervisor"
 #: The variable that names a state for a new supervisor to start from.
@@ -21,36 +18,18 @@ HOST_NODE = "control-plane"
 HOST_LABEL = "gpulab.dev/host"
 
 
-@dataclass(frozen=True)
-class Layout:
-    folder: Path
-
-    @property
-    def plan(self) -> Path:
-        """Written by gpulab: the programs of the control plane."""
-        return self.folder / "control-plane.json"
-
-    @property
-    def images(self) -> Path:
-        """Written by gpulab: the program that stands for each controller image."""
-        return self.folder / "images.json"
-
-    @property
-    def status(self) -> Path:
-        """Written by the supervisor: its process, its plan, its phase, and why it stopped."""
-        return self.folder / "supervisor.json"
-
-    @property
-    def kubeconfig(self) -> Path:
-        return self.folder / "kubeconfig"
-
-    @property
-    def pki(self) -> Path:
-        return self.folder / "pki"
-
-    @property
-    def pods(self) -> Path:
-        return self.folder / "pods"
+class LabFiles:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        #: Written by gpulab: the programs of the control plane.
+        self.plan = folder / "control-plane.json"
+        #: Written by gpulab: the program that stands for each controller image.
+        self.images = folder / "images.json"
+        #: Written by the supervisor: its process, its plan, its phase, and why it stopped.
+        self.status = folder / "supervisor.json"
+        self.kubeconfig = folder / "kubeconfig"
+        self.pki = folder / "pki"
+        self.pods = folder / "pods"
 
     def log(self, name: str) -> Path:
         return self.folder / "logs" / f"{name}.log"
@@ -72,7 +51,7 @@ class Layout:
 
 
 def read_json(path: Path) -> Obj:
-    """One of the layout's files. Each is written anew when needed, so a bad one counts as empty."""
+    """Read one of these files. Each is rewritten when needed, so a bad one counts as empty."""
     with suppress(OSError, ValueError):
         if isinstance(found := json.loads(path.read_text()), dict):
             return found

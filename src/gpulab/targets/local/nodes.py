@@ -1,11 +1,9 @@
 """The Node objects of a local lab."""
 
-from __future__ import annotations
-
+from gpulab.documents import Obj, dig
+from gpulab.hardware import gpus
+from gpulab.hardware.shape import CONTROL_PLANE, GPU, LEVELS, Shape
 from gpulab.kube.objects import NODE, Ref, is_true, matches, new
-from gpulab.model.documents import Obj, dig
-from gpulab.model.shape import CONTROL_PLANE, GPU, LEVELS, Shape
-from gpulab.observe import gpus
 from gpulab.targets.local.layout import HOST_LABEL, HOST_NODE
 
 _MACHINE = {"cpu": "128", "memory": "2Ti", "ephemeral-storage": "4Ti", "pods": "110"}

@@ -1,25 +1,23 @@
-"""The life of one controller pod as a host process."""
-
-from __future__ import annotations
+"""One controller pod, run as a host process."""
 
 import shutil
 import subprocess
 import time
 from pathlib import Path
 
-from gpulab.components import COMPONENTS
+from gpulab import timeouts
+from gpulab.components.registry import COMPONENTS
+from gpulab.documents import Obj, dig
+from gpulab.errors import LabError
 from gpulab.kube.client import ApiError, Kube, Unreachable
 from gpulab.kube.objects import SERVICE_ACCOUNT, Ref, deleting, labels, name, namespace, uid
-from gpulab.model import timeouts
-from gpulab.model.documents import Obj, dig
-from gpulab.model.errors import LabError
-from gpulab.model.paths import write_private
-from gpulab.model.values import fingerprint
 from gpulab.observe.controllers import restarts
 from gpulab.observe.snapshot import Snapshot
+from gpulab.paths import write_private
+from gpulab.spec.values import fingerprint
 from gpulab.targets.local.container import Account, CannotStart, Container
 from gpulab.targets.local.egress import Egress
-from gpulab.targets.local.layout import Layout, read_json
+from gpulab.targets.local.layout import LabFiles, read_json
 from gpulab.targets.local.ports import PortMap
 from gpulab.targets.local.probes import Probe
 from gpulab.targets.local.sandbox import Sandbox
@@ -34,7 +32,7 @@ _LONGEST_BACKOFF = 5.0
 
 
 def image_key(image: str) -> str:
-    """An image's last name and its tag. The registry is no matter to a host process."""
+    """An image's last name and its tag. The registry does not matter to a host process."""
     return image.rpartition("/")[2]
 
 
@@ -50,9 +48,9 @@ def _stem(pod: Obj) -> str:
 
 
 class HostPod:
-    def __init__(self, kube: Kube, layout: Layout, egress: Egress, pod: Obj) -> None:
-        self._kube, self._layout, self._egress, self.pod = kube, layout, egress, pod
-        self._root = layout.pods / uid(pod)
+    def __init__(self, kube: Kube, files: LabFiles, egress: Egress, pod: Obj) -> None:
+        self._kube, self._files, self._egress, self.pod = kube, files, egress, pod
+        self._root = files.pods / uid(pod)
         self._log = _stem(pod)
         self.process: subprocess.Popen[bytes] | None = None
         self.container: Container | None = None
@@ -61,7 +59,7 @@ class HostPod:
         self._probes: list[Probe] = []
         self._written: dict[Path, bytes] = {}
         # A pod that ran before this supervisor did is being restarted.
-        self._restarts = restarts(pod) + bool(dig(pod, "status", "containerStatuses"))
+        self._restarts = restarts(pod) + 1 if dig(pod, "status", "containerStatuses") else 0
         self._crashes = 0
         self._not_before = 0.0
         self._kill_at: float | None = None
@@ -82,8 +80,8 @@ class HostPod:
                 self._start(cluster)
             elif self.process and changed:
                 self._write_files(cluster)
-        except CannotStart as obstacle:
-            self._waiting = {"reason": obstacle.reason, "message": str(obstacle)}
+        except CannotStart as error:
+            self._waiting = {"reason": error.reason, "message": str(error)}
         if self.process:
             readiness, liveness = self._probes
             self.ready = readiness.passing()
@@ -95,12 +93,13 @@ class HostPod:
         if self.process:
             self.process.kill()
             self.process.wait()
-        self._close()
+        if self.container:
+            self.container.close()
         shutil.rmtree(self._root, ignore_errors=True)
 
     def _start(self, cluster: Snapshot) -> None:
         image = self.pod["spec"]["containers"][0]["image"]
-        if not (built := read_json(self._layout.images).get(image_key(image))):
+        if not (built := read_json(self._files.images).get(image_key(image))):
             message = f"no program was built for {image}; choose versions with --pin"
             raise CannotStart(message, "ErrImageNeverPull")
         built = {"source": "build", **built}  # earlier releases wrote none
@@ -113,7 +112,7 @@ class HostPod:
         for folder in container.folders():
             folder.mkdir(parents=True, exist_ok=True)
         self._write_files(cluster)
-        with self._layout.log(self._log).open("ab") as log:
+        with self._files.log(self._log).open("ab") as log:
             path, source = Path(built["path"]), built["source"]
             try:
                 self.process = container.start(path, source, cluster, self._account(), log)
@@ -138,7 +137,7 @@ class HostPod:
         bound = {"apiVersion": "v1", "kind": "Pod", "name": name(self.pod), "uid": uid(self.pod)}
         request = {"spec": {"expirationSeconds": _TOKEN_SECONDS, "boundObjectRef": bound}}
         token = self._kube.call("POST", self._kube.path(account, "token"), request)["status"]
-        port, ca = read_json(self._layout.status)["port"], self._layout.pki / "ca.crt"
+        port, ca = read_json(self._files.status)["port"], self._files.pki / "ca.crt"
         return Account(port, ca.read_bytes(), token["token"], home, self._egress.reach)
 
     def _exited(self, code: int) -> None:
@@ -147,13 +146,10 @@ class HostPod:
         self._restarts += 1
         self._last_exit = {
             "exitCode": code if code >= 0 else 128 - code,
-            "message": self._layout.tail(self._log),
+            "message": self._files.tail(self._log),
         }
         self._waiting = {"reason": "CrashLoopBackOff"}
         self.process, self.ready = None, False
-        self._close()
-
-    def _close(self) -> None:
         if self.container:
             self.container.close()
 
@@ -178,10 +174,9 @@ class HostPod:
             "state": {"running": {}} if self.process else {"waiting": self._waiting},
             "lastState": {"terminated": self._last_exit} if self._last_exit else {},
         }
-        conditions = [
-            {"type": type_, "status": "True"} for type_ in ("PodScheduled", "Initialized")
-        ]
-        conditions += [{"type": t, "status": str(self.ready)} for t in ("ContainersReady", "Ready")]
+        holds = {"PodScheduled": True, "Initialized": True}
+        holds |= {"ContainersReady": self.ready, "Ready": self.ready}
+        conditions = [{"type": type_, "status": str(value)} for type_, value in holds.items()]
         status = {"phase": "Running", "conditions": conditions, "containerStatuses": [container]}
         if status != self._reported:
             self._kube.patch(Ref.of(self.pod), {"status": status}, "status")

@@ -1,7 +1,5 @@
 """Picking loopback ports."""
 
-from __future__ import annotations
-
 import random
 import socket
 

@@ -1,12 +1,10 @@
 """A container's HTTP probes, run against its host process."""
 
-from __future__ import annotations
-
 import http.client
 import ssl
 import time
 
-from gpulab.model.documents import Obj
+from gpulab.documents import Obj
 from gpulab.targets.local.container import Container
 
 _TIMEOUT = 1.0

@@ -3,8 +3,6 @@
 This is for programs whose ports or paths are fixed upstream. jail.py is the other side.
 """
 
-from __future__ import annotations
-
 import socket
 import subprocess
 import sys
@@ -16,13 +14,13 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from gpulab.model import timeouts
-from gpulab.model.paths import write_private
+from gpulab import timeouts
+from gpulab.artifacts.oci import ImageConfig
 from gpulab.observe.snapshot import Snapshot
+from gpulab.paths import write_private
+from gpulab.processes import CommandFailed, run, spawn
 from gpulab.targets.local.container import TOKEN_MOUNT, Account, Container
 from gpulab.targets.local.egress import splice
-from gpulab.tools.oci import ImageConfig
-from gpulab.tools.processes import CommandFailed, run, spawn
 
 _JAIL = (sys.executable, "-I", "-S", str(Path(__file__).with_name("jail.py")))
 _PROGRAM_FOLDER = "/.gpulab"
@@ -30,7 +28,7 @@ _OWN_PATHS = ("/dev", "/proc", "/tmp", "/etc/hosts", TOKEN_MOUNT, _PROGRAM_FOLDE
 _HOST_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache")
 
 
-def obstacle() -> str | None:
+def not_ready_reason() -> str | None:
     """Why this user cannot make a sandbox, if that is so."""
     try:
         run(_JAIL)
@@ -120,9 +118,9 @@ class Sandbox(Container):
         return mounts
 
     def close(self) -> None:
-        for each in self._sockets:
-            with each, suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
+        for opened in self._sockets:
+            with opened, suppress(OSError):
+                opened.shutdown(socket.SHUT_RDWR)
 
     def port(self, number_or_name: int | str) -> int | None:
         return self.declared_port(number_or_name)

@@ -4,8 +4,6 @@ It only saves time. A lab that starts from it is converged like any other, and o
 read it is installed from nothing.
 """
 
-from __future__ import annotations
-
 import gzip
 import json
 import logging
@@ -16,8 +14,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpulab.model.errors import LabError
-from gpulab.model.paths import cache, write_private
+from gpulab.errors import LabError
+from gpulab.paths import cache, write_private
 from gpulab.targets.local import etcd
 
 #: What belongs to one cluster alone. The next makes its own: kube-system's UID is its identity.
@@ -27,7 +25,7 @@ _OWN = re.compile(
 )
 #: kubectl among an object's field managers, in JSON or in protobuf.
 _BY_HAND = re.compile(rb'"manager":"kubectl|kubectl[a-z-]*\x12(\x05Apply|\x06Update)')
-_MOST_KEPT = 16
+_MAX_KEPT = 16
 
 
 @dataclass
@@ -35,7 +33,10 @@ class SavedState:
     #: None for a lab that neither starts from one nor leaves one.
     file: Path | None
     #: This deploy made the lab from nothing, so no workload has been in it.
-    newborn: bool = False
+    is_new: bool = False
+
+    def exists(self) -> bool:
+        return self.file is not None and os.access(self.file, os.R_OK)
 
 
 def file_for(key: str) -> Path:
@@ -45,26 +46,24 @@ def file_for(key: str) -> Path:
 
 def save(lab_folder: Path, file: Path) -> None:
     with suppress(OSError, LabError):  # a class's shared cache may well be read-only
-        content = {
-            key: value for key, value in etcd.read(lab_folder).items() if not _OWN.match(key)
-        }
+        stored = etcd.read(lab_folder)
+        content = {key: value for key, value in stored.items() if not _OWN.match(key)}
         if any(map(_BY_HAND.search, content.values())):
             return
         text = json.dumps({k.decode("latin-1"): v.decode("latin-1") for k, v in content.items()})
         write_private(file, gzip.compress(text.encode(), compresslevel=1))
-        newest_first = sorted(file.parent.iterdir(), key=lambda each: -each.stat().st_mtime)
-        for old in newest_first[_MOST_KEPT:]:
+        newest_first = sorted(file.parent.iterdir(), key=lambda path: -path.stat().st_mtime)
+        for old in newest_first[_MAX_KEPT:]:
             old.unlink()
 
 
 def restore(lab_folder: Path, file: Path) -> bool:
     try:
         content = json.loads(gzip.decompress(file.read_bytes()))
-        etcd.fill(
-            lab_folder, {k.encode("latin-1"): v.encode("latin-1") for k, v in content.items()}
-        )
+        pairs = {k.encode("latin-1"): v.encode("latin-1") for k, v in content.items()}
+        etcd.fill(lab_folder, pairs)
     except (OSError, EOFError, zlib.error, ValueError, LabError) as error:
-        logging.warning("starting from nothing, since %s is of no use: %s", file, error)
+        logging.warning("starting from nothing, since %s cannot be used: %s", file, error)
         with suppress(OSError):
             file.unlink()
         return False

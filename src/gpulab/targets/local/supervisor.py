@@ -4,8 +4,6 @@ A controller that exits is restarted, as a kubelet would. If a part of the contr
 the whole lab stops and says why; the next command starts it again from etcd's data.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import shutil
@@ -13,33 +11,34 @@ import signal
 import subprocess
 import sys
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
 
+from gpulab import timeouts
+from gpulab.errors import LabError, last_lines
 from gpulab.kube.client import Kube
-from gpulab.kube.kubeconfig import write_kubeconfig
-from gpulab.model import timeouts
-from gpulab.model.errors import LabError, last_lines
-from gpulab.model.waiting import wait_for
+from gpulab.kube.kubeconfig import kubeconfig_text
+from gpulab.paths import write_private
+from gpulab.processes import spawn
 from gpulab.targets.local import control_plane, saved
 from gpulab.targets.local.egress import Egress
 from gpulab.targets.local.host_node import HostNode
-from gpulab.targets.local.layout import SAVED_STATE, Layout, read_json, write_json
+from gpulab.targets.local.layout import SAVED_STATE, LabFiles, read_json, write_json
 from gpulab.targets.local.pki import ensure_pki
 from gpulab.targets.local.ports import free_port, is_free
-from gpulab.tools.processes import spawn
+from gpulab.waiting import wait_for
 
 
 class Supervisor:
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        self._plan = read_json(layout.plan)
+    def __init__(self, files: LabFiles) -> None:
+        self._files = files
+        self._plan = read_json(files.plan)
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._node: HostNode | None = None
         # The same port as last time keeps copies of the kubeconfig working.
-        port = read_json(layout.status).get("port")
+        port = read_json(files.status).get("port")
         self._port: int = port if port and is_free(port) else free_port()
 
     def run(self) -> None:
@@ -49,89 +48,85 @@ class Supervisor:
             self._serve()
         except Exception as error:
             logging.exception("stopping")
-            why = self._casualty() or str(error)
+            why = self._exited_process() or str(error)
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            if self._layout.plan.exists():
+            if self._files.plan.exists():
                 self._report("stopped", why)
             self._stop()
 
     def _serve(self) -> None:
-        shutil.rmtree(self._layout.pods, ignore_errors=True)
+        shutil.rmtree(self._files.pods, ignore_errors=True)
         for stale in control_plane.ETCD_SOCKETS:
             Path(stale).unlink(missing_ok=True)
         self._start(control_plane.storage())
-        ensure_pki(self._layout.pki)
+        ensure_pki(self._files.pki)
         self._write_kubeconfig()
         write_json(Path(control_plane.EGRESS_FILE), control_plane.EGRESS)
         egress = Egress(control_plane.EGRESS_SOCKET)
         # An API server that finds no etcd waits a whole second before it looks again.
         socket = Path(control_plane.ETCD_SOCKETS[0])
-        wait_for("etcd", lambda: self._check() or (None if socket.exists() else "no socket"), 30)
+        self._await("etcd", lambda: None if socket.exists() else "no socket", timeouts.REQUEST)
         state = os.environ.get(SAVED_STATE)
-        restored = state and saved.restore(self._layout.folder, Path(state))
+        restored = state and saved.restore(self._files.folder, Path(state))
         self._start(control_plane.api_server(self._port))
-        kube = Kube(self._layout.kubeconfig)
-        self._await(kube, control_plane.BOOTSTRAP_CHECKS if restored else ())
+        kube = Kube(self._files.kubeconfig)
+        skipped = control_plane.BOOTSTRAP_CHECKS if restored else ()
+        self._await("the API server", lambda: kube.not_ready_reason(skipped), timeouts.CLUSTER)
         clients = control_plane.clients(self._plan["stages"])
         # It exits unless every check passes within 10 s, which on a busy machine they may not.
         manager = {"kube-controller-manager": clients.pop("kube-controller-manager")}
         self._start(clients)
-        self._node = HostNode(kube, self._layout, egress)
+        self._node = HostNode(kube, self._files, egress)
         self._node.sync()  # before "ready", so that no pod still shows its readiness of last time
-        self._await(kube)
+        self._await("the API server", kube.not_ready_reason, timeouts.CLUSTER)
         self._start(manager)
         self._report("ready")
-        while self._layout.plan.exists():  # a lab whose folder was deleted leaves no process
+        while self._files.plan.exists():  # a lab whose folder was deleted leaves no process
             self._node.wait()
             self._check()
             self._node.sync()
 
-    def _await(self, kube: Kube, excluding: Sequence[str] = ()) -> None:
-        wait_for(
-            "the API server", lambda: self._check() or kube.obstacle(excluding), timeouts.CLUSTER
-        )
+    def _await(self, what: str, reason: Callable[[], str | None], timeout: float) -> None:
+        """As `wait_for`, but fail at once if a process exits."""
+        wait_for(what, lambda: self._check() or reason(), timeout)
 
     def _start(self, commands: dict[str, list[str]]) -> None:
-        env = {"HOME": str(self._layout.folder)}  # so that none finds the user's own kubeconfig
+        env = {"HOME": str(self._files.folder)}  # so that none finds the user's own kubeconfig
         for name, arguments in commands.items():
-            with self._layout.log(name).open("wb") as log:
+            with self._files.log(name).open("wb") as log:
                 command = [self._plan["programs"][name], *arguments]
                 self._processes[name] = spawn(command, env=env, stdout=log, stderr=log)
 
     def _write_kubeconfig(self) -> None:
         def data(file: str) -> str:
-            return b64encode((self._layout.pki / file).read_bytes()).decode()
+            return b64encode((self._files.pki / file).read_bytes()).decode()
 
-        write_kubeconfig(
-            self._layout.kubeconfig,
-            f"gpulab-{self._layout.folder.name}",
-            {
-                "server": f"https://127.0.0.1:{self._port}",
-                "certificate-authority-data": data("ca.crt"),
-            },
-            {"client-certificate-data": data("admin.crt"), "client-key-data": data("admin.key")},
-        )
+        server = f"https://127.0.0.1:{self._port}"
+        cluster = {"server": server, "certificate-authority-data": data("ca.crt")}
+        user = {"client-certificate-data": data("admin.crt"), "client-key-data": data("admin.key")}
+        name = f"gpulab-{self._files.folder.name}"
+        write_private(self._files.kubeconfig, kubeconfig_text(name, cluster, user))
 
-    def _casualty(self) -> str | None:
+    def _exited_process(self) -> str | None:
         for name, process in self._processes.items():
             if (code := process.poll()) is not None:
                 how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-                log = f"  the whole log is in {self._layout.log(name)}"
-                return f"{name} {how}:\n{last_lines(self._layout.tail(name), 5)}\n{log}"
+                log = f"  the whole log is in {self._files.log(name)}"
+                return f"{name} {how}:\n{last_lines(self._files.tail(name), 5)}\n{log}"
         return None
 
     def _check(self) -> str | None:
-        if casualty := self._casualty():
-            raise LabError(casualty)
+        if exited := self._exited_process():
+            raise LabError(exited)
         return None
 
     def _report(self, phase: str, why: str = "") -> None:
         status = {"pid": os.getpid(), "phase": phase, "why": why, "port": self._port}
-        write_json(self._layout.status, status | {"plan": self._plan})
+        write_json(self._files.status, status | {"plan": self._plan})
 
     def _stop(self) -> None:
-        """All state is in etcd, which survives a kill, so nothing is gained by asking nicely."""
+        """All state is in etcd, which survives a kill, so there is no graceful stop."""
         for pod in self._node.pods.values() if self._node else ():
             pod.discard()
         for process in reversed(self._processes.values()):
@@ -145,7 +140,7 @@ def main(folder: Path) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with FileLock(folder / "supervisor.lock", timeout=timeouts.STOP):
-        Supervisor(Layout(folder)).run()
+        Supervisor(LabFiles(folder)).run()
 
 
 if __name__ == "__main__":

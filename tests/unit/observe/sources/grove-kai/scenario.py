@@ -1,7 +1,7 @@
 """The three sets of grove-kai-topology, all at once."""
 
 from gpulab import scenario
-from gpulab.engine.discovery import LIBRARY
+from gpulab.scenario.loader import LIBRARY
 
 MANIFESTS = LIBRARY / "grove-kai-topology" / "manifests"
 

@@ -1,0 +1,1 @@
+"""Where programs and charts come from: images, conda-forge and Go builds, in one cache."""

@@ -1,0 +1,115 @@
+"""Programs from conda-forge."""
+
+import platform
+import shutil
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from gpulab import progress
+from gpulab.artifacts.cache import Entry
+from gpulab.documents import Obj, read_versioned
+from gpulab.errors import LabError
+from gpulab.paths import DATA
+from gpulab.spec.lab import LabSpec
+
+LOCK = DATA / "cluster" / "locks" / "conda.yaml"
+_CHANNEL = "conda-forge"
+_SUBDIRS = {
+    ("Linux", "x86_64"): "linux-64",
+    ("Linux", "aarch64"): "linux-aarch64",
+    ("Darwin", "x86_64"): "osx-64",
+    ("Darwin", "arm64"): "osx-arm64",
+}
+
+
+@dataclass(frozen=True)
+class Package:
+    """One package. Its programs are self-contained, so its dependencies are left out."""
+
+    name: str
+    pin: str
+    #: The package to ask for, where that picks among several builds of `name`.
+    variant: str | None = None
+
+    def entry(self, spec: LabSpec) -> Entry:
+        return self.at(spec.pin(self.pin))
+
+    def at(self, version: str) -> Entry:
+        return Entry(self.name, version, subdir(), partial(_install, self, version.lstrip("v")))
+
+
+CRANE = Package("crane", "crane")
+GO = Package("go", "go", variant="go-nocgo")
+HELM = Package("kubernetes-helm", "helm")
+KUBECTL = Package("kubernetes-client", "kubernetes")
+KUBERNETES = Package("kubernetes-server", "kubernetes")
+PROMETHEUS = Package("prometheus", "prometheus")
+
+
+def subdir() -> str:
+    """conda-forge's name for this platform."""
+    system = platform.system(), platform.machine()
+    return _SUBDIRS.get(system, "-".join(system).lower())
+
+
+def resolve(package: Package, version: str, for_subdir: str | None = None) -> Obj:
+    """Ask the channel which file holds this version, and for its checksum."""
+    import asyncio
+
+    import rattler
+
+    solving = rattler.solve(
+        [_CHANNEL],
+        [f"{package.variant or package.name} =={version}"],
+        platforms=[for_subdir or subdir(), "noarch"],  # type: ignore[list-item]
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    record = next(r for r in asyncio.run(solving) if r.name.normalized == package.name)
+    return {
+        "name": package.name,
+        "version": version,
+        "subdir": str(record.subdir),
+        "build": str(record.build),
+        "file": record.file_name,
+        "sha256": (record.sha256 or b"").hex(),
+    }
+
+
+def _install(package: Package, version: str, folder: Path) -> None:
+    progress.say(f"Fetching {package.name} {version} from {_CHANNEL}")
+    wanted = {"name": package.name, "version": version, "subdir": subdir()}
+    rows = read_versioned(LOCK, 1, ["packages"]).body["packages"]
+    locked = next((row for row in rows if wanted.items() <= row.items()), None)
+    try:
+        _unpack(locked or resolve(package, version), folder)
+    except Exception as error:  # rattler's errors share no base class
+        message = f"cannot fetch {package.name} {version} for {subdir()} from {_CHANNEL}: {error}"
+        raise LabError(message.strip()) from None
+
+
+def _unpack(row: Obj, folder: Path) -> None:
+    import asyncio
+
+    import rattler
+
+    channel = rattler.Channel(_CHANNEL).base_url
+    package = rattler.PackageRecord(
+        row["name"],
+        row["version"],
+        rattler.BuildString(row["build"]),
+        0,
+        row["subdir"],
+        sha256=bytes.fromhex(row["sha256"]),
+    )
+    url = f"{channel}{row['subdir']}/{row['file']}"
+    downloads = folder / "downloads"
+    installing = rattler.install(
+        [rattler.RepoDataRecord(package, row["file"], url, channel)],
+        folder,
+        cache_dir=downloads,
+        execute_link_scripts=False,
+        show_progress=False,
+    )
+    asyncio.run(installing)
+    shutil.rmtree(downloads)

@@ -1,0 +1,82 @@
+"""Whether the scheduler's absence is what stopped an object, and at which of its fields."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from gpulab.audit.exit_cost.outcomes import End, TrialResult
+from gpulab.audit.exit_cost.portable import CRON_JOB, POD_SPECS, REQUIRED_NODES, size, submitted
+from gpulab.audit.exit_cost.references import Scanned, VendorReference
+from gpulab.audit.exit_cost.sources import Keys
+from gpulab.components.markers import Feature, Markers
+from gpulab.kube.objects import JOB, Kind
+
+
+class Failure(StrEnum):
+    MISSING_CRD = "missing-crd"
+    REFUSED_FIELD = "refused-field"
+    MISSING_CLASS = "missing-priority-class"
+    UNANSWERED = "unanswered-scheduler"
+    HELD = "never-admitted"
+    NO_NODE = "no-such-node"
+
+
+@dataclass(frozen=True)
+class Blocker:
+    failure: Failure
+    line: int
+    #: The field to take out, to see what happens next.
+    keys: Keys
+
+
+def causes(scanned: Scanned, result: TrialResult, markers: Markers) -> Iterator[Blocker]:
+    """Yields nothing if the object would have ended this way with the scheduler too."""
+    document, kind = scanned.document, Kind.of(scanned.document.body)
+    pod_spec = POD_SPECS.get(kind, ())
+    job: Keys = ("spec", "jobTemplate") if kind == CRON_JOB else ()
+
+    def at(failure: Failure, *keys: str | int) -> Iterator[Blocker]:
+        if ref := next((ref for ref in scanned.references if ref.keys[: len(keys)] == keys), None):
+            yield Blocker(failure, ref.line, keys)
+
+    if result.end is End.REFUSED and "no PriorityClass with name" in result.message:
+        yield from at(Failure.MISSING_CLASS, *pod_spec, "priorityClassName")
+    elif result.end is End.REFUSED:
+        for path in re.findall(r'unknown field "([^"]+)"', result.message):
+            keys = (*job, *(int(k) if k.isdecimal() else k for k in re.findall(r"[^.\[\]]+", path)))
+            if keys[-1] in markers.fields or any(ref.keys == keys for ref in scanned.references):
+                yield Blocker(Failure.REFUSED_FIELD, document.line(*keys), keys)
+    elif result.end is End.UNANSWERED:
+        yield from at(Failure.UNANSWERED, *pod_spec, "schedulerName")
+    elif result.end is End.UNMANAGED:
+        yield from at(Failure.UNANSWERED, *job, "spec", "managedBy")
+    elif result.end is End.GATED:
+        yield from at(Failure.HELD, *pod_spec, "schedulingGates")
+    elif result.end is End.SUSPENDED and markers.admits_jobs and _queue(scanned):
+        keys = (*job, "spec", "suspend")
+        yield Blocker(Failure.HELD, document.line(*keys), keys)
+    elif result.end is End.UNSCHEDULABLE:
+        if "node affinity/selector" in result.message:
+            yield from at(Failure.NO_NODE, *pod_spec, "nodeSelector")
+            yield from at(Failure.NO_NODE, *pod_spec, *REQUIRED_NODES)
+        for ref in scanned.references:
+            if re.search(rf"Insufficient {re.escape(str(ref.keys[-1]))}[,.]", result.message):
+                yield Blocker(Failure.NO_NODE, ref.line, ref.keys)
+
+
+def asked(scanned: Scanned, markers: Markers) -> dict[Feature, VendorReference]:
+    """The features that a workload asks of the scheduler, each with the first place that does."""
+    found: dict[Feature, VendorReference] = {}
+    for ref in scanned.references:
+        if ref.feature:
+            found.setdefault(ref.feature, ref)
+    workload = submitted(scanned.document.body)
+    several = Kind.of(workload) == JOB and size(workload) > 1
+    if markers.admits_jobs and several and (queue := _queue(scanned)):
+        found.setdefault(Feature.GANG, queue)
+    return found
+
+
+def _queue(scanned: Scanned) -> VendorReference | None:
+    return next((ref for ref in scanned.references if ref.feature is Feature.QUOTA), None)

@@ -1,0 +1,122 @@
+"""Finding where a document refers to a scheduler. This reads text, and needs no lab."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from gpulab.audit.exit_cost.sources import Keys, Leaf, leaves
+from gpulab.components.markers import Feature, Markers
+from gpulab.documents import Document, dig
+
+_ABOUT_NODES = {"nodeSelector", "nodeAffinity", "tolerations", "taints", "nodeLabels", "nodeTaints"}
+_QUERIES = {"expr", "expression", "query", "definition", "regex"}
+_QUERIES |= {"metricName", "metricsQuery", "seriesQuery"}
+# A dashboard or a file of rules, held as one string by a ConfigMap or by Helm values.
+_EMBEDDED = re.compile(rf"\b({'|'.join(sorted(_QUERIES))})\"?\s*:")
+# In an exported object, this holds the whole object once more.
+_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class Surface(StrEnum):
+    RESOURCE = "vendor-resource"
+    POD = "pod-field"
+    NAMESPACE = "namespace-label"
+    NODE = "node-label-or-taint"
+    RBAC = "rbac"
+    METRIC = "metric"
+
+
+@dataclass(frozen=True)
+class VendorReference:
+    surface: Surface
+    keys: Keys
+    line: int
+    #: As the file has it.
+    text: str
+    #: What it asks the scheduler for.
+    feature: Feature | None = None
+
+
+@dataclass(frozen=True)
+class Scanned:
+    document: Document
+    references: Sequence[VendorReference]
+
+
+def scan(documents: Sequence[Document], markers: Markers) -> list[Scanned]:
+    bodies = (document.body for document in documents)
+    own = [dig(body, "metadata", "name") for body in bodies if body.get("kind") == "PriorityClass"]
+    return [Scanned(document, list(_references(document, markers, own))) for document in documents]
+
+
+def _references(
+    document: Document, markers: Markers, own_classes: Collection[str]
+) -> Iterator[VendorReference]:
+    found = [leaf for leaf in leaves(document.node) if leaf.names and leaf.keys[-1] != _APPLIED]
+    named = [leaf.value for leaf in found if leaf.names[-1] == "schedulerName"]
+    scheduler = next((name for name in named if name in markers.schedulers), "")
+    classes = {*markers.priority_classes, *markers.plain_classes.get(scheduler, ())}
+    labels = markers.plain_labels.get(scheduler, {})
+    for leaf in found:
+        yield from _metrics(leaf, markers)
+        parent, key = ["", *leaf.names][-2:]
+        text = f"{key}: {leaf.value}"
+        feature: Feature | None = None
+        if parent == "labels" and key in labels:
+            surface, feature = Surface.POD, labels[key]
+        elif key == "priorityClassName" and leaf.value in classes and leaf.value not in own_classes:
+            surface, feature = Surface.POD, Feature.PRIORITY
+        elif (other := _surface(str(document.body.get("kind")), leaf, markers)) is None:
+            continue
+        elif (surface := other) is Surface.POD and parent not in ("matchLabels", "selector"):
+            feature = markers.feature(leaf.value if parent == "env" else key)
+        elif leaf.keys == ("apiVersion",):
+            text = f"{document.body.get('kind')} in {leaf.value}"
+        line = document.line(*leaf.keys)
+        yield VendorReference(surface, leaf.keys, line, text.split("\n")[0], feature)
+
+
+def _surface(kind: str, leaf: Leaf, markers: Markers) -> Surface | None:
+    names, value = leaf.names, leaf.value
+    parent, key = ["", *names][-2:]
+    prefixed = "/" in key and markers.owns(key)
+    if key == "apiVersion" or (kind == "CustomResourceDefinition" and names == ["spec", "group"]):
+        return Surface.RESOURCE if markers.owns(value) else None
+    if kind in ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"):
+        granted = key == "apiGroups" and markers.owns(value)
+        bound = parent in ("roleRef", "subjects") and key == "name" and markers.brands(value)
+        # In its own namespace, as opposed to one that is merely named after it.
+        own = re.fullmatch(rf"({markers.brand})(-system|-backend)?", value)
+        its_account = parent == "subjects" and key == "namespace" and own
+        return Surface.RBAC if prefixed or granted or bound or its_account else None
+    if kind == "Node" or key == "topologyKey" or _ABOUT_NODES.intersection(names):
+        name = value if key in ("key", "topologyKey") or isinstance(leaf.keys[-1], int) else key
+        return Surface.NODE if markers.brands(name) else None
+    if prefixed or (parent == "annotations" and markers.borrows(key)):
+        return Surface.NAMESPACE if kind == "Namespace" else Surface.POD
+    refers = (
+        (key == "schedulerName" and value in markers.schedulers)
+        or (parent == "env" and key == "name" and value.isupper() and markers.borrows(value))
+        or ((key == "managedBy" or parent == "schedulingGates") and markers.owns(value))
+        or (key in ("finalizers", "key") and "/" in value and markers.owns(value))
+    )
+    return Surface.POD if refers else None
+
+
+def _metrics(leaf: Leaf, markers: Markers) -> Iterator[VendorReference]:
+    query = leaf.names[-1] in _QUERIES or leaf.names[-2:] == ["metric", "name"]
+    if not query and not _EMBEDDED.search(leaf.value):
+        return
+    start = leaf.node.start_mark
+    # A scalar may span lines, and its value does not say where its source breaks them.
+    source, at = (start.buffer or "")[start.pointer : leaf.node.end_mark.pointer], 0
+    # A name before a matcher's operator is a label's, not a metric's.
+    pattern = rf"(?:(?<=\\n)|(?<![\w$]))(?:{markers.metrics})_\w+\b(?!\s*(=~|!~|!?=\s*\\?[\"']))"
+    seen = set()
+    for match in re.finditer(pattern, leaf.value):
+        at = max(at, source.find(match[0], at))
+        line, at = start.line + 1 + source.count("\n", 0, at), at + 1
+        if (line, match[0]) not in seen:
+            seen.add((line, match[0]))
+            yield VendorReference(Surface.METRIC, leaf.keys, line, match[0])

@@ -1,0 +1,73 @@
+"""Installing the GPU Operator, and checking that it works."""
+
+from typing import Literal
+
+from gpulab import timeouts
+from gpulab.components.base import Chart, Component
+from gpulab.components.gpu_operator import observe as gpu_stack
+from gpulab.documents import Obj, dig
+from gpulab.kube.client import Kube
+from gpulab.kube.objects import CRD, NAMESPACE, NODE, Ref, new
+from gpulab.spec.lab import LabSpec
+from gpulab.versions import at_least
+
+_SETTINGS = {"driver": Literal["operator", "host"], "stack": Literal["current", "older"]}
+
+
+def on_hosts(spec: LabSpec) -> bool:
+    """The driver is installed on the hosts, and not by the operator."""
+    return spec.settings.get("driver") == "host"
+
+
+class GpuOperator(Component):
+    offers_gpus = True
+    ready_timeout = timeouts.DRIVER
+    settings = _SETTINGS
+
+    def new_namespace(self) -> Obj:
+        privileged = {"pod-security.kubernetes.io/enforce": "privileged"}
+        return new(Ref(NAMESPACE, self.namespace), privileged)
+
+    def check_settings(self, spec: LabSpec) -> None:
+        if spec.settings.get("stack") == "older":
+            return
+        values = self.values(spec)
+        older = '; to start from before an upgrade, set "stack": "older"'
+        pins = {
+            "gpu-operator": spec.pin("gpu-operator"),
+            "driver": str(values["driver"]["version"]),
+        }
+        for name, pin in pins.items():
+            if not at_least(pin, minimum := gpu_stack.MINIMUM[name]):
+                raise spec.error(
+                    f"{name} is pinned at {pin}, below the minimum of {minimum}{older}"
+                )
+        if dig(values, "cdi", "nriPluginEnabled"):
+            raise spec.error(f"cdi.nriPluginEnabled must be false, or fractions fail{older}")
+
+    def lab_values(self, spec: LabSpec) -> Obj:
+        return {"driver": {"enabled": not on_hosts(spec), "version": spec.pin("driver")}}
+
+    def probe(self, kube: Kube) -> str | None:
+        why = gpu_stack.policy_problem(kube.get(gpu_stack.POLICY))
+        return why or gpu_stack.node_problem(kube.items(NODE), None, exactly=False)
+
+    def verify_settings(self, kube: Kube, spec: LabSpec) -> str | None:
+        values, policy = self.values(spec), kube.get(gpu_stack.POLICY) or {"metadata": {}}
+        if (found := gpu_stack.operator_version(policy)) != spec.pin("gpu-operator"):
+            return f"its ClusterPolicy is of version {found or 'unknown'}"
+        wanted, managed = values["driver"]["version"], values["driver"]["enabled"]
+        why = gpu_stack.unapplied(policy, values)
+        return why or gpu_stack.node_problem(kube.items(NODE), wanted, exactly=managed)
+
+
+GPU_OPERATOR = GpuOperator(
+    name="gpu-operator",
+    namespace="gpu-operator",
+    module=None,
+    chart=Chart("gpu-operator", "https://helm.ngc.nvidia.com/nvidia", version_prefix="v"),
+    programs=(),
+    version_keys=(),
+    deployments=("gpu-operator",),
+    detect_by=Ref(CRD, "clusterpolicies.nvidia.com"),
+)

@@ -1,0 +1,69 @@
+"""Reading NVIDIA's GPU Operator: its ClusterPolicy, and the labels that it puts on nodes."""
+
+from collections.abc import Iterable
+
+from gpulab.documents import Obj, dig
+from gpulab.hardware import gpus
+from gpulab.hardware.shape import GPU
+from gpulab.kube.objects import Kind, Ref, condition, labels, name
+from gpulab.versions import at_least
+
+POLICY = Ref(Kind("nvidia.com/v1", "ClusterPolicy"), "cluster-policy")
+
+#: What the fractions of Run:ai v3.0 need.
+MINIMUM = {"gpu-operator": "26.7.1", "driver": "615", "cuda": "13.4"}
+
+_PRESENT = ("nvidia.com/gpu.present", "feature.node.kubernetes.io/pci-10de.present")
+_UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
+#: The settings that are read back, since an old CRD silently drops unknown fields.
+_READ_BACK = (("driver", "enabled"), ("driver", "version"), ("cdi", "nriPluginEnabled"))
+
+
+def gpu_nodes(nodes: Iterable[Obj]) -> list[Obj]:
+    return [n for n in nodes if gpus.allocatable(n) or "true" in map(labels(n).get, _PRESENT)]
+
+
+def operator_version(policy: Obj) -> str | None:
+    return labels(policy).get("app.kubernetes.io/version")
+
+
+def driver(node: Obj) -> str | None:
+    return labels(node).get("nvidia.com/cuda.driver-version.full")
+
+
+def cuda(node: Obj) -> str | None:
+    return labels(node).get("nvidia.com/cuda.runtime-version.full")
+
+
+def policy_problem(policy: Obj | None) -> str | None:
+    if policy is None:
+        return "there is no ClusterPolicy"
+    if (state := dig(policy, "status", "state", default="not yet looked at")) != "ready":
+        why = condition(policy, "Error").get("message") or condition(policy, "Ready").get("message")
+        return f"its ClusterPolicy is {state}" + (f": {why}" if why else "")
+    return None
+
+
+def unapplied(policy: Obj, values: Obj) -> str | None:
+    """A setting that the ClusterPolicy does not have as the Helm values do."""
+    for path in _READ_BACK:
+        wanted, found = dig(values, *path), dig(policy, "spec", *path)
+        if wanted is not None and found != wanted:
+            return f"the ClusterPolicy has {'.'.join(path)}={found}, not {wanted}"
+    return None
+
+
+def node_problem(nodes: Iterable[Obj], wanted: str | None, exactly: bool) -> str | None:
+    """A node that does not offer its GPUs on that driver. A policy can be ready before they do."""
+    with_gpus = gpu_nodes(nodes)
+    for node in with_gpus:
+        found, state = driver(node), labels(node).get(_UPGRADE)
+        right = found == wanted if exactly else at_least(found, wanted or "0")
+        offered = dig(node, "status", "allocatable", default={})
+        if not right:
+            return f"{name(node)} reports driver {found or 'unknown'}, not {wanted or 'any'}"
+        if state not in (None, "", "upgrade-done"):
+            return f"{name(node)} is at {state}"
+        if not any(k.startswith((GPU, "nvidia.com/mig-")) and v != "0" for k, v in offered.items()):
+            return f"{name(node)} offers no GPU"
+    return None if with_gpus else "no node is labelled as having a GPU"

@@ -1,0 +1,1 @@
+"""Grove: one object for all the roles of an inference service, scheduled as gangs."""

@@ -1,0 +1,107 @@
+"""Installing KAI, and checking that it works. Its chart holds only its operator."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
+
+import yaml
+
+from gpulab.artifacts.go import Module
+from gpulab.components import prometheus
+from gpulab.components.base import Chart, Component, HelmRelease, Program, Scheduler
+from gpulab.components.kai.markers import MARKERS
+from gpulab.components.kai.observe import DEFAULTS, OBSERVER, POD_GROUP, QUEUE
+from gpulab.components.kai.tenancy import TENANCY
+from gpulab.components.probes import dry_run
+from gpulab.documents import Obj
+from gpulab.hardware.shape import LEVELS
+from gpulab.kube.client import Kube
+from gpulab.kube.objects import CRD, Kind, Ref, condition, name, new
+from gpulab.spec.lab import LabSpec
+
+_NAMESPACE = "kai-scheduler"
+_REGISTRY = "ghcr.io/kai-scheduler/kai-scheduler"
+_CONFIG = Kind("kai.scheduler/v1", "Config")
+_SHARD = Ref(Kind("kai.scheduler/v1", "SchedulingShard"), "default")
+_TOPOLOGY = Kind("kai.scheduler/v1alpha1", "Topology")
+
+#: Each program, and its Deployment. The operator writes all but the first.
+_PROGRAMS = {
+    "operator": "kai-operator",
+    "scheduler": "kai-scheduler-default",
+    "binder": "binder",
+    "podgrouper": "pod-grouper",
+    "podgroupcontroller": "podgroup-controller",
+    "queuecontroller": "queue-controller",
+    "admission": "admission",
+}
+_REACHES = {"scheduler": (prometheus.ADDRESS,)}
+
+
+class Kai(Scheduler):
+    settings: ClassVar[Mapping[str, Any]] = {"kai": dict[Literal[*DEFAULTS], str]}  # type: ignore[valid-type]
+
+    def after_install(self, kube: Kube, values: Obj, release: HelmRelease) -> list[Ref]:
+        """Apply the Config that a hook Job would, and `shardSpec`, which the chart lacks."""
+        hook = release.hooks.get("kai-config-manifest")
+        texts = yaml.safe_load(hook)["data"].values() if hook else ()
+        made = [Ref.of(kube.apply(yaml.safe_load(text))) for text in texts]
+        if _SHARD in (*release.objects, *made):
+            # Even with no fields, which removes those that an earlier apply set.
+            kube.apply(new(_SHARD, spec=values.get("shardSpec") or {}))
+        return made
+
+    def probe(self, kube: Kube) -> str | None:
+        for obj in (obj for kind in (_CONFIG, _SHARD.kind) for obj in kube.items(kind)):
+            working = condition(obj, "Reconciling")
+            seen = working.get("observedGeneration") == obj["metadata"]["generation"]
+            if not seen or working["status"] == "True":
+                return f"its operator has not yet applied {obj['kind']} {name(obj)}"
+        # Three controllers, each with a webhook of its own.
+        dry_run(kube, QUEUE, {"resources": {}})
+        dry_run(kube, POD_GROUP.kind, {"minMember": 1}, _NAMESPACE)
+        dry_run(kube, _TOPOLOGY, {"levels": [{"nodeLabel": LEVELS["node"]}]})
+        return None
+
+    def as_adopted(self, spec: LabSpec) -> Component:
+        if scheduler := spec.settings.get("kai", {}).get("scheduler_name"):
+            known: dict[str, Any] = {"deployments": (f"{scheduler}-default",), "adopted": True}
+            return _KaiProduct(**vars(self) | known)
+        return super().as_adopted(spec)
+
+    def gpu_quota_fields(self, mapping: Obj, key: str) -> tuple[str, ...]:
+        return ("quota", "limit") if key == "gpu" else ()
+
+
+class _KaiProduct(Kai):
+    """A product built on KAI, such as Run:ai. Only its scheduler's Deployment is known."""
+
+    def probe(self, kube: Kube) -> None:
+        return None
+
+
+KAI = Kai(
+    name="kai",
+    namespace=_NAMESPACE,
+    module=Module(
+        "kai",
+        "github.com/kai-scheduler/KAI-scheduler",
+        programs={program: f"cmd/{program}" for program in _PROGRAMS},
+        minutes=6,
+        files={"chart": "deployments/kai-scheduler"},
+    ),
+    chart=Chart(f"oci://{_REGISTRY}/kai-scheduler", version_prefix="v"),
+    # Three of them serve on port 9443 of every interface, and cannot be told otherwise.
+    programs=tuple(
+        Program(
+            program, f"{_REGISTRY}/{program}", sandboxed=True, reaches=_REACHES.get(program, ())
+        )
+        for program in _PROGRAMS
+    ),
+    version_keys=("global.tag",),
+    deployments=tuple(_PROGRAMS.values()),
+    detect_by=Ref(CRD, "queues.scheduling.run.ai"),
+    workload_kinds=(POD_GROUP,),
+    observer=OBSERVER,
+    markers=MARKERS,
+    tenancy=TENANCY,
+)

@@ -1,0 +1,1 @@
+"""Kueue: quota and admission in front of a pod scheduler."""

@@ -1,0 +1,1 @@
+"""Volcano: a pod scheduler with queues and gangs, and a Job of its own."""

@@ -1,1 +1,0 @@
-"""The scenario engine: the Lab API, discovery, the runner and the pytest plugin."""

@@ -1,0 +1,190 @@
+"""From an inventory's host data, and a user's choices, to the description of a lab."""
+
+import os
+import re
+import runpy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gpulab.components.registry import component, in_order
+from gpulab.documents import read_document
+from gpulab.errors import InputError, in_user_file, unknown
+from gpulab.hardware.shape import load_shape
+from gpulab.paths import DATA, named_file
+from gpulab.spec.lab import COMMON_KEYS, Choices, LabSpec, Source, lab_folder
+from gpulab.spec.pins import checked_pin, default_pins
+from gpulab.validation import Rule, check
+
+BUILT_IN = DATA / "inventories"
+_FILES = Rule(
+    lambda files: (
+        isinstance(files, dict) and all(isinstance(f, str | Path) for f in files.values())
+    ),
+    "'values' maps each component to the path of a values file",
+)
+_TYPES = {"components": list, "pins": dict, "values": _FILES, "shape": str}
+_STACK = ("gpu-operator", "driver")
+_REGISTRY = re.compile(
+    r"((?P<scheme>https?|oci)://)?"
+    r"(?P<address>(?P<host>[\w.-]+|\[[0-9a-f:]+\])(?P<port>:\d+)?(/[a-z0-9._-]+)*)/?"
+)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Inventory:
+    path: Path
+    #: The data of its `@local` host, on which all work with the cluster is done.
+    data: Mapping[str, Any]
+    #: The data of each other host.
+    hosts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.path.stem if self.path.parent == BUILT_IN else str(self.path)
+
+    @property
+    def lab_name(self) -> str:
+        return str(self.data.get("lab") or str(self.data.get("target")).replace("_", "-"))
+
+
+def load_inventory(name_or_path: str) -> Inventory:
+    """Read a pyinfra inventory. pyinfra's own loader would monkey-patch this whole process."""
+    path = named_file("inventory", name_or_path, BUILT_IN, ".py", Path())
+    try:
+        groups = runpy.run_path(str(path))
+    except Exception as error:
+        raise in_user_file(error, path) from None
+    found: dict[str, dict[str, Any]] = {}
+    for name, group in groups.items():
+        hosts, shared = group if isinstance(group, tuple) and len(group) == 2 else (group, {})
+        if name.startswith("_") or not isinstance(hosts, list):
+            continue
+        for host in hosts:
+            address, data = host if isinstance(host, tuple) and len(host) == 2 else (host, {})
+            if isinstance(address, str) and isinstance(data, dict) and isinstance(shared, dict):
+                found[address] = {**shared, **found.get(address, {}), **data}
+    if "target" not in (data := found.pop("@local", {})):
+        fix = 'lab = [("@local", {"target": "local"})]'
+        raise InputError(f"no host names a target; add: {fix}", path)
+    return Inventory(path, data, found)
+
+
+def choices(
+    shape: str | None, pins: Mapping[str, str], values: list[tuple[str, str]], base: Path
+) -> Choices:
+    """Read and check a shape, pins and values files, whose paths are relative to `base`."""
+    chosen = Choices(
+        load_shape(shape, base) if shape else None,
+        {name: checked_pin(name, str(version)) for name, version in pins.items()},
+    )
+    for name, file in values:
+        override = read_document(base / Path(file).expanduser()).body
+        chosen = chosen.then(Choices(values={component(name).name: (override,)}))
+    return chosen
+
+
+def custom(programs: list[tuple[str, str]], charts: list[tuple[str, str]]) -> Choices:
+    """Check the user's own programs, each named COMPONENT/NAME, and their own charts."""
+    chosen = Choices()
+    for key, file in programs:
+        name, slash, program = key.partition("/")
+        known = [found.name for found in component(name).programs]
+        if not slash:
+            names = ", ".join(f"{name}/{choice}" for choice in known)
+            raise InputError(f"--program takes COMPONENT/NAME=PATH; {name} has: {names or 'none'}")
+        if program not in known:
+            raise InputError(unknown(f"program of {name}", program, known))
+        if not (path := _absolute(file)).is_file() or not os.access(path, os.X_OK):
+            raise InputError("--program needs an executable file", path)
+        chosen = chosen.then(Choices(programs={name: {program: str(path)}}))
+    for name, file in charts:
+        component(name)
+        if not _is_chart(path := _absolute(file)):
+            raise InputError("--chart needs a folder with a Chart.yaml, or a chart's .tgz", path)
+        chosen = chosen.then(Choices(charts={name: str(path)}))
+    return chosen
+
+
+def _is_chart(path: Path) -> bool:
+    import tarfile
+
+    return tarfile.is_tarfile(path) if path.is_file() else (path / "Chart.yaml").is_file()
+
+
+def _absolute(file: str) -> Path:
+    """An absolute path with its links unresolved, so that one to the newest build stays current."""
+    return Path(os.path.expanduser(file)).absolute()  # noqa: PTH111, which raises for ~nobody
+
+
+def describe(
+    inventory: Inventory, name: str | None = None, chosen: Choices | None = None
+) -> LabSpec:
+    """The lab that an inventory describes, with the user's choices on top."""
+    data = inventory.data
+    try:
+        typed = {key: data[key] for key in _TYPES if key in data}
+        check(typed, _TYPES, lambda message, _: InputError(message))
+        components = tuple(found.name for found in in_order(data.get("components", [])))
+        files = list(data.get("values", {}).items())
+        pins = data.get("pins", {})
+        if data.get("stack") == "older":
+            pins = {name: default_pins()[f"older-{name}"] for name in _STACK} | pins
+        own = choices(data.get("shape"), pins, files, inventory.path.parent)
+    except InputError as error:
+        raise error if error.path else InputError(str(error), inventory.path) from None
+    name = name or inventory.lab_name
+    lab_folder(name)
+    settings = {
+        key: value
+        for key, value in data.items()
+        if key not in COMMON_KEYS and value is not None and not key.startswith(("ssh_", "_"))
+    }
+    if data["target"] == "gpu_nodes":
+        settings["hosts"] = dict(inventory.hosts)
+    merged = own.then(chosen or Choices())
+    return LabSpec(
+        name=name,
+        inventory=inventory.name,
+        target=data["target"],
+        components=components,
+        shape=merged.shape or load_shape("default"),
+        choices=merged,
+        settings=settings,
+        source=_setting(inventory, "source", _source) or Source.AUTO,
+        registry=_setting(inventory, "registry", _registry),
+    )
+
+
+def _setting(inventory: Inventory, key: str, parse: Callable[[str], T]) -> T | None:
+    """From its environment variable, or else from the inventory."""
+    from_variable = os.environ.get(variable := f"GPULAB_{key.upper()}", "").strip()
+    given = from_variable or inventory.data.get(key)
+    try:
+        return None if given is None else parse(str(given).strip())
+    except ValueError as error:
+        if from_variable:
+            raise InputError(f"{variable}: {error}") from None
+        raise InputError(str(error), inventory.path) from None
+
+
+def _source(text: str) -> Source:
+    if text.lower() not in tuple(Source):
+        raise ValueError(unknown("source", text, Source))
+    return Source(text.lower())
+
+
+def _registry(text: str) -> str:
+    """With its scheme. Where none is given, that is https, or http on loopback."""
+    found = _REGISTRY.fullmatch(text)
+    # Without a dot or a port, crane would take the host for a name on Docker Hub.
+    if not found or not re.search("[.:]", found["host"] + (found["port"] or "")):
+        raise ValueError(f"'{text}' is no registry; give HOST[:PORT][/PATH], as in mirror.lan:5000")
+    loopback = re.fullmatch(r"localhost|127(\.\d+){3}|\[::1\]", found["host"])
+    if found["scheme"] == "http" and not loopback:
+        raise ValueError(f"only a registry on loopback may be plain HTTP, and {text} is not one")
+    scheme = found["scheme"] if found["scheme"] in ("http", "https") else None
+    return f"{scheme or ('http' if loopback else 'https')}://{found['address']}"

@@ -1,0 +1,100 @@
+"""What the commands do to a lab as a whole."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gpulab.components.registry import COMPONENTS, in_order
+from gpulab.errors import InputError, unknown
+from gpulab.kube.client import connect
+from gpulab.labs import extra_labs
+from gpulab.labs.options import LabOptions, fresh_request
+from gpulab.runner import cleanup, consent, outages
+from gpulab.runner.contents import images_in
+from gpulab.runner.events import Listener, Provisioning
+from gpulab.runner.journal import journals
+from gpulab.runner.session import open_session
+from gpulab.scenario.loader import LIBRARY, find, folders_in, load
+from gpulab.spec.lab import LabSpec
+from gpulab.spec.lock import lab_lock
+from gpulab.spec.request import Approve, ConvergeRequest, refuse
+from gpulab.targets import require, target_for
+from gpulab.targets.target import SHARED
+
+
+def up(
+    request: ConvergeRequest, components: Sequence[str], emit: Listener, dry: bool = False
+) -> list[str]:
+    """Converge the lab. Returns what changed or, if `dry`, what would."""
+    from gpulab.provision.converge import converge
+
+    names = tuple(found.name for found in in_order(components or request.spec.components))
+    request = replace(request, spec=replace(request.spec, components=names))
+    target = target_for(request.spec)
+    require(target, components)
+    if dry:
+        return converge(request, lambda _: None, dry=True)
+    with lab_lock(request.spec.name):
+        outages.end_all(target)
+        consent.ask_to_converge(request, target)
+        return converge(request, lambda change: emit(Provisioning(change)))
+
+
+def with_prefetch(request: ConvergeRequest, names: Sequence[str]) -> ConvergeRequest:
+    """Add the components and images that scenarios need. A component means its scenarios."""
+    components = [name for name in names if name in COMPONENTS]
+    scenarios = [load(folder) for name in names if name not in COMPONENTS for folder in find(name)]
+    needed = [name for scenario in scenarios for name in scenario.definition.needs.components]
+    require(target_for(replace(request.spec, components=())), [*components, *needed])
+    served = {found.name for found in in_order(components)} if names else set(COMPONENTS)
+    for scenario in map(load, folders_in(LIBRARY)):
+        if served and served >= set(scenario.definition.needs.components):
+            scenarios.append(scenario)
+    components += [name for scenario in scenarios for name in scenario.definition.needs.components]
+    images = {image for scenario in scenarios for image in images_in(scenario.folder)}
+    spec = replace(request.spec, components=tuple(components))
+    return replace(request, spec=spec, images=tuple(sorted(images)))
+
+
+def clean(spec: LabSpec, scenario: str | None, emit: Listener, approve: Approve) -> list[str]:
+    """Remove what runs left behind, of one scenario or of all. Returns their scenarios' names."""
+    name = scenario and Path(scenario).resolve().name
+    known = {journal.scenario for journal in journals(spec)}
+    library = {folder.name for folder in folders_in(LIBRARY)}
+    if scenario and name not in known | library and not Path(scenario).is_dir():
+        raise InputError(unknown("scenario", scenario, known | library))
+    if not known and not any((spec.folder / "overridden").glob("*")):
+        return []
+    with open_session(spec, emit, approve) as session:
+        runs = [run for run in journals(spec) if name in (None, run.scenario)]
+        session.clean(runs)
+    return [run.scenario for run in runs]
+
+
+def down(spec: LabSpec, approve: Approve = refuse) -> bool:
+    """Remove the lab. Returns whether there was one. The cache stays."""
+    target = target_for(spec)
+    with lab_lock(spec.name):
+        remove_extras(spec)
+        existed = spec.folder.exists()
+        runs = journals(spec) if existed and SHARED in target.features else []
+        consent.ask(approve, [*consent.to_remove(runs), *target.removals()])
+        for journal in runs:
+            cleanup.clean(connect(target.spec.kubeconfig), journal)
+        target.down()
+        if existed:
+            shutil.rmtree(spec.folder)
+    return existed
+
+
+def remove_extras(owner: LabSpec) -> None:
+    """Remove the extra labs that a killed `run --jobs` left."""
+    for name in extra_labs.find(owner):
+        # Use its own lab.json: the owner may not have written one yet.
+        remove_extra(fresh_request(LabOptions(name=name)).spec)
+
+
+def remove_extra(extra: LabSpec) -> None:
+    down(extra)
+    extra.folder.with_suffix(".lock").unlink(missing_ok=True)  # no later lab has this name

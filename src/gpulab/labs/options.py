@@ -1,0 +1,74 @@
+"""From a command's options, and what its lab remembers, to the description of that lab."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpulab.errors import InputError
+from gpulab.labs import inventory
+from gpulab.spec.lab import Choices, LabSpec
+from gpulab.spec.request import Approve, ConvergeRequest, refuse
+from gpulab.spec.state import read_lab_state
+
+
+@dataclass(frozen=True)
+class LabOptions:
+    """The options of every command that touches a lab."""
+
+    inventory: str | None = None
+    name: str | None = None
+    shape: str | None = None
+    #: Each as COMPONENT=VERSION.
+    pins: Sequence[str] = ()
+    #: Each as COMPONENT=FILE.
+    values: Sequence[str] = ()
+    approve: Approve = refuse
+    #: Each as COMPONENT/NAME=PATH.
+    programs: Sequence[str] = ()
+    #: Each as COMPONENT=PATH.
+    charts: Sequence[str] = ()
+
+
+def describe(options: LabOptions) -> LabSpec:
+    """The lab as `up` left it, with these options on top."""
+    chosen = _choices(options)
+    found, name = _locate(options, replacing=False)
+    state = read_lab_state(name)
+    return inventory.describe(found, name, state.choices.then(chosen) if state else chosen)
+
+
+def fresh_request(options: LabOptions) -> ConvergeRequest:
+    """For `up` and `down`: the lab as its inventory has it, whatever an earlier `up` was given."""
+    chosen = _choices(options)
+    spec = inventory.describe(*_locate(options, replacing=True), chosen)
+    return ConvergeRequest(spec, options.approve, remember=chosen, may_remake=True)
+
+
+def _choices(options: LabOptions) -> Choices:
+    pins = _pairs("--pin", "VERSION", options.pins)
+    values = _pairs("--values", "FILE", options.values)
+    chosen = inventory.choices(options.shape, dict(pins), values, Path())
+    programs = _pairs("--program", "PATH", options.programs, "COMPONENT/NAME")
+    return chosen.then(inventory.custom(programs, _pairs("--chart", "PATH", options.charts)))
+
+
+def _locate(options: LabOptions, *, replacing: bool) -> tuple[inventory.Inventory, str]:
+    """The lab's inventory, and its name."""
+    source = options.inventory
+    if source is None:
+        state = read_lab_state(options.name or "local", replacing=replacing)
+        source = state.inventory if state else "local"
+        if state and source.endswith(".py") and not Path(source).exists():
+            source = state.target  # the file has moved, but the lab must still be reachable
+    found = inventory.load_inventory(source)
+    return found, options.name or (found.lab_name if options.inventory else "local")
+
+
+def _pairs(
+    option: str, what: str, given: Sequence[str], key: str = "COMPONENT"
+) -> list[tuple[str, str]]:
+    pairs = [(name, value) for name, _, value in (text.partition("=") for text in given)]
+    for text, (name, value) in zip(given, pairs, strict=True):
+        if not name or not value:
+            raise InputError(f"{option} takes {key}={what}, not '{text}'")
+    return pairs

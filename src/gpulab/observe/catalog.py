@@ -1,0 +1,45 @@
+"""The workload kinds and observers with which a cluster is read. Components supply both."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from gpulab.documents import Obj
+from gpulab.hardware import gpus
+from gpulab.kube.objects import EVENT, NODE, Kind
+from gpulab.observe.kinds import Kinds, family, gangs
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.types import Eviction, Observer
+from gpulab.observe.workloads import Workload, judge
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    kinds: Kinds
+    #: In the order in which a workload meets their schedulers.
+    observers: Sequence[Observer]
+    #: Where the cluster's own pods run.
+    system_namespaces: Collection[str]
+
+    @property
+    def watched(self) -> list[Kind]:
+        """Every kind that an observation reads."""
+        read = (kind for observer in self.observers for kind in observer.kinds)
+        return list(dict.fromkeys([NODE, EVENT, *family(self.kinds), *read]))
+
+    def workloads(self, snapshot: Snapshot) -> list[Workload]:
+        return snapshot.derive(self._judge_all)
+
+    def user_workloads(self, snapshot: Snapshot) -> list[Workload]:
+        """Every workload, except those in system namespaces that hold no GPU."""
+        return [
+            workload
+            for workload in self.workloads(snapshot)
+            if workload.root.namespace not in self.system_namespaces
+            or any(map(gpus.requested, workload.pods))
+        ]
+
+    def evictions(self, obj: Obj) -> list[Eviction]:
+        return [found for observer in self.observers if (found := observer.eviction(obj))]
+
+    def _judge_all(self, snapshot: Snapshot) -> list[Workload]:
+        return [judge(gang, snapshot, self.observers) for gang in gangs(snapshot, self.kinds)]

@@ -1,0 +1,122 @@
+"""gpulab under pytest: each `scenario.py` is collected as tests, and `lab` is a fixture."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from gpulab.errors import GpulabError, NotApplicable, Unavailable
+from gpulab.labs.options import LabOptions, describe
+from gpulab.runner.needs import Needs
+from gpulab.runner.results import Status, StepStatus
+from gpulab.runner.session import Session, open_session
+from gpulab.scenario import loader
+from gpulab.scenario.api import Lab
+from gpulab.scenario.steps import Steps
+from gpulab.suite import sequential
+from gpulab.targets import with_available
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("gpulab")
+    for option in ("inventory", "name", "shape"):
+        group.addoption(f"--gpulab-{option}", help=f"as gpulab's --{option}")
+    for option in ("pin", "values", "program", "chart"):
+        group.addoption(
+            f"--gpulab-{option}", action="append", default=[], help=f"as gpulab's --{option}"
+        )
+    group.addoption("--gpulab-yes", action="store_true", help="as gpulab's --yes")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "gpulab(needs, values, shape, gpus, scales, fills): what the `lab` fixture provides",
+    )
+
+
+def _open(config: pytest.Config) -> AbstractContextManager[Session]:
+    def given(name: str) -> Any:
+        return config.getoption(f"--gpulab-{name}")
+
+    options = LabOptions(
+        inventory=given("inventory"),
+        name=given("name"),
+        shape=given("shape"),
+        pins=given("pin"),
+        values=given("values"),
+        programs=given("program"),
+        charts=given("chart"),
+    )
+    return open_session(describe(options), lambda _: None, lambda _: given("yes"))
+
+
+def _marked(needs: Sequence[str] = (), *args: Any, **kwargs: Any) -> Needs:
+    return Needs(needs, *args, **kwargs)
+
+
+@pytest.fixture
+def lab(request: pytest.FixtureRequest) -> Iterator[Lab]:
+    """A running lab with the inventory's components, or those of `@pytest.mark.gpulab(needs=...)`.
+
+    Paths are relative to the test's file. What the test makes is removed afterwards.
+    """
+    folder, marker = request.path.parent, request.node.get_closest_marker("gpulab")
+    with _open(request.config) as session:
+        if marker:
+            needs = _marked(*marker.args, **marker.kwargs)
+        else:
+            needs = Needs(with_available(session.spec).components)
+        try:
+            plan = session.plan(request.node.name, folder, needs)
+        except (NotApplicable, Unavailable) as reason:
+            pytest.skip(str(reason))
+        steps = Steps(session.target.features, session.emit)
+        with session.start_run(plan) as run:
+            yield Lab(run, steps, folder)
+    for step in steps.done:
+        if step.status is StepStatus.NOT_CHECKED:
+            request.node.warn(
+                pytest.PytestWarning(f"not checked, since it needs containers: {step.title}")
+            )
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.name == loader.FILE and b"gpulab" in file_path.read_bytes():
+        return ScenarioFile.from_parent(parent, path=file_path)
+    return None
+
+
+class ScenarioFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            scenario = loader.load(self.path.parent)
+        except GpulabError as error:
+            raise self.CollectError(str(error)) from None
+        yield ScenarioItem.from_parent(self, name="scenario", scenario=scenario)
+        if scenario.definition.control:
+            yield ScenarioItem.from_parent(self, name="control", scenario=scenario)
+
+
+class ScenarioItem(pytest.Item):
+    def __init__(self, *, scenario: loader.Scenario, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.scenario = scenario
+
+    def runtest(self) -> None:
+        task = sequential.Task(self.scenario, 1, control=self.name == "control", named=False)
+        with _open(self.config) as session:
+            result = sequential.run_one(session, task)
+        if result.status is Status.SKIPPED:
+            pytest.skip(result.message)
+        if result.status is not Status.PASSED:
+            pytest.fail(
+                f"{result.status} (exit {result.exit_code}): {result.message}", pytrace=False
+            )
+        if any(step.status is StepStatus.NOT_CHECKED for step in result.steps):
+            self.warn(pytest.PytestWarning(result.message))
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self.scenario.name}: {self.name}"

@@ -1,0 +1,85 @@
+"""Checking for free GPUs before a run, or `pending` would pass for the wrong reason."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from gpulab.documents import Obj
+from gpulab.errors import LabError, NotApplicable
+from gpulab.hardware import gpus
+from gpulab.hardware.shape import FAKE_GPUS, Shape
+from gpulab.kube.client import connect
+from gpulab.kube.objects import NODE, labels, name, namespace, owners
+from gpulab.observe import placement
+from gpulab.observe.snapshot import Snapshot
+from gpulab.runner.needs import Needs
+from gpulab.runner.scaling import divisor
+from gpulab.spec.lab import LabSpec
+from gpulab.targets.target import FAKE_NODES, RESHAPE, Target
+
+
+def shape_for(target: Target, needs: Needs, wanted: Shape | None) -> tuple[Shape, int]:
+    """The shape to run a scenario in, and what to divide its GPU quantities by."""
+    spec = target.spec
+    if FAKE_NODES not in target.features:
+        nodes = [node for node in connect(spec.kubeconfig).items(NODE) if gpus.allocatable(node)]
+        if wanted and not _is_shaped(nodes, wanted, target.levels):
+            needed = f"shape {wanted.name} ({wanted})"
+            raise NotApplicable(f"it needs {needed}, which this cluster is not")
+        return spec.shape, divisor(needs, list(map(gpus.allocatable, nodes)), "this cluster")
+    shape = wanted or spec.shape
+    if shape != spec.shape and not (RESHAPE in target.features and spec.shape.name == "default"):
+        raise NotApplicable(f"it needs shape {shape.name} ({shape}), and this lab is {spec.shape}")
+    return shape, divisor(needs, [shape.gpus_per_node] * shape.nodes, f"shape {shape.name}")
+
+
+def offered(spec: LabSpec) -> list[int]:
+    """The GPUs of each node."""
+    return list(map(gpus.allocatable, connect(spec.kubeconfig).items(NODE)))
+
+
+def _is_shaped(nodes: list[Obj], shape: Shape, levels: Mapping[str, str]) -> bool:
+    places = [(labels(n).get(levels["block"]), labels(n).get(levels["rack"])) for n in nodes]
+    racks = Counter(places)
+    blocks = Counter(block for block, _ in racks)
+    return (
+        len(blocks) == shape.blocks
+        and set(blocks.values()) == {shape.racks_per_block}
+        and set(racks.values()) == {shape.nodes_per_rack}
+        and set(map(gpus.allocatable, nodes)) == {shape.gpus_per_node}
+    )
+
+
+def check_nodes(cluster: Snapshot, shape: Shape) -> None:
+    """Every fake node is open to pods and offers its GPUs."""
+    nodes = [node for node in cluster.all(NODE) if FAKE_GPUS in labels(node)]
+    for node in nodes:
+        if closed := gpus.why_closed(node):
+            fix = f"kubectl uncordon {name(node)}" if "cordoned" in closed else "gpulab up"
+            raise LabError(f"node {name(node)} {closed}, so its GPUs are not on offer; run `{fix}`")
+        for taint in node["spec"].get("taints", []):
+            if taint["effect"] != "PreferNoSchedule":
+                fix = f"kubectl taint node {name(node)} {taint['key']}-"
+                raise LabError(f"node {name(node)} has the taint {taint['key']}; run `{fix}`")
+    if (offered := sum(map(gpus.allocatable, nodes))) != shape.gpus:
+        raise LabError(f"the nodes offer {offered} GPUs, not {shape.gpus}; run `gpulab up`")
+
+
+def check_free(cluster: Snapshot, needed: int, kept: Mapping[str, str]) -> None:
+    """`needed` GPUs are free. `kept` maps the namespace of each kept run to its scenario."""
+    open_nodes = [node for node in cluster.all(NODE) if not gpus.why_closed(node)]
+    held = cluster.derive(placement.holders)
+    pods = [pod for node in open_nodes for pod in held.get(name(node), [])]
+    free = sum(map(gpus.allocatable, open_nodes)) - sum(map(gpus.requested, pods))
+    if free >= needed:
+        return
+    holders: Counter[str] = Counter()
+    for pod in pods:
+        space = namespace(pod) or ""
+        if space in kept:
+            who = f"the kept run of {kept[space]}; free them with `gpulab clean {kept[space]}`"
+        else:
+            owner = next(iter(owners(pod)), {"kind": "Pod", "name": name(pod)})
+            who = f"{owner['kind']} {space}/{owner['name']}; `gpulab clean` leaves it, so delete it"
+        holders[who] += gpus.requested(pod)
+    lines = [f"  {count} GPUs are held by {who}" for who, count in list(holders.items())[:8]]
+    raise LabError("\n".join([f"this needs {needed} free GPUs, and the lab has {free}", *lines]))

@@ -1,0 +1,103 @@
+"""Removing what a run made, in an order that no finalizer blocks."""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+from gpulab import timeouts
+from gpulab.components import CATALOG
+from gpulab.documents import Obj
+from gpulab.kube.client import ApiError, Kube
+from gpulab.kube.objects import NAMESPACE, Kind, Ref, deleting, labels, namespace, owners, uid
+from gpulab.observe.kinds import family
+from gpulab.runner import node_edits, outages
+from gpulab.runner.journal import Journal
+from gpulab.waiting import wait_for
+
+#: On every object that a scenario made. Its value is the run's namespace.
+RUN_LABEL = "gpulab.dev/run"
+
+# Workloads, and all that controllers make from them.
+_FAMILY = [*family(CATALOG.kinds), *(kind for o in CATALOG.observers for kind in o.records)]
+#: Deleting more, such as the events of a thousand jobs, could outlast a request.
+_MOST_AT_ONCE = 1000
+
+
+def clean(kube: Kube, journal: Journal) -> None:
+    """Workloads first; then queues, flavors and the rest, newest first; then namespaces."""
+    outages.restore(kube, journal)  # finalizers need their controllers
+    # The journal lists what was about to be made, which may have turned out to be someone else's.
+    found = filter(None, map(kube.get, journal.objects))
+    ours = [obj for obj in found if labels(obj).get(RUN_LABEL) == journal.namespace]
+    refs = [Ref.of(obj) for obj in ours]
+    spaces = [ref for ref in refs if ref.kind == NAMESPACE]
+    workloads = [obj for obj in ours if Kind.of(obj) in CATALOG.kinds]
+    remove_workloads(kube, workloads, {space.name for space in spaces})
+
+    rest = [ref for ref in reversed(refs) if ref.kind not in (NAMESPACE, *CATALOG.kinds)]
+    for ref in rest:
+        kube.delete(ref)
+    wait_for("clean-up", lambda: _lingering(filter(None, map(kube.get, rest))), timeouts.DELETE)
+    for space in spaces:
+        _remove_namespace(kube, space)
+    node_edits.undo(kube, journal)
+    journal.path.unlink()
+
+
+def remove_workloads(kube: Kube, roots: list[Obj], emptied: Collection[str] = ()) -> None:
+    """Delete these workloads, and any in the `emptied` namespaces, and wait for their pods.
+
+    Dependents are deleted here too, since the garbage collector can take 30 s to learn of a kind.
+    """
+    going = {uid(root) for root in roots}
+    spaces = {namespace(root) for root in roots} | set(emptied)
+    kinds = [kind for kind in _FAMILY if kube.serves(kind)]
+
+    def remaining() -> str | None:
+        present = {
+            uid(obj): obj
+            for space in spaces
+            for kind in kinds
+            for obj in kube.items(kind, space, metadata_only=True)
+        }
+        parents = {key: {owner["uid"] for owner in owners(obj)} for key, obj in present.items()}
+        going.update(key for key, obj in present.items() if namespace(obj) in emptied)
+        while more := {key for key in present.keys() - going if parents[key] & going}:
+            going.update(more)
+        left = {key: obj for key, obj in present.items() if key in going}
+        for key, obj in left.items():
+            # An owner that is not yet being deleted would only make it again.
+            owning = (present[parent] for parent in parents[key] & present.keys())
+            if not deleting(obj) and all(map(deleting, owning)):
+                kube.delete(Ref.of(obj))
+        return _lingering(left.values())
+
+    wait_for("workloads to go", remaining, timeouts.DELETE + timeouts.DELETE_EACH * len(roots))
+
+
+def _lingering(objects: Iterable[Obj]) -> str | None:
+    for obj in objects:
+        finalizers = ", ".join(obj["metadata"].get("finalizers", []))
+        return f"{Ref.of(obj)} is still there" + (f", held by {finalizers}" if finalizers else "")
+    return None
+
+
+def _remove_namespace(kube: Kube, space: Ref) -> None:
+    """Empty and finalize a namespace as its controller would, without the 5 s pause.
+
+    If anything is left, or cannot be listed, the namespace stays for the controller to finish.
+    """
+    kube.delete(space)
+    with suppress(ApiError):
+        groups = kube.call("GET", "/apis")["groups"]
+        for version in ("v1", *(group["preferredVersion"]["groupVersion"] for group in groups)):
+            for kind, resource in kube.discover(version).items():
+                if not resource.namespaced or "delete" not in resource.verbs:
+                    continue
+                if left := kube.items(kind, space.name, metadata_only=True):
+                    if len(left) > _MOST_AT_ONCE:
+                        return
+                    kube.send("DELETE", kube.collection(kind, space.name))
+                    if kube.items(kind, space.name, metadata_only=True):
+                        return
+        if found := kube.get(space):
+            kube.send("PUT", kube.path(space, "finalize"), found | {"spec": {"finalizers": []}})

@@ -1,0 +1,36 @@
+"""What a scenario's files hold, as far as that can be told without running it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from gpulab.documents import Obj, read_documents
+from gpulab.errors import InputError
+
+
+def kinds_in(folder: Path) -> list[str]:
+    return sorted({str(obj["kind"]) for obj in _objects(folder)})
+
+
+def images_in(folder: Path) -> tuple[str, ...]:
+    return tuple(sorted(set(_images(list(_objects(folder))))))
+
+
+def _objects(folder: Path) -> Iterator[Obj]:
+    """From the files beside a scenario, and one folder down. Not all of them need be manifests."""
+    for file in (*folder.glob("*"), *folder.glob("[!.]*/*")):
+        if file.suffix in (".yaml", ".yml", ".json") and file.is_file():
+            with suppress(InputError):
+                items = [item for document in read_documents(file) for item in document.items()]
+                yield from (item.body for item in items if "kind" in item.body)
+
+
+def _images(value: object, key: str = "") -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _images(item, key)
+    elif isinstance(value, dict):
+        if key in ("containers", "initContainers") and isinstance(value.get("image"), str):
+            yield value["image"]
+        for inner, item in value.items():
+            yield from _images(item, inner)

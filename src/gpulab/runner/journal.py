@@ -1,0 +1,72 @@
+"""What each run has put in a lab. Written before each change, so a killed run can be undone."""
+
+from __future__ import annotations
+
+import re
+import secrets
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpulab.documents import Obj
+from gpulab.kube.objects import Ref
+from gpulab.spec.lab import LabSpec
+from gpulab.stored import read_stored, write_stored
+
+_VERSION = 1
+
+
+@dataclass
+class Journal:
+    path: Path
+    scenario: str
+    #: The components that its objects need alive in order to go.
+    components: list[str]
+    #: Left on purpose, by `--keep`.
+    kept: bool = False
+    objects: list[Ref] = field(default_factory=list)
+    #: For each edit of a node, oldest first: its name, and the patches that undo the edit.
+    node_edits: list[Obj] = field(default_factory=list)
+    #: Each controller that is stopped now: its Deployment, and the replicas that it had.
+    outages: list[Obj] = field(default_factory=list)
+
+    @classmethod
+    def begin(cls, spec: LabSpec, scenario: str) -> Journal:
+        stem = re.sub(r"[^a-z0-9]+", "-", scenario.lower())[:40].strip("-") or "scenario"
+        path = spec.folder / "runs" / f"{stem}-{secrets.token_hex(2)}.json"
+        journal = cls(path, scenario, list(spec.components))
+        journal.save()
+        return journal
+
+    @property
+    def namespace(self) -> str:
+        """The run's fresh namespace."""
+        return self.path.stem
+
+    def add(self, refs: list[Ref]) -> None:
+        self.objects = list(dict.fromkeys([*self.objects, *refs]))
+        self.save()
+
+    def save(self) -> None:
+        body = {
+            "scenario": self.scenario,
+            "components": self.components,
+            "kept": self.kept,
+            "objects": [ref.row() for ref in self.objects],
+            "node_edits": self.node_edits,
+        }
+        if self.outages:
+            body["outages"] = self.outages
+        write_stored(self.path, _VERSION, body)
+
+
+def journals(spec: LabSpec) -> list[Journal]:
+    """The runs that are not yet cleaned up."""
+    return [_read(path) for path in sorted((spec.folder / "runs").glob("*.json"))]
+
+
+def _read(path: Path) -> Journal:
+    def build(body: Obj) -> Journal:
+        body["objects"] = list(map(Ref.from_row, body["objects"]))
+        return Journal(path, **body)
+
+    return read_stored(path, _VERSION, build, "delete it, or start afresh with `gpulab down`")

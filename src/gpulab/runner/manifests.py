@@ -1,0 +1,73 @@
+"""Reading a scenario's manifests, and placing the API server's refusals in them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gpulab.documents import Document, dig, read_documents
+from gpulab.errors import InputError, unknown
+from gpulab.kube.client import ApiError, UnknownKind
+
+# Where a refusal names a field in its text alone.
+_FIELD_IN_TEXT = re.compile(r'unknown field "([^"]+)"|: \.(\S+): |struct field \w*\.(\S+) of type')
+
+
+def read_manifests(path: Path) -> list[Document]:
+    if not path.is_file():
+        siblings = [file.name for file in path.parent.glob("*") if file.is_file()]
+        hint = f": {unknown('file', path.name, siblings)}" if siblings else ""
+        raise InputError(f"there is no manifest {path}{hint}")
+    documents = [item for document in read_documents(path) for item in document.items()]
+    if not documents:
+        raise InputError("this file holds no objects", path)
+    for document in documents:
+        _check(document)
+    return documents
+
+
+def _check(document: Document) -> None:
+    body = document.body
+    for key in ("apiVersion", "kind"):
+        if not isinstance(body.get(key), str) or not body[key]:
+            raise document.error(f"a Kubernetes object needs `{key}`", key)
+    name = dig(body, "metadata", "name") or dig(body, "metadata", "generateName")
+    if not isinstance(name, str):
+        message = "a Kubernetes object needs `metadata.name`, as text"
+        raise document.error(message, "metadata", "name")
+    if not isinstance(dig(body, "metadata", "namespace", default=""), str):
+        raise document.error("`metadata.namespace` must be text", "metadata", "namespace")
+    for key in ("labels", "annotations"):
+        entries = dig(body, "metadata", key, default={})
+        if not isinstance(entries, dict):
+            raise document.error(f"`metadata.{key}` must be a mapping", "metadata", key)
+        for label, value in entries.items():
+            if not isinstance(value, str):
+                message = f"the value of {label} must be text; put it in quotes"
+                raise document.error(message, "metadata", key, label)
+
+
+@contextmanager
+def errors_located_in(document: Document) -> Iterator[None]:
+    """Turn a refusal of this document into bad input. A server's own error passes through."""
+    try:
+        yield
+    except UnknownKind as error:
+        fix = "check the spelling, and that `needs` names the component that serves it"
+        raise document.error(f"{error}; {fix}", "kind") from None
+    except ApiError as error:
+        # A server-side apply reports a field that it does not know as its own failure.
+        mistyped = "failed to create typed patch" in str(error)
+        if not mistyped and (error.code >= 500 or error.code in (401, 429)):
+            raise
+        message = f"the API server refused this {document.body['kind']}: {error}"
+        raise document.error(message, *_field(error)) from None
+
+
+def _field(error: ApiError) -> list[str | int]:
+    causes = dig(error.status, "details", "causes", default=[])
+    path = next((cause["field"] for cause in causes if cause.get("field")), "")
+    if not path and (match := _FIELD_IN_TEXT.search(str(error))):
+        path = match[match.lastindex or 0]
+    parts = re.findall(r"\[([^\]]*)\]|([^.\[\]]+)", path)
+    return [int(index) if index.isdecimal() else index or key for index, key in parts]

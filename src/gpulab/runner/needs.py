@@ -1,0 +1,42 @@
+"""What a run asks of a lab."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gpulab.components.registry import component
+from gpulab.documents import Obj
+from gpulab.errors import InputError
+
+#: For each component, Helm values to lay over the lab's: a mapping, or the path of a file.
+Values = Mapping[str, str | Obj]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The `scenario` decorator documents each field."""
+
+    components: Sequence[str] = ()
+    values: Values = field(default_factory=dict)
+    shape: str | None = None
+    gpus: int | None = None
+    scales: bool = False
+    fills: bool = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.components, str):
+            raise InputError(f'needs is a list: needs=["{self.components}"]')
+        if self.gpus is not None and (type(self.gpus) is not int or self.gpus < 0):
+            raise InputError("gpus must be a whole number")
+        if (self.scales or self.fills) and not self.gpus:
+            raise InputError("scales and fills need gpus, the number at full size")
+        object.__setattr__(self, "values", self.values or {})
+        check_values(self.values)
+        names = tuple(component(name).name for name in self.components)
+        object.__setattr__(self, "components", names)
+
+
+def check_values(values: object) -> None:
+    if not isinstance(values, Mapping):
+        raise InputError('values maps a component to its overrides: values={"NAME": "file.yaml"}')
+    for name in values:
+        component(name)

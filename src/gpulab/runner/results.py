@@ -1,0 +1,77 @@
+"""What a run found."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    ERROR = "error"
+    SKIPPED = "skipped"
+
+
+class StepStatus(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    ERROR = "error"
+    NOT_CHECKED = "not-checked"
+
+
+@dataclass(frozen=True)
+class StepResult:
+    number: int
+    title: str
+    status: StepStatus
+
+
+@dataclass(frozen=True)
+class Result:
+    scenario: str
+    status: Status
+    seconds: float
+    message: str = ""
+    exit_code: int = 0
+    #: It was the scenario's control that ran.
+    control: bool = False
+    steps: tuple[StepResult, ...] = ()
+    #: Which of the `--repeat` rounds it was in.
+    round: int = 1
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How often one scenario passed. A run that was skipped is not counted."""
+
+    scenario: str
+    runs: int
+    passed: int
+
+
+@dataclass(frozen=True)
+class Report:
+    inventory: str
+    versions: Mapping[str, str]
+    results: Sequence[Result]
+    #: These two are those of the target's `Origins`.
+    sources: Mapping[str, str] = field(default_factory=dict)
+    images: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def exit_code(self) -> int:
+        return max((result.exit_code for result in self.results), default=0)
+
+    @property
+    def rounds(self) -> int:
+        return max((result.round for result in self.results), default=1)
+
+    @property
+    def tallies(self) -> list[Tally]:
+        statuses: dict[str, list[Status]] = {}
+        for result in self.results:
+            statuses.setdefault(result.scenario, []).append(result.status)
+        return [
+            Tally(name, len(runs) - runs.count(Status.SKIPPED), runs.count(Status.PASSED))
+            for name, runs in statuses.items()
+        ]

@@ -1,0 +1,123 @@
+"""Putting a scenario's objects into the cluster: labelled, journalled, and never over another's."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from gpulab import timeouts
+from gpulab.components.registry import COMPONENTS
+from gpulab.documents import Document, Obj
+from gpulab.errors import LabError
+from gpulab.hardware.shape import LEVELS
+from gpulab.kube.client import ApiError, Kube
+from gpulab.kube.objects import NAMESPACE, OWNED, SERVICE_ACCOUNT, Kind, Ref, labels, new
+from gpulab.runner.cleanup import RUN_LABEL
+from gpulab.runner.journal import Journal
+from gpulab.runner.manifests import errors_located_in
+from gpulab.runner.scaling import divided
+from gpulab.waiting import wait_for
+
+# The labels and annotations by which a pod names its group, whose name changes with each copy.
+_GROUP_KEYS = [key for component in COMPONENTS.values() for key in component.pod_group_keys()]
+
+
+def base_name(document: Document) -> str:
+    metadata = document.body["metadata"]
+    return str(metadata.get("name") or metadata["generateName"].rstrip("-"))
+
+
+class Writer:
+    def __init__(
+        self, kube: Kube, journal: Journal, levels: Mapping[str, str], divisor: int
+    ) -> None:
+        self._kube, self._journal, self._divisor = kube, journal, divisor
+        self._relabelled = {LEVELS[level]: label for level, label in levels.items()}
+        self._copies: Counter[str] = Counter()
+
+    def open(self) -> None:
+        """Make the run's own namespace."""
+        ref = Ref(NAMESPACE, self._journal.namespace)
+        self._journal.add([ref])
+        self._kube.create(new(ref, {RUN_LABEL: ref.name}))
+        self._add_account(ref.name)
+
+    def apply(self, document: Document) -> None:
+        with errors_located_in(document):
+            obj = self._placed(document, "")
+            ref = Ref.of(obj)
+            found = self._kube.get(ref)
+            maker = labels(found).get(RUN_LABEL) if found else self._journal.namespace
+            if maker is None:
+                message = f"{ref} exists, and no scenario made it; give yours another name"
+                raise document.error(message, "metadata", "name")
+            if maker != self._journal.namespace:
+                raise LabError(f"{ref} belongs to the run {maker}; remove that with `gpulab clean`")
+            self._journal.add([ref])
+            self._kube.apply(obj)
+        if ref.kind == NAMESPACE:
+            self._add_account(ref.name)
+        for component in COMPONENTS.values():
+            not_ready = partial(component.object_not_ready, self._kube, ref)
+            wait_for(str(ref), not_ready, timeouts.EXPECT)
+
+    def create(self, documents: list[Document], copies: int | None) -> list[Obj]:
+        """Create workloads, numbering the copies. Numbers go on from any earlier submission."""
+        key = base_name(documents[0])
+        named = "name" in documents[0].body["metadata"]
+        numbered = copies is not None or self._copies[key] or not named
+        planned = []
+        for _ in range(copies or 1):
+            self._copies[key] += 1
+            for document in documents:
+                with errors_located_in(document):
+                    suffix = f"-{self._copies[key]}" if numbered else ""
+                    planned.append((document, self._placed(document, suffix)))
+        self._journal.add([Ref.of(obj) for _, obj in planned])
+        created = []
+        for document, obj in planned:
+            with errors_located_in(document):
+                created.append(self._kube.create(obj))
+        return created
+
+    def _placed(self, document: Document, suffix: str) -> Obj:
+        obj: Obj = divided(self._translated(document.body), self._divisor)
+        metadata = obj["metadata"]
+        metadata.pop("generateName", None)
+        metadata["name"] = base_name(document) + suffix
+        metadata["labels"] = {**labels(obj), **OWNED, RUN_LABEL: self._journal.namespace}
+        for entries in (metadata["labels"], metadata.get("annotations") or {}):
+            entries.update({key: entries[key] + suffix for key in _GROUP_KEYS if key in entries})
+        given = metadata.pop("namespace", None)
+        if self._kube.resource(Kind.of(obj)).namespaced:
+            metadata["namespace"] = given or self._journal.namespace
+        return obj
+
+    def _translated(self, value: Any) -> Any:
+        """A copy in which gpulab's labels for block and rack are those of this cluster."""
+        if isinstance(value, dict):
+            return {self._translated(key): self._translated(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self._translated, value))
+        return self._relabelled.get(value, value)
+
+    def _add_account(self, namespace: str) -> None:
+        """Pods are refused until their account exists, and its controller may be a moment late."""
+        try:
+            self._kube.create(new(Ref(SERVICE_ACCOUNT, "default", namespace)))
+        except ApiError as error:
+            if error.code != 409:
+                raise
+
+
+def succeed(kube: Kube, pod: Obj) -> None:
+    """End a pod as if its work were done."""
+    try:
+        kube.patch(Ref.of(pod), {"status": {"phase": "Succeeded"}}, "status")
+        # A kubelet stops the containers when it next looks at the pod, which an edit makes it do
+        # at once. Left alone, it would first write Running back.
+        edit = {"gpulab.dev/finished": pod["metadata"]["resourceVersion"]}
+        kube.patch(Ref.of(pod), {"metadata": {"annotations": edit}})
+    except ApiError as error:
+        if error.code != 404:
+            raise

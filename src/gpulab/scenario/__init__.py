@@ -1,0 +1,1 @@
+"""What a scenario's author touches: its definition, the Lab API, expectations, the loader."""

@@ -1,0 +1,350 @@
+"""The Lab API: all that a scenario can do."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpulab import timeouts
+from gpulab.components import CATALOG
+from gpulab.documents import Document, Obj
+from gpulab.errors import InputError, NotApplicable
+from gpulab.hardware.shape import FAKE_GPUS
+from gpulab.kube.client import ApiError, UnknownKind
+from gpulab.kube.objects import NODE, POD, Kind, Ref, matches, name, namespace
+from gpulab.observe.picture import natural
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.workloads import State
+from gpulab.runner import kubectl, node_edits
+from gpulab.runner.cleanup import remove_workloads
+from gpulab.runner.events import Expected, Question
+from gpulab.runner.manifests import read_manifests
+from gpulab.runner.session import Run
+from gpulab.runner.watcher import Miss, Reading
+from gpulab.runner.writer import Writer, base_name, succeed
+from gpulab.scenario.expectation import Expectation, failure
+from gpulab.scenario.steps import Steps
+from gpulab.targets.target import CONTAINERS, FAKE_NODES
+
+
+@dataclass(frozen=True)
+class Group:
+    """Workloads that were submitted together. `a + b` is a group of both."""
+
+    name: str
+    roots: tuple[Ref, ...]
+
+    def __add__(self, other: Group) -> Group:
+        names = dict.fromkeys((self.name, other.name))
+        return Group(" + ".join(names), self.roots + other.roots)
+
+
+class Lab:
+    """A running lab, as one scenario sees it. Paths are relative to the scenario's folder."""
+
+    def __init__(self, run: Run, steps: Steps, folder: Path) -> None:
+        self._kube, self._journal, self._watcher = run.kube, run.journal, run.watcher
+        self._recorder, self._steps, self._folder = run.recorder, steps, folder
+        self._writer = Writer(run.kube, run.journal, run.watcher.levels, run.divisor)
+        self._writer.open()
+        #: The fresh namespace of objects that name none.
+        self.namespace = run.journal.namespace
+        self.kubeconfig = run.kube.kubeconfig
+        #: What every GPU quantity in the manifests is divided by: 1, unless the scenario scales.
+        self.divisor = run.divisor
+
+    def ask(self, question: str) -> None:
+        """Put a question that the next step answers. `run --step` and the HTML page show it.
+
+        + question: its text
+
+        >>> lab.ask("Which of the four jobs will run?")
+        """
+        self._steps.emit(Question(str(question)))
+
+    @contextmanager
+    def step(self, title: str, needs: str | None = None) -> Iterator[None]:
+        """Open a titled part of the scenario. Steps cannot be nested.
+
+        + title: what the step shows
+        + needs: "containers" if only real containers can show it. On a target that runs none, its
+          actions are carried out and its expectations are reported as not checked
+
+        >>> with lab.step("Two jobs fit the quota"):
+        ...     lab.expect(jobs, running=2)
+        """
+        with self._steps.step(title, needs):
+            yield
+            self._recorder.show(title)
+
+    def plot(self) -> AbstractContextManager[None]:
+        """Sample each queue's GPUs while this block waits on expectations, then plot them.
+
+        >>> with lab.plot():
+        ...     lab.expect(large, running=1, timeout=90)
+        """
+        return self._recorder.plotting()
+
+    def apply(self, path: str | Path) -> None:
+        """Create or update the objects in a file. One that no scenario made is never touched.
+
+        + path: a YAML or JSON file
+
+        >>> lab.apply("manifests/queues.yaml")
+        """
+        for document in self._read(path):
+            self._writer.apply(document)
+
+    def submit(self, path: str | Path, copies: int | None = None) -> Group:
+        """Create the workloads in a file, and return them. Its other objects are applied once.
+
+        + path: a YAML or JSON file
+        + copies: how many times to create each, as NAME-1, NAME-2 and so on
+
+        >>> jobs = lab.submit("manifests/job.yaml", copies=4)
+        """
+        if copies is not None and (type(copies) is not int or copies < 1):
+            raise InputError("copies must be a whole number, 1 or more")
+        documents = self._read(path)
+        roots = [document for document in documents if Kind.of(document.body) in CATALOG.kinds]
+        if not roots:
+            known = ", ".join(map(str, CATALOG.kinds))
+            raise documents[0].error(f"no workload here; use lab.apply, or one of: {known}", "kind")
+        for document in documents:
+            if Kind.of(document.body) not in CATALOG.kinds:
+                self._writer.apply(document)
+        created = self._writer.create(roots, copies)
+        self._watcher.catch_up(created, present=True)  # or one could be taken for deleted
+        group = Group(base_name(roots[0]), tuple(map(Ref.of, created)))
+        self._watcher.group(set(group.roots))  # from now on, its evictions are remembered
+        return group
+
+    def expect(
+        self,
+        group: Group,
+        *,
+        running: int | None = None,
+        pending: int | None = None,
+        because: str | None = None,
+        finished: int | None = None,
+        pods: int | None = None,
+        ready: int | None = None,
+        within: str | None = None,
+        evicted: int | None = None,
+        evicted_because: str | None = None,
+        timeout: float | None = None,
+        hold: float = timeouts.HOLD,
+    ) -> None:
+        """Wait until a group has exactly these counts, and then for them to hold.
+
+        + group: what `submit` returned
+        + running: workloads with every pod Running
+        + pending: workloads that their scheduler has refused, with no pod running
+        + because: the cause of every pending one, such as "quota" or "capacity"
+        + finished: workloads that have ended
+        + pods: Running pods, in the whole group
+        + ready: those of them that are Ready
+        + within: "node", "rack" or "block": each running workload is inside one
+        + evicted: workloads that were evicted at any time in this run
+        + evicted_because: a reason that every eviction had, such as "preemption"
+        + timeout: seconds to reach the counts: 30, or 120 where pods pull images
+        + hold: seconds for which they must then last
+
+        >>> lab.expect(jobs, running=2, pending=2, because="quota")
+        """
+        wanted = Expectation(
+            running=running,
+            pending=pending,
+            because=because,
+            finished=finished,
+            pods=pods,
+            ready=ready,
+            within=within,
+            evicted=evicted,
+            evicted_because=evicted_because,
+        )
+        roots = set(_checked(group).roots)
+
+        def read(cluster: Snapshot) -> Reading:
+            state = self._watcher.group(roots, cluster)
+            progress = wanted.observed(state), _activity(cluster)
+            return Reading(wanted.holds(state), progress, at_rest=state.at_rest)
+
+        if miss := self._await(f"{group.name}: {wanted}", read, timeout, hold):
+            state = self._watcher.group(roots)
+            kind = next((workload.evidence for workload in state.workloads), POD)
+            look = kubectl.look(self._kube, group.roots[0].namespace, kind)
+            rows = [*wanted.details(state), ("look", look)]
+            observed = f"{group.name}: {wanted.observed(state)}"
+            raise failure(f"{group.name}: {wanted}", observed, miss, rows)
+
+    def check(
+        self,
+        description: str,
+        predicate: Callable[[], object] | Callable[[Lab], object],
+        *,
+        timeout: float | None = None,
+        hold: float = timeouts.HOLD,
+    ) -> None:
+        """Wait until a predicate is true, and then for it to hold.
+
+        + description: what the predicate shows, for the report
+        + predicate: takes nothing or the lab, and reads it through `objects` and `pods`
+        + timeout, hold: as for `expect`
+
+        >>> lab.check("one node has them all", lambda: len(nodes_of(lab.pods(jobs))) == 1)
+        """
+        function: Callable[..., object] = predicate
+        parameters = inspect.signature(function).parameters.values()
+        arguments = [self] if any(p.default is p.empty for p in parameters) else []
+
+        def read(cluster: Snapshot) -> Reading:
+            ours = (w for w in CATALOG.workloads(cluster) if w.root in self._journal.objects)
+            at_rest = all(workload.at_rest for workload in ours)
+            return Reading(bool(function(*arguments)), _activity(cluster), at_rest=at_rest)
+
+        if miss := self._await(description, read, timeout, hold):
+            rows = [("look", kubectl.look(self._kube, self.namespace))]
+            raise failure(description, "predicate returned False", miss, rows)
+
+    def objects(self, api_version: str, kind: str) -> list[Obj]:
+        """Return the objects of a kind: the cluster-wide ones, or those in this run's namespaces.
+
+        + api_version, kind: as in a manifest
+
+        >>> claims = lab.objects("resource.k8s.io/v1", "ResourceClaim")
+        """
+        spaces = {None, self.namespace, *(ref.namespace for ref in self._journal.objects)}
+        try:
+            found = self._watcher.objects(Kind(api_version, kind))
+        except UnknownKind as error:
+            raise InputError(str(error)) from None
+        return [obj for obj in found if namespace(obj) in spaces]
+
+    def pods(self, group: Group) -> list[Obj]:
+        """Return a group's Running pods.
+
+        + group: what `submit` returned
+
+        >>> nodes = {pod["spec"]["nodeName"] for pod in lab.pods(jobs)}
+        """
+        state = self._watcher.group(set(_checked(group).roots))
+        return [pod for workload in state.workloads for pod in workload.pods]
+
+    def finish(self, group: Group, n: int | None = None) -> None:
+        """Complete running workloads, as if their work had ended.
+
+        + group: what `submit` returned
+        + n: how many, the first by name; by default, all that run
+
+        >>> lab.finish(jobs, 1)
+        """
+        roots = set(_checked(group).roots)
+        if endless := [ref for ref in roots if not CATALOG.kinds[ref.kind].completes]:
+            raise InputError(f"a {endless[0].kind.name} never finishes; use lab.delete")
+        if n is not None and (type(n) is not int or n < 1):
+            raise InputError("n must be a whole number, 1 or more")
+        chosen: list[str] = []
+
+        def read(cluster: Snapshot) -> Reading:
+            state = self._watcher.group(roots, cluster)
+            running = [workload.name for workload in state.having(State.RUNNING)]
+            if not chosen and (len(running) >= n if n else state.at_rest):
+                chosen.extend(sorted(running, key=natural)[:n])
+            ending = (workload for workload in state.workloads if workload.name in chosen)
+            left = [w for w in ending if w.pods or w.state is not State.FINISHED]
+            # Repeated, since a Job may have more completions than it has pods at a time.
+            for pod in (pod for workload in left for pod in workload.pods):
+                succeed(self._kube, pod)
+            done = bool(chosen) and not left
+            return Reading(done, _activity(cluster), at_rest=state.at_rest and not chosen)
+
+        timeout = self._timeout(None)
+        if miss := self._watcher.until(read, timeout, hold=0, settle=self._steps.settle):
+            state = self._watcher.group(roots)
+            wanted = Expectation(running=n or 1)
+            expected = f"{group.name}: {n or 'some'} running, to be finished"
+            observed = f"{group.name}: {wanted.observed(state)}"
+            raise failure(expected, observed, miss, wanted.details(state))
+
+    def delete(self, group: Group) -> None:
+        """Remove a group's workloads, and wait until their pods are gone.
+
+        + group: what `submit` returned
+
+        >>> lab.delete(jobs)
+        """
+        found = [obj for ref in _checked(group).roots if (obj := self._kube.get(ref))]
+        remove_workloads(self._kube, found)
+        self._watcher.catch_up(found, present=False)
+
+    def nodes(
+        self,
+        where: Mapping[str, str] | None = None,
+        *,
+        count: int | None = None,
+        labels: Mapping[str, str | None] | None = None,
+        resources: Mapping[str, int | str | None] | None = None,
+        conditions: Mapping[str, bool] | None = None,
+    ) -> list[str]:
+        """Edit fake nodes until the run ends, and return their names.
+
+        + where: labels that the nodes must have
+        + count: how many, the first by name; by default, all
+        + labels: labels to set, or None to remove one
+        + resources: amounts to offer, or None to remove a resource
+        + conditions: node conditions to set
+
+        >>> lab.nodes({"gpulab.dev/rack": "rack-1"}, count=1, conditions={"Ready": False})
+        """
+        if FAKE_NODES not in self._steps.features:
+            raise NotApplicable("it edits nodes, and gpulab edits only the nodes that it made")
+        selector = {FAKE_GPUS: "true", **(where or {})}
+        found = [node for node in self._kube.items(NODE) if matches(node, selector)]
+        if len(found) < (count or 1):
+            raise InputError(f"{len(found)} fake nodes carry {dict(where or {})}: too few to edit")
+        found = sorted(found, key=lambda node: natural(name(node)))[:count]
+        try:
+            node_edits.edit(
+                self._kube, self._journal, found, labels or {}, resources or {}, conditions or {}
+            )
+        except ApiError as error:
+            if error.code >= 500:
+                raise
+            raise InputError(f"the API server refused this edit: {error}") from None
+        return [name(node) for node in found]
+
+    def _read(self, path: str | Path) -> list[Document]:
+        control = self._steps.control
+        swaps = {Path(old): new for old, new in control.replace.items()} if control else {}
+        return read_manifests(self._folder / swaps.get(Path(path), path))
+
+    def _timeout(self, given: float | None) -> float:
+        pulling = timeouts.IMAGE_PULL if CONTAINERS in self._steps.features else 0
+        return timeouts.EXPECT + pulling if given is None else given
+
+    def _await(
+        self, text: str, read: Callable[[Snapshot], Reading], timeout: float | None, hold: float
+    ) -> Miss | None:
+        for word, seconds in (("timeout", timeout or 0), ("hold", hold)):
+            if not isinstance(seconds, int | float) or not seconds >= 0:
+                raise InputError(f"{word} is a number of seconds, 0 or more")
+        checking, settle = self._steps.checking, self._steps.settle
+        if checking and (miss := self._watcher.until(read, self._timeout(timeout), hold, settle)):
+            return miss
+        self._steps.emit(Expected(text, checked=checking))
+        return None
+
+
+def _checked(group: Group) -> Group:
+    if not isinstance(group, Group):
+        raise InputError(f"expected a group from lab.submit, not {group!r}")
+    return group
+
+
+def _activity(cluster: Snapshot) -> object:
+    """Changes whenever any workload in the lab does. While it changes, nothing has settled."""
+    return [(w.name, w.state, len(w.pods), w.at_rest) for w in CATALOG.workloads(cluster)]

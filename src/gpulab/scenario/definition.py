@@ -1,0 +1,44 @@
+"""How a scenario is declared."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from gpulab.errors import InputError
+from gpulab.runner.needs import Needs, Values
+from gpulab.scenario.api import Lab
+from gpulab.scenario.control import Control
+
+
+@dataclass(frozen=True)
+class Definition:
+    function: Callable[[Lab], None]
+    needs: Needs
+    control: Control | None
+
+    def __call__(self, lab: Lab) -> None:
+        self.function(lab)
+
+
+def scenario(
+    *,
+    needs: Sequence[str] = (),
+    control: Control | None = None,
+    values: Values | None = None,
+    shape: str | None = None,
+    gpus: int | None = None,
+    scales: bool = False,
+    fills: bool = False,
+) -> Callable[[Callable[[Lab], None]], Definition]:
+    """Mark the function in a `scenario.py` that runs the scenario.
+
+    `needs` names the components to install, and `values` overrides their Helm values until the
+    scenario ends. `gpus` is how many must be free; left out, all of them. `shape` is for a
+    scenario whose outcome depends on the lab's exact size or topology.
+
+    One that `scales` runs on a smaller lab with every GPU quantity divided by 2, 4 or 8; its pods
+    take at most 8 GPUs. One that `fills` the lab needs that many GPUs and no more.
+    """
+    if not isinstance(control, Control | None):
+        raise InputError("control must be a gpulab.Control")
+    wanted = Needs(needs, values or {}, shape=shape, gpus=gpus, scales=scales, fills=fills)
+    return lambda function: Definition(function, wanted, control)

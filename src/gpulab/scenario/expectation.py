@@ -1,0 +1,136 @@
+"""What `expect` asks for, whether a group's state satisfies it, and the text if it does not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpulab.errors import ExpectationFailed, InputError, unknown
+from gpulab.hardware.shape import LEVELS
+from gpulab.observe.types import Cause
+from gpulab.observe.workloads import State, Workload
+from gpulab.runner.groups import GroupState
+from gpulab.runner.watcher import Miss
+
+_COUNTS = ("running", "pending", "finished", "pods", "ready", "evicted")
+#: The count that each of the other arguments qualifies.
+_QUALIFIES = {"because": "pending", "evicted_because": "evicted", "within": "running"}
+_NOUNS = {"pods": "pods Running", "ready": "pods Ready", "partial": "partly running"}
+_MOST_DETAILS = 6
+
+
+@dataclass(frozen=True)
+class Expectation:
+    running: int | None = None
+    pending: int | None = None
+    finished: int | None = None
+    pods: int | None = None
+    ready: int | None = None
+    evicted: int | None = None
+    because: str | None = None
+    evicted_because: str | None = None
+    within: str | None = None
+
+    def __post_init__(self) -> None:
+        if all(value is None for value in vars(self).values()):
+            raise InputError("expect needs something to expect, such as running=1")
+        for what, count in self._counts().items():
+            if type(count) is not int or count < 0:
+                raise InputError(f"{what} must be a whole number, 0 or more")
+        if self.because is not None and self.because not in tuple(Cause):
+            raise InputError(unknown("cause", str(self.because), Cause))
+        if self.within is not None and self.within not in LEVELS:
+            raise InputError(unknown("level", str(self.within), LEVELS))
+        for word, of in _QUALIFIES.items():
+            if getattr(self, word) is not None and getattr(self, of) == 0:
+                raise InputError(f"{word} applies to {of} workloads, so it cannot go with {of}=0")
+
+    def _counts(self) -> dict[str, int]:
+        return {what: getattr(self, what) for what in _COUNTS if getattr(self, what) is not None}
+
+    def holds(self, state: GroupState) -> bool:
+        """Whether the group matches. One that is not at rest never does, even `running=0`."""
+        if not state.at_rest or any(state.count(what) != n for what, n in self._counts().items()):
+            return False
+        if self.because and _causes(state) != {self.because}:
+            return False
+        if self.evicted_because:
+            reasons = state.evictions.values()
+            if not reasons or any(self.evicted_because not in names for names in reasons):
+                return False
+        return not self.within or (state.count("running") > 0 and not state.spread(self.within))
+
+    def __str__(self) -> str:
+        qualifiers = {
+            "running": self.within and f"each within one {self.within}",
+            "pending": self.because,
+            "evicted": self.evicted_because,
+        }
+        counts = self._counts()
+        return ", ".join(
+            _phrase(counts.get(what, "some"), what, qualifiers.get(what))
+            for what in _COUNTS
+            if what in counts or qualifiers.get(what)
+        )
+
+    def observed(self, state: GroupState) -> str:
+        """The group's state, in the same format as the expectation."""
+        spread = self.within and len(state.spread(self.within))
+        reasons = dict.fromkeys(names[0] for names in state.evictions.values())
+        qualifiers = {
+            "running": f"{spread} not within one {self.within}" if spread else None,
+            "pending": ", ".join(sorted(_causes(state))),
+            "evicted": ", ".join(reasons),
+        }
+        always = {"running", *self._counts()}
+        optional = ("pending", "partial", "undecided", "finished", "evicted")
+        return ", ".join(
+            _phrase(state.count(what), what, qualifiers.get(what))
+            for what in ("running", *optional, "pods", "ready")
+            if what in always or (what in optional and state.count(what))
+        )
+
+    def details(self, state: GroupState) -> list[tuple[str, str]]:
+        """A row for each distinct message about the group's workloads."""
+        messages: dict[str, list[str]] = {}
+        spread = state.spread(self.within) if self.within else []
+        for workload in state.workloads:
+            if self.within and workload in spread:
+                found = state.domains(workload, self.within)
+                domains = sorted(domain or "an unlabelled node" for domain in found)
+                messages.setdefault(f"runs in {', '.join(domains)}", []).append(workload.name)
+            elif text := _why(workload):
+                messages.setdefault(text, []).append(workload.name)
+        for name, reasons in state.evictions.items() if self.evicted_because else ():
+            messages.setdefault(f"was evicted for: {', '.join(reasons)}", []).append(name)
+        return [(names[0], text) for text, names in messages.items()][:_MOST_DETAILS]
+
+
+def _causes(state: GroupState) -> set[str]:
+    pending = state.having(State.PENDING)
+    return {workload.refusal.cause for workload in pending if workload.refusal}
+
+
+def _phrase(count: int | str, what: str, qualifier: str | None) -> str:
+    return f"{count} {_NOUNS.get(what, what)}" + (f" ({qualifier})" if qualifier else "")
+
+
+def _why(workload: Workload) -> str | None:
+    pods = f"{len(workload.pods)} of {workload.size} pods run"
+    if workload.state is State.PARTIAL:
+        return f"{pods}; {workload.refusal}" if workload.refusal else pods
+    if workload.state is State.UNDECIDED:
+        return f"{pods}, and no scheduler has refused it: {workload.note}"
+    return str(workload.refusal) if workload.refusal else None
+
+
+def failure(
+    expected: str, observed: str, miss: Miss, rows: Sequence[tuple[str, str]]
+) -> ExpectationFailed:
+    """The error for an expectation that did not hold, with its table of what was seen."""
+    table = [("expected", expected), ("observed", f"{observed}, for {miss.lasted:.0f} s")]
+    if miss.best_hold is not None:
+        held = f"held for only {miss.best_hold:.1f} s"
+        table.append(("earlier", f"the expected state came, but {held}"))
+    table += rows
+    width = max(len(label) for label, _ in table)
+    text = "\n".join(f"  {label:<{width}}  {value}" for label, value in table)
+    return ExpectationFailed(text, settled=miss.at_rest)

@@ -1,0 +1,1 @@
+"""The description of one lab, and what it remembers between commands."""

@@ -1,0 +1,106 @@
+"""The whole description of one lab, and the folder that holds its state."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from gpulab.documents import Obj
+from gpulab.errors import InputError
+from gpulab.hardware.shape import Shape
+from gpulab.paths import home
+from gpulab.spec.pins import default_pins
+
+#: The inventory keys that every target has.
+COMMON_KEYS = ("target", "lab", "components", "shape", "pins", "values", "source", "registry")
+
+
+def lab_folder(name: str) -> Path:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?", name):
+        raise InputError(f"'{name}' cannot name a lab: use up to 30 of a-z, 0-9 and inner hyphens")
+    return home() / "labs" / name
+
+
+class Source(StrEnum):
+    """Where programs come from."""
+
+    AUTO = "auto"
+    IMAGES = "images"
+    BUILD = "build"
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What a user picks for a lab on top of its inventory. `up` remembers these."""
+
+    shape: Shape | None = None
+    pins: Mapping[str, str] = field(default_factory=dict)
+    #: For each component, overrides of its Helm values, weakest first.
+    values: Mapping[str, tuple[Obj, ...]] = field(default_factory=dict)
+    #: For each component, the paths of the user's own builds of its programs.
+    programs: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    #: For each component, the path of the user's own chart.
+    charts: Mapping[str, str] = field(default_factory=dict)
+
+    def is_custom(self, component: str) -> bool:
+        return component in self.programs or component in self.charts
+
+    def then(self, later: Choices) -> Choices:
+        """These choices, overridden by `later`."""
+        values = {
+            name: (*self.values.get(name, ()), *later.values.get(name, ()))
+            for name in (*self.values, *later.values)
+        }
+        programs = {
+            name: {**self.programs.get(name, {}), **later.programs.get(name, {})}
+            for name in (*self.programs, *later.programs)
+        }
+        pins, charts = {**self.pins, **later.pins}, {**self.charts, **later.charts}
+        return Choices(later.shape or self.shape, pins, values, programs, charts)
+
+
+@dataclass(frozen=True)
+class LabSpec:
+    name: str
+    #: A built-in inventory's name, or an inventory's path.
+    inventory: str
+    target: str
+    #: The components to converge. Others that are installed are left as they are.
+    components: tuple[str, ...]
+    shape: Shape
+    choices: Choices = field(default_factory=Choices)
+    #: The inventory's settings that belong to its target.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    #: A kubeconfig to use in place of the lab's own.
+    access: Path | None = None
+    source: Source = Source.AUTO
+    #: The address of a mirror of every image and OCI chart.
+    registry: str | None = None
+
+    @property
+    def image_mirror(self) -> str | None:
+        """The mirror that real nodes pull from."""
+        return self.settings.get("image_mirror") or self.registry
+
+    @property
+    def folder(self) -> Path:
+        return lab_folder(self.name)
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.access or self.folder / "kubeconfig"
+
+    def path(self, setting: str) -> Path:
+        """A path from the inventory, which is relative to that file."""
+        return (Path(self.inventory).parent / Path(setting).expanduser()).resolve()
+
+    def error(self, message: str) -> InputError:
+        """An error in the inventory's settings."""
+        return InputError(message, Path(self.inventory))
+
+    def pin(self, name: str) -> str:
+        return self.choices.pins.get(name) or default_pins()[name]

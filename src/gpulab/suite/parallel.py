@@ -1,0 +1,150 @@
+"""Running scenarios in several labs at once, and reporting them as if they had run in turn."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from multiprocessing.connection import Connection, Pipe, wait
+
+from gpulab.components.registry import COMPONENTS
+from gpulab.errors import GpulabError, InputError, LabError
+from gpulab.labs import extra_labs, lifecycle
+from gpulab.provision import machine
+from gpulab.runner.events import Event, Listener, StepSnapshot
+from gpulab.runner.results import Report
+from gpulab.runner.session import installed
+from gpulab.scenario.loader import Scenario
+from gpulab.spec.lab import LabSpec
+from gpulab.spec.lock import lab_lock
+from gpulab.suite import sequential, worker
+from gpulab.suite.assignment import Demand, choose
+from gpulab.suite.sequencer import Sequencer
+from gpulab.targets import DISPOSABLE, target_for
+
+#: Each lab checks for this much as it starts, which tells nothing when they all start at once.
+_GIB_A_LAB = 1.5
+
+
+@dataclass
+class _Job:
+    """One lab, and the connection to its worker."""
+
+    spec: LabSpec
+    connection: Connection[object, worker.Message]
+    #: What it has, or is installing.
+    components: set[str] = field(default_factory=set)
+    #: The place, in the order given, of the task that it has now.
+    index: int = 0
+
+
+def run(
+    spec: LabSpec,
+    scenarios: Sequence[Scenario],
+    emit: Listener,
+    jobs: int,
+    *,
+    control: bool = False,
+    named: Collection[str] = (),
+    repeat: int = 1,
+) -> Report:
+    """As `sequential.run`, in this lab and in up to `jobs - 1` extra ones like it."""
+    if spec.target not in DISPOSABLE:
+        raise InputError(
+            f"--jobs needs a cluster for each job, which {spec.target} cannot make; leave it out"
+        )
+    target_for(spec)  # which checks the inventory's settings
+    with lab_lock(spec.name):
+        lifecycle.remove_extras(spec)
+    tasks = sequential.tasks(scenarios, control, named, repeat)
+    order = worker.Order(spec, [scenario.folder for scenario in scenarios], control, named, repeat)
+    extras = [extra_labs.describe(spec) for _ in range(min(jobs, len(tasks)) - 1)]
+    if (memory := machine.memory(_GIB_A_LAB * len(extras))).fix:
+        raise LabError(f"{len(extras)} more labs do not fit in {memory.found}; lower --jobs")
+    sequencer = Sequencer(emit)
+    with _started(order, extras) as started:
+        started[0].components.update(installed(spec, list(COMPONENTS.values())))
+        try:
+            _dispatch(started, tasks, sequencer)
+        finally:
+            sequencer.flush()
+    return sequencer.report(spec.inventory)
+
+
+@contextmanager
+def _started(order: worker.Order, extras: Sequence[LabSpec]) -> Iterator[list[_Job]]:
+    """A worker for each lab. Afterwards, however it ends, none is left, nor any extra lab."""
+    # Workers clean up by themselves once their connections close, and are waited for. The last
+    # resorts are for one that was killed, and for a second Ctrl-C during that wait.
+    processes: list[subprocess.Popen[bytes]] = []
+    with ExitStack() as last_resorts, ExitStack() as connections:
+        for extra in extras:
+            last_resorts.callback(lifecycle.remove_extra, extra)
+        connections.callback(lambda: [process.wait() for process in processes])
+        jobs = []
+        for spec in (order.spec, *extras):
+            ours, theirs = Pipe()
+            connections.enter_context(ours)
+            with theirs:
+                process = subprocess.Popen(
+                    # -P: a folder named like one of our imports must not shadow it.
+                    [sys.executable, "-P", "-m", worker.__name__, str(theirs.fileno())],
+                    stdin=subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,  # it is stopped once, by the closing of its connection
+                )
+            processes.append(process)
+            last_resorts.callback(process.kill)
+            ours.send((order, spec))
+            jobs.append(_Job(spec, ours))
+        yield jobs
+
+
+def _dispatch(jobs: list[_Job], tasks: Sequence[sequential.Task], sequencer: Sequencer) -> None:
+    """Keep every lab busy until no task waits."""
+    waiting = dict(enumerate(Demand.of(task.scenario.definition.needs) for task in tasks))
+    active = {job.connection: job for job in jobs}
+
+    def assign(job: _Job) -> None:
+        others = [other.components for other in active.values() if other is not job]
+        index = choose(waiting, job.components, others) if waiting else None
+        if index is None:
+            job.index = len(tasks)  # putting the lab back comes after every task
+        else:
+            job.index = index
+            job.components |= waiting.pop(index).components
+        with suppress(OSError):  # a worker that is gone is found out by reading from it
+            job.connection.send(index)
+
+    for job in jobs:
+        assign(job)
+    while active:
+        ready = wait(list(active))
+        for job in [job for job in active.values() if job.connection in ready]:
+            match message := _receive(job):
+                case None:
+                    sequencer.finish(job.index)
+                    assign(job)
+                case Report():
+                    del active[job.connection]
+                case GpulabError():
+                    raise message
+                case _:
+                    sequencer.add(job.index, _as_in(jobs[0].spec, job.spec, message))
+
+
+def _receive(job: _Job) -> worker.Message:
+    try:
+        return job.connection.recv()
+    except (EOFError, OSError):
+        return LabError(f"the process that ran scenarios in lab '{job.spec.name}' died")
+
+
+def _as_in(named: LabSpec, actual: LabSpec, event: Event) -> Event:
+    """The commands on an HTML page are for the lab that its reader will have."""
+    if not isinstance(event, StepSnapshot):
+        return event
+    folders = str(actual.folder), str(named.folder)
+    return replace(event, commands=[command.replace(*folders) for command in event.commands])

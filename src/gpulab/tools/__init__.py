@@ -1,1 +1,0 @@
-"""The cache of programs: conda-forge packages and Go builds, pinned and checksummed."""

@@ -1,0 +1,1 @@
+"""A second kube-scheduler, which takes the pods that name it."""

@@ -1,0 +1,3 @@
+image:
+  repository: example.com/kube-scheduler
+profile: second-scheduler

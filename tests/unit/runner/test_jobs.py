@@ -1,0 +1,80 @@
+"""The parts of `run --jobs` that need no lab."""
+
+import subprocess
+import sys
+
+import pytest
+
+from gpulab.labs import extra_labs, lifecycle
+from gpulab.labs.options import LabOptions, describe
+from gpulab.runner.events import Note
+from gpulab.runner.needs import Needs
+from gpulab.suite.assignment import Demand, choose
+from gpulab.suite.sequencer import Sequencer
+
+KUEUE, KAI, VOLCANO = {"kueue"}, {"kai"}, {"volcano"}
+
+
+@pytest.mark.parametrize(
+    ("waiting", "own", "others", "taken"),
+    [
+        ([KAI, KAI, KUEUE], set(), [set()], 0),
+        ([KAI, KAI, KUEUE], set(), [KAI], 2),
+        ([KUEUE, KUEUE | {"lws"}, KAI], KAI, [KUEUE], 2),
+        ([KAI | {"lws"}, KAI], set(), [KAI | {"lws"}], 1),
+        ([KAI, KUEUE, KUEUE], set(), [KAI | KUEUE], 1),
+        ([KAI, VOLCANO], KAI | VOLCANO, [KAI], 1),
+    ],
+)
+def test_a_free_lab_installs_little_that_another_has(waiting, own, others, taken):
+    demands = (Demand.of(Needs(list(components))) for components in waiting)
+    assert choose(dict(enumerate(demands)), own, others) == taken
+
+
+def test_scenarios_with_values_of_their_own_come_last():
+    waiting = [Needs(["kueue"], {"kueue": "values.yaml"}), Needs(["kueue"])]
+    assert choose(dict(enumerate(map(Demand.of, waiting))), KUEUE, [KAI]) == 1
+
+
+def test_events_come_out_in_the_order_given_and_as_early_as_they_can():
+    said = []
+    sequencer = Sequencer(lambda note: said.append(note.text))
+    sequencer.add(1, Note("b"))
+    sequencer.finish(1)
+    sequencer.add(2, Note("c"))
+    sequencer.add(4, Note("e"))
+    sequencer.add(0, Note("a"))
+    assert said == ["a"]
+    sequencer.finish(0)
+    assert said == ["a", "b", "c"]
+    sequencer.flush()
+    assert said == ["a", "b", "c", "e"]
+
+
+def test_down_removes_its_own_extra_labs_and_no_other_lab():
+    first, second = (describe(LabOptions(name=name)) for name in ("a", "a-b"))
+    own, anothers, users = (extra_labs.describe(first) for _ in range(3))
+    extra_labs.mark(own, first)
+    extra_labs.mark(anothers, second)
+    users.folder.mkdir()
+    lifecycle.down(first)
+    assert [spec.folder.exists() for spec in (own, anothers, users)] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "message"),
+    [
+        ("--jobs 0", 2, "--jobs"),
+        ("--jobs 2 --step", 2, "--step works on one lab"),
+        ("--jobs 2 --keep", 2, "--keep works on one lab"),
+        ("--jobs 2 -i existing", 2, "which existing cannot make"),
+        ("--jobs 2 -i hosts.py", 2, "which gpu_nodes cannot make"),
+        ("--jobs 9999 --repeat 9999", 3, "lower --jobs"),
+    ],
+)
+def test_where_it_makes_no_sense_it_is_refused(write, tmp_path, home, options, code, message):
+    write("hosts.py", 'lab = [("@local", {"target": "gpu_nodes"})]')
+    command = [sys.executable, "-m", "gpulab", "run", "kueue-preemption", *options.split()]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert done.returncode == code and message in done.stderr, done.stderr
+    assert not list(home.glob("labs/*/"))

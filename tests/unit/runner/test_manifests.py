@@ -1,0 +1,26 @@
+import pytest
+
+from gpulab.errors import InputError
+from gpulab.runner.manifests import read_manifests
+
+HEAD = "apiVersion: batch/v1\nkind: Job\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("# nothing\n", "job.yaml: this file holds no objects"),
+        ("kind: Job\n", ":1: a Kubernetes object needs `apiVersion`"),
+        (HEAD + "metadata:\n  name: 7\n", ":4: a Kubernetes object needs `metadata.name`"),
+        (HEAD + "metadata:\n  name: a\n  labels: [a]\n", ":5: `metadata.labels` must be a mapping"),
+        (HEAD + "metadata:\n  name: a\n  labels:\n    min: 2\n", ":6: the value of min .* quotes"),
+    ],
+)
+def test_what_no_api_server_would_take_is_refused_by_line(write, content, message):
+    with pytest.raises(InputError, match=message):
+        read_manifests(write("job.yaml", content))
+
+
+def test_a_mistyped_file_gets_its_nearest_sibling(write):
+    with pytest.raises(InputError, match=r"did you mean 'queues\.yaml'"):
+        read_manifests(write("queues.yaml", HEAD).with_name("queue.yaml"))
