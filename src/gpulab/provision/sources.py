@@ -112,10 +112,11 @@ def _ask(spec: LabSpec, images: Sequence[Image]) -> dict[Image, str]:
     from concurrent.futures import ThreadPoolExecutor
 
     known, crane = _known(spec), Crane(spec.registry, spec.pin("crane"))
+    timeout = timeouts.REGISTRY if spec.source is Source.AUTO else timeouts.REQUEST
 
     def refusal(image: Image) -> PullError | None:
         try:
-            crane.manifest(str(image), timeouts.REGISTRY)
+            crane.manifest(str(image), timeout)
         except PullError as error:
             return error
         return None
