@@ -10,7 +10,7 @@ import pytest
 
 from gpulab.artifacts import conda
 from gpulab.components.registry import COMPONENTS
-from gpulab.labs import lifecycle
+from gpulab.labs.options import LabOptions, describe
 from gpulab.targets.local import programs
 from standins import caches, upstream
 from standins.registry import Fault
@@ -38,7 +38,7 @@ def fallbacks(output):
 def test_a_build_is_chosen_within_5_s_and_once(useless, new_lab, registry, monkeypatch, capsys):
     for variable, value in new_lab("auto", address=useless).env.items():
         monkeypatch.setenv(variable, value)
-    lab = replace(lifecycle.describe(lifecycle.Options("local")), components=("kueue", "kai"))
+    lab = replace(describe(LabOptions("local")), components=("kueue", "kai"))
     started = time.monotonic()
     programs.choose_sources(lab)
     assert time.monotonic() - started < 5
