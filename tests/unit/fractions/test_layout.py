@@ -22,19 +22,10 @@ APP = "  - name: app\n"
         (f"{APP}    env:\n{BLOCK}\n# end\n", f"{APP}\n# end\n"),
         (f"{APP}    env:\n{BLOCK}".rstrip(), APP.rstrip()),
         (f"  - env:\n{BLOCK}    name: app\n", APP),
-        (f"  - env:  # why\n{BLOCK}    name: app\n", "  - # why\n    name: app\n"),
         (f"{APP}    env:\n{BLOCK}    - name: A\n", f"{APP}    env:\n    - name: A\n"),
         (
             f"{APP}    env:\n    - name: A  # a - b\n    -\n      {ITEM}\n",
             f"{APP}    env:\n    - name: A  # a - b\n",
-        ),
-        (
-            f"{APP}    env:  # one\n      # two\n    - {ITEM}  # three\n",
-            f"{APP}    # one\n      # two\n    # three\n",
-        ),
-        (
-            f"{APP}    run: |\n      go\n    env:\n      # why\n      - {ITEM}\n",
-            f"{APP}    run: |\n      go\n    # why\n",
         ),
         (f"{APP}    env:\n" + BLOCK.replace("'0.6'", ">-\n        0.6") + "\n", f"{APP}\n"),
         (f"{APP}    env: [{ITEM}]\n", APP),
@@ -55,6 +46,73 @@ def test_yaml_layouts(before, after, line_end):
     before = HEAD.format("") + "  containers:\n" + before
     after = HEAD.format(f'    {KEY}: "0.6"\n') + "  containers:\n" + after
     assert migrate_text(before.replace("\n", line_end)).text == after.replace("\n", line_end)
+
+
+LIMIT = f'    {KEY}: "0.6"'
+OTHER = "    - name: A\n"
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("before", "annotation", "after"),
+    [
+        (
+            f"{APP}    env:\n{OTHER}{BLOCK[:-1]}  # peak\n",
+            f"{LIMIT}  # peak",
+            f"{APP}    env:\n{OTHER}",
+        ),
+        (f"  - env:  # why\n{BLOCK}    name: app\n", f"{LIMIT}  # why", APP),
+        (
+            f"{APP}    env:  # one\n      # two\n    - {ITEM}  # three\n",
+            f"    # one\n    # two\n{LIMIT}  # three",
+            APP,
+        ),
+        (
+            f"{APP}    env:\n    # all\n\n    # one\n    # two\n{BLOCK}    # of A\n{OTHER}",
+            f"    # one\n    # two\n{LIMIT}",
+            f"{APP}    env:\n    # all\n\n    # of A\n{OTHER}",
+        ),
+        (
+            f"{APP}    run: |\n      # go\n    env:\n      # why\n      - {ITEM}\n",
+            f"    # why\n{LIMIT}",
+            f"{APP}    run: |\n      # go\n",
+        ),
+        (
+            f"{APP}    env:\n    # - name: B\n    #   value: b\n    # why\n{BLOCK}",
+            f"    # why\n{LIMIT}",
+            f"{APP}    # - name: B\n    #   value: b\n",
+        ),
+        (
+            f"{APP}    env: [\n      {{name: A}},  # of A\n      {ITEM}  # why\n    ]\n",
+            f"{LIMIT}  # why",
+            f"{APP}    env: [\n      {{name: A}}  # of A\n    ]\n",
+        ),
+    ],
+)
+def test_comments_on_the_variable_move_with_the_limit(before, annotation, after, line_end):
+    before = HEAD.format("") + "  containers:\n" + before
+    after = HEAD.format(annotation + "\n") + "  containers:\n" + after
+    outcome = migrate_text(before.replace("\n", line_end))
+    assert outcome.text == after.replace("\n", line_end)
+    assert any("comments on the variable move" in found.message for found in outcome.findings)
+
+
+@pytest.mark.parametrize(
+    ("limit", "also", "expected"),
+    [
+        ("0.3", [], '    # peak\n    gpu-fraction: "0.3"\nspec'),
+        ("0.6", [LIMIT.strip()], f'"0.3"\n    # peak\n{LIMIT}\nspec'),
+    ],
+)
+def test_with_no_new_annotation_a_comment_goes_above_the_limit(pod, limit, also, expected):
+    text = migrate_text(pod(limit=f"{limit}  # peak", also=also)).text
+    assert expected in text and text.endswith("image: tagger:4\n")
+
+
+def test_a_comment_moves_into_annotations_on_one_line(pod):
+    text = pod(limit="0.6  # peak").replace('\n    gpu-fraction: "0.3"', " {gpu-fraction: 0.3}")
+    lines = ["  annotations: {gpu-fraction: 0.3,", "# peak", f'{KEY}: "0.6"}}']
+    assert ("\n" + " " * 16).join(lines) in migrate_text(text).text
 
 
 @pytest.mark.parametrize("style", [{"indent": 2}, {"indent": "\t"}, {"separators": (",", ":")}, {}])

@@ -10,6 +10,7 @@ PORTION = 'gpu-fraction: "0.3"'
 PORTION_LIMIT = "kai.scheduler/container.app.gpu-memory.portion.limit"
 LIMIT = "nvidia.com/container.app.gpu-memory.limit"
 REQUEST = "nvidia.com/container.app.gpu-memory.request"
+SOURCE = "gpu_sharing_validation.go in kai-scheduler/KAI-Scheduler at d7acf7d"
 SIDECAR = "    - {name: logs, image: logs:1}\n"
 
 
@@ -35,7 +36,7 @@ def test_a_portion_keeps_its_spelling_and_has_one_form(pod, form, limit):
     outcome = migrate_text(pod(limit=limit), form)
     assert annotations(outcome) == {"gpu-fraction": "0.3", PORTION_LIMIT: limit}
     (warning,) = warnings(outcome)
-    assert "may refuse gpu-fraction" in warning and "has not tested" in warning
+    assert "may refuse gpu-fraction" in warning and SOURCE in warning
 
 
 @pytest.mark.parametrize("limit", ["3G", "2.5Gi", "2000Mi", "3000000000", "3e9", "3000000k"])
@@ -43,7 +44,7 @@ def test_the_guide_form_keeps_gpu_memory_and_warns(pod, limit):
     outcome = migrate_text(pod(MEMORY, limit))
     assert annotations(outcome) == {"gpu-memory": "2000", LIMIT: limit}
     (warning,) = warnings(outcome)
-    assert "reported behaviour, which gpulab has not tested against that webhook" in warning
+    assert SOURCE in warning and "read, not run" in warning
     assert "--form kai" in warning
 
 
@@ -65,10 +66,44 @@ def test_a_limit_between_the_two_readings_of_the_request(pod):
     assert "raise the limit to 2000Mi" in declined(pod(MEMORY, "2000M"), "kai")[0]
 
 
-def test_a_portion_equal_to_the_request_warns(pod):
-    assert any(
-        "equal to the request" in warning for warning in warnings(migrate_text(pod(limit="0.30")))
-    )
+@pytest.mark.parametrize("form", ["guide", "kai"])
+@pytest.mark.parametrize("limit", ["0.3", "0.30", ".3", "0.300000"])
+def test_a_portion_equal_to_the_request_needs_no_annotation(pod, form, limit):
+    outcome = migrate_text(pod(limit=limit, container="c" * 40), form)
+    assert annotations(outcome) == {"gpu-fraction": "0.3"}
+    assert warnings(outcome) == [] and len(outcome.at(Level.CHANGE)) == 1
+
+
+def test_an_equal_portion_beside_a_limit_annotation_is_left(pod):
+    assert "at odds with" in declined(pod(limit="0.3", also=[f"{PORTION_LIMIT}: '0.3'"]))[0]
+
+
+def test_an_equal_portion_in_a_patch_warns_of_the_base(pod):
+    (warning,) = warnings(migrate_text(pod(limit="0.3").replace("      image: tagger:4\n", "")))
+    assert "check that its base sets no limit" in warning
+
+
+@pytest.mark.parametrize("form", ["guide", "kai"])
+@pytest.mark.parametrize("sidecar", ["", "      restartPolicy: Always\n"])
+def test_a_size_limit_on_an_init_container_is_left(pod, form, sidecar):
+    text = pod(MEMORY, "3G", also=["gpu-fraction-container-name: app"]) + sidecar
+    text = text.replace("containers:\n", f"containers:\n{SIDECAR}  initContainers:\n")
+    (finding,) = declined(text, form)
+    assert "refuses a size for init container 'app'" in finding and SOURCE in finding
+
+
+def test_a_patch_whose_request_is_in_its_base_keeps_the_limit(pod):
+    patch = pod("team: speech").replace("      image: tagger:4\n", "")
+    (finding,) = declined(patch)
+    assert "copy the request from the file that has it" in finding and "remove" not in finding
+    followed = migrate_text(patch.replace("team: speech", PORTION))
+    assert annotations(followed)[PORTION_LIMIT] == "0.6"
+
+
+@pytest.mark.parametrize("request_", [PORTION, "team: speech"])
+def test_a_patch_that_deletes_the_variable(pod, request_):
+    (finding,) = declined(pod(request_).replace('value: "0.6"', "$patch: delete"))
+    assert "set that annotation to null" in finding
 
 
 @pytest.mark.parametrize(

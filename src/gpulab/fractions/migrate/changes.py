@@ -1,5 +1,6 @@
 """Turns plans into edits, and proves that the edits mean what the plans do and no more."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
@@ -9,7 +10,7 @@ from typing import Any
 from gpulab.fractions.migrate import edits
 from gpulab.fractions.migrate.edits import Edit
 from gpulab.fractions.migrate.plans import Plan
-from gpulab.fractions.migrate.tree import TreeDocument, Unreadable, data, documents
+from gpulab.fractions.migrate.tree import TreeDocument, TreeNode, Unreadable, data, documents
 
 
 def proven_edits(text: str, document: TreeDocument, plans: Sequence[Plan]) -> list[Edit] | None:
@@ -20,7 +21,17 @@ def proven_edits(text: str, document: TreeDocument, plans: Sequence[Plan]) -> li
     """
     if not plans:
         return []
-    ordered = sorted({edit for plan in plans for edit in _edits(text, plan)})
+    # By node, so that templates which share their annotations still need the same edit.
+    comments: dict[TreeNode, set[int]] = defaultdict(set)
+    for plan in plans:
+        comments[plan.annotations.node].update(moved_comments(text, plan))
+    ordered = sorted(
+        {
+            edit
+            for plan in plans
+            for edit in _edits(text, plan, sorted(comments[plan.annotations.node]))
+        }
+    )
     if any(first.end > second.start for first, second in pairwise(ordered)):
         return None
     try:
@@ -31,7 +42,13 @@ def proven_edits(text: str, document: TreeDocument, plans: Sequence[Plan]) -> li
     return ordered if meaning == [_intended(document, plans)] else None
 
 
-def _edits(text: str, plan: Plan) -> list[Edit]:
+def moved_comments(text: str, plan: Plan) -> list[int]:
+    """Where the comments start that go from the variable to the annotation."""
+    removed = plan.removed
+    return edits.comments_on(text, removed.entry) if removed and removed.entry else []
+
+
+def _edits(text: str, plan: Plan, comments: list[int]) -> list[Edit]:
     found, request = [], plan.request.entry
     if request and plan.new_request:
         found += edits.replace(text, request, *plan.new_request)
@@ -39,7 +56,9 @@ def _edits(text: str, plan: Plan) -> list[Edit]:
         own = plan.annotations.node.entries or []
         # Where << merges the request in, the limit goes here and not into what it is merged from.
         beside = request if request in own else own[-1]
-        found.append(edits.add_beside(text, beside, *plan.new_limit))
+        found.append(edits.add_beside(text, beside, *plan.new_limit, comments))
+    elif comments and plan.holder.entry:
+        found.append(edits.add_above(text, plan.holder.entry, comments))
     if (removed := plan.removed) and removed.entry:
         found += edits.remove(text, removed.entry)
     return found

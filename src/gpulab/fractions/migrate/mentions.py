@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from gpulab.fractions.migrate.edits import LINE_END
 from gpulab.fractions.migrate.findings import Level, Remark, TextResult, outcome
 from gpulab.fractions.migrate.kinds import LAYOUTS, Object
 from gpulab.fractions.migrate.tree import TreeDocument, TreeNode
@@ -18,13 +19,14 @@ def list_mentions(text: str, reason: str) -> TextResult:
 
 
 def other_mentions(
-    text: str, document: TreeDocument, found: list[Object], settled: set[TreeNode]
+    text: str, document: TreeDocument, found: list[Object], settled: set[TreeNode], moved: set[int]
 ) -> Iterator[Remark]:
+    """`moved` has the offsets of the comments that move, which have their own warning."""
     owners = sorted(found, key=lambda owner: owner.place.node.start)
-    in_scalars: set[int] = set()
+    seen = {m.start() for at in moved for m in MENTION.finditer(text, at, _line_end(text, at))}
     for node in document.mentions:
         names = {m.start(): m[0] for m in MENTION.finditer(text, node.start, node.end)}
-        in_scalars.update(names)
+        seen.update(names)
         if node in settled:
             continue
         index = bisect_right(owners, node.start, key=lambda owner: owner.place.node.start)
@@ -33,9 +35,13 @@ def other_mentions(
         for at, name in (names or {node.start: MENTION.findall(node.text or "")[0]}).items():
             yield Remark(at, Level.PERSON, _why_not(name, node, owner))
     for mention in MENTION.finditer(text, document.start, document.end):
-        if mention.start() not in in_scalars:
+        if mention.start() not in seen:
             message = f"a comment names {mention[0]}, which Run:ai v3.0 ignores"
             yield Remark(mention.start(), Level.WARNING, message)
+
+
+def _line_end(text: str, at: int) -> int:
+    return found.start() if (found := LINE_END.search(text, at)) else len(text)
 
 
 def _why_not(name: str, node: TreeNode, owner: Object | None) -> str:

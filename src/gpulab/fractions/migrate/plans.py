@@ -1,5 +1,6 @@
 """Decides what changes in one pod template, or why nothing may."""
 
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 
 from gpulab.fractions.migrate import rules
@@ -26,7 +27,9 @@ class Plan:
     request: Place
     #: None where the variable went earlier, and only the form changes.
     setting: Setting | None
-    #: None where that annotation is already as it should be.
+    #: The annotation that holds the limit, where none has to be added.
+    holder: Place
+    #: None where that annotation is already as it should be, or is not needed.
     new_limit: tuple[str, str] | None
     new_request: tuple[str, str] | None
     summary: str
@@ -69,6 +72,7 @@ def in_guide_form(template: Template) -> bool:
 def plan(template: Template, found: list[Setting], form: Form) -> Plan:
     """The change to a template that has the settings `found`, or else is in the guide's form."""
     _check_not_owned(template)
+    _check_not_deleted(found)
     annotations, key, request = _request(template)
     container, name = _fractional_container(template)
     _check_no_whole_gpu(template, key)
@@ -85,25 +89,89 @@ def plan(template: Template, found: list[Setting], form: Form) -> Plan:
             "this pod was exported from a cluster, where Run:ai sets the variable to the request; "
             "change the manifest that it was made from, if that sets a limit"
         )
+    if key == MEMORY:
+        _check_not_init(container)
     _check_no_conflict(annotations, new.limit)
-    warnings = [*new.warnings, *filter(None, [template.layout.caution])]
-    by_position = not (template.annotation(CONTAINER_NAME) or template.layout.main)
-    if by_position and not container.place.get("image"):
-        warnings.append(
-            f"container '{name}' has no image; if this is a patch, check that it is also the first "
-            "container of the patched pod"
-        )
+    existing = annotations.get(new.limit[0]) if new.limit else None
     written_out = (f'{key}: "{value}"' for key, value in filter(None, (new.request, new.limit)))
     return Plan(
         template=template,
         annotations=annotations,
         request=request,
         setting=found[0] if found else None,
-        new_limit=None if annotations.get(new.limit[0]) else new.limit,
+        holder=existing or request,
+        new_limit=None if existing else new.limit,
         new_request=new.request,
-        summary=", ".join(written_out),
-        warnings=warnings,
+        summary=", ".join(written_out) or "the variable goes: the request alone is the same limit",
+        warnings=[*new.warnings, *_cautions(template, container, limited=bool(new.limit))],
     )
+
+
+def review(template: Template) -> list[str]:
+    """The warnings for a template that sets no variable. Raises if KAI would refuse it as it is."""
+    entries = (template.annotations.node.keys if template.annotations else None) or {}
+    values = {key: entry.value.text for key, entry in entries.items() if entry.value.text}
+    requests = [key for key in (FRACTION, MEMORY) if key in values]
+    _check_one_request(requests)
+    _check_no_whole_gpu(template, requests[0] if requests else "a fraction")
+    values = {key: value for key, value in values.items() if not rules.templated(value)}
+    request = next((key for key in requests if key in values), None)
+    if request:
+        rules.check_request(request, values[request])
+    warnings = []
+    for key, value in values.items():
+        if not (named := rules.CONTAINER_KEY.fullmatch(key)):
+            continue
+        containers = [found for found in template.containers if found.name == named[1]]
+        complete = all(found.name and found.place.get("image") for found in template.containers)
+        if template.containers and complete and not containers:
+            raise NeedsPerson(f"{key} names a container that the pod does not have; correct it")
+        if containers and key.startswith("nvidia.com/"):
+            _check_not_init(containers[0])
+        if request and key.endswith(".limit"):
+            new = rules.translate("guide", named[1], request, values[request], value)
+            if new.limit is None:
+                raise NeedsPerson(
+                    f"KAI refuses a portion limit equal to the request {rules.VALIDATOR}; "
+                    f"delete {key}, since the request alone is the same limit"
+                )
+            if new.limit[0] != key:
+                raise NeedsPerson(f"{key} does not go with {request}; name it {new.limit[0]}")
+            warnings += new.warnings
+    return warnings
+
+
+def _cautions(template: Template, container: PodContainer, limited: bool) -> Iterator[str]:
+    if limited and template.layout.caution:
+        yield template.layout.caution
+    if container.place.get("image"):
+        return
+    patch = f"container '{container.name}' has no image; if this is a patch, check that"
+    if not limited:
+        yield f"{patch} its base sets no limit, which this variable no longer overrides"
+    elif not (template.annotation(CONTAINER_NAME) or template.layout.main):
+        yield f"{patch} it is also the first container of the patched pod"
+
+
+def _check_not_deleted(found: list[Setting]) -> None:
+    if any(setting.item.text("$patch") == "delete" for setting in found):
+        raise NeedsPerson(
+            "this patch deletes the variable, but a migrated base has its limit in an annotation; "
+            "set that annotation to null here instead"
+        )
+
+
+def _check_not_init(container: PodContainer) -> None:
+    if container.init:
+        raise NeedsPerson(
+            f"KAI refuses a size for init container '{container.name}' {rules.VALIDATOR}; "
+            "move the work to a regular container"
+        )
+
+
+def _check_one_request(found: Sized) -> None:
+    if len(found) > 1:
+        raise NeedsPerson(f"{FRACTION} and {MEMORY} exclude each other; keep one")
 
 
 def _check_not_owned(template: Template) -> None:
@@ -116,16 +184,16 @@ def _check_not_owned(template: Template) -> None:
 
 def _request(template: Template) -> tuple[Place, str, Place]:
     found = [(key, place) for key in (FRACTION, MEMORY) if (place := template.annotation(key))]
-    if len(found) > 1:
-        raise NeedsPerson(f"{FRACTION} and {MEMORY} exclude each other; keep one")
+    _check_one_request(found)
     if found and template.annotations:
         return template.annotations, *found[0]
     for key in (FRACTION, MEMORY):
         if template.owner.place.find(f"metadata.annotations.{key}"):
             raise NeedsPerson(f"{key} annotates the workload, not its pod template; move it there")
     raise NeedsPerson(
-        f"the pod has no {FRACTION} or {MEMORY} annotation to go with the limit; add the request, "
-        "or remove the variable"
+        f"the pod has no {FRACTION} or {MEMORY} annotation to go with the limit; add the request "
+        "here and run again, which keeps the limit. In a Kustomize patch or base, copy the request "
+        f"from the file that has it, with any {CONTAINER_NAME}"
     )
 
 
@@ -170,7 +238,8 @@ def _limit(template: Template, found: list[Setting], container: PodContainer, na
             other = f"container '{setting.container.name}'"
             raise NeedsPerson(
                 f"the variable is set on {other if setting.container.name else 'another container'}"
-                f", but the fraction belongs to '{name}'; remove it there, or set {CONTAINER_NAME}"
+                f", but the fraction belongs to '{name}'; set {CONTAINER_NAME}, or move the "
+                "variable. In a Kustomize patch, copy that annotation from the base"
             )
     if len(found) > 1:
         raise NeedsPerson("the variable is set more than once; keep one")
@@ -186,10 +255,11 @@ def _limit(template: Template, found: list[Setting], container: PodContainer, na
     return literal("the limit", item.text("value"))
 
 
-def _check_no_conflict(annotations: Place, limit: tuple[str, str]) -> None:
+def _check_no_conflict(annotations: Place, limit: tuple[str, str] | None) -> None:
+    wanted = f"{limit[0]}: {limit[1]!r}" if limit else "the variable, which asks for no burst"
     for key, entry in (annotations.node.keys or {}).items():
         if rules.NEW_KEY.fullmatch(key) and (key, entry.value.text) != limit:
             raise NeedsPerson(
                 f"the pod already has {key}: {entry.value.text!r}, which is at odds with "
-                f"{limit[0]}: {limit[1]!r}; keep one"
+                f"{wanted}; keep one"
             )

@@ -9,7 +9,7 @@ from itertools import chain
 
 from gpulab.errors import InputError
 from gpulab.fractions.migrate import plans
-from gpulab.fractions.migrate.changes import proven_edits
+from gpulab.fractions.migrate.changes import moved_comments, proven_edits
 from gpulab.fractions.migrate.edits import Edit
 from gpulab.fractions.migrate.findings import (
     Level,
@@ -31,6 +31,7 @@ _ALIASED = (
     "an alias shares this text with a place that must not change in the same way; "
     "write the shared part out, and run again"
 )
+_MOVED = "the comments on the variable move to the annotations; check that they still hold"
 _ODD_LAYOUT = "gpulab cannot edit this layout without changing more; edit it by hand"
 
 
@@ -105,6 +106,7 @@ def _migrate(text: str, document: TreeDocument, form: Form, remarks: list[Remark
             except NeedsPerson as reason:
                 decline(template.owner, settings, template.annotation(MEMORY), str(reason))
 
+    moved: set[int] = set()
     edits, done = _safe_edits(text, document, planned)
     for plan in planned:
         owner, setting, removed = plan.template.owner, plan.setting, plan.removed
@@ -115,13 +117,15 @@ def _migrate(text: str, document: TreeDocument, form: Form, remarks: list[Remark
         at = _start(plan.request)
         change = _start(setting.name) if setting else at
         remarks.append(Remark(change, Level.CHANGE, f"{owner}: {plan.summary}"))
-        for warning in plan.warnings:
+        comments = moved_comments(text, plan)
+        moved.update(comments)
+        for warning in [*plan.warnings, _MOVED] if comments else plan.warnings:
             remarks.append(Remark(at, Level.WARNING, f"{owner}: {warning}"))
         # If only an alias goes, the mention stays where its anchor is.
         entry = removed.entry if removed else None
         if setting and entry and entry.start <= setting.name.node.start < entry.end:
             settled.add(setting.name.node)
-    remarks.extend(other_mentions(text, document, found, settled))
+    remarks.extend(other_mentions(text, document, found, settled, moved))
     return edits
 
 

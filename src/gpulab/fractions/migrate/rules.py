@@ -1,7 +1,6 @@
 """Which annotations a request and a limit become, and which pairs have no safe answer.
 
-What is said here of KAI v0.18 comes from reports of its validator,
-pkg/common/resources/gpu_sharing_validation.go. None of it has been tested against its webhook.
+What is said here of KAI comes from reading `VALIDATOR`. No form has been sent to its webhook.
 """
 
 import re
@@ -22,6 +21,10 @@ NEW_KEY = re.compile(
     r"(?:(?:nvidia\.com|kai\.scheduler)/container\..*\.)?"
     r"gpu-(?:memory|fraction)(?:\.portion)?\.(?:request|limit)"
 )
+#: One of those that names its container.
+CONTAINER_KEY = re.compile(
+    r"(?:nvidia\.com|kai\.scheduler)/container\.(.*)\.gpu-memory(?:\.portion)?\.(?:request|limit)"
+)
 
 _PORTION_LIMIT = "kai.scheduler/container.{}.gpu-memory.portion.limit"
 MEMORY_LIMIT = "nvidia.com/container.{}.gpu-memory.limit"
@@ -39,24 +42,24 @@ _UNITS |= {f"{unit}i": Decimal(1024**power) for power, unit in enumerate("KMGTPE
 _LABEL = re.compile(r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?")
 _TEMPLATED = re.compile(r"\{\{|\{%|<%|\$[({A-Za-z_]")
 
-_UNTESTED = "(reported behaviour, which gpulab has not tested against that webhook)"
+VALIDATOR = (
+    "(read, not run: pkg/common/resources/gpu_sharing_validation.go "
+    "in kai-scheduler/KAI-Scheduler at d7acf7d)"
+)
 _PAIR_REFUSED = (
-    f"KAI v0.18's admission webhook refuses {MEMORY} beside this limit {_UNTESTED}; "
-    "--form kai writes the pair that it is reported to accept"
+    f"KAI refuses {MEMORY} beside this limit {VALIDATOR}; "
+    "--form kai writes the pair that it accepts"
 )
 _PORTION_REFUSED = (
-    f"KAI v0.18's admission webhook may refuse {FRACTION} beside a portion limit {_UNTESTED}; "
-    "try a server-side dry run, and if it is refused, give the request and the limit as sizes"
-)
-_EQUAL_REFUSED = (
-    f"KAI v0.18's admission webhook may refuse a limit equal to the request {_UNTESTED}; "
-    "it can go, since a request alone is its own cap"
+    f"KAI may refuse {FRACTION} once its binder turns the portion limit into a size limit "
+    f"{VALIDATOR}; try one pod, and if it does not bind, give the request and the limit as sizes"
 )
 
 
 @dataclass(frozen=True)
 class Annotations:
-    limit: tuple[str, str]
+    #: None where the request alone gives the same limit.
+    limit: tuple[str, str] | None
     #: What takes the place of the request, if anything does.
     request: tuple[str, str] | None
     warnings: list[str]
@@ -64,19 +67,31 @@ class Annotations:
     bursts: bool
 
 
+def templated(value: str) -> bool:
+    return bool(_TEMPLATED.search(value))
+
+
 def literal(what: str, value: str | None) -> str:
     """A value that is written out."""
     if not value:
         raise NeedsPerson(f"{what} has no plain value; give it one")
-    if _TEMPLATED.search(value):
+    if templated(value):
         raise NeedsPerson(f"{what} is filled in later ({value!r}); change the template by hand")
     return value
+
+
+def check_request(key: str, request: str) -> None:
+    if key == FRACTION and not (_DECIMAL.fullmatch(request) and 0 < Decimal(request) < 1):
+        raise NeedsPerson(f"{FRACTION} is {request!r}; make it a decimal between 0 and 1")
+    if key == MEMORY and not _WHOLE.fullmatch(request):
+        raise NeedsPerson(f"{MEMORY} is {request!r}; make it a whole number of MiB")
 
 
 def translate(form: Form, container: str, key: str, request: str, limit: str) -> Annotations:
     """What the request `key: request` and the variable's value `limit` become."""
     if not _LABEL.fullmatch(container):
         raise NeedsPerson(f"{container!r} is not a valid container name; correct it")
+    check_request(key, request)
     if key == FRACTION:
         return _portion(container, request, limit)
     return _memory(form, container, request, limit)
@@ -84,8 +99,6 @@ def translate(form: Form, container: str, key: str, request: str, limit: str) ->
 
 def _portion(container: str, request: str, limit: str) -> Annotations:
     # A portion has one form. To write it as sizes would take the size of the card.
-    if not _DECIMAL.fullmatch(request) or not 0 < Decimal(request) < 1:
-        raise NeedsPerson(f"{FRACTION} is {request!r}; make it a decimal between 0 and 1")
     if not _DECIMAL.fullmatch(limit) or Decimal(limit) > 1:
         size = _bytes(limit)
         if size is not None and size >= 1000:
@@ -97,16 +110,15 @@ def _portion(container: str, request: str, limit: str) -> Annotations:
         raise NeedsPerson("a portion limit of 1 is no longer legal; choose one below 1")
     if Decimal(limit) < Decimal(request):
         raise NeedsPerson(f"the limit {limit} is below the request {request}; raise or remove it")
+    if Decimal(limit) == Decimal(request):  # KAI wants a greater limit, or none
+        return Annotations(None, None, [], bursts=False)
     if len(limit.partition(".")[2]) > _MOST_DECIMALS:
         raise NeedsPerson(f"the limit {limit} has more than {_MOST_DECIMALS} decimals; round it")
-    bursts = Decimal(limit) > Decimal(request)
-    warnings = [_PORTION_REFUSED] if bursts else [_PORTION_REFUSED, _EQUAL_REFUSED]
-    return Annotations((_key(_PORTION_LIMIT, container), limit), None, warnings, bursts=bursts)
+    key = _key(_PORTION_LIMIT, container)
+    return Annotations((key, limit), None, [_PORTION_REFUSED], bursts=True)
 
 
 def _memory(form: Form, container: str, request: str, limit: str) -> Annotations:
-    if not _WHOLE.fullmatch(request):
-        raise NeedsPerson(f"{MEMORY} is {request!r}; make it a whole number of MiB")
     if (size := _bytes(limit)) is None:
         raise NeedsPerson(f"the limit {limit!r} is not a quantity; write it like 2500M or 4Gi")
     bare = _DECIMAL.fullmatch(limit)
