@@ -13,6 +13,30 @@ from gpulab.report.terminal import Terminal
 
 app = Typer(help="Prepare for the GPU fractions of Run:ai v3.0.", no_args_is_help=True)
 
+FormOption = Annotated[
+    Literal["guide", "kai"],
+    Option(help="As Run:ai's guide has it, or as KAI's validator accepts it."),
+]
+
+
+@app.command("list")
+def list_fractions(
+    paths: Annotated[
+        list[str], Argument(metavar="PATH", help="Files and folders, or - for standard input.")
+    ],
+    form: FormOption = "guide",
+    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """List each manifest that asks for a fraction, and what it needs. Needs no cluster."""
+    from gpulab.fractions.listing import list_fractions
+    from gpulab.report.fractions import listing_json, listing_text
+
+    listing = list_fractions(paths, form, sys.stdin.buffer)
+    text = listing_json(listing) if json else listing_text(listing)
+    _finish(
+        text.encode(sys.stdout.encoding, "backslashreplace"), listing.messages, listing.exit_code
+    )
+
 
 @app.command()
 def migrate(
@@ -23,19 +47,27 @@ def migrate(
     check: Annotated[
         bool, Option("--check", help="List what still needs migrating; exit 1 if anything does.")
     ] = False,
-    form: Annotated[
-        Literal["guide", "kai"],
-        Option(help="As Run:ai's guide has it, or as KAI v0.18 is reported to accept it."),
-    ] = "guide",
+    form: FormOption = "guide",
+    json: JsonFile = None,
 ) -> None:
     """Turn RUNAI_GPU_MEMORY_LIMIT into its annotation, and print the diff. Needs no cluster."""
     from gpulab.fractions.migrate import migrate
+    from gpulab.report.fractions import migration_json
 
-    report = migrate(paths, form, write=write, check=check, stdin=sys.stdin.buffer)
-    sys.stdout.buffer.write(report.output)
+    writable(json)
+    report = migrate(paths, form, write=write, check=check, stdin=sys.stdin.buffer, report=json)
+    if json:
+        json.write_text(migration_json(report), encoding="utf-8")
+    _finish(bytes(report.output), report.messages, report.exit_code)
+
+
+def _finish(output: bytes, messages: list[str], exit_code: int) -> None:
+    from gpulab.report.fractions import printable
+
+    sys.stdout.buffer.write(output)
     sys.stdout.flush()
-    print("\n".join(report.messages), file=sys.stderr)
-    raise Exit(report.exit_code)
+    print("\n".join(map(printable, messages)), file=sys.stderr)
+    raise Exit(exit_code)
 
 
 @app.command()

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import accumulate
+from pathlib import Path
 
 from gpulab.fractions.migrate.edits import LINE_END, Edit, apply
 
@@ -20,13 +21,18 @@ class NeedsPerson(Exception):
     """Going on would take a guess. The message gives the reason and the fix."""
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Remark:
     """A finding that is still placed by its offset in the text."""
 
     at: int
     level: Level
     message: str
+    #: The dotted path of the pod template that it is about, if it is about one.
+    template: str | None = None
+
+    def __lt__(self, other: "Remark") -> bool:
+        return (self.at, self.level, self.message) < (other.at, other.level, other.message)
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,23 @@ class TextResult:
 
     def at(self, level: Level) -> list[TextFinding]:
         return [finding for finding in self.findings if finding.level is level]
+
+
+@dataclass(frozen=True)
+class FileFinding:
+    file: Path
+    #: None if it is about the whole file.
+    line: int | None
+    level: Level
+    message: str
+
+    def __str__(self) -> str:
+        where = f"{self.file}:{self.line}" if self.line else self.file
+        return f"{where}: {self.level}: {self.message}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def line_starts(text: str, line_end: re.Pattern[str] = LINE_END) -> list[int]:

@@ -10,6 +10,10 @@ from gpulab.fractions.migrate.tree import TreeEntry, TreeNode
 Keys = tuple[str | int, ...]
 
 
+def dotted(keys: Keys) -> str:
+    return ".".join(map(str, keys))
+
+
 @dataclass(frozen=True)
 class Place:
     """A node and its path. Aliases can give one node several places."""
@@ -17,6 +21,11 @@ class Place:
     node: TreeNode
     keys: Keys = ()
     entry: TreeEntry | None = None
+
+    @property
+    def start(self) -> int:
+        """The offset of its key, if it has one."""
+        return self.entry.start if self.entry else self.node.start
 
     def find(self, path: str) -> list[Place]:
         """The places at a dotted path, in which `*` stands for every member."""
@@ -123,9 +132,12 @@ class Object:
     kind: str
     place: Place
 
+    @property
+    def name(self) -> str | None:
+        return self.place.text("metadata.name") or self.place.text("metadata.generateName") or None
+
     def __str__(self) -> str:
-        name = self.place.text("metadata.name") or self.place.text("metadata.generateName")
-        return f"{self.kind} '{name}'" if name else self.kind
+        return f"{self.kind} '{name}'" if (name := self.name) else self.kind
 
 
 @dataclass(frozen=True)
@@ -140,6 +152,7 @@ class PodContainer:
 class Template:
     owner: Object
     layout: KindLayout
+    place: Place
     annotations: Place | None
     containers: list[PodContainer]
 
@@ -170,7 +183,7 @@ def templates(owner: Object) -> Iterator[Template]:
                     for place in template.find(f"{layout.spec}.{group}.*")
                 )
             annotations = next(iter(template.find(layout.annotations)), None)
-            yield Template(owner, layout, annotations, containers)
+            yield Template(owner, layout, template, annotations, containers)
 
 
 def _is_container(place: Place) -> bool:

@@ -19,7 +19,7 @@ from gpulab.fractions.migrate.findings import (
     line_starts,
     outcome,
 )
-from gpulab.fractions.migrate.kinds import Object, Place, objects, templates
+from gpulab.fractions.migrate.kinds import Place, Template, dotted, objects, templates
 from gpulab.fractions.migrate.mentions import list_mentions, other_mentions
 from gpulab.fractions.migrate.plans import Plan, Setting
 from gpulab.fractions.migrate.rules import MEMORY, Form
@@ -49,7 +49,7 @@ def concerns(text: str, form: Form) -> bool:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """On a long List, two thirds of the time would go on searching a tree that has no cycles."""
     enabled = gc.isenabled()
     gc.disable()
@@ -60,7 +60,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@_collector_paused()
+@collector_paused()
 def migrate_text(text: str, form: Form = "guide") -> TextResult:
     """Migrate YAML or JSON. What cannot be migrated stays as it is, and has a finding."""
     edits: list[Edit] = []
@@ -68,35 +68,44 @@ def migrate_text(text: str, form: Form = "guide") -> TextResult:
     try:
         for document in documents(text):
             if document.mentions or concerns(text[document.start : document.end], form):
-                edits += _migrate(text, document, form, remarks)
+                edits += migrate_document(text, document, form, remarks)
     except Unreadable as error:
-        return _unreadable(text, error)
+        return list_mentions(text, why_unreadable(text, error))
     return outcome(text, edits, remarks)
 
 
-def _unreadable(text: str, error: Unreadable) -> TextResult:
+def why_unreadable(text: str, error: Unreadable) -> str:
+    """What to say of each mention in a text that does not parse. Raises if it is bad input."""
     line = bisect_right(line_starts(text), error.at)
     if isinstance(error, OverLimit):
         raise Refused(str(error), line, over_limit=True) from None
     fault = f"(line {line}: {error})"
     if _TEMPLATE.search(text):
-        reason = f"is in what seems a template, not YAML until rendered {fault}; edit it by hand"
-        return list_mentions(text, reason)
+        return f"is in what seems a template, not YAML until rendered {fault}; edit it by hand"
     if not MENTION.search(text):
         raise Refused(f"broken YAML: {error}", line) from None
-    return list_mentions(text, f"is in broken YAML {fault}; fix that, and run again")
+    return f"is in broken YAML {fault}; fix that, and run again"
 
 
-def _migrate(text: str, document: TreeDocument, form: Form, remarks: list[Remark]) -> list[Edit]:
+def migrate_document(
+    text: str, document: TreeDocument, form: Form, remarks: list[Remark]
+) -> list[Edit]:
     """The edits to one document. What there is to say about it is added to `remarks`."""
     found = list(objects(Place(document.root)))
     planned: list[Plan] = []
     settled: set[TreeNode] = set()  # the mentions that go, or have their finding
 
-    def decline(owner: Object, settings: list[Setting], request: Place | None, why: str) -> None:
+    def remark(template: Template, place: Place, level: Level, message: str) -> None:
+        message = f"{template.owner}: {message}"
+        remarks.append(Remark(place.start, level, message, dotted(template.place.keys)))
+
+    def decline(
+        template: Template, settings: list[Setting], request: Place | None, why: str
+    ) -> None:
         settled.update(setting.name.node for setting in settings)
         places = [setting.name for setting in settings] or filter(None, [request])
-        remarks.extend(Remark(_start(place), Level.PERSON, f"{owner}: {why}") for place in places)
+        for place in places:
+            remark(template, place, Level.PERSON, why)
 
     for template in chain.from_iterable(map(templates, found)):
         settings = plans.settings(template)
@@ -104,23 +113,21 @@ def _migrate(text: str, document: TreeDocument, form: Form, remarks: list[Remark
             try:
                 planned.append(plans.plan(template, settings, form))
             except NeedsPerson as reason:
-                decline(template.owner, settings, template.annotation(MEMORY), str(reason))
+                decline(template, settings, template.annotation(MEMORY), str(reason))
 
     moved: set[int] = set()
     edits, done = _safe_edits(text, document, planned)
     for plan in planned:
-        owner, setting, removed = plan.template.owner, plan.setting, plan.removed
+        template, setting, removed = plan.template, plan.setting, plan.removed
         if id(plan) not in done:
             why = _ALIASED if plan.aliased else _ODD_LAYOUT
-            decline(owner, [setting] if setting else [], plan.request, why)
+            decline(template, [setting] if setting else [], plan.request, why)
             continue
-        at = _start(plan.request)
-        change = _start(setting.name) if setting else at
-        remarks.append(Remark(change, Level.CHANGE, f"{owner}: {plan.summary}"))
+        remark(template, setting.name if setting else plan.request, Level.CHANGE, plan.summary)
         comments = moved_comments(text, plan)
         moved.update(comments)
         for warning in [*plan.warnings, _MOVED] if comments else plan.warnings:
-            remarks.append(Remark(at, Level.WARNING, f"{owner}: {warning}"))
+            remark(template, plan.request, Level.WARNING, warning)
         # If only an alias goes, the mention stays where its anchor is.
         entry = removed.entry if removed else None
         if setting and entry and entry.start <= setting.name.node.start < entry.end:
@@ -137,7 +144,3 @@ def _safe_edits(
         if (edits := proven_edits(text, document, chosen)) is not None:
             return edits, set(map(id, chosen))
     return [], set()
-
-
-def _start(place: Place) -> int:
-    return place.entry.start if place.entry else place.node.start

@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ MAX_MIB = 16
 MAX_BYTES = MAX_MIB * 2**20
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
+_KIND = re.compile(r"""\bkind["']?\s*:""")
 _HISTORY = (".git", ".hg", ".svn")
 
 
@@ -52,17 +54,17 @@ class Content:
 def find(paths: Sequence[Path]) -> list[SourceFile]:
     """Each file once, however many names it has. A link to an outside folder is one source."""
     try:
-        roots = {_real(path) for path in paths}
+        roots = {real_path(path) for path in paths}
         found: dict[Path, SourceFile] = {}
         for path in paths:
             if not path.is_dir():
-                found.setdefault(_real(path), SourceFile(path, _real(path), named=True))
+                found.setdefault(real_path(path), SourceFile(path, real_path(path), named=True))
         links: list[Path] = []
         for path in filter(Path.is_dir, paths):
-            for source in _walk(path, _real(path), links):
+            for source in _walk(path, real_path(path), links):
                 found.setdefault(source.real, source)
         for link in links:
-            real = _real(link)
+            real = real_path(link)
             outside = roots.isdisjoint((real, *real.parents))
             if link.is_file() or (outside and link.is_dir()):
                 found.setdefault(real, SourceFile(link, real, named=False, outside=outside))
@@ -71,7 +73,7 @@ def find(paths: Sequence[Path]) -> list[SourceFile]:
     return list(found.values())
 
 
-def _real(path: Path) -> Path:
+def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
 
 
@@ -99,6 +101,14 @@ def read_file(path: Path) -> Content:
             return _decode(file.read()) if size else read(file, path)  # a pipe has no size
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", path) from None
+
+
+def holds_objects(path: Path) -> bool:
+    """Whether a file exists and seems to hold Kubernetes objects."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(_KIND.search(_decode(file.read(MAX_BYTES)).text))
 
 
 def read(stream: BinaryIO, name: Path) -> Content:
