@@ -30,6 +30,8 @@ from gpulab.targets.local.pki import ensure_pki
 from gpulab.targets.local.ports import free_port, is_free
 from gpulab.waiting import wait_for
 
+_MANAGER = "kube-controller-manager"
+
 
 class Supervisor:
     def __init__(self, files: LabFiles) -> None:
@@ -74,13 +76,18 @@ class Supervisor:
         skipped = control_plane.BOOTSTRAP_CHECKS if restored else ()
         self._await("the API server", lambda: kube.not_ready_reason(skipped), timeouts.CLUSTER)
         clients = control_plane.clients(self._plan["stages"])
-        # It exits unless every check passes within 10 s, which on a busy machine they may not.
-        manager = {"kube-controller-manager": clients.pop("kube-controller-manager")}
         self._start(clients)
         self._node = HostNode(kube, self._files, egress)
         self._node.sync()  # before "ready", so that no pod still shows its readiness of last time
-        self._await("the API server", kube.not_ready_reason, timeouts.CLUSTER)
-        self._start(manager)
+        # The manager exits unless every check passes within 10 s, which on a busy machine they may
+        # not. Starting it only then would add a second to every start.
+        wait_for(
+            "the API server",
+            lambda: self._check(_MANAGER) or kube.not_ready_reason(),
+            timeouts.CLUSTER,
+        )
+        if self._processes[_MANAGER].poll() is not None:
+            self._start({_MANAGER: clients[_MANAGER]})
         self._report("ready")
         while self._files.plan.exists():  # a lab whose folder was deleted leaves no process
             self._node.wait()
@@ -108,16 +115,16 @@ class Supervisor:
         name = f"gpulab-{self._files.folder.name}"
         write_private(self._files.kubeconfig, kubeconfig_text(name, cluster, user))
 
-    def _exited_process(self) -> str | None:
+    def _exited_process(self, excused: str | None = None) -> str | None:
         for name, process in self._processes.items():
-            if (code := process.poll()) is not None:
+            if name != excused and (code := process.poll()) is not None:
                 how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
                 log = f"  the whole log is in {self._files.log(name)}"
                 return f"{name} {how}:\n{last_lines(self._files.tail(name), 5)}\n{log}"
         return None
 
-    def _check(self) -> str | None:
-        if exited := self._exited_process():
+    def _check(self, excused: str | None = None) -> str | None:
+        if exited := self._exited_process(excused):
             raise LabError(exited)
         return None
 
