@@ -54,7 +54,8 @@ managerConfig:
         - ray.io/rayjob
         - trainer.kubeflow.org/trainjob
         - workload.codeflare.dev/appwrapper
-    # gpulab adds managedJobsNamespaceSelector, which skips every component's namespace.
+    # gpulab adds managedJobsNamespaceSelector, which skips every component's namespace and, on an
+    # existing cluster, every namespace that gpulab did not make.
     # A claim for one of the DRA example driver's devices counts against this name in a quota.
     resources:
       deviceClassMappings:

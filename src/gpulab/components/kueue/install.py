@@ -11,7 +11,7 @@ from gpulab.components.probes import dry_run
 from gpulab.documents import Obj
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import CRD, Ref
+from gpulab.kube.objects import CRD, OWNED, Ref
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import nest
 
@@ -22,10 +22,16 @@ class Kueue(Scheduler):
     gates_every_pod = True
 
     def lab_values(self, spec: LabSpec) -> Obj:
-        """Its webhook skips the other controllers, which must start while it is down."""
+        """While it is down, its webhooks refuse every pod in the namespaces that it manages.
+
+        So it skips the other controllers and, on someone else's cluster, all that is theirs.
+        """
         namespaces = registry.system_namespaces()
         skipped = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": namespaces}
-        return nest(f"{_CONFIG}.managedJobsNamespaceSelector.matchExpressions", [skipped])
+        selector: Obj = {"matchExpressions": [skipped]}
+        if spec.target == "existing":
+            selector["matchLabels"] = OWNED
+        return nest(f"{_CONFIG}.managedJobsNamespaceSelector", selector)
 
     def restart_after_crds(self) -> list[Ref]:
         return [operator.detect_by for operator in (APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER)]
