@@ -24,7 +24,10 @@ def test_a_half_made_cluster_is_made_again_and_survives_a_docker_restart(tiny, t
 
         wait_for("kind", starting, 120)
         up.kill()
-    assert "the last one is not whole" in lab("run", scenario)
+    half_made = engine.nodes("gpulab-tiny")
+    assert "a new one was not approved" in lab("run", scenario, code=2)
+    assert engine.nodes("gpulab-tiny") == half_made
+    assert "the last one is not whole" in lab("run", scenario, "--yes")
 
     for node in engine.nodes("gpulab-tiny"):
         node.kill()

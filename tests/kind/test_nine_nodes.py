@@ -71,6 +71,7 @@ def test_only_up_makes_the_cluster_anew_for_another_shape(nine_nodes, tmp_path):
     folder = write_scenario(tmp_path, "pass")
     assert "was made with another shape" in nine_nodes("run", folder, "--shape", "small", code=2)
     assert "shape or settings changed" in nine_nodes("up", "--dry", "--shape", "small")
+    assert "Delete kind cluster gpulab-nine" in nine_nodes("up", "--shape", "small", code=2)
     too_big = nine_nodes("run", "kueue-tas", "--shape", "small", code=2)
     assert "it needs shape default" in too_big
     assert len(nine_nodes.status()["nodes"]) == 8

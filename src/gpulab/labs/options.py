@@ -1,14 +1,15 @@
 """From a command's options, and what its lab remembers, to the description of that lab."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpulab.errors import InputError
 from gpulab.labs import inventory
 from gpulab.spec.lab import Choices, LabSpec
 from gpulab.spec.request import Approve, ConvergeRequest, refuse
-from gpulab.spec.state import read_lab_state
+from gpulab.spec.state import inventory_gone, is_gone, read_lab_state
+from gpulab.stored import Damaged
 
 
 @dataclass(frozen=True)
@@ -54,14 +55,29 @@ def _choices(options: LabOptions) -> Choices:
 
 def _locate(options: LabOptions, *, replacing: bool) -> tuple[inventory.Inventory, str]:
     """The lab's inventory, and its name."""
-    source = options.inventory
-    if source is None:
-        state = read_lab_state(options.name or "local", replacing=replacing)
-        source = state.inventory if state else "local"
-        if state and source.endswith(".py") and not Path(source).exists():
-            source = state.target  # the file has moved, but the lab must still be reachable
-    found = inventory.load_inventory(source)
-    return found, options.name or (found.lab_name if options.inventory else "local")
+    if options.inventory is None:
+        name = options.name or "local"
+        return _recorded_inventory(name, replacing=replacing), name
+    found = inventory.load_inventory(options.inventory)
+    return found, options.name or found.lab_name
+
+
+def _recorded_inventory(name: str, *, replacing: bool) -> inventory.Inventory:
+    """The one that the lab was made from, or `local` for a new lab."""
+    try:
+        state = read_lab_state(name)
+    except Damaged as error:
+        # Any other name is as likely to be that of a lab on another target.
+        if not replacing or name != "local":
+            fix = f"run `gpulab up` or `gpulab down` with --name {name} -i INVENTORY"
+            raise InputError(f"this file is damaged; {fix}", error.path) from None
+        state = None
+    if state is None or not is_gone(state.inventory):
+        return inventory.load_inventory(state.inventory if state else "local")
+    if state.target == "gpu_nodes":  # only the inventory says how to reach the hosts
+        raise inventory_gone(name, state.inventory)
+    # The built-in settings serve to read or remove the lab. The path stops any converge.
+    return replace(inventory.load_inventory(state.target), path=Path(state.inventory))
 
 
 def _pairs(

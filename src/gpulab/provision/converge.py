@@ -3,6 +3,7 @@
 import logging
 import runpy
 from collections.abc import Callable
+from dataclasses import replace
 
 from pyinfra.api import Config, Inventory, State
 from pyinfra.api.connect import connect_all
@@ -14,6 +15,7 @@ from gpulab.errors import LabError
 from gpulab.paths import DATA
 from gpulab.provision.operation import result_of
 from gpulab.spec.request import ConvergeRequest
+from gpulab.spec.state import require_inventory
 
 #: The key of the host data under which deploy.py finds its request.
 REQUEST = "gpulab_request"
@@ -23,6 +25,9 @@ def converge(
     request: ConvergeRequest, announce: Callable[[str], None], *, dry: bool = False
 ) -> list[str]:
     """Run deploy.py for a lab. Returns what changed or, if `dry`, what would."""
+    require_inventory(request.spec)
+    if dry:  # nothing is changed, so there is nothing to ask
+        request = replace(request, approve=lambda _: True)
     hosts = Inventory(([("@local", {REQUEST: request})], {}))
     state = State(hosts, Config(), check_for_changes=dry)
     result = result_of(state)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gpulab.spec.lab import Choices, LabSpec
 
-#: Shows a plan for a cluster or a host that is not gpulab's own, and says whether to go ahead.
+#: Shows a plan that changes what is not gpulab's, or loses a cluster, and says whether to go ahead.
 Approve = Callable[[Sequence[str]], bool]
 
 
@@ -21,5 +21,5 @@ class ConvergeRequest:
     images: tuple[str, ...] = ()
     #: What to remember for later commands; None leaves `lab.json` as it is.
     remember: Choices | None = None
-    #: A cluster that was made with other settings may be deleted and made again.
+    #: A cluster that was made with other settings may be replaced, once that is approved.
     may_remake: bool = False

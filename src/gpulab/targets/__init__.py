@@ -19,6 +19,13 @@ _TARGETS = {
     "gpu_nodes": "GpuNodesTarget",
     "existing": "ExistingTarget",
 }
+#: The file in a lab's folder that shows its target, whatever has become of `lab.json`.
+_RECORDS = {
+    "hosts.json": "gpu_nodes",
+    "cluster.json": "existing",
+    "kind.json": "kind",
+    "control-plane.json": "local",
+}
 #: Those that can make a new cluster whenever one is wanted.
 DISPOSABLE = ("local", "kind")
 
@@ -36,12 +43,29 @@ def target_for(spec: LabSpec) -> Target:
         raise InputError(
             f"--program works on local only: on {spec.target}, controllers run as pods"
         )
-    if (state := read_lab_state(spec.name, replacing=True)) and state.target != spec.target:
+    _check_same_target(spec)
+    return kind(spec)
+
+
+def _check_same_target(spec: LabSpec) -> None:
+    """A lab stays on one target. Any other would overwrite or delete its records."""
+    state = read_lab_state(spec.name, replacing=True)
+    records = [(file, on) for name, on in _RECORDS.items() for file in spec.folder.glob(name)]
+    if not state:  # every other target has written its own record by the time of a run
+        records += [(file, "existing") for file in spec.folder.glob("runs/*.json")]
+    file, target = records[0] if records else (None, state.target if state else spec.target)
+    if target == spec.target:
+        return
+    if state and state.target == target:
         raise InputError(
-            f"lab '{spec.name}' runs on {state.target}, not {spec.target}; "
+            f"lab '{spec.name}' runs on {target}, not {spec.target}; "
             f"pick another --name, or first run `gpulab down --name {spec.name}`"
         )
-    return kind(spec)
+    raise InputError(
+        f"lab '{spec.name}' runs on {target}, going by {file}, but its lab.json is lost or wrong. "
+        f"Give its inventory: `gpulab up --name {spec.name} -i INVENTORY` records it again, and "
+        "`gpulab down` with those options removes it"
+    )
 
 
 def require(target: Target, components: Iterable[str]) -> None:

@@ -5,10 +5,15 @@ import pytest
 
 from gpulab.errors import InputError
 from gpulab.labs.options import LabOptions, describe
+from gpulab.provision.converge import converge
+from gpulab.spec.request import ConvergeRequest
+from gpulab.stored import write_stored
 from gpulab.targets import target_for
+from gpulab.targets.kind import remake
 from gpulab.targets.kind.checks import Room, judge
 from gpulab.targets.kind.cluster import Cluster
 from gpulab.targets.kind.engine import full_name, mirrored
+from gpulab.targets.kind.target import KindTarget
 
 AMPLE = Room(16, 100, {"max_user_instances": 512, "max_user_watches": 524288}, other_nodes=0)
 UBUNTU = {"max_user_instances": 128, "max_user_watches": 524288}
@@ -88,3 +93,59 @@ def test_a_bad_setting_is_named(settings, message):
 )
 def test_image_names(image, full, in_mirror):
     assert (full_name(image), mirrored(image, "http://m:5000/")) == (full, in_mirror)
+
+
+PATCHED = {"kind_patches": {"networking": {"apiServerPort": 6443}}}
+
+
+@pytest.fixture
+def made():
+    """Record a nine-node cluster, as kind leaves it."""
+    spec = lab(**PATCHED)
+    write_stored(spec.folder / "kind.json", 1, {"config": Cluster(spec).config()})
+    return spec
+
+
+def answering(answer, plans):
+    return lambda plan: plans.extend(plan) or answer
+
+
+@pytest.mark.parametrize(
+    ("settings", "nodes", "record", "why"),
+    [
+        ({}, 9, None, "its shape or settings changed"),
+        (PATCHED, 8, None, "not whole"),
+        (PATCHED, 9, '{"version": 1, "config": null}', "not whole"),
+        (PATCHED, 9, '{"version": 1, "con', "not whole"),
+    ],
+)
+def test_a_cluster_is_replaced_only_once_that_is_approved(made, settings, nodes, record, why):
+    if record:
+        (made.folder / "kind.json").write_text(record)
+    plans = []
+    request = ConvergeRequest(lab(**settings), answering(False, plans), may_remake=True)
+    with pytest.raises(InputError, match=r"stays as it is.*--yes"):
+        remake.approved(request, nodes)
+    assert remake.approved(replace(request, approve=answering(True, plans)), nodes)
+    assert len(plans) == 2
+    assert all(re.match(f"Delete kind cluster gpulab-kind.*{why}", plan) for plan in plans)
+
+
+@pytest.mark.parametrize("nodes", [0, 9])
+def test_nobody_is_asked_where_nothing_would_be_lost(made, nodes):
+    plans = []
+    assert not remake.approved(ConvergeRequest(made, answering(True, plans)), nodes)
+    assert plans == []
+
+
+def test_yes_does_not_let_a_run_replace_a_cluster_of_other_settings(made):
+    with pytest.raises(InputError, match="was made with another shape"):
+        remake.approved(ConvergeRequest(lab(), lambda _: True), 9)
+
+
+def test_a_refused_up_leaves_the_labs_records_alone(made, monkeypatch):
+    monkeypatch.setattr(KindTarget, "_node_count", lambda _: 9)
+    monkeypatch.setattr(KindTarget, "checks", lambda _: pytest.fail("an operation ran"))
+    with pytest.raises(InputError, match="not approved"):
+        converge(ConvergeRequest(replace(lab(), components=()), may_remake=True), print)
+    assert [file.name for file in made.folder.iterdir()] == ["kind.json"]

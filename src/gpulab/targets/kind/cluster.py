@@ -40,6 +40,10 @@ _CONTROL_PLANE = {
 _KUBELET = {"kind": "KubeletConfiguration", "syncFrequency": "5s"}
 
 
+def _config(stored: Obj) -> Obj:
+    return dict(stored["config"] or {})
+
+
 @dataclass(frozen=True)
 class Cluster:
     spec: LabSpec
@@ -63,7 +67,7 @@ class Cluster:
 
     @property
     def _config_file(self) -> Path:
-        """The configuration, written once kind has made all of the cluster from it."""
+        """Holds the configuration once kind has made all of the cluster from it."""
         return self.spec.folder / "kind.json"
 
     def config(self) -> Obj:
@@ -118,12 +122,13 @@ class Cluster:
     def made_from(self) -> Obj | None:
         """The configuration of the cluster that kind last finished making, if it did."""
         try:
-            return read_stored(self._config_file, 1, lambda body: dict(body["config"]), "")
+            return read_stored(self._config_file, 1, _config, "") or None
         except (FileNotFoundError, Damaged):
             return None
 
     def create(self) -> None:
-        self._config_file.unlink(missing_ok=True)
+        # Even for a half-made cluster, this file shows that the lab runs on kind.
+        write_stored(self._config_file, 1, {"config": None})
         engine.remove(self.containers())
         self.spec.kubeconfig.unlink(missing_ok=True)
         Path(f"{self.spec.kubeconfig}.lock").unlink(missing_ok=True)  # a killed kind leaves it

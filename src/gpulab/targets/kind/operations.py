@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from gpulab import timeouts
 from gpulab.components.base import Component
 from gpulab.documents import Obj, dig
-from gpulab.errors import InputError, LabError
+from gpulab.errors import LabError
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import CONTROL_PLANE, GPU
 from gpulab.kube.client import Kube, Unreachable, connect
@@ -15,7 +15,7 @@ from gpulab.paths import write_private
 from gpulab.provision.image_mirror import hosts_toml
 from gpulab.provision.operation import Change, lab_operation, namespace_changes, unchanged
 from gpulab.spec.lab import LabSpec
-from gpulab.targets.kind import engine, health
+from gpulab.targets.kind import engine, health, remake
 from gpulab.targets.kind.cluster import Cluster
 from gpulab.waiting import wait_for
 
@@ -39,32 +39,22 @@ def mirror(spec: LabSpec) -> Iterator[Change]:
 
 
 @lab_operation
-def cluster(spec: LabSpec, *, may_remake: bool) -> Iterator[Change]:
+def cluster(spec: LabSpec, *, may_replace: bool) -> Iterator[Change]:
     """A whole kind cluster of the lab's shape runs, with every node Ready.
 
-    A stopped node is started. A cluster that is half made or short of a node is made again, and
-    so is one whose shape or settings changed, but only by `up`: that loses what is in it.
+    A stopped node is started. A cluster that is half made, short of a node, or of another shape or
+    settings is made again, but only if `may_replace`: that loses what is in it.
     """
     kind = Cluster(spec)
-    containers, made_from = kind.containers(), kind.made_from()
-    if not containers:
-        why = "there is none"
-    elif made_from is None or len(containers) != len(made_from["nodes"]):
-        why = "the last one is not whole"
-    elif made_from == kind.config():
+    containers = kind.containers()
+    if not (why := remake.reason(kind, len(containers))):
         if problem := health.not_ready_reason(spec, containers):
             yield Change(f"Repair kind cluster {kind.name}: {problem}", _repair, kind)
         else:
             unchanged(f"kind cluster {kind.name} is running")
         return
-    elif not may_remake or (len(containers) != spec.shape.nodes + 1 and not spec.choices.shape):
-        raise InputError(
-            f"lab '{spec.name}' was made with another shape ({len(containers) - 1} workers) or "
-            "other settings. Repeat those options, pick another --name, or empty it and make it "
-            f"again with `gpulab up --shape {spec.shape.name}`"
-        )
-    else:
-        why = "its shape or settings changed"
+    if containers and not may_replace:
+        raise LabError(f"kind cluster {kind.name} changed during this command; run it again")
     if not engine.has(kind.node_image):
         yield Change(f"Pull {kind.node_image}", engine.pull, kind.node_image, kind.node_image)
     size = f"{spec.shape.nodes + 1} nodes"

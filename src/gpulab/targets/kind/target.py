@@ -5,13 +5,14 @@ from typing import Any, ClassVar
 
 from gpulab.artifacts import conda
 from gpulab.components.base import Component
+from gpulab.errors import LabError
 from gpulab.paths import cache, home
 from gpulab.provision import machine, state
 from gpulab.provision.checks import Check
 from gpulab.provision.image_mirror import MIRROR_URL
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.request import ConvergeRequest
-from gpulab.targets.kind import checks, engine, health, operations
+from gpulab.targets.kind import checks, engine, health, operations, remake
 from gpulab.targets.kind.cluster import KIND, Cluster
 from gpulab.targets.target import CONTAINERS, FAKE_NODES, Target
 
@@ -33,15 +34,23 @@ class KindTarget(Target):
 
     def cluster(self, request: ConvergeRequest) -> None:
         spec = self.spec
+        # Asked before any operation runs, so that a refusal leaves `lab.json` as it is too.
+        may_replace = remake.approved(request, self._node_count())
         for tool in self._tools:
             state.cached(spec, tool, name=f"Cache {tool}")
         if spec.image_mirror:
             operations.mirror(spec, name="Point the nodes at the image mirror")
         title = f"Make kind cluster {self.kind.name}"
-        operations.cluster(spec, may_remake=request.may_remake, name=title)
+        operations.cluster(spec, may_replace=may_replace, name=title)
         operations.fake_gpus(spec, name=f"Give {spec.shape.nodes} workers fake GPUs")
         if request.images:
             operations.images(spec, request.images, "worker", name="Load the workloads' images")
+
+    def _node_count(self) -> int:
+        try:
+            return len(self.kind.ours(engine.nodes(self.kind.name)))
+        except LabError:  # the checks say what is wrong with Docker
+            return 0
 
     def prepare(self, component: Component) -> None:
         spec, name = self.spec, component.name
