@@ -13,6 +13,17 @@ spec:
       - jq: {key: .metadata.namespace, operator: NotIn, values: [dra-example-driver]}
       - jq: {key: .status.phase, operator: In, values: [Pending]}
   steps:
+    # KAI holds each shared GPU with a reservation pod, and binds no fraction until that pod has
+    # asked the driver which GPU it got, and written the answer on itself.
+    - patch:
+        root: metadata
+        type: merge
+        template: |
+          {{ if eq (index .spec.containers 0).name "resource-reservation" }}
+          annotations: {run.ai/reserve_for_gpu_index: "GPU-{{ .metadata.uid }}"}
+          {{ else }}
+          {}
+          {{ end }}
     - patch:
         subresource: status
         root: status

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from gpulab.components.base import Component
 from gpulab.documents import Obj, dig
 from gpulab.kube.client import Kube, connect
-from gpulab.kube.objects import NODE, OWNED, POD, Ref, deleting, name
+from gpulab.kube.objects import NODE, OWNED, POD, Kind, Ref, deleting, name, new
 from gpulab.provision.operation import Change, lab_operation, namespace_changes, unchanged
 from gpulab.spec.lab import LabSpec
 from gpulab.targets.local import lifecycle, programs
@@ -17,6 +17,7 @@ from gpulab.targets.local.pod import image_id, image_key
 from gpulab.targets.local.saved import SavedState, save
 
 _TO_HOST = {"scheduler.alpha.kubernetes.io/node-selector": f"{HOST_LABEL}=true"}
+_RUNTIME_CLASS = Ref(Kind("node.k8s.io/v1", "RuntimeClass"), "nvidia")
 _SOURCES = {"image": "its images", "build": "a build", "custom": "a program of yours"}
 
 
@@ -70,6 +71,17 @@ def _write_nodes(kube: Kube, nodes: list[Obj], existing: set[str], extra: list[R
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(write, nodes))
         list(pool.map(kube.delete, extra))
+
+
+@lab_operation
+def runtime_class(spec: LabSpec) -> Iterator[Change]:
+    """Pods can name the RuntimeClass that the GPU Operator gives a cluster with real GPUs."""
+    kube = connect(spec.kubeconfig)
+    if kube.get(_RUNTIME_CLASS):
+        unchanged(f"the RuntimeClass {_RUNTIME_CLASS.name} exists")
+    else:
+        wanted = new(_RUNTIME_CLASS, handler=_RUNTIME_CLASS.name)
+        yield Change(f"Make the RuntimeClass {_RUNTIME_CLASS.name}", kube.create, wanted)
 
 
 @lab_operation

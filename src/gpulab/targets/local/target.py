@@ -43,6 +43,7 @@ class LocalTarget(Target):
         plan = programs.plan(spec)
         operations.control_plane(spec, plan, self._state, name="Start the control plane")
         operations.nodes(spec, name=f"Make {spec.shape.nodes} workers with fake GPUs")
+        operations.runtime_class(spec, name="Make the RuntimeClass of the fake GPUs")
 
     def install(self, component: Component) -> None:
         from gpulab.provision import controllers, helm
