@@ -1,14 +1,10 @@
-"""Requests to one API server.
-
-The kubernetes package supplies credentials and connections. Its generated models are left alone:
-they take a second to import, and know nothing of the schedulers' own kinds.
-"""
+"""Requests to one API server."""
 
 from __future__ import annotations
 
 import json
-import time
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -16,8 +12,10 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 from gpulab import timeouts
-from gpulab.documents import Obj, read_document
+from gpulab.documents import Obj
 from gpulab.errors import LabError
+from gpulab.kube import retries
+from gpulab.kube.login import Login, LoginFailed, log_in
 from gpulab.kube.objects import Kind, Ref
 
 if TYPE_CHECKING:
@@ -26,6 +24,8 @@ if TYPE_CHECKING:
 _JSON = "application/json"
 _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _WRITING = {"fieldManager": "gpulab", "fieldValidation": "Strict"}
+#: How many objects one request lists.
+PAGE = 500
 
 
 class Unreachable(LabError):
@@ -55,26 +55,23 @@ class Resource:
     verbs: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Listing:
+    items: list[Obj]
+    #: The resource version at which these were all the objects.
+    version: str
+
+
 class Kube:
     """A connection made from one kubeconfig file. No other kubeconfig is ever consulted."""
 
     def __init__(self, kubeconfig: Path) -> None:
         if not kubeconfig.exists():
             raise Unreachable("the lab is not up; start it with `gpulab up`")
-        from kubernetes.client.configuration import Configuration
-        from kubernetes.client.rest import RESTClientObject
-        from kubernetes.config.kube_config import KubeConfigLoader
-
         self.kubeconfig = kubeconfig
-        self._config = Configuration(connection_pool_maxsize=64)  # each watch holds one
-        folder = str(kubeconfig.parent)  # keys that the loader copies out stay as private as it is
-        loader: Any = KubeConfigLoader
-        loader(
-            read_document(kubeconfig).body, config_base_path=folder, temp_file_path=folder
-        ).load_and_set(self._config)
-        if self._config.host.startswith("https://127."):
-            self._config.proxy = None
-        self._pool = RESTClientObject(self._config).pool_manager
+        self._login, self._logging_in = log_in(kubeconfig), threading.Lock()
+        #: The namespace that the kubeconfig names.
+        self.namespace = self._login.namespace
         self._resources: dict[Kind, Resource] = {}
 
     def send(
@@ -86,41 +83,63 @@ class Kube:
         headers: Mapping[str, str] | None = None,
         stream: bool = False,
         retry_for: float = timeouts.TRANSPORT,
+        read_timeout: float = timeouts.REQUEST,
     ) -> BaseHTTPResponse:
-        """One request. Only a failed connection is tried again, never an answer."""
+        """One request, sent again where `retries` allows it.
+
+        `retry_for` is how long a connection may keep failing. With 0, a 5xx is final too.
+        """
         from urllib3 import Timeout
-        from urllib3.exceptions import HTTPError, NewConnectionError
+        from urllib3.exceptions import HTTPError
 
         options = urlencode({k: v for k, v in (query or {}).items() if v}, doseq=True)
-        auth: Any = self._config.auth_settings()
-        sent = {setting["key"]: setting["value"] for setting in auth.values() if setting["value"]}
-        deadline = time.monotonic() + retry_for
+        given = {"Accept": _JSON, "Content-Type": _JSON, **(headers or {})}
+        backoff, renewed = retries.Backoff(), False
+        login = self._renew(self._login) if self._login.expired else self._login
         while True:
             try:
-                response = self._pool.request(
+                response = login.pool.request(
                     method,
-                    f"{self._config.host}{path}?{options}",
+                    f"{login.host}{path}?{options}",
                     body=None if body is None else json.dumps(body),
-                    headers={"Accept": _JSON, "Content-Type": _JSON, **sent, **(headers or {})},
-                    timeout=Timeout(timeouts.REQUEST, read=None if stream else timeouts.REQUEST),
+                    headers=login.headers() | given,
+                    timeout=Timeout(connect=timeouts.REQUEST, read=read_timeout),
                     preload_content=not stream,
                     retries=False,
                 )
-            except HTTPError as error:
-                # A POST that may have arrived must not be sent twice.
-                repeatable = method != "POST" or isinstance(error, NewConnectionError)
-                if not repeatable or time.monotonic() >= deadline:
-                    cause = error.__cause__ or error
-                    message = f"no answer from the API server at {self._config.host}: {cause}"
-                    raise Unreachable(message) from None
-            else:
                 if response.status < 400:
                     return response
-                # 429 with Retry-After is the server's own request to come back, not a refusal.
-                busy = response.status == 429 and "Retry-After" in response.headers
-                if not busy or time.monotonic() >= deadline - retry_for + timeouts.REQUEST:
-                    raise ApiError(response.status, _status(response.data))
-            time.sleep(2 * timeouts.POLL)
+                refusal = ApiError(response.status, _status(response.data))
+            except HTTPError as error:
+                if retries.repeatable_failure(method, error) and backoff.pause(retry_for):
+                    continue
+                cause = error.__cause__ or error
+                message = f"no answer from the API server at {login.host}: {cause}"
+                raise Unreachable(message) from None
+            if refusal.code == 401:
+                if renewed:
+                    raise LoginFailed(
+                        f"the API server at {login.host} does not accept the kubeconfig's "
+                        f"credentials (401: {refusal}); your login has expired or was revoked, "
+                        "so log in again"
+                    )
+                login, renewed = self._renew(login), True
+            elif (seconds := retries.retry_after(response)) is not None:
+                if not backoff.pause(timeouts.REQUEST, at_least=seconds):
+                    raise refusal
+            elif not (
+                retry_for
+                and retries.repeatable_answer(method, path, refusal.code, str(refusal))
+                and backoff.pause(retries.SERVER_ERRORS)
+            ):
+                raise refusal
+
+    def _renew(self, stale: Login) -> Login:
+        """Log in again, once for all the threads that found this login stale."""
+        with self._logging_in:
+            if self._login is stale:
+                self._login = log_in(self.kubeconfig)
+            return self._login
 
     def call(self, method: str, path: str, body: object = None, **options: Any) -> Obj:
         answer: Obj = json.loads(self.send(method, path, body, **options).data)
@@ -130,7 +149,7 @@ class Kube:
         """Why the API server is not ready, if it is not, ignoring the checks in `excluding`."""
         try:
             self.send("GET", "/readyz", query={"exclude": excluding}, retry_for=0)
-        except (Unreachable, ApiError) as error:
+        except (Unreachable, LoginFailed, ApiError) as error:
             return str(error)
         return None
 
@@ -190,13 +209,37 @@ class Kube:
         """Every object of a kind; none where the cluster does not serve that kind."""
         if not self.serves(kind):
             return []
-        listed = self.call(
-            "GET",
-            self.collection(kind, namespace),
-            query={"labelSelector": ",".join(f"{k}={v}" for k, v in (labels or {}).items())},
-            headers={"Accept": _METADATA_ONLY if metadata_only else _JSON},
-        )
-        return [typed(item, kind) for item in listed["items"] or []]
+        selector = ",".join(f"{key}={value}" for key, value in (labels or {}).items())
+        return self.listing(kind, namespace, {"labelSelector": selector}, metadata_only).items
+
+    def listing(
+        self,
+        kind: Kind,
+        namespace: str | None = None,
+        selectors: Mapping[str, str] | None = None,
+        metadata_only: bool = False,
+        enough: Callable[[str], bool] = lambda _: False,
+    ) -> Listing:
+        """A kind's objects at one moment, page by page. It stops early if `enough(version)`."""
+        path, items = self.collection(kind, namespace), list[Obj]()
+        headers = {"Accept": _METADATA_ONLY if metadata_only else _JSON}
+        paging: Obj = {"limit": PAGE}
+        while True:
+            try:
+                page = self.call(
+                    "GET", path, query={**(selectors or {}), **paging}, headers=headers
+                )
+            except ApiError as error:
+                if error.code != 410 or "continue" not in paging:
+                    raise
+                # The server has dropped the first page's moment. One answer cannot outlast its own.
+                items, paging = [], {}
+                continue
+            items += (typed(item, kind) for item in page["items"] or [])
+            version = str(page["metadata"].get("resourceVersion", ""))
+            paging["continue"] = page["metadata"].get("continue")
+            if not paging["continue"] or enough(version):
+                return Listing(items, version)
 
     def create(self, obj: Obj, dry_run: bool = False) -> Obj:
         path = self.collection(Kind.of(obj), obj["metadata"].get("namespace"))

@@ -4,19 +4,57 @@ from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
+from gpulab import timeouts
 from gpulab.documents import Obj
-from gpulab.errors import LabError
+from gpulab.errors import GpulabError, LabError
+from gpulab.kube import retries
 from gpulab.kube.client import ApiError, Kube, typed
-from gpulab.kube.objects import Kind, uid
+from gpulab.kube.objects import POD, Kind, uid
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
 
-_Scope = tuple[Kind, str | None]
+#: The server ends each watch after this many seconds, so one that is silent for longer is dead.
+WATCH_SECONDS = 60
+#: How many watches are confirmed at once.
+_CONFIRMING = 8
+#: How long a watch may trail a list before its connection is replaced.
+_IN_FLIGHT = 0.25
+
+
+@dataclass(eq=False)
+class _Watch:
+    kind: Kind
+    namespace: str | None
+    selectors: Mapping[str, str]
+    store: dict[str, Obj] = field(default_factory=dict)
+    #: The resource version up to which every change has been applied.
+    position: int = 0
+    #: The last response, unless it was interrupted.
+    stream: BaseHTTPResponse | None = None
+    #: How many responses there have been.
+    opened: int = 0
+    #: Objects changed while the server had no history to tell of it.
+    missed_changes: bool = False
+
+    def holds(self, versions: Mapping[str, int]) -> bool:
+        """Whether it has just these UIDs, each at this resource version."""
+        return len(versions) == len(self.store) and all(
+            versions.get(key) == _version(obj) for key, obj in self.store.items()
+        )
+
+    def interrupt(self) -> None:
+        if self.stream:
+            with suppress(OSError, ValueError, RuntimeError):  # it had ended already
+                self.stream.shutdown()
+            self.stream = None
 
 
 class WatchCache:
@@ -25,11 +63,10 @@ class WatchCache:
     def __init__(self, kube: Kube, on_object: Callable[[Obj], None] = lambda _: None) -> None:
         self._kube = kube
         self._on_object = on_object
-        self._stores: dict[_Scope, dict[str, Obj]] = {}
-        self._streams: dict[_Scope, BaseHTTPResponse] = {}
+        self._watches: dict[tuple[Kind, str | None], _Watch] = {}
         self._changed = threading.Condition()
         self._closed = False
-        self._error: LabError | None = None
+        self._error: GpulabError | None = None
         #: Rises with every change.
         self.version = 0
 
@@ -39,16 +76,15 @@ class WatchCache:
     def __exit__(self, *_: object) -> None:
         with self._changed:
             self._closed = True
-            for stream in self._streams.values():
-                with suppress(OSError, ValueError, RuntimeError):  # it had ended already
-                    stream.shutdown()
+            for watch in self._watches.values():
+                watch.interrupt()
 
     def watch(self, kind: Kind, namespace: str | None = None, fields: str = "") -> None:
         """Watch a kind from now on. Its current objects are in the cache when this returns."""
-        scope = (kind, namespace)
-        if scope not in self._stores:
-            since = self._list(scope, fields)
-            threading.Thread(target=self._follow, args=(scope, fields, since), daemon=True).start()
+        if (kind, namespace) not in self._watches:
+            watch = _Watch(kind, namespace, {"fieldSelector": fields})
+            self._list(watch)
+            threading.Thread(target=self._follow, args=(watch,), daemon=True).start()
 
     def objects(self) -> dict[Kind, list[Obj]]:
         """Everything, as of one moment. Raises if a watch has broken, since it would be stale."""
@@ -56,8 +92,8 @@ class WatchCache:
         with self._changed:
             if self._error:
                 raise self._error
-            for (kind, _), store in self._stores.items():
-                found.setdefault(kind, []).extend(store.values())
+            for watch in self._watches.values():
+                found.setdefault(watch.kind, []).extend(watch.store.values())
         return found
 
     def wait(self, seen: int, timeout: float) -> None:
@@ -65,61 +101,162 @@ class WatchCache:
         with self._changed:
             self._changed.wait_for(lambda: self.version != seen, timeout)
 
-    def _list(self, scope: _Scope, fields: str) -> str:
-        path = self._kube.collection(*scope)
-        listed = self._kube.call("GET", path, query={"fieldSelector": fields})
-        items = [typed(item, scope[0]) for item in listed["items"] or []]
-        with self._changed:
-            self._stores[scope] = {uid(item): item for item in items}
-            for item in items:
-                self._on_object(item)
-            self._notify()
-        return str(listed["metadata"]["resourceVersion"])
+    def confirm_current(self, timeout: float) -> None:
+        """Return once the cache is at least as new as the API server was at this call.
 
-    def _follow(self, scope: _Scope, fields: str, since: str) -> None:
+        Raises LabError if that cannot be shown in `timeout` seconds, or if changes were lost.
+        What a frozen watch had held back is applied meanwhile, so look at `objects` again.
+        """
+        deadline, watches = time.monotonic() + timeout, list(self._watches.values())
+        pool = ThreadPoolExecutor(_CONFIRMING)
         try:
-            while not self._closed:
+            results = [pool.submit(self._confirm, watch, deadline) for watch in watches]
+            for watch, result in zip(watches, results, strict=True):
                 try:
-                    since = self._stream(scope, fields, since)
-                except ApiError as error:
-                    if error.code != 410:  # 410: the server no longer has history back to `since`
-                        raise
-                    since = self._list(scope, fields)
-        except LabError as error:
+                    result.result(deadline - time.monotonic())
+                except TimeoutError:
+                    raise LabError(
+                        f"the watch of {watch.kind} did not catch up with the API server in "
+                        f"{timeout:g} s, so what gpulab sees may be stale"
+                    ) from None
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _confirm(self, watch: _Watch, deadline: float) -> None:
+        def reached(version: str) -> bool:
+            return watch.position >= int(version)
+
+        def current() -> bool:
+            # A list's version counts the changes to every kind, so a quiet watch never reaches it.
+            return reached(listed.version) or watch.holds(versions)
+
+        # A pod may have come, been evicted and gone, which no list shows but a new watch repeats.
+        # A new connection for every kind would cost several times as much as all the rest.
+        if watch.kind == POD:
+            self._reconnect(watch, deadline)
+        listed = self._kube.listing(
+            watch.kind, watch.namespace, watch.selectors, metadata_only=True, enough=reached
+        )
+        versions = {uid(obj): _version(obj) for obj in listed.items}
+        patience = _IN_FLIGHT
+        while not self._await(current, min(deadline, time.monotonic() + patience)):
+            self._reconnect(watch, deadline)
+            patience *= 4
+        if watch.missed_changes:
+            raise LabError(
+                f"the watch of {watch.kind} fell behind the API server's history, "
+                "so gpulab has missed changes"
+            )
+
+    def _reconnect(self, watch: _Watch, deadline: float) -> None:
+        with self._changed:
+            opened = watch.opened
+            watch.interrupt()
+        if time.monotonic() >= deadline or not self._await(lambda: watch.opened > opened, deadline):
+            raise TimeoutError
+
+    def _await(self, condition: Callable[[], bool], deadline: float) -> bool:
+        with self._changed:
+            self._changed.wait_for(lambda: self._error or condition(), deadline - time.monotonic())
+            if self._error:
+                raise self._error
+            return condition()
+
+    def _list(self, watch: _Watch) -> None:
+        listed = self._kube.listing(watch.kind, watch.namespace, watch.selectors)
+        with self._changed:
+            if watch.position and not watch.holds({uid(o): _version(o) for o in listed.items}):
+                watch.missed_changes = True
+            for item in listed.items:
+                self._on_object(item)
+            watch.store = {uid(item): item for item in listed.items}
+            watch.position = int(listed.version)
+            self._watches[watch.kind, watch.namespace] = watch
+            self._notify()
+
+    def _follow(self, watch: _Watch) -> None:
+        try:
+            self._resume_until_closed(watch)
+        except BaseException as error:  # whatever ends this thread leaves the cache stale
+            broken = LabError(f"the watch of {watch.kind} broke: {type(error).__name__}: {error}")
+            broken.__cause__ = error
             with self._changed:
-                self._error = error
+                self._error = self._error or (error if isinstance(error, GpulabError) else broken)
                 self._notify()
 
-    def _stream(self, scope: _Scope, fields: str, since: str) -> str:
-        """Apply events until the stream ends, and return where to resume."""
-        from urllib3.exceptions import HTTPError
+    def _resume_until_closed(self, watch: _Watch) -> None:
+        backoff = retries.Backoff()
+        while not self._closed:
+            started = time.monotonic()
+            status = self._stream(watch)
+            if status is None or time.monotonic() - started > retries.SERVER_ERRORS:
+                backoff = retries.Backoff()
+            if status is None:
+                if watch.stream:  # it was not interrupted, so the server may end the next as soon
+                    time.sleep(max(0, started + timeouts.POLL - time.monotonic()))
+                continue
+            error = ApiError(status.get("code", 500), status)
+            # 410: the server no longer has history back to the watch's position.
+            passing = error.code in (410, 429) or error.code >= 500
+            if not passing or not backoff.pause(retries.SERVER_ERRORS):
+                raise error
+            if error.code == 410:
+                self._list(watch)
 
-        query = {"watch": "true", "resourceVersion": since, "fieldSelector": fields}
-        stream = self._kube.send("GET", self._kube.collection(*scope), query=query, stream=True)
-        # A broken stream is resumed; it is the resuming that fails if the server is gone.
-        with stream, suppress(HTTPError, OSError, json.JSONDecodeError, UnicodeDecodeError):
+    def _stream(self, watch: _Watch) -> Obj | None:
+        """Apply events until the stream ends. Returns the server's error, if one ended it."""
+        query = {
+            "watch": "true",
+            "resourceVersion": watch.position,
+            "timeoutSeconds": WATCH_SECONDS,
+            "allowWatchBookmarks": "true",
+            **watch.selectors,
+        }
+        path = self._kube.collection(watch.kind, watch.namespace)
+        try:
+            stream = self._kube.send(
+                "GET", path, query=query, stream=True, read_timeout=1.25 * WATCH_SECONDS
+            )
+        except ApiError as error:
+            if error.code != 410:
+                raise
+            return error.status | {"code": error.code}
+        with stream:
             with self._changed:
                 if self._closed:
-                    return since
-                self._streams[scope] = stream
-            for line in stream:
-                event = json.loads(line)
+                    return None
+                watch.stream, watch.opened = stream, watch.opened + 1
+                self._changed.notify_all()
+            for event in _events(stream):
                 if event["type"] == "ERROR":
-                    raise ApiError(event["object"].get("code", 500), event["object"])
-                obj = typed(event["object"], scope[0])
-                since = obj["metadata"]["resourceVersion"]
-                self._record(scope, obj, gone=event["type"] == "DELETED")
-        return since
+                    return dict(event["object"])
+                self._apply(watch, event["type"], typed(event["object"], watch.kind))
+        return None
 
-    def _record(self, scope: _Scope, obj: Obj, gone: bool) -> None:
+    def _apply(self, watch: _Watch, change: str, obj: Obj) -> None:
         with self._changed:
-            if gone:
-                self._stores[scope].pop(uid(obj), None)
-            else:
-                self._stores[scope][uid(obj)] = obj
-            self._on_object(obj)
-            self._notify()
+            if change != "BOOKMARK":
+                self._on_object(obj)  # first: if it raises, the watch must not look current
+                if change == "DELETED":
+                    watch.store.pop(uid(obj), None)
+                else:
+                    watch.store[uid(obj)] = obj
+                self.version += 1
+            watch.position = _version(obj)
+            self._changed.notify_all()
 
     def _notify(self) -> None:
         self.version += 1
         self._changed.notify_all()
+
+
+def _events(stream: BaseHTTPResponse) -> Iterator[Obj]:
+    """A stream that breaks just ends. It is the resuming that fails if the server is gone."""
+    from urllib3.exceptions import HTTPError
+
+    with suppress(HTTPError, OSError, ValueError):
+        yield from map(json.loads, stream)
+
+
+def _version(obj: Obj) -> int:
+    return int(obj["metadata"]["resourceVersion"])
