@@ -48,7 +48,7 @@ class Unavailable(LabError):
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is not a known `what`, and offer the nearest one or else all of them."""
-    choices = sorted(known)
+    choices, name = sorted(known), str(name)  # a key in a user's Python may be anything
     nearest = get_close_matches(name, choices, n=1) or [c for c in choices if name and name in c]
     if nearest:
         return f"unknown {what} '{name}'; did you mean '{nearest[0]}'?"

@@ -25,10 +25,34 @@ def cache() -> Path:
 
 
 def _folder(variable: str, default: Path) -> Path:
-    folder = Path(os.environ.get(variable) or default).expanduser().resolve()
-    if folder.is_file():
-        raise InputError(f"{variable} must name a folder, but {folder} is a file")
+    try:
+        folder = user_path(os.environ.get(variable) or default).resolve()
+    except InputError as error:
+        raise InputError(f"{variable}: {error}") from None
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{variable} must name a folder, but {nearest} is a file")
     return folder
+
+
+def user_path(given: str | Path, base: Path = Path()) -> Path:
+    """A path that a user gave, with `~` expanded. It need not exist, but it can be looked up."""
+    path = Path(given)
+    try:
+        path = path.expanduser()
+    except (RuntimeError, ValueError):
+        if len(path.parts) > 1:  # alone, it is a file whose name starts with a tilde
+            raise InputError(f"there is no home folder for {path.parts[0]}", path) from None
+    path = base / path
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except OSError as error:
+        raise InputError(f"cannot use this path: {error.strerror}", path) from None
+    except ValueError as error:
+        raise InputError(f"cannot use this path: {error}", path) from None
+    return path
 
 
 def named_file(what: str, name_or_path: str, folder: Path, suffix: str, base: Path) -> Path:
@@ -36,10 +60,12 @@ def named_file(what: str, name_or_path: str, folder: Path, suffix: str, base: Pa
     built_in = {path.stem: path for path in folder.glob(f"*{suffix}")}
     if name_or_path in built_in:
         return built_in[name_or_path]
-    path = base / Path(name_or_path).expanduser()
+    path = user_path(name_or_path, base)
     if path.is_file():
         return path.resolve()
     if path.suffix or os.sep in name_or_path:
+        if path.exists():
+            raise InputError(f"the {what} must be a file, not a folder, a pipe or a device", path)
         raise InputError(f"no such {what} file", path)
     raise InputError(unknown(what, name_or_path, built_in))
 

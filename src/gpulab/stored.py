@@ -28,5 +28,5 @@ def read_stored(path: Path, newest: int, build: Callable[[Obj], T], fix: str) ->
             message = f"a newer gpulab wrote this, in format version {version}; upgrade gpulab"
             raise InputError(message, path)
         return build(body)
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise Damaged(f"this file is damaged; {fix}", path) from None

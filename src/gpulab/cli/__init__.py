@@ -1,20 +1,31 @@
 """The `gpulab` command: parse, call, print."""
 
+import errno
 import signal
 import sys
 
+from gpulab.cli import streams
 from gpulab.cli.commands import app
-from gpulab.errors import GpulabError, LabError
+from gpulab.errors import GpulabError, InputError, LabError
+
+#: No repair of the lab or the machine helps with these: the path itself is wrong.
+_BAD_PATH = (errno.ENAMETOOLONG, errno.ELOOP)
 
 
 def main() -> None:
     # A CI system stops a job with SIGTERM. Clean up for it as for Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    streams.prepare()
     try:
         app(prog_name="gpulab")
-    except (GpulabError, OSError) as error:  # a full disk, say, or a folder that is not ours
+    except streams.ReaderGone:
+        sys.exit(128 + signal.SIGPIPE)
+    except GpulabError as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(error.exit_code if isinstance(error, GpulabError) else LabError.exit_code)
+        sys.exit(error.exit_code)
+    except OSError as error:  # a full disk, say, or a folder that is not ours
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(InputError.exit_code if error.errno in _BAD_PATH else LabError.exit_code)
     except Exception:
         # Python's own exit code would be 1, which says that an expectation failed.
         sys.excepthook(*sys.exc_info())

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from gpulab import progress
 from gpulab.cli import completion
 from gpulab.labs.options import LabOptions
 
@@ -72,11 +73,10 @@ def _approve(plan: Sequence[str], *, yes: bool) -> bool:
     print(f"gpulab asks first. The plan:\n{lines}", end="", flush=True)
     if yes:
         return True
-    try:
-        return input("Go ahead? [y/N] ").strip().lower() in ("y", "yes")
-    except EOFError:
+    print("Go ahead? [y/N] ", end="", flush=True)
+    if not (answer := progress.read_answer()):
         print()
-        return False
+    return answer.strip().lower() in ("y", "yes")
 
 
 def lab_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from gpulab.errors import InputError
+from gpulab.paths import user_path
 from gpulab.report.html.recording import Recording
 from gpulab.runner.events import Event, Listener
 
@@ -17,11 +18,14 @@ if TYPE_CHECKING:
     from gpulab.audit.findings import Audit
     from gpulab.runner.results import Report
 
-JsonFile = Annotated[Path | None, Option("--json", metavar="FILE", help="Write JSON.")]
-JunitFile = Annotated[Path | None, Option("--junit", metavar="FILE", help="Write JUnit XML.")]
-HtmlFile = Annotated[
-    Path | None, Option("--html", metavar="FILE", help="Write a page with maps and a timeline.")
-]
+
+def _file_option(flag: str, help: str) -> Any:
+    return Option(flag, metavar="FILE", help=help, callback=lambda path: path and user_path(path))
+
+
+JsonFile = Annotated[Path | None, _file_option("--json", "Write JSON.")]
+JunitFile = Annotated[Path | None, _file_option("--junit", "Write JUnit XML.")]
+HtmlFile = Annotated[Path | None, _file_option("--html", "Write a page with maps and a timeline.")]
 
 
 class Reports:
@@ -45,7 +49,7 @@ class Reports:
 
     def write(self, found: Report | Audit | Comparison) -> None:
         for render, path in self._files.items():
-            path.write_text(render(found), encoding="utf-8")
+            path.write_text(render(found), "utf-8", "backslashreplace")
 
     def _page(self, found: Report | Audit | Comparison) -> str:
         from gpulab.report.html.page import page
@@ -55,13 +59,13 @@ class Reports:
 
 def writable(path: Path | None) -> None:
     """Raise if a report cannot be written there."""
-    if path is None:
+    if path is None or path.is_fifo():  # closing a pipe would end its reader's input
         return
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         existed = path.exists()
         path.open("a").close()
         if not existed:
-            path.unlink()
+            path.resolve().unlink()  # not a link to it
     except OSError as error:
         raise InputError(f"cannot write a report here: {error.strerror}", path) from None

@@ -25,6 +25,7 @@ CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 _COUNTS = ("blocks", "racks_per_block", "nodes_per_rack", "gpus_per_node")
 _COUNT = Rule(lambda n: type(n) is int and n >= 1, "{key} must be a whole number, 1 or more")
 _MAX_NODES = 5000  # the largest cluster that Kubernetes supports
+_MAX_COUNT = 100_000
 
 # What GPU Feature Discovery reports for an H100 SXM.
 _H100 = {
@@ -82,6 +83,9 @@ def load_shape(name_or_path: str, base: Path | None = None) -> Shape:
     document = read_versioned(path, 1, _COUNTS)
     counts: dict[str, Any] = {key: document.body.get(key) for key in _COUNTS}
     check(counts, dict.fromkeys(_COUNTS, _COUNT), document.error)
+    for key, count in counts.items():
+        if count > _MAX_COUNT:
+            raise document.error(f"{key} is too large; the most is {_MAX_COUNT}", key)
     shape = Shape(path.stem, **counts)
     if shape.nodes > _MAX_NODES:
         raise document.error(f"this makes {shape.nodes} nodes; the most is {_MAX_NODES}")

@@ -9,10 +9,11 @@ from gpulab.report.gpu_map import columns
 from gpulab.runner.events import Plotted
 
 _BARS = " ▁▂▃▄▅▆▇█"
+_ASCII_BARS = " _.-:=+*#"
 _WIDTH = 60
 
 
-def draw(plot: Plotted) -> list[Text]:
+def draw(plot: Plotted, ascii_only: bool = False) -> list[Text]:
     """A column shows the moment at its end, so the last one is the state that the run ended in."""
     times = [at for at, _ in plot.samples]
     step = max(1, ceil(times[-1] / _WIDTH))
@@ -20,9 +21,9 @@ def draw(plot: Plotted) -> list[Text]:
     shown = [plot.samples[bisect_right(times, at) - 1][1] for at in moments]
     queues = sorted({queue for _, used in plot.samples for queue in used})
     top = max((gpus for used in shown for gpus in used.values()), default=0) or 1
-    rows = []
+    rows, levels = [], _ASCII_BARS if ascii_only else _BARS
     for queue in queues:
         gpus = [used.get(queue, 0) for used in shown]
-        bars = "".join(_BARS[ceil(count * (len(_BARS) - 1) / top)] for count in gpus)
+        bars = "".join(levels[ceil(count * (len(levels) - 1) / top)] for count in gpus)
         rows.append([queue, f"|{bars}|", f"{max(gpus)} GPUs at most, {gpus[-1]} at the end"])
     return [Text(f"GPUs in use over {times[-1]:.0f} s, {step} s a column"), *columns(rows)]

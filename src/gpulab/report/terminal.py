@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import assert_never
 
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 from rich.text import Text
 
 from gpulab import progress
@@ -26,10 +27,20 @@ _STYLES = {
 }
 
 
+class _Console(Console):
+    """Text comes from users and clusters, so only rich's own control characters get through."""
+
+    def render(
+        self, renderable: RenderableType, options: ConsoleOptions | None = None
+    ) -> Iterator[Segment]:
+        for text, style, control in super().render(renderable, options):
+            yield Segment(text if control else progress.printable(text), style, control)
+
+
 class Terminal:
     def __init__(self) -> None:
         # Names and messages come from outside, so none of it is read as markup.
-        self._console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+        self._console = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
     def print(self, *lines: Text | str, indent: int = 0) -> None:
         for line in lines:
@@ -50,7 +61,7 @@ class Terminal:
             case events.FinalSnapshot(picture):
                 self.print("", *draw(picture), "", indent=2)
             case events.Plotted():
-                self.print("", *plot.draw(event), indent=2)
+                self.print("", *plot.draw(event, self._console.options.ascii_only), indent=2)
             case events.Note(text):
                 self.print(text)
             case events.ScenarioFinished(result):

@@ -1,9 +1,8 @@
 """`run --step`: a question and a pause before each step, and the lab laid out after it."""
 
-import sys
-
 from rich.text import Text
 
+from gpulab import progress
 from gpulab.report.gpu_map import draw
 from gpulab.report.terminal import Terminal
 from gpulab.runner import events
@@ -42,5 +41,4 @@ class Tutor(Terminal):
     def _pause(self, prompt: str) -> None:
         """With no one to answer, as at the end of a pipe, the run goes on."""
         self.print(Text(prompt, "dim"), indent=2)
-        if sys.stdin:
-            sys.stdin.readline()
+        progress.read_answer()

@@ -14,6 +14,8 @@ _FIELD_IN_TEXT = re.compile(r'unknown field "([^"]+)"|: \.(\S+): |struct field \
 
 
 def read_manifests(path: Path) -> list[Document]:
+    if path.exists() and not path.is_file():
+        raise InputError("a manifest must be a file, not a folder, a pipe or a device", path)
     if not path.is_file():
         siblings = [file.name for file in path.parent.glob("*") if file.is_file()]
         hint = f": {unknown('file', path.name, siblings)}" if siblings else ""

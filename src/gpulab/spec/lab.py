@@ -12,7 +12,7 @@ from typing import Any
 from gpulab.documents import Obj
 from gpulab.errors import InputError
 from gpulab.hardware.shape import Shape
-from gpulab.paths import home
+from gpulab.paths import home, user_path
 from gpulab.spec.pins import default_pins
 
 #: The inventory keys that every target has.
@@ -96,7 +96,7 @@ class LabSpec:
 
     def path(self, setting: str) -> Path:
         """A path from the inventory, which is relative to that file."""
-        return (Path(self.inventory).parent / Path(setting).expanduser()).resolve()
+        return user_path(setting, Path(self.inventory).parent).resolve()
 
     def error(self, message: str) -> InputError:
         """An error in the inventory's settings."""

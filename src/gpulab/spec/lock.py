@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+import atexit
+from contextlib import AbstractContextManager, ExitStack
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def lab_lock(lab_name: str) -> AbstractContextManager[object]:
-    """Take the lab's lock, for use in `with`."""
+    """The lab's lock, for use in `with`."""
     waiting = f"Waiting for another command that is changing lab '{lab_name}'"
     return progress.acquire(_lock(lab_folder(lab_name)), waiting)
 
@@ -23,7 +24,9 @@ def lab_lock(lab_name: str) -> AbstractContextManager[object]:
 def hold_lab_lock(lab_name: str) -> None:
     """Take the lock until this process ends, unless it holds it already."""
     if not _lock(lab_folder(lab_name)).is_locked:
-        lab_lock(lab_name)
+        held = ExitStack()
+        held.enter_context(lab_lock(lab_name))
+        atexit.register(held.close)
 
 
 @cache

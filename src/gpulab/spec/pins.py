@@ -8,7 +8,8 @@ from gpulab.documents import read_versioned
 from gpulab.errors import InputError, unknown
 from gpulab.paths import DATA
 
-_VERSION = re.compile(r"v?(\d+\.\d+\.\d+(?:-[0-9A-Za-z.-]+)?)")
+_VERSION = re.compile(r"v?(\d+\.\d+\.\d+(?:-[0-9A-Za-z.-]+)?)", re.ASCII)
+_LONGEST = 128  # as an image's tag
 
 
 @cache
@@ -25,6 +26,8 @@ def checked_pin(name: str, version: str) -> str:
     defaults = default_pins()
     if name not in defaults:
         raise InputError(unknown("pin", name, defaults))
+    if len(version) > _LONGEST:
+        raise InputError(f"the version of {name} is longer than {_LONGEST} characters")
     if not (match := _VERSION.fullmatch(version)):
         raise InputError(f"'{version}' is not a full version; {name} is now {defaults[name]}")
     return ("v" if defaults[name].startswith("v") else "") + match[1]

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from gpulab.documents import Obj
+from gpulab.documents.loaders import LimitedLoader
 
 
 def merge(base: Obj, *overrides: Obj) -> Obj:
@@ -33,9 +34,10 @@ def _merge_value(old: Any, new: Any) -> Any:
 
 
 def yaml_or_none(text: str | bytes) -> Any:
+    """What `text` means, or None unless it is one YAML document within the limits."""
     try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError:
+        return LimitedLoader(text if isinstance(text, str) else text.decode()).get_single_data()
+    except (yaml.YAMLError, UnicodeError):
         return None
 
 

@@ -10,8 +10,11 @@ def gpulab(tmp_path, write):
     # A command that wrongly goes on to start a lab trips over this file before it fetches a tool.
     write("cache/tools", "")
 
-    def run(*arguments):
+    def run(*arguments, redirect="", **options):
         command = [sys.executable, "-m", "gpulab", *arguments]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+        if redirect:
+            command = ["sh", "-c", f'exec "$@" {redirect}', "sh", *command]
+        defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.run(command, cwd=tmp_path, timeout=60, **defaults | options)
 
     return run

@@ -20,6 +20,12 @@ FILES = {
     "inline.py": 'lab = [("@local", {"target": "local", "values": {"kueue": {"a": 1}}})]\n',
     "raises.py": "\nlab = [local]\n",
     "values.yaml": "a: 1\na: 2\n",
+    "quoted.yaml": 'version: "1"\n',
+    "aliases.yaml": "a0: &a0 x\n"
+    + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
+    "tilde.py": 'lab = [("@local", {"target": "existing", "context": "a", '
+    '"kubeconfig": "~no-such-user/x"})]\n',
+    "pin.py": 'lab = [("@local", {"target": "local", "pins": {1: "1.2.3"}})]\n',
     "source.py": 'lab = [("@local", {"target": "local", "source": "bild"})]\n',
     "registry.py": 'lab = [("@local", {"target": "local", "registry": ["127.0.0.1:1"]})]\n',
 }
@@ -57,6 +63,18 @@ MISTAKES = {
     "up --chart kueue=syntax": "syntax: --chart needs a folder with a Chart.yaml",
     "up --chart kueue=values.yaml": "values.yaml: --chart needs a folder with a Chart.yaml",
     "up -i registry.py": "registry.py: '['127.0.0.1:1']' is no registry",
+    "up --shape quoted.yaml": "quoted.yaml:1: version must be a whole number with no quotes",
+    "up --shape aliases.yaml": "its aliases expand to more than 1,000,000 nodes",
+    "up --values kueue=aliases.yaml": "its aliases expand to more than 1,000,000 nodes",
+    "up --shape ./syntax": "syntax: the shape must be a file, not a folder",
+    "up --shape ~no-such-user/x": "there is no home folder for ~no-such-user",
+    "up -i tilde.py": "there is no home folder for ~no-such-user",
+    "up -i pin.py": "pin.py: unknown pin '1'",
+    "run kueue-preemption --json ~no-such-user/x": "there is no home folder for ~no-such-user",
+    "up --shape LONG": "File name too long",
+    "up --pin kueue=1.2.3-LONG": "the version of kueue is longer than 128 characters",
+    "run LONG": "File name too long",
+    "new LONG": "File name too long",
 }
 
 
@@ -68,13 +86,12 @@ def files(write, monkeypatch, tmp_path):
 
 
 def lab_state(home):
-    """Less the empty file that commands take turns on, which is never deleted."""
-    return [path for path in home.glob("labs/*") if path.suffix != ".lock"]
+    return list(home.glob("labs/*"))
 
 
 @pytest.mark.parametrize("command", MISTAKES)
 def test_a_mistake_is_named_and_leaves_no_lab(gpulab, home, command):
-    done = gpulab(*command.split())
+    done = gpulab(*command.replace("LONG", "x" * 300).split())
     assert MISTAKES[command] in done.stderr
     assert "Traceback" not in done.stderr
     assert done.returncode == 2
@@ -85,6 +102,7 @@ def test_a_mistake_is_named_and_leaves_no_lab(gpulab, home, command):
     ("variable", "value", "message"),
     [
         ("GPULAB_SOURCE", "image", "unknown source 'image'; did you mean 'images'?"),
+        ("GPULAB_HOME", "~no-such-user/x", "~no-such-user/x: there is no home folder"),
         ("GPULAB_REGISTRY", "mirror", "'mirror' is no registry"),
         ("GPULAB_REGISTRY", "ftp://127.0.0.1:1", "'ftp://127.0.0.1:1' is no registry"),
         ("GPULAB_REGISTRY", "127.0.0.1:port", "'127.0.0.1:port' is no registry"),

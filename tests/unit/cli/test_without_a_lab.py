@@ -38,7 +38,7 @@ def test_a_reader_says_how_to_start_the_lab_and_writes_nothing(gpulab, home, com
 def test_removing_nothing_succeeds(gpulab, home, command, words):
     done = gpulab(command)
     assert (done.returncode, done.stdout) == (0, words)
-    assert not (home / "labs" / "local").exists()
+    assert list(home.glob("labs/*")) == []
 
 
 def test_down_removes_a_lab_whose_record_is_damaged(gpulab, write):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -30,6 +31,14 @@ def test_a_failure_has_a_headline_and_its_whole_text(suite):
 
 def test_a_log_with_markup_and_control_characters_is_still_valid_xml(suite):
     assert suite.find("testcase/error").text == "kueue exited: <nil> & ??"
+
+
+def test_any_text_in_a_name_or_a_property_is_still_valid_xml(report):
+    text = ']]> "<&\x00\x1b\udcff\uffff é'
+    odd = replace(report, inventory=text, results=[replace(report.results[0], scenario=text)])
+    suite = ElementTree.fromstring(junit.report(odd).encode()).find("testsuite")
+    assert suite.find("testcase").get("name") == ']]> "<&???? é'
+    assert suite.find("properties/property").get("value") == ']]> "<&???? é'
 
 
 def test_the_inventory_and_versions_are_properties(suite):

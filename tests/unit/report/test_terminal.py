@@ -1,3 +1,8 @@
+import io
+import sys
+
+from rich.text import Text
+
 from gpulab.provision.checks import Check
 from gpulab.report.terminal import Terminal
 from gpulab.runner import events
@@ -46,6 +51,19 @@ def test_outside_text_is_neither_wrapped_nor_read_as_markup(capsys):
     text = "[bold]a[/red] :smile:" + " word" * 100
     Terminal().event(events.Note(text))
     assert capsys.readouterr().out == f"{text}\n"
+
+
+def test_only_gpulabs_own_colours_reach_a_terminal(capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    Terminal().print(Text.assemble("a\x1b[2J\x00", ("b\x9b\u202e", "red"), " é"))
+    assert capsys.readouterr().out == "a\\x1b[2J\\x00\x1b[31mb\\x9b\\u202e\x1b[0m é\n"
+
+
+def test_a_plot_is_drawn_in_ascii_where_there_are_no_blocks(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "latin-1"))
+    Terminal().event(events.Plotted([(0, {"a": 8}), (1.5, {"a": 4}), (3, {})]))
+    assert b"a  |#: |  8 GPUs at most" in out.buffer.getvalue()
 
 
 def test_a_failed_check_comes_with_its_fix(capsys):

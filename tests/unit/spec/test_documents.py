@@ -1,8 +1,9 @@
 import codecs
+import json
 
 import pytest
 
-from gpulab.documents import read_document, read_documents
+from gpulab.documents import read_document, read_documents, read_nodes, read_versioned
 from gpulab.errors import InputError
 
 TEXT = "kind: Job\nmetadata:\n  name: café\n"
@@ -13,19 +14,32 @@ FORMS = {
     "BOM": codecs.BOM_UTF8 + TEXT.encode(),
     "UTF-16 LE": codecs.BOM_UTF16_LE + TEXT.encode("utf-16-le"),
     "UTF-16 BE": codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
+    "UTF-16 with no mark": TEXT.encode("utf-16-le"),
+    "UTF-32": TEXT.encode("utf-32"),
+    "PowerShell": TEXT.replace("\n", "\r\n").encode("utf-16"),
+    "tabs between words": TEXT.replace(": ", ":\t").replace("\n", "\t\n"),
     "JSON with tabs": '{"kind": "Job",\n\t"metadata": {\n\t\t"name": "café"}}',
 }
 BROKEN = {
     "indent": ("a: 1\nb: 2\n  c: 3\n", 3, "broken YAML"),
     "CRLF": ("a: 1\r\nb: 2\r\n  c: 3\r\n", 3, "broken YAML"),
-    "tab": ("a:\n\tb: 1\n", 2, "broken YAML"),
+    "tab": ("a:\n\tb: 1\n", 2, "this line has a tab; use spaces"),
     "later document": ("a: 1\n---\nb: 1\nc: ]\n", 4, "broken YAML"),
     "repeated key": ("a:\n  b: 1\n  b: 2\n", 3, "the key 'b' appears twice"),
     "control character": ("a: 1\nb: \x00\n", 2, "broken YAML"),
     "Python tag": ("a: 1\nb: !!python/name:len ''\n", 2, "broken YAML"),
     "Latin-1": (TEXT.encode("latin-1"), 3, "save it as UTF-8"),
     "bare list": ("# queues\n- a\n", 2, "expected a mapping"),
-    "loop of aliases": ("a: &a [*a]\n", 1, "not plain data"),
+    "loop of aliases": ("a: &a [*a]\n", 1, "the alias .a has no complete anchor"),
+    "mapping merged into itself": ("a: &a\n  <<: *a\n", 2, "the alias .a has no complete anchor"),
+    "merged text": ("a: 1\nb: {<<: x}\n", 2, "expected a mapping or list of mappings"),
+    "one key in two spellings": ("on: 1\n'true': 2\n", 2, "the key 'true' appears twice"),
+    "template": ("a: 1\nb: {{ .Values.b }}\n", 2, "a key is not text; .* render it first"),
+    "infinity": ("a: 1\nb: .inf\n", 2, "JSON cannot hold .inf"),
+    "not a number": ("a: 1\nb: [.nan]\n", 2, "JSON cannot hold .nan"),
+    "set": ("a: 1\nb: !!set {c}\n", 2, "JSON cannot hold a value tagged !!set"),
+    "another tool's tag": ("a: 1\nb: !Ref c\n", 2, "JSON cannot hold a value tagged !Ref"),
+    "control character after an accent": ("a: éééééé\nb: \x00\nc: 1\n", 2, "broken YAML"),
 }
 
 
@@ -43,9 +57,13 @@ def test_a_key_that_overrides_a_merged_one_is_no_repeat_and_has_its_own_line(wri
     assert document.line("b", "c", "x") == 5
 
 
-@pytest.mark.parametrize("text", ["a: 0x_", "a: !!int x", "a: !!bool x", "[" * 2000])
+@pytest.mark.parametrize(
+    "text",
+    ["a: 0x_", "a: !!int x", "a: !!bool x", "a: !!float", "a: " + "9" * 5000, "a: 0x" + "f" * 5000],
+    ids=lambda text: text[:12],
+)
 def test_what_the_parser_trips_over_is_bad_input(write, text):
-    with pytest.raises(InputError, match=r"odd\.yaml: broken YAML"):
+    with pytest.raises(InputError, match=r"odd\.yaml:1: broken YAML: this is not a valid"):
         read_documents(write("odd.yaml", text))
 
 
@@ -100,3 +118,40 @@ def test_dates_stay_text_and_merged_keys_may_be_overridden(write):
 def test_a_missing_field_is_placed_at_its_nearest_parent(write):
     document = read_document(write("a.yaml", "kind: Pod\nspec:\n  containers:\n  - {}\n  - {}\n"))
     assert document.line("spec", "containers", 1, "image") == 5
+
+
+def test_keys_become_text_and_none_is_lost(write):
+    document = read_document(write("a.yaml", "1: a\ntrue: b\n1.0: c\n2026-01-02: d\n"))
+    assert document.body == {"1": "a", "true": "b", "1.0": "c", "2026-01-02": "d"}
+
+
+def test_what_only_looks_like_a_number_stays_text(write):
+    text = "at: 12:30\ncommit: 123e4567\nsmall: 1e-05\nmode: 0644\n"
+    body = read_document(write("a.yaml", text)).body
+    assert body == {"at": "12:30", "commit": "123e4567", "small": 0.00001, "mode": 0o644}
+
+
+def test_an_emoji_as_json_writes_it_is_one_character(write):
+    assert read_document(write("a.json", json.dumps({"a": "🚀"}))).body == {"a": "🚀"}
+
+
+def test_an_alias_is_a_copy_of_the_latest_anchor_of_its_name(write):
+    body = read_document(write("a.yaml", "a: &x [1]\nb: &x [2]\nc: *x\n")).body
+    assert body == {"a": [1], "b": [2], "c": [2]}
+    assert body["c"] is not body["b"]
+
+
+def test_files_with_marks_can_be_joined(write):
+    joined = b"---\n".join([FORMS["BOM"]] * 2)
+    assert [each.body for each in read_documents(write("a.yaml", joined))] == [BODY, BODY]
+
+
+def test_nodes_need_not_be_kubernetes_objects(write):
+    rules, board = read_nodes(write("a.yaml", "- a\n---\nb: 1\nb: 2\n"))
+    assert (len(rules.value), len(board.value)) == (1, 2)
+
+
+@pytest.mark.parametrize("version", ['"1"', "true", "0", "1.5", "[1]", "v1", ""])
+def test_a_version_that_is_no_whole_number_is_not_blamed_on_gpulabs_age(write, version):
+    with pytest.raises(InputError, match=r":2: version must be a whole number with no quotes"):
+        read_versioned(write("a.yaml", f"a: 1\nversion: {version}\n"), 1, ["a"])

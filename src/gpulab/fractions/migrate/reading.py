@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Generic, TypeVar
 
+from gpulab.documents.limits import MAX_MIB, TooLarge
 from gpulab.errors import InputError
 from gpulab.fractions.migrate import sources
 from gpulab.fractions.migrate.findings import FileFinding, Level
 from gpulab.fractions.migrate.rewrite import Refused
-from gpulab.fractions.migrate.sources import Content, SourceFile, TooLarge
+from gpulab.fractions.migrate.sources import Content, SourceFile
 
 T = TypeVar("T")
 
@@ -70,7 +71,7 @@ class ManifestReader(Generic[T]):
             return None
         except InputError as error:
             if isinstance(error, TooLarge) and not (source.named or source.manifest):
-                self.warn(source, f"not searched: it is larger than {sources.MAX_MIB} MiB")
+                self.warn(source, f"not searched: it is larger than {MAX_MIB} MiB")
             else:
                 self.errors.append(error)
             return None

@@ -9,19 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from gpulab.documents.files import read_bytes, read_stream
+from gpulab.documents.limits import MAX_BYTES
 from gpulab.errors import InputError
-
-MAX_MIB = 16
-MAX_BYTES = MAX_MIB * 2**20
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
 _KIND = re.compile(r"""\bkind["']?\s*:""")
 _HISTORY = (".git", ".hg", ".svn")
-
-
-class TooLarge(InputError):
-    def __init__(self, path: Path) -> None:
-        super().__init__(f"it is larger than the limit of {MAX_MIB} MiB; split it", path)
 
 
 @dataclass(frozen=True)
@@ -93,14 +87,7 @@ def _walk(folder: Path, real: Path, links: list[Path]) -> Iterator[SourceFile]:
 
 
 def read_file(path: Path) -> Content:
-    try:
-        with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            if size > MAX_BYTES:
-                raise TooLarge(path)
-            return _decode(file.read()) if size else read(file, path)  # a pipe has no size
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}", path) from None
+    return _decode(read_bytes(path))
 
 
 def holds_objects(path: Path) -> bool:
@@ -112,10 +99,7 @@ def holds_objects(path: Path) -> bool:
 
 
 def read(stream: BinaryIO, name: Path) -> Content:
-    raw = stream.read(MAX_BYTES + 1)
-    if len(raw) > MAX_BYTES:
-        raise TooLarge(name)
-    return _decode(raw)
+    return _decode(read_stream(stream, name))
 
 
 def _decode(raw: bytes) -> Content:

@@ -2,43 +2,24 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from gpulab.documents.files import read_bytes
+from gpulab.documents.limits import TOO_DEEP
+from gpulab.documents.loaders import KubernetesLoader, LimitedLoader, LimitError
 from gpulab.errors import InputError, unknown
 
 Obj = dict[str, Any]
 
 _NOTHING: Any = yaml.compose("{}", yaml.SafeLoader)
-
-
-class _Loader(yaml.SafeLoader):
-    """Reads YAML as Kubernetes does: dates stay text, and a repeated key is an error."""
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        # Before any `<<` is merged in, after which a key that overrides one looks repeated.
-        node, seen = super().compose_mapping_node(anchor), set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value in seen:
-                    problem = f"the key '{key.value}' appears twice"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-        return node
-
-
-for _tag in ("timestamp", "value", "binary"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: str(node.value))
-# JSON, and Kubernetes, take 1e-05 for a number. YAML 1.1 wants a dot and a signed exponent.
-_EXPONENT = re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+$")
-_Loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+0123456789"))
 
 
 @dataclass(frozen=True)
@@ -81,53 +62,64 @@ def _child(node: yaml.Node, key: str | int) -> Sequence[yaml.Node] | None:
 
 
 def _document(body: object, path: Path, node: yaml.Node) -> Document:
-    line = node.start_mark.line + 1
     if not isinstance(body, dict):
-        raise InputError("expected a mapping of keys to values", path, line)
-    try:
-        return Document(json.loads(json.dumps(body)), path, node)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"this is not plain data: {error}", path, line) from None
+        raise InputError("expected a mapping of keys to values", path, node.start_mark.line + 1)
+    return Document(json.loads(json.dumps(body)), path, node)  # a copy for each alias
 
 
 def _read_text(path: Path) -> str:
+    raw = read_bytes(path)
     try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}", path) from None
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return raw.decode("utf-16" if wide else "utf-8-sig")
+        text = raw.decode(json.detect_encoding(raw))  # YAML tells its encodings the same way
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError("this is not UTF-8 text; save it as UTF-8", path, line) from None
+    text = text.replace("\n\ufeff", "\n")  # the marks of files that were joined into one
+    if text.lstrip().startswith(("{", "[")):
+        # JSON is YAML, but for indenting with tabs.
+        text = re.sub(r"(?m)^[ \t]+", lambda indent: " " * len(indent[0]), text)
+    return text
+
+
+@contextmanager
+def _errors_located_in(path: Path, text: str) -> Iterator[None]:
+    try:
+        yield
+    except yaml.MarkedYAMLError as error:
+        mark, problem = error.problem_mark, ", ".join(filter(None, (error.context, error.problem)))
+        if "nesting depth" in problem:  # libyaml looks ahead, and can meet its own limit first
+            problem = TOO_DEEP
+        elif mark and text.startswith("\t", mark.index):
+            problem = "broken YAML: this line has a tab; use spaces"
+        elif not isinstance(error, LimitError):
+            problem = f"broken YAML: {problem}"
+        raise InputError(problem, path, mark.line + 1 if mark else None) from None
+    except yaml.reader.ReaderError as error:
+        # The parser in C counts its position in bytes, so look for the character.
+        found = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        line = text.count("\n", 0, found.start()) + 1 if found else None
+        raise InputError(f"broken YAML: {error.reason}", path, line) from None
+
+
+def _nodes(loader: LimitedLoader) -> Iterator[Any]:
+    while loader.check_node():
+        yield loader.get_node()
 
 
 def read_documents(path: Path) -> list[Document]:
     """Every document in a file, without the empty ones."""
     text = _read_text(path)
-    if text.lstrip().startswith("{"):
-        # JSON is YAML, but for indenting with tabs.
-        text = re.sub(r"(?m)^[ \t]+", lambda indent: " " * len(indent[0]), text)
-    documents = []
-    try:
-        loader = _Loader(text)
-        while loader.check_node():
-            node = loader.get_node()
-            if node is not None and (body := loader.construct_document(node)) is not None:
-                documents.append(_document(body, path, node))
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else None
-        problem = ", ".join(filter(None, (error.context, error.problem)))
-        raise InputError(f"broken YAML: {problem}", path, line) from None
-    except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise InputError(f"broken YAML: {error.reason}", path, line) from None
-    except (ValueError, KeyError) as error:  # such as `!!int x`
-        raise InputError(f"broken YAML: a value does not fit its type: {error}", path) from None
-    except RecursionError:
-        raise InputError("broken YAML: it is nested too deeply", path) from None
-    return documents
+    with _errors_located_in(path, text):
+        loader = KubernetesLoader(text)
+        found = ((loader.construct_document(node), node) for node in _nodes(loader))
+        return [_document(body, path, node) for body, node in found if body is not None]
+
+
+def read_nodes(path: Path) -> list[yaml.Node]:
+    """Every document in a file as it is written, for YAML that need not be Kubernetes'."""
+    text = _read_text(path)
+    with _errors_located_in(path, text):
+        return list(_nodes(LimitedLoader(text)))
 
 
 def read_document(path: Path) -> Document:
@@ -142,8 +134,11 @@ def read_versioned(path: Path, newest: int, keys: Collection[str]) -> Document:
     """A file in one of gpulab's own formats. One with no `version` is version 1."""
     document = read_document(path)
     version = document.body.get("version", 1)
-    if version not in range(1, newest + 1):
-        message = f"format version {version!r} is unknown here (newest: {newest}); upgrade gpulab"
+    if type(version) not in (int, float) or version < 1 or version % 1:
+        message = f"version must be a whole number with no quotes, as in `version: {newest}`"
+        raise document.error(message, "version")
+    if version > newest:
+        message = f"format version {version} is unknown here (newest: {newest}); upgrade gpulab"
         raise document.error(message, "version")
     for key in document.body:
         if key != "version" and key not in keys:
