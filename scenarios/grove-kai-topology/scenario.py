@@ -6,6 +6,7 @@ DEFAULT_SCHEDULER = Control(
     "the second set goes to the default scheduler",
     replace={"manifests/search.yaml": "manifests/search-default-scheduler.yaml"},
     fails_at=2,
+    instead=dict(running=0, pending=0, pods=4),
 )
 
 

@@ -6,6 +6,7 @@ NO_SUCH_GPU = Control(
     "decode selects a GPU that no node has",
     replace={"manifests/chat.yaml": "manifests/chat-no-such-gpu.yaml"},
     fails_at=2,
+    instead=dict(running=0, pods=3),
 )
 
 FRONTEND, PREFILL, DECODE = "chat-0-frontend", "chat-0-model-0-prefill", "chat-0-model-0-decode"

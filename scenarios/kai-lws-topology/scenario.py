@@ -6,6 +6,7 @@ ANYWHERE = Control(
     "the last group requires no level",
     replace={"manifests/late.yaml": "manifests/late-anywhere.yaml"},
     fails_at=3,
+    instead=dict(running=1, pods=3),
 )
 
 

@@ -6,6 +6,7 @@ NO_GANG = Control(
     "minMember is 1",
     replace={"manifests/gang.yaml": "manifests/gang-of-one.yaml"},
     fails_at=2,
+    instead=dict(pending=0, pods=1),
 )
 
 

@@ -6,6 +6,8 @@ EQUAL = Control(
     "the priorities are equal",
     replace={"manifests/inference.yaml": "manifests/inference-as-train.yaml"},
     fails_at=2,
+    instead=dict(pending=2, because="quota"),
+    settle=5,  # KAI would have evicted within a cycle or two, of a second each
 )
 
 

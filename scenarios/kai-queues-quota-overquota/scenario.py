@@ -6,6 +6,7 @@ NO_LIMIT = Control(
     "the queue has no limit",
     replace={"manifests/queue.yaml": "manifests/queue-no-limit.yaml"},
     fails_at=2,
+    instead=dict(running=6),
 )
 
 

@@ -6,6 +6,8 @@ NO_SHARE = Control(
     "the peer has no quota or weight",
     replace={"manifests/queues.yaml": "manifests/queues-no-share.yaml"},
     fails_at=2,
+    instead=dict(pending=3, because="capacity"),
+    settle=5,  # KAI would have evicted within a cycle or two, of a second each
 )
 
 

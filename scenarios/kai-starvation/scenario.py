@@ -6,6 +6,8 @@ NO_QUOTA = Control(
     "no quota is given",
     replace={"manifests/quota.yaml": "manifests/no-quota.yaml"},
     fails_at=3,
+    instead=dict(pending=1, pods=0, because="capacity"),
+    settle=10,  # KAI would have seen the quota, and reclaimed, within a few cycles of a second
 )
 
 
@@ -32,3 +34,4 @@ def run(lab: Lab) -> None:
     with lab.step("Given a quota, the large job reclaims its GPUs at once"):
         lab.apply("manifests/quota.yaml")
         lab.expect(large, running=1, pods=4)
+        lab.expect(small, running=4, pending=6, evicted=4, evicted_because="reclaim")

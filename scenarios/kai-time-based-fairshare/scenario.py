@@ -7,6 +7,7 @@ NO_HISTORY = Control(
     "history is off",
     values={"kai": {"shardSpec": {"kValue": 0}}, "prometheus": {"run": "control"}},
     fails_at=2,
+    instead=dict(pending=1, pods=0, because="capacity"),
     settle=35,  # longer than history takes to turn the shares
 )
 

@@ -3,12 +3,10 @@
 from gpulab import Control, Lab, scenario
 
 NO_LIMITS = Control(
-    "the limits are removed",
-    replace={
-        "manifests/borrowing-limit.yaml": "manifests/no-limits.yaml",
-        "manifests/lending-limit.yaml": "manifests/no-limits.yaml",
-    },
+    "the borrowing limit is removed",
+    replace={"manifests/borrowing-limit.yaml": "manifests/no-limits.yaml"},
     fails_at=1,
+    instead=dict(running=6),
 )
 
 

@@ -6,6 +6,7 @@ RAISED = Control(
     "the quota is raised to 6",
     replace={"manifests/queue.yaml": "manifests/queue-raised.yaml"},
     fails_at=1,
+    instead=dict(running=6),
 )
 
 

@@ -6,6 +6,7 @@ EQUAL_WEIGHTS = Control(
     "the weights are equal",
     replace={"manifests/queues.yaml": "manifests/queues-equal.yaml"},
     fails_at=3,
+    instead=dict(running=3, pending=2, because="quota"),
 )
 
 

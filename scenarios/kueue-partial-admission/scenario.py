@@ -6,6 +6,8 @@ NO_MINIMUM = Control(
     "the Job states no minimum parallelism",
     replace={"manifests/elastic.yaml": "manifests/rigid.yaml"},
     fails_at=1,
+    instead=dict(pending=1, pods=0, because="quota"),
+    settle=5,  # Kueue tries fewer pods in the same cycle that would otherwise refuse
 )
 
 

@@ -6,6 +6,8 @@ NO_PREEMPTION = Control(
     "the queue forbids preemption",
     replace={"manifests/queues.yaml": "manifests/queues-no-preemption.yaml"},
     fails_at=2,
+    instead=dict(pending=2, because="quota"),
+    settle=5,  # Kueue preempts in the same cycle that would otherwise refuse
 )
 
 

@@ -6,6 +6,7 @@ RAISED = Control(
     "the quota is raised to 64",
     replace={"manifests/queue.yaml": "manifests/queue-raised.yaml"},
     fails_at=3,
+    instead=dict(running=1, pods=2),
 )
 
 

@@ -6,6 +6,7 @@ RAISED = Control(
     "the quota is raised to 32",
     replace={"manifests/queue.yaml": "manifests/queue-raised.yaml"},
     fails_at=2,
+    instead=dict(running=1, pods=2),
 )
 
 

@@ -6,6 +6,7 @@ BECOMES_READY = Control(
     "the pods become Ready",
     replace={"manifests/stuck.yaml": "manifests/unstuck.yaml"},
     fails_at=2,
+    instead=dict(pending=1, because="quota"),
     settle=12,  # longer than the timeout in kueue-values.yaml
 )
 

@@ -6,6 +6,8 @@ SWAPPED = Control(
     "the priorities are swapped",
     replace={"manifests/priorities.yaml": "manifests/priorities-swapped.yaml"},
     fails_at=2,
+    instead=dict(pending=2, because="quota"),
+    settle=5,  # this queue never preempts, so who was admitted first stays
 )
 
 

@@ -6,6 +6,7 @@ UNCUT = Control(
     "the nodes are not cut",
     replace={"manifests/layout.yaml": "manifests/layout-uncut.yaml"},
     fails_at=1,
+    instead=dict(running=1),
 )
 
 

@@ -6,6 +6,7 @@ SOFT = Control(
     "the constraint is soft",
     replace={"manifests/in-a-rack.yaml": "manifests/in-a-rack-if-possible.yaml"},
     fails_at=2,
+    instead=dict(running=1, pods=3),
 )
 
 

@@ -6,6 +6,8 @@ NOT_RECLAIMABLE = Control(
     "the borrower is not reclaimable",
     replace={"manifests/queues.yaml": "manifests/queues-not-reclaimable.yaml"},
     fails_at=2,
+    instead=dict(pending=3, because="capacity"),
+    settle=5,  # Volcano would have reclaimed within a cycle or two, of a second each
 )
 
 

@@ -1,6 +1,8 @@
 """gpulab under pytest: each `scenario.py` is collected as tests, and `lab` is a fixture."""
 
-from collections.abc import Iterator, Sequence
+import ast
+import inspect
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -11,12 +13,15 @@ from gpulab.errors import GpulabError, NotApplicable, Unavailable
 from gpulab.labs.options import LabOptions, describe
 from gpulab.runner.needs import Needs
 from gpulab.runner.results import Status, StepStatus
-from gpulab.runner.session import Session, open_session
-from gpulab.scenario import loader
+from gpulab.runner.session import Run, Session, open_session
+from gpulab.scenario import arguments, loader, source
 from gpulab.scenario.api import Lab
 from gpulab.scenario.steps import Steps
 from gpulab.suite import sequential
+from gpulab.suite.judging import judge
 from gpulab.targets import with_available
+
+_RUN = pytest.StashKey[tuple[Run, Steps]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -75,12 +80,43 @@ def lab(request: pytest.FixtureRequest) -> Iterator[Lab]:
             pytest.skip(str(reason))
         steps = Steps(session.target.features, session.emit)
         with session.start_run(plan) as run:
+            request.node.stash[_RUN] = run, steps
             yield Lab(run, steps, folder)
     for step in steps.done:
         if step.status is StepStatus.NOT_CHECKED:
             request.node.warn(
                 pytest.PytestWarning(f"not checked, since it needs containers: {step.title}")
             )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, object]:
+    """Hold a test that takes `lab` to what a scenario is held to."""
+    if _RUN not in pyfuncitem.stash:
+        return (yield)
+    run, steps = pyfuncitem.stash[_RUN]
+    test = pyfuncitem.obj
+
+    def call(**fixtures: object) -> None:
+        arguments.returned(test(**fixtures))
+
+    if not inspect.iscoroutinefunction(test):  # that is for pytest to refuse, or a plugin to run
+        pyfuncitem.obj = call
+    try:
+        result = yield
+    finally:
+        pyfuncitem.obj = test
+    tree = source.of_function(test)
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    # `pytest.raises` is a check that the failure comes, and not a way around it.
+    if steps.raised and "raises" not in map(source.called, calls):
+        steps.raised.add_note("The test caught this, which does not undo it.")
+        raise steps.raised
+    # A function that is handed the lab may hold the assertions.
+    delegates = any(getattr(given, "id", None) == "lab" for call in calls for given in call.args)
+    judge(steps, pyfuncitem.path, asserts=delegates or source.asserts(tree))
+    run.watcher.confirm()
+    return result
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

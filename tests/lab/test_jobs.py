@@ -82,7 +82,8 @@ def test_controls_run_with_what_up_remembered(gpulab, tmp_path):
         with lab.step("The control fails"):
             assert False
     """
-    folder = write_scenario(tmp_path / "a", body, 'control=Control("c", fails_at=2)')
+    control = 'control=Control("c", fails_at=2, instead=lambda: True, settle=2.5)'
+    folder = write_scenario(tmp_path / "a", body, control)
     report = tmp_path / "report.json"
     try:
         gpulab("up", "kueue", "--shape", "small")
@@ -130,6 +131,6 @@ def test_the_next_run_removes_what_kill_9_left(named, endless, tmp_path):
             worker.kill()
     extra = extra_of(named)
     assert extra.processes()
-    named("run", write_scenario(tmp_path / "c", "pass"), "--jobs", 2)
+    named("run", write_scenario(tmp_path / "c", "assert lab.namespace"), "--jobs", 2)
     assert lab_names(named) == ["local"] and extra.processes() == []
     assert named.leftovers() == []

@@ -1,9 +1,11 @@
 """A group of workloads at one moment, and the counts that expectations ask about."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpulab.kube.objects import NODE, labels
+from gpulab.components import CATALOG
+from gpulab.documents import Obj
+from gpulab.kube.objects import NODE, Ref, labels, uid
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import State, Workload
 
@@ -18,6 +20,15 @@ class GroupState:
     cluster: Snapshot
     #: The node label for each level of the topology.
     levels: Mapping[str, str]
+    #: Its objects that are gone, though the scenario did not delete them and none was evicted.
+    missing: Sequence[Ref] = ()
+    #: It has never had a workload, as a Deployment of no replicas has none.
+    empty: bool = False
+
+    @property
+    def whole(self) -> bool:
+        """Whether a count of zero says anything about it."""
+        return not self.missing and not self.empty
 
     @property
     def at_rest(self) -> bool:
@@ -45,3 +56,45 @@ class GroupState:
         """The running workloads that are not within one node, rack or block."""
         found = ((running, self.domains(running, level)) for running in self.having(State.RUNNING))
         return [workload for workload, domains in found if len(domains) > 1 or None in domains]
+
+
+class Groups:
+    """What a run remembers of its workloads, since their objects may go."""
+
+    def __init__(self, levels: Mapping[str, str]) -> None:
+        self._levels = levels
+        self._evicted: dict[str, dict[str, None]] = {}
+        self._subjects: dict[tuple[Ref, str], set[str]] = {}
+        self._uids: dict[Ref, str] = {}
+        self._deleted: set[Ref] = set()
+
+    def note_evictions(self, obj: Obj) -> None:
+        for eviction in CATALOG.evictions(obj):
+            self._evicted.setdefault(eviction.subject, {}).update(dict.fromkeys(eviction.reasons))
+
+    def note_deleted(self, roots: Iterable[Ref]) -> None:
+        """These were deleted by the scenario itself."""
+        self._deleted.update(roots)
+
+    def evictions(self, subjects: Collection[str]) -> list[str]:
+        """Every reason for which an eviction was ever reported on one of these UIDs."""
+        known = sorted(subject for subject in subjects if subject in self._evicted)
+        return list(dict.fromkeys(r for subject in known for r in list(self._evicted[subject])))
+
+    def state(self, roots: Collection[Ref], cluster: Snapshot) -> GroupState:
+        members = [workload for workload in CATALOG.workloads(cluster) if workload.root in roots]
+        # Remembered, since an eviction may delete the object on which it was reported.
+        for member in members:
+            self._subjects.setdefault((member.root, member.name), set()).update(member.subjects)
+        ever = [(name, uids) for (root, name), uids in self._subjects.items() if root in roots]
+        evicted = {name: reasons for name, uids in ever if (reasons := self.evictions(uids))}
+        # To evict a bare pod is to delete it.
+        excused = {subject for name, uids in ever if name in evicted for subject in uids}
+        missing = []
+        for root in roots:
+            if found := cluster.get(root.kind, root.name, root.namespace):
+                self._uids[root] = uid(found)
+            elif root not in self._deleted and self._uids.get(root) not in excused:
+                missing.append(root)
+        missing.sort(key=str)
+        return GroupState(members, evicted, cluster, self._levels, missing, empty=not ever)

@@ -1,17 +1,20 @@
 """Detecting a controller that dies or hangs, which must not pass for a decision."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from gpulab import timeouts
 from gpulab.components.base import Component
 from gpulab.documents import Obj
 from gpulab.errors import LabError
-from gpulab.kube.client import Kube
+from gpulab.kube.client import Kube, Unreachable
 from gpulab.kube.objects import POD, Ref, deleting, is_true, labels, namespace, uid
 from gpulab.observe.controllers import pods_of, restarts, trouble
 from gpulab.observe.snapshot import Snapshot
 from gpulab.provision import health
+from gpulab.waiting import wait_for
 
-_NO_VERDICT = "so this run says nothing about the scheduler"
+NO_VERDICT = "so this run says nothing about the scheduler"
 
 
 class ControllerMonitor:
@@ -31,7 +34,7 @@ class ControllerMonitor:
                 deployment = kube.get(Ref(component.deployment_kind, name, component.namespace))
                 pods = pods_of(deployment, cluster.all(POD)) if deployment else []
                 if not pods:
-                    raise LabError(f"{component.name} has no pod of {name}, {_NO_VERDICT}")
+                    raise LabError(f"{component.name} has no pod of {name}, {NO_VERDICT}")
                 self._pods += [(component.name, pod) for pod in pods]
 
     def check(self, cluster: Snapshot) -> None:
@@ -46,10 +49,16 @@ class ControllerMonitor:
                 why = trouble(now)
             else:
                 continue
-            raise LabError(f"{owner} stopped during the run, {_NO_VERDICT}: {why}")
+            raise LabError(f"{owner} stopped during the run, {NO_VERDICT}: {why}")
 
     def probe(self) -> None:
         """Try each component for real: a controller can hang while its pod is still Ready."""
         for component in self._probed:
-            if why := health.probe(self._kube, component):
-                raise LabError(f"{component.name} does not answer, {_NO_VERDICT}: {why}")
+            # An operator may be in the middle of reconciling. One that hangs takes longer to fail.
+            why = partial(health.probe, self._kube, component)
+            try:
+                wait_for("its probe", why, timeouts.TRANSPORT)
+            except Unreachable:
+                raise
+            except LabError as error:
+                raise LabError(f"{component.name} does not answer, {NO_VERDICT}: {error}") from None

@@ -1,63 +1,46 @@
-"""Following a lab through one run, and waiting for a state to be reached and to hold."""
+"""Following a lab through one run: its objects, its groups of workloads and its controllers."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 
 from gpulab import timeouts
 from gpulab.components import CATALOG
 from gpulab.components.base import Component
 from gpulab.documents import Obj
+from gpulab.errors import LabError
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import Kind, Ref, uid
 from gpulab.kube.watch_cache import WatchCache
 from gpulab.observe.snapshot import Snapshot
-from gpulab.runner.groups import GroupState
-from gpulab.runner.monitor import ControllerMonitor
+from gpulab.runner import wait
+from gpulab.runner.groups import Groups, GroupState
+from gpulab.runner.monitor import NO_VERDICT, ControllerMonitor
+from gpulab.runner.wait import Miss, Reading
+from gpulab.targets.local import suspended
 from gpulab.targets.target import Target
 from gpulab.waiting import wait_for
 
-_TICK = 0.25
-#: The share of the time that evaluating may take. The rest is left to the controllers.
-_DUTY_CYCLE = 0.1
-
-
-@dataclass(frozen=True)
-class Reading:
-    holds: bool
-    #: Differs whenever something that matters has changed.
-    state: object
-    at_rest: bool
-
-
-@dataclass(frozen=True)
-class Miss:
-    """How a wait ended without the expected state."""
-
-    #: How long the last state had lasted.
-    lasted: float
-    at_rest: bool
-    #: The longest that the expected state ever held, if it was reached at all.
-    best_hold: float | None
+__all__ = ["Miss", "Reading", "Watcher"]
 
 
 class Watcher:
     def __init__(self, kube: Kube, components: Sequence[Component], target: Target) -> None:
         self._kube, self._components = kube, components
         self.levels, self._settings = target.levels, target.spec.settings
-        self._evicted: dict[str, dict[str, None]] = {}
-        self._subjects: dict[tuple[Ref, str], set[str]] = {}
-        self._watches = WatchCache(kube, self._note_evictions)
+        self._folder = target.spec.folder
+        self.groups = Groups(self.levels)
+        self._watches = WatchCache(kube, self.groups.note_evictions)
         #: Each gets the snapshot whenever an expectation is evaluated.
         self.listeners: list[Callable[[Snapshot], None]] = []
         self._taken: tuple[int, Snapshot] | None = None
+        self._looked_at = 0
 
     def __enter__(self) -> Watcher:
         for kind in filter(self._kube.serves, CATALOG.watched):
             self._watches.watch(kind)
         self.monitor = ControllerMonitor(self._kube, self._components, self.snapshot())
+        self._processes = suspended.processes(self._folder)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -84,57 +67,38 @@ class Watcher:
         wait_for("the watch", behind, timeouts.REQUEST)
 
     def group(self, roots: Collection[Ref], cluster: Snapshot | None = None) -> GroupState:
-        cluster = cluster or self.snapshot()
-        members = [workload for workload in CATALOG.workloads(cluster) if workload.root in roots]
-        # Remembered, since an eviction may delete the object on which it was reported.
-        for member in members:
-            self._subjects.setdefault((member.root, member.name), set()).update(member.subjects)
-        evicted = {}
-        for (root, name), subjects in self._subjects.items():
-            if root in roots and (reasons := self.evictions(subjects)):
-                evicted[name] = reasons
-        return GroupState(members, evicted, cluster, self.levels)
+        return self.groups.state(roots, cluster or self.snapshot())
 
     def evictions(self, subjects: Collection[str]) -> list[str]:
-        """Every reason for which an eviction was ever reported on one of these UIDs."""
-        known = sorted(subject for subject in subjects if subject in self._evicted)
-        return list(dict.fromkeys(r for subject in known for r in list(self._evicted[subject])))
+        return self.groups.evictions(subjects)
 
     def until(
-        self, read: Callable[[Snapshot], Reading], timeout: float, hold: float, settle: float | None
+        self,
+        read: Callable[[Snapshot], Reading],
+        timeout: float,
+        hold: float,
+        settle: float | None,
+        *,
+        confirm: bool = False,
     ) -> Miss | None:
-        """Wait for `read` to hold without a break for `hold` seconds.
+        return wait.until(self, read, timeout, hold, settle, confirm=confirm)
 
-        With `settle`, give up as soon as another state has been at rest for that long.
-        """
-        started = changed = time.monotonic()
-        reached: float | None = None
-        best_hold: float | None = None
-        last: Reading | None = None
-        while True:
-            version, now = self._watches.version, time.monotonic()
-            cluster = self.snapshot()
-            self.monitor.check(cluster)
-            for listener in self.listeners:
-                listener(cluster)
-            reading = read(cluster)
-            if reading != last:
-                last, changed = reading, now
-            if reading.holds:
-                reached = reached or now
-                best_hold = max(best_hold or 0, now - reached)
-                if now - reached >= hold:
-                    return None
-            else:
-                reached = None
-                settled = settle is not None and reading.at_rest and now - changed >= settle
-                if settled or now - started >= max(timeout, settle or 0):
-                    self.monitor.probe()
-                    return Miss(now - changed, settled, best_hold)
-            time.sleep(min(1.0, (time.monotonic() - now) * (1 / _DUTY_CYCLE - 1)))
-            due = reached + hold - time.monotonic() if reached else _TICK
-            self._watches.wait(version, min(_TICK, due))
+    def look(self) -> Snapshot:
+        self._looked_at = self._watches.version
+        cluster = self.snapshot()
+        self.monitor.check(cluster)
+        for listener in self.listeners:
+            listener(cluster)
+        return cluster
 
-    def _note_evictions(self, obj: Obj) -> None:
-        for eviction in CATALOG.evictions(obj):
-            self._evicted.setdefault(eviction.subject, {}).update(dict.fromkeys(eviction.reasons))
+    def await_change(self, seconds: float) -> None:
+        self._watches.wait(self._looked_at, seconds)
+
+    def probe(self) -> None:
+        # A scheduler has no webhook to try, so only its process can show that it is suspended.
+        if process := suspended.first(self._processes):
+            raise LabError(f"{process} is suspended, {NO_VERDICT}")
+        self.monitor.probe()
+
+    def confirm(self) -> None:
+        self.probe()

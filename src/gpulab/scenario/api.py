@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import NoneType
 
 from gpulab import timeouts
 from gpulab.components import CATALOG
@@ -20,14 +20,16 @@ from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import State
 from gpulab.runner import kubectl, node_edits
 from gpulab.runner.cleanup import remove_workloads
-from gpulab.runner.events import Expected, Question
+from gpulab.runner.events import Question
 from gpulab.runner.manifests import read_manifests
 from gpulab.runner.session import Run
-from gpulab.runner.watcher import Miss, Reading
+from gpulab.runner.wait import Miss, Reading
 from gpulab.runner.writer import Writer, base_name, succeed
+from gpulab.scenario import arguments
 from gpulab.scenario.expectation import Expectation, failure
 from gpulab.scenario.steps import Steps
-from gpulab.targets.target import CONTAINERS, FAKE_NODES
+from gpulab.scenario.waits import Read, Waits, activity
+from gpulab.targets.target import FAKE_NODES
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Lab:
     def __init__(self, run: Run, steps: Steps, folder: Path) -> None:
         self._kube, self._journal, self._watcher = run.kube, run.journal, run.watcher
         self._recorder, self._steps, self._folder = run.recorder, steps, folder
+        self._waits = Waits(run, steps, self)
         self._writer = Writer(run.kube, run.journal, run.watcher.levels, run.divisor)
         self._writer.open()
         #: The fresh namespace of objects that name none.
@@ -63,7 +66,8 @@ class Lab:
 
         >>> lab.ask("Which of the four jobs will run?")
         """
-        self._steps.emit(Question(str(question)))
+        arguments.text("a question", question)
+        self._steps.emit(Question(question))
 
     @contextmanager
     def step(self, title: str, needs: str | None = None) -> Iterator[None]:
@@ -106,8 +110,7 @@ class Lab:
 
         >>> jobs = lab.submit("manifests/job.yaml", copies=4)
         """
-        if copies is not None and (type(copies) is not int or copies < 1):
-            raise InputError("copies must be a whole number, 1 or more")
+        arguments.count("copies", copies)
         documents = self._read(path)
         roots = [document for document in documents if Kind.of(document.body) in CATALOG.kinds]
         if not roots:
@@ -155,31 +158,32 @@ class Lab:
 
         >>> lab.expect(jobs, running=2, pending=2, because="quota")
         """
-        wanted = Expectation(
-            running=running,
-            pending=pending,
-            because=because,
-            finished=finished,
-            pods=pods,
-            ready=ready,
-            within=within,
-            evicted=evicted,
-            evicted_because=evicted_because,
-        )
-        roots = set(_checked(group).roots)
+        with self._steps.remembering():
+            wanted = Expectation(
+                running=running,
+                pending=pending,
+                because=because,
+                finished=finished,
+                pods=pods,
+                ready=ready,
+                within=within,
+                evicted=evicted,
+                evicted_because=evicted_because,
+            )
+            roots = set(_checked(group).roots)
 
-        def read(cluster: Snapshot) -> Reading:
-            state = self._watcher.group(roots, cluster)
-            progress = wanted.observed(state), _activity(cluster)
-            return Reading(wanted.holds(state), progress, at_rest=state.at_rest)
+            def read(cluster: Snapshot) -> Reading:
+                state = self._watcher.group(roots, cluster)
+                progress = wanted.observed(state), activity(cluster)
+                return Reading(wanted.holds(state), progress, state.at_rest and state.whole)
 
-        if miss := self._await(f"{group.name}: {wanted}", read, timeout, hold):
-            state = self._watcher.group(roots)
-            kind = next((workload.evidence for workload in state.workloads), POD)
-            look = kubectl.look(self._kube, group.roots[0].namespace, kind)
-            rows = [*wanted.details(state), ("look", look)]
-            observed = f"{group.name}: {wanted.observed(state)}"
-            raise failure(f"{group.name}: {wanted}", observed, miss, rows)
+            if miss := self._await(f"{group.name}: {wanted}", read, timeout, hold, roots, wanted):
+                state = self._watcher.group(roots)
+                kind = next((workload.evidence for workload in state.workloads), POD)
+                space = group.roots[0].namespace if group.roots else self.namespace
+                rows = [*wanted.details(state), ("look", kubectl.look(self._kube, space, kind))]
+                observed = f"{group.name}: {wanted.observed(state)}"
+                raise failure(f"{group.name}: {wanted}", observed, miss, rows)
 
     def check(
         self,
@@ -197,18 +201,16 @@ class Lab:
 
         >>> lab.check("one node has them all", lambda: len(nodes_of(lab.pods(jobs))) == 1)
         """
-        function: Callable[..., object] = predicate
-        parameters = inspect.signature(function).parameters.values()
-        arguments = [self] if any(p.default is p.empty for p in parameters) else []
+        with self._steps.remembering():
+            arguments.text("a check's description", description)
+            is_true = self._waits.predicate(predicate)
 
-        def read(cluster: Snapshot) -> Reading:
-            ours = (w for w in CATALOG.workloads(cluster) if w.root in self._journal.objects)
-            at_rest = all(workload.at_rest for workload in ours)
-            return Reading(bool(function(*arguments)), _activity(cluster), at_rest=at_rest)
+            def read(cluster: Snapshot) -> Reading:
+                return Reading(is_true(), activity(cluster), self._waits.at_rest(cluster))
 
-        if miss := self._await(description, read, timeout, hold):
-            rows = [("look", kubectl.look(self._kube, self.namespace))]
-            raise failure(description, "predicate returned False", miss, rows)
+            if miss := self._await(description, read, timeout, hold):
+                rows = [("look", kubectl.look(self._kube, self.namespace))]
+                raise failure(description, "predicate returned False", miss, rows)
 
     def objects(self, api_version: str, kind: str) -> list[Obj]:
         """Return the objects of a kind: the cluster-wide ones, or those in this run's namespaces.
@@ -217,6 +219,8 @@ class Lab:
 
         >>> claims = lab.objects("resource.k8s.io/v1", "ResourceClaim")
         """
+        arguments.text("api_version", api_version)
+        arguments.text("kind", kind)
         spaces = {None, self.namespace, *(ref.namespace for ref in self._journal.objects)}
         try:
             found = self._watcher.objects(Kind(api_version, kind))
@@ -245,8 +249,7 @@ class Lab:
         roots = set(_checked(group).roots)
         if endless := [ref for ref in roots if not CATALOG.kinds[ref.kind].completes]:
             raise InputError(f"a {endless[0].kind.name} never finishes; use lab.delete")
-        if n is not None and (type(n) is not int or n < 1):
-            raise InputError("n must be a whole number, 1 or more")
+        arguments.count("n", n)
         chosen: list[str] = []
 
         def read(cluster: Snapshot) -> Reading:
@@ -260,15 +263,15 @@ class Lab:
             for pod in (pod for workload in left for pod in workload.pods):
                 succeed(self._kube, pod)
             done = bool(chosen) and not left
-            return Reading(done, _activity(cluster), at_rest=state.at_rest and not chosen)
+            return Reading(done, activity(cluster), state.at_rest and state.whole and not chosen)
 
-        timeout = self._timeout(None)
-        if miss := self._watcher.until(read, timeout, hold=0, settle=self._steps.settle):
-            state = self._watcher.group(roots)
-            wanted = Expectation(running=n or 1)
-            expected = f"{group.name}: {n or 'some'} running, to be finished"
-            observed = f"{group.name}: {wanted.observed(state)}"
-            raise failure(expected, observed, miss, wanted.details(state))
+        with self._steps.remembering():
+            if miss := self._waits.until(read, None, 0, roots):
+                state = self._watcher.group(roots)
+                wanted = Expectation(running=n or 1)
+                expected = f"{group.name}: {n or 'some'} running, to be finished"
+                observed = f"{group.name}: {wanted.observed(state)}"
+                raise failure(expected, observed, miss, wanted.details(state))
 
     def delete(self, group: Group) -> None:
         """Remove a group's workloads, and wait until their pods are gone.
@@ -278,6 +281,7 @@ class Lab:
         >>> lab.delete(jobs)
         """
         found = [obj for ref in _checked(group).roots if (obj := self._kube.get(ref))]
+        self._watcher.groups.note_deleted(group.roots)
         remove_workloads(self._kube, found)
         self._watcher.catch_up(found, present=False)
 
@@ -300,6 +304,11 @@ class Lab:
 
         >>> lab.nodes({"gpulab.dev/rack": "rack-1"}, count=1, conditions={"Ready": False})
         """
+        arguments.mapping("where", where, (str,), "text")
+        arguments.count("count", count)
+        arguments.mapping("labels", labels, (str, NoneType), "text or None")
+        arguments.mapping("resources", resources, (int, float, str, NoneType), "an amount or None")
+        arguments.mapping("conditions", conditions, (int,), "True or False")
         if FAKE_NODES not in self._steps.features:
             raise NotApplicable("it edits nodes, and gpulab edits only the nodes that it made")
         selector = {FAKE_GPUS: "true", **(where or {})}
@@ -318,24 +327,28 @@ class Lab:
         return [name(node) for node in found]
 
     def _read(self, path: str | Path) -> list[Document]:
-        control = self._steps.control
-        swaps = {Path(old): new for old, new in control.replace.items()} if control else {}
-        return read_manifests(self._folder / swaps.get(Path(path), path))
-
-    def _timeout(self, given: float | None) -> float:
-        pulling = timeouts.IMAGE_PULL if CONTAINERS in self._steps.features else 0
-        return timeouts.EXPECT + pulling if given is None else given
+        arguments.path("a path", path)
+        file, control = self._folder / path, self._steps.control
+        for old, new in control.replace.items() if control else ():
+            if (self._folder / old).resolve() == file.resolve():
+                self._steps.replaced.add(file.resolve())
+                return read_manifests(self._folder / new)
+        return read_manifests(file)
 
     def _await(
-        self, text: str, read: Callable[[Snapshot], Reading], timeout: float | None, hold: float
+        self,
+        text: str,
+        read: Read,
+        timeout: float | None,
+        hold: float,
+        roots: set[Ref] | None = None,
+        wanted: Expectation | None = None,
     ) -> Miss | None:
-        for word, seconds in (("timeout", timeout or 0), ("hold", hold)):
-            if not isinstance(seconds, int | float) or not seconds >= 0:
-                raise InputError(f"{word} is a number of seconds, 0 or more")
-        checking, settle = self._steps.checking, self._steps.settle
-        if checking and (miss := self._watcher.until(read, self._timeout(timeout), hold, settle)):
+        arguments.seconds("timeout", 0 if timeout is None else timeout)
+        arguments.seconds("hold", hold)
+        if self._steps.checking and (miss := self._waits.until(read, timeout, hold, roots, wanted)):
             return miss
-        self._steps.emit(Expected(text, checked=checking))
+        self._steps.expected(text)
         return None
 
 
@@ -343,8 +356,3 @@ def _checked(group: Group) -> Group:
     if not isinstance(group, Group):
         raise InputError(f"expected a group from lab.submit, not {group!r}")
     return group
-
-
-def _activity(cluster: Snapshot) -> object:
-    """Changes whenever any workload in the lab does. While it changes, nothing has settled."""
-    return [(w.name, w.state, len(w.pods), w.at_rest) for w in CATALOG.workloads(cluster)]

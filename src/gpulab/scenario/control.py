@@ -1,11 +1,14 @@
 """A scenario's control."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 from gpulab import timeouts
-from gpulab.errors import InputError
+from gpulab.errors import InputError, unknown
 from gpulab.runner.needs import Values, check_values
+from gpulab.scenario import arguments
+from gpulab.scenario.expectation import Expectation
 
 
 @dataclass(frozen=True)
@@ -20,11 +23,40 @@ class Control:
     #: Laid over the scenario's own values.
     values: Values = field(default_factory=dict)
     shape: str | None = None
-    #: Seconds at rest after which the other state counts as final. Where the feature acts after
-    #: a delay, make this longer than that delay.
+    #: Seconds for which the other state must be at rest. More than the default also states that
+    #: the feature would have acted by then, so `instead` need not last the whole timeout.
     settle: float = timeouts.SETTLE
+    #: What is seen where the step fails: counts as `expect` takes them, or a predicate as `check`
+    #: takes it. Counts are of the failing `expect`'s group, or else of all that was submitted.
+    instead: Mapping[str, Any] | Callable[..., object] | None = None
 
     def __post_init__(self) -> None:
+        arguments.text("a control's description", self.description)
+        if not isinstance(self.replace, Mapping):
+            raise InputError('replace maps a path to a path: replace={"a.yaml": "b.yaml"}')
+        for path in (*self.replace, *self.replace.values()):
+            arguments.path("each path in replace", path)
         if type(self.fails_at) is not int or self.fails_at < 1:
             raise InputError("fails_at counts steps from 1")
         check_values(self.values)
+        if self.shape is not None:
+            arguments.path("shape", self.shape)
+        arguments.seconds("settle", self.settle)
+        if self.counts is None and self.instead is not None and not callable(self.instead):
+            raise InputError("instead is counts, such as dict(pending=2), or a predicate")
+
+    @property
+    def counts(self) -> Expectation | None:
+        """`instead`, if it is given as counts."""
+        if not isinstance(self.instead, Mapping):
+            return None
+        known = [each.name for each in fields(Expectation)]
+        for word in self.instead:
+            if word not in known:
+                raise InputError(unknown("key of instead", str(word), known))
+        return Expectation(**self.instead)
+
+    @property
+    def bounds_delay(self) -> bool:
+        """Whether its author has said both what is seen, and how soon the feature would act."""
+        return self.instead is not None and self.settle > timeouts.SETTLE

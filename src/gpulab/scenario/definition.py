@@ -5,18 +5,22 @@ from dataclasses import dataclass
 
 from gpulab.errors import InputError
 from gpulab.runner.needs import Needs, Values
+from gpulab.scenario import arguments
 from gpulab.scenario.api import Lab
 from gpulab.scenario.control import Control
 
 
 @dataclass(frozen=True)
 class Definition:
-    function: Callable[[Lab], None]
+    function: Callable[[Lab], object]
     needs: Needs
     control: Control | None
 
+    def __post_init__(self) -> None:
+        arguments.body(self.function)
+
     def __call__(self, lab: Lab) -> None:
-        self.function(lab)
+        arguments.returned(self.function(lab))
 
 
 def scenario(
@@ -40,5 +44,7 @@ def scenario(
     """
     if not isinstance(control, Control | None):
         raise InputError("control must be a gpulab.Control")
+    if shape is not None:
+        arguments.path("shape", shape)
     wanted = Needs(needs, values or {}, shape=shape, gpus=gpus, scales=scales, fills=fills)
     return lambda function: Definition(function, wanted, control)

@@ -8,7 +8,8 @@ from gpulab.hardware.shape import LEVELS
 from gpulab.observe.types import Cause
 from gpulab.observe.workloads import State, Workload
 from gpulab.runner.groups import GroupState
-from gpulab.runner.watcher import Miss
+from gpulab.runner.wait import Miss
+from gpulab.scenario import arguments
 
 _COUNTS = ("running", "pending", "finished", "pods", "ready", "evicted")
 #: The count that each of the other arguments qualifies.
@@ -35,6 +36,9 @@ class Expectation:
         for what, count in self._counts().items():
             if type(count) is not int or count < 0:
                 raise InputError(f"{what} must be a whole number, 0 or more")
+        for word in _QUALIFIES:
+            if getattr(self, word) is not None:
+                arguments.text(word, getattr(self, word))
         if self.because is not None and self.because not in tuple(Cause):
             raise InputError(unknown("cause", str(self.because), Cause))
         if self.within is not None and self.within not in LEVELS:
@@ -50,13 +54,23 @@ class Expectation:
         """Whether the group matches. One that is not at rest never does, even `running=0`."""
         if not state.at_rest or any(state.count(what) != n for what, n in self._counts().items()):
             return False
+        if not state.whole and 0 in self._counts().values():
+            return False
         if self.because and _causes(state) != {self.because}:
             return False
-        if self.evicted_because:
+        if self.evicted_because is not None:
             reasons = state.evictions.values()
             if not reasons or any(self.evicted_because not in names for names in reasons):
                 return False
         return not self.within or (state.count("running") > 0 and not state.spread(self.within))
+
+    def exceeded_by(self, state: GroupState) -> bool:
+        """Whether more runs than this allows, with no end or eviction expected to change that."""
+        if self.finished or self.evicted or self.evicted_because:
+            return False
+        counts = self._counts()
+        more = any(state.count(what) > counts[what] for what in counts.keys() & {"running", "pods"})
+        return more or state.count("pending") < counts.get("pending", 0)
 
     def __str__(self) -> str:
         qualifiers = {
@@ -90,7 +104,13 @@ class Expectation:
 
     def details(self, state: GroupState) -> list[tuple[str, str]]:
         """A row for each distinct message about the group's workloads."""
+        if state.empty:
+            return [("empty", "the group has never had a workload, so there is nothing to count")]
         messages: dict[str, list[str]] = {}
+        for root in state.missing:
+            messages.setdefault("is gone, and not by lab.delete or an eviction", []).append(
+                root.name
+            )
         spread = state.spread(self.within) if self.within else []
         for workload in state.workloads:
             if self.within and workload in spread:

@@ -9,6 +9,7 @@ from pathlib import Path
 from gpulab.errors import InputError, in_user_file, unknown
 from gpulab.paths import DATA
 from gpulab.runner.manifests import read_manifests
+from gpulab.scenario import source
 from gpulab.scenario.definition import Definition
 
 LIBRARY = DATA / "scenarios"
@@ -29,6 +30,10 @@ class Scenario:
     def file(self) -> Path:
         return self.folder / FILE
 
+    @property
+    def asserts(self) -> bool:
+        return source.asserts(ast.parse(self.file.read_bytes()))
+
     def calls(self, *methods: str) -> list[ast.Call]:
         """The places in its source that call a method of one of these names."""
         return [
@@ -37,12 +42,17 @@ class Scenario:
             if isinstance(node, ast.Call) and getattr(node.func, "attr", None) in methods
         ]
 
-    def validate(self) -> None:
-        """Read the manifests that it names outright, so that a broken one costs no lab."""
+    def manifests(self) -> list[Path]:
+        """The files that it names outright."""
         firsts = (call.args[0] for call in self.calls("apply", "submit") if call.args)
-        for literal in (first for first in firsts if isinstance(first, ast.Constant)):
-            # One that is not there may yet be written by the scenario itself.
-            if (path := self.folder / str(literal.value)).is_file():
+        return [
+            self.folder / str(first.value) for first in firsts if isinstance(first, ast.Constant)
+        ]
+
+    def validate(self) -> None:
+        """Read those, so that a broken one costs no lab."""
+        for path in self.manifests():
+            if path.is_file():  # one that is not there may yet be written by the scenario itself
                 read_manifests(path)
 
 

@@ -1,7 +1,7 @@
-"""Running scenarios and their controls, and judging how each ended."""
+"""Running scenarios and their controls, one after another."""
 
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gpulab.errors import (
@@ -16,22 +16,17 @@ from gpulab.errors import (
 )
 from gpulab.runner.events import BodyFinished, Listener, ScenarioFinished, ScenarioStarted
 from gpulab.runner.manifests import read_manifests
-from gpulab.runner.results import Report, Result, Status, StepStatus
-from gpulab.runner.session import Session, open_session
+from gpulab.runner.results import Report, Result, Status
+from gpulab.runner.session import Run, Session, open_session
 from gpulab.scenario.api import Lab
 from gpulab.scenario.control import Control
 from gpulab.scenario.loader import Scenario
-from gpulab.scenario.steps import ControlOver, Steps
+from gpulab.scenario.steps import ControlOver, FirstFailure, Steps
+from gpulab.scenario.waits import Waits
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.request import Approve, refuse
+from gpulab.suite.judging import Ending, judge, judge_control
 from gpulab.targets.target import Origins
-
-
-@dataclass(frozen=True)
-class _Ending:
-    status: Status
-    message: str = ""
-    exit_code: int = 0
 
 
 @dataclass(frozen=True)
@@ -118,19 +113,21 @@ def run_one(session: Session, task: Task) -> Result:
             scenario.name, scenario.folder, needs, control.values if control else {}
         )
         with session.start_run(plan, keep=task.keep) as run:
-            failure = _call(scenario, Lab(run, steps, scenario.folder))
+            failure = steps.failure = _call(scenario, run, steps)
             if failure or not steps.done:
-                run.recorder.show(steps.broken.title if steps.broken else "At the end")
-            session.emit(BodyFinished(str(failure) if failure else None))
-        ending = (
-            _judge_control(control, steps, failure, scenario) if control else _judge(steps, failure)
-        )
+                run.recorder.show(failure.step[1] if failure and failure.step else "At the end")
+            session.emit(BodyFinished(str(failure.error) if failure else None))
+        if control:
+            named = [path.resolve() for path in scenario.manifests()]
+            ending = judge_control(control, steps, scenario.file, named)
+        else:
+            ending = judge(steps, scenario.file, asserts=scenario.asserts)
     except (NotApplicable, Unavailable) as error:
-        ending = _Ending(Status.SKIPPED, str(error))
+        ending = Ending(Status.SKIPPED, str(error))
         if task.named:
-            ending = _Ending(Status.ERROR, str(error), error.exit_code)
+            ending = Ending(Status.ERROR, str(error), error.exit_code)
     except GpulabError as error:
-        ending = _Ending(Status.ERROR, str(error), error.exit_code)
+        ending = Ending(Status.ERROR, str(error), error.exit_code)
     seconds = round(time.monotonic() - started, 2)
     return Result(
         scenario.name,
@@ -153,50 +150,45 @@ def _validate(scenario: Scenario, control: Control | None) -> None:
             raise in_user_file(error, scenario.file) from None
 
 
-def _call(scenario: Scenario, lab: Lab) -> ExpectationFailed | None:
-    """Run the scenario's function, and return the expectation that failed, if one did."""
+def _call(scenario: Scenario, run: Run, steps: Steps) -> FirstFailure | None:
+    """Run the scenario's function, and return the first expectation that failed, if one did."""
+    lab, ended_with = Lab(run, steps, scenario.folder), None
     try:
         scenario.definition(lab)
     except ControlOver:
         pass
-    except ExpectationFailed as failure:
-        return failure
     except AssertionError as error:
-        where = f"{scenario.file}:{line_in(error, scenario.file)}"
-        return ExpectationFailed(f"  {where}: assertion failed: {error}".rstrip(": "), settled=True)
-    except (LabError, NotApplicable):
-        raise
+        steps.note(ended_with := error)
     except (Exception, SystemExit) as error:
-        raise in_user_file(error, scenario.file) from None
-    return None
+        raise _placed(error, scenario) from None
+    if steps.raised is None:
+        if scenario.asserts:  # they read the watches, and no expectation may have followed them
+            run.watcher.confirm()
+        return None
+    if not isinstance(first := steps.raised, AssertionError):
+        raise _placed(first, scenario) from None
+    caught = first not in _chain(ended_with)
+    failed = _assertion(first, scenario)
+    if steps.must_fail and failed.settled and not steps.missed and not caught:
+        # A bare assertion reads one moment, and the feature may have been about to act.
+        failed.settled = Waits(run, steps, lab).stays_unchanged()
+    return FirstFailure(failed, steps.raised_in, caught)
 
 
-def _where(steps: Steps) -> str:
-    step = steps.broken
-    return f"step {step.number}: {step.title}" if step else "outside any step"
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    """An exception, and each one that was being handled when it was raised."""
+    while error:
+        yield error
+        error = error.__context__
 
 
-def _judge(steps: Steps, failure: ExpectationFailed | None) -> _Ending:
-    if failure:
-        return _Ending(Status.FAILED, f"{_where(steps)}\n{failure}", 1)
-    unchecked = [step for step in steps.done if step.status is StepStatus.NOT_CHECKED]
-    lines = (f"step {step.number} was not checked: it needs containers" for step in unchecked)
-    return _Ending(Status.PASSED, "; ".join(lines))
+def _assertion(error: AssertionError, scenario: Scenario) -> ExpectationFailed:
+    if isinstance(error, ExpectationFailed):
+        return error
+    where = f"{scenario.file}:{line_in(error, scenario.file)}"
+    return ExpectationFailed(f"  {where}: assertion failed: {error}".rstrip(": "), settled=True)
 
 
-def _judge_control(
-    control: Control, steps: Steps, failure: ExpectationFailed | None, scenario: Scenario
-) -> _Ending:
-    at, title = control.fails_at, f"the control ({control.description})"
-    if failure is None:
-        if at > max(len(steps.done), steps.whole):
-            raise InputError(f"fails_at={at}, but only {len(steps.done)} steps ran", scenario.file)
-        if steps.done and steps.done[-1].status is StepStatus.NOT_CHECKED:
-            raise NotApplicable(f"its control fails at step {at}, which needs containers")
-        return _Ending(Status.FAILED, f"{title} passed step {at}, so that step shows nothing", 1)
-    if (steps.broken.number if steps.broken else int(steps.whole)) != at:
-        message = f"{title} should fail at step {at}, but failed at {_where(steps)}\n{failure}"
-        return _Ending(Status.FAILED, message, 1)
-    if not failure.settled:
-        return _Ending(Status.FAILED, f"{title} never came to rest at step {at}\n{failure}", 1)
-    return _Ending(Status.PASSED, f"{title} failed as it should, at step {at}\n{failure}")
+def _placed(error: BaseException, scenario: Scenario) -> BaseException:
+    own = isinstance(error, LabError | NotApplicable)
+    return error if own else in_user_file(error, scenario.file)
