@@ -89,7 +89,57 @@ def test_a_step_that_needs_containers_is_not_counted_as_passed(gpulab, tmp_path)
         with lab.step("Inside the container", needs="containers"):
             lab.check("never so", lambda: False)
     """
-    assert "step 1 was not checked" in gpulab("run", write_scenario(tmp_path, body))
+    assert "it checked nothing" in gpulab("run", write_scenario(tmp_path, body), code=2)
+
+
+def test_zero_is_counted_only_over_what_the_run_knows_the_fate_of(gpulab, tmp_path):
+    deployment = {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "none"},
+        "spec": {
+            "replicas": 0,
+            "selector": {"matchLabels": {"app": "none"}},
+            "template": {
+                "metadata": {"labels": {"app": "none"}},
+                "spec": job("none")["spec"]["template"]["spec"] | {"restartPolicy": "Always"},
+            },
+        },
+    }
+    empty = 'lab.expect(lab.submit("none.yaml"), pending=0, evicted=0, timeout=1)'
+    write_scenario(tmp_path / "empty", empty, none=deployment)
+
+    expiring = job("brief")
+    expiring["spec"] |= {"activeDeadlineSeconds": 2, "ttlSecondsAfterFinished": 0}
+    gone = """
+        jobs = lab.submit("job.yaml")
+        lab.check("it is gone", lambda: not lab.objects("batch/v1", "Job"), hold=0)
+        lab.expect(jobs, pending=0, evicted=0, timeout=1)
+    """
+    write_scenario(tmp_path / "expired", gone, job=expiring)
+
+    deleted = """
+        jobs = lab.submit("job.yaml")
+        lab.delete(jobs)
+        lab.expect(jobs, running=0, pending=0, hold=0)
+    """
+    write_scenario(tmp_path / "deleted", deleted, job=job("a"))
+
+    output = gpulab("run", tmp_path, code=1)
+    assert "1 passed, 2 failed" in output and "PASSED deleted" in output
+    assert "never had a workload" in output and "is gone, and not by lab.delete" in output
+
+
+def test_a_control_does_not_pass_on_a_feature_that_is_only_slow(gpulab, tmp_path):
+    blocker = job("blocker", pods=8)
+    blocker["spec"]["activeDeadlineSeconds"] = 7
+    body = """
+        lab.expect(lab.submit("blocker.yaml"), running=1, hold=0)
+        lab.expect(lab.submit("job.yaml"), running=1, hold=0)
+    """
+    control = 'control=Control("c", replace={"job.yaml": "same.yaml"}, instead=dict(pending=1))'
+    folder = write_scenario(tmp_path, body, control, blocker=blocker, job=job("a"), same=job("a"))
+    assert "so that step shows nothing" in gpulab("run", folder, "--control", code=1)
 
 
 def test_node_edits_are_undone(gpulab, tmp_path):
@@ -137,17 +187,20 @@ def test_an_object_that_no_scenario_made_is_left_alone(gpulab, tmp_path):
     }
     gpulab.kube.create(theirs | {"data": {"owner": "them"}})
     folder = write_scenario(tmp_path, 'lab.apply("m.yaml")', m=theirs | {"data": {"owner": "us"}})
-    assert "no scenario made it" in gpulab("run", folder, code=2)
-    assert gpulab.kube.get(ref)["data"] == {"owner": "them"}
-    gpulab.kube.delete(ref)
+    try:
+        assert "no scenario made it" in gpulab("run", folder, code=2)
+        assert gpulab.kube.get(ref)["data"] == {"owner": "them"}
+    finally:
+        gpulab.kube.delete(ref)
 
 
 def test_a_run_needs_nodes_that_offer_their_gpus(gpulab):
     node = Ref(NODE, "node-3")
     gpulab.kube.patch(node, {"spec": {"unschedulable": True}})
-    output = gpulab("run", "kueue-preemption", code=3)
-    gpulab.kube.patch(node, {"spec": {"unschedulable": None}})
-    assert "kubectl uncordon node-3" in output
+    try:
+        assert "kubectl uncordon node-3" in gpulab("run", "kueue-preemption", code=3)
+    finally:
+        gpulab.kube.patch(node, {"spec": {"unschedulable": None}})
 
 
 def test_the_highest_exit_code_wins_and_later_scenarios_still_run(gpulab, tmp_path):

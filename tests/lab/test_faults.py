@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -48,6 +49,23 @@ def test_a_controller_scaled_to_zero_mid_run_is_exit_3(gpulab, endless):
         gpulab.kube.patch(kueue, {"spec": {"replicas": 0}})
         assert "kueue stopped during the run" in run.stdout.read()
         assert run.wait() == 3
+
+
+@pytest.mark.parametrize(
+    "victim", ["kube-scheduler", pytest.param("kueue", marks=pytest.mark.slow)]
+)
+def test_a_controller_that_hangs_while_a_state_holds_is_exit_3(gpulab, endless, victim):
+    with gpulab.started("run", endless) as run:
+        read_until(run, "ok  work")
+        process = gpulab.process(victim)
+        process.suspend()
+        try:
+            output = run.stdout.read()
+        finally:
+            with suppress(psutil.NoSuchProcess):  # one with a liveness probe has been replaced
+                process.resume()
+        assert run.wait() == 3, output
+    assert f"{victim} (process {process.pid}) is suspended" in output
 
 
 def test_ctrl_c_cleans_up(gpulab, endless):

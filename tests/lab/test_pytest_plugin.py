@@ -19,6 +19,15 @@ def test_that_holds(lab):
 
 def test_that_does_not(lab):
     lab.expect(lab.submit("job.json"), running=2, timeout=2)
+
+def test_that_checks_nothing(lab):
+    lab.submit("job.json")
+
+def test_that_catches_its_failure(lab):
+    try:
+        lab.check("never", lambda: False, timeout=0)
+    except AssertionError:
+        assert lab.namespace
 """
 
 
@@ -33,6 +42,7 @@ def test_the_lab_fixture_and_scenario_folders_run_under_pytest(gpulab, tmp_path)
         capture_output=True,
         text=True,
     )
-    assert "1 failed, 3 passed" in done.stdout, done.stdout
+    assert "3 failed, 3 passed" in done.stdout, done.stdout
     assert "copy/scenario.py::control PASSED" in done.stdout
     assert "observed  mine: 1 running" in done.stdout
+    assert "it checked nothing" in done.stdout and "The test caught this" in done.stdout

@@ -1,14 +1,20 @@
 """Kueue, KAI and Volcano in one lab."""
 
+from functools import partial
+
 import psutil
 import pytest
 
-from driver import REPOSITORY, Driver, read_until, write_scenario
+from driver import REPOSITORY, Driver, job, read_until, write_scenario
+from gpulab import timeouts
+from gpulab.components.volcano.observe import POD_GROUP
 from gpulab.kube.objects import DEPLOYMENT, Ref
 from gpulab.paths import cache
+from gpulab.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 GANG = REPOSITORY / "scenarios" / "volcano-gang" / "manifests"
+SCHEDULER = Ref(DEPLOYMENT, "volcano-scheduler", "volcano-system")
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +34,7 @@ def test_a_second_up_changes_nothing_and_every_port_is_on_loopback(three):
     assert {each.laddr.ip for each in here if each.pid in pids} == {"127.0.0.1"}
 
 
-def test_with_volcanos_scheduler_down_a_job_is_exit_3_and_never_pending(three, tmp_path):
+def test_volcanos_scheduler_going_down_mid_run_is_exit_3(three, tmp_path):
     body = f"""
         lab.apply("{GANG}/queue.yaml")
         lab.check("it has begun", lambda: True, hold=0)
@@ -36,10 +42,29 @@ def test_with_volcanos_scheduler_down_a_job_is_exit_3_and_never_pending(three, t
     """
     with three.started("run", write_scenario(tmp_path, body, 'needs=["volcano"]')) as run:
         read_until(run, "it has begun")
-        scheduler = Ref(DEPLOYMENT, "volcano-scheduler", "volcano-system")
-        three.kube.patch(scheduler, {"spec": {"replicas": 0}})
+        three.kube.patch(SCHEDULER, {"spec": {"replicas": 0}})
         assert "volcano stopped during the run" in run.stdout.read()
         assert run.wait() == 3
+
+
+def test_a_job_is_pending_only_once_volcanos_scheduler_has_refused_it(three):
+    def state():
+        return next(row["state"] for row in three.status()["workloads"] if row["name"] == "huge")
+
+    huge = job("huge", gpus=9, schedulerName="volcano")
+    huge["metadata"]["namespace"] = "default"
+    scheduler = three.process("vc-scheduler")
+    scheduler.suspend()
+    try:
+        three.kube.create(huge)
+        made = partial(three.kube.items, POD_GROUP.kind, "default")
+        wait_for("its PodGroup", lambda: None if made() else "there is none", timeouts.EXPECT)
+        assert state() == "undecided"
+        scheduler.resume()
+        wait_for("the refusal", lambda: None if state() == "pending" else "none", timeouts.EXPECT)
+    finally:
+        scheduler.resume()
+        three.kube.delete(Ref.of(huge))
 
 
 @pytest.mark.slow
