@@ -4,7 +4,7 @@
 EXPECT = 30.0
 #: How long an expected state must then last.
 HOLD = 1.0
-#: How long a control's cluster must stay in another state before that counts as its result.
+#: How long a control's cluster must be at rest in another state, at the least.
 SETTLE = 2.0
 #: For pods that run real containers, on top of EXPECT: a first pull of an image can be slow.
 IMAGE_PULL = 90.0
@@ -32,7 +32,7 @@ DELETE_EACH = 0.25
 STOP = 5.0
 #: Between two frames of `status --watch`.
 FRAME = 0.25
-#: Between its checks of the components.
+#: Between its checks of the components, and between a run's while a state holds.
 RECHECK = 2.0
 #: Between two polls of something that cannot be watched.
 POLL = 0.05

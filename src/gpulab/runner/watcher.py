@@ -102,3 +102,4 @@ class Watcher:
 
     def confirm(self) -> None:
         self.probe()
+        self._watches.confirm_current(timeouts.REQUEST)
