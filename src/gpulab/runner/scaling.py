@@ -1,9 +1,11 @@
 """Running a scenario on fewer GPUs: the same workloads, with every GPU quantity divided."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from gpulab.components.registry import schedulers
+from gpulab.documents import Obj
 from gpulab.errors import InputError, NotApplicable
 from gpulab.hardware.gpus import amount
 from gpulab.hardware.shape import GPU
@@ -12,6 +14,21 @@ from gpulab.runner.needs import Needs
 #: The most GPUs that a pod takes in a scenario that scales.
 _POD = 8
 _DIVISORS = (1, 2, 4, 8)
+
+#: In a container, a LimitRange or a queue, and then in a ResourceQuota.
+_GPU_KEYS = (GPU, f"requests.{GPU}", f"limits.{GPU}")
+#: What is under these counts no GPUs, whatever its keys are called.
+_NOT_COUNTS = (
+    "labels",
+    "matchLabels",
+    "nodeLabels",
+    "nodeSelector",
+    "maxLimitRequestRatio",
+    "kubectl.kubernetes.io/last-applied-configuration",
+)
+#: The name of some other share of a GPU: a MIG slice, a fraction, another vendor's resource.
+_OTHER_GPU = re.compile(r"gpu(?!lab)[^/]*$|/mig-", re.IGNORECASE)
+_GPUS_IN_TEXT = re.compile(rf"{re.escape(GPU)}[\\\"']*\s*[:=][\s\\\"']*\d")
 
 
 def divisor(needs: Needs, nodes: Sequence[int], where: str) -> int:
@@ -28,26 +45,52 @@ def divisor(needs: Needs, nodes: Sequence[int], where: str) -> int:
 
 
 def divided(value: Any, by: int, key: str = "") -> Any:
-    """A manifest with its requests, and its scheduler's quotas, divided."""
-    if isinstance(value, list):
-        return [divided(item, by) for item in value]
-    if not isinstance(value, dict) or by == 1:
+    """A manifest with its requests and quotas divided. Raises if it counts GPUs in another way."""
+    if by == 1 or key in _NOT_COUNTS:
         return value
+    if isinstance(value, list):
+        return [divided(item, by, key) for item in value]
+    if isinstance(value, str) and _GPUS_IN_TEXT.search(value):
+        raise _cannot_scale(f"the GPUs in the text of {key} cannot be divided")
+    if not isinstance(value, dict):
+        return value
+    if other := _other_gpus(value):
+        raise _cannot_scale(f"{other} cannot be divided as {GPU} is")
     quotas = (scheduler.gpu_quota_fields(value, key) for scheduler in schedulers().values())
-    fields = next(filter(None, quotas), (GPU,))
+    fields = {*_GPU_KEYS, *(field for found in quotas for field in found)}
     return {
         inner: _share(item, by) if inner in fields else divided(item, by, inner)
         for inner, item in value.items()
     }
 
 
+def _other_gpus(mapping: Obj) -> str | None:
+    """What in this mapping counts GPUs, or parts of them, under another name than the usual."""
+    if "deviceClassName" in mapping:
+        return f"a claim for devices of {mapping['deviceClassName']}"
+    named = str(mapping.get("name"))
+    if named != GPU and "/" in named and _OTHER_GPU.search(named):
+        return named
+    others = (key for key in mapping if key not in _GPU_KEYS and _OTHER_GPU.search(str(key)))
+    return next((key for key in others if _count(mapping[key]) > 0), None)
+
+
 def _share(quantity: Any, by: int) -> Any:
-    try:
-        count = amount(quantity)
-    except ValueError:
-        return quantity  # the API server will say what is wrong with it
-    if count < 0:  # which stands for no limit
+    # Less than 0 stands for no limit. Of what is no number, the API server will say what is wrong.
+    if (count := _count(quantity)) <= 0:
         return quantity
     if count % by:
-        raise InputError(f"{quantity} GPUs do not divide by {by}, so this scenario cannot scale")
+        raise _cannot_scale(f"{quantity} GPUs do not divide by {by}")
     return type(quantity)(int(count) // by)
+
+
+def _count(value: Any) -> float:
+    """0 for what is no quantity."""
+    try:
+        return amount(value)
+    except ValueError:
+        return 0
+
+
+def _cannot_scale(why: str) -> InputError:
+    return InputError(f"{why}, so this scenario cannot scale")
