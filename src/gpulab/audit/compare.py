@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
+from gpulab.audit import pinned
 from gpulab.errors import InputError
 from gpulab.labs import lifecycle
-from gpulab.runner.events import Listener, Note
+from gpulab.runner.events import Configured, Event, Listener, Note
 from gpulab.runner.results import Report, Result, Status
 from gpulab.scenario.loader import Scenario
 from gpulab.spec.lab import Choices, LabSpec
@@ -20,6 +22,12 @@ class Row:
     scenario: str
     #: For each version.
     results: Mapping[str, Result]
+
+    @property
+    def compared(self) -> bool:
+        """Whether the scenario came to a verdict on every version."""
+        verdicts = (Status.PASSED, Status.FAILED)
+        return all(result.status in verdicts for result in self.results.values())
 
     @property
     def differs(self) -> bool:
@@ -39,10 +47,11 @@ class Comparison:
 
     @property
     def exit_code(self) -> int:
-        """An error's code if a lab broke, else 1 if any row differs between the versions."""
+        """An error's code if a lab broke, 2 if a row was skipped, else 1 if any row differs."""
         results = (result for report in self.reports.values() for result in report.results)
         errors = (result.exit_code for result in results if result.status is Status.ERROR)
-        return max(errors, default=int(any(row.differs for row in self.rows)))
+        skips = (InputError.exit_code for row in self.rows if not row.compared)
+        return max((*errors, *skips), default=int(any(row.differs for row in self.rows)))
 
 
 def compare(
@@ -57,6 +66,8 @@ def compare(
         raise InputError(
             f"each version needs a cluster of its own, which {spec.target} cannot make"
         )
+    for scenario in scenarios:
+        pinned.check_will_run(spec, component, scenario)
     reports, named = {}, [scenario.name for scenario in scenarios]
     for pin in pins:
         emit(Note(f"With {component} {pin}:"))
@@ -64,7 +75,15 @@ def compare(
         name = f"compare-{fingerprint(spec.name, component, pin)}"
         own = replace(spec, name=name, choices=choices)
         try:
-            reports[pin] = sequential.run(own, scenarios, emit, named=named)
+            checking = partial(_emit_and_check, emit, own, component)
+            reports[pin] = sequential.run(own, scenarios, checking, named=named)
         finally:
             lifecycle.down(own)
     return Comparison(component, reports)
+
+
+def _emit_and_check(emit: Listener, spec: LabSpec, component: str, event: Event) -> None:
+    """Raising here makes the scenario an error, before its first step."""
+    emit(event)
+    if isinstance(event, Configured):
+        pinned.check_is_running(spec, component, event.versions)

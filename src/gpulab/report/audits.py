@@ -36,14 +36,17 @@ def table(comparison: Comparison) -> Iterator[Text | str]:
     ]
     for row in comparison.rows:
         statuses = (result.status for result in row.results.values())
-        rows.append([row.scenario, *statuses, "differs" if row.differs else ""])
+        remark = "differs" if row.differs else ""
+        rows.append([row.scenario, *statuses, remark if row.compared else "not compared"])
     yield from columns(rows)
-    for row in (row for row in comparison.rows if row.differs):
+    for row in (row for row in comparison.rows if row.differs or not row.compared):
         for version, result in row.results.items():
             yield f"\n{row.scenario} on {version}: {result.status}, {result.message}".rstrip(", ")
 
 
 def comparison_json(comparison: Comparison) -> str:
-    rows = [asdict(row) | {"differs": row.differs} for row in comparison.rows]
+    rows = [
+        asdict(row) | {"differs": row.differs, "compared": row.compared} for row in comparison.rows
+    ]
     versions = list(comparison.reports)
     return document({"component": comparison.component, "versions": versions, "rows": rows})
