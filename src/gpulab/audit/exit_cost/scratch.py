@@ -8,6 +8,7 @@ from gpulab.components.registry import COMPONENTS
 from gpulab.errors import LabError
 from gpulab.kube.client import Kube, Unreachable, connect
 from gpulab.labs import lifecycle
+from gpulab.runner import failures
 from gpulab.runner.events import Listener
 from gpulab.spec.lab import Choices, LabSpec
 from gpulab.spec.lock import lab_lock
@@ -30,7 +31,10 @@ def scratch(spec: LabSpec, emit: Listener) -> Iterator[Kube]:
         try:
             lifecycle.up(ConvergeRequest(own), (), emit)
             yield connect(own.kubeconfig)
-        except Unreachable as error:
-            raise LabError(target_for(own).failure_reason() or str(error)) from None
+        except LabError as error:
+            target = target_for(own)
+            why = (isinstance(error, Unreachable) and target.failure_reason()) or str(error)
+            saved = failures.save(own, target.features, "audit-exit-cost", why)
+            raise LabError(f"{why}\n{saved}") from None
         finally:
             lifecycle.down(own)

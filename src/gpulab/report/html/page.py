@@ -15,7 +15,7 @@ from gpulab.documents import Obj
 from gpulab.report import gpu_map
 from gpulab.report.html import figures
 from gpulab.report.html.recording import Chapter
-from gpulab.report.html.secrets import scrubbed, without_secrets
+from gpulab.runner.redaction import scrubbed, without_secrets
 from gpulab.runner.results import Report
 
 # A controller's log may hold these, and neither HTML nor UTF-8 has a place for them.

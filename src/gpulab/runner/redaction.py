@@ -1,4 +1,4 @@
-"""Keeping secrets out of a page that will be passed around.
+"""Keeping secrets out of pages and saved failures, which will be passed around.
 
 A secret is recognised by its name or by its form. One with an ordinary name and form is not.
 """
@@ -33,7 +33,7 @@ _DISTINCT = 6
 
 
 def without_secrets(value: Any, found: set[str], secret: bool = False) -> Any:
-    """A copy of Helm values in which each secret is hidden. The secrets are added to `found`."""
+    """A copy of values or objects with each secret hidden. The secrets are added to `found`."""
     if isinstance(value, dict):
         return {
             key: without_secrets(item, found, secret=secret or _is_secret_key(value, key))

@@ -1,0 +1,199 @@
+"""Reading a run's objects and events, and the controllers' logs, from a lab that may be broken."""
+
+import os
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from gpulab import timeouts
+from gpulab.components import CATALOG
+from gpulab.components.base import Component
+from gpulab.documents import Obj, dig
+from gpulab.errors import LabError
+from gpulab.kube.client import ApiError, Kube, connect, typed
+from gpulab.kube.objects import (
+    EVENT,
+    NAMESPACE,
+    POD,
+    SECRET,
+    Kind,
+    Ref,
+    labels,
+    name,
+    namespace,
+    owners,
+    uid,
+)
+from gpulab.observe.controllers import pods_of
+from gpulab.runner.cleanup import RUN_LABEL
+from gpulab.runner.journal import Journal
+from gpulab.spec.lab import LabSpec
+from gpulab.targets.target import CONTAINERS, SHARED
+
+#: The most that is read of a log, from its end.
+_LOG_BYTES, _LOG_LINES = 2**20, 5000
+#: After this many seconds no further request is sent, so that the verdict is not kept waiting.
+_PATIENCE = timeouts.REQUEST
+
+
+@dataclass
+class Collected:
+    """What was read. It may hold secrets."""
+
+    #: The run's own objects and what controllers made of them, then the nodes and the queues.
+    objects: list[Obj] = field(default_factory=list)
+    controller_pods: list[Obj] = field(default_factory=list)
+    events: list[Obj] = field(default_factory=list)
+    logs: dict[str, str] = field(default_factory=dict)
+    #: The run's Secrets. They are read only so that their values can be hidden in the rest.
+    secrets: list[Obj] = field(default_factory=list)
+    #: What could not be read, and why.
+    missing: list[str] = field(default_factory=list)
+
+
+def collect(
+    spec: LabSpec,
+    features: Collection[str],
+    components: Sequence[Component],
+    journal: Journal | None,
+) -> Collected:
+    """All that can be read. What cannot is listed in `missing`."""
+    found = Collected()
+    try:
+        reader = _Reader(connect(spec.kubeconfig), found)
+        if journal:
+            reader.run_objects(journal)
+        reader.nodes_and_queues()
+        reader.controller_pods(components)
+        reader.events(journal)
+        if CONTAINERS in features or SHARED in features:
+            reader.pod_logs()
+    except (LabError, TimeoutError) as error:
+        found.missing.append(f"whatever else the API server had: {error}")
+    # The programs that gpulab itself starts log here, and so does kind as it makes a cluster.
+    for path in sorted(spec.folder.glob("logs/*.log")):
+        with path.open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES))
+            found.logs[path.stem] = log.read(_LOG_BYTES).decode(errors="replace")
+    return found
+
+
+class _Reader:
+    def __init__(self, kube: Kube, found: Collected) -> None:
+        self._kube, self._found = kube, found
+        self._deadline = time.monotonic() + _PATIENCE
+
+    def run_objects(self, journal: Journal) -> None:
+        """All in the namespaces that the run made. Elsewhere, only what stems from its objects."""
+        run, refs = journal.namespace, journal.objects
+        # The journal lists what was about to be made, which may have been someone else's.
+        made = _stemming_from(run, list(self._each(ref for ref in refs if not ref.namespace)))
+        self._keep(made)
+        own = {name(obj) for obj in made if Kind.of(obj) == NAMESPACE}
+        # The most telling come first, in case time runs out.
+        known = [SECRET, *CATALOG.watched, *(ref.kind for ref in refs)]
+        kinds = self._served([*known, *self._discovered()], namespaced=True)
+        for space in sorted(own):
+            for kind in kinds:
+                self._keep(self._items(kind, space))
+        for space in sorted({ref.namespace for ref in refs if ref.namespace} - own):
+            listed = [obj for kind in kinds for obj in self._items(kind, space)]
+            self._keep(_stemming_from(run, listed))
+
+    def nodes_and_queues(self) -> None:
+        have = set(map(uid, self._found.objects))
+        for kind in self._served(CATALOG.watched, namespaced=False):
+            self._keep(obj for obj in self._items(kind, None) if uid(obj) not in have)
+
+    def controller_pods(self, components: Sequence[Component]) -> None:
+        for component in components:
+            kind, pods = component.deployment_kind, self._items(POD, component.namespace)
+            refs = (Ref(kind, wanted, component.namespace) for wanted in component.deployments)
+            for deployment in self._each(refs):
+                self._found.controller_pods += pods_of(deployment, pods)
+        self._found.controller_pods += [
+            pod
+            for pod in self._items(POD, "kube-system")
+            if labels(pod).get("component") in ("kube-scheduler", "kube-controller-manager")
+        ]
+
+    def events(self, journal: Journal | None) -> None:
+        """All in the run's namespace, where objects may be gone, and those about the rest."""
+        subjects = [*self._found.objects, *self._found.controller_pods]
+        uids, own = set(map(uid, subjects)), journal.namespace if journal else None
+        # An event about a cluster-wide object is kept in `default`.
+        for space in sorted({namespace(obj) or "default" for obj in subjects}):
+            self._found.events += [
+                event
+                for event in self._items(EVENT, space)
+                if space == own or dig(event, "involvedObject", "uid") in uids
+            ]
+
+    def pod_logs(self) -> None:
+        for pod in self._found.controller_pods:
+            for status in dig(pod, "status", "containerStatuses", default=[]):
+                self._log(pod, status["name"], previous=False)
+                if status["restartCount"]:
+                    self._log(pod, status["name"], previous=True)
+
+    def _log(self, pod: Obj, container: str, *, previous: bool) -> None:
+        stem = f"{name(pod)}.{container}" + (".previous" if previous else "")
+        query = {"container": container, "tailLines": _LOG_LINES, "previous": previous and "true"}
+        with self._reading(f"the log {stem}"):
+            answer = self._kube.send("GET", self._kube.path(Ref.of(pod), "log"), query=query)
+            self._found.logs[stem] = answer.data[-_LOG_BYTES:].decode(errors="replace")
+
+    def _keep(self, objects: Iterable[Obj]) -> None:
+        for obj in objects:
+            if Kind.of(obj) == SECRET:
+                self._found.secrets.append(obj)
+            elif "Secret" not in obj["kind"]:  # such as a SealedSecret
+                self._found.objects.append(obj)
+
+    def _discovered(self) -> Iterator[Kind]:
+        """Every kind that the cluster stores, in the version that it prefers."""
+        groups = self._kube.call("GET", "/apis")["groups"]
+        for version in ("v1", *(group["preferredVersion"]["groupVersion"] for group in groups)):
+            with self._reading(f"the kinds of {version}"):
+                served = self._kube.discover(version)
+                yield from (kind for kind in served if "watch" in served[kind].verbs)
+
+    def _served(self, kinds: Iterable[Kind], *, namespaced: bool) -> list[Kind]:
+        """Each in one version only, and without events, which are read apart."""
+        kube = self._kube
+        once: dict[str, Kind] = {}
+        for kind in kinds:
+            if kind.name != EVENT.name and kube.serves(kind):
+                once.setdefault(str(kind), kind)
+        return [kind for kind in once.values() if kube.resource(kind).namespaced == namespaced]
+
+    def _each(self, refs: Iterable[Ref]) -> Iterator[Obj]:
+        for ref in refs:
+            with self._reading(str(ref)):
+                if obj := self._kube.get(ref):
+                    yield typed(obj, ref.kind)
+
+    def _items(self, kind: Kind, space: str | None) -> list[Obj]:
+        with self._reading(f"{kind} in {space}" if space else str(kind)):
+            return self._kube.items(kind, space)
+        return []
+
+    @contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
+        """A refusal, as of a user with few rights, costs only this one part."""
+        if time.monotonic() > self._deadline:
+            raise TimeoutError(f"reading it took over {_PATIENCE:.0f} s")
+        try:
+            yield
+        except ApiError as error:
+            self._found.missing.append(f"{what}: {error}")
+
+
+def _stemming_from(run: str, objects: Sequence[Obj]) -> list[Obj]:
+    """Those that the run made, and all that they own, directly or not."""
+    uids = {uid(obj) for obj in objects if labels(obj).get(RUN_LABEL) == run}
+    parents = {uid(obj): {owner["uid"] for owner in owners(obj)} for obj in objects}
+    while more := {key for key in parents.keys() - uids if parents[key] & uids}:
+        uids |= more
+    return [obj for obj in objects if uid(obj) in uids]

@@ -1,0 +1,103 @@
+"""Turning what was read into the text of files, without secrets and within a size."""
+
+import base64
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from gpulab.documents import Obj, dig
+from gpulab.kube.objects import Kind
+from gpulab.runner.failures.collect import Collected
+from gpulab.runner.redaction import scrubbed, without_secrets
+
+MIB = 2**20
+_OBJECTS_BYTES = 2 * MIB
+#: Less than is read of a log, so that a secret that the read cut in two is not in the file.
+_TEXT_BYTES = MIB // 2
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    content: bytes
+    #: There was more than fits.
+    cut: bool = False
+
+
+def known_secrets(found: Collected, values: list[Obj]) -> list[str]:
+    """The texts to hide wherever they occur, longest first. `values` are the user's Helm values."""
+    secrets: set[str] = set()
+    without_secrets([values, found.objects], secrets)
+    for secret in found.secrets:
+        for encoded in dig(secret, "data", default={}).values():
+            text = base64.b64decode(encoded).decode(errors="replace")
+            secrets.update((encoded, text, *map(str.strip, text.splitlines())))
+    return sorted(secrets, key=len, reverse=True)
+
+
+def hidden(value: Any, secrets: Sequence[str]) -> Any:
+    """A copy without these secrets, or anything that has the name or the form of one."""
+
+    def scrub(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: scrub(inner) for key, inner in item.items()}
+        if isinstance(item, list):
+            return list(map(scrub, item))
+        return scrubbed(item, secrets) if isinstance(item, str) else item
+
+    return without_secrets(scrub(value), set())
+
+
+def render(found: Collected, secrets: Sequence[str]) -> Iterator[File]:
+    """Each file, the most telling first."""
+    if found.events:
+        lines = sorted(map(_event_line, found.events))
+        yield _end_of("events.txt", "".join(hidden(line, secrets) for line in lines))
+    by_kind: dict[Kind, list[Obj]] = {}
+    for obj in found.objects:
+        by_kind.setdefault(Kind.of(obj), []).append(obj)
+    for kind, objects in by_kind.items():
+        yield _documents(f"objects/{kind}.yaml", objects, secrets)
+    if found.controller_pods:
+        yield _documents("controller-pods.yaml", found.controller_pods, secrets)
+    for stem, text in found.logs.items():
+        yield _end_of(f"logs/{stem}.log", hidden(text, secrets))
+
+
+def _event_line(event: Obj) -> str:
+    # The two APIs for events fill in different fields.
+    last = dig(event, "series", "lastObservedTime") or event.get("lastTimestamp")
+    when = last or event.get("eventTime") or event["metadata"]["creationTimestamp"]
+    count = dig(event, "series", "count") or event.get("count") or 1
+    about = event["involvedObject"]
+    subject = "/".join(filter(None, (about.get("namespace"), about.get("name"))))
+    said = " ".join(event.get("message", "").split()) + (f" ({count} times)" if count > 1 else "")
+    columns = (when, event.get("type"), f"{about.get('kind')} {subject}", event.get("reason"), said)
+    return "  ".join(filter(None, columns)) + "\n"
+
+
+def _documents(path: str, objects: Iterable[Obj], secrets: Sequence[str]) -> File:
+    """As many whole objects as fit."""
+    content = bytearray()
+    for obj in objects:
+        head = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]}
+        document = yaml.dump(
+            hidden(head | obj, secrets),
+            Dumper=yaml.CSafeDumper,
+            explicit_start=True,
+            sort_keys=False,
+            encoding="utf-8",
+        )
+        if len(content) + len(document) > _OBJECTS_BYTES:
+            return File(path, bytes(content), cut=True)
+        content += document
+    return File(path, bytes(content))
+
+
+def _end_of(path: str, text: str) -> File:
+    """As many of the last lines as fit."""
+    if len(content := text.encode()) <= _TEXT_BYTES:
+        return File(path, content)
+    return File(path, content[-_TEXT_BYTES:].partition(b"\n")[2], cut=True)
