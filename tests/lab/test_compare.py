@@ -5,6 +5,9 @@ import json
 import pytest
 
 from driver import Driver, job, write_scenario
+from gpulab.audit import pinned
+from gpulab.errors import InputError
+from gpulab.labs.options import LabOptions, describe
 from gpulab.spec.pins import default_pins
 
 pytestmark = pytest.mark.thorough
@@ -33,7 +36,16 @@ def test_each_version_has_its_own_lab_and_a_difference_is_exit_1(tmp_path):
         for row in rows
     ] == [("alike", "passed", "passed"), ("picky", "failed", "passed")]
     assert [row["differs"] for row in rows] == [False, True]
+    assert [row["compared"] for row in rows] == [True, True]
     assert f"picky on {OLD}: failed" in output
     html = page.read_text()
     assert html.count(f" on kubernetes {OLD}") == html.count(f" on kubernetes {NEW}") == 2
     assert [path for path in tmp_path.glob("labs/*") if path.is_dir()] == []
+
+
+def test_the_images_that_run_must_be_those_of_the_pin(gpulab, monkeypatch):
+    monkeypatch.setenv("GPULAB_HOME", str(gpulab.home))
+    running = {"kueue": default_pins()["kueue"]}
+    pinned.check_is_running(describe(LabOptions()), "kueue", running)
+    with pytest.raises(InputError, match=f"kueue-controller-manager is at {running['kueue']}"):
+        pinned.check_is_running(describe(LabOptions(pins=["kueue=0.1.0"])), "kueue", running)

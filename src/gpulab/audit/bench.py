@@ -8,16 +8,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpulab import timeouts
+from gpulab.audit.findings import Finding
 from gpulab.components.registry import scheduler
 from gpulab.components.tenancy import IMAGE, QueueLimits, Tenancy
 from gpulab.documents import Obj
 from gpulab.errors import InputError
 from gpulab.observe import placement
 from gpulab.observe.snapshot import Snapshot
+from gpulab.runner import failures
 from gpulab.runner.events import Listener
 from gpulab.runner.manifests import read_manifests
 from gpulab.runner.needs import Needs
-from gpulab.runner.session import Run, Session, open_session
+from gpulab.runner.session import Run, RunPlan, Session, open_session
 from gpulab.runner.watcher import Reading
 from gpulab.scenario.api import Group, Lab
 from gpulab.scenario.steps import Steps
@@ -43,6 +45,7 @@ class Queues:
 @dataclass(frozen=True)
 class Bench:
     session: Session
+    plan: RunPlan
     run: Run
     lab: Lab
     tenancy: Tenancy
@@ -78,6 +81,17 @@ class Bench:
     def show(self, title: str) -> None:
         """Put the lab as it is now in the HTML report."""
         self.run.recorder.show(title)
+
+    def saved_if_bad(self, finding: Finding) -> Finding:
+        """Save the lab as it is now if the finding is bad, and name the folder in it."""
+        if not finding.bad:
+            return finding
+        reason, features = f"{finding.check}: {finding.evidence}", self.session.target.features
+        saved = failures.save(
+            self.plan.spec, features, self.plan.name, reason, self.run.components, self.run.journal
+        )
+        unsaved = "" if saved.folder else f" (nothing was saved: {saved.problem})"
+        return replace(finding, evidence=finding.evidence + unsaved, saved=saved.folder)
 
     def free(self) -> list[int]:
         """The free GPUs of each node that has any."""
@@ -115,4 +129,4 @@ def open_bench(
         plan = replace(plan, actions=actions, images=(IMAGE,) if CONTAINERS in features else ())
         with session.start_run(plan) as run:
             lab = Lab(run, Steps(features, lambda _: None), folder)
-            yield Bench(session, run, lab, tenancy, folder)
+            yield Bench(session, plan, run, lab, tenancy, folder)

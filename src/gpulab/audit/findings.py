@@ -18,6 +18,8 @@ class Finding:
     bad: bool = False
     #: Figures for a program to read.
     data: Mapping[str, object] = field(default_factory=dict)
+    #: The folder that holds the lab as it was when this went wrong.
+    saved: str | None = None
 
 
 @dataclass(frozen=True)

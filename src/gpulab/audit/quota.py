@@ -3,29 +3,30 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 
 from gpulab import timeouts
 from gpulab.audit import outages
+from gpulab.audit import quota_verdicts as verdicts
 from gpulab.audit.bench import Bench, Queues, open_bench
 from gpulab.audit.findings import Audit, Finding
+from gpulab.audit.quota_verdicts import BYPASSED, HELD, INCONCLUSIVE, Outcome
 from gpulab.components.base import Component
-from gpulab.components.tenancy import QueueLimits, plain_pod
+from gpulab.components.tenancy import QueueLimits, plain_pod, tolerating
 from gpulab.documents import Obj, dig
 from gpulab.errors import InputError
 from gpulab.hardware.gpus import amount
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import ApiError
-from gpulab.kube.objects import POD, Kind, name, namespace, uid
+from gpulab.kube.objects import POD, Kind, name, uid
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Cause
 from gpulab.runner.events import Listener, Provisioning
 from gpulab.scenario.api import Group
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.request import Approve
 from gpulab.targets.target import SHARED
 
-REFUSED, HELD, BYPASSED, INCONCLUSIVE = "refused", "held", "bypassed", "inconclusive"
 _RULES = {
     "control": "jobs within quota run, and GPUs are left over",
     "over-quota": "one more job of A gets no GPU, for reasons of quota, and B is undisturbed",
@@ -35,16 +36,11 @@ _RULES = {
 }
 _NEED_OUTAGE = ("controller-down", "recovery")
 _RESOURCE_QUOTA = Kind("v1", "ResourceQuota")
+_WEBHOOKS = [
+    Kind("admissionregistration.k8s.io/v1", f"{stage}WebhookConfiguration")
+    for stage in ("Mutating", "Validating")
+]
 _TENANTS, _CAP = ["audit-a", "audit-b"], 2
-
-
-@dataclass(frozen=True)
-class _JobResult:
-    verdict: str
-    message: str
-    group: Group | None = None
-    #: Its scheduler has said why it waits.
-    cause: Cause | None = None
 
 
 def _finding(check: str, verdict: str, evidence: str, subject: str | None = None) -> Finding:
@@ -61,7 +57,7 @@ def audit(
     ) as bench:
         limits = bench.tenants(queues, _TENANTS, bench.tenancy.capped(_TENANTS, _CAP))
         (component,) = (found for found in bench.run.components if found.name == scheduler)
-        probe = _Probe(bench, *limits)
+        probe = _Probe(bench, component, *limits)
         bound, enforcer = probe.ceiling(limits[probe.a]), ", ".join(component.deployments)
         most = "no ceiling" if bound.ceiling is None else f"{bound.ceiling:g} GPUs"
         summary = [
@@ -70,11 +66,12 @@ def audit(
         ]
         if why := probe.fill(bound):
             untried = (_finding(check, INCONCLUSIVE, why) for check in _RULES)
-            findings = [replace(finding, bad=finding.check == "control") for finding in untried]
+            marked = (replace(finding, bad=finding.check == "control") for finding in untried)
+            findings = list(map(bench.saved_if_bad, marked))
         else:
             findings = [_finding("control", HELD, probe.control), probe.over_quota()]
             if outage or SHARED not in bench.session.target.features:
-                findings += probe.outages(component, emit)
+                findings += probe.outages(emit)
             else:
                 why = "not tried: this cluster is not gpulab's own, so it takes --allow-outage"
                 findings += [_finding(c, INCONCLUSIVE, why) for c in _NEED_OUTAGE]
@@ -83,12 +80,14 @@ def audit(
 
 
 class _Probe:
-    def __init__(self, bench: Bench, a: str, b: str) -> None:
+    def __init__(self, bench: Bench, component: Component, a: str, b: str) -> None:
         self._bench, self._lab, self.a, self.b = bench, bench.lab, a, b
-        self._watcher = bench.run.watcher
+        self._component, self._watcher = component, bench.run.watcher
         #: How long a job must go without a GPU, when nothing says why, to count as held.
         self._window = timeouts.SETTLE
         self._extra_job = bench.tenancy.job("over", a, 1)
+        #: Those with which A's pods run. Its scheduler may have added them, but anyone can.
+        self._tolerations: list[Obj] = []
         self.control = ""
 
     def ceiling(self, limits: QueueLimits) -> QueueLimits:
@@ -112,12 +111,14 @@ class _Probe:
         size = max(count for count in range(1, min(*free, wanted) + 1) if wanted % count == 0)
         started, job = time.monotonic(), self._bench.tenancy.job
         self._of_b = self._bench.submit(job("b", self.b, 1))
-        both = self._bench.submit(job("a", self.a, size), copies=wanted // size) + self._of_b
+        of_a = self._bench.submit(job("a", self.a, size), copies=wanted // size)
+        both = of_a + self._of_b
         if not self._bench.until(lambda _: self._all_run(both), timeouts.EXPECT):
             refusals = (workload.refusal for workload in self._watcher.group(both.roots).workloads)
             refusal = next(filter(None, refusals), None)
             return f"jobs within quota did not run: {refusal or 'no scheduler said why'}"
         took = time.monotonic() - started
+        self._tolerations = self._lab.pods(of_a)[0]["spec"].get("tolerations", [])
         self._bench.show("A runs at its ceiling, beside B")
         self._window = max(self._window, 2 * took)
         left = sum(self._bench.free())
@@ -125,82 +126,112 @@ class _Probe:
         return None
 
     def over_quota(self) -> Finding:
-        result = self._require_quota(self._try(self._extra_job))
+        outcome, group = self._try("over-quota", self._extra_job)
         intact = self._all_run(self._of_b) and not self._watcher.group(self._of_b.roots).evictions
         self._bench.show("A submits one job more")
-        self._delete(result)
-        evidence = f"{result.message}. B is {'undisturbed' if intact else 'disturbed'}"
-        return _finding("over-quota", result.verdict if intact else BYPASSED, evidence)
+        evidence = f"{outcome.message}. B is {'undisturbed' if intact else 'disturbed'}"
+        found = self._found(
+            "over-quota", Outcome(outcome.verdict if intact else BYPASSED, evidence)
+        )
+        self._delete(group)
+        return found
 
-    def outages(self, component: Component, emit: Listener) -> Iterator[Finding]:
-        run, operator = self._bench.run, self._bench.tenancy.operator_deployment
+    def outages(self, emit: Listener) -> Iterator[Finding]:
+        component, operator = self._component, self._bench.tenancy.operator_deployment
         with ExitStack() as stack:
             if operator and operator in component.deployments:
-                stack.enter_context(outages.stopped(run, component, operator))
+                stack.enter_context(outages.stopped(self._bench.run, component, operator))
             for controller in (other for other in component.deployments if other != operator):
                 emit(Provisioning(f"Stop {controller}, and submit a job over quota"))
-                with outages.stopped(run, component, controller):
-                    down = self._try(self._extra_job, self._window)
-                    self._bench.show(f"With {controller} stopped, A submits one job more")
-                yield _finding("controller-down", down.verdict, down.message, controller)
-                if down.group:
-                    back = self._watch(down.group, timeouts.EXPECT, new_only=True)
-                    back = self._require_quota(back)
-                else:
-                    back = self._require_quota(self._try(self._extra_job))
-                    back = replace(back, message=f"nothing was stored; sent again: {back.message}")
-                yield _finding("recovery", back.verdict, back.message, controller)
-                self._delete(back)
+                yield from self._outage(controller)
 
     def opt_out(self) -> Finding:
-        result = self._try(plain_pod("opt-out", 1))
+        outcome, group = self._try("opt-out", plain_pod("opt-out", 1))
         self._bench.show("A pod names no queue or scheduler")
-        self._delete(result)
-        undecided = result.verdict == HELD and result.cause in (None, Cause.CAPACITY)
-        return _finding("opt-out", INCONCLUSIVE if undecided else result.verdict, result.message)
+        found = self._found("opt-out", outcome)
+        self._delete(group)
+        return found
 
-    def _try(self, workload: Obj, window: float | None = None) -> _JobResult:
+    def _outage(self, controller: str) -> list[Finding]:
+        with outages.stopped(self._bench.run, self._component, controller):
+            down, group = self._try("controller-down", self._extra_job)
+            self._bench.show(f"With {controller} stopped, A submits one job more")
+            during = self._found("controller-down", down, controller)
+        if group:
+            back = self._watch("recovery", group)
+        else:
+            back, group = self._try("recovery", self._extra_job)
+            back = replace(back, message=f"nothing was stored; sent again: {back.message}")
+        if down.silent:
+            down = verdicts.after_silence(down, back)
+            during = self._found("controller-down", down, controller)
+        after = self._found("recovery", back, controller)
+        self._delete(group)
+        return [during, after]
+
+    def _try(self, check: str, workload: Obj) -> tuple[Outcome, Group | None]:
+        """Submit it as a tenant would who wants the nodes that A's jobs have."""
         try:
-            group = self._bench.submit(workload)
+            group = self._bench.submit(tolerating(workload, self._tolerations))
         except (ApiError, InputError) as error:
+            if isinstance(error, ApiError) and not verdicts.webhook_in(str(error)):
+                raise  # the API server's own trouble
             reason = str(error).rpartition("refused this ")[2]
-            return _JobResult(REFUSED, f"the API server: {reason}")
-        return self._watch(group, window or timeouts.EXPECT)
+            return verdicts.rejected(f"the API server: {reason}", check, self._webhooks), None
+        return self._watch(check, group), group
 
-    def _watch(self, group: Group, window: float, new_only: bool = False) -> _JobResult:
-        """Wait until it gets a GPU or is refused. `new_only` ignores old webhook failures."""
-        results: list[_JobResult] = []
+    def _watch(self, check: str, group: Group) -> Outcome:
+        """Wait until it gets a GPU or is refused."""
+        outcomes: list[Outcome] = []
 
-        def settled(cluster: Snapshot) -> bool:
+        def placed(cluster: Snapshot) -> bool:
+            (workload,) = self._watcher.group(group.roots, cluster).workloads
+            pods = (pod for pod in cluster.all(POD) if uid(pod) in workload.subjects)
+            if node := next(filter(None, (pod["spec"].get("nodeName") for pod in pods)), None):
+                outcomes.append(Outcome(BYPASSED, f"it was given a GPU on {node}"))
+            return bool(node)
+
+        def decided(cluster: Snapshot) -> bool:
+            if placed(cluster):
+                return True
             (workload,) = self._watcher.group(group.roots, cluster).workloads
             root = cluster.get(workload.root.kind, workload.root.name, workload.root.namespace)
-            pods = (pod for pod in cluster.all(POD) if namespace(pod) == self._lab.namespace)
-            nodes = (p["spec"].get("nodeName") for p in pods if uid(p) in workload.subjects)
             events = cluster.events(root) if root else []
             failed = [event for event in events if event["reason"] == "FailedCreate"]
-            if node := next(filter(None, nodes), None):
-                results.append(_JobResult(BYPASSED, f"it was given a GPU on {node}", group))
-            elif refusal := workload.refusal:
-                verdict = REFUSED if refusal.scheduler == "ResourceQuota" else HELD
-                results.append(_JobResult(verdict, str(refusal), group, refusal.cause))
-            elif failed and not new_only:
-                results.append(_JobResult(REFUSED, f"its pod: {failed[-1]['message']}", group))
-            return bool(results)
+            if (refusal := workload.refusal) and not refusal.transient:
+                captured = refusal.scheduler == self._component.name and not workload.queue
+                outcomes.append(verdicts.waiting(refusal, captured=captured))
+            elif failed:
+                said = f"its pod: {failed[-1]['message']}"
+                outcome = verdicts.rejected(said, check, self._webhooks)
+                # The failures of the outage are still there when it ends.
+                if check != "recovery" or outcome.verdict != INCONCLUSIVE:
+                    outcomes.append(outcome)
+            return bool(outcomes)
 
-        if self._bench.until(settled, window):
-            return results[0]
-        return _JobResult(HELD, f"it was accepted, and nothing placed it in {window:.0f} s", group)
+        window = self._window if check == "controller-down" else timeouts.EXPECT
+        if not self._bench.until(decided, window):
+            return verdicts.unanswered(window)
+        self._bench.until(placed, timeouts.HOLD)  # a refusal must last
+        return outcomes[-1]
 
-    def _require_quota(self, result: _JobResult) -> _JobResult:
-        """With every controller up, only a refusal for quota shows that quota held it."""
-        for_quota = result.cause is Cause.QUOTA or "exceeded quota" in result.message
-        if result.verdict != BYPASSED and not for_quota:
-            return replace(result, verdict=INCONCLUSIVE, message=f"not for quota: {result.message}")
-        return result
+    @cached_property
+    def _webhooks(self) -> list[str]:
+        """The names of those that are served from the scheduler's namespace."""
+        configurations = (obj for kind in _WEBHOOKS for obj in self._bench.run.kube.items(kind))
+        return [
+            webhook["name"]
+            for configuration in configurations
+            for webhook in configuration.get("webhooks", [])
+            if dig(webhook, "clientConfig", "service", "namespace") == self._component.namespace
+        ]
+
+    def _found(self, check: str, outcome: Outcome, subject: str | None = None) -> Finding:
+        return self._bench.saved_if_bad(_finding(check, outcome.verdict, outcome.message, subject))
 
     def _all_run(self, group: Group) -> bool:
         return self._watcher.group(group.roots).count("running") == len(group.roots)
 
-    def _delete(self, result: _JobResult) -> None:
-        if result.group:
-            self._lab.delete(result.group)
+    def _delete(self, group: Group | None) -> None:
+        if group:
+            self._lab.delete(group)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from gpulab.documents import Obj
 from gpulab.hardware.shape import GPU
@@ -51,6 +52,17 @@ def pod_spec(gpus: int, **more: str) -> Obj:
     containers = [container | {"resources": {"requests": {GPU: gpus}, "limits": {GPU: gpus}}}]
     quick = {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
     return {**quick, **more, "containers": containers}
+
+
+def tolerating(workload: Any, tolerations: list[Obj]) -> Any:
+    """A copy of a workload whose every pod has these tolerations."""
+    if isinstance(workload, list):
+        return [tolerating(item, tolerations) for item in workload]
+    if not isinstance(workload, dict):
+        return workload
+    if "containers" in workload:
+        return workload | {"tolerations": tolerations}
+    return {key: tolerating(item, tolerations) for key, item in workload.items()}
 
 
 def plain_pod(name: str, gpus: int) -> Obj:

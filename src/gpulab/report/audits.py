@@ -20,7 +20,10 @@ def evidence(audit: Audit) -> Iterator[Text | str]:
     for finding in audit.findings:
         verdict = Text(finding.verdict, "red" if finding.bad else "bold")
         row: list[Text | str] = [" ", verdict, finding.subject or "", finding.evidence]
-        sections.setdefault((finding.check, finding.rule), []).append(row)
+        section = sections.setdefault((finding.check, finding.rule), [])
+        section.append(row)
+        if finding.saved:
+            section.append([" ", "look", "", finding.saved])
     for (check, rule), rows in sections.items():
         yield Text.assemble("\n", (check, "bold"), f": {rule}")
         yield from columns(rows)
