@@ -1,7 +1,6 @@
 """Child processes that never outlive their parent."""
 
-import ctypes
-import signal
+import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -10,22 +9,51 @@ from typing import Any, BinaryIO
 
 from gpulab.errors import LabError, last_lines
 
-_PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
-
-
-def _die_with_parent() -> None:
-    if _prctl:
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+# Only the child can ask to be killed with its parent. Python code between fork and exec can
+# deadlock beside threads, so a new interpreter asks, and then becomes the command.
+_LAUNCHER = """
+import _signal, ctypes, os, sys
+parent, errors, *command = sys.argv[1:]
+PR_SET_PDEATHSIG = 1
+ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, _signal.SIGKILL)
+if os.getppid() != int(parent):
+    sys.exit(1)
+for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):
+    _signal.signal(ignored_by_python, _signal.SIG_DFL)
+os.set_inheritable(int(errors), False)
+try:
+    os.execvp(command[0], command)
+except OSError as error:
+    os.write(int(errors), b"%d" % error.errno)
+"""
 
 
 def spawn(command: Sequence[str | Path], **options: Any) -> subprocess.Popen[bytes]:
     """Start a process that Linux kills when the calling thread ends, even by `kill -9`."""
     options.setdefault("stdin", subprocess.DEVNULL)
     try:
-        return subprocess.Popen(command, preexec_fn=_die_with_parent, **options)
+        if sys.platform == "linux":
+            return _launch(command, **options)
+        return subprocess.Popen(command, **options)
     except OSError as error:
         raise LabError(f"cannot run {command[0]}: {error.strerror}") from None
+
+
+def _launch(
+    command: Sequence[str | Path], pass_fds: Sequence[int] = (), **options: Any
+) -> subprocess.Popen[bytes]:
+    """Returns once the launcher has become the command, which closes its end of the pipe."""
+    ours, theirs = os.pipe()
+    launcher = [sys.executable, "-I", "-S", "-c", _LAUNCHER, str(os.getpid()), str(theirs)]
+    with os.fdopen(ours, "rb") as errors:
+        with os.fdopen(theirs, "wb"):
+            process = subprocess.Popen(
+                [*launcher, *command], pass_fds=[theirs, *pass_fds], **options
+            )
+        if number := errors.read():
+            process.communicate()
+            raise OSError(int(number), os.strerror(int(number)))
+    return process
 
 
 class CommandFailed(LabError):
