@@ -55,6 +55,7 @@ benchmarks: $(INSTALLED)
 	PYTHONPATH=tests $(BIN)/python benchmarks/images.py
 	$(BIN)/python benchmarks/library.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/status.py
 	$(BIN)/python benchmarks/migrate.py
 
 benchmarks-kind: $(INSTALLED)

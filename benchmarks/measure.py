@@ -42,6 +42,8 @@ class Cost:
     mebibytes: float
     #: The lab's resident memory afterwards.
     lab_gib: float
+    #: The command's own CPU time.
+    cpu_seconds: float
 
 
 class Bench:
@@ -68,24 +70,24 @@ class Bench:
             sys.exit(f"gpulab {' '.join(arguments)} went wrong:\n{''.join(lines)}")
         return (reached or time.monotonic()) - started
 
-    def cost(self, *arguments: str) -> Cost:
+    def cost(self, *arguments: str, quiet: bool = False) -> Cost:
         def lab_cpu() -> float:
-            return sum(sum(process.cpu_times()[:4]) for process in self._processes())
+            return sum(sum(process.cpu_times()[:4]) for process in self.processes())
 
         before, started = lab_cpu(), time.monotonic()
+        output = subprocess.DEVNULL if quiet else sys.stderr
         process = subprocess.Popen(
-            [_GPULAB, *arguments, *self.options], env=self.env, stdout=sys.stderr
+            [_GPULAB, *arguments, *self.options], env=self.env, stdout=output
         )
         _, status, own = os.wait4(process.pid, 0)
         process.returncode, seconds = os.waitstatus_to_exitcode(status), time.monotonic() - started
         if process.returncode:
             sys.exit(f"gpulab {' '.join(arguments)} went wrong")
         cpu = own.ru_utime + own.ru_stime
-        return Cost(
-            seconds, 100 * cpu / (cpu + lab_cpu() - before), own.ru_maxrss / 1024, self.memory()
-        )
+        percent = 100 * cpu / (cpu + lab_cpu() - before)
+        return Cost(seconds, percent, own.ru_maxrss / 1024, self.memory(), cpu)
 
-    def _processes(self) -> set[psutil.Process]:
+    def processes(self) -> set[psutil.Process]:
         processes = set(psutil.Process().children(recursive=True))
         for process in psutil.process_iter(["cwd"]):
             if Path(process.info["cwd"] or "/").is_relative_to(self.home):
@@ -95,7 +97,7 @@ class Bench:
     def memory(self) -> float:
         """The resident GiB of the lab's processes and of the command that is running."""
         total = 0
-        for process in self._processes():
+        for process in self.processes():
             with suppress(psutil.Error):
                 total += process.memory_info().rss
         return total / GIB
