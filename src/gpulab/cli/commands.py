@@ -14,7 +14,7 @@ from gpulab.errors import InputError, LabError
 from gpulab.labs import lifecycle
 from gpulab.labs.options import LabOptions, describe, fresh_request
 from gpulab.labs.status import follow, overview
-from gpulab.report import as_json, junit
+from gpulab.report import as_json, hidden, junit
 from gpulab.report.terminal import Terminal
 from gpulab.report.tutor import Tutor
 from gpulab.scenario import loader, scaffold
@@ -219,22 +219,27 @@ def status(
     options: LabOptions,
     json: JsonFlag = False,
     watch: Annotated[bool, Option("--watch", "-w", help="Follow it, until Ctrl-C.")] = False,
+    namespace: Annotated[
+        str | None,
+        Option("--namespace", "-n", metavar="NAMESPACE", help="Only this namespace's workloads."),
+    ] = None,
 ) -> None:
     """Show the GPU map, the queues, and why each workload waits."""
-    spec = describe(options)
+    spec, terminal = describe(options), Terminal()
     if watch:
         with suppress(KeyboardInterrupt):
             if json:
-                for frame in follow(spec):
+                for frame in follow(spec, namespace):
                     print(as_json.overview(frame, one_line=True), end="", flush=True)
             else:
-                Terminal().follow(follow(spec))
+                terminal.follow(hidden.announced(follow(spec, namespace), terminal))
         return
-    found = overview(spec)
+    found = overview(spec, namespace)
     if json:
         print(as_json.overview(found), end="")
     else:
-        Terminal().overview(found)
+        terminal.overview(found)
+        terminal.print(*hidden.lines(found.picture))
     broken = any(component.problem for component in found.components)
     raise Exit(LabError.exit_code if broken else 0)
 

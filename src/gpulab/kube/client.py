@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 _JSON = "application/json"
 _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _WRITING = {"fieldManager": "gpulab", "fieldValidation": "Strict"}
+_NOT_AUTHORIZED = re.compile(
+    r'User ".*" cannot (\w+) resource "(.*?)" in API group "(.*?)"(?: in the namespace "(.*?)")?'
+)
 #: How many objects one request lists.
 PAGE = 500
 
@@ -39,6 +43,23 @@ class ApiError(LabError):
         super().__init__(status.get("message") or f"the API server answered {code}")
         self.code = code
         self.status = status
+
+
+class Forbidden(ApiError):
+    """The user lacks a right. An admission check that refuses an object is a plain ApiError."""
+
+    def __init__(self, status: Obj, right: str) -> None:
+        super().__init__(403, status)
+        self.right = right
+
+
+def missing_right(message: str) -> str | None:
+    """The right that the API server says is missing, such as `list jobs.batch in namespace a`."""
+    if not (found := _NOT_AUTHORIZED.search(message)):
+        return None
+    verb, resource, group, namespace = found.groups()
+    right = f"{verb} {resource}.{group}" if group else f"{verb} {resource}"
+    return f"{right} in namespace {namespace}" if namespace else right
 
 
 class UnknownKind(ApiError):
@@ -109,7 +130,7 @@ class Kube:
                 )
                 if response.status < 400:
                     return response
-                refusal = ApiError(response.status, _status(response.data))
+                refusal = _refusal(response.status, response.data)
             except HTTPError as error:
                 if retries.repeatable_failure(method, error) and backoff.pause(retry_for):
                     continue
@@ -277,12 +298,16 @@ def _root(api_version: str) -> str:
     return "/api/v1" if api_version == "v1" else f"/apis/{quote(api_version)}"
 
 
-def _status(body: bytes) -> Obj:
+def _refusal(code: int, body: bytes) -> ApiError:
     try:
         status = json.loads(body)
     except ValueError:
         status = None
-    return status if isinstance(status, dict) else {"message": body.decode(errors="replace")}
+    if not isinstance(status, dict):
+        status = {"message": body.decode(errors="replace")}
+    if code == 403 and (right := missing_right(str(status.get("message")))):
+        return Forbidden(status, right)
+    return ApiError(code, status)
 
 
 def connect(kubeconfig: Path) -> Kube:

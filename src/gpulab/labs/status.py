@@ -3,20 +3,26 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpulab import timeouts
 from gpulab.components import CATALOG
+from gpulab.components.base import Component
 from gpulab.components.registry import COMPONENTS
+from gpulab.documents import Obj
 from gpulab.errors import LabError
-from gpulab.kube.client import Kube, Unreachable, connect
+from gpulab.kube.client import Forbidden, Kube, Unreachable, connect, missing_right
+from gpulab.kube.objects import Kind
 from gpulab.kube.watch_cache import WatchCache
-from gpulab.observe.picture import Picture, picture
+from gpulab.labs.view import Access, Hidden, View, view
 from gpulab.observe.snapshot import Snapshot
 from gpulab.provision import health, releases
 from gpulab.spec.lab import LabSpec
 from gpulab.targets import target_for
 from gpulab.targets.target import Target
+
+#: Enough for one dropped connection, and short enough to say at once that a lab is down.
+_FIRST_CONTACT = 0.2
 
 
 @dataclass(frozen=True)
@@ -32,32 +38,53 @@ class Overview:
     spec: LabSpec
     kubernetes: str
     components: Sequence[ComponentStatus]
-    picture: Picture
+    picture: View
 
 
-def overview(spec: LabSpec) -> Overview:
+@dataclass(frozen=True)
+class _Installed:
+    components: Sequence[ComponentStatus]
+    #: The rights for want of which a component was not found, or not probed.
+    needs: Sequence[str]
+
+
+def overview(spec: LabSpec, namespace: str | None = None) -> Overview:
+    """The lab as far as the user may read it, with the workloads of one namespace or of all."""
     with _connected(target := target_for(spec)) as (kube, version):
-        cluster = Snapshot({kind: kube.items(kind) for kind in CATALOG.watched}, spec.settings)
-        seen = picture(cluster, CATALOG, target.levels)
-        return Overview(spec, version, _installed(target, kube), seen)
+        access, objects = Access(kube, namespace), dict[Kind, list[Obj]]()
+
+        def read(kind: Kind, scope: str | None) -> None:
+            objects[kind] = kube.items(kind, scope)
+
+        for kind in CATALOG.watched:
+            access.read(kind, read)
+        seen = view(Snapshot(objects, spec.settings), target.levels, access)
+        return _overview(spec, version, _installed(target, kube), seen)
 
 
-def follow(spec: LabSpec) -> Iterator[Overview]:
+def follow(spec: LabSpec, namespace: str | None = None) -> Iterator[Overview]:
     """The lab now, and again whenever it looks different."""
     with _connected(target := target_for(spec)) as (kube, version), WatchCache(kube) as watches:
+        access = Access(kube, namespace)
         last, due, drawn = None, 0.0, -1
         while True:
             if time.monotonic() >= due:  # a component, with its kinds, may have come since
-                for kind in filter(kube.serves, CATALOG.watched):
-                    watches.watch(kind)
+                for kind in CATALOG.watched:
+                    access.read(kind, watches.watch)
                 installed, due = _installed(target, kube), time.monotonic() + timeouts.RECHECK
             if drawn != watches.version:
                 drawn = watches.version
-                cluster = Snapshot(watches.objects(), spec.settings)
-                seen = picture(cluster, CATALOG, target.levels)
-            if (now := Overview(spec, version, installed, seen)) != last:
+                seen = view(Snapshot(watches.objects(), spec.settings), target.levels, access)
+            if (now := _overview(spec, version, installed, seen)) != last:
                 yield (last := now)
             time.sleep(timeouts.FRAME)
+
+
+def _overview(spec: LabSpec, version: str, installed: _Installed, seen: View) -> Overview:
+    if installed.needs:
+        # Each component would add its own line of much the same rights.
+        seen = replace(seen, hidden=(*seen.hidden, Hidden("components", (installed.needs[0],))))
+    return Overview(spec, version, installed.components, seen)
 
 
 @contextmanager
@@ -65,7 +92,7 @@ def _connected(target: Target) -> Iterator[tuple[Kube, str]]:
     spec = target.spec
     try:
         kube = connect(spec.kubeconfig)
-        yield kube, kube.version(retry_for=0)
+        yield kube, kube.version(retry_for=_FIRST_CONTACT)
     except Unreachable as error:
         why = target.failure_reason() or (
             error if spec.kubeconfig.exists() else "it was never started"
@@ -73,16 +100,25 @@ def _connected(target: Target) -> Iterator[tuple[Kube, str]]:
         raise LabError(f"lab '{spec.name}' is not up: {why}\nStart it with `gpulab up`.") from None
 
 
-def _installed(target: Target, kube: Kube) -> list[ComponentStatus]:
-    present = (
-        target.adopted(component) or (component if releases.read_state(kube, component) else None)
-        for component in COMPONENTS.values()
-    )
-    return [
-        ComponentStatus(
-            component.name,
-            health.version(kube, component),
-            health.not_ready_reason(kube, component),
-        )
-        for component in filter(None, present)
-    ]
+def _installed(target: Target, kube: Kube) -> _Installed:
+    found, needs = [], []
+    for component in COMPONENTS.values():
+        try:
+            status = _status(target, kube, component)
+        except Forbidden as error:
+            needs.append(error.right)
+            continue
+        if status and (right := missing_right(status.problem or "")):
+            needs.append(right)
+            status = replace(status, problem=None)
+        if status:
+            found.append(status)
+    return _Installed(found, needs)
+
+
+def _status(target: Target, kube: Kube, component: Component) -> ComponentStatus | None:
+    present = target.adopted(component) or (releases.read_state(kube, component) and component)
+    if not present:
+        return None
+    version, problem = health.version(kube, present), health.not_ready_reason(kube, present)
+    return ComponentStatus(present.name, version, problem)

@@ -1,0 +1,130 @@
+"""A picture of what one user may read, which names what it leaves out."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from gpulab.components import CATALOG
+from gpulab.errors import LabError
+from gpulab.kube.client import Forbidden, Kube
+from gpulab.kube.objects import EVENT, NODE, POD, Kind
+from gpulab.observe.kinds import family
+from gpulab.observe.picture import Picture, WorkloadRow, picture
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.types import Cause
+from gpulab.observe.workloads import State
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """A part of the status that is left out."""
+
+    what: str
+    #: The rights that it takes and the user lacks.
+    needs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class View(Picture):
+    #: The one namespace whose workloads it has, if not all.
+    namespace: str | None = None
+    hidden: tuple[Hidden, ...] = ()
+
+
+@dataclass
+class Access:
+    """What a user turned out to be allowed to list."""
+
+    kube: Kube
+    #: The namespace that was asked for.
+    asked: str | None
+    #: The right that is missing, for each kind that was not read in full.
+    missing: dict[Kind, str] = field(default_factory=dict)
+    #: Those of these kinds that were read in the one namespace.
+    narrowed: set[Kind] = field(default_factory=set)
+
+    @property
+    def namespace(self) -> str:
+        return self.asked or self.kube.namespace
+
+    def read(self, kind: Kind, read: Callable[[Kind, str | None], object]) -> None:
+        """Call `read` for all namespaces or, if that is forbidden, for the user's own."""
+        if kind in self.missing or not self.kube.serves(kind):
+            return
+        try:
+            read(kind, None)
+        except Forbidden as everywhere:
+            self.missing[kind] = everywhere.right
+            if self.kube.resource(kind).namespaced:
+                self._read_namespace(kind, read)
+
+    def _read_namespace(self, kind: Kind, read: Callable[[Kind, str | None], object]) -> None:
+        try:
+            read(kind, self.namespace)
+        except Forbidden as here:
+            if kind == POD:
+                fix = "" if self.asked else "; name a namespace of yours with -n"
+                raise LabError(f"status needs the right to {here.right}{fix}") from None
+            self.missing[kind] = here.right
+        else:
+            self.missing[kind] += " in all namespaces"
+            self.narrowed.add(kind)
+
+    def lacks(self, kinds: Iterable[Kind]) -> tuple[str, ...]:
+        """The rights that are missing to read all of these kinds' objects."""
+        return tuple(self.missing[kind] for kind in dict.fromkeys(kinds) if kind in self.missing)
+
+    def lacks_here(self, kinds: Iterable[Kind]) -> tuple[str, ...]:
+        """The rights that are missing to read any of them."""
+        return self.lacks(kind for kind in kinds if kind not in self.narrowed)
+
+
+def view(cluster: Snapshot, levels: Mapping[str, str], access: Access) -> View:
+    """The picture, without all that a missing object could have made wrong."""
+    observers = CATALOG.observers
+    # A queue's use may be the sum of its scheduler's records, in every namespace.
+    queue_needs = [
+        access.lacks((each.queue_kind, *each.records)) if each.queue_kind else ()
+        for each in observers
+    ]
+    readable = [
+        replace(each, queues=lambda _: ()) if needs else each
+        for each, needs in zip(observers, queue_needs, strict=True)
+    ]
+    whole = picture(cluster, replace(CATALOG, observers=readable), levels)
+
+    of_verdicts = [kind for each in observers for kind in each.kinds]
+    known = {NODE, EVENT, *family(CATALOG.kinds), *of_verdicts}
+    # GPUs that other namespaces hold would look free.
+    map_needs = access.lacks([NODE, POD])
+    silent = access.lacks_here(
+        k for k in of_verdicts if k in access.missing and access.kube.resource(k).namespaced
+    )
+    namespace = access.namespace if access.asked or access.narrowed else None
+    rows = (row for row in whole.workloads if namespace in (None, row.namespace))
+    hidden = {
+        "other namespaces": () if access.asked else access.lacks(sorted(access.narrowed, key=str)),
+        "nodes": map_needs,
+        "devices": access.lacks(kind for kind in CATALOG.watched if kind not in known),
+        "queues": tuple(right for needs in queue_needs for right in needs),
+        "some workloads": access.lacks_here(family(CATALOG.kinds)),
+        "some causes": (*map_needs, *access.lacks_here([EVENT, *of_verdicts])),
+    }
+    if POD in access.narrowed and not access.asked:  # the other kinds would only lengthen the line
+        hidden["other namespaces"] = access.lacks([POD])
+    return View(
+        nodes=() if map_needs else whole.nodes,
+        queues=whole.queues,
+        workloads=tuple(_without_guesses(row, bool(map_needs), bool(silent)) for row in rows),
+        namespace=namespace,
+        hidden=tuple(Hidden(what, needs) for what, needs in hidden.items() if needs),
+    )
+
+
+def _without_guesses(row: WorkloadRow, no_map: bool, no_verdicts: bool) -> WorkloadRow:
+    if no_map and row.inferred:
+        return replace(row, because=Cause.UNEXPLAINED, inferred=False)
+    if no_verdicts and row.state is State.UNDECIDED:
+        return replace(
+            row, note="its scheduler may have answered in an object that you may not read"
+        )
+    return row

@@ -1,0 +1,28 @@
+"""What `status` says of the parts that it leaves out."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.text import Text
+
+from gpulab.labs.status import Overview
+from gpulab.labs.view import View
+from gpulab.report.gpu_map import columns
+from gpulab.report.terminal import Terminal
+
+
+def lines(view: View) -> list[Text]:
+    found = [Text(f"Workloads of namespace {view.namespace} only.")] if view.namespace else []
+    if view.hidden:
+        found.append(Text("Not shown, and the rights that it would take:", "yellow"))
+        found += columns([[f"  {part.what}", ", ".join(part.needs)] for part in view.hidden])
+    return [Text(), *found] if found else []
+
+
+def announced(frames: Iterable[Overview], terminal: Terminal) -> Iterator[Overview]:
+    """The frames, with these lines printed before the first and whenever they change."""
+    said: list[Text] = []
+    for frame in frames:
+        if (now := lines(frame.picture)) != said:
+            terminal.print(*now[1:], "")
+            said = now
+        yield frame
