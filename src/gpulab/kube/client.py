@@ -77,7 +77,7 @@ class Resource:
 
 
 @dataclass(frozen=True)
-class Listing:
+class ObjectList:
     items: list[Obj]
     #: The resource version at which these were all the objects.
     version: str
@@ -240,7 +240,7 @@ class Kube:
         selectors: Mapping[str, str] | None = None,
         metadata_only: bool = False,
         enough: Callable[[str], bool] = lambda _: False,
-    ) -> Listing:
+    ) -> ObjectList:
         """A kind's objects at one moment, page by page. It stops early if `enough(version)`."""
         path, items = self.collection(kind, namespace), list[Obj]()
         headers = {"Accept": _METADATA_ONLY if metadata_only else _JSON}
@@ -260,7 +260,7 @@ class Kube:
             version = str(page["metadata"].get("resourceVersion", ""))
             paging["continue"] = page["metadata"].get("continue")
             if not paging["continue"] or enough(version):
-                return Listing(items, version)
+                return ObjectList(items, version)
 
     def create(self, obj: Obj, dry_run: bool = False) -> Obj:
         path = self.collection(Kind.of(obj), obj["metadata"].get("namespace"))
