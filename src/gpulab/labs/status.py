@@ -1,7 +1,9 @@
 """Looking at a lab, once or as it changes. This takes no lock, and changes nothing."""
 
+import gc
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -23,6 +25,8 @@ from gpulab.targets.target import Target
 
 #: Enough for one dropped connection, and short enough to say at once that a lab is down.
 _FIRST_CONTACT = 0.2
+#: How many kinds are listed at once, so that the server writes one page while another is parsed.
+_LISTS = 4
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,17 @@ class _Installed:
     needs: Sequence[str]
 
 
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Parsed JSON has no cycles, and searching a large cluster's for them doubles the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_cycle_collection()
 def overview(spec: LabSpec, namespace: str | None = None) -> Overview:
     """The lab as far as the user may read it, with the workloads of one namespace or of all."""
     with _connected(target := target_for(spec)) as (kube, version):
@@ -56,8 +71,8 @@ def overview(spec: LabSpec, namespace: str | None = None) -> Overview:
         def read(kind: Kind, scope: str | None) -> None:
             objects[kind] = kube.items(kind, scope)
 
-        for kind in CATALOG.watched:
-            access.read(kind, read)
+        with ThreadPoolExecutor(_LISTS) as pool:
+            list(pool.map(lambda kind: access.read(kind, read), CATALOG.watched))
         seen = view(Snapshot(objects, spec.settings), target.levels, access)
         return _overview(spec, version, _installed(target, kube), seen)
 
@@ -69,8 +84,9 @@ def follow(spec: LabSpec, namespace: str | None = None) -> Iterator[Overview]:
         last, due, drawn = None, 0.0, -1
         while True:
             if time.monotonic() >= due:  # a component, with its kinds, may have come since
-                for kind in CATALOG.watched:
-                    access.read(kind, watches.watch)
+                with _without_cycle_collection():
+                    for kind in CATALOG.watched:
+                        access.read(kind, watches.watch)
                 installed, due = _installed(target, kube), time.monotonic() + timeouts.RECHECK
             if drawn != watches.version:
                 drawn = watches.version

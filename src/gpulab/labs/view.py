@@ -101,16 +101,16 @@ def view(cluster: Snapshot, levels: Mapping[str, str], access: Access) -> View:
     )
     namespace = access.namespace if access.asked or access.narrowed else None
     rows = (row for row in whole.workloads if namespace in (None, row.namespace))
+    # Where pods are among them, the other kinds would only lengthen the line.
+    narrowing = [POD] if POD in access.narrowed else sorted(access.narrowed, key=str)
     hidden = {
-        "other namespaces": () if access.asked else access.lacks(sorted(access.narrowed, key=str)),
+        "other namespaces": () if access.asked else access.lacks(narrowing),
         "nodes": map_needs,
         "devices": access.lacks(kind for kind in CATALOG.watched if kind not in known),
         "queues": tuple(right for needs in queue_needs for right in needs),
         "some workloads": access.lacks_here(family(CATALOG.kinds)),
         "some causes": (*map_needs, *access.lacks_here([EVENT, *of_verdicts])),
     }
-    if POD in access.narrowed and not access.asked:  # the other kinds would only lengthen the line
-        hidden["other namespaces"] = access.lacks([POD])
     return View(
         nodes=() if map_needs else whole.nodes,
         queues=whole.queues,
