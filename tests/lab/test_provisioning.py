@@ -50,7 +50,10 @@ def test_pyinfra_and_up_do_the_same_thing(other, tmp_path):
     assert "Install kueue" in pyinfra("-y")
     assert len(other.status()["nodes"]) == 4
     assert "No changes" in other("up", "-i", inventory)
-    assert "Success" not in pyinfra("-y").partition("Results:")[0]
+    # The last row of pyinfra's table of operations, where a dash is zero.
+    ran, changed, failed, unchanged = pyinfra("-y").partition("Grand total")[2].split()[:4]
+    assert (changed, failed) == ("-", "-")
+    assert int(ran) == int(unchanged) > 0
 
 
 def test_changed_values_are_applied_and_taken_back(gpulab, tmp_path):
