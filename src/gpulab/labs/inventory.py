@@ -12,7 +12,7 @@ from gpulab.components.registry import component, in_order
 from gpulab.documents import read_document
 from gpulab.errors import InputError, in_user_file, unknown
 from gpulab.hardware.shape import load_shape
-from gpulab.paths import DATA, named_file
+from gpulab.paths import DATA, named_file, user_path
 from gpulab.spec.lab import COMMON_KEYS, Choices, LabSpec, Source, lab_folder
 from gpulab.spec.pins import checked_pin, default_pins
 from gpulab.validation import Rule, check
@@ -82,7 +82,7 @@ def choices(
         {name: checked_pin(name, str(version)) for name, version in pins.items()},
     )
     for name, file in values:
-        override = read_document(base / Path(file).expanduser()).body
+        override = read_document(user_path(file, base)).body
         chosen = chosen.then(Choices(values={component(name).name: (override,)}))
     return chosen
 
@@ -117,7 +117,7 @@ def _is_chart(path: Path) -> bool:
 
 def _absolute(file: str) -> Path:
     """An absolute path with its links unresolved, so that one to the newest build stays current."""
-    return Path(os.path.expanduser(file)).absolute()  # noqa: PTH111, which raises for ~nobody
+    return user_path(file).absolute()
 
 
 def describe(
