@@ -13,12 +13,26 @@ import pytest
 from driver import Driver, job, write_scenario
 from gpulab.artifacts import conda
 from gpulab.components.kueue.install import KUEUE
-from gpulab.kube.objects import CRD, NAMESPACE, NODE, Kind, Ref, name
+from gpulab.kube.client import ApiError
+from gpulab.kube.objects import (
+    CRD,
+    DEPLOYMENT,
+    JOB,
+    NAMESPACE,
+    NODE,
+    POD,
+    Kind,
+    Ref,
+    labels,
+    name,
+    new,
+)
 from gpulab.labs.options import LabOptions, describe
 from gpulab.provision import releases
 from gpulab.spec.pins import default_pins
 from gpulab.targets.existing import removal
 from gpulab.targets.local.programs import host_chart
+from gpulab.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 
@@ -115,6 +129,37 @@ def chart_repository(tmp_path):
         server.shutdown()
 
 
+def assert_a_stopped_kueue_blocks_only_gpulabs_namespaces(kube):
+    queued = job("theirs", queue="a")
+    template = queued["spec"]["template"] | {"metadata": {"labels": {"app": "theirs"}}}
+    always = template | {"spec": template["spec"] | {"restartPolicy": "Always"}}
+    selector = {"matchLabels": template["metadata"]["labels"]}
+
+    def workloads(namespace):
+        def named(kind, spec):
+            return new(Ref(kind, "theirs", namespace), labels(queued), spec=spec)
+
+        deployment = {"selector": selector, "template": always}
+        specs = {POD: template["spec"], DEPLOYMENT: deployment, JOB: queued["spec"]}
+        return [named(kind, spec) for kind, spec in specs.items()]
+
+    def assert_untouched():
+        for workload in workloads("default"):
+            answer = kube.create(workload, dry_run=True)
+            assert labels(answer) == labels(workload)
+            assert not answer["spec"].get("suspend") and "schedulingGates" not in answer["spec"]
+            assert "kueue" not in json.dumps(answer["spec"])
+
+    kube.create(new(Ref(NAMESPACE, "made-by-gpulab")))
+    assert kube.create(workloads("made-by-gpulab")[-1], dry_run=True)["spec"]["suspend"]
+    assert_untouched()
+    kube.patch(Ref(DEPLOYMENT, KUEUE.deployments[0], KUEUE.namespace), {"spec": {"replicas": 0}})
+    wait_for("Kueue to stop", lambda: kube.items(POD, KUEUE.namespace) and "it runs", 60)
+    with pytest.raises(ApiError, match="failed calling webhook"):
+        kube.create(workloads("made-by-gpulab")[-1], dry_run=True)
+    assert_untouched()
+
+
 @pytest.mark.slow
 def test_a_missing_scheduler_is_installed_and_removed_again(other, visit, chart_repository):
     # A local lab that has had Kueue can still run its pods.
@@ -126,6 +171,8 @@ def test_a_missing_scheduler_is_installed_and_removed_again(other, visit, chart_
     assert "Install kueue" in guest("up", "--dry")
     assert other.kube.items(CRD) == []
     assert "PASSED" in guest("run", "kueue-partial-admission", "--yes")
+    assert_a_stopped_kueue_blocks_only_gpulabs_namespaces(other.kube)
+    guest("up", "--yes")
     assert "Uninstall kueue" in guest("down", "--yes")
     assert other.kube.items(CRD) == []
     roles = other.kube.items(Kind("rbac.authorization.k8s.io/v1", "ClusterRole"))
