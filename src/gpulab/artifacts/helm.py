@@ -2,8 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,15 @@ from gpulab.spec.lab import LabSpec
 
 
 class _BlockingCommand(pyhelm3.Command):
-    """Runs Helm in an environment of its own, as a child that dies with this process."""
+    """Runs Helm in an environment of its own, as a child that dies with this process.
 
-    def __init__(self, program: Path, kubeconfig: Path, history: int) -> None:
+    `flags` are those that pyhelm3 has no argument for.
+    """
+
+    def __init__(self, program: Path, kubeconfig: Path, history: int, *flags: str) -> None:
         timeout = f"{timeouts.COMPONENT:.0f}s"
         super().__init__(default_timeout=timeout, history_max_revisions=history)
-        self._program = program
+        self._program, self._flags = program, flags
         # The user's HELM_* could point at another cluster; only registry logins carry over.
         self._env = {
             key: value
@@ -37,7 +41,7 @@ class _BlockingCommand(pyhelm3.Command):
         }
 
     async def run(self, command: list[Any], input: bytes | None = None) -> bytes:
-        return run([self._program, *map(str, command)], self._env, stdin=input or b"")
+        return run([self._program, *map(str, command), *self._flags], self._env, stdin=input or b"")
 
 
 def _complete(coroutine: Coroutine[Any, Any, Any]) -> Any:
@@ -52,16 +56,20 @@ class Helm:
         # An upgrade decodes every revision that is kept, and one can hold 2 MB of CRDs.
         history = 2 if spec.target in ("local", "kind") else 10
         # Not pyhelm3.Client: it starts by running Helm with the user's own kubeconfig.
-        self._command = _BlockingCommand(program, spec.kubeconfig, history)
+        self._command = partial(_BlockingCommand, program, spec.kubeconfig, history)
         self._major = int(spec.pin("helm").partition(".")[0])
 
-    def install(self, release: str, namespace: str, chart: Path, values: Obj) -> Obj:
+    def install(
+        self, release: str, namespace: str, chart: Path, values: Obj, labels: Mapping[str, str]
+    ) -> Obj:
         """Install or upgrade a release, and return it as `helm status --output json` does."""
-        installing = self._command.install_or_upgrade(
+        flags = (f"--labels={key}={value}" for key, value in labels.items())
+        installing = self._command(*flags).install_or_upgrade(
             release,
             chart,
             values,
             namespace=namespace,
+            create_namespace=False,
             reset_values=True,
             # Helm 4 applies on the server's side, where any edit by hand is a conflict.
             force_conflicts=self._major >= 4,
@@ -71,8 +79,12 @@ class Helm:
         )
         return dict(_complete(installing))
 
+    def manifest(self, release: str, namespace: str) -> str:
+        command = ["get", "manifest", release, "--namespace", namespace]
+        return str(_complete(self._command().run(command)).decode())
+
     def uninstall(self, release: str, namespace: str) -> None:
-        _complete(self._command.uninstall(release, namespace=namespace, no_hooks=True))
+        _complete(self._command().uninstall(release, namespace=namespace, no_hooks=True))
 
     def pull(
         self, chart: str, repository: str | None, version: str, folder: Path, *, plain_http: bool
@@ -83,4 +95,4 @@ class Helm:
             command += ["--repo", repository]
         if plain_http:
             command.append("--plain-http")
-        _complete(self._command.run(command))
+        _complete(self._command().run(command))

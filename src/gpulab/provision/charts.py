@@ -11,6 +11,7 @@ import yaml
 from gpulab.artifacts.cache import Entry
 from gpulab.artifacts.registry import PullError, mirrored
 from gpulab.components.base import Component
+from gpulab.documents import Obj, dig, read_document
 from gpulab.errors import InputError
 from gpulab.processes import CommandFailed
 from gpulab.provision import kustomized
@@ -75,12 +76,19 @@ def without(entry: Entry, omit: Sequence[str], inside: str = "") -> Entry:
         for file in [file for pattern in omit for file in folder.glob(pattern)]:
             file.unlink()
         # Other projects' charts are bundled only on release. Here they are components themselves.
-        about = yaml.safe_load((folder / "Chart.yaml").read_text())
-        wanted = about.get("dependencies", [])
+        about, wanted = read_document(folder / "Chart.yaml").body, dependencies(folder)
         about["dependencies"] = [d for d in wanted if any(folder.glob(f"charts/{d['name']}*"))]
         (folder / "Chart.yaml").write_text(yaml.safe_dump(about))
 
     return Entry(entry.name, entry.version, fingerprint(entry.recipe, omit), fill)
+
+
+def dependencies(chart: Path) -> list[Obj]:
+    about = read_document(chart / "Chart.yaml")
+    rows = about.body.get("dependencies") or []
+    if not isinstance(rows, list) or not all(isinstance(dig(row, "name"), str) for row in rows):
+        raise about.error("dependencies must be a list of charts, each with a name", "dependencies")
+    return rows
 
 
 def _on_disk(name: str, pin: str, candidates: Sequence[Path], error: InputError) -> Entry:
@@ -89,7 +97,7 @@ def _on_disk(name: str, pin: str, candidates: Sequence[Path], error: InputError)
         return Entry(name, pin, "missing", partial(_raise, error))
     files = sorted(filter(Path.exists, found.rglob("*"))) if found.is_dir() else [found]
     origin = [(file, file.stat().st_size, file.stat().st_mtime) for file in files]
-    return Entry(name, pin, fingerprint(origin), partial(_fill, found, partial(_unpack, found)))
+    return Entry(name, pin, fingerprint(origin), partial(_fill, found, partial(unpack, found)))
 
 
 def _raise(error: InputError, _: Path) -> None:
@@ -105,7 +113,8 @@ def _fill(origin: object, fetch: Callable[[Path], object], folder: Path) -> None
     shutil.rmtree(scratch)
 
 
-def _unpack(chart: Path, into: Path) -> None:
+def unpack(chart: Path, into: Path) -> None:
+    """Put a chart's folder or archive into a folder within `into`."""
     if chart.is_dir():
         shutil.copytree(chart, into / "chart", copy_function=shutil.copyfile)
         return

@@ -1,21 +1,26 @@
 """Facts about Helm releases, and the state that gpulab keeps for each one that it installed.
 
-That state is a ConfigMap beside the release. It marks the release as gpulab's, and it lets a few
-small requests answer what would otherwise take Helm seconds: is anything different?
+That state is a ConfigMap beside the release. It lets a few small requests answer what would
+otherwise take Helm seconds: is anything different?
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 from gpulab.components.base import Component
+from gpulab.documents import Obj
 from gpulab.errors import LabError
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import CONFIG_MAP, DEPLOYMENT, SECRET, Ref, labels, new
+from gpulab.kube.objects import CONFIG_MAP, DEPLOYMENT, SECRET, Ref, annotations_of, labels, new
 from gpulab.spec.lab import LabSpec
 
 _VERSION = 1
 #: Follows the version of a component that has a program or a chart of the user's own.
 CUSTOM = " (custom)"
+# A label on each revision that gpulab makes. Helm copies labels to later revisions, whoever makes
+# them, so this one holds the number of the revision that it was meant for.
+_MARK = "gpulab.dev/revision"
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Revision:
     number: int
     status: str
     secret: Ref
+    created: str
+    mark: str | None
 
 
 @dataclass(frozen=True)
@@ -45,11 +52,49 @@ def label(spec: LabSpec, component: Component) -> str:
 
 def latest_revision(kube: Kube, component: Component) -> Revision | None:
     selector = {"owner": "helm", "name": component.name}
-    revisions = [
-        Revision(int(labels(secret)["version"]), labels(secret)["status"], Ref.of(secret))
-        for secret in kube.items(SECRET, component.namespace, selector, metadata_only=True)
-    ]
-    return max(revisions, key=lambda revision: revision.number, default=None)
+    secrets = kube.items(SECRET, component.namespace, selector, metadata_only=True)
+    return max(map(_revision, secrets), key=lambda revision: revision.number, default=None)
+
+
+def _revision(secret: Obj) -> Revision:
+    about, created = labels(secret), secret["metadata"]["creationTimestamp"]
+    number, mark = int(about["version"]), about.get(_MARK)
+    return Revision(number, about["status"], Ref.of(secret), created, mark)
+
+
+def mark_after(last: Revision | None) -> dict[str, str]:
+    """The labels that mark the next revision as gpulab's."""
+    return {_MARK: str(last.number + 1 if last else 1)}
+
+
+def is_by_gpulab(kube: Kube, component: Component, revision: Revision) -> bool:
+    """Whether gpulab made this revision, and not someone's upgrade, rollback or new install."""
+    if revision.mark:
+        return revision.mark == str(revision.number)
+    # Release 0.1.0 marked none, but it wrote its state after each revision that it finished.
+    found, state = kube.get(state_ref(component)), read_state(kube, component)
+    if not found or not state or state.revision not in (0, revision.number):
+        return False
+    writes = found["metadata"].get("managedFields", [])
+    return any(w["manager"] == "gpulab" and w["time"] >= revision.created for w in writes)
+
+
+def is_in_release(obj: Obj, component: Component) -> bool:
+    """Whether Helm has marked an object as part of a release with the component's name."""
+    marks = (
+        annotations_of(obj).get(f"meta.helm.sh/release-{key}") for key in ("name", "namespace")
+    )
+    return tuple(marks) == (component.name, component.namespace)
+
+
+def live(kube: Kube, refs: Sequence[Ref]) -> dict[Ref, Obj]:
+    """The metadata of those that exist."""
+    found = {
+        Ref.of(obj): obj
+        for kind, namespace in {(ref.kind, ref.namespace) for ref in refs}
+        for obj in kube.items(kind, namespace, metadata_only=True)
+    }
+    return {ref: found[ref] for ref in refs if ref in found}
 
 
 def state_ref(component: Component) -> Ref:
@@ -96,14 +141,11 @@ def difference(kube: Kube, component: Component, pin: str, content: str) -> str 
     if state.content != content:
         return "its values changed"
     refs = [Ref.from_row(row) for row in state.objects]
-    live = {
-        Ref.of(obj): obj["metadata"].get("generation")
-        for kind, namespace in {(ref.kind, ref.namespace) for ref in refs}
-        for obj in kube.items(kind, namespace, metadata_only=True)
-    }
+    found = live(kube, refs)
     for ref in refs:
-        if ref not in live:
+        if ref not in found:
             return f"{ref} is missing"
-        if live[ref] != state.generations.get(generation_key(ref), live[ref]):
+        generation = found[ref]["metadata"].get("generation")
+        if generation != state.generations.get(generation_key(ref), generation):
             return f"{ref} was edited"
     return None

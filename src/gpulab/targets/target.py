@@ -62,7 +62,8 @@ class Target(ABC):
         spec, name, chart = self.spec, component.name, charts.published(self.spec, component)
         state.cached(spec, chart, name=f"Cache {chart}")
         self.prepare(component)
-        helm.release(spec, component, chart, name=f"Install {name} {chart.version}")
+        shared = SHARED in self.features
+        helm.release(spec, component, chart, shared=shared, name=f"Install {name} {chart.version}")
         controllers.ready(spec, component, name=f"Wait for {name} to answer")
 
     def prepare(self, component: Component) -> None:  # noqa: B027

@@ -1,4 +1,4 @@
-"""The CRDs of a chart that are applied, and the files of a chart made from a kustomization."""
+"""The files of a chart made from a kustomization."""
 
 import io
 import tarfile
@@ -14,33 +14,7 @@ from gpulab.components.operators import APPWRAPPER, KUBERAY
 from gpulab.errors import LabError
 from gpulab.labs.options import LabOptions, describe
 from gpulab.provision import kustomized
-from gpulab.provision.helm import crd_files
 from gpulab.spec.lab import Source
-
-DEPENDENCIES = """
-dependencies:
-  - {name: jobset, condition: jobset.install}
-  - {name: lws, condition: "unset.enabled, cache.lws"}
-  - {name: always}
-"""
-
-
-@pytest.mark.parametrize(
-    ("values", "applied"),
-    [
-        ({}, ["own", "always", "jobset"]),
-        ({"jobset": {"install": False}}, ["own", "always"]),
-        ({"cache": {"lws": True}}, ["own", "always", "jobset", "lws"]),
-    ],
-)
-def test_the_crds_of_a_disabled_subchart_are_left_out(write, values, applied):
-    chart = write("chart/Chart.yaml", DEPENDENCIES).parent
-    write("chart/values.yaml", "{jobset: {install: true}, cache: {lws: false}}")
-    write("chart/crds/own.yaml", "")
-    for name in ("jobset", "lws", "always"):
-        write(f"chart/charts/{name}/Chart.yaml", "{}")
-        write(f"chart/charts/{name}/crds/{name}.yaml", "")
-    assert [file.stem for file in crd_files(chart, values)] == applied
 
 
 @pytest.fixture

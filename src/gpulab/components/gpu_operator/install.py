@@ -19,6 +19,12 @@ def on_hosts(spec: LabSpec) -> bool:
     return spec.settings.get("driver") == "host"
 
 
+def is_node_report(ref: Ref, component: Component) -> bool:
+    """Whether it is what the component's feature discovery agents write about a node."""
+    is_feature = (ref.kind.group, ref.kind.name) == ("nfd.k8s-sigs.io", "NodeFeature")
+    return is_feature and ref.namespace == component.namespace
+
+
 class GpuOperator(Component):
     offers_gpus = True
     ready_timeout = timeouts.DRIVER

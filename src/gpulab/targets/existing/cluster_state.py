@@ -24,7 +24,8 @@ class ClusterState:
     def read(cls, spec: LabSpec) -> ClusterState | None:
         if not (path := spec.folder / "cluster.json").exists():
             return None
-        return read_stored(path, _VERSION, parser(cls), "delete it to start afresh")
+        fix = "delete it, and all that this lab installed counts as the cluster's own"
+        return read_stored(path, _VERSION, parser(cls), fix)
 
     def write(self, spec: LabSpec) -> None:
         write_stored(spec.folder / "cluster.json", _VERSION, asdict(self))

@@ -1,64 +1,105 @@
 """Taking a component that this lab installed out of someone else's cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 
-from gpulab import timeouts
+from gpulab import progress, timeouts
 from gpulab.components.base import Component
+from gpulab.components.gpu_operator.install import is_node_report
+from gpulab.documents import Obj
 from gpulab.errors import InputError
 from gpulab.kube.client import Kube, connect
-from gpulab.kube.objects import CRD, NAMESPACE, Kind, Ref, annotations_of
-from gpulab.provision import releases
+from gpulab.kube.objects import NAMESPACE, OWNED, Kind, Ref, deleting, matches, name, owners
+from gpulab.provision import crds, manifest, releases
 from gpulab.spec.lab import LabSpec
 from gpulab.waiting import wait_for
 
+# What Kubernetes and controllers leave in any namespace, with no owner.
+_BYPRODUCT_KINDS = ("Event", "Lease", "Endpoints")
+_BYPRODUCTS = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
+
 
 def uninstall(spec: LabSpec, component: Component, *, with_namespace: bool) -> None:
+    """Remove a release that is gpulab's, with its own CRDs and its release state."""
     from gpulab.artifacts.helm import Helm
 
     kube = connect(spec.kubeconfig)
     state = releases.read_state(kube, component)
-    made = [Ref.from_row(row) for row in state.objects] if state else []
-    # Helm's own marks too: the state of an install that was cut short lists nothing.
-    marks = {"meta.helm.sh/release-name": component.name}
-    marks["meta.helm.sh/release-namespace"] = component.namespace
-    crds = [
-        Ref.of(crd)
-        for crd in kube.items(CRD, metadata_only=True)
-        if Ref.of(crd) in made or marks.items() <= annotations_of(crd).items()
-    ]
-    if theirs := next(_others_objects(kube, crds, [*made, *component.self_created()]), None):
+    listed = [Ref.from_row(row) for row in state.objects] if state else []
+    # The state of an install that was cut short does not list these.
+    released = manifest.own_objects(spec, kube, component)
+    extras = _made_since_install(kube, component, component.self_created())
+    own_crds = crds.own(kube, component, listed)
+    ours = {*listed, *released, *extras}
+    if theirs := next(_others_objects(kube, own_crds, component, ours), None):
         raise InputError(
             f"removing {component.name} would delete {theirs}, which gpulab did not make. Delete "
             f"such objects first or, to leave {component.name} in place, delete {spec.folder}"
         )
     if releases.latest_revision(kube, component):
-        _delete_aggregated_roles(kube, made)
+        _delete_aggregated_roles(kube, released)
         Helm(spec).uninstall(component.name, component.namespace)
-    rest = [*crds, *component.self_created(), releases.state_ref(component)]
-    if with_namespace:
-        rest.append(Ref(NAMESPACE, component.namespace))
-    for ref in rest:
+    _delete(kube, component, [*map(Ref.of, own_crds), *extras])
+    forget(spec, component, with_namespace=with_namespace, ours=ours)
+
+
+def forget(
+    spec: LabSpec, component: Component, *, with_namespace: bool, ours: Collection[Ref] = ()
+) -> None:
+    """Remove the release state and, if it holds nothing but `ours`, the lab's namespace."""
+    kube, space = connect(spec.kubeconfig), Ref(NAMESPACE, component.namespace)
+    _delete(kube, component, [releases.state_ref(component)])
+    # One of that name without the label is not the one that the lab made.
+    if with_namespace and (found := kube.get(space)) and matches(found, OWNED):
+        if theirs := next((ref for ref in _contents(kube, space.name) if ref not in ours), None):
+            progress.say(f"Leaving {space}, which holds {theirs}")
+        else:
+            _delete(kube, component, [space])
+
+
+def _delete(kube: Kube, component: Component, refs: Sequence[Ref]) -> None:
+    for ref in refs:
         kube.delete(ref)
 
     def lingering() -> str | None:
-        return next((f"{ref} is still there" for ref in rest if kube.get(ref)), None)
+        return next((f"{ref} is still there" for ref in refs if kube.get(ref)), None)
 
     wait_for(f"{component.name} to go", lingering, timeouts.DELETE)
 
 
-def _delete_aggregated_roles(kube: Kube, made: list[Ref]) -> None:
+def _made_since_install(kube: Kube, component: Component, refs: Sequence[Ref]) -> list[Ref]:
+    if (state := kube.get(releases.state_ref(component))) is None:
+        return []
+    since, found = state["metadata"]["creationTimestamp"], filter(None, map(kube.get, refs))
+    return [Ref.of(obj) for obj in found if obj["metadata"]["creationTimestamp"] >= since]
+
+
+def _delete_aggregated_roles(kube: Kube, released: list[Ref]) -> None:
     """Before the roles that they gather. Deleted along with those, one can be written back by the
     controller that aggregates them, without Helm's marks, and then block the next install."""
-    for ref in made:
+    for ref in released:
         if ref.kind.name == "ClusterRole" and "aggregationRule" in (kube.get(ref) or {}):
             kube.delete(ref)
 
 
-def _others_objects(kube: Kube, crds: list[Ref], ours: list[Ref]) -> Iterator[Ref]:
+def _others_objects(
+    kube: Kube, own_crds: Sequence[Obj], component: Component, ours: Collection[Ref]
+) -> Iterator[Ref]:
     """Deleting a CRD deletes every object of its kind, whoever made it."""
-    for spec in (crd["spec"] for ref in crds if (crd := kube.get(ref))):
+    for spec in (crd["spec"] for crd in own_crds):
         version = next(row["name"] for row in spec["versions"] if row["storage"])
         kind = Kind(f"{spec['group']}/{version}", spec["names"]["kind"])
-        for obj in kube.items(kind, metadata_only=True):
-            if Ref.of(obj) not in ours:
-                yield Ref.of(obj)
+        for ref in map(Ref.of, kube.items(kind, metadata_only=True)):
+            if ref not in ours and not is_node_report(ref, component):
+                yield ref
+
+
+def _contents(kube: Kube, namespace: str) -> Iterator[Ref]:
+    """What was put into a namespace on purpose, and is not on its way out."""
+    groups = kube.call("GET", "/apis")["groups"]
+    for version in ("v1", *(group["preferredVersion"]["groupVersion"] for group in groups)):
+        for kind, resource in kube.discover(version).items():
+            stored = resource.namespaced and "delete" in resource.verbs
+            if stored and kind.name not in _BYPRODUCT_KINDS:
+                for obj in kube.items(kind, namespace, metadata_only=True):
+                    if not (owners(obj) or deleting(obj) or (kind.name, name(obj)) in _BYPRODUCTS):
+                        yield Ref.of(obj)

@@ -1,18 +1,18 @@
 """The `existing` target."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from gpulab.components.base import Component
 from gpulab.components.registry import COMPONENTS, in_order
-from gpulab.documents import dig
+from gpulab.documents import Obj, dig
 from gpulab.errors import InputError, LabError
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import LEVELS
 from gpulab.kube.client import Kube, connect
-from gpulab.kube.objects import NODE, labels, name, namespace
+from gpulab.kube.objects import CRD, NODE, Ref, labels, name, namespace
 from gpulab.provision import releases
 from gpulab.provision.checks import Check
 from gpulab.spec.lab import LabSpec
@@ -77,28 +77,54 @@ class ExistingTarget(Target):
             super().install(component)
 
     def prepare(self, component: Component) -> None:
+        if not self._is_ours(component) and (theirs := self._in_the_way(component)):
+            raise LabError(
+                f"the cluster has {theirs}, of a release of {component.name} that is not this "
+                "lab's. gpulab does not install over it"
+            )
         operations.claimed(self.spec, component, name=f"Record {component.name} as this lab's")
 
     def adopted(self, component: Component) -> Component | None:
-        kube, state = self._kube, ClusterState.read(self.spec)
-        # With no release state, someone has since put a release of their own in the place of ours.
-        ours = state and component.name in state.components
-        if ours and releases.read_state(kube, component):
-            return None
-        if not kube.get(component.detect_by):
+        if self._is_ours(component) or not self._kube.get(component.detect_by):
             return None
         component = component.as_adopted(self.spec)
-        # Another release name puts a prefix on its Deployments, and any namespace may hold them.
-        deployments = kube.items(component.deployment_kind, metadata_only=True)
-        for home in sorted({namespace(obj) or "" for obj in deployments}):
-            names = [name(obj) for obj in deployments if namespace(obj) == home]
-            found = [next((n for n in names if n.endswith(d)), "") for d in component.deployments]
-            if all(found):
-                return replace(component, namespace=home, deployments=tuple(found))
+        for found in self._copies(component):
+            home = namespace(found[0]) or ""
+            return replace(component, namespace=home, deployments=tuple(map(name, found)))
         raise LabError(
             f"the cluster has {component.name}'s CRDs, but no namespace with the Deployments "
             f"{', '.join(component.deployments)}. gpulab does not install over another's CRDs"
         )
+
+    def _is_ours(self, component: Component) -> bool:
+        """Whether this lab began to install it, and nobody has taken it over since."""
+        kube = self._kube
+        if component.name not in self._claimed() or not releases.read_state(kube, component):
+            return False
+        revision = releases.latest_revision(kube, component)
+        if revision and not releases.is_by_gpulab(kube, component, revision):
+            return False
+        if revision and revision.status != "uninstalled":
+            return True
+        # Someone may have uninstalled it, and installed it elsewhere or without Helm.
+        copies = self._copies(component.as_adopted(self.spec))
+        return all(releases.is_in_release(found[0], component) for found in copies)
+
+    def _copies(self, component: Component) -> Iterator[list[Obj]]:
+        """The Deployments of each copy, in any namespace and with any release name before them."""
+        deployments = self._kube.items(component.deployment_kind, metadata_only=True)
+        for home in sorted({namespace(obj) or "" for obj in deployments}):
+            here = [obj for obj in deployments if namespace(obj) == home]
+            found = [[o for o in here if name(o).endswith(d)] for d in component.deployments]
+            if all(found):
+                yield [first for first, *_ in found]
+
+    def _in_the_way(self, component: Component) -> Ref | None:
+        """A release of its name, or a CRD that one has left, which Helm would take over."""
+        if revision := releases.latest_revision(self._kube, component):
+            return revision.secret
+        crds = self._kube.items(CRD, metadata_only=True)
+        return next((Ref.of(crd) for crd in crds if releases.is_in_release(crd, component)), None)
 
     def checks(self) -> list[Check]:
         try:
@@ -115,17 +141,25 @@ class ExistingTarget(Target):
         return found
 
     def removals(self) -> list[str]:
-        return [f"Uninstall {component.name}, with its CRDs" for component in self._installed()]
+        return [
+            f"Uninstall {component.name}, with its CRDs"
+            if self._is_ours(component)
+            else f"Forget {component.name}, and leave it as it is: this lab has no release of it"
+            for component in self._to_remove()
+        ]
 
     def down(self) -> None:
-        for component in self._installed():
+        for component in self._to_remove():
             state = ClusterState.read(self.spec) or ClusterState("")
-            own_namespace = component.namespace in state.namespaces
-            removal.uninstall(self.spec, component, with_namespace=own_namespace)
+            remove = removal.uninstall if self._is_ours(component) else removal.forget
+            remove(self.spec, component, with_namespace=component.namespace in state.namespaces)
             left = [other for other in state.components if other != component.name]
             replace(state, components=left).write(self.spec)
 
-    def _installed(self) -> list[Component]:
-        """What this lab installed and is still its own, last first."""
-        names = state.components if (state := ClusterState.read(self.spec)) else []
-        return [c for c in reversed(in_order(names)) if c.name in names and not self.adopted(c)]
+    def _claimed(self) -> list[str]:
+        return state.components if (state := ClusterState.read(self.spec)) else []
+
+    def _to_remove(self) -> list[Component]:
+        """What this lab began to install, last first."""
+        names = self._claimed()
+        return [component for component in reversed(in_order(names)) if component.name in names]
