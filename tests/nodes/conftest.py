@@ -42,10 +42,11 @@ class Site:
     def address(self, number):
         return f"172.30.0.{number}"
 
-    def start(self, number, driver=None):
+    def start(self, number, driver=None, gpus=8):
         address, client = self.address(number), docker.from_env()
         driver = LAB.pin("driver") if driver is None else driver
-        host = hosts.start(client, LAB, self.network, f"host-{number}", address, self.key, driver)
+        name = f"host-{number}"
+        host = hosts.start(client, LAB, self.network, name, address, self.key, driver, gpus)
 
         def closed():
             with socket.socket() as probe:
@@ -91,7 +92,6 @@ def site(tmp_path_factory, mirrors):
     network = client.networks.create("site", ipam=pools)
     charts = load_inventory(os.environ["RIG_INVENTORY"]).data["chart_source"]
     settings = mirrors | {"chart_source": charts, "kubeadm_patches": hosts.PATCHES}
-    # No GPU Operator: there is no GPU for it to find.
     settings |= {"driver": "host", "components": []}
     yield Site(folder, network, new_key(folder / "key"), settings)
     for container in client.containers.list(all=True):

@@ -26,9 +26,9 @@ def test_doctor_prints_each_hosts_facts(site, good):
 
 
 def test_every_fault_is_reported_and_no_host_is_changed(site, good):
-    site.start(3, driver="")
+    site.start(3, driver="", gpus=0)
     odd = site.start(4)
-    odd.exec_run(["sh", "-c", "echo 'ID=alpine' > /etc/os-release; mkdir /etc/kubernetes"])
+    odd.exec_run(["sh", "-c", "echo 'ID=alpine' > /etc/os-release; mkdir -m 700 /etc/kubernetes"])
     odd.exec_run(["touch", "/etc/kubernetes/kubelet.conf"])
     same = {"ssh_hostname": site.address(2)}
     (changed := site.folder / "changed").write_text(f"{site.address(2)} {site.key}\n")
@@ -52,6 +52,7 @@ def test_every_fault_is_reported_and_no_host_is_changed(site, good):
         (5, "ssh: Could not connect"),
         (6, "ssh: Authentication error"),
         (7, "root: no"),
+        (7, "Kubernetes: unknown"),
         (7, "node name: $(reboot)"),
         (8, "ssh: SSH host key error"),
         (9, "ssh: SSH error (StrictPolicy: No host key"),

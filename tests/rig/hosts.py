@@ -5,20 +5,20 @@ import hashlib
 import http.server
 import io
 import tarfile
-import tempfile
 import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-from gpulab.artifacts import conda
 from gpulab.targets.gpu_nodes import downloads
 from gpulab.versions import first_version
-from rig import debian, node_image, stock
+from rig import debian, driver_packages, node_image, stock
 from rig.archives import members
 from rig.engine import ADDRESS
 
 _FILES = Path(__file__).with_name("host")
 _IMAGE = "gpulab-rig/host:latest"
+#: The KAI from which the fraction upgrade starts.
+OLDER_KAI = "v0.16.8"
 
 #: These hosts are containers, without CAP_SYS_RESOURCE and with this machine's kernel.
 _REGISTRATION = {"nodeRegistration": {"ignorePreflightErrors": ["SystemVerification", "NumCPU"]}}
@@ -32,8 +32,8 @@ PATCHES = {
 
 def fetch(lab):
     """Everything that needs the network, which the rig's own does not reach."""
-    for entry in (debian.CONTAINERD_2, node_image.NODE.entry(lab), conda.KUBERNETES.entry(lab)):
-        entry.ensure()
+    debian.CONTAINERD_2.ensure()
+    node_image.kubernetes_images(lab)
 
 
 def pins(lab):
@@ -82,37 +82,16 @@ def download_mirror(folder, lab):
         server.shutdown()
 
 
-def _driver_packages(version):
-    """Stand-ins for NVIDIA's, which only note the version that the next boot loads."""
-    scripts = {
-        f"nvidia-driver-pinning-{version}": "",
-        "nvidia-open": f"echo {version} > /etc/rig-driver",
-    }
-    files, index = {}, ""
-    for name, script in scripts.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            (about := Path(scratch, "tree", "DEBIAN")).mkdir(parents=True)
-            control = f"Package: {name}\nVersion: 1\nArchitecture: all\n"
-            control += "Maintainer: rig\nDescription: a stand-in\n"
-            (about / "control").write_text(control)
-            (about / "postinst").write_text(f"#!/bin/sh\n{script}\n")
-            (about / "postinst").chmod(0o755)
-            debian.run("dpkg-deb", "--build", about.parent, deb := Path(scratch, "made.deb"))
-            content = files[f"rig/apt/{name}.deb"] = deb.read_bytes()
-        digest = hashlib.sha256(content).hexdigest()
-        index += f"{control}Filename: ./{name}.deb\nSize: {len(content)}\nSHA256: {digest}\n\n"
-    return files | {"rig/apt/Packages": index}
-
-
-def start(client, lab, network, name, address, key, driver):
+def start(client, lab, network, name, address, key, driver, gpus):
     """A host that comes back when it reboots. Its /var/lib is a volume, for overlayfs's sake."""
-    files = node_image.tree(_FILES)
-    recipe = node_image.recipe(), [each.read_text() for each in files.values()], lab.pin("driver")
+    files, drivers = node_image.tree(_FILES), (lab.pin("older-driver"), lab.pin("driver"))
+    files["rig/nvidia-smi"] = files["usr/local/bin/nvidia-smi"]
+    sources = [*files.values(), Path(driver_packages.__file__)]
+    recipe = node_image.recipe(), [each.read_text() for each in sources], drivers
 
     def build():
-        return node_image.system_image(
-            _IMAGE, files | _driver_packages(lab.pin("driver")), "/rig/boot"
-        )
+        packages = driver_packages.repository(drivers)
+        return node_image.system_image(_IMAGE, files | packages, "/rig/boot")
 
     stock.ensure(client, _IMAGE, recipe, build)
     return client.containers.run(
@@ -124,7 +103,7 @@ def start(client, lab, network, name, address, key, driver):
         cgroupns="private",
         tmpfs={"/run": "exec", "/tmp": "exec"},
         volumes=["/var/lib"],
-        environment={"RIG_KEY": key, "RIG_DRIVER": driver},
+        environment={"RIG_KEY": key, "RIG_DRIVER": driver, "RIG_GPUS": gpus},
         restart_policy={"Name": "always"},
         network=network.name,
         networking_config={network.name: client.api.create_endpoint_config(ipv4_address=address)},

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 
 from gpulab.components.gpu_operator.install import on_hosts
 from gpulab.provision.checks import Check
 from gpulab.spec.lab import LabSpec
 from gpulab.targets.gpu_nodes.downloads import ARCHITECTURES
-from gpulab.targets.gpu_nodes.facts import Facts
+from gpulab.targets.gpu_nodes.facts import STATE, Facts
 from gpulab.targets.gpu_nodes.hosts import Host
 from gpulab.versions import at_least
 
@@ -48,7 +49,6 @@ def judge(spec: LabSpec, host: Host, facts: Facts, *, ours: bool, kubernetes: st
     # From 1.35 the kubelet refuses cgroup v1.
     cgroup_fine = facts.cgroup == 2 or (facts.cgroup == 1 and not at_least(kubernetes, "1.35"))
     models = ", ".join(f"{count} x {model}" for model, count in Counter(facts.models).items())
-    theirs = not ours and (facts.lab or facts.cluster or facts.kubelet)
     return [
         check("root", "yes" if facts.root else "no", facts.root, "allow sudo with no password"),
         check("os", facts.os, supported and facts.systemd, "use Ubuntu 22.04+ or Debian 12+"),
@@ -63,21 +63,25 @@ def judge(spec: LabSpec, host: Host, facts: Facts, *, ours: bool, kubernetes: st
         ),
         check("GPUs", models or f"{facts.gpus} devices", facts.gpus, "use a host with NVIDIA GPUs"),
         Check("driver", *_driver(spec, facts), where=host.name),
-        check(
-            "containerd",
-            facts.containerd or ", ".join(facts.data) or "none",
-            ours or not (facts.containerd or facts.data),
-            "gpulab did not put it there, and would replace it; remove it, with any Docker",
-        ),
-        check(
-            "Kubernetes",
-            f"in another cluster ({facts.cluster or 'not yet joined'})"
-            if theirs
-            else facts.kubelet or "none",
-            not theirs,
-            "take it out of that cluster first, or use that one with `-i existing`",
-        ),
+        *_installed(host, facts, ours=ours),
     ]
+
+
+def _installed(host: Host, facts: Facts, *, ours: bool) -> Iterator[Check]:
+    """Whether the host has a containerd or a Kubernetes that is not this lab's."""
+    if facts.unreadable:
+        fix = f"let gpulab read {STATE} as root"
+        yield Check("Kubernetes", f"{_UNKNOWN}: {facts.unreadable}", fix, host.name)
+        return
+    found = facts.containerd or ", ".join(facts.data)
+    fix = "gpulab did not put it there, and would replace it; remove it, with any Docker"
+    yield Check("containerd", found or "none", fix if found and not ours else None, host.name)
+    if not ours and (facts.lab or facts.cluster or facts.kubelet):
+        found = f"in another cluster ({facts.cluster or 'not yet joined'})"
+        fix = "take it out of that cluster first, or use that one with `-i existing`"
+        yield Check("Kubernetes", found, fix, host.name)
+    else:
+        yield Check("Kubernetes", facts.kubelet or "none", None, host.name)
 
 
 def _driver(spec: LabSpec, facts: Facts) -> tuple[str, str | None]:
@@ -89,8 +93,8 @@ def _driver(spec: LabSpec, facts: Facts) -> tuple[str, str | None]:
     found = f"{facts.driver}, CUDA {facts.cuda or _UNKNOWN}"
     if conflict:
         return found, 'the GPU Operator cannot replace a host\'s own driver: set "driver": "host"'
-    if facts.cuda is None:
+    old = not at_least(facts.driver, wanted := spec.pin("driver"))
+    # Between an upgrade's install and its reboot, nvidia-smi does not match the loaded module.
+    if facts.cuda is None and not (old and on_hosts(spec)):
         return found, "see why `nvidia-smi --query` fails there"
-    if not at_least(facts.driver, wanted := spec.pin("driver")):
-        found += f"; `up` brings {wanted}"
-    return found, None
+    return f"{found}; `up` brings {wanted}" if old else found, None

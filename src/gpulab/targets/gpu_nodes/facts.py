@@ -1,4 +1,4 @@
-"""What a host is, as pyinfra facts. They need no root, and change nothing."""
+"""What a host is, as pyinfra facts. They change nothing."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from gpulab.versions import first_version
 
 #: gpulab's own files on a host: which lab it belongs to, and a digest of each finished step.
 STATE = "/var/lib/gpulab"
+#: Exists from when gpulab tells a host to reboot until it has.
+REBOOTING = "/run/gpulab-rebooting"
 
 
 class Lines(FactBase[dict[str, list[str]]]):
@@ -31,16 +33,17 @@ class System(Lines):
     """The OS, the cgroup version, the host's names, and whether this user may be root."""
 
     def command(self) -> str:
-        return """PATH=$PATH:/usr/sbin:/sbin
+        return f"""PATH=$PATH:/usr/sbin:/sbin
             (. /etc/os-release && echo "os=$ID $VERSION_ID")
             echo "machine=$(uname -m)"
             echo "hostname=$(uname -n)"
             echo "cgroup=$(stat -f -c %T /sys/fs/cgroup)"
-            echo "boot=$(cat /proc/sys/kernel/random/boot_id) $(cut -d' ' -f22 /proc/1/stat)"
+            echo "boot=$(cat /proc/sys/kernel/random/boot_id)"
+            [ -e {REBOOTING} ] && echo rebooting=yes
             [ -d /run/systemd/system ] && echo systemd=yes
             ip -4 route show default | sed -n 's/.* dev \\([^ ]*\\).*/\\1/p' | head -n1 |
               xargs -r ip -4 -o address show dev | sed -n 's/.* inet \\([0-9.]*\\).*/address=\\1/p'
-            { [ "$(id -u)" = 0 ] || sudo -n true; } && echo root=yes
+            {{ [ "$(id -u)" = 0 ] || sudo -n true; }} && echo root=yes
             true"""
 
 
@@ -66,12 +69,15 @@ class Nvidia(Lines):
             rows=$(smi --query-gpu=$fields --format=csv,noheader,nounits) &&
               echo "$rows" | sed 's/^/gpu=/'
             smi --query --xml-format |
-              sed -n 's|.*<cuda_version>\\(.*\\)</cuda_version>.*|cuda=\\1|p'
+              sed -En 's|.*<(cuda(_umd)?)_version>(.*)</.*|\\1=\\3|p'
             true"""
 
 
 class Kubernetes(Lines):
-    """containerd, the kubelet, any cluster that the host is in, and what gpulab has done to it."""
+    """containerd, the kubelet, any cluster that the host is in, and what gpulab has done to it.
+
+    Read it as root: to anyone else, a file in a folder that is closed to them does not exist.
+    """
 
     def command(self) -> str:
         return f"""PATH=$PATH:/usr/local/bin
@@ -84,11 +90,11 @@ class Kubernetes(Lines):
               [ -e "$data" ] && echo "data=$data"
             done
             for unit in containerd kubelet gpulab-network; do
-              # Without D-Bus, systemctl answers root alone.
-              {{ systemctl is-active $unit || [ -L /run/systemd/units/invocation:$unit.service ]
-              }} > /dev/null 2>&1 && echo "active=$unit"
+              systemctl is-active $unit > /dev/null 2>&1 && echo "active=$unit"
             done
-            echo "lab=$(cat {STATE}/lab 2>/dev/null)"
+            if [ -e {STATE}/lab ]; then
+              mark=$(cat {STATE}/lab 2>&1) && echo "lab=$mark" || echo "unreadable=$mark"
+            fi
             for step in {STATE}/steps/*; do
               [ -f "$step" ] && echo "step=${{step##*/}} $(cat "$step")"
             done
@@ -125,10 +131,16 @@ class Facts:
     active: tuple[str, ...] = ()
     lab: str | None = None
     steps: dict[str, str] = field(default_factory=dict)
+    #: Why the facts from `containerd` on could not be read. If so, None there is not "absent".
+    unreadable: str | None = None
+    rebooting: bool = False
 
 
 def read(host: Host) -> Facts:
-    return parse(host.fact(System) | host.fact(Nvidia) | host.fact(Kubernetes))
+    lines = host.fact(System) | host.fact(Nvidia)
+    if "root" not in lines:
+        return parse(lines | {"unreadable": ["the SSH user is not root, and has no sudo"]})
+    return parse(lines | host.fact(Kubernetes, as_root=True))
 
 
 def parse(lines: dict[str, list[str]]) -> Facts:
@@ -148,7 +160,8 @@ def parse(lines: dict[str, list[str]]) -> Facts:
         models=tuple(f"{model}, {_mebibytes(memory)}" for model, _, memory in rows),
         driver=first_version(rows[0][1] if rows else "") or first_version(one.get("module", "")),
         host_driver="host_driver" in one,
-        cuda=first_version(one.get("cuda", "")),
+        # From r610 the second is deprecated, and may hold a notice that names another version.
+        cuda=first_version(one.get("cuda_umd", "")) or first_version(one.get("cuda", "")),
         containerd=first_version(one.get("containerd", "")),
         kubelet=first_version(one.get("kubelet", "")),
         cluster=one.get("cluster"),
@@ -156,6 +169,8 @@ def parse(lines: dict[str, list[str]]) -> Facts:
         active=tuple(lines.get("active", [])),
         lab=one.get("lab"),
         steps=dict(step.partition(" ")[::2] for step in lines.get("step", [])),
+        unreadable=one.get("unreadable"),
+        rebooting="rebooting" in one,
     )
 
 

@@ -27,6 +27,9 @@ _LABEL = Rule(
 )
 _ADDRESS = Rule(lambda value: IPv4Address(str(value)), "the {key} {value!r} is not an IPv4 address")
 _KEYS = {"block": _LABEL, "rack": _LABEL, "node_name": object, "address": _ADDRESS}
+# The modes of what gpulab installs must not depend on a host's own umask.
+_PRELUDE = "set -eu; umask 022; export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin"
+_KEEPALIVE = 15
 # kubeadm quotes a token, or its first half, when it is refused.
 _TOKEN = re.compile(r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b")
 
@@ -51,11 +54,18 @@ class Host:
     def reached_at(self) -> str:
         return str(self.data.get("ssh_hostname", self.name))
 
-    def fact(self, fact: type[FactBase[T]]) -> T:
-        """A pyinfra fact, read as the SSH user."""
+    @property
+    def endpoint(self) -> tuple[str, str]:
+        """What tells two machines apart: a name in the inventory can pass to another."""
+        return self.reached_at, str(self.data.get("ssh_port", 22))
+
+    def __str__(self) -> str:
+        return self.name if self.name == self.reached_at else f"{self.name} ({self.reached_at})"
+
+    def fact(self, fact: type[FactBase[T]], *, as_root: bool = False) -> T:
         self._connect()
         try:
-            found: T = self._ssh.get_fact(fact)
+            found: T = self._ssh.get_fact(fact, _sudo=as_root and self._sudo)
         except Exception as error:  # paramiko's errors share no base with the socket's
             raise self._lost(error) from None
         return found
@@ -63,7 +73,7 @@ class Host:
     def run(self, doing: str, script: str, stdin: str | None = None) -> str:
         """Run a script as root. Whatever is secret goes in `stdin`, which nothing logs."""
         self._connect()
-        command = StringCommand(f"set -eu; export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin\n{script}")
+        command = StringCommand(f"{_PRELUDE}\n{script}")
         try:
             # pyinfra's `_sudo` is given only where needed: root's own machine may have no sudo.
             worked, output = self._ssh.run_shell_command(command, _sudo=self._sudo, _stdin=stdin)
@@ -75,10 +85,12 @@ class Host:
         return str(output.stdout)
 
     def disconnect(self) -> None:
-        client = getattr(self._ssh.connector, "client", None)
-        if client:
+        if client := self._client():
             client.close()
         self._ssh.connected = False
+
+    def _client(self) -> Any:
+        return getattr(self._ssh.connector, "client", None)
 
     def _connect(self) -> None:
         if self._ssh.connected:
@@ -90,6 +102,8 @@ class Host:
         logger.setLevel(logging.CRITICAL)
         try:
             self._ssh.connect(raise_exceptions=True, show_errors=False)
+            # Without this, a command on a host that reboots may never return.
+            self._client().get_transport().set_keepalive(_KEEPALIVE)
             _, user = self._ssh.run_shell_command(StringCommand("id -u"))
         except (PyinfraError, OSError, EOFError) as error:
             raise Unconnected(str(error)) from None
@@ -107,13 +121,16 @@ class Unconnected(LabError):
 
 
 def hosts_of(spec: LabSpec) -> list[Host]:
-    """The inventory's hosts, checked. The first is the control plane; all take workloads."""
+    """The inventory's hosts, checked."""
     listed: Mapping[str, Mapping[str, Any]] = spec.settings.get("hosts", {})
-    if not listed:
-        raise spec.error("it lists no hosts; copy inventories/gpu_nodes.py, and add yours")
     for name, data in listed.items():
         _check_host(spec, name, data)
-    return [_host(name, json.dumps(data, default=str)) for name, data in listed.items()]
+    return [host_named(name, data) for name, data in listed.items()]
+
+
+def host_named(name: str, data: Mapping[str, Any]) -> Host:
+    """The same host, with its connection, for the same name and data."""
+    return _host(name, json.dumps(data, default=str))
 
 
 @cache

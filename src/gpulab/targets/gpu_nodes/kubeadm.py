@@ -109,9 +109,8 @@ def _kubeadm(spec: LabSpec, node: ClusterHost, command: str, documents: dict[str
     )
     script = [
         f"trap 'rm -f {_DISCOVERY}' EXIT; cat > {_CONFIG}",
-        # One that was cut off may still be at work there. What it left is then cleared away.
-        f"exec 9> {STATE}/lock; flock 9",
-        steps.RESET,
+        steps.LOCK,
+        steps.RESET,  # what a kubeadm that was cut off left
         f"PATH=$PATH:{BIN} kubeadm {command} --config {_CONFIG}",
         steps.write(f"{STATE}/steps/{JOINED}", kubernetes_version(spec)),
     ]

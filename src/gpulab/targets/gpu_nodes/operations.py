@@ -1,6 +1,7 @@
 """The pyinfra operations of a lab on GPU nodes. They run on `@local`, and drive hosts in turn."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from gpulab import timeouts
 from gpulab.documents import dig
@@ -9,7 +10,7 @@ from gpulab.kube.objects import NODE, Ref, annotations_of, is_true, matches, nam
 from gpulab.provision.operation import Change, lab_operation, unchanged
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.request import Approve
-from gpulab.targets.gpu_nodes import driver, kubeadm, steps
+from gpulab.targets.gpu_nodes import driver, kubeadm, nodes, steps
 from gpulab.targets.gpu_nodes.downloads import kubernetes_version
 from gpulab.targets.gpu_nodes.facts import STATE
 from gpulab.targets.gpu_nodes.fleet import Fleet
@@ -35,11 +36,21 @@ def _step(fleet: Fleet, host: Host, step: steps.Step) -> Iterator[Change]:
 
 
 @lab_operation
+def stored(spec: LabSpec, fleet: Fleet, listed: list[Host]) -> Iterator[Change]:
+    """`hosts.json` has each listed host, and keeps the others that it has."""
+    hosts = [*listed, *fleet.unlisted()]
+    if fleet.is_stored(hosts):
+        unchanged("every host is recorded")
+    else:
+        yield Change("Record the hosts", fleet.store, hosts)
+
+
+@lab_operation
 def prepared(spec: LabSpec, fleet: Fleet) -> Iterator[Change]:
     """Each host is marked as the lab's, and has containerd, the kubelet and kubeadm."""
 
     def mark(host: Host) -> None:
-        host.run("mark it", steps.write(f"{STATE}/lab", fleet.ensure_state().mark))
+        host.run("mark it", steps.write(f"{STATE}/lab", fleet.mark()))
 
     for host in fleet.hosts:
         if not fleet.is_ours(host):
@@ -52,20 +63,18 @@ def prepared(spec: LabSpec, fleet: Fleet) -> Iterator[Change]:
 @lab_operation
 def host_drivers(spec: LabSpec, fleet: Fleet, approve: Approve) -> Iterator[Change]:
     """Each host has loaded the pinned driver, or a later one. One is out of service at a time."""
-    wanted = spec.pin("driver")
-    for host in fleet.hosts:
-        if not at_least(loaded := fleet.facts(host).driver, wanted):
-            what = f"upgrade its driver from {loaded or 'none'} to {wanted}, and reboot it"
-            yield _on(fleet, host, what, _upgrade, spec, fleet, host, approve)
+    wanted, cut_off = spec.pin("driver"), fleet.upgrading()
+    old = [host for host in fleet.hosts if not at_least(fleet.facts(host).driver, wanted)]
+    due = [cut_off, *(host for host in old if host is not cut_off)] if cut_off else old
+    for host in due:
+        if host in old:
+            loaded = fleet.facts(host).driver or "none"
+            what = f"upgrade its driver from {loaded} to {wanted}, and reboot it"
+            yield _on(fleet, host, what, driver.upgrade, fleet, host, approve)
+        # The GPU Operator's own readiness covers the last, once any fault in it is repaired.
+        back = partial(driver.return_to_service, await_gpus=host is not due[-1])
+        yield _on(fleet, host, "return it to service", back, fleet, host)
     unchanged(f"every host has driver {wanted} or later")
-
-
-def _upgrade(spec: LabSpec, fleet: Fleet, host: Host, approve: Approve) -> None:
-    node, in_cluster = fleet.node(host), fleet.is_joined(host) and spec.kubeconfig.exists()
-    driver.upgrade(spec, node, approve, in_cluster=in_cluster)
-    if in_cluster:
-        _await_api(spec)
-        _make_ready(connect(spec.kubeconfig), node)
 
 
 @lab_operation
@@ -91,11 +100,7 @@ def _kubelet(fleet: Fleet, host: Host) -> Iterator[Change]:
 
 def _connect(spec: LabSpec, node: ClusterHost) -> None:
     kubeadm.fetch_kubeconfig(spec, node)
-    _await_api(spec)
-
-
-def _await_api(spec: LabSpec) -> None:
-    wait_for("the API server", connect(spec.kubeconfig).not_ready_reason, timeouts.CLUSTER)
+    nodes.await_api(spec)
 
 
 @lab_operation
@@ -119,42 +124,41 @@ def _join(spec: LabSpec, node: ClusterHost, first: ClusterHost) -> None:
 @lab_operation
 def open_nodes(spec: LabSpec, fleet: Fleet) -> Iterator[Change]:
     """Each node is on the pod network, carries its block and rack, and is Ready for pods."""
-    kube, nodes = connect(spec.kubeconfig), list(map(fleet.node, fleet.hosts))
-    if None in _pod_ranges(kube, nodes).values():
-        yield Change("Wait for each node's pod addresses", _await_ranges, kube, nodes)
-    ranges = {address: given for address, given in _pod_ranges(kube, nodes).items() if given}
-    for node in nodes:
+    kube, listed = connect(spec.kubeconfig), list(map(fleet.node, fleet.hosts))
+    if _lacks_range(kube, listed):
+        yield Change("Wait for each node's pod addresses", _await_ranges, kube, listed)
+    ranges = _pod_ranges(kube)
+    for node in listed:
         if node.address in ranges:
             yield from _step(fleet, node.host, steps.network(node.address, ranges))
-    for node in nodes:
+    for node in listed:
         found = kube.get(Ref(NODE, node.name))
-        closed = found is None or driver.CORDONED in annotations_of(found)
+        closed = found is None or nodes.CORDONED in annotations_of(found)
         if closed or not (found and is_true(found, "Ready") and matches(found, node.host.labels)):
             yield Change(f"Label {node.name}, and wait until it is Ready", _make_ready, kube, node)
     unchanged("every node is Ready")
 
 
-def _pod_ranges(kube: Kube, nodes: list[ClusterHost]) -> dict[str, str | None]:
-    given = {name(found): dig(found, "spec", "podCIDR") for found in kube.items(NODE)}
-    return {node.address: given.get(node.name) for node in nodes}
+def _pod_ranges(kube: Kube) -> dict[str, str]:
+    """By each node's address. One that the inventory does not list may still run pods."""
+    return {
+        row["address"]: node["spec"]["podCIDR"]
+        for node in kube.items(NODE)
+        for row in dig(node, "status", "addresses", default=[])
+        if row["type"] == "InternalIP" and dig(node, "spec", "podCIDR")
+    }
 
 
-def _await_ranges(kube: Kube, nodes: list[ClusterHost]) -> None:
-    def lacking() -> str | None:
-        ranges = _pod_ranges(kube, nodes)
-        return next((f"{address} has none" for address in ranges if not ranges[address]), None)
+def _lacks_range(kube: Kube, listed: list[ClusterHost]) -> str | None:
+    ranges = _pod_ranges(kube)
+    return next((f"{node.address} has none" for node in listed if node.address not in ranges), None)
 
-    wait_for("pod addresses", lacking, timeouts.CLUSTER)
+
+def _await_ranges(kube: Kube, listed: list[ClusterHost]) -> None:
+    wait_for("pod addresses", partial(_lacks_range, kube, listed), timeouts.CLUSTER)
 
 
 def _make_ready(kube: Kube, node: ClusterHost) -> None:
-    ref = Ref(NODE, node.name)
-    found = kube.patch(ref, {"metadata": {"labels": node.host.labels}})
-
-    def unready() -> str | None:
-        return None if is_true(kube.get(ref) or {}, "Ready") else "it is not Ready"
-
-    wait_for(node.name, unready, timeouts.COMPONENT)
-    if driver.CORDONED in annotations_of(found):
-        opened = {"metadata": {"annotations": {driver.CORDONED: None}}}
-        kube.patch(ref, opened | {"spec": {"unschedulable": None}})
+    kube.patch(Ref(NODE, node.name), {"metadata": {"labels": node.host.labels}})
+    nodes.await_ready(kube, node.name)
+    nodes.uncordon(kube, node.name)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from ipaddress import ip_network
+from ipaddress import ip_address, ip_network
 from posixpath import dirname
 from shlex import quote
 
@@ -109,9 +109,12 @@ def network(address: str, ranges: Mapping[str, str]) -> Step:
     def gateway(node: str) -> object:
         return ip_network(ranges[node]).network_address
 
+    # With a new one after each reboot, the peers' ARP entries would be wrong until they expired.
+    mac = f"02:f4:{ip_address(address).packed.hex(':')}"
+    vxlan = f"type vxlan id 244 dstport 4789 local {quote(address)}"
     lines = [
         "ip link delete gpulab 2> /dev/null || true",
-        f"ip link add gpulab mtu 1400 type vxlan id 244 dstport 4789 local {quote(address)}",
+        f"ip link add gpulab address {mac} mtu 1400 {vxlan}",
         f"ip address add {gateway(address)}/32 dev gpulab",
         "ip link set gpulab up",
         f"iptables -t nat -C {_MASQUERADE} 2> /dev/null || iptables -t nat -A {_MASQUERADE}",
@@ -138,6 +141,9 @@ def network(address: str, ranges: Mapping[str, str]) -> Step:
     ]
     return Step("network", "set up the pod network", "\n".join(script), unit="gpulab-network")
 
+
+#: A script that was cut off may still be at work on the host. This waits for it to end.
+LOCK = f"exec 9> {STATE}/lock; flock 9"
 
 #: Takes a host out of its cluster, and leaves it prepared.
 RESET = f"[ ! -x {BIN}/kubeadm ] || {BIN}/kubeadm reset --force > /dev/null"

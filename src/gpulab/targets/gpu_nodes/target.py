@@ -1,16 +1,18 @@
 """The `gpu_nodes` target."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
+from gpulab import progress
 from gpulab.components.gpu_operator.install import GPU_OPERATOR, on_hosts
 from gpulab.provision.checks import Check
 from gpulab.provision.image_mirror import MIRROR_URL
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.request import ConvergeRequest
-from gpulab.targets.gpu_nodes import kubeadm, operations, steps
+from gpulab.targets.gpu_nodes import kubeadm, operations, removal
 from gpulab.targets.gpu_nodes.downloads import kubernetes_version
-from gpulab.targets.gpu_nodes.fleet import Fleet
+from gpulab.targets.gpu_nodes.fleet import UNLISTED, Fleet
 from gpulab.targets.target import CONTAINERS, Target
 from gpulab.versions import at_least
 
@@ -38,6 +40,9 @@ class GpuNodesTarget(Target):
 
     def cluster(self, request: ConvergeRequest) -> None:
         spec, fleet = self.spec, self._fleet
+        for host in fleet.unlisted():
+            progress.say_once(f"{host}: {UNLISTED}")
+        operations.stored(spec, fleet, fleet.hosts, name="Record the hosts")
         operations.prepared(spec, fleet, name="Install containerd and Kubernetes on each host")
         if on_hosts(spec):
             operations.host_drivers(spec, fleet, request.approve, name="Upgrade each host's driver")
@@ -48,10 +53,14 @@ class GpuNodesTarget(Target):
     def checks(self) -> list[Check]:
         return self._fleet.checks()
 
+    @cached_property
+    def _removal(self) -> removal.Removal:
+        """Planned once, so that `down` changes no host that it did not ask about."""
+        return removal.plan(self._fleet)
+
     def removals(self) -> list[str]:
-        hosts = filter(self._fleet.is_ours, self._fleet.hosts)
-        return [f"Remove Kubernetes and containerd, with their data, from {h.name}" for h in hosts]
+        what = "Remove Kubernetes and containerd, with their data"
+        return [f"{what}, from {host}" for host in self._removal.marked]
 
     def down(self) -> None:
-        for host in filter(self._fleet.is_ours, reversed(self._fleet.hosts)):
-            host.run("remove Kubernetes", steps.REMOVE)
+        removal.carry_out(self._fleet, self._removal)
