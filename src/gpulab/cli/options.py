@@ -9,6 +9,7 @@ from typer import Option
 
 from gpulab import progress
 from gpulab.cli import completion
+from gpulab.errors import InputError
 from gpulab.labs.options import LabOptions
 
 _PANEL = "The lab"
@@ -56,6 +57,8 @@ def _gather(
         Option("--yes", "-y", help="Approve every plan without asking.", rich_help_panel=_PANEL),
     ] = False,
 ) -> LabOptions:
+    if name == "":  # an unset shell variable, with which `down` would remove the default lab
+        raise InputError("--name is empty; for the default lab, leave it out")
     return LabOptions(
         inventory=inventory,
         name=name,

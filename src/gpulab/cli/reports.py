@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
+import errno
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -39,6 +42,8 @@ class Reports:
         self._files = {render: path for render, path in wanted.items() if path}
         for path in self._files.values():
             writable(path)
+            if _is_source(path):  # as after `--json a.yaml b.yaml`
+                raise InputError("a report would replace this file; give it another", path)
         if len({path.resolve() for path in self._files.values()}) < len(self._files):
             raise InputError("two reports would go to one file; give each its own")
 
@@ -57,15 +62,28 @@ class Reports:
         return page(found, self._recording.chapters if self._recording else ())
 
 
+def _is_source(path: Path) -> bool:
+    """Whether this is someone's YAML or Python, and not an earlier report under such a name."""
+    if path.suffix.lower() not in (".py", ".yaml", ".yml") or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(1) not in b"{<"
+
+
 def writable(path: Path | None) -> None:
     """Raise if a report cannot be written there."""
-    if path is None or path.is_fifo():  # closing a pipe would end its reader's input
+    if path is None:
         return
     try:
+        if path.is_fifo():
+            # This fails if there is no reader. Closing it now would end the reader's input.
+            atexit.register(os.close, os.open(path, os.O_WRONLY | os.O_NONBLOCK))
+            return
         path.parent.mkdir(parents=True, exist_ok=True)
         existed = path.exists()
         path.open("a").close()
         if not existed:
             path.resolve().unlink()  # not a link to it
     except OSError as error:
-        raise InputError(f"cannot write a report here: {error.strerror}", path) from None
+        why = "nothing reads this pipe" if error.errno == errno.ENXIO else error.strerror
+        raise InputError(f"cannot write a report here: {why}", path) from None

@@ -14,7 +14,13 @@ import yaml
 
 from gpulab.documents.files import read_bytes
 from gpulab.documents.limits import TOO_DEEP
-from gpulab.documents.loaders import KubernetesLoader, LimitedLoader, LimitError
+from gpulab.documents.loaders import (
+    NO_BREAK_PROBLEM,
+    NO_BREAK_SPACE,
+    KubernetesLoader,
+    LimitedLoader,
+    LimitError,
+)
 from gpulab.errors import InputError, unknown
 
 Obj = dict[str, Any]
@@ -86,19 +92,32 @@ def _errors_located_in(path: Path, text: str) -> Iterator[None]:
     try:
         yield
     except yaml.MarkedYAMLError as error:
-        mark, problem = error.problem_mark, ", ".join(filter(None, (error.context, error.problem)))
-        if "nesting depth" in problem:  # libyaml looks ahead, and can meet its own limit first
-            problem = TOO_DEEP
-        elif mark and text.startswith("\t", mark.index):
-            problem = "broken YAML: this line has a tab; use spaces"
-        elif not isinstance(error, LimitError):
-            problem = f"broken YAML: {problem}"
-        raise InputError(problem, path, mark.line + 1 if mark else None) from None
+        problem, line = _explain(error, text)
+        raise InputError(problem, path, line) from None
     except yaml.reader.ReaderError as error:
         # The parser in C counts its position in bytes, so look for the character.
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
         line = text.count("\n", 0, found.start()) + 1 if found else None
         raise InputError(f"broken YAML: {error.reason}", path, line) from None
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[str, int | None]:
+    """The cause and its line. The parser names neither for a character that cannot be seen."""
+    problem, mark = ", ".join(filter(None, (error.context, error.problem))), error.problem_mark
+    line, at = (mark.line + 1, mark.index) if mark else (None, len(text))
+    if isinstance(error, LimitError):
+        return problem, line
+    if "nesting depth" in problem:  # libyaml looks ahead, and can meet its own limit first
+        return TOO_DEEP, line
+    if text.startswith("\t", at):
+        problem = "this line has a tab; use spaces"
+    elif text.startswith("```", at):
+        problem = "this line is a Markdown fence; remove it"
+    elif isinstance(error, yaml.scanner.ScannerError) and (
+        found := NO_BREAK_SPACE.search(text, 0, at)
+    ):
+        problem, line = NO_BREAK_PROBLEM, text.count("\n", 0, found.start()) + 1
+    return f"broken YAML: {problem}", line
 
 
 def _nodes(loader: LimitedLoader) -> Iterator[Any]:

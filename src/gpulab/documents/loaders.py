@@ -16,6 +16,9 @@ _TAG = "tag:yaml.org,2002:"
 _FAST_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # JSON writers spell an emoji as two of these, which the parser in C refuses.
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+# Text copied from a web page has these where YAML needs a space: as an indent, or after - or key:.
+NO_BREAK_SPACE = re.compile(r"^ *(- *)?([\w./-]+: *)?\xa0", re.MULTILINE)
+NO_BREAK_PROBLEM = "this line has a no-break space (U+00A0); use plain spaces"
 
 
 class LimitError(yaml.MarkedYAMLError):
@@ -101,6 +104,12 @@ class LimitedLoader(Composer, SafeConstructor, Resolver):
 
 class KubernetesLoader(LimitedLoader):
     """Gives what JSON can hold: keys and dates are text, and a repeated key is an error."""
+
+    def compose_scalar_node(self, anchor: Any) -> yaml.ScalarNode:
+        node = super().compose_scalar_node(anchor)
+        if not node.style and NO_BREAK_SPACE.match(node.value):
+            raise _error(NO_BREAK_PROBLEM, node)
+        return node
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         # Before any `<<` is merged in, after which a key that overrides one looks repeated.

@@ -23,7 +23,9 @@ FAKE_GPUS = "gpulab.dev/fake-gpus"
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 
 _COUNTS = ("blocks", "racks_per_block", "nodes_per_rack", "gpus_per_node")
-_COUNT = Rule(lambda n: type(n) is int and n >= 1, "{key} must be a whole number, 1 or more")
+_COUNT = Rule(
+    lambda n: type(n) is int and n >= 1, "{key} must be a whole number, 1 or more, with no quotes"
+)
 _MAX_NODES = 5000  # the largest cluster that Kubernetes supports
 _MAX_COUNT = 100_000
 
@@ -81,7 +83,9 @@ class Shape:
 def load_shape(name_or_path: str, base: Path | None = None) -> Shape:
     path = named_file("shape", name_or_path, DATA / "cluster" / "shapes", ".yaml", base or Path())
     document = read_versioned(path, 1, _COUNTS)
-    counts: dict[str, Any] = {key: document.body.get(key) for key in _COUNTS}
+    if missing := [key for key in _COUNTS if key not in document.body]:
+        raise document.error(f"a shape needs {', '.join(missing)}")
+    counts: dict[str, Any] = {key: document.body[key] for key in _COUNTS}
     check(counts, dict.fromkeys(_COUNTS, _COUNT), document.error)
     for key, count in counts.items():
         if count > _MAX_COUNT:

@@ -101,7 +101,8 @@ class Terminal:
             for overview in overviews:
                 self.print(time.strftime("%H:%M:%S"), *_overview(overview, letters), "")
             return
-        with Live(console=self._console, auto_refresh=False) as live:
+        # Redirected, standard output would take rich's own colours for text, and escape them.
+        with Live(console=self._console, auto_refresh=False, redirect_stdout=False) as live:
             for overview in overviews:
                 live.update(Text("\n").join(_overview(overview, letters)), refresh=True)
 

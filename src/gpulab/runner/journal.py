@@ -11,6 +11,7 @@ from gpulab.documents import Obj
 from gpulab.kube.objects import Ref
 from gpulab.spec.lab import LabSpec
 from gpulab.stored import read_stored, write_stored
+from gpulab.validation import parser
 
 _VERSION = 1
 
@@ -67,6 +68,6 @@ def journals(spec: LabSpec) -> list[Journal]:
 def _read(path: Path) -> Journal:
     def build(body: Obj) -> Journal:
         body["objects"] = list(map(Ref.from_row, body["objects"]))
-        return Journal(path, **body)
+        return parser(Journal)(vars(Journal(path, **body)))
 
     return read_stored(path, _VERSION, build, "delete it, or start afresh with `gpulab down`")

@@ -1,6 +1,8 @@
 """Bad input is exit 2, names its place and its fix, and costs no lab."""
 
 import json
+import os
+import shlex
 
 import pytest
 
@@ -73,6 +75,8 @@ MISTAKES = {
     "run kueue-preemption --json ~no-such-user/x": "there is no home folder for ~no-such-user",
     "up --shape LONG": "File name too long",
     "up --pin kueue=1.2.3-LONG": "the version of kueue is longer than 128 characters",
+    "audit exit-cost --json values.yaml manifest --scheduler kai": "a report would replace this",
+    "down --name ''": "--name is empty",
     "run LONG": "File name too long",
     "new LONG": "File name too long",
 }
@@ -91,7 +95,7 @@ def lab_state(home):
 
 @pytest.mark.parametrize("command", MISTAKES)
 def test_a_mistake_is_named_and_leaves_no_lab(gpulab, home, command):
-    done = gpulab(*command.replace("LONG", "x" * 300).split())
+    done = gpulab(*shlex.split(command.replace("LONG", "x" * 300)))
     assert MISTAKES[command] in done.stderr
     assert "Traceback" not in done.stderr
     assert done.returncode == 2
@@ -132,3 +136,22 @@ def test_a_broken_manifest_is_found_before_the_lab_starts_and_is_reported(gpulab
     assert result["message"] in done.stdout
     assert done.returncode == 2
     assert lab_state(home) == []
+
+
+def test_a_report_goes_to_a_named_pipe_only_if_that_has_a_reader(gpulab, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    command = ["fractions", "migrate", "quoted.yaml", "--json", "pipe"]
+    done = gpulab(*command)
+    assert "nothing reads this pipe" in done.stderr
+    assert done.returncode == 2
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        assert gpulab(*command).returncode == 0
+        assert json.load(reader)["files"] == 1
+
+
+def test_a_journal_with_a_value_of_the_wrong_type_is_damaged(gpulab, write):
+    journal = {"version": 1, "scenario": [], "components": [], "objects": []}
+    write("home/labs/local/runs/a.json", json.dumps(journal))
+    done = gpulab("clean")
+    assert "a.json: this file is damaged" in done.stderr
+    assert done.returncode == 2

@@ -25,6 +25,14 @@ from gpulab.runner.events import Question
 Tutor().event(Question("Which?"))
 print("approved:", _approve(["A change"], yes=False))
 """
+FOLLOW = r"""
+from types import SimpleNamespace as Row
+from gpulab.report import terminal
+
+terminal.draw = lambda *_: []
+spec = Row(name="a", target="local")
+terminal.Terminal().follow([Row(spec=spec, kubernetes="\x1b[2J", components=[], picture=None)])
+"""
 
 
 @pytest.fixture
@@ -47,6 +55,13 @@ def test_no_control_character_gets_through_by_any_route(gpulab, scenario):
 def test_errors_are_escaped(gpulab):
     assert gpulab("run", ODD).stderr == f"error: {ESCAPED}: no such scenario folder\n"
     assert r"--\x1b[2J[/red]" in gpulab("run", "--\x1b[2J[/red]").stderr
+
+
+def test_a_followed_lab_keeps_its_colours_and_no_others(gpulab, scenario, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    shown = gpulab("list", scenario(FOLLOW)).stdout
+    assert "\x1b[1mlab a\x1b[0m on local: Kubernetes \\x1b[2J" in shown
 
 
 def test_help_keeps_its_colours(gpulab, monkeypatch):

@@ -34,6 +34,12 @@ BROKEN = {
     "mapping merged into itself": ("a: &a\n  <<: *a\n", 2, "the alias .a has no complete anchor"),
     "merged text": ("a: 1\nb: {<<: x}\n", 2, "expected a mapping or list of mappings"),
     "one key in two spellings": ("on: 1\n'true': 2\n", 2, "the key 'true' appears twice"),
+    "Markdown": ("```yaml\na: 1\n```\n", 1, "a Markdown fence"),
+    "no-break space after a key": ("a:\xa01\nb: 2\n", 1, "no-break space"),
+    "no-break space after a later key": ("a: 1\nb:\xa01\nc: 2\n", 2, "no-break space"),
+    "no-break space after the last key": ("a: 1\nb:\xa01\n", 2, "no-break space"),
+    "no-break space that would parse": ("a:\n  b:\xa01\n", 2, "no-break space"),
+    "no-break indent": ("a:\n\xa0\xa0b: 1\n", 2, "no-break space"),
     "template": ("a: 1\nb: {{ .Values.b }}\n", 2, "a key is not text; .* render it first"),
     "infinity": ("a: 1\nb: .inf\n", 2, "JSON cannot hold .inf"),
     "not a number": ("a: 1\nb: [.nan]\n", 2, "JSON cannot hold .nan"),
@@ -129,6 +135,11 @@ def test_what_only_looks_like_a_number_stays_text(write):
     text = "at: 12:30\ncommit: 123e4567\nsmall: 1e-05\nmode: 0644\n"
     body = read_document(write("a.yaml", text)).body
     assert body == {"at": "12:30", "commit": "123e4567", "small": 0.00001, "mode": 0o644}
+
+
+def test_a_no_break_space_may_be_part_of_a_text(write):
+    body = read_document(write("a.yaml", "a: 8\xa0GPUs\nb: |\n  \xa0c\n")).body
+    assert body == {"a": "8\xa0GPUs", "b": "\xa0c\n"}
 
 
 def test_an_emoji_as_json_writes_it_is_one_character(write):
