@@ -3,6 +3,9 @@
 global:
   # The chart in KAI's source has a placeholder here.
   registry: ghcr.io/kai-scheduler/kai-scheduler
+  # The chart has this off. It stays on between scenarios because, while it is off, KAI's webhook
+  # refuses every change to a pod that has a fraction, even the removal of a finalizer.
+  gpuSharing: true
 
 # The chart's own two queues would be created before their webhook can answer on an upgrade, and
 # every scenario brings its own.

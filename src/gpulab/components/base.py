@@ -137,6 +137,10 @@ class Component:
         """The images that it adds to workloads' pods."""
         return []
 
+    def shares_gpus(self, values: Obj) -> bool:
+        """Whether these values, of a scenario, ask it to divide GPUs among pods."""
+        return False
+
     def restart_after_crds(self) -> list[Ref]:
         """The CRDs that it is slow to notice unless they exist when it starts."""
         return []

@@ -3,18 +3,18 @@
 from gpulab.artifacts.go import Module
 from gpulab.components.base import Chart, Component, Program
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import POD, Kind, Ref
+from gpulab.kube.objects import POD, Ref
+from gpulab.observe.devices import DEVICE_CLASS, RESOURCE_SLICE
 
 _NAME = "dra-example-driver"
 _DRIVER = "devices.example.com"
-_SLICE = Kind("resource.k8s.io/v1", "ResourceSlice")
 
 
 class Dra(Component):
     on_workers = True
 
     def probe(self, kube: Kube) -> str | None:
-        slices = (found["spec"] for found in kube.items(_SLICE))
+        slices = (found["spec"] for found in kube.items(RESOURCE_SLICE))
         published = {spec.get("nodeName") for spec in slices if spec["driver"] == _DRIVER}
         silent = {pod["spec"].get("nodeName") for pod in kube.items(POD, _NAME)} - published
         return f"{silent.pop()} has published no devices" if silent else None
@@ -37,5 +37,5 @@ DRA = Dra(
     ),
     version_keys=("image.tag",),
     deployments=(f"{_NAME}-kubeletplugin",),
-    detect_by=Ref(Kind("resource.k8s.io/v1", "DeviceClass"), _DRIVER),
+    detect_by=Ref(DEVICE_CLASS, _DRIVER),
 )

@@ -1,1 +1,1 @@
-"""Nodes and GPUs: the shape of a lab, and what pods ask of it."""
+"""Nodes and GPUs: the shape of a lab, its resources, and what pods ask of them."""

@@ -1,31 +1,42 @@
-"""Counting GPUs on pods and nodes."""
+"""Counting whole GPUs and MIG slices on pods and nodes."""
 
 from gpulab.documents import Obj, dig
+from gpulab.hardware import resources
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import is_true
+
+#: The DRA driver whose devices are NVIDIA's GPUs.
+DRA_DRIVER = "gpu.nvidia.com"
+#: How the resource of a MIG slice starts, under the `mixed` strategy.
+_SLICE = "nvidia.com/mig-"
 
 
 def amount(quantity: str | float) -> float:
     """A Kubernetes quantity as a number. The API server writes 8000 as "8k"."""
-    if (text := str(quantity)).isdecimal():  # nearly all are, and the parser is slow to import
-        return float(text)
-    from kubernetes.utils.quantity import parse_quantity
-
-    return float(parse_quantity(text))  # type: ignore[no-untyped-call]
+    return float(resources.quantity(str(quantity)))
 
 
 def requested(pod: Obj) -> int:
     """The whole GPUs that a pod, or a pod template, asks for."""
-
-    def asked(container: Obj) -> int:
-        return int(amount(dig(container, "resources", "limits", GPU, default=0)))
-
-    spec = pod["spec"]
-    return max([sum(map(asked, spec["containers"])), *map(asked, spec.get("initContainers", []))])
+    return int(resources.requests(pod).get(GPU, 0))
 
 
 def allocatable(node: Obj) -> int:
     return int(amount(dig(node, "status", "allocatable", GPU, default=0)))
+
+
+def slices_requested(pod: Obj) -> dict[str, int]:
+    return _slices(resources.requests(pod))
+
+
+def slices_offered(node: Obj) -> dict[str, int]:
+    return _slices(resources.allocatable(node))
+
+
+def _slices(amounts: resources.Resources) -> dict[str, int]:
+    return {
+        name: int(count) for name, count in amounts.items() if name.startswith(_SLICE) and count
+    }
 
 
 def why_closed(node: Obj) -> str | None:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from gpulab.documents import Obj
 from gpulab.hardware import gpus
 from gpulab.kube.objects import EVENT, NODE, Kind
+from gpulab.observe import devices
 from gpulab.observe.kinds import Kinds, family, gangs
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Eviction, Observer
+from gpulab.observe.usage import Usage
 from gpulab.observe.workloads import Workload, judge
 
 
@@ -24,22 +26,35 @@ class Catalog:
     def watched(self) -> list[Kind]:
         """Every kind that an observation reads."""
         read = (kind for observer in self.observers for kind in observer.kinds)
-        return list(dict.fromkeys([NODE, EVENT, *family(self.kinds), *read]))
+        return list(dict.fromkeys([NODE, EVENT, *family(self.kinds), *devices.KINDS, *read]))
 
     def workloads(self, snapshot: Snapshot) -> list[Workload]:
         return snapshot.derive(self._judge_all)
 
+    def usage(self, snapshot: Snapshot) -> Usage:
+        return snapshot.derive(self._usage)
+
     def user_workloads(self, snapshot: Snapshot) -> list[Workload]:
-        """Every workload, except those in system namespaces that hold no GPU."""
-        return [
-            workload
-            for workload in self.workloads(snapshot)
-            if workload.root.namespace not in self.system_namespaces
-            or any(map(gpus.requested, workload.pods))
-        ]
+        """Every workload, except reservation pods and those in system namespaces with no GPU."""
+        usage = self.usage(snapshot)
+
+        def is_users(workload: Workload) -> bool:
+            pods = workload.pods
+            if workload.root.namespace not in self.system_namespaces:
+                return not any(map(usage.is_reservation, pods))
+            return any(map(gpus.requested, pods)) or bool(
+                usage.portions(pods) or usage.devices(pods)
+            )
+
+        return list(filter(is_users, self.workloads(snapshot)))
 
     def evictions(self, obj: Obj) -> list[Eviction]:
         return [found for observer in self.observers if (found := observer.eviction(obj))]
 
     def _judge_all(self, snapshot: Snapshot) -> list[Workload]:
         return [judge(gang, snapshot, self.observers) for gang in gangs(snapshot, self.kinds)]
+
+    def _usage(self, snapshot: Snapshot) -> Usage:
+        return Usage(
+            snapshot, (gpu for each in self.observers for gpu in each.shared_gpus(snapshot))
+        )

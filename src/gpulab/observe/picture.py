@@ -1,17 +1,40 @@
 """What a person wants to see of a lab: who holds each GPU, the queues, and who waits."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
 
-from gpulab.hardware import gpus
+from gpulab.documents import Obj
+from gpulab.hardware import gpus, resources
 from gpulab.hardware.shape import FAKE_GPUS
 from gpulab.kube.objects import NODE, labels, name, namespace, uid
-from gpulab.observe import placement
+from gpulab.observe import devices, placement
 from gpulab.observe.catalog import Catalog
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Cause, Queue
+from gpulab.observe.usage import Usage
 from gpulab.observe.workloads import State, Workload
+
+#: A fake node can offer, and a pod hold, any quantity at all.
+_MOST_HOLDERS = 10_000
+
+
+@dataclass(frozen=True)
+class ShareRow:
+    holder: str
+    portion: float
+    #: In MiB, where it was asked for by memory.
+    memory: int | None
+
+
+@dataclass(frozen=True)
+class DeviceRow:
+    #: The resource of a MIG slice, or the name of a DRA driver.
+    name: str
+    count: int
+    #: For each one in use, the workload that holds it.
+    holders: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -20,10 +43,21 @@ class NodeRow:
     block: str
     rack: str
     gpus: int
-    #: For each GPU in use, the `namespace/name` of the workload that holds it.
+    #: For each GPU in use, the `namespace/name` of the workload that holds it. Shared GPUs come
+    #: last, each under the first of its workloads.
     holders: tuple[str, ...]
     #: Why it takes no pods, if it does not.
     closed: str | None
+    #: For each shared GPU, its parts that are in use.
+    shared: tuple[tuple[ShareRow, ...], ...] = ()
+    devices: tuple[DeviceRow, ...] = ()
+    allocatable: Mapping[str, float] = field(default_factory=dict)
+    requested: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def whole(self) -> tuple[str, ...]:
+        """The holders of the GPUs that are not shared."""
+        return self.holders[: len(self.holders) - len(self.shared)]
 
 
 @dataclass(frozen=True)
@@ -40,6 +74,12 @@ class WorkloadRow:
     message: str | None
     inferred: bool
     note: str | None = None
+    #: The sum of its parts of shared GPUs, which `gpus` leaves out.
+    gpu_fraction: float = 0
+    #: Its MIG slices and DRA devices.
+    devices: Mapping[str, int] = field(default_factory=dict)
+    #: The requests of its Running pods.
+    requested: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
@@ -52,6 +92,15 @@ class Picture:
     queues: tuple[Queue, ...]
     workloads: tuple[WorkloadRow, ...]
 
+    @property
+    def holders(self) -> set[str]:
+        """The workloads that hold a GPU, a part of one, or a device."""
+        found: set[str] = set()
+        for node in self.nodes:
+            found.update(node.holders, *(sort.holders for sort in node.devices))
+            found.update(share.holder for gpu in node.shared for share in gpu)
+        return found
+
 
 def natural(text: str) -> list[str | int]:
     """A sort key that puts node-2 before node-10."""
@@ -61,32 +110,52 @@ def natural(text: str) -> list[str | int]:
 def picture(snapshot: Snapshot, catalog: Catalog, levels: Mapping[str, str]) -> Picture:
     """`levels` maps block and rack to node labels."""
     shown = sorted(catalog.user_workloads(snapshot), key=lambda workload: natural(workload.key))
-
     owner = {subject: workload.key for workload in shown for subject in workload.subjects}
-    held = snapshot.derive(placement.holders)
-    nodes = [
-        NodeRow(
+    usage, offered = catalog.usage(snapshot), devices.offered(snapshot)
+
+    def key(holder: Obj) -> str:
+        return owner.get(uid(holder), f"{namespace(holder)}/{name(holder)}")
+
+    def keys(held: Iterable[tuple[Obj, int]]) -> tuple[str, ...]:
+        each = (key(holder) for holder, count in held for _ in range(count))
+        return tuple(islice(each, _MOST_HOLDERS))
+
+    def node_row(node: Obj) -> NodeRow:
+        use = usage.of_node(name(node))
+        shared = tuple(
+            tuple(ShareRow(key(share.pod), share.portion, share.memory) for share in gpu.shares)
+            for gpu in use.shared
+        )
+        return NodeRow(
             name=name(node),
             block=labels(node).get(levels["block"], ""),
             rack=labels(node).get(levels["rack"], ""),
             gpus=gpus.allocatable(node),
-            holders=tuple(
-                owner.get(uid(pod), f"{namespace(pod)}/{name(pod)}")
-                for pod in held.get(name(node), [])
-                for _ in range(gpus.requested(pod))
-            ),
+            holders=(*keys(use.whole), *(gpu[0].holder for gpu in shared)),
             closed=gpus.why_closed(node),
+            shared=shared,
+            devices=tuple(
+                DeviceRow(
+                    sort, count, keys((h.holder, h.count) for h in use.others if h.sort == sort)
+                )
+                for sort, count in sorted(offered[name(node)].items())
+            ),
+            allocatable=resources.as_numbers(resources.allocatable(node)),
+            requested=resources.as_numbers(placement.taken(node, snapshot)),
         )
+
+    nodes = [
+        node_row(node)
         for node in snapshot.all(NODE)
-        if gpus.allocatable(node) or FAKE_GPUS in labels(node)
+        if gpus.allocatable(node) or offered[name(node)] or FAKE_GPUS in labels(node)
     ]
     nodes.sort(key=lambda node: natural(f"{node.block} {node.rack} {node.name}"))
     queues = [queue for observer in catalog.observers for queue in observer.queues(snapshot)]
     active = sorted((q for q in queues if q.quota or q.used), key=lambda q: (q.scheduler, q.name))
-    return Picture(tuple(nodes), tuple(active), tuple(map(_workload_row, shown)))
+    return Picture(tuple(nodes), tuple(active), tuple(_workload_row(w, usage) for w in shown))
 
 
-def _workload_row(workload: Workload) -> WorkloadRow:
+def _workload_row(workload: Workload, usage: Usage) -> WorkloadRow:
     refusal = workload.refusal
     return WorkloadRow(
         name=workload.name,
@@ -101,4 +170,7 @@ def _workload_row(workload: Workload) -> WorkloadRow:
         message=f"{refusal.scheduler}: {refusal.message}" if refusal else None,
         inferred=bool(refusal and refusal.inferred),
         note=workload.note,
+        gpu_fraction=round(sum(usage.portions(workload.pods)), 5),
+        devices=dict(usage.devices(workload.pods)),
+        requested=resources.as_numbers(resources.total(map(resources.requests, workload.pods))),
     )

@@ -16,7 +16,12 @@ class Cause(StrEnum):
     HELD = "held"
     NOT_READY = "not-ready"
     FRACTIONS = "fractions"
+    MISCONFIGURED = "misconfigured"
     UNEXPLAINED = "unexplained"
+
+    def matches(self, because: str) -> bool:
+        """Whether it is what a scenario expects. `unexplained` covers `misconfigured` too."""
+        return because == self or (self is Cause.MISCONFIGURED and because == Cause.UNEXPLAINED)
 
 
 #: Phrases that name a cause, tried in order.
@@ -87,6 +92,25 @@ class Queue:
     used: float
 
 
+@dataclass(frozen=True)
+class GpuShare:
+    """One pod's part of one GPU."""
+
+    pod: Obj
+    #: From 0 to 1, as its scheduler counts it.
+    portion: float
+    #: In MiB, where the pod asked by memory.
+    memory: int | None
+
+
+@dataclass(frozen=True)
+class SharedGpu:
+    node: str
+    shares: tuple[GpuShare, ...]
+    #: The pod that requests the whole GPU on their behalf, if there is one.
+    reservation: Obj | None
+
+
 class Stage(IntEnum):
     """The order in which a workload meets the controllers that can hold it back."""
 
@@ -111,3 +135,5 @@ class Observer:
     #: The kind in which a person can read a queue's quota and use.
     queue_kind: Kind | None = None
     stage: Stage = Stage.SCHEDULING
+    #: The GPUs that it has divided among pods.
+    shared_gpus: Callable[[Snapshot], Iterable[SharedGpu]] = lambda _: ()

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from gpulab.documents import Obj
+from gpulab.hardware import resources
 from gpulab.kube.objects import POD, Kind, Ref, deleting, is_true, phase, uid
-from gpulab.observe import undecided
+from gpulab.observe import placement, undecided, unlisted
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Gang, Observer, Refusal, Verdict
+from gpulab.observe.types import Cause, Gang, Observer, Refusal, Verdict
 
 
 class State(StrEnum):
@@ -66,6 +67,10 @@ def judge(gang: Gang, snapshot: Snapshot, observers: Sequence[Observer]) -> Work
                 break
     size = next((verdict.size for verdict in verdicts if verdict.size is not None), gang.size)
     refusal = next((verdict.refusal for verdict in verdicts if verdict.refusal), None)
+    if refusal and (refusal.inferred or refusal.cause is not Cause.QUOTA):
+        refused = filter(placement.was_refused, gang.pods)
+        asked = (resource for pod in refused for resource in resources.requests(pod))
+        refusal = unlisted.corrected(refusal, asked, snapshot)
     records = [verdict.record for verdict in verdicts if verdict.record]
     running = tuple(pod for pod in gang.pods if phase(pod) == "Running")
     leaving = any(map(deleting, running)) or any(verdict.withheld for verdict in verdicts)

@@ -7,7 +7,7 @@ from string import ascii_letters, digits
 
 from rich.text import Text
 
-from gpulab.observe.picture import NodeRow, Picture, WorkloadRow
+from gpulab.observe.picture import DeviceRow, NodeRow, Picture, ShareRow, WorkloadRow
 from gpulab.observe.types import Queue
 from gpulab.observe.workloads import State
 
@@ -17,6 +17,8 @@ _STATE_STYLES = {State.RUNNING: "green", State.PENDING: "yellow", State.FINISHED
 _NODES_PER_LINE = 4
 #: Beyond these, the map and the list become summaries.
 MOST_NODES, MOST_WORKLOADS = 64, len(MARKS)
+#: The most GPUs, or devices of one sort, that are drawn for a node.
+MOST_CELLS = 64
 
 
 def draw(picture: Picture, numbers: dict[str, int] | None = None) -> list[Text]:
@@ -24,7 +26,7 @@ def draw(picture: Picture, numbers: dict[str, int] | None = None) -> list[Text]:
     numbers = {} if numbers is None else numbers
     for gone in numbers.keys() - {row.key for row in picture.workloads}:
         del numbers[gone]
-    holders = {holder for node in picture.nodes for holder in node.holders}
+    holders = picture.holders
     new = [row.key for row in picture.workloads if row.key in holders and row.key not in numbers]
     numbers.update(zip(new, sorted({*range(len(MARKS))} - {*numbers.values()}), strict=False))
     marks = {
@@ -36,6 +38,7 @@ def draw(picture: Picture, numbers: dict[str, int] | None = None) -> list[Text]:
     many = len(picture.workloads) > MOST_WORKLOADS
     sections = [
         _blocks(picture.nodes) if large else _nodes(picture.nodes, marks),
+        _devices(picture.nodes, None if large else marks),
         columns(tally(picture.workloads)) if many else _workloads(picture.workloads, marks),
         columns([[f"{q.scheduler} queue {q.name}", use(q)] for q in picture.queues]),
     ]
@@ -64,12 +67,53 @@ def _nodes(nodes: Sequence[NodeRow], marks: Mapping[str, Text]) -> list[Text]:
         for start in range(0, len(in_rack), _NODES_PER_LINE):
             row: list[Text | str] = [block if block != last_block else "", "" if start else rack]
             for node in in_rack[start : start + _NODES_PER_LINE]:
-                used = Text().join(marks.get(holder, Text("#")) for holder in node.holders)
-                free = ("x" if node.closed else ".") * (node.gpus - len(node.holders))
-                row += [Text(node.name, "dim"), Text.assemble("[", used, (free, "dim"), "]")]
+                used = [_mark(holder, marks) for holder in node.whole]
+                used += (_shared(gpu, marks) for gpu in node.shared)
+                row += [Text(node.name, "dim"), _cells(used, node.gpus, node)]
             rows.append(row)
             last_block = block
     return columns(rows)
+
+
+def _mark(holder: str, marks: Mapping[str, Text]) -> Text:
+    return marks.get(holder, Text("#"))
+
+
+def _shared(gpu: Sequence[ShareRow], marks: Mapping[str, Text]) -> Text:
+    """One GPU in brackets: a letter for each part in use, and a dot if some of it is left."""
+    left = "." if round(sum(share.portion for share in gpu), 2) < 1 else ""
+    return Text.assemble("(", *(_mark(share.holder, marks) for share in gpu), (left, "dim"), ")")
+
+
+def _cells(used: Sequence[Text], count: int, node: NodeRow) -> Text:
+    free = ("x" if node.closed else ".") * (min(count, MOST_CELLS) - len(used))
+    rest = f" {len(used)} of {count}" if max(count, len(used)) > MOST_CELLS else ""
+    return Text.assemble("[", *used[:MOST_CELLS], (free, "dim"), rest, "]")
+
+
+def devices(nodes: Sequence[NodeRow]) -> Iterator[tuple[str, str, list[tuple[NodeRow, DeviceRow]]]]:
+    """For each sort of MIG slice or DRA device: its name, its use, and the nodes that use it."""
+    by_sort: dict[str, list[tuple[NodeRow, DeviceRow]]] = {}
+    for node in nodes:
+        for row in node.devices:
+            by_sort.setdefault(row.name, []).append((node, row))
+    for sort, rows in sorted(by_sort.items()):
+        used, total = sum(len(row.holders) for _, row in rows), sum(row.count for _, row in rows)
+        yield sort, f"{used} of {total} in use", [(node, row) for node, row in rows if row.holders]
+
+
+def _devices(nodes: Sequence[NodeRow], marks: Mapping[str, Text] | None) -> list[Text]:
+    """Without `marks`, only the totals."""
+    lines = []
+    for sort, in_use, busy in devices(nodes):
+        lines.append(Text(f"{sort}  {in_use}"))
+        if marks is not None:
+            cells = (
+                _cells([_mark(h, marks) for h in row.holders], row.count, n) for n, row in busy
+            )
+            names = (Text(f"  {node.name}", "dim") for node, _ in busy)
+            lines += columns(list(zip(names, cells, strict=True)))
+    return lines
 
 
 def blocks(nodes: Sequence[NodeRow]) -> Iterator[tuple[str, int, int, int]]:
@@ -104,7 +148,9 @@ def detail(row: WorkloadRow) -> str:
         cause = f"{row.because} (inferred)" if row.inferred else row.because
         text = f"{cause} - {row.message}"
     else:
-        text = row.note or (_gpus(row.gpus) if row.gpus else "")
+        held = [_gpus(count)] if (count := row.gpus + row.gpu_fraction) else []
+        held += (f"{count} of {sort}" for sort, count in row.devices.items())
+        text = row.note or ", ".join(held)
     if row.pods and (row.size > 1 or row.state is not State.RUNNING):
         return f"{row.pods} of {row.size} pods, {text}".removesuffix(", ")
     return text

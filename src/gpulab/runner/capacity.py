@@ -3,18 +3,20 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from gpulab.components import CATALOG
+from gpulab.components.base import Component
 from gpulab.documents import Obj
 from gpulab.errors import LabError, NotApplicable
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import FAKE_GPUS, Shape
 from gpulab.kube.client import connect
 from gpulab.kube.objects import NODE, labels, name, namespace, owners
-from gpulab.observe import placement
 from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.usage import NodeUse
 from gpulab.runner.needs import Needs
 from gpulab.runner.scaling import divisor
 from gpulab.spec.lab import LabSpec
-from gpulab.targets.target import FAKE_NODES, RESHAPE, Target
+from gpulab.targets.target import CONTAINERS, FAKE_NODES, RESHAPE, Target
 
 
 def shape_for(target: Target, needs: Needs, wanted: Shape | None) -> tuple[Shape, int]:
@@ -64,22 +66,42 @@ def check_nodes(cluster: Snapshot, shape: Shape) -> None:
         raise LabError(f"the nodes offer {offered} GPUs, not {shape.gpus}; run `gpulab up`")
 
 
+def check_sharing(target: Target, component: Component, values: Obj) -> None:
+    """Raise `NotApplicable` if a scenario's values ask for shared GPUs where there can be none."""
+    if component.shares_gpus(values) and {FAKE_NODES, CONTAINERS} <= target.features:
+        raise NotApplicable(
+            f"it shares GPUs, for which {component.name} starts a container that asks the driver "
+            "for its GPU; here containers are real, and there is no driver"
+        )
+
+
 def check_free(cluster: Snapshot, needed: int, kept: Mapping[str, str]) -> None:
     """`needed` GPUs are free. `kept` maps the namespace of each kept run to its scenario."""
-    open_nodes = [node for node in cluster.all(NODE) if not gpus.why_closed(node)]
-    held = cluster.derive(placement.holders)
-    pods = [pod for node in open_nodes for pod in held.get(name(node), [])]
-    free = sum(map(gpus.allocatable, open_nodes)) - sum(map(gpus.requested, pods))
+    usage = CATALOG.usage(cluster)
+    nodes = [(n, usage.of_node(name(n))) for n in cluster.all(NODE) if not gpus.why_closed(n)]
+    free = sum(max(gpus.allocatable(node) - use.gpus - _claimed(use), 0) for node, use in nodes)
     if free >= needed:
         return
-    holders: Counter[str] = Counter()
-    for pod in pods:
-        space = namespace(pod) or ""
-        if space in kept:
-            who = f"the kept run of {kept[space]}; free them with `gpulab clean {kept[space]}`"
-        else:
-            owner = next(iter(owners(pod)), {"kind": "Pod", "name": name(pod)})
-            who = f"{owner['kind']} {space}/{owner['name']}; `gpulab clean` leaves it, so delete it"
-        holders[who] += gpus.requested(pod)
-    lines = [f"  {count} GPUs are held by {who}" for who, count in list(holders.items())[:8]]
+    held: Counter[tuple[str, str]] = Counter()
+    for _, use in nodes:
+        for pod, count in use.whole:
+            held["GPUs", _holder(pod, kept)] += count
+        for gpu in use.shared:
+            for who in dict.fromkeys(_holder(share.pod, kept) for share in gpu.shares):
+                held["shared GPUs", who] += 1
+        for other in use.others:
+            held[f"of {other.sort}", _holder(other.holder, kept)] += other.count
+    lines = [f"  {n} {what} are held by {who}" for (what, who), n in list(held.items())[:8]]
     raise LabError("\n".join([f"this needs {needed} free GPUs, and the lab has {free}", *lines]))
+
+
+def _claimed(use: NodeUse) -> int:
+    """The GPUs that pods have through DRA, which a node goes on listing as allocatable."""
+    return sum(held.count for held in use.others if held.sort == gpus.DRA_DRIVER)
+
+
+def _holder(obj: Obj, kept: Mapping[str, str]) -> str:
+    if (space := namespace(obj) or "") in kept:
+        return f"the kept run of {kept[space]}; free them with `gpulab clean {kept[space]}`"
+    owner = next(iter(owners(obj)), {"kind": obj["kind"], "name": name(obj)})
+    return f"{owner['kind']} {space}/{owner['name']}; `gpulab clean` leaves it, so delete it"

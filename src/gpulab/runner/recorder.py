@@ -31,7 +31,7 @@ class Recorder:
         self._spec, self._kube, self._watcher, self._emit = spec, kube, watcher, emit
         self._started = time.monotonic()
         self._last: Snapshot | None = None
-        #: Since when each workload has had this many GPUs on each node.
+        #: Since when each workload has been on this many of a node's GPUs, whole or shared.
         self._held: dict[tuple[str, str, int], float] = {}
         self._holdings: list[Holding] = []
         self._messages: dict[tuple[str, str], float] = {}
@@ -80,10 +80,11 @@ class Recorder:
             return
         self._last, now = cluster, self._now()
         held: dict[tuple[str, str, int], float] = {}
+        usage = CATALOG.usage(cluster)
         for workload in CATALOG.user_workloads(cluster):
             by_node: Counter[str] = Counter()
             for pod in workload.pods:
-                by_node[pod["spec"]["nodeName"]] += gpus.requested(pod)
+                by_node[pod["spec"]["nodeName"]] += gpus.requested(pod) + len(usage.portions([pod]))
             for place in by_node.items():
                 held[workload.key, *place] = self._held.get((workload.key, *place), now)
             if reasons := self._watcher.evictions(workload.subjects):

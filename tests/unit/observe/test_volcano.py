@@ -37,3 +37,12 @@ def test_reclaim_is_read_from_events(recorded):
     assert {eviction.reasons[0] for obj in objects for eviction in CATALOG.evictions(obj)} == {
         "reclaim"
     }
+
+
+def test_a_resource_that_no_node_lists_is_misconfigured(recorded):
+    recording = recorded("volcano-network-topology")
+    waiting = [name for name, workload in recording.workloads().items() if workload.refusal]
+    for node in recording.all("Node"):
+        node["status"]["allocatable"].pop("nvidia.com/gpu", None)
+    causes = {recording.workloads()[name].refusal.cause for name in waiting}
+    assert causes == {"misconfigured"}

@@ -5,7 +5,7 @@ import pytest
 
 from gpulab.audit.compare import Comparison
 from gpulab.audit.findings import Audit, Finding
-from gpulab.observe.picture import NodeRow, Picture, WorkloadRow
+from gpulab.observe.picture import DeviceRow, NodeRow, Picture, ShareRow, WorkloadRow
 from gpulab.observe.types import Cause, Queue
 from gpulab.observe.workloads import State
 from gpulab.report.html.figures import lanes
@@ -158,3 +158,17 @@ def test_holdings_that_overlap_get_lanes_of_their_own():
         for fields in [("a", "n", 4, 0, 2), ("b", "n", 4, 1, 3), ("c", "n", 4, 2, 3)]
     )
     assert lanes(History(3, [c, b, a], [])) == [("n", [[a, c], [b]])]
+
+
+def test_a_shared_gpu_is_one_cell_and_devices_have_their_own():
+    parts = (ShareRow("team/job", 0.5, None), ShareRow("team/other", 0.37, 30000))
+    slices = DeviceRow("nvidia.com/mig-1g.10gb", 7, ("team/sliced",) * 2)
+    node = NodeRow("node-1", "", "", 2, ("team/job",), None, (parts,), (slices,))
+    result, told = run()
+    told[5] = events.StepSnapshot("job", 1.5, Picture((node,), (), ()), [])
+    found = Page(page_of((result, told)))
+    assert "node-1 A B nvidia.com/mig-1g.10gb 2 of 7 in use node-1 C C" in found.text
+    classes = [attributes.get("class") for _, attributes in found.tags]
+    assert (classes.count("gpu shared"), classes.count("gpu")) == (1, 1 + 5)
+    titles = [attributes.get("title") for _, attributes in found.tags]
+    assert "team/other: 0.37 of a GPU, 30000 MiB" in titles

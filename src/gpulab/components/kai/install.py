@@ -12,7 +12,7 @@ from gpulab.components.kai.markers import MARKERS
 from gpulab.components.kai.observe import DEFAULTS, OBSERVER, POD_GROUP, QUEUE
 from gpulab.components.kai.tenancy import TENANCY
 from gpulab.components.probes import dry_run
-from gpulab.documents import Obj
+from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import LEVELS
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import CRD, Kind, Ref, condition, name, new
@@ -61,6 +61,9 @@ class Kai(Scheduler):
         dry_run(kube, POD_GROUP.kind, {"minMember": 1}, _NAMESPACE)
         dry_run(kube, _TOPOLOGY, {"levels": [{"nodeLabel": LEVELS["node"]}]})
         return None
+
+    def shares_gpus(self, values: Obj) -> bool:
+        return bool(dig(values, "global", "gpuSharing"))
 
     def as_adopted(self, spec: LabSpec) -> Component:
         if scheduler := spec.settings.get("kai", {}).get("scheduler_name"):

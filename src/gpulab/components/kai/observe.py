@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gpulab.components.kai.sharing import asks_for_fraction, has_room, shared_gpus
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import GPU
@@ -25,6 +26,8 @@ _PHRASES = (
     ("didn't match", Cause.TOPOLOGY),
     ("no nodes with enough resources", Cause.CAPACITY),
 )
+#: All that KAI says when a request for GPU memory fits no GPU.
+_NO_REASON = "Unable to schedule pod"
 _ACTIONS = {"preempt": "preemption"}
 
 
@@ -35,12 +38,12 @@ def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
     groups = pod_groups(gang, snapshot, POD_GROUP)
     if not groups:
         return Verdict(queue=labels(gang.pods[0]).get(names["queue_label"]))
-    refused = ((group, refusal) for group in groups if (refusal := _refusal(group, gang)))
+    refused = ((group, refusal) for group in groups if (refusal := _refusal(group, gang, snapshot)))
     group, refusal = next(refused, (groups[0], None))
     return Verdict(group, group["spec"].get("queue"), refusal)
 
 
-def _refusal(group: Obj, gang: Gang) -> Refusal | None:
+def _refusal(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:
     # The group's entry can outlast the wait, and then says nothing of a pod that came after it.
     if (pod := next(filter(placement.was_refused, gang.pods), None)) is None:
         return None
@@ -51,7 +54,11 @@ def _refusal(group: Obj, gang: Gang) -> Refusal | None:
         reasons = [{"reason": said.partition(":")[0], "message": said}]
     message = " ".join(" ".join(entry.get("message", "") for entry in reasons).split())
     stated = (_REASONS[entry["reason"]] for entry in reasons if entry.get("reason") in _REASONS)
-    return Refusal("kai", next(stated, None) or cause_in(message, _PHRASES), message)
+    cause = next(stated, None) or cause_in(message, _PHRASES)
+    unstated = cause is Cause.UNEXPLAINED and _NO_REASON in message
+    if unstated and asks_for_fraction(pod) and not has_room(pod, snapshot):
+        return Refusal("kai", Cause.CAPACITY, message, inferred=True)
+    return Refusal("kai", cause, message)
 
 
 def _eviction(obj: Obj) -> Eviction | None:
@@ -69,4 +76,6 @@ def _queues(snapshot: Snapshot) -> Iterator[Queue]:
         yield Queue("kai", name(queue), None if quota < 0 else quota, used)
 
 
-OBSERVER = Observer((POD_GROUP.kind, QUEUE), _verdict, _eviction, _queues, queue_kind=QUEUE)
+OBSERVER = Observer(
+    (POD_GROUP.kind, QUEUE), _verdict, _eviction, _queues, queue_kind=QUEUE, shared_gpus=shared_gpus
+)

@@ -6,7 +6,7 @@ from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import EVENT, Kind, condition, ended, name
-from gpulab.observe import placement
+from gpulab.observe import placement, unlisted
 from gpulab.observe.kinds import WorkloadKind, one_gang, pod_group, pod_groups
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Cause, Eviction, Gang, Observer, Queue, Refusal, Verdict
@@ -43,8 +43,15 @@ def _not_enqueued(group: Obj, snapshot: Snapshot) -> Refusal | None:
         for event in reversed(snapshot.events(group)):
             for phrase, cause in _NOT_ENQUEUED:
                 if phrase in event.get("message", ""):
-                    return Refusal("volcano", cause, event["message"])
+                    refusal = Refusal("volcano", cause, event["message"])
+                    asked = group["spec"].get("minResources", {})
+                    return unlisted.corrected(refusal, _of_nodes(asked), snapshot)
     return None
+
+
+def _of_nodes(minimum: Obj) -> list[str]:
+    """A PodGroup's minimum also has the names by which a ResourceQuota counts its pods."""
+    return [key for key in minimum if not key.startswith(("count/", "requests.", "limits."))]
 
 
 def _not_placed(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:

@@ -22,7 +22,7 @@ class Mark:
 def marks(chapter: Chapter) -> Mapping[str, Mark]:
     """A workload keeps its letter and colour through a run, from one map to the next."""
     pictures = (scene.shown.picture for scene in chapter.scenes if scene.shown)
-    keys = {holder for picture in pictures for node in picture.nodes for holder in node.holders}
+    keys = {holder for picture in pictures for holder in picture.holders}
     keys |= {holding.workload for holding in chapter.history.holdings} if chapter.history else set()
     letters = MARKS if len(keys) <= len(MARKS) else " " * len(keys)
     made = map(Mark, letters, cycle(range(_COLOURS)))

@@ -1,0 +1,96 @@
+"""KAI's GPU fractions: how a pod asks for one, and which pods share each GPU."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from math import ceil
+
+from gpulab.documents import Obj, dig
+from gpulab.hardware import gpus
+from gpulab.hardware.resources import quantity
+from gpulab.hardware.shape import GPU
+from gpulab.kube.objects import NODE, POD, ended, labels, name
+from gpulab.observe import devices, placement
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.types import GpuShare, SharedGpu
+
+_PORTION, _MEMORY, _DEVICES = "gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"
+#: From v0.18 on, a container's memory as a quantity. A limit with no request is the request.
+_CONTAINER_MEMORY = re.compile(r"nvidia\.com/container\..+\.gpu-memory\.(request|limit)")
+#: The label that names a pod's GPU. A pod with several has one `runai-gpu-group/ID` for each.
+_GROUP = "runai-gpu-group"
+_NODE_MEMORY = "nvidia.com/gpu.memory"
+
+
+def asks_for_fraction(pod: Obj) -> bool:
+    """Whether a pod, or a pod template, asks for a part of a GPU."""
+    keys = dig(pod, "metadata", "annotations", default={})
+    return _PORTION in keys or _MEMORY in keys or any(map(_CONTAINER_MEMORY.fullmatch, keys))
+
+
+def shared_gpus(snapshot: Snapshot) -> Iterator[SharedGpu]:
+    """The GPUs that KAI has divided. An annotation that it never acted on holds nothing."""
+    members: dict[tuple[str, str], list[Obj]] = {}
+    for pod in snapshot.all(POD):
+        if (node := pod["spec"].get("nodeName")) and not ended(pod):
+            for key, group in labels(pod).items():
+                if key.partition("/")[0] == _GROUP:
+                    members.setdefault((node, group), []).append(pod)
+    for (node, _), pods in sorted(members.items()):
+        size = _gpu_memory(snapshot.get(NODE, node))
+        sharing = sorted(filter(asks_for_fraction, pods), key=name)
+        if shares := tuple(_share(pod, size) for pod in sharing):
+            yield SharedGpu(node, shares, next(filter(gpus.requested, pods), None))
+
+
+def has_room(pod: Obj, snapshot: Snapshot) -> bool:
+    """Whether some node has enough GPUs, idle or shared, with room for a pod's fraction."""
+    stated = pod["metadata"]["annotations"].get(_DEVICES, "")
+    wanted = int(stated) if stated.isdecimal() else 1
+    for node in snapshot.all(NODE):
+        if not gpus.why_closed(node):
+            portion = _share(pod, _gpu_memory(node)).portion
+            left = snapshot.derive(_left_on_shared).get(name(node), [])
+            idle = gpus.allocatable(node) - placement.taken(node, snapshot).get(GPU, 0)
+            idle += snapshot.derive(_unclaimed)[name(node)]
+            if portion <= 1 and idle + sum(portion <= room for room in left) >= wanted:
+                return True
+    return False
+
+
+def _unclaimed(snapshot: Snapshot) -> dict[str | None, int]:
+    """For each node, the GPUs that it offers through DRA and nothing claims. KAI shares those."""
+    offered = devices.offered(snapshot).items()
+    left = Counter[str | None]({node: sorts.get(gpus.DRA_DRIVER, 0) for node, sorts in offered})
+    left.subtract(held.node for held in devices.held(snapshot) if held.sort == gpus.DRA_DRIVER)
+    return left
+
+
+def _left_on_shared(snapshot: Snapshot) -> dict[str, list[float]]:
+    left: dict[str, list[float]] = {}
+    for gpu in shared_gpus(snapshot):
+        used = sum(share.portion for share in gpu.shares)
+        left.setdefault(gpu.node, []).append(round(1 - used, 5))
+    return left
+
+
+def _share(pod: Obj, size: int) -> GpuShare:
+    stated = pod["metadata"]["annotations"]
+    try:
+        if _PORTION in stated:
+            return GpuShare(pod, float(quantity(stated[_PORTION])), None)
+        if _MEMORY in stated:
+            memory = int(stated[_MEMORY])
+        else:  # "request" sorts after "limit"
+            memory = ceil(
+                quantity(stated[max(filter(_CONTAINER_MEMORY.fullmatch, stated))]) / 2**20
+            )
+    except (ValueError, ArithmeticError):  # the annotation was edited after KAI had read it
+        return GpuShare(pod, 0, None)
+    return GpuShare(pod, ceil(100 * memory / size) / 100, memory)
+
+
+def _gpu_memory(node: Obj | None) -> int:
+    """The MiB of each of a node's GPUs, as KAI counts them: in hundreds, and 100 if unknown."""
+    written = dig(node, "metadata", "labels", _NODE_MEMORY, default="")
+    return max(int(written) // 100 * 100, 100) if written.isdecimal() else 100
