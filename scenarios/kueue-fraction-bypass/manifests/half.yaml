@@ -1,0 +1,22 @@
+# Half of a GPU, asked for in an annotation alone.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: half
+  labels:
+    kueue.x-k8s.io/queue-name: team
+spec:
+  template:
+    metadata:
+      labels:
+        kai.scheduler/queue: placement
+      annotations:
+        gpu-fraction: "0.5"
+    spec:
+      schedulerName: kai-scheduler
+      restartPolicy: Never
+      terminationGracePeriodSeconds: 1
+      containers:
+        - name: train
+          image: busybox:1.37
+          command: [sleep, "86400"]

@@ -1,0 +1,23 @@
+# Kueue admits it, and KAI places it.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: whole
+  labels:
+    kueue.x-k8s.io/queue-name: team
+spec:
+  template:
+    metadata:
+      labels:
+        kai.scheduler/queue: placement
+    spec:
+      schedulerName: kai-scheduler
+      restartPolicy: Never
+      terminationGracePeriodSeconds: 1
+      containers:
+        - name: train
+          image: busybox:1.37
+          command: [sleep, "86400"]
+          resources:
+            limits:
+              nvidia.com/gpu: 1
