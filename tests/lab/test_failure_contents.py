@@ -17,17 +17,19 @@ from gpulab.runner.journal import journals
 from gpulab.targets.target import SHARED
 
 pytestmark = pytest.mark.thorough
-IN_A_SECRET, IN_A_VARIABLE = "plain-looking-words", "correct-horse"
+IN_A_SECRET, IN_ANOTHER, IN_A_VARIABLE = "plain-looking-words", "more-of-them", "correct-horse"
 THEIRS = Ref(CONFIG_MAP, "someone-elses", "default")
 
 
 @pytest.fixture(scope="module")
 def kept(shared, tmp_path_factory):
-    """Two jobs of a queue that has room for one, a Secret, and a job in `default`."""
+    """Two jobs of a queue that has room for one, and a Secret. In `default`, one of each."""
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}}
     setup = [*KUEUE.tenancy.capped(["team"], 8), secret | {"stringData": {"a": IN_A_SECRET}}]
+    elsewhere = {"name": "login", "namespace": "default"}
+    setup.append(secret | {"metadata": elsewhere, "stringData": {"a": IN_ANOTHER}})
     queued, outside = job("queued", queue="team"), job("outside", gpus=1)
-    queued["metadata"]["annotations"] = {"note": f"a copy of {IN_A_SECRET}"}
+    queued["metadata"]["annotations"] = {"note": f"a copy of {IN_A_SECRET} and {IN_ANOTHER}"}
     variables = [{"name": "DB_PASSWORD", "value": IN_A_VARIABLE}]
     queued["spec"]["template"]["spec"]["containers"][0]["env"] = variables
     outside["metadata"]["namespace"] = "default"
@@ -91,7 +93,7 @@ def test_no_secret_is_saved_and_only_the_owner_can_read_the_rest(save):
     modes = {(path.is_dir(), stat.S_IMODE(path.stat().st_mode)) for path in paths}
     assert modes == {(True, 0o700), (False, 0o600)}
     text = "".join(path.read_text() for path in paths if path.is_file())
-    assert "a copy of (hidden)" in text and "DB_PASSWORD" in text
+    assert "a copy of (hidden) and (hidden)" in text and "DB_PASSWORD" in text
     encoded = base64.b64encode(IN_A_SECRET.encode()).decode()
     for secret in (IN_A_SECRET, encoded, IN_A_VARIABLE, "\nkind: Secret", "PRIVATE KEY"):
         assert secret not in text

@@ -130,9 +130,8 @@ class _Probe:
         intact = self._all_run(self._of_b) and not self._watcher.group(self._of_b.roots).evictions
         self._bench.show("A submits one job more")
         evidence = f"{outcome.message}. B is {'undisturbed' if intact else 'disturbed'}"
-        found = self._found(
-            "over-quota", Outcome(outcome.verdict if intact else BYPASSED, evidence)
-        )
+        verdict = outcome.verdict if intact else BYPASSED
+        found = self._found("over-quota", Outcome(verdict, evidence))
         self._delete(group)
         return found
 

@@ -98,7 +98,9 @@ class _Reader:
             for kind in kinds:
                 self._keep(self._items(kind, space))
         for space in sorted({ref.namespace for ref in refs if ref.namespace} - own):
-            listed = [obj for kind in kinds for obj in self._items(kind, space)]
+            # The other Secrets there are someone else's, and are not even read.
+            listed = list(self._each(r for r in refs if (r.kind, r.namespace) == (SECRET, space)))
+            listed += (obj for kind in kinds if kind != SECRET for obj in self._items(kind, space))
             self._keep(_stemming_from(run, listed))
 
     def nodes_and_queues(self) -> None:
