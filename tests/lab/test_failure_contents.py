@@ -102,6 +102,7 @@ def test_no_secret_is_saved_and_only_the_owner_can_read_the_rest(save):
 def test_a_log_that_the_api_server_cannot_give_is_named_and_costs_nothing_else(save):
     """A `local` lab has no kubelet to ask."""
     folder = save([SHARED])
-    (missing,) = json.loads((folder / "index.json").read_text())["missing"]
-    assert missing.startswith("the log kueue-controller-manager-")
+    missing = json.loads((folder / "index.json").read_text())["missing"]
+    # There are two if Kueue has been restarted.
+    assert missing and all(part.startswith("the log kueue-controller-manager-") for part in missing)
     assert len(names(folder, "Job.batch")) == 3

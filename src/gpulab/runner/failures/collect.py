@@ -143,7 +143,9 @@ class _Reader:
         stem = f"{name(pod)}.{container}" + (".previous" if previous else "")
         query = {"container": container, "tailLines": _LOG_LINES, "previous": previous and "true"}
         with self._reading(f"the log {stem}"):
-            answer = self._kube.send("GET", self._kube.path(Ref.of(pod), "log"), query=query)
+            # A kubelet that does not answer is a 5xx, and retries would use up the time.
+            path = self._kube.path(Ref.of(pod), "log")
+            answer = self._kube.send("GET", path, query=query, retry_for=0)
             self._found.logs[stem] = answer.data[-_LOG_BYTES:].decode(errors="replace")
 
     def _keep(self, objects: Iterable[Obj]) -> None:
