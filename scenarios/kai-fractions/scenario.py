@@ -7,6 +7,7 @@ WHOLE = Control(
     replace={"manifests/half.yaml": "manifests/half-as-whole.yaml"},
     fails_at=1,
     instead=dict(running=1, pending=2, because="capacity"),
+    settle=5,  # KAI would have placed a second pod within a cycle or two, of a second each
 )
 
 

@@ -7,6 +7,7 @@ WHOLE = Control(
     replace={"manifests/half.yaml": "manifests/half-as-whole.yaml"},
     fails_at=2,
     instead=dict(pending=4, because="quota"),
+    settle=5,  # Kueue admits in the same cycle that would otherwise refuse
 )
 
 

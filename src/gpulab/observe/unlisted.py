@@ -18,7 +18,7 @@ def unlisted(asked: Iterable[str], snapshot: Snapshot) -> list[str]:
 
 def corrected(refusal: Refusal, asked: Iterable[str], snapshot: Snapshot) -> Refusal:
     """The refusal of pods that ask for these resources, as `misconfigured` if one is unlisted."""
-    if not (missing := unlisted(asked, snapshot)):
+    if refusal.cause is Cause.MISCONFIGURED or not (missing := unlisted(asked, snapshot)):
         return refusal
     message = f"{refusal.message} (no node lists {', '.join(missing)})"
     return replace(refusal, cause=Cause.MISCONFIGURED, message=message, inferred=True)
