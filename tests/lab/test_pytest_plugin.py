@@ -20,6 +20,13 @@ def test_that_holds(lab):
 def test_that_does_not(lab):
     lab.expect(lab.submit("job.json"), running=2, timeout=2)
 
+def test_that_expects_a_failure(lab):
+    with pytest.raises(AssertionError):
+        lab.check("never", lambda: False, timeout=0)
+
+def test_that_never_runs(lab):
+    return (lab.check("so", lambda: True) for _ in "a")
+
 def test_that_checks_nothing(lab):
     lab.submit("job.json")
 
@@ -42,7 +49,8 @@ def test_the_lab_fixture_and_scenario_folders_run_under_pytest(gpulab, tmp_path)
         capture_output=True,
         text=True,
     )
-    assert "3 failed, 3 passed" in done.stdout, done.stdout
+    assert "4 failed, 4 passed" in done.stdout, done.stdout
     assert "copy/scenario.py::control PASSED" in done.stdout
     assert "observed  mine: 1 running" in done.stdout
-    assert "it checked nothing" in done.stdout and "The test caught this" in done.stdout
+    for why in ("it checked nothing", "The test caught this", "returned a generator"):
+        assert why in done.stdout
