@@ -58,5 +58,5 @@ class Control:
 
     @property
     def bounds_delay(self) -> bool:
-        """Whether its author has said both what is seen, and how soon the feature would act."""
-        return self.instead is not None and self.settle > timeouts.SETTLE
+        """Whether its author has said how soon the feature would act."""
+        return self.settle > timeouts.SETTLE

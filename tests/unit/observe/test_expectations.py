@@ -38,6 +38,22 @@ def test_a_cause_needs_a_workload_that_it_is_true_of(preemption, word):
     assert not Expectation(**word).holds(seen(preemption, "urgent"))
 
 
+def test_a_reason_must_be_true_of_every_eviction(preemption):
+    group = seen(preemption, "routine", {"routine-1": ["preemption"], "routine-4": ["reclaim"]})
+    assert not Expectation(evicted_because="preemption").holds(group)
+
+
+@pytest.mark.parametrize(("name", "holds"), [("routine-2", True), ("routine-1", False)])
+def test_within_needs_a_workload_that_runs(preemption, name, holds):
+    assert Expectation(within="rack").holds(seen(preemption, name)) is holds
+
+
+def test_an_unlabelled_node_is_within_no_rack(preemption):
+    for node in preemption.all("Node"):
+        node["metadata"]["labels"].pop(LEVELS["rack"], None)
+    assert not Expectation(within="rack").holds(seen(preemption, "routine-2"))
+
+
 def test_a_cause_must_be_true_of_every_pending_workload(queues):
     wanted, group = Expectation(because="quota"), seen(queues, "he")
     assert not wanted.holds(group)

@@ -30,7 +30,7 @@ class Replay:
 
     def __init__(self):
         self.now, self.hangs, self.features = 0, False, frozenset()
-        self.groups, self._timeline = Groups(LEVELS), {}
+        self.groups, self._timeline, self.events = Groups(LEVELS), {}, []
         for obj in OBJECTS:
             self.groups.note_evictions(obj)
         self.at(0)
@@ -87,7 +87,7 @@ def run(replay, tmp_path):
         names["now"] = replay.monotonic
 
         session = MagicMock()
-        session.target.features = replay.features
+        session.target.features, session.emit = replay.features, replay.events.append
         started = session.start_run.return_value.__enter__.return_value
         started.watcher, started.journal.objects, started.divisor = replay, JOBS, 1
         started.kube.get.return_value = None

@@ -33,6 +33,7 @@ def test_each_control_in_the_library_states_what_it_sees(folder):
         ("lab.check('no', lambda: False)", "instead=lambda lab: lab.divisor, settle=3", 3),
         ("lab.finish(routine, 3)", f"{WAITING}, settle=3", 3),
         ("assert False", "", 30),
+        (steps("assert False"), "", 30),
         ("assert False", "instead=dict(running=4), settle=3", 3),
         # Pods have started that the scenario does not allow, so waiting would change nothing.
         ("lab.expect(urgent, pending=2)", "instead=dict(running=2)", 2),
@@ -79,9 +80,21 @@ def test_a_control_that_fails_another_way_does_not_pass(run, replay, body, inste
     assert "failed step 1 another way" in result.message and said in result.message
 
 
+def test_one_pod_too_many_among_older_ones_ends_the_wait(run, replay):
+    replay.at(0, ["Pod urgent-2"])
+    replay.at(1)
+    body = "lab.check('so', lambda: True, hold=0); lab.expect(urgent, running=1)"
+    assert (run(body, "instead=dict(running=2)").exit_code, replay.now) == (0, 3)
+
+
 def test_what_it_sees_must_itself_last(run, replay):
     assert run(MISSES, "instead=lambda: now() >= 10, settle=3").exit_code == 0
     assert replay.now == 13
+
+
+@pytest.mark.parametrize("body", [MISSES, "assert False"])
+def test_what_it_sees_must_not_come_and_go(run, body):
+    assert "never came to rest" in run(body, "instead=lambda: now() % 2 < 1").message
 
 
 @pytest.mark.parametrize(
@@ -92,6 +105,7 @@ def test_what_it_sees_must_itself_last(run, replay):
         ("lab.check('no', lambda: False)", {0: STARTING}),
         ("assert False", {0: STARTING}),
         ("assert False", {0: STARTING, 1: []}),
+        ("assert False", {5: STARTING, 5.5: []}),
         ("assert False", {20: ["Job routine-1"]}),
         ("raise __import__('gpulab').ExpectationFailed('its own')", {}),
     ],

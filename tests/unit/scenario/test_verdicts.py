@@ -2,7 +2,8 @@
 
 import pytest
 
-from gpulab.errors import InputError
+from gpulab import InputError, scenario
+from gpulab.runner.events import Expected, StepStarted
 from gpulab.scenario import loader
 
 HOLDS = "lab.expect(urgent, running=2)"
@@ -58,7 +59,16 @@ def test_a_bare_assertion_fails_at_once_and_names_its_line(run, replay):
     assert result.message.endswith("scenario.py:6: assertion failed: some run")
 
 
-@pytest.mark.parametrize("body", ["pass", "lab.pods(urgent)", "with lab.step('One'): lab.ask('?')"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "pass",
+        "lab.pods(urgent)",
+        "with lab.step('One'): lab.ask('?')",
+        "import pytest; pytest.importorskip('json')",
+        "lab.fail = print; lab.fail()",
+    ],
+)
 def test_a_scenario_that_checks_nothing_is_bad_input(run, body):
     result = run(body)
     assert ended(result) == ("error", 2)
@@ -73,11 +83,22 @@ def test_what_the_target_cannot_check_is_no_check(run, replay):
     assert ended(beside) == ("passed", 0)
     assert beside.message == "step 1 was not checked: it needs containers"
     assert [step.status for step in beside.steps] == ["not-checked", "passed"]
+    assert [event for event in replay.events if isinstance(event, StepStarted | Expected)][-4:] == [
+        StepStarted(1, "In"),
+        Expected("never", checked=False),
+        StepStarted(2, "Out"),
+        Expected("urgent: 2 running"),
+    ]
     replay.features = ["containers"]
     assert ended(run(inside)) == ("failed", 1)
 
 
 LAZY = ["async def run(lab): pass", "def run(lab): yield", "async def run(lab): yield"]
+
+
+def test_only_a_function_can_be_a_scenario():
+    with pytest.raises(InputError, match="goes on a function"):
+        scenario()("run")
 
 
 @pytest.mark.parametrize("function", LAZY)
@@ -112,6 +133,13 @@ def test_a_failure_that_was_caught_still_fails(run, body, control):
     assert ended(result) == ("failed", 1)
     assert result.message.endswith("The scenario caught this failure, which does not undo it.")
     assert all(step.status == "failed" for step in result.steps)
+
+
+@pytest.mark.parametrize(("counts", "status"), [("running=3", "failed"), ("", "error")])
+def test_only_the_step_that_it_came_in_is_marked(run, counts, status):
+    first = f"try:\n  with lab.step('One'): lab.expect(urgent, {counts})\nexcept Exception: pass"
+    result = run(f"{first}\nwith lab.step('Two'): {HOLDS}")
+    assert [step.status for step in result.steps] == [status, "passed"]
 
 
 def test_the_first_failure_is_the_one_reported(run):
@@ -168,6 +196,7 @@ def test_a_predicate_must_return_a_truth_value(run, value, fix):
         ("{'ready': False, 'name': 'a'}", 0),
         ("__import__('re').match('a', 'a')", 0),
         ("'text'", 0),
+        ("b'\\0'", 0),
         ("2", 0),
         *((empty, 1) for empty in ("[]", "{}", "None", "0", "''")),
     ],
