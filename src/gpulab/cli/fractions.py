@@ -1,6 +1,7 @@
 """The `gpulab fractions` commands."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
@@ -11,11 +12,20 @@ from gpulab.labs.options import LabOptions, describe
 from gpulab.report import as_json
 from gpulab.report.terminal import Terminal
 
-app = Typer(help="Prepare for the GPU fractions of Run:ai v3.0.", no_args_is_help=True)
+app = Typer(help="Upgrade to the GPU fractions of Run:ai v3.0.", no_args_is_help=True)
 
 FormOption = Annotated[
     Literal["guide", "kai"],
     Option(help="As Run:ai's guide has it, or as KAI's validator accepts it."),
+]
+NamespaceOption = Annotated[
+    str | None,
+    Option(
+        "--namespace", "-n", metavar="NAME", help="Where the probe pods run: a Run:ai project's."
+    ),
+]
+ImageOption = Annotated[
+    str | None, Option("--image", metavar="IMAGE", help="For the probe pods. It needs python3.")
 ]
 
 
@@ -82,3 +92,65 @@ def check(options: LabOptions, json: JsonFile = None) -> None:
     if json:
         json.write_text(as_json.checks(checks), encoding="utf-8")
     raise Exit(int(any(found.fix for found in checks)))
+
+
+@app.command()
+@lab_options
+def upgrade(
+    options: LabOptions,
+    order: Annotated[
+        Literal["stack-first", "platform-first"],
+        Option(help="The drivers and the GPU Operator first, or Run:ai or KAI first."),
+    ],
+    dry: Annotated[bool, Option("--dry", help="Print the runbook, and change nothing.")] = False,
+    folder: Annotated[
+        Path | None, Option(metavar="PATH", help="Where the manifests and the progress are kept.")
+    ] = None,
+    namespace: NamespaceOption = None,
+    image: ImageOption = None,
+    json: JsonFile = None,
+) -> None:
+    """Stop fractions, upgrade, submit them again and verify. Run it again to resume."""
+    from gpulab.fractions import commands
+    from gpulab.fractions.upgrade.runbook import runbook
+    from gpulab.fractions.verify import Probing
+    from gpulab.report.fraction_upgrade import UpgradePrinter, outcome_json, runbook_json
+    from gpulab.spec.lock import lab_lock
+
+    writable(json)
+    printer = UpgradePrinter(Terminal())
+    if dry:
+        steps = runbook(commands.prepare(options, order, folder, printer.line))
+        for step in steps:
+            printer.step(step)
+        report, exit_code = runbook_json(order, steps), 0
+    else:
+        with lab_lock(describe(options).name):
+            context = commands.prepare(options, order, folder, printer.line)
+            outcome = commands.upgrade(options, context, Probing(namespace, image), printer.step)
+        printer.outcome(outcome)
+        report, exit_code = outcome_json(outcome), outcome.exit_code
+    if json:
+        json.write_text(report, encoding="utf-8")
+    raise Exit(exit_code)
+
+
+@app.command()
+@lab_options
+def verify(
+    options: LabOptions,
+    namespace: NamespaceOption = None,
+    image: ImageOption = None,
+    json: JsonFile = None,
+) -> None:
+    """Check that fractions work after the upgrade, with a pod on each node. Exits 1 if not."""
+    from gpulab.fractions.commands import verify_lab
+    from gpulab.fractions.verify import Probing
+    from gpulab.report.fraction_upgrade import UpgradePrinter
+
+    writable(json)
+    checks = verify_lab(options, Probing(namespace, image))
+    UpgradePrinter(Terminal()).checks(checks)
+    if json:
+        json.write_text(as_json.checks(checks), encoding="utf-8")
+    raise Exit(int(any(found.failed for found in checks)))

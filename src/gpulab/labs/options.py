@@ -32,7 +32,7 @@ class LabOptions:
 
 def describe(options: LabOptions) -> LabSpec:
     """The lab as `up` left it, with these options on top."""
-    chosen = _choices(options)
+    chosen = chosen_in(options)
     found, name = _locate(options, replacing=False)
     state = read_lab_state(name)
     return inventory.describe(found, name, state.choices.then(chosen) if state else chosen)
@@ -40,12 +40,12 @@ def describe(options: LabOptions) -> LabSpec:
 
 def fresh_request(options: LabOptions) -> ConvergeRequest:
     """For `up` and `down`: the lab as its inventory has it, whatever an earlier `up` was given."""
-    chosen = _choices(options)
+    chosen = chosen_in(options)
     spec = inventory.describe(*_locate(options, replacing=True), chosen)
     return ConvergeRequest(spec, options.approve, remember=chosen, may_remake=True)
 
 
-def _choices(options: LabOptions) -> Choices:
+def chosen_in(options: LabOptions) -> Choices:
     pins = _pairs("--pin", "VERSION", options.pins)
     values = _pairs("--values", "FILE", options.values)
     chosen = inventory.choices(options.shape, dict(pins), values, Path())

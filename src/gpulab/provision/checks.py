@@ -1,4 +1,4 @@
-"""One finding of `gpulab doctor`."""
+"""One finding of `doctor`, `fractions check` or `fractions verify`."""
 
 from dataclasses import dataclass
 
@@ -11,3 +11,9 @@ class Check:
     fix: str | None = None
     #: The host that it is about, where that is not this machine.
     where: str | None = None
+    #: False where this cluster cannot show it. That is no pass, so it has a `fix`.
+    checked: bool = True
+
+    @property
+    def failed(self) -> bool:
+        return self.checked and bool(self.fix)

@@ -34,11 +34,13 @@ def scenarios(scenarios: Iterable[Scenario]) -> str:
 
 
 def checks(checks: Iterable[Check]) -> str:
-    rows = [
-        {"subject": check.subject, "found": check.found, "mend": check.fix, "where": check.where}
-        for check in checks
-    ]
-    return document({"checks": rows})
+    return document({"checks": list(map(check_row, checks))})
+
+
+def check_row(check: Check) -> dict[str, object]:
+    status = "failed" if check.failed else "passed" if check.checked else "not checked"
+    row = {"subject": check.subject, "found": check.found, "mend": check.fix, "where": check.where}
+    return {**row, "status": status}
 
 
 def overview(overview: Overview, one_line: bool = False) -> str:

@@ -111,8 +111,9 @@ class Terminal:
             rows: list[list[Text | str]] = []
             for check in about:
                 mark = Text("FAIL", "red") if check.fix else Text("ok", "green")
+                mark = mark if check.checked else Text("not checked", "yellow")
                 rows.append([mark, check.subject, check.found])
-                if check.fix:
+                if check.failed:
                     rows.append(["", "", f"fix: {check.fix}"])
             if where:
                 self.print(Text(where, "bold"))

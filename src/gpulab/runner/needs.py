@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from gpulab.components.registry import component
 from gpulab.documents import Obj
 from gpulab.errors import InputError
+from gpulab.spec.pins import checked_pin
 
 #: For each component, Helm values to lay over the lab's: a mapping, or the path of a file.
 Values = Mapping[str, str | Obj]
@@ -21,6 +22,7 @@ class Needs:
     gpus: int | None = None
     scales: bool = False
     fills: bool = False
+    pins: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if isinstance(self.components, str):
@@ -33,6 +35,13 @@ class Needs:
         check_values(self.values)
         names = tuple(component(name).name for name in self.components)
         object.__setattr__(self, "components", names)
+        object.__setattr__(self, "pins", checked_pins(self.pins, names))
+
+
+def checked_pins(pins: object, components: Sequence[str]) -> dict[str, str]:
+    if not isinstance(pins, Mapping) or not all(name in components for name in pins):
+        raise InputError('pins maps components that it needs to versions: pins={"NAME": "1.2.3"}')
+    return {name: checked_pin(name, str(version)) for name, version in pins.items()}
 
 
 def check_values(values: object) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -53,6 +53,10 @@ class Run:
     #: As the cluster has them.
     components: Sequence[Component]
     divisor: int
+    #: The lab as the run began.
+    spec: LabSpec
+    #: Converges the lab with other pins or values, until the run ends.
+    reconfigure: Callable[[Choices], None]
 
 
 @contextmanager
@@ -72,7 +76,7 @@ class Session:
     def __init__(self, spec: LabSpec, emit: Listener, approve: Approve) -> None:
         self.spec, self.emit, self._approve = spec, emit, approve
         self.target = target_for(spec)
-        # A file for each component whose values a scenario changed, so that a crash cannot hide it.
+        # A file for each component that a scenario reconfigured, so that a crash cannot hide it.
         self._overridden = spec.folder / "overridden"
         #: What the runs so far found running.
         self.versions: dict[str, str] = {}
@@ -92,8 +96,12 @@ class Session:
         for owner, given in overrides:
             values = given if isinstance(given, dict) else read_document(folder / given).body
             choices = choices.then(Choices(values={owner: (values,)}))
+        choices = choices.then(Choices(pins=needs.pins))
+        for owner in (*dict(overrides), *needs.pins):
             if self.target.adopted(component(owner)):
                 raise NotApplicable(f"it reconfigures {owner}, which gpulab did not install here")
+        for owner in filter(spec.choices.is_custom, needs.pins):
+            raise NotApplicable(f"it picks {owner}'s version, and this lab runs a custom one")
         gpu_stack = [listed for listed in spec.components if component(listed).offers_gpus]
         if not {FAKE_NODES, SHARED} & features:  # only a cluster can count its GPUs
             self._converge_gpus(replace(spec, components=tuple(gpu_stack)))
@@ -124,8 +132,26 @@ class Session:
                 if plan.divisor > 1:
                     self.emit(Note(f"  To fit, every GPU quantity is divided by {plan.divisor}."))
                 recorder = Recorder(spec, kube, watcher, self.emit)
+
+                def reconfigure(choices: Choices) -> None:
+                    nonlocal spec
+                    watcher.monitor.check(watcher.snapshot())
+                    spec = replace(spec, choices=spec.choices.then(choices))
+                    self._converge(spec)
+                    self._announce(kube, spec, components)
+                    watcher.renew_monitor()
+
                 try:
-                    yield Run(kube, journal, watcher, recorder, components, plan.divisor)
+                    yield Run(
+                        kube,
+                        journal,
+                        watcher,
+                        recorder,
+                        components,
+                        plan.divisor,
+                        spec,
+                        reconfigure,
+                    )
                 except BaseException:  # a failed expectation is a verdict, and does not get here
                     keep = False
                     raise
@@ -185,6 +211,7 @@ class Session:
 
         base = self.spec.choices.values
         changed = {name for name, layers in spec.choices.values.items() if layers != base.get(name)}
+        changed |= {name for name in spec.choices.pins if spec.pin(name) != self.spec.pin(name)}
         earlier = {marker.name for marker in self._overridden.glob("[a-z]*")}
         for name in changed:
             write_private(self._overridden / name, "")

@@ -10,7 +10,7 @@ from gpulab.components.base import Component
 from gpulab.documents import Obj
 from gpulab.errors import LabError
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import Kind, Ref, uid
+from gpulab.kube.objects import POD, Kind, Ref, deleting, name, namespace, uid
 from gpulab.kube.watch_cache import WatchCache
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner import wait
@@ -39,12 +39,27 @@ class Watcher:
     def __enter__(self) -> Watcher:
         for kind in filter(self._kube.serves, CATALOG.watched):
             self._watches.watch(kind)
-        self.monitor = ControllerMonitor(self._kube, self._components, self.snapshot())
-        self._processes = suspended.processes(self._folder)
+        self._note_controllers()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._watches.__exit__()
+
+    def renew_monitor(self) -> None:
+        """After an upgrade, take the controllers as they are now for those that must last."""
+
+        def going() -> str | None:
+            homes = {component.namespace for component in self._components}
+            old = (p for p in self.snapshot().all(POD) if deleting(p) and namespace(p) in homes)
+            return next((f"{name(pod)} is still stopping" for pod in old), None)
+
+        self._watches.confirm_current(timeouts.REQUEST)
+        wait_for("the upgrade", going, timeouts.DELETE)
+        self._note_controllers()
+
+    def _note_controllers(self) -> None:
+        self.monitor = ControllerMonitor(self._kube, self._components, self.snapshot())
+        self._processes = suspended.processes(self._folder)
 
     def snapshot(self) -> Snapshot:
         version = self._watches.version

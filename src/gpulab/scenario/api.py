@@ -58,6 +58,8 @@ class Lab:
         self.kubeconfig = run.kube.kubeconfig
         #: What every GPU quantity in the manifests is divided by: 1, unless the scenario scales.
         self.divisor = run.divisor
+        #: For gpulab's own helpers, such as `fractions.rehearsal`. Not part of the Lab API.
+        self.run = run
 
     def ask(self, question: str) -> None:
         """Put a question that the next step answers. `run --step` and the HTML page show it.

@@ -1,6 +1,6 @@
 """How a scenario is declared."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpulab.errors import InputError
@@ -32,6 +32,7 @@ def scenario(
     gpus: int | None = None,
     scales: bool = False,
     fills: bool = False,
+    pins: Mapping[str, str] | None = None,
 ) -> Callable[[Callable[[Lab], None]], Definition]:
     """Mark the function in a `scenario.py` that runs the scenario.
 
@@ -41,10 +42,13 @@ def scenario(
 
     One that `scales` runs on a smaller lab with every GPU quantity divided by 2, 4 or 8; its pods
     take at most 8 GPUs. One that `fills` the lab needs that many GPUs and no more.
+    `pins` gives the versions of components to start from, for a scenario about an upgrade.
     """
     if not isinstance(control, Control | None):
         raise InputError("control must be a gpulab.Control")
     if shape is not None:
         arguments.path("shape", shape)
-    wanted = Needs(needs, values or {}, shape=shape, gpus=gpus, scales=scales, fills=fills)
+    wanted = Needs(
+        needs, values or {}, shape=shape, gpus=gpus, scales=scales, fills=fills, pins=pins or {}
+    )
     return lambda function: Definition(function, wanted, control)

@@ -66,6 +66,10 @@ class Target(ABC):
         helm.release(spec, component, chart, shared=shared, name=f"Install {name} {chart.version}")
         controllers.ready(spec, component, name=f"Wait for {name} to answer")
 
+    def fetch(self, component: Component) -> None:
+        """Put in the cache what installing a component takes, and change nothing else."""
+        charts.published(self.spec, component).ensure()
+
     def prepare(self, component: Component) -> None:  # noqa: B027
         """Declare what must come before a component's Helm release."""
 

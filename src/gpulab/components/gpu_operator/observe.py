@@ -13,6 +13,8 @@ POLICY = Ref(Kind("nvidia.com/v1", "ClusterPolicy"), "cluster-policy")
 #: What the fractions of Run:ai v3.0 need.
 MINIMUM = {"gpu-operator": "26.7.1", "driver": "615", "cuda": "13.4"}
 
+DRIVER_LABEL = "nvidia.com/cuda.driver-version.full"
+CUDA_LABEL = "nvidia.com/cuda.runtime-version.full"
 _PRESENT = ("nvidia.com/gpu.present", "feature.node.kubernetes.io/pci-10de.present")
 _UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
 #: The settings that are read back, since an old CRD silently drops unknown fields.
@@ -28,11 +30,11 @@ def operator_version(policy: Obj) -> str | None:
 
 
 def driver(node: Obj) -> str | None:
-    return labels(node).get("nvidia.com/cuda.driver-version.full")
+    return labels(node).get(DRIVER_LABEL)
 
 
 def cuda(node: Obj) -> str | None:
-    return labels(node).get("nvidia.com/cuda.runtime-version.full")
+    return labels(node).get(CUDA_LABEL)
 
 
 def policy_problem(policy: Obj | None) -> str | None:

@@ -55,6 +55,11 @@ class LocalTarget(Target):
         operations.programs_current(spec, component, name=f"Restart {name}'s outdated programs")
         controllers.ready(spec, component, name=f"Wait for {name} to answer")
 
+    def fetch(self, component: Component) -> None:
+        programs.choose_sources(self.spec)
+        for entry in programs.entries(self.spec):
+            entry.ensure()
+
     def conclude(self) -> None:
         from gpulab.targets.local import operations
 

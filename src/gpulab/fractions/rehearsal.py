@@ -1,0 +1,59 @@
+"""`fractions upgrade`, `check` and `verify`, for a scenario to call on its own lab."""
+
+from gpulab.components.kai.install import KAI
+from gpulab.errors import ExpectationFailed, NotApplicable
+from gpulab.fractions import check as checking
+from gpulab.fractions import verify as verifying
+from gpulab.fractions.saved.record import Order, Record
+from gpulab.fractions.upgrade.context import Context
+from gpulab.fractions.upgrade.runbook import Outcome, perform
+from gpulab.fractions.workloads import all_workloads
+from gpulab.progress import say
+from gpulab.provision.checks import Check
+from gpulab.runner.needs import checked_pins
+from gpulab.scenario.api import Lab
+from gpulab.spec.lab import Choices
+from gpulab.spec.request import refuse
+from gpulab.targets import target_for
+from gpulab.targets.target import FAKE_NODES
+
+
+def upgrade(lab: Lab, order: Order, kai: str) -> Outcome:
+    """Carry out the seven steps. KAI goes back to the lab's version when the run ends.
+
+    + order: "stack-first" or "platform-first"
+    + kai: the version to reach
+
+    >>> outcome = rehearsal.upgrade(lab, "stack-first", kai="v0.16.9")
+    """
+    run = lab.run
+    if FAKE_NODES not in target_for(run.spec).features:
+        raise NotApplicable("it rehearses an upgrade, which gpulab does only on fake nodes")
+    for workload in all_workloads(run.kube):
+        if workload.ref not in run.journal.objects:
+            raise NotApplicable(f"it would stop {workload.ref}, which is not the scenario's")
+    context = Context(
+        spec=run.spec,
+        folder=run.spec.folder / "rehearsals" / lab.namespace,
+        record=Record(order, "", Choices(pins=checked_pins({KAI.name: kai}, [KAI.name]))),
+        approve=lambda _: True,
+        say=say,
+        converge=lambda _, choices: run.reconfigure(choices),
+    )
+    outcome = perform(
+        context, verifying.Probing(), lambda step: say(f"{step.number}. {step.title}")
+    )
+    if outcome.problems:
+        raise ExpectationFailed(f"  the upgrade stopped: {'; '.join(outcome.problems)}")
+    return outcome
+
+
+def check(lab: Lab) -> list[Check]:
+    """The rows of `gpulab fractions check`."""
+    return checking.check(lab.run.spec)
+
+
+def verify(lab: Lab) -> list[Check]:
+    """The rows of `gpulab fractions verify`, with the KAI that the run began with as the goal."""
+    spec = lab.run.spec
+    return verifying.verify(spec, verifying.Probing(), refuse, spec.pin(KAI.name))

@@ -1,0 +1,1 @@
+"""What an upgrade keeps on disk: each workload's manifests, and its own progress."""

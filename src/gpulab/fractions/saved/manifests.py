@@ -1,0 +1,67 @@
+"""A workload's manifests on disk: the original, and its migrated forms. None is ever replaced."""
+
+import json
+from collections.abc import Iterator
+from copy import deepcopy
+from itertools import count
+from pathlib import Path
+from typing import get_args
+
+import yaml
+
+from gpulab.documents import Obj, read_document
+from gpulab.fractions.migrate import Form, Level, migrate_text
+from gpulab.fractions.saved.export import manifest_of
+from gpulab.kube.objects import Ref, annotations_of
+from gpulab.paths import write_private
+
+ORIGINAL = "original.yaml"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def form_file(form: Form) -> str:
+    return f"migrated-{form}.yaml"
+
+
+def migrated(manifest: Obj, form: Form) -> Obj:
+    """The manifest in that form, as far as that takes no guess."""
+    manifest = deepcopy(manifest)
+    applied = annotations_of(manifest).pop(_LAST_APPLIED, None)
+    result: Obj = json.loads(migrate_text(json.dumps(manifest), form).text)
+    # Kept in step, so that the owner's next `kubectl apply` can still remove a field.
+    if applied and not (outcome := migrate_text(applied, form)).at(Level.PERSON):
+        result["metadata"]["annotations"][_LAST_APPLIED] = outcome.text
+    return result
+
+
+def save(root: Path, live: Obj) -> Path:
+    """Write what is not yet on disk, and return the folder. A changed workload gets a new one."""
+    ref, manifest = Ref.of(live), manifest_of(live)
+    base = root / (ref.namespace or "cluster") / str(ref.kind).lower()
+    folders = (base / ref.name if n == 1 else base / ref.name / f"saved-{n}" for n in count(1))
+    folder = next(
+        folder
+        for folder in folders
+        if not (folder / ORIGINAL).exists() or read_document(folder / ORIGINAL).body == manifest
+    )
+    files = {ORIGINAL: manifest} | {form_file(f): migrated(manifest, f) for f in get_args(Form)}
+    for name, content in files.items():
+        if not (folder / name).exists():
+            write_private(folder / name, yaml.safe_dump(content, sort_keys=False))
+    return folder
+
+
+def unmigrated(manifest: Obj) -> list[str]:
+    """What keeps a manifest from being fit for the new platform."""
+    manifest = deepcopy(manifest)
+    annotations_of(manifest).pop(_LAST_APPLIED, None)
+    outcome = migrate_text(json.dumps(manifest))
+    left = [f"it still sets the variable; write {f.message}" for f in outcome.at(Level.CHANGE)]
+    return [finding.message for finding in outcome.at(Level.PERSON)] + left
+
+
+def usable_forms(folder: Path, forms: tuple[Form, ...]) -> Iterator[tuple[str, Obj]]:
+    """The name and content of each of those files that is fully migrated, as it is on disk now."""
+    for name in map(form_file, forms):
+        if not unmigrated(manifest := read_document(folder / name).body):
+            yield name, manifest

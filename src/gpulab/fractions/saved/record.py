@@ -1,0 +1,84 @@
+"""How far an upgrade has come (`upgrade.json`). It is written before each change."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal, Self
+
+from gpulab.kube.objects import Ref
+from gpulab.paths import home
+from gpulab.spec.lab import Choices, LabSpec
+from gpulab.stored import read_stored, write_stored
+from gpulab.validation import parser
+
+Order = Literal["stack-first", "platform-first"]
+
+_VERSION = 1
+_FILE = "upgrade.json"
+#: In a lab's folder, a link to the folder of its last upgrade. That folder outlives the lab.
+_LINK = "fractions-upgrade"
+
+
+@dataclass
+class Entry:
+    """A workload that the upgrade has stopped, or has asked someone to suspend."""
+
+    ref: Ref
+    uid: str
+    #: How many of its fractions ran.
+    running: int
+    #: Where its manifests are, within the upgrade's folder. None for a native workload.
+    folder: str | None
+    #: The file that was submitted again.
+    form: str | None = None
+    #: It is in the cluster again: submitted by gpulab, or by someone else if `form` is None.
+    resubmitted: bool = False
+
+
+@dataclass
+class Record:
+    order: Order
+    #: The UID of kube-system.
+    cluster: str
+    #: The pins and values for the platform's step, and those for the GPU stack.
+    choices: Choices = field(default_factory=Choices)
+    #: The names of the steps that have ended.
+    done: list[str] = field(default_factory=list)
+    workloads: list[Entry] = field(default_factory=list)
+    #: When the first workload was stopped, and when all ran again, in seconds since 1970.
+    stopped_at: float | None = None
+    resumed_at: float | None = None
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        if not (folder / _FILE).exists():
+            return None
+        fix = "submit the manifests beside it by hand, and start again with another --folder"
+        return read_stored(folder / _FILE, _VERSION, parser(cls), fix)
+
+    def write(self, folder: Path) -> None:
+        write_stored(folder / _FILE, _VERSION, asdict(self))
+
+    @property
+    def is_finished(self) -> bool:
+        return "verify" in self.done
+
+
+def last_folder(spec: LabSpec) -> Path | None:
+    """The folder of the lab's last upgrade."""
+    link = spec.folder / _LINK
+    return link.resolve() if link.exists() else None
+
+
+def folder_for(spec: LabSpec) -> Path:
+    """The folder of the lab's unfinished upgrade, or else a new one."""
+    if (last := last_folder(spec)) and not ((record := Record.read(last)) and record.is_finished):
+        return last
+    return home() / "upgrades" / f"{spec.name}-{datetime.now(UTC):%Y%m%d-%H%M%S}"
+
+
+def remember_folder(spec: LabSpec, folder: Path) -> None:
+    staged = spec.folder / f".{_LINK}"
+    staged.unlink(missing_ok=True)
+    staged.symlink_to(folder)
+    staged.replace(spec.folder / _LINK)

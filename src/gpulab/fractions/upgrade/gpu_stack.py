@@ -1,0 +1,139 @@
+"""The steps that upgrade the drivers and the GPU Operator."""
+
+from collections.abc import Iterable
+
+from gpulab.components.gpu_operator import observe
+from gpulab.components.gpu_operator.install import GPU_OPERATOR, on_hosts
+from gpulab.components.gpu_operator.observe import MINIMUM
+from gpulab.documents import Obj, dig
+from gpulab.fractions import stack
+from gpulab.fractions.upgrade.context import Blocked, Context, Step
+from gpulab.kube.objects import Ref, name
+from gpulab.provision.checks import Check
+from gpulab.spec.lab import Choices
+from gpulab.spec.pins import default_pins
+from gpulab.targets.target import FAKE_NODES, SHARED
+from gpulab.versions import at_least
+
+_NRI_OFF = {"cdi": {"nriPluginEnabled": False}}
+
+
+def _version(context: Context, pin: str) -> str:
+    """The version to reach: the one asked for, or the lab's if that will do, or gpulab's."""
+    asked, own = context.record.choices.pins.get(pin), context.spec.pin(pin)
+    return asked or (own if at_least(own, MINIMUM[pin]) else default_pins()[pin])
+
+
+def _owns_operator(context: Context) -> bool:
+    listed = GPU_OPERATOR.name in context.spec.components
+    return listed and not context.target.adopted(GPU_OPERATOR)
+
+
+def _owns_drivers(context: Context) -> bool:
+    theirs = SHARED in context.target.features and on_hosts(context.spec)
+    return _owns_operator(context) and not theirs
+
+
+def _old_nodes(context: Context) -> list[Obj]:
+    nodes = stack.gpu_nodes(context.kube)
+    return [node for node in nodes if any(row.failed for row in stack.driver_checks(node))]
+
+
+def _first_failure(checks: Iterable[Check]) -> str | None:
+    return next((f"{c.where}, {c.subject}: {c.found}" for c in checks if c.failed), None)
+
+
+def _drivers_not_done(context: Context) -> str | None:
+    if not (nodes := stack.gpu_nodes(context.kube)):
+        return "no node is known to have a GPU"
+    return _first_failure(row for node in nodes for row in stack.driver_checks(node))
+
+
+def _plan_driver(context: Context) -> list[str]:
+    version, old = _version(context, "driver"), _old_nodes(context)
+    moves = [f"{name(node)}: {observe.driver(node) or 'unknown'} to {version}" for node in old]
+    if FAKE_NODES in context.target.features:
+        relabel = [f"Relabel the fake node {move}" for move in moves]
+        return relabel or ["Skipped: no fake node is labelled with an older driver"]
+    if why := _drivers_not_done(context):
+        if _owns_drivers(context):
+            how = (
+                "Drain, install and reboot" if on_hosts(context.spec) else "Have the operator move"
+            )
+            return [f"{how} {move}" for move in moves] or [f"Install driver {version}: {why}"]
+        managed = dig(context.kube.get(observe.POLICY), "spec", "driver", "enabled")
+        how = "on each host, a node at a time, after draining it"
+        if managed:
+            how = f"with the GPU Operator's Helm value driver.version={version}"
+        return [f"Wait until you have upgraded the driver {how}", *moves]
+    return [f"Every GPU node has r{MINIMUM['driver']} or later"]
+
+
+def _driver(context: Context) -> None:
+    version = _version(context, "driver")
+    if FAKE_NODES in context.target.features:
+        # A fake node's driver is nothing but these labels.
+        labels = {observe.DRIVER_LABEL: version, observe.CUDA_LABEL: MINIMUM["cuda"]}
+        for node in _old_nodes(context):
+            context.kube.patch(Ref.of(node), {"metadata": {"labels": labels}})
+    elif _owns_drivers(context):
+        if _drivers_not_done(context) and not on_hosts(context.spec):  # each host asks for itself
+            context.ask(
+                [f"Have the GPU Operator load {version}, which evicts each node's GPU pods"]
+            )
+        context.change(GPU_OPERATOR.name, Choices(pins={"driver": version}))
+        _require(_drivers_not_done(context))
+    else:
+        context.wait_for_admin(lambda: _drivers_not_done(context))
+
+
+def _operator_not_done(context: Context) -> str | None:
+    nodes = stack.gpu_nodes(context.kube)
+    checks = stack.operator_checks(context.kube, context.target, nodes)
+    # A new operator that is not given the driver's version goes back to an older one.
+    return _first_failure(checks) or _drivers_not_done(context)
+
+
+def _plan_operator(context: Context) -> list[str]:
+    if FAKE_NODES in context.target.features:
+        return ["Skipped: fake nodes have no GPU Operator"]
+    nodes = stack.gpu_nodes(context.kube)
+    checks = list(stack.operator_checks(context.kube, context.target, nodes))
+    if not (why := _first_failure(checks)):
+        return [f"{'Done' if checks[0].checked else 'Skipped'}: {checks[0].found}"]
+    version, driver = _version(context, GPU_OPERATOR.name), _version(context, "driver")
+    values = f"driver.version={driver} and cdi.nriPluginEnabled=false"
+    if _owns_operator(context):
+        return [f"Upgrade the GPU Operator to {version}, with {values}", why]
+    return [f"Wait until you have upgraded it to {version}, CRDs first, with {values}", why]
+
+
+def _operator(context: Context) -> None:
+    if FAKE_NODES in context.target.features:
+        return
+    if _owns_operator(context):
+        own = GPU_OPERATOR.name
+        values = context.record.choices.values.get(own, ())
+        if dig(GPU_OPERATOR.values(context.spec), "cdi", "nriPluginEnabled"):
+            values = (*values, _NRI_OFF)
+        if _operator_not_done(context):
+            context.ask(_plan_operator(context)[:1])
+        pins = {own: _version(context, own)}
+        context.change(own, Choices(pins=pins, values={own: values} if values else {}))
+        _require(_operator_not_done(context))
+    else:
+        context.wait_for_admin(lambda: _operator_not_done(context))
+
+
+def _require(problem: str | None) -> None:
+    if problem:
+        raise Blocked(problem)
+
+
+DRIVER = Step("driver", f"Driver r{MINIMUM['driver']} on every node", _plan_driver, _driver)
+OPERATOR = Step(
+    "operator",
+    f"GPU Operator {MINIMUM['gpu-operator']}, with its NRI plugin off",
+    _plan_operator,
+    _operator,
+)

@@ -1,0 +1,92 @@
+"""The step that upgrades KAI, or waits for Run:ai or a KAI that is not gpulab's."""
+
+from dataclasses import replace
+
+from gpulab.components.kai.install import KAI
+from gpulab.errors import InputError
+from gpulab.fractions.platform import RUNAI, version_check
+from gpulab.fractions.upgrade.context import Blocked, Context, Step
+from gpulab.fractions.upgrade.stopping import stop
+from gpulab.fractions.workloads import with_pods
+from gpulab.provision import health
+from gpulab.spec.lab import Choices
+from gpulab.targets import target_for
+from gpulab.versions import at_least
+
+
+def wanted_version(context: Context) -> str | None:
+    """KAI's, where one was named."""
+    return None if context.platform.name == RUNAI else context.record.choices.pins.get(KAI.name)
+
+
+def _is_own(context: Context) -> bool:
+    return context.platform.name != RUNAI and not context.target.adopted(KAI)
+
+
+def _choices(context: Context) -> Choices:
+    asked, own = context.record.choices, KAI.name
+    return Choices(
+        pins={own: wanted_version(context) or context.spec.pin(own)},
+        values={own: asked.values[own]} if own in asked.values else {},
+    )
+
+
+def check_reachable(context: Context) -> None:
+    """Raise unless there is a platform, and a version of it to reach."""
+    platform, wanted = context.platform, wanted_version(context)
+    if platform.version is None:
+        raise InputError("this cluster has neither Run:ai nor KAI, so no fractions to upgrade")
+    if platform.name == RUNAI and KAI.name in context.record.choices.pins:
+        raise InputError(f"this cluster has {platform}, which brings its own KAI; drop --pin")
+    if _is_own(context) and not wanted and not platform.enforces_limits:
+        raise InputError(f"this lab has {platform}; name the version to reach: --pin kai=VERSION")
+    if wanted and not at_least(wanted, platform.version):
+        raise InputError(f"this cluster has {platform}, and {wanted} is older")
+
+
+def fetch(context: Context) -> None:
+    """Get the new KAI while fractions still run: it may not exist, and a build takes minutes."""
+    if _is_own(context):
+        choices = context.spec.choices.then(_choices(context))
+        target_for(replace(context.spec, components=(KAI.name,), choices=choices)).fetch(KAI)
+
+
+def _plan(context: Context) -> list[str]:
+    platform, wanted = context.platform, wanted_version(context)
+    if not version_check(platform, wanted).failed:
+        return [f"It is at {platform}"]
+    goal = wanted or platform.minimum
+    if platform.name == RUNAI:
+        return [
+            f"Wait until you have upgraded {platform} to {goal}: its control plane, then the "
+            "cluster, with the command that its UI gives"
+        ]
+    if not _is_own(context):
+        return [f"Wait until you have upgraded {platform} to {goal}, with GPU sharing on"]
+    older = f"KAI before {platform.minimum} ignores the limits, so this is only a rehearsal"
+    return [f"Upgrade {platform} to {goal}", *([] if at_least(goal, platform.minimum) else [older])]
+
+
+def _not_done(context: Context) -> str | None:
+    platform = context.platform
+    if (check := version_check(platform, wanted_version(context))).failed:
+        late = [str(workload.ref) for workload in with_pods(context.kube).values()]
+        hold = f". Do not upgrade now: press Ctrl-C, and run again to stop {', '.join(late)}"
+        return f"{platform.name} is at {check.found}{hold if late else ''}"
+    if platform.name == RUNAI:
+        return None
+    return health.not_ready_reason(context.kube, context.target.adopted(KAI) or KAI)
+
+
+def _run(context: Context) -> None:
+    stop(context)  # whatever was submitted since the first step
+    if _is_own(context):
+        context.change(KAI.name, _choices(context))
+        if why := _not_done(context):
+            raise Blocked(why)
+    else:
+        context.say("No fraction runs or waits, so you can upgrade it now")
+        context.wait_for_admin(lambda: _not_done(context))
+
+
+PLATFORM = Step("platform", "The platform", _plan, _run)

@@ -1,0 +1,112 @@
+"""The workloads in a cluster that ask for a fraction: each the outermost object that makes pods."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from gpulab.documents import Obj, dig
+from gpulab.fractions.listing.requests import NATIVE_KINDS, requests
+from gpulab.fractions.listing.unparsed import may_ask
+from gpulab.fractions.migrate.kinds import LAYOUTS, Keys, Object, Place
+from gpulab.fractions.migrate.tree import documents
+from gpulab.fractions.pods import has_fraction, live_pods
+from gpulab.kube.client import ApiError, Kube
+from gpulab.kube.objects import POD, Kind, Ref, deleting, is_true, namespace, owners, phase, uid
+
+#: The conditions and states by which the kinds in `LAYOUTS` say that they have ended.
+_ENDINGS = ("Complete", "Completed", "Succeeded", "Failed", "Aborted", "Terminated")
+
+
+@dataclass
+class Workload:
+    root: Obj
+    #: Those that ask for a fraction, and run or wait.
+    pods: list[Obj] = field(default_factory=list)
+    #: The UIDs of the root and of the objects between it and its pods.
+    controllers: set[str] = field(default_factory=set)
+
+    @property
+    def ref(self) -> Ref:
+        return Ref.of(self.root)
+
+    @property
+    def running(self) -> int:
+        return sum(phase(pod) == "Running" and not deleting(pod) for pod in self.pods)
+
+    @property
+    def is_native(self) -> bool:
+        """It is one of Run:ai's own, which only Run:ai can suspend and copy."""
+        return self.root["kind"] in NATIVE_KINDS
+
+
+def with_pods(kube: Kube) -> dict[str, Workload]:
+    """Those that have a fraction running or waiting, by UID."""
+    get = cache(kube.get)
+    found: dict[str, Workload] = {}
+    for pod in filter(has_fraction, live_pods(kube)):
+        chain = {uid(root := pod)}
+        while (owner := _controller(root)) and owner["uid"] not in chain:
+            above = get(Ref(Kind.of(owner), owner["name"], namespace(pod)))
+            if above is None or uid(above) != owner["uid"]:
+                break
+            chain.add(uid(root := above))
+        workload = found.setdefault(uid(root), Workload(root))
+        workload.pods.append(pod)
+        workload.controllers |= chain - {uid(pod)}
+    return found
+
+
+def all_workloads(kube: Kube) -> list[Workload]:
+    """Those with pods, and those that may make one, such as a CronJob. Oldest first."""
+    found = with_pods(kube)
+    for obj in (obj for kind in _kinds_with_templates(kube) for obj in kube.items(kind)):
+        if not _controller(obj) and not has_ended(obj) and fraction_templates(obj):
+            found.setdefault(uid(obj), Workload(obj, controllers={uid(obj)}))
+    return sorted(found.values(), key=lambda w: w.root["metadata"]["creationTimestamp"])
+
+
+def has_ended(obj: Obj) -> bool:
+    paths = (("phase",), ("jobDeploymentStatus",), ("state", "phase"))
+    states = [dig(obj, "status", *path) for path in paths]
+    return any(ending in states or is_true(obj, ending) for ending in _ENDINGS)
+
+
+def fraction_templates(obj: Obj) -> list[Obj]:
+    """Each of an object's pod templates that asks for a fraction, as `metadata` and `spec`."""
+    if not may_ask(text := json.dumps(obj)):
+        return []
+    owner = Object(obj["kind"], Place(next(documents(text)).root))
+    return [
+        {
+            "metadata": _at(obj, template.annotations.keys[:-1]),
+            "spec": {"containers": [_at(obj, c.place.keys) for c in template.containers]}
+            | dig(_at(obj, template.place.keys), *filter(None, template.layout.spec.split("."))),
+        }
+        for request in requests(owner)
+        if (template := request.template) and template.annotations and template.containers
+    ]
+
+
+def _at(obj: Any, keys: Keys) -> Any:
+    for key in keys:
+        obj = obj[key]
+    return obj
+
+
+def _controller(obj: Obj) -> Obj | None:
+    found = (o for o in owners(obj) if o.get("controller") or o["kind"] in NATIVE_KINDS)
+    return next(found, None)
+
+
+def _kinds_with_templates(kube: Kube) -> Iterator[Kind]:
+    seen = {("", POD.name), ("", "PodTemplate"), ("", "Service")}
+    groups = kube.call("GET", "/apis")["groups"]
+    for version in ("v1", *(v["groupVersion"] for group in groups for v in group["versions"])):
+        with suppress(ApiError):  # an aggregated API that is down serves no workloads
+            for kind in kube.discover(version):
+                if kind.name in LAYOUTS and (kind.group, kind.name) not in seen:
+                    seen.add((kind.group, kind.name))
+                    yield kind
