@@ -1,13 +1,14 @@
-"""`fractions upgrade`, `check` and `verify`, for a scenario to call on its own lab."""
+"""`fractions upgrade`, `check` and `verify`, for a scenario to call on its own lab.
+
+`gpulab list` imports every scenario, so each function imports what it needs when it is called.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from gpulab.components.kai.install import KAI
 from gpulab.errors import ExpectationFailed, NotApplicable
-from gpulab.fractions import check as checking
-from gpulab.fractions import verify as verifying
-from gpulab.fractions.saved.record import Order, Record
-from gpulab.fractions.upgrade.context import Context
-from gpulab.fractions.upgrade.runbook import Outcome, perform
-from gpulab.fractions.workloads import all_workloads
 from gpulab.progress import say
 from gpulab.provision.checks import Check
 from gpulab.runner.needs import checked_pins
@@ -16,6 +17,10 @@ from gpulab.spec.lab import Choices
 from gpulab.spec.request import refuse
 from gpulab.targets import target_for
 from gpulab.targets.target import FAKE_NODES
+
+if TYPE_CHECKING:
+    from gpulab.fractions.saved.record import Order
+    from gpulab.fractions.upgrade.runbook import Outcome
 
 
 def upgrade(lab: Lab, order: Order, kai: str) -> Outcome:
@@ -26,6 +31,12 @@ def upgrade(lab: Lab, order: Order, kai: str) -> Outcome:
 
     >>> outcome = rehearsal.upgrade(lab, "stack-first", kai="v0.16.9")
     """
+    from gpulab.fractions.saved.record import Record
+    from gpulab.fractions.upgrade.context import Context
+    from gpulab.fractions.upgrade.runbook import perform
+    from gpulab.fractions.verify import Probing
+    from gpulab.fractions.workloads import all_workloads
+
     run = lab.run
     if FAKE_NODES not in target_for(run.spec).features:
         raise NotApplicable("it rehearses an upgrade, which gpulab does only on fake nodes")
@@ -40,9 +51,7 @@ def upgrade(lab: Lab, order: Order, kai: str) -> Outcome:
         say=say,
         converge=lambda _, choices: run.reconfigure(choices),
     )
-    outcome = perform(
-        context, verifying.Probing(), lambda step: say(f"{step.number}. {step.title}")
-    )
+    outcome = perform(context, Probing(), lambda step: say(f"{step.number}. {step.title}"))
     if outcome.problems:
         raise ExpectationFailed(f"  the upgrade stopped: {'; '.join(outcome.problems)}")
     return outcome
@@ -50,10 +59,14 @@ def upgrade(lab: Lab, order: Order, kai: str) -> Outcome:
 
 def check(lab: Lab) -> list[Check]:
     """The rows of `gpulab fractions check`."""
-    return checking.check(lab.run.spec)
+    from gpulab.fractions.check import check
+
+    return check(lab.run.spec)
 
 
 def verify(lab: Lab) -> list[Check]:
     """The rows of `gpulab fractions verify`, with the KAI that the run began with as the goal."""
+    from gpulab.fractions.verify import Probing, verify
+
     spec = lab.run.spec
-    return verifying.verify(spec, verifying.Probing(), refuse, spec.pin(KAI.name))
+    return verify(spec, Probing(), refuse, spec.pin(KAI.name))

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import NoneType
+from typing import TypeVar, cast
 
 from gpulab import timeouts
 from gpulab.components import CATALOG
@@ -30,6 +31,8 @@ from gpulab.scenario.expectation import Expectation, failure
 from gpulab.scenario.steps import Steps
 from gpulab.scenario.waits import Read, Waits, activity
 from gpulab.targets.target import FAKE_NODES
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,19 @@ class Lab:
         ...     lab.expect(large, running=1, timeout=90)
         """
         return self._recorder.plotting()
+
+    def vary(self, name: str, value: T) -> T:
+        """Return a value, or the one that a running control has for this name in its `vary`.
+
+        + name: its key in the control's `vary`
+        + value: the scenario's own
+
+        >>> lab.nodes(count=1, labels={"example.com/driver": lab.vary("driver", "old")})
+        """
+        arguments.text("a varied value's name", name)
+        self._steps.varied.add(name)
+        control = self._steps.control
+        return cast(T, control.vary.get(name, value)) if control else value
 
     def apply(self, path: str | Path) -> None:
         """Create or update the objects in a file. One that no scenario made is never touched.

@@ -29,6 +29,8 @@ class Control:
     #: What is seen where the step fails: counts as `expect` takes them, or a predicate as `check`
     #: takes it. Counts are of the failing `expect`'s group, or else of all that was submitted.
     instead: Mapping[str, Any] | Callable[..., object] | None = None
+    #: For each name that the scenario gives to `lab.vary`, the value to use instead.
+    vary: Mapping[str, object] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         arguments.text("a control's description", self.description)
@@ -38,6 +40,8 @@ class Control:
             arguments.path("each path in replace", path)
         if type(self.fails_at) is not int or self.fails_at < 1:
             raise InputError("fails_at counts steps from 1")
+        if not isinstance(self.vary, Mapping):
+            raise InputError('vary maps a name to a value: vary={"failed nodes": 0}')
         check_values(self.values)
         if self.shape is not None:
             arguments.path("shape", self.shape)

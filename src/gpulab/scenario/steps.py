@@ -48,6 +48,8 @@ class Steps:
     failure: FirstFailure | None = None
     #: The manifests that the control has replaced so far.
     replaced: set[Path] = field(default_factory=set)
+    #: The names of the values that it has varied so far.
+    varied: set[str] = field(default_factory=set)
     #: What was last seen, if it was not the control's `instead`.
     mismatch: str | None = None
     _open: tuple[int, str] | None = None

@@ -47,6 +47,10 @@ def judge_control(control: Control, steps: Steps, file: Path, named: Collection[
         if path not in steps.replaced and not (steps.replaced and path in named):
             message = f"its control replaces {old}, which is not applied or submitted by step {at}"
             raise InputError(message, file)
+    for name in sorted(control.vary.keys() - steps.varied):
+        raise InputError(
+            f"its control varies '{name}', which lab.vary is not given by step {at}", file
+        )
     if not failure:
         if steps.done and steps.done[-1].status is StepStatus.NOT_CHECKED:
             raise NotApplicable(f"its control fails at step {at}, which needs containers")

@@ -40,9 +40,10 @@ def judge(pod: Obj) -> tuple[bool, str]:
     said = dig(status, "state", "terminated", "message") or dig(pod, "status", "message") or ""
     try:
         result = json.loads(said)
-    except ValueError:
+        granted = result["granted"]
+    except (ValueError, TypeError):
         return False, f"the probe failed: {last_lines(said, 1).strip() or 'it left no message'}"
-    granted, limit = result["granted"], f"its limit of {_LIMIT_MIB} MiB"
+    limit = f"its limit of {_LIMIT_MIB} MiB"
     if granted > _LIMIT_MIB:
         return False, f"{granted} MiB were granted, past {limit}"
     if (result["call"], result["code"]) != ("cuMemAlloc", _OUT_OF_MEMORY):
