@@ -42,9 +42,13 @@ class Kai(Scheduler):
 
     def after_install(self, kube: Kube, values: Obj, release: HelmRelease) -> list[Ref]:
         """Apply the Config that a hook Job would, and `shardSpec`, which the chart lacks."""
-        hook = release.hooks.get("kai-config-manifest")
-        texts = yaml.safe_load(hook)["data"].values() if hook else ()
-        made = [Ref.of(kube.apply(yaml.safe_load(text))) for text in texts]
+        if hook := release.hooks.get("kai-config-manifest"):
+            configs = [yaml.safe_load(text) for text in yaml.safe_load(hook)["data"].values()]
+        else:  # before v0.16, the Config is itself a hook, and has a namespace that it cannot use
+            configs = list(yaml.safe_load_all(release.hooks.get("kai-config", "")))
+            for config in configs:
+                config["metadata"] = {"name": name(config)}
+        made = [Ref.of(kube.apply(config)) for config in configs]
         if _SHARD in (*release.objects, *made):
             # Even with no fields, which removes those that an earlier apply set.
             kube.apply(new(_SHARD, spec=values.get("shardSpec") or {}))
