@@ -75,4 +75,4 @@ def test_the_next_run_passes_and_nothing_is_left(tmp_path, command, line, delay)
     finally:
         gpulab("down")
     assert started_for(tmp_path) == []
-    assert [path.name for path in tmp_path.glob("labs/*")] == ["local.lock"]
+    assert list(tmp_path.glob("labs/*")) == []

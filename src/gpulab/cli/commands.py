@@ -14,6 +14,7 @@ from gpulab.errors import InputError, LabError
 from gpulab.labs import lifecycle
 from gpulab.labs.options import LabOptions, describe, fresh_request
 from gpulab.labs.status import follow, overview
+from gpulab.paths import user_path
 from gpulab.report import as_json, hidden, junit
 from gpulab.report.terminal import Terminal
 from gpulab.report.tutor import Tutor
@@ -85,7 +86,10 @@ def run(
         bool, Option("--step", help="Ask and pause before each step, and show the lab after it.")
     ] = False,
     repeat: Annotated[
-        int, Option(metavar="N", min=1, help="Run them N times, and say how often each passed.")
+        int,
+        Option(
+            metavar="N", min=1, max=100_000, help="Run them N times, and say how often each passed."
+        ),
     ] = 1,
     jobs: Annotated[
         int, Option("--jobs", "-j", metavar="N", min=1, help="Run them in N labs at once.")
@@ -129,7 +133,10 @@ def run(
 
 @app.command()
 def new(
-    name: Annotated[Path, Argument(metavar="NAME", help="The folder to make.")],
+    name: Annotated[
+        Path,
+        Argument(metavar="NAME", help="The folder to make.", callback=lambda path: user_path(path)),
+    ],
     source: Annotated[
         str,
         Option(

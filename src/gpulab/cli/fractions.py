@@ -74,7 +74,10 @@ def migrate(
 def _finish(output: bytes, messages: list[str], exit_code: int) -> None:
     from gpulab.report.fractions import printable
 
-    sys.stdout.buffer.write(output)
+    if sys.stdout.isatty():  # as text, so that control characters are escaped
+        sys.stdout.write(output.decode(sys.stdout.encoding, "backslashreplace"))
+    else:
+        sys.stdout.buffer.write(output)
     sys.stdout.flush()
     print("\n".join(map(printable, messages)), file=sys.stderr)
     raise Exit(exit_code)

@@ -24,7 +24,7 @@ _FILES = Rule(
     ),
     "'values' maps each component to the path of a values file",
 )
-_TYPES = {"components": list, "pins": dict, "values": _FILES, "shape": str}
+_TYPES = {"components": list[str], "pins": dict, "values": _FILES, "shape": str}
 _STACK = ("gpu-operator", "driver")
 _REGISTRY = re.compile(
     r"((?P<scheme>https?|oci)://)?"
@@ -56,7 +56,7 @@ def load_inventory(name_or_path: str) -> Inventory:
     path = named_file("inventory", name_or_path, BUILT_IN, ".py", Path())
     try:
         groups = runpy.run_path(str(path))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise in_user_file(error, path) from None
     found: dict[str, dict[str, Any]] = {}
     for name, group in groups.items():
@@ -112,7 +112,10 @@ def custom(programs: list[tuple[str, str]], charts: list[tuple[str, str]]) -> Ch
 def _is_chart(path: Path) -> bool:
     import tarfile
 
-    return tarfile.is_tarfile(path) if path.is_file() else (path / "Chart.yaml").is_file()
+    try:
+        return tarfile.is_tarfile(path) if path.is_file() else (path / "Chart.yaml").is_file()
+    except EOFError:  # a download that was cut short
+        return False
 
 
 def _absolute(file: str) -> Path:
@@ -141,7 +144,7 @@ def describe(
     settings = {
         key: value
         for key, value in data.items()
-        if key not in COMMON_KEYS and value is not None and not key.startswith(("ssh_", "_"))
+        if key not in COMMON_KEYS and value is not None and not str(key).startswith(("ssh_", "_"))
     }
     if data["target"] == "gpu_nodes":
         settings["hosts"] = dict(inventory.hosts)

@@ -3,13 +3,13 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from gpulab.components.registry import COMPONENTS, in_order
 from gpulab.errors import InputError, unknown
 from gpulab.kube.client import connect
 from gpulab.labs import extra_labs
 from gpulab.labs.options import LabOptions, fresh_request
+from gpulab.paths import user_path
 from gpulab.runner import cleanup, consent, outages
 from gpulab.runner.contents import images_in
 from gpulab.runner.events import Listener, Provisioning
@@ -59,10 +59,10 @@ def with_prefetch(request: ConvergeRequest, names: Sequence[str]) -> ConvergeReq
 
 def clean(spec: LabSpec, scenario: str | None, emit: Listener, approve: Approve) -> list[str]:
     """Remove what runs left behind, of one scenario or of all. Returns their scenarios' names."""
-    name = scenario and Path(scenario).resolve().name
+    name = scenario and user_path(scenario).resolve().name
     known = {journal.scenario for journal in journals(spec)}
     library = {folder.name for folder in folders_in(LIBRARY)}
-    if scenario and name not in known | library and not Path(scenario).is_dir():
+    if scenario and name not in known | library and not user_path(scenario).is_dir():
         raise InputError(unknown("scenario", scenario, known | library))
     if not known and not any((spec.folder / "overridden").glob("*")):
         return []
@@ -97,4 +97,3 @@ def remove_extras(owner: LabSpec) -> None:
 
 def remove_extra(extra: LabSpec) -> None:
     down(extra)
-    extra.folder.with_suffix(".lock").unlink(missing_ok=True)  # no later lab has this name

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from gpulab.components.registry import component
 from gpulab.documents import Obj
@@ -29,6 +30,8 @@ class Needs:
             raise InputError(f'needs is a list: needs=["{self.components}"]')
         if self.gpus is not None and (type(self.gpus) is not int or self.gpus < 0):
             raise InputError("gpus must be a whole number")
+        if not isinstance(self.shape, str | Path | None):
+            raise InputError("shape must be a name, or the path of a file")
         if (self.scales or self.fills) and not self.gpus:
             raise InputError("scales and fills need gpus, the number at full size")
         object.__setattr__(self, "values", self.values or {})
@@ -47,5 +50,7 @@ def checked_pins(pins: object, components: Sequence[str]) -> dict[str, str]:
 def check_values(values: object) -> None:
     if not isinstance(values, Mapping):
         raise InputError('values maps a component to its overrides: values={"NAME": "file.yaml"}')
-    for name in values:
+    for name, given in values.items():
         component(name)
+        if not isinstance(given, dict | str | Path):
+            raise InputError(f"the values of {name} must be a dict, or the path of a file")

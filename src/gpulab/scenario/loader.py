@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpulab.errors import InputError, in_user_file, unknown
-from gpulab.paths import DATA
+from gpulab.paths import DATA, user_path
 from gpulab.runner.manifests import read_manifests
 from gpulab.scenario import source
 from gpulab.scenario.definition import Definition
@@ -65,7 +65,7 @@ def load(folder: Path) -> Scenario:
     found = [value for value in module.values() if isinstance(value, Definition)]
     if len(found) != 1:
         raise InputError(f"expected one function marked @scenario(...), found {len(found)}", file)
-    summary = " ".join((module.get("__doc__") or "").strip().partition("\n\n")[0].split())
+    summary = " ".join(str(module.get("__doc__") or "").strip().partition("\n\n")[0].split())
     return Scenario(file.parent, summary, found[0])
 
 
@@ -78,7 +78,9 @@ def find(name_or_path: str) -> list[Path]:
     library = {folder.name: folder for folder in folders_in(LIBRARY)}
     if name_or_path in library:
         return [library[name_or_path]]
-    path = Path(name_or_path).expanduser()
+    if not name_or_path:  # an unset shell variable, which Path would read as this folder
+        raise InputError("a scenario's name is empty; for this folder, give .")
+    path = user_path(name_or_path)
     folder = path.parent if path.name == FILE else path
     if (folder / FILE).is_file():
         return [folder]

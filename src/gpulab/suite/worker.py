@@ -110,6 +110,7 @@ def _interrupt_once(*_: object) -> None:
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt, EOFError), tempfile.TemporaryFile(buffering=0) as printed:
         os.dup2(printed.fileno(), sys.stdout.fileno())
+        sys.stdout = os.fdopen(1, "w", encoding="utf-8", errors="backslashreplace", closefd=False)
         connection = Connection(int(sys.argv[1]))
         os.set_inheritable(connection.fileno(), False)  # so that it closes when this process ends
         Worker(connection, printed).serve(*connection.recv())

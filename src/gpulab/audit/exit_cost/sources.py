@@ -1,15 +1,14 @@
 """Reading the user's files: Kubernetes objects, and any other YAML or JSON beside them."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
-from gpulab.documents import Document, dig, read_documents
+from gpulab.documents import Document, dig, read_documents, read_nodes
 from gpulab.errors import InputError
-from gpulab.fractions.migrate.sources import find, read_file
+from gpulab.fractions.migrate.sources import find
 from gpulab.kube.objects import Kind
 
 Keys = tuple[str | int, ...]
@@ -51,11 +50,7 @@ def _documents(path: Path) -> list[Document]:
         return [item for document in read_documents(path) for item in document.items()]
     except InputError:
         # A list of rules, or a dashboard that repeats a key, is no manifest but may name metrics.
-        text = re.sub(r"(?m)^\t+(?=[\"\[\]{}])", " ", read_file(path).text)
-        try:
-            nodes = list(yaml.compose_all(text, yaml.SafeLoader))
-        except yaml.YAMLError:
-            nodes = []
+        nodes = read_nodes(path)
         manifest = any(leaf.keys == ("apiVersion",) for node in nodes for leaf in leaves(node))
         if manifest or not any(isinstance(node, yaml.CollectionNode) for node in nodes):
             raise

@@ -14,13 +14,16 @@ from typing import Any
 
 import yaml
 
+from gpulab.documents.limits import (
+    CHARACTERS_PER_NODE,
+    MAX_ALIASED_NODES,
+    MAX_DEPTH,
+    MAX_NODES,
+    TOO_DEEP,
+    TOO_MANY_ALIASES,
+)
 from gpulab.fractions.migrate.variables import MENTION
 
-MAX_DEPTH = 100
-MAX_NODES = 2_000_000
-MAX_ALIASED_NODES = 1_000_000
-
-_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep; flatten it"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("null", "Null", "NULL", "~")
 _ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
@@ -114,7 +117,7 @@ class _Builder:
             at = error.problem_mark.index if error.problem_mark else 0
             problem = ", ".join(filter(None, (error.context, error.problem)))
             if "nesting depth" in problem:  # libyaml looks ahead, and can meet its own limit first
-                raise OverLimit(_TOO_DEEP, at + offset) from None
+                raise OverLimit(TOO_DEEP, at + offset) from None
             raise Unreadable(problem, at + offset) from None
         except yaml.reader.ReaderError as error:
             # The C parser counts this position in bytes, so look for the character.
@@ -127,7 +130,7 @@ class _Builder:
             node.text, node.style = event.value, event.style or ""
             if not node.style and event.value in _NULLS:
                 node.text = ""
-            node.size += len(event.value) // 1024  # or aliases of one long text would cost nothing
+            node.size += len(event.value) // CHARACTERS_PER_NODE
             if "RUNAI_GPU_" in event.value and MENTION.search(event.value):
                 node.mentions = 1
                 self.mentions.append(node)
@@ -179,8 +182,7 @@ class _Builder:
             raise Unreadable(f"the alias *{anchor} has no complete anchor before it", at)
         self.aliased += node.size
         if self.aliased > MAX_ALIASED_NODES:
-            limit = f"{MAX_ALIASED_NODES:,} nodes"
-            raise OverLimit(f"its aliases expand to more than {limit}; use fewer, or split it", at)
+            raise OverLimit(TOO_MANY_ALIASES, at)
         _check_depth(depth + node.height, at)
         _share(node)
         return node
@@ -188,7 +190,7 @@ class _Builder:
 
 def _check_depth(depth: int, at: int) -> None:
     if depth > MAX_DEPTH:
-        raise OverLimit(_TOO_DEEP, at)
+        raise OverLimit(TOO_DEEP, at)
 
 
 def _share(node: TreeNode) -> None:
