@@ -11,6 +11,7 @@ import pytest
 
 from gpulab.errors import GpulabError, NotApplicable, Unavailable
 from gpulab.labs.options import LabOptions, describe
+from gpulab.progress import printable
 from gpulab.runner.needs import Needs
 from gpulab.runner.results import Status, StepStatus
 from gpulab.runner.session import Run, Session, open_session
@@ -148,9 +149,8 @@ class ScenarioItem(pytest.Item):
         if result.status is Status.SKIPPED:
             pytest.skip(result.message)
         if result.status is not Status.PASSED:
-            pytest.fail(
-                f"{result.status} (exit {result.exit_code}): {result.message}", pytrace=False
-            )
+            message = f"{result.status} (exit {result.exit_code}): {result.message}"
+            pytest.fail(printable(message), pytrace=False)
         if any(step.status is StepStatus.NOT_CHECKED for step in result.steps):
             self.warn(pytest.PytestWarning(result.message))
 

@@ -61,7 +61,7 @@ def log_in(kubeconfig: Path) -> Login:
         # The loader would only log a plugin's failure, and go on with no credentials.
         expires = _run_plugin(user, cluster, folder) if user.get("exec") else None
         loaded.load_and_set(config)
-    except ConfigException as error:
+    except (ConfigException, TypeError, AttributeError, ValueError) as error:
         raise InputError(f"the kubeconfig cannot be used: {error}") from None
     config.connection_pool_maxsize, config.keep_alive = _CONNECTIONS, True
     if cluster.get("proxy-url"):

@@ -5,6 +5,7 @@ import pytest
 
 from gpulab.documents import read_document
 from gpulab.errors import InputError
+from gpulab.kube.client import connect
 from gpulab.labs.options import LabOptions, describe
 from gpulab.targets import target_for
 from gpulab.targets.existing.cluster_state import ClusterState
@@ -62,3 +63,13 @@ def test_a_version_1_cluster_state_opens_whole(lab):
     stored = '{"version": 1, "identity": "a-1", "components": ["kueue"], "namespaces": ["n"]}'
     (lab.folder / "cluster.json").write_text(stored)
     assert ClusterState.read(lab) == ClusterState("a-1", ["kueue"], ["n"])
+
+
+@pytest.mark.parametrize(
+    "user", [{"exec": "aws"}, {"client-key": 3}, {"client-certificate-data": "not base64"}]
+)
+def test_a_malformed_user_is_bad_input(lab, tmp_path, user):
+    users = [{"name": "lab", "user": user}]
+    (tmp_path / "config").write_text(json.dumps(KUBECONFIG | {"users": users}))
+    with pytest.raises(InputError, match="kubeconfig"):
+        connect(target_for(lab).spec.kubeconfig)

@@ -22,10 +22,14 @@ def extract(kubeconfig: Path, context: str) -> Path:
     cluster = _entry(document, "cluster", chosen.get("cluster", ""))
     user = _entry(document, "user", chosen["user"]) if chosen.get("user") else {}
     # Paths in a kubeconfig are relative to it.
-    for entry in (cluster, user):
-        entry.update({k: str(kubeconfig.parent / entry[k]) for k in _FILE_KEYS if entry.get(k)})
-    if "/" in (user.get("exec") or {}).get("command", ""):
-        user["exec"]["command"] = str(kubeconfig.parent / user["exec"]["command"])
+    try:
+        for entry in (cluster, user):
+            entry.update({k: str(kubeconfig.parent / entry[k]) for k in _FILE_KEYS if entry.get(k)})
+        if "/" in (user.get("exec") or {}).get("command", ""):
+            user["exec"]["command"] = str(kubeconfig.parent / user["exec"]["command"])
+    except (TypeError, AttributeError):
+        message = f"a path or the `exec` of context {context} is not as a kubeconfig has it"
+        raise document.error(message, "users") from None
     folder = Path(tempfile.mkdtemp(prefix="gpulab-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     write_private(folder / "kubeconfig", kubeconfig_text(context, cluster, user))
@@ -37,6 +41,6 @@ def _entry(document: Document, what: str, name: str) -> Obj:
         known = {row["name"]: dict(row[what] or {}) for row in document.body[f"{what}s"]}
     except (KeyError, TypeError, ValueError):
         raise document.error(f"this is no kubeconfig: it needs a list of {what}s") from None
-    if name not in known:
-        raise document.error(unknown(what, name, known), f"{what}s")
+    if not isinstance(name, str) or name not in known:
+        raise document.error(unknown(what, str(name), map(str, known)), f"{what}s")
     return known[name]
