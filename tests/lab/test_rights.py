@@ -1,11 +1,10 @@
 """A user with rights in one namespace, under the real authorizer."""
 
 import json
-import shutil
 
 import pytest
 
-from driver import Driver, job, read_until
+from driver import job, read_until
 from gpulab.kube.client import Forbidden, Kube
 from gpulab.kube.objects import POD, Kind, Ref, condition, new, phase
 from gpulab.waiting import wait_for
@@ -68,13 +67,10 @@ def hidden(status):
 BOTH = {"runs": ("running", None), "waits": ("pending", "capacity")}
 
 
-def test_status_shows_the_kubeconfigs_namespace_and_names_the_rest(proxy, grant, team, tmp_path):
+def test_status_shows_the_kubeconfigs_namespace_and_names_the_rest(proxy, grant, team):
     grant(["*"])
     proxy.write_kubeconfig(namespace=team)
-    lab = Driver(tmp_path)
-    lab.folder.mkdir(parents=True)
-    shutil.copy(proxy.kubeconfig, lab.folder / "kubeconfig")
-    status = lab.status()
+    status = proxy.guest().status()
     assert status["namespace"] == team
     assert [(row["state"], row["inferred"]) for row in status["workloads"]] == [
         ("running", False),

@@ -32,7 +32,8 @@ def extract(kubeconfig: Path, context: str) -> Path:
         raise document.error(message, "users") from None
     folder = Path(tempfile.mkdtemp(prefix="gpulab-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    write_private(folder / "kubeconfig", kubeconfig_text(context, cluster, user))
+    namespace = chosen.get("namespace") or "default"
+    write_private(folder / "kubeconfig", kubeconfig_text(context, cluster, user, namespace))
     return folder / "kubeconfig"
 
 
