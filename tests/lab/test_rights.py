@@ -71,11 +71,8 @@ def test_status_shows_the_kubeconfigs_namespace_and_names_the_rest(proxy, grant,
     grant(["*"])
     proxy.write_kubeconfig(namespace=team)
     status = proxy.guest().status()
-    assert status["namespace"] == team
-    assert [(row["state"], row["inferred"]) for row in status["workloads"]] == [
-        ("running", False),
-        ("pending", False),
-    ]
+    assert (status["namespace"], states(status)) == (team, BOTH)
+    assert "no node lists" not in status["workloads"][1]["message"]
     assert (status["nodes"], status["queues"], status["problems"]) == ([], [], {})
     assert hidden(status)["other namespaces"] == ["list pods in all namespaces"]
     assert hidden(status)["nodes"] == ["list nodes", "list pods in all namespaces"]

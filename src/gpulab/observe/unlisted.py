@@ -12,6 +12,8 @@ from gpulab.observe.types import Cause, Refusal
 
 def unlisted(asked: Iterable[str], snapshot: Snapshot) -> list[str]:
     """The extended resources among these that no node lists, not even with an amount of 0."""
+    if not snapshot.all(NODE):  # the user may not list them
+        return []
     extended = {resource for resource in asked if "/" in resource or "hugepages-" in resource}
     return sorted(extended - snapshot.derive(_listed))
 
