@@ -56,13 +56,12 @@ UPGRADE = ("fractions", "upgrade", "--pin", f"kai={NEW}", "--order")
 
 
 def up(lab):
-    lab("up", "kai", "--shape", "small", "--pin", f"kai={OLD}", "--values", "kai=sharing.yaml")
+    lab("up", "kai", "--shape", "small", "--pin", f"kai={OLD}")
 
 
 @pytest.fixture(scope="module")
 def kai_lab(tmp_path_factory):
     lab = Driver(tmp_path_factory.mktemp("fractions"))
-    (lab.home / "sharing.yaml").write_text("global: {gpuSharing: true}")
     try:
         up(lab)
         unbounded = {"quota": -1, "limit": -1, "overQuotaWeight": 1}

@@ -95,6 +95,7 @@ class Session:
         overrides, choices = [*needs.values.items(), *(more or {}).items()], spec.choices
         for owner, given in overrides:
             values = given if isinstance(given, dict) else read_document(folder / given).body
+            capacity.check_sharing(self.target, component(owner), values)
             choices = choices.then(Choices(values={owner: (values,)}))
         choices = choices.then(Choices(pins=needs.pins))
         for owner in (*dict(overrides), *needs.pins):

@@ -56,7 +56,8 @@ class Expectation:
             return False
         if not state.whole and 0 in self._counts().values():
             return False
-        if self.because and _causes(state) != {self.because}:
+        causes = _causes(state)
+        if self.because and not (causes and all(cause.matches(self.because) for cause in causes)):
             return False
         if self.evicted_because is not None:
             reasons = state.evictions.values()
@@ -124,7 +125,7 @@ class Expectation:
         return [(names[0], text) for text, names in messages.items()][:_MOST_DETAILS]
 
 
-def _causes(state: GroupState) -> set[str]:
+def _causes(state: GroupState) -> set[Cause]:
     pending = state.having(State.PENDING)
     return {workload.refusal.cause for workload in pending if workload.refusal}
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from gpulab.errors import InputError
+from gpulab.fractions.saved.record import Record
 from gpulab.hardware.shape import Shape
 from gpulab.kube.objects import JOB, NAMESPACE, Ref
 from gpulab.runner.journal import journals
@@ -43,6 +44,15 @@ def test_a_version_1_journal_opens_whole(write):
     assert (journal.components, journal.kept) == (["kueue"], True)
     assert journal.objects == [Ref(NAMESPACE, RUN), Ref(JOB, "sweep", RUN)]
     assert journal.node_edits == json.loads(JOURNAL)["node_edits"]
+
+
+def test_a_version_1_upgrade_record_opens_whole(write):
+    sample = Path(__file__).with_name("upgrade-v1.json").read_text()
+    path = write("upgrade/upgrade.json", sample)
+    record = Record.read(path.parent)
+    assert record.workloads[0].ref == Ref(JOB, "tune", "team") and not record.is_finished
+    record.write(path.parent)
+    assert json.loads(path.read_text()) == json.loads(sample)
 
 
 @pytest.mark.parametrize("value", ["on", "1.10", "\N{ROCKET}", 1e-05, None])
