@@ -15,6 +15,7 @@ concurrency:
   cancel-in-progress: true
 
 env:
+  GPULAB_HOME: /tmp/gpulab/home
   GPULAB_CACHE: /tmp/gpulab/cache
 
 jobs:
@@ -67,7 +68,7 @@ jobs:
         # With an empty cache, most of this goes on building controllers.
         timeout-minutes: 90
         env:
-          PYTEST_ADDOPTS: --junitxml=junit/${{ matrix.target }}.xml
+          PYTEST_ADDOPTS: --junitxml=junit/${{ matrix.target }}.xml --basetemp=/tmp/gpulab-tests
       - name: Save the programs, whether or not the tests passed
         if: ${{ !cancelled() && steps.programs.outputs.cache-hit != 'true' }}
         uses: actions/cache/save@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
@@ -83,6 +84,18 @@ jobs:
           path: junit/
           if-no-files-found: ignore
           overwrite: true
+      - name: Upload the saved failures
+        if: failure()
+        uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+        with:
+          name: failures-${{ matrix.target }}
+          # Most tests have a home of their own.
+          path: |
+            ${{ env.GPULAB_HOME }}/failures/
+            /tmp/gpulab-tests/*[0-9]/failures/
+          if-no-files-found: ignore
+          retention-days: 14
+          overwrite: true
 
   # The only job that runs upstream's published images and charts on `local`. It keeps no cache,
   # so that each run pulls them.
@@ -95,7 +108,6 @@ jobs:
       matrix:
         runner: [ubuntu-24.04, ubuntu-24.04-arm]
     env:
-      GPULAB_HOME: /tmp/gpulab/home
       GPULAB_SOURCE: images
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
@@ -129,4 +141,13 @@ jobs:
         with:
           name: published-images-${{ matrix.runner }}
           path: reports/
+          overwrite: true
+      - name: Upload the saved failures
+        if: failure()
+        uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+        with:
+          name: failures-published-images-${{ matrix.runner }}
+          path: ${{ env.GPULAB_HOME }}/failures/
+          if-no-files-found: ignore
+          retention-days: 14
           overwrite: true

@@ -133,3 +133,12 @@ jobs:
           path: logs/
           retention-days: 14
           overwrite: true
+      - name: Upload the saved failures
+        if: failure()
+        uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+        with:
+          name: failures-${{ matrix.name }}
+          path: ${{ env.GPULAB_HOME }}/failures/
+          if-no-files-found: ignore
+          retention-days: 14
+          overwrite: true

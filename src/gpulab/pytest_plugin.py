@@ -12,6 +12,7 @@ import pytest
 from gpulab.errors import GpulabError, NotApplicable, Unavailable
 from gpulab.labs.options import LabOptions, describe
 from gpulab.progress import printable
+from gpulab.runner.failures.saver import Saver
 from gpulab.runner.needs import Needs
 from gpulab.runner.results import Status, StepStatus
 from gpulab.runner.session import Run, Session, open_session
@@ -23,6 +24,7 @@ from gpulab.suite.judging import judge
 from gpulab.targets import with_available
 
 _RUN = pytest.StashKey[tuple[Run, Steps]]()
+_SAVER = pytest.StashKey[Saver]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -80,6 +82,7 @@ def lab(request: pytest.FixtureRequest) -> Iterator[Lab]:
         except (NotApplicable, Unavailable) as reason:
             pytest.skip(str(reason))
         steps = Steps(session.target.features, session.emit)
+        request.node.stash[_SAVER] = plan.saver
         with session.start_run(plan) as run:
             request.node.stash[_RUN] = run, steps
             yield Lab(run, steps, folder)
@@ -118,6 +121,22 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, o
     judge(steps, pyfuncitem.path, asserts=delegates or source.asserts(tree))
     run.watcher.confirm()
     return result
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Save the run of a test that failed, before `lab` cleans up, and name the folder."""
+    report = yield
+    if report.failed and (saver := item.stash.get(_SAVER, None)):
+        if call.when == "call":
+            saver.save(call.excinfo.exconly() if call.excinfo else report.longreprtext)
+        if saver.saved and (add_section := getattr(report.longrepr, "addsection", None)):
+            add_section("gpulab", str(saver.saved))
+        elif saver.saved:
+            report.longrepr = saver.named_in(report.longreprtext)
+    return report
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

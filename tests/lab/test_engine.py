@@ -39,7 +39,7 @@ def test_a_failure_says_what_was_seen_and_where_to_look(gpulab, tmp_path):
         r"  expected  train: 5 running\n"
         r"  observed  train: 4 running, 1 pending \(quota\), for \d s\n"
         r"  train-\d   kueue: .*insufficient unused quota for nvidia.com/gpu.*\n"
-        r"  look      kubectl --kubeconfig .* -n five-\w+ get workloads.kueue.x-k8s.io\n",
+        r"  look      .*/failures/\S+-five-\w+\n",
         output,
     ), output
 

@@ -1,7 +1,9 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -54,3 +56,6 @@ def test_the_lab_fixture_and_scenario_folders_run_under_pytest(gpulab, tmp_path)
     assert "observed  mine: 1 running" in done.stdout
     for why in ("it checked nothing", "The test caught this", "returned a generator"):
         assert why in done.stdout
+    saved = re.findall(r"  look      (.*)", done.stdout)
+    assert len(set(saved)) == 4 and "test-that-does-not" in saved[0]
+    assert "name: mine" in Path(saved[0], "objects", "Job.batch.yaml").read_text()

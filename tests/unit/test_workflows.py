@@ -95,3 +95,20 @@ def test_discovery_fails_on_a_mistyped_name(discover):
     done, output = discover("kueue-preemption kueue-preemtion")
     assert (done.returncode, output) == (1, "")
     assert "no such scenario: kueue-preemtion;" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "job"),
+    [
+        ("checks.yml", "tests"),
+        ("checks.yml", "published-images"),
+        ("scenarios.yml", "scenario"),
+        ("ci.md", "scenario"),
+    ],
+)
+def test_a_job_that_fails_uploads_the_saved_failures(name, job):
+    workflow = yaml.safe_load(TEXTS[name])
+    last = workflow["jobs"][job]["steps"][-1]
+    assert last["if"] == "failure()" and last["uses"].startswith("actions/upload-artifact@")
+    assert "${{ env.GPULAB_HOME }}/failures/" in last["with"]["path"]
+    assert "GPULAB_HOME" in workflow["env"]

@@ -12,7 +12,7 @@ from gpulab.audit.findings import Finding
 from gpulab.components.registry import scheduler
 from gpulab.components.tenancy import IMAGE, QueueLimits, Tenancy
 from gpulab.documents import Obj
-from gpulab.errors import InputError
+from gpulab.errors import GpulabError, InputError
 from gpulab.observe import placement
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner import failures
@@ -127,6 +127,10 @@ def open_bench(
         if outage:
             actions.append(f"Stop each of {name}'s controllers in turn, for every tenant")
         plan = replace(plan, actions=actions, images=(IMAGE,) if CONTAINERS in features else ())
-        with session.start_run(plan) as run:
-            lab = Lab(run, Steps(features, lambda _: None), folder)
-            yield Bench(session, plan, run, lab, tenancy, folder)
+        try:
+            with session.start_run(plan) as run:
+                lab = Lab(run, Steps(features, lambda _: None), folder)
+                yield Bench(session, plan, run, lab, tenancy, folder)
+        except GpulabError as error:
+            error.args = (plan.saver.named_in(str(error)),)
+            raise

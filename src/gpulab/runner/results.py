@@ -38,6 +38,8 @@ class Result:
     steps: tuple[StepResult, ...] = ()
     #: Which of the `--repeat` rounds it was in.
     round: int = 1
+    #: The folder in which its objects, events and logs were saved.
+    saved: str | None = None
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from gpulab.provision import health, releases
 from gpulab.runner import capacity, cleanup, consent, outages
 from gpulab.runner.contents import images_in, kinds_in
 from gpulab.runner.events import Configured, Listener, Note, Provisioning
+from gpulab.runner.failures.saver import Saver
 from gpulab.runner.journal import Journal, journals
 from gpulab.runner.needs import Needs, Values
 from gpulab.runner.recorder import Recorder
@@ -42,6 +43,7 @@ class RunPlan:
     images: tuple[str, ...]
     #: What it will do, for the owner of a shared cluster to approve.
     actions: Sequence[str]
+    saver: Saver
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Run:
     spec: LabSpec
     #: Converges the lab with other pins or values, until the run ends.
     reconfigure: Callable[[Choices], None]
+    #: Its objects stay when it ends.
+    kept: bool
 
 
 @contextmanager
@@ -116,20 +120,23 @@ class Session:
         images = images_in(folder) if CONTAINERS in features else ()
         kinds = ", ".join(["Namespace", *kinds_in(folder)]) if SHARED in features else ""
         action = f"Create the objects of {name}, and remove them afterwards: {kinds}"
-        return RunPlan(name, fitted, needs, divisor, images, [action])
+        saver = Saver(name, fitted, features, in_order(components))
+        return RunPlan(name, fitted, needs, divisor, images, [action], saver)
 
     @contextmanager
     def start_run(self, plan: RunPlan, keep: bool = False) -> Iterator[Run]:
         """Converge the lab and watch it. Afterwards clean up, whatever happens, unless `keep`."""
-        spec = self._prepare(plan)
+        saver = plan.saver
+        with saver.on_error():
+            spec = self._prepare(plan)
         kube = connect(spec.kubeconfig)
         components = [self.target.adopted(found) or found for found in in_order(spec.components)]
         self._announce(kube, spec, components)
-        journal, healthy = None, False
+        journal, healthy, saver.components = None, False, components
         try:
             with Watcher(kube, components, self.target) as watcher:
                 self._check_capacity(watcher.snapshot(), plan)
-                journal = Journal.begin(spec, plan.name)
+                journal = saver.journal = Journal.begin(spec, plan.name)
                 if plan.divisor > 1:
                     self.emit(Note(f"  To fit, every GPU quantity is divided by {plan.divisor}."))
                 recorder = Recorder(spec, kube, watcher, self.emit)
@@ -152,6 +159,7 @@ class Session:
                         plan.divisor,
                         spec,
                         reconfigure,
+                        kept=keep,
                     )
                 except BaseException:  # a failed expectation is a verdict, and does not get here
                     keep = False
@@ -166,7 +174,11 @@ class Session:
             raise
         except Unreachable as error:
             keep = False
-            raise LabError(self.target.failure_reason() or str(error)) from None
+            saver.save(why := self.target.failure_reason() or str(error))
+            raise LabError(why) from None
+        except GpulabError as error:
+            saver.save(str(error))
+            raise
         finally:
             if journal and keep:
                 journal.kept = self._keeping = True
@@ -175,7 +187,8 @@ class Session:
                     Note(f"Kept in namespace {journal.namespace}. Remove it with `gpulab clean`.")
                 )
             elif journal:
-                self._clean_up(journal, spec, healthy)
+                with saver.on_error():
+                    self._clean_up(journal, spec, healthy)
 
     def clean(self, runs: Sequence[Journal]) -> None:
         """Remove these earlier runs, once the controllers that they need are up."""

@@ -53,7 +53,7 @@ class Lab:
     def __init__(self, run: Run, steps: Steps, folder: Path) -> None:
         self._kube, self._journal, self._watcher = run.kube, run.journal, run.watcher
         self._recorder, self._steps, self._folder = run.recorder, steps, folder
-        self._waits = Waits(run, steps, self)
+        self._waits, self._kept = Waits(run, steps, self), run.kept
         self._writer = Writer(run.kube, run.journal, run.watcher.levels, run.divisor)
         self._writer.open()
         #: The fresh namespace of objects that name none.
@@ -199,7 +199,7 @@ class Lab:
                 state = self._watcher.group(roots)
                 kind = next((workload.evidence for workload in state.workloads), POD)
                 space = group.roots[0].namespace if group.roots else self.namespace
-                rows = [*wanted.details(state), ("look", kubectl.look(self._kube, space, kind))]
+                rows = [*wanted.details(state), *self._look(space, kind)]
                 observed = f"{group.name}: {wanted.observed(state)}"
                 raise failure(f"{group.name}: {wanted}", observed, miss, rows)
 
@@ -227,7 +227,7 @@ class Lab:
                 return Reading(is_true(), activity(cluster), self._waits.at_rest(cluster))
 
             if miss := self._await(description, read, timeout, hold):
-                rows = [("look", kubectl.look(self._kube, self.namespace))]
+                rows = self._look(self.namespace, POD)
                 raise failure(description, "predicate returned False", miss, rows)
 
     def objects(self, api_version: str, kind: str) -> list[Obj]:
@@ -352,6 +352,10 @@ class Lab:
                 self._steps.replaced.add(file.resolve())
                 return read_manifests(self._folder / new)
         return read_manifests(file)
+
+    def _look(self, space: str | None, kind: Kind) -> list[tuple[str, str]]:
+        """Only a kept run still has objects for kubectl to show."""
+        return [("look", kubectl.look(self._kube, space, kind))] if self._kept else []
 
     def _await(
         self,

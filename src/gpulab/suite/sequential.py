@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from gpulab.errors import (
@@ -102,6 +103,7 @@ def run_one(session: Session, task: Task) -> Result:
     about = control.description if control else None
     session.emit(ScenarioStarted(scenario.name, scenario.summary, about))
     steps = Steps(session.target.features, session.emit, control, whole=not scenario.calls("step"))
+    plan = None
     try:
         if task.control and not control:
             raise NotApplicable("it has no control")
@@ -117,11 +119,10 @@ def run_one(session: Session, task: Task) -> Result:
             if failure or not steps.done:
                 run.recorder.show(failure.step[1] if failure and failure.step else "At the end")
             session.emit(BodyFinished(str(failure.error) if failure else None))
-        if control:
-            named = [path.resolve() for path in scenario.manifests()]
-            ending = judge_control(control, steps, scenario.file, named)
-        else:
-            ending = judge(steps, scenario.file, asserts=scenario.asserts)
+            with suppress(InputError):  # raised below, where it does not cancel `keep`
+                if (ending := _judged(scenario, control, steps)).status is Status.FAILED:
+                    plan.saver.save(ending.message)
+        ending = _judged(scenario, control, steps)
     except (NotApplicable, Unavailable) as error:
         ending = Ending(Status.SKIPPED, str(error))
         if task.named:
@@ -133,12 +134,20 @@ def run_one(session: Session, task: Task) -> Result:
         scenario.name,
         ending.status,
         seconds,
-        message=ending.message,
+        message=plan.saver.named_in(ending.message) if plan else ending.message,
         exit_code=ending.exit_code,
         control=task.control,
         steps=tuple(steps.done),
         round=task.round,
+        saved=plan.saver.saved.folder if plan and plan.saver.saved else None,
     )
+
+
+def _judged(scenario: Scenario, control: Control | None, steps: Steps) -> Ending:
+    if not control:
+        return judge(steps, scenario.file, asserts=scenario.asserts)
+    named = [path.resolve() for path in scenario.manifests()]
+    return judge_control(control, steps, scenario.file, named)
 
 
 def _validate(scenario: Scenario, control: Control | None) -> None:

@@ -11,8 +11,10 @@ from gpulab import Group
 from gpulab.errors import LabError
 from gpulab.hardware.shape import LEVELS
 from gpulab.kube.objects import Ref
+from gpulab.labs.options import LabOptions, describe
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner import wait
+from gpulab.runner.failures.saver import Saver
 from gpulab.runner.groups import Groups
 from gpulab.scenario import loader
 from gpulab.suite import sequential
@@ -90,7 +92,9 @@ def run(replay, tmp_path):
         session.target.features, session.emit = replay.features, replay.events.append
         started = session.start_run.return_value.__enter__.return_value
         started.watcher, started.journal.objects, started.divisor = replay, JOBS, 1
-        started.kube.get.return_value = None
+        started.kube.get.return_value, started.kept = None, False
+        # No lab has been started, so this saves nothing.
+        session.plan.return_value.saver = Saver(scenario.name, describe(LabOptions()), ())
         task = sequential.Task(scenario, 1, control=control is not None, named=False)
         return sequential.run_one(session, task)
 
