@@ -4,7 +4,7 @@ from gpulab import Control, Lab, scenario
 from gpulab.fractions import rehearsal
 
 R615, R580 = ("615.71.09", "13.4"), ("580.126.20", "13.0")
-LAST = {"example.com/last-node": "true"}
+MISSED = {"example.com/missed": "true"}
 
 
 def driver(version: str, cuda: str) -> dict[str, str]:
@@ -27,7 +27,7 @@ def every_driver_passes(lab: Lab) -> bool:
 
 ALL_UPGRADED = Control(
     "every node is on r615",
-    vary={"the last node's driver": R615},
+    vary={"one node's driver": R615},
     fails_at=2,
     instead=every_driver_passes,
     settle=3,
@@ -38,7 +38,7 @@ ALL_UPGRADED = Control(
 def run(lab: Lab) -> None:
     lab.apply("manifests/queue.yaml")
     lab.nodes(labels=driver(*R615))
-    (last,) = lab.nodes(count=1, labels=LAST | driver(*lab.vary("the last node's driver", R580)))
+    (node,) = lab.nodes(count=1, labels=MISSED | driver(*lab.vary("one node's driver", R580)))
 
     lab.ask("One node is still on r580. Does a job that is sent there notice?")
     with lab.step("The node takes a whole-GPU job like any other"):
@@ -47,9 +47,9 @@ def run(lab: Lab) -> None:
 
     lab.ask("The nodes are Ready, and jobs run. What would show the difference?")
     with lab.step("fractions check names that node, and no other"):
-        lab.check(f"only {last} fails", lambda: named(rehearsal.check(lab)) == {f"Node {last}"})
+        lab.check(f"only {node} fails", lambda: named(rehearsal.check(lab)) == {f"Node {node}"})
 
     lab.ask("verify also runs a small fraction on each node. Does that alone find the old driver?")
     with lab.step("fractions verify names it too"):
         rows = rehearsal.verify(lab)
-        lab.check(f"only {last} fails", lambda: named(rows) == {f"Node {last}"}, hold=0)
+        lab.check(f"only {node} fails", lambda: named(rows) == {f"Node {node}"}, hold=0)

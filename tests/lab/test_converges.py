@@ -39,11 +39,13 @@ def converges(monkeypatch):
 @pytest.fixture
 def plain(tmp_path):
     """A scenario that does not name Kueue, which its lab has."""
-    return loader.load(write_scenario(tmp_path / "plain", "pass"))
+    return loader.load(write_scenario(tmp_path / "plain", "assert lab.namespace"))
 
 
 def test_each_scenario_converges_once(lab, converges, plain, tmp_path):
-    queued = loader.load(write_scenario(tmp_path / "queued", "pass", 'needs=["kueue"]'))
+    queued = loader.load(
+        write_scenario(tmp_path / "queued", "assert lab.namespace", 'needs=["kueue"]')
+    )
     mistaken = loader.load(write_scenario(tmp_path / "mistaken", "1 / 0"))
     report = sequential.run(lab, [plain, queued, mistaken], lambda _: None)
     assert [result.exit_code for result in report.results] == [0, 0, 2]

@@ -10,7 +10,7 @@ spec:
     spec:
       schedulerName: kai-scheduler
       nodeSelector:
-        example.com/last-node: "true"
+        example.com/missed: "true"
       restartPolicy: Never
       terminationGracePeriodSeconds: 1
       containers:

@@ -167,4 +167,4 @@ def use(queue: Queue) -> str:
 
 
 def _gpus(count: float) -> str:
-    return "1 GPU" if count == 1 else f"{count:g} GPUs"
+    return "1 GPU" if count == 1 else f"{round(count, 2):g} GPUs"

@@ -17,7 +17,6 @@ from gpulab.runner import wait
 from gpulab.runner.groups import Groups, GroupState
 from gpulab.runner.monitor import NO_VERDICT, ControllerMonitor
 from gpulab.runner.wait import Miss, Reading
-from gpulab.targets.local import suspended
 from gpulab.targets.target import Target
 from gpulab.waiting import wait_for
 
@@ -28,7 +27,7 @@ class Watcher:
     def __init__(self, kube: Kube, components: Sequence[Component], target: Target) -> None:
         self._kube, self._components = kube, components
         self.levels, self._settings = target.levels, target.spec.settings
-        self._folder = target.spec.folder
+        self._target = target
         self.groups = Groups(self.levels)
         self._watches = WatchCache(kube, self.groups.note_evictions)
         #: Each gets the snapshot whenever an expectation is evaluated.
@@ -59,7 +58,7 @@ class Watcher:
 
     def _note_controllers(self) -> None:
         self.monitor = ControllerMonitor(self._kube, self._components, self.snapshot())
-        self._processes = suspended.processes(self._folder)
+        self._suspended = self._target.suspension_check()
 
     def snapshot(self) -> Snapshot:
         version = self._watches.version
@@ -111,7 +110,7 @@ class Watcher:
 
     def probe(self) -> None:
         # A scheduler has no webhook to try, so only its process can show that it is suspended.
-        if process := suspended.first(self._processes):
+        if process := self._suspended():
             raise LabError(f"{process} is suspended, {NO_VERDICT}")
         self.monitor.probe()
 

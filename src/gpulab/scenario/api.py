@@ -71,8 +71,7 @@ class Lab:
 
         >>> lab.ask("Which of the four jobs will run?")
         """
-        arguments.text("a question", question)
-        self._steps.emit(Question(question))
+        self._steps.emit(Question(str(question)))
 
     @contextmanager
     def step(self, title: str, needs: str | None = None) -> Iterator[None]:

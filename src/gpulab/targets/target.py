@@ -1,7 +1,7 @@
 """What every target provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -97,6 +97,10 @@ class Target(ABC):
     def origins(self) -> Origins:
         """Where the lab's programs came from, on a target where gpulab itself starts them."""
         return Origins()
+
+    def suspension_check(self) -> Callable[[], str | None]:
+        """A function that names a program of the lab that is suspended, where that can be seen."""
+        return lambda: None
 
     def failure_reason(self) -> str | None:
         """Why the cluster stopped answering, where that is known."""

@@ -240,7 +240,6 @@ def test_zero_is_not_counted_over_an_empty_group(run):
         ("with lab.step(1): pass", "a step's title must be text, not 1"),
         ("with lab.step('a', needs='container'): pass", "did you mean 'containers'"),
         ("with lab.step('a'), lab.step('b'): pass", "steps cannot be nested"),
-        ("lab.ask(None)", "a question must be text"),
         ("lab.check(2, lambda: True)", "a check's description must be text"),
         ("lab.check('so', True)", "put `lambda:` first"),
         ("lab.check('so', lambda: True, timeout='')", "timeout is a number of seconds"),

@@ -128,7 +128,6 @@ def open_probes(
     needed, queue_label = [], {}
     if not given:
         needed.append(new(Ref(NAMESPACE, journal.namespace), own))
-        needed.append(new(Ref(SERVICE_ACCOUNT, "default", journal.namespace), own))
     if platform.name != RUNAI:  # with no quota of its own, so that it reclaims from nobody
         resources = dict.fromkeys(("gpu", "cpu", "memory"), _UNBOUNDED)
         needed.append(new(Ref(QUEUE, journal.namespace), own, spec={"resources": resources}))
@@ -137,7 +136,9 @@ def open_probes(
     try:
         journal.add(list(map(Ref.of, needed)))
         for obj in needed:
-            kube.apply(obj)
+            kube.create(obj)
+        if not given:  # pods are refused until it exists, and its controller may be a moment late
+            kube.apply(new(Ref(SERVICE_ACCOUNT, "default", journal.namespace)))
         home, timeout = given or journal.namespace, timeouts.EXPECT + pulling + nodes
         yield ProbePods(kube, journal, home, own | queue_label, platform.scheduler_name, timeout)
     finally:

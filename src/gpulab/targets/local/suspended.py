@@ -11,7 +11,7 @@ _SUSPENDED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 
 
 def processes(folder: Path) -> list[psutil.Process]:
-    """The supervisor of the lab in this folder, and all that it runs; none on another target."""
+    """The supervisor of the lab in this folder, and all that it runs."""
     found = []
     for supervisor in LabFiles(folder).supervisors():
         with suppress(psutil.NoSuchProcess):

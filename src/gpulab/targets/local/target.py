@@ -1,8 +1,8 @@
 """The `local` target."""
 
 import os
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 from gpulab.artifacts import conda
@@ -13,7 +13,7 @@ from gpulab.provision import machine, sources
 from gpulab.provision.checks import Check
 from gpulab.spec.lab import LabSpec, Source
 from gpulab.spec.request import ConvergeRequest
-from gpulab.targets.local import lifecycle, programs, sandbox, saved
+from gpulab.targets.local import lifecycle, programs, sandbox, saved, suspended
 from gpulab.targets.local.layout import LabFiles, read_json
 from gpulab.targets.target import FAKE_NODES, RESHAPE, Origins, Target
 
@@ -108,6 +108,9 @@ class LocalTarget(Target):
             "kernel.apparmor_restrict_unprivileged_userns=0. Or run the lab with `-i kind`"
         )
         return [Check("user namespaces", why or "allowed", fix if why else None)]
+
+    def suspension_check(self) -> Callable[[], str | None]:
+        return partial(suspended.first, suspended.processes(self.spec.folder))
 
     def failure_reason(self) -> str | None:
         status = read_json(self.files.status)
