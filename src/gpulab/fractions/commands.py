@@ -32,7 +32,9 @@ def prepare(
 ) -> Context:
     """The upgrade that these options begin, or the unfinished one that they go on with."""
     chosen, spec = _goals(options), _lab(options)
-    cluster = identity(connect(target_for(spec).spec.kubeconfig))
+    target = target_for(spec)
+    target.await_restart()
+    cluster = identity(connect(target.spec.kubeconfig))
     folder = user_path(folder).resolve() if folder else folder_for(spec)
     record = Record.read(folder) or Record(order, cluster)
     if record.cluster != cluster:

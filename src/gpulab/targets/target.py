@@ -80,6 +80,9 @@ class Target(ABC):
     def down(self) -> None:
         """Remove everything that gpulab made for the lab, except the lab's folder."""
 
+    def await_restart(self) -> None:  # noqa: B027
+        """Wait for the API server, if a command that was cut off left its machine rebooting."""
+
     def removals(self) -> list[str]:
         """What `down` must ask about first."""
         return []

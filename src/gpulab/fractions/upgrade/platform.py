@@ -73,7 +73,12 @@ def _not_done(context: Context) -> str | None:
         late = [str(workload.ref) for workload in with_pods(context.kube).values()]
         hold = f". Do not upgrade now: press Ctrl-C, and run again to stop {', '.join(late)}"
         return f"{platform.name} is at {check.found}{hold if late else ''}"
-    if platform.name == RUNAI:
+    return not_working(context)
+
+
+def not_working(context: Context) -> str | None:
+    """Why KAI's controllers do not answer, if they do not."""
+    if context.platform.name == RUNAI:
         return None
     return health.not_ready_reason(context.kube, context.target.adopted(KAI) or KAI)
 

@@ -10,6 +10,7 @@ from gpulab.fractions.migrate import Form
 from gpulab.fractions.saved import manifests
 from gpulab.fractions.saved.record import Entry
 from gpulab.fractions.upgrade.context import Blocked, Context, Step
+from gpulab.fractions.upgrade.platform import not_working
 from gpulab.fractions.upgrade.stopping import to_stop
 from gpulab.fractions.workloads import fraction_templates, has_ended, with_pods
 from gpulab.kube.client import ApiError
@@ -31,6 +32,8 @@ def _plan(context: Context) -> list[str]:
 
 
 def _run(context: Context) -> None:
+    # The drains of a driver upgrade evict its controllers too.
+    wait_for("the platform", lambda: not_working(context), timeouts.COMPONENT)
     entries = [entry for entry in context.record.workloads if entry.folder]
     ran = [entry for entry in entries if entry.running]
     problems = [problem for entry in ran for problem in _submit(context, entry)]

@@ -61,6 +61,14 @@ def return_to_service(fleet: Fleet, host: Host, *, await_gpus: bool) -> None:
     fleet.store_upgrade(None)
 
 
+def await_restart(fleet: Fleet) -> None:
+    """If an upgrade was cut off, wait for its host's reboot, and for the API server."""
+    if host := fleet.upgrading():
+        fleet.await_reboot()
+        if _in_cluster(fleet, host):
+            nodes.await_api(fleet.spec)
+
+
 def _in_cluster(fleet: Fleet, host: Host) -> bool:
     return all(map(fleet.is_joined, (host, fleet.hosts[0]))) and fleet.spec.kubeconfig.exists()
 

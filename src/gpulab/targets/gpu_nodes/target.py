@@ -10,7 +10,7 @@ from gpulab.provision.checks import Check
 from gpulab.provision.image_mirror import MIRROR_URL
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.request import ConvergeRequest
-from gpulab.targets.gpu_nodes import kubeadm, operations, removal
+from gpulab.targets.gpu_nodes import driver, kubeadm, operations, removal
 from gpulab.targets.gpu_nodes.downloads import kubernetes_version
 from gpulab.targets.gpu_nodes.fleet import UNLISTED, Fleet
 from gpulab.targets.target import CONTAINERS, Target
@@ -52,6 +52,9 @@ class GpuNodesTarget(Target):
 
     def checks(self) -> list[Check]:
         return self._fleet.checks()
+
+    def await_restart(self) -> None:
+        driver.await_restart(self._fleet)
 
     @cached_property
     def _removal(self) -> removal.Removal:
