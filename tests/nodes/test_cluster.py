@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from driver import REPOSITORY, Driver, read_until
+from driver import REPOSITORY, read_until
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import NODE, SECRET, Ref, is_true, labels, name
 from gpulab.spec.pins import default_pins
@@ -134,11 +134,10 @@ def test_down_keeps_the_hosts_that_it_cannot_clean(site, machines):
     machines[4].exec_run("systemctl start ssh")
 
 
-def test_down_needs_no_inventory_and_removes_only_what_gpulab_installed(site, machines):
+def test_down_needs_no_listed_host_and_removes_only_what_gpulab_installed(site, machines):
     host = machines[3]
     host.exec_run(["sh", "-c", "touch /usr/local/bin/theirs /opt/cni/bin/theirs"])
-    (site.folder / "site.py").unlink()
-    assert "is gone" in Driver(site.folder, "gpus")("down", "--yes")
+    assert "is gone" in site.lab({})("down", "--yes")
     assert not any(map(is_marked, machines.values()))
     left = host.exec_run("find /usr/local/bin /opt/cni /etc/containerd -type f").output.split()
     assert sorted(Path(each.decode()).name for each in left) == [

@@ -17,10 +17,30 @@ from gpulab.artifacts import conda
 from gpulab.components.registry import COMPONENTS, in_order
 from gpulab.labs.options import LabOptions, describe
 from gpulab.targets.kind.cluster import KIND
-from rig import debian, engine, hosts, stock
+from rig import debian, engine, gpu_operator, hosts, stock
 
 # As for rootless kind: the kubelet carries on when it may not set its OOM score or its limits.
 PATCHES = {"featureGates": {"KubeletInUserNamespace": True}}
+
+
+def _for_kind(client, lab, charts):
+    """Fill the engine and the folder of charts. Returns the inventory's other settings."""
+    components = [each for each in COMPONENTS.values() if each.module]
+    KIND.entry(lab).ensure()
+    stock.images(client, lab, components)
+    stock.chart_source(charts, lab, components)
+    node = stock.node(client, lab)
+    return {"components": list(lab.components), "node_image": node, "kind_patches": PATCHES}
+
+
+def _for_nodes(client, lab, charts):
+    hosts.fetch(lab)
+    older = describe(LabOptions("kind", pins=[f"kai={hosts.OLDER_KAI}"]))
+    for pinned, names in ((lab, ["kueue", "kai"]), (older, ["kai"])):
+        stock.images(client, pinned, in_order(names))
+        stock.chart_source(charts, pinned, in_order(names))
+    gpu_operator.charts(charts)
+    return {}
 
 
 def main(purpose, *command):
@@ -30,20 +50,12 @@ def main(purpose, *command):
         sys.exit("The rig needs root on Debian 12 to start a Docker engine of its own.")
     debian.install_host_packages()
     lab = describe(LabOptions("kind"))
-    components = [each for each in COMPONENTS.values() if each.module]
-    if purpose == "nodes":
-        components = in_order(["kueue"])
-        hosts.fetch(lab)
-    for tool in (KIND, conda.HELM, conda.KUBECTL):  # there is no network once inside
+    prepare = _for_nodes if purpose == "nodes" else _for_kind
+    for tool in (conda.HELM, conda.KUBECTL):  # there is no network once inside
         tool.entry(lab).ensure()
     with engine.private() as docker, tempfile.TemporaryDirectory() as scratch:
-        data = {
-            "target": "kind",
-            "components": list(lab.components),
-            "node_image": stock.images(docker.client, lab, components),
-            "chart_source": stock.chart_source(Path(scratch, "charts"), lab, components),
-            "kind_patches": PATCHES,
-        }
+        charts = Path(scratch, "charts")
+        data = {"target": "kind", "chart_source": str(charts)} | prepare(docker.client, lab, charts)
         inventory = Path(scratch, "rig.py")
         inventory.write_text(f'lab = [("@local", {data})]\n')
         env = {"RIG_INVENTORY": str(inventory), "RIG_ADDRESS": engine.ADDRESS}

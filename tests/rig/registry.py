@@ -11,10 +11,18 @@ from gpulab.targets.kind import engine
 from gpulab.waiting import wait_for
 
 
+def push(address, images):
+    client = docker.from_env(timeout=300)
+    for name, image in images.items():
+        client.images.get(image).tag(there := engine.mirrored(name, address))
+        assert "error" not in client.images.push(there)
+        client.images.remove(there)
+
+
 @contextmanager
 def mirror(folder, images):
     """Serves Docker's images, given as {name in the mirror: name in Docker}."""
-    host, client = os.environ["RIG_ADDRESS"], docker.from_env()
+    host = os.environ["RIG_ADDRESS"]
     address, config = f"http://{host}:5000/cache", folder / "registry.yaml"
     storage = f"{{filesystem: {{rootdirectory: {folder}}}}}"
     config.write_text(f"{{version: 0.1, http: {{addr: '{host}:5000'}}, storage: {storage}}}")
@@ -28,10 +36,7 @@ def mirror(folder, images):
     ) as registry:
         try:
             wait_for("the mirror", closed, 30)
-            for name, image in images.items():
-                client.images.get(image).tag(there := engine.mirrored(name, address))
-                assert "error" not in client.images.push(there)
-                client.images.remove(there)
+            push(address, images)
             yield address
         finally:
             registry.kill()

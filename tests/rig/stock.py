@@ -31,10 +31,15 @@ def ensure(client, tag, recipe, build):
         loaded.tag(marker)
 
 
+def node(client, lab):
+    """Load kind's node image, and return its name."""
+    tag = f"gpulab-rig/node:v{lab.pin('kubernetes')}"
+    ensure(client, tag, node_image.recipe(), lambda: node_image.build(lab, tag))
+    return tag
+
+
 def images(client, lab, components):
-    """Fill the engine, and return the node image's name."""
-    node = f"gpulab-rig/node:v{lab.pin('kubernetes')}"
-    ensure(client, node, node_image.recipe(), lambda: node_image.build(lab, node))
+    """Load the images of these components, and of the library's workloads."""
     ensure(client, "busybox:1.37", "", lambda: image("busybox:1.37", layer(node_image.busybox())))
     for component in components:
         built = component.source.entry(lab)
@@ -52,7 +57,6 @@ def images(client, lab, components):
     if KUBERAY in components:
         (tag,) = images_in(LIBRARY / "kueue-rayjob")
         ensure(client, tag, debian.SYSTEM.recipe, lambda: _ray(tag))
-    return node
 
 
 def _ray(tag):
