@@ -15,13 +15,14 @@ from gpulab.components.probes import dry_run
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import LEVELS
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import CRD, Kind, Ref, condition, name, new
+from gpulab.kube.objects import CRD, SERVICE_ACCOUNT, Kind, Ref, condition, name, new, owners
 from gpulab.spec.lab import LabSpec
 
 _NAMESPACE = "kai-scheduler"
 _REGISTRY = "ghcr.io/kai-scheduler/kai-scheduler"
 _CONFIG = Kind("kai.scheduler/v1", "Config")
 _SHARD = Ref(Kind("kai.scheduler/v1", "SchedulingShard"), "default")
+_RESERVATION_ACCOUNT = Ref(SERVICE_ACCOUNT, "kai-resource-reservation", "kai-resource-reservation")
 _TOPOLOGY = Kind("kai.scheduler/v1alpha1", "Topology")
 
 #: Each program, and its Deployment. The operator writes all but the first.
@@ -39,6 +40,18 @@ _REACHES = {"scheduler": (prometheus.ADDRESS,)}
 
 class Kai(Scheduler):
     settings: ClassVar[Mapping[str, Any]] = {"kai": dict[Literal[*DEFAULTS], str]}  # type: ignore[valid-type]
+
+    def before_install(self, kube: Kube) -> list[Ref]:
+        """Hand Helm the account that KAI's operator made, or a chart before v0.16 is refused."""
+        account = kube.get(_RESERVATION_ACCOUNT)
+        if account and any(owner["kind"] == _CONFIG.name for owner in owners(account)):
+            release = {"name": self.name, "namespace": self.namespace}
+            marks = {
+                "labels": {"app.kubernetes.io/managed-by": "Helm"},
+                "annotations": {f"meta.helm.sh/release-{key}": release[key] for key in release},
+            }
+            kube.patch(_RESERVATION_ACCOUNT, {"metadata": marks})
+        return []
 
     def after_install(self, kube: Kube, values: Obj, release: HelmRelease) -> list[Ref]:
         """Apply the Config that a hook Job would, and `shardSpec`, which the chart lacks."""
