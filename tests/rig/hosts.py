@@ -18,7 +18,7 @@ from rig.engine import ADDRESS
 _FILES = Path(__file__).with_name("host")
 _IMAGE = "gpulab-rig/host:latest"
 #: The KAI from which the fraction upgrade starts.
-OLDER_KAI = "v0.16.8"
+OLDER_KAI = "v0.15.2"
 
 #: These hosts are containers, without CAP_SYS_RESOURCE and with this machine's kernel.
 _REGISTRATION = {"nodeRegistration": {"ignorePreflightErrors": ["SystemVerification", "NumCPU"]}}
