@@ -30,7 +30,7 @@ ALL_UPGRADED = Control(
     vary={"one node's driver": R615},
     fails_at=2,
     instead=every_driver_passes,
-    settle=3,
+    settle=3,  # the check reads labels that are already set
 )
 
 

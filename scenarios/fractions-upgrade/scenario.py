@@ -26,6 +26,7 @@ NOT_MIGRATED = Control(
     replace={"manifests/nightly-migrated.yaml": "manifests/nightly.yaml"},
     fails_at=3,
     instead=one_runs_without_its_limit,
+    settle=3,  # a pod has its annotations from the start
 )
 
 

@@ -10,7 +10,7 @@ from gpulab.components.kai.install import KAI
 from gpulab.errors import InputError
 from gpulab.fractions.saved.record import Order, Record, folder_for, last_folder, remember_folder
 from gpulab.fractions.upgrade.context import Context
-from gpulab.fractions.upgrade.runbook import Outcome, PlannedStep, perform
+from gpulab.fractions.upgrade.runbook import PlannedStep, UpgradeOutcome, perform
 from gpulab.fractions.verify import Probing, verify
 from gpulab.kube.client import connect
 from gpulab.labs.options import LabOptions, chosen_in, describe
@@ -53,7 +53,7 @@ def prepare(
 
 def upgrade(
     options: LabOptions, context: Context, probing: Probing, announce: Callable[[PlannedStep], None]
-) -> Outcome:
+) -> UpgradeOutcome:
     _attach(options)
     remember_folder(context.spec, context.folder)
     return perform(context, probing, announce)

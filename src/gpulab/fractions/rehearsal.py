@@ -20,10 +20,10 @@ from gpulab.targets.target import FAKE_NODES
 
 if TYPE_CHECKING:
     from gpulab.fractions.saved.record import Order
-    from gpulab.fractions.upgrade.runbook import Outcome
+    from gpulab.fractions.upgrade.runbook import UpgradeOutcome
 
 
-def upgrade(lab: Lab, order: Order, kai: str) -> Outcome:
+def upgrade(lab: Lab, order: Order, kai: str) -> UpgradeOutcome:
     """Carry out the seven steps. KAI goes back to the lab's version when the run ends.
 
     + order: "stack-first" or "platform-first"

@@ -21,7 +21,7 @@ _ENDINGS = ("Complete", "Completed", "Succeeded", "Failed", "Aborted", "Terminat
 
 
 @dataclass
-class Workload:
+class FractionWorkload:
     root: Obj
     #: Those that ask for a fraction, and run or wait.
     pods: list[Obj] = field(default_factory=list)
@@ -42,10 +42,10 @@ class Workload:
         return self.root["kind"] in NATIVE_KINDS
 
 
-def with_pods(kube: Kube) -> dict[str, Workload]:
+def with_pods(kube: Kube) -> dict[str, FractionWorkload]:
     """Those that have a fraction running or waiting, by UID."""
     get = cache(kube.get)
-    found: dict[str, Workload] = {}
+    found: dict[str, FractionWorkload] = {}
     for pod in filter(has_fraction, live_pods(kube)):
         chain = {uid(root := pod)}
         while (owner := _controller(root)) and owner["uid"] not in chain:
@@ -53,18 +53,18 @@ def with_pods(kube: Kube) -> dict[str, Workload]:
             if above is None or uid(above) != owner["uid"]:
                 break
             chain.add(uid(root := above))
-        workload = found.setdefault(uid(root), Workload(root))
+        workload = found.setdefault(uid(root), FractionWorkload(root))
         workload.pods.append(pod)
         workload.controllers |= chain - {uid(pod)}
     return found
 
 
-def all_workloads(kube: Kube) -> list[Workload]:
+def all_workloads(kube: Kube) -> list[FractionWorkload]:
     """Those with pods, and those that may make one, such as a CronJob. Oldest first."""
     found = with_pods(kube)
     for obj in (obj for kind in _kinds_with_templates(kube) for obj in kube.items(kind)):
         if not _controller(obj) and not has_ended(obj) and fraction_templates(obj):
-            found.setdefault(uid(obj), Workload(obj, controllers={uid(obj)}))
+            found.setdefault(uid(obj), FractionWorkload(obj, controllers={uid(obj)}))
     return sorted(found.values(), key=lambda w: w.root["metadata"]["creationTimestamp"])
 
 

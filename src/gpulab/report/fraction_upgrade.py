@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, replace
 
 from rich.text import Text
 
-from gpulab.fractions.saved.record import Entry, Order
-from gpulab.fractions.upgrade.runbook import Outcome, PlannedStep
+from gpulab.fractions.saved.record import Order, StoppedWorkload
+from gpulab.fractions.upgrade.runbook import PlannedStep, UpgradeOutcome
 from gpulab.provision.checks import Check
 from gpulab.report.as_json import check_row, document
 from gpulab.report.terminal import Terminal
@@ -31,7 +31,7 @@ class UpgradePrinter:
         passed = len(checks) - failed - unchecked
         self.terminal.print(f"{passed} passed, {failed} failed, {unchecked} not checked")
 
-    def outcome(self, outcome: Outcome) -> None:
+    def outcome(self, outcome: UpgradeOutcome) -> None:
         if outcome.problems:
             self.terminal.print(Text("The upgrade cannot go on:", "bold red"))
             self.terminal.print(*outcome.problems, indent=2)
@@ -57,7 +57,7 @@ def _merged(checks: Sequence[Check]) -> list[Check]:
     ]
 
 
-def _span(outcome: Outcome) -> str:
+def _span(outcome: UpgradeOutcome) -> str:
     minutes, seconds = divmod(round(outcome.unavailable_seconds or 0), 60)
     return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
 
@@ -66,7 +66,7 @@ def runbook_json(order: Order, steps: Sequence[PlannedStep]) -> str:
     return document({"order": order, "steps": list(map(asdict, steps))})
 
 
-def outcome_json(outcome: Outcome) -> str:
+def outcome_json(outcome: UpgradeOutcome) -> str:
     return document(
         {
             "order": outcome.record.order,
@@ -80,7 +80,7 @@ def outcome_json(outcome: Outcome) -> str:
     )
 
 
-def _workload(entry: Entry) -> dict[str, object]:
+def _workload(entry: StoppedWorkload) -> dict[str, object]:
     ref = entry.ref
     return {
         "kind": ref.kind.name,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpulab import Control, InputError
+from gpulab import Control, InputError, scenario
 from gpulab.scenario import loader
 
 MISSES = "lab.expect(routine, running=4)"
@@ -165,6 +165,26 @@ def test_a_replacement_must_be_used(run, body, replaced, unused):
     result = run(body, f"replace={ {f'{stem}.yaml': 'b.yaml' for stem in replaced} }")
     assert result.exit_code == (2 if unused else 0), result.message
     assert (f"replaces {unused}.yaml, which is not applied" in result.message) == bool(unused)
+
+
+@pytest.mark.parametrize(
+    ("control", "exit_code", "message"),
+    [
+        (None, 0, ""),
+        ("vary={'count': 0}", 0, "failed as it should"),
+        ("vary={'count': 1}", 1, "shows nothing"),
+        ("vary={'cuont': 0}", 2, "varies 'cuont'"),
+    ],
+)
+def test_only_a_control_varies_a_value_and_it_must_be_asked_for(run, control, exit_code, message):
+    result = run("lab.check('some', lambda: lab.vary('count', 1) > 0)", control)
+    assert result.exit_code == exit_code and message in result.message
+
+
+@pytest.mark.parametrize("pins", [{"kai": "v0.15.2"}, {"kueue": "latest"}, ["kueue"]])
+def test_a_scenario_pins_only_full_versions_of_what_it_needs(pins):
+    with pytest.raises(InputError, match=r"pins maps|not a full version"):
+        scenario(needs=["kueue"], pins=pins)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ _LINK = "fractions-upgrade"
 
 
 @dataclass
-class Entry:
+class StoppedWorkload:
     """A workload that the upgrade has stopped, or has asked someone to suspend."""
 
     ref: Ref
@@ -44,7 +44,7 @@ class Record:
     choices: Choices = field(default_factory=Choices)
     #: The names of the steps that have ended.
     done: list[str] = field(default_factory=list)
-    workloads: list[Entry] = field(default_factory=list)
+    workloads: list[StoppedWorkload] = field(default_factory=list)
     #: When the first workload was stopped, and when all ran again, in seconds since 1970.
     stopped_at: float | None = None
     resumed_at: float | None = None

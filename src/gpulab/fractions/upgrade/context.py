@@ -76,7 +76,7 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Step:
+class UpgradeStep:
     #: As in the record and in JSON.
     name: str
     title: str

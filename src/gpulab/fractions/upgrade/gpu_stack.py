@@ -7,7 +7,7 @@ from gpulab.components.gpu_operator.install import GPU_OPERATOR, on_hosts
 from gpulab.components.gpu_operator.observe import MINIMUM
 from gpulab.documents import Obj, dig
 from gpulab.fractions import stack
-from gpulab.fractions.upgrade.context import Blocked, Context, Step
+from gpulab.fractions.upgrade.context import Blocked, Context, UpgradeStep
 from gpulab.kube.objects import Ref, name
 from gpulab.provision.checks import Check
 from gpulab.spec.lab import Choices
@@ -130,8 +130,8 @@ def _require(problem: str | None) -> None:
         raise Blocked(problem)
 
 
-DRIVER = Step("driver", f"Driver r{MINIMUM['driver']} on every node", _plan_driver, _driver)
-OPERATOR = Step(
+DRIVER = UpgradeStep("driver", f"Driver r{MINIMUM['driver']} on every node", _plan_driver, _driver)
+OPERATOR = UpgradeStep(
     "operator",
     f"GPU Operator {MINIMUM['gpu-operator']}, with its NRI plugin off",
     _plan_operator,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from gpulab.components.kai.install import KAI
 from gpulab.errors import InputError
 from gpulab.fractions.platform import RUNAI, version_check
-from gpulab.fractions.upgrade.context import Blocked, Context, Step
+from gpulab.fractions.upgrade.context import Blocked, Context, UpgradeStep
 from gpulab.fractions.upgrade.stopping import stop
 from gpulab.fractions.workloads import with_pods
 from gpulab.provision import health
@@ -94,4 +94,4 @@ def _run(context: Context) -> None:
         context.wait_for_admin(lambda: _not_done(context))
 
 
-PLATFORM = Step("platform", "The platform", _plan, _run)
+PLATFORM = UpgradeStep("platform", "The platform", _plan, _run)

@@ -8,8 +8,8 @@ from gpulab import timeouts
 from gpulab.documents import Obj
 from gpulab.fractions.migrate import Form
 from gpulab.fractions.saved import manifests
-from gpulab.fractions.saved.record import Entry
-from gpulab.fractions.upgrade.context import Blocked, Context, Step
+from gpulab.fractions.saved.record import StoppedWorkload
+from gpulab.fractions.upgrade.context import Blocked, Context, UpgradeStep
 from gpulab.fractions.upgrade.platform import not_working
 from gpulab.fractions.upgrade.stopping import to_stop
 from gpulab.fractions.workloads import fraction_templates, has_ended, with_pods
@@ -49,7 +49,7 @@ def _run(context: Context) -> None:
     context.record.resumed_at = time.time()
 
 
-def _submit(context: Context, entry: Entry) -> Iterator[str]:
+def _submit(context: Context, entry: StoppedWorkload) -> Iterator[str]:
     """Create the workload unless it is there. Yields why it could not."""
     if entry.resubmitted or entry.folder is None:
         return
@@ -102,7 +102,7 @@ def _trial_container(container: Obj) -> Obj:
     return {"image": "unknown"} | {key: container[key] for key in kept if key in container}
 
 
-def _not_running(context: Context, entries: list[Entry]) -> str | None:
+def _not_running(context: Context, entries: list[StoppedWorkload]) -> str | None:
     kube = context.kube
     live = {workload.ref: workload for workload in with_pods(kube).values()}
     for entry in (entry for entry in entries if entry.resubmitted):
@@ -134,4 +134,4 @@ def _not_copied(context: Context) -> str | None:
     return f"copy each of these in Run:ai, or delete it: {', '.join(left)}" if left else None
 
 
-RESUBMIT = Step("resubmit", "Submit the workloads again", _plan, _run)
+RESUBMIT = UpgradeStep("resubmit", "Submit the workloads again", _plan, _run)

@@ -6,20 +6,20 @@ from pathlib import Path
 
 from gpulab.fractions.saved.record import Order, Record
 from gpulab.fractions.upgrade import platform
-from gpulab.fractions.upgrade.context import Blocked, Context, Step
+from gpulab.fractions.upgrade.context import Blocked, Context, UpgradeStep
 from gpulab.fractions.upgrade.gpu_stack import DRIVER, OPERATOR
 from gpulab.fractions.upgrade.resubmitting import RESUBMIT
 from gpulab.fractions.upgrade.stopping import MIGRATE, STOP
 from gpulab.fractions.verify import Probing, verify
 from gpulab.provision.checks import Check
 
-_VERIFY = Step(
+_VERIFY = UpgradeStep(
     "verify",
     "Verify",
     lambda _: ["Check the versions and the limits, and run a small fraction on each node"],
     lambda _: None,  # its checks are the upgrade's result, so `perform` makes them
 )
-_STEPS: dict[Order, tuple[Step, ...]] = {
+_STEPS: dict[Order, tuple[UpgradeStep, ...]] = {
     "stack-first": (STOP, MIGRATE, DRIVER, OPERATOR, platform.PLATFORM, RESUBMIT, _VERIFY),
     "platform-first": (STOP, MIGRATE, platform.PLATFORM, DRIVER, OPERATOR, RESUBMIT, _VERIFY),
 }
@@ -36,7 +36,7 @@ class PlannedStep:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class UpgradeOutcome:
     folder: Path
     record: Record
     #: What stopped it short, if anything did.
@@ -54,7 +54,7 @@ class Outcome:
         return int(bool(self.problems) or any(check.failed for check in self.checks))
 
 
-def _planned(context: Context, step: Step) -> PlannedStep:
+def _planned(context: Context, step: UpgradeStep) -> PlannedStep:
     number, done = _STEPS[context.record.order].index(step) + 1, step.name in context.record.done
     return PlannedStep(number, step.name, step.title, done, [] if done else step.plan(context))
 
@@ -66,7 +66,9 @@ def runbook(context: Context) -> list[PlannedStep]:
     return [_planned(context, step) for step in _STEPS[context.record.order]]
 
 
-def perform(context: Context, probing: Probing, announce: Callable[[PlannedStep], None]) -> Outcome:
+def perform(
+    context: Context, probing: Probing, announce: Callable[[PlannedStep], None]
+) -> UpgradeOutcome:
     record, checks = context.record, []
     if platform.PLATFORM.name not in record.done:
         platform.check_reachable(context)
@@ -86,5 +88,5 @@ def perform(context: Context, probing: Probing, announce: Callable[[PlannedStep]
             record.done = [*dict.fromkeys([*record.done, step.name])]
             context.save()
     except Blocked as blocked:
-        return Outcome(context.folder, record, blocked.problems)
-    return Outcome(context.folder, record, checks=checks)
+        return UpgradeOutcome(context.folder, record, blocked.problems)
+    return UpgradeOutcome(context.folder, record, checks=checks)

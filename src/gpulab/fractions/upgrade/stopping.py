@@ -11,9 +11,14 @@ from gpulab.fractions.migrate.variables import VARIABLE
 from gpulab.fractions.pods import containers, limits
 from gpulab.fractions.saved import manifests
 from gpulab.fractions.saved.export import manifest_of
-from gpulab.fractions.saved.record import Entry
-from gpulab.fractions.upgrade.context import Blocked, Context, Step
-from gpulab.fractions.workloads import Workload, all_workloads, fraction_templates, with_pods
+from gpulab.fractions.saved.record import StoppedWorkload
+from gpulab.fractions.upgrade.context import Blocked, Context, UpgradeStep
+from gpulab.fractions.workloads import (
+    FractionWorkload,
+    all_workloads,
+    fraction_templates,
+    with_pods,
+)
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import CONFIG_MAP, Kind, Ref, annotations_of, deleting, owners, uid
 from gpulab.waiting import wait_for
@@ -22,7 +27,7 @@ _CLAIM = Kind("v1", "PersistentVolumeClaim")
 _GUIDE = manifests.form_file("guide")
 
 
-def to_stop(kube: Kube) -> list[Workload]:
+def to_stop(kube: Kube) -> list[FractionWorkload]:
     """Without those that are going already: being deleted, or left by a deleted owner."""
     found = all_workloads(kube)
     return [w for w in found if not deleting(w.root) and not _is_orphan(w.root)]
@@ -32,7 +37,7 @@ def _is_orphan(root: Obj) -> bool:
     return any(owner.get("controller") for owner in owners(root))
 
 
-def _action(workload: Workload) -> str:
+def _action(workload: FractionWorkload) -> str:
     waiting = len(workload.pods) - workload.running
     pods = f"{workload.running} running, {waiting} waiting"
     if workload.is_native:
@@ -40,7 +45,7 @@ def _action(workload: Workload) -> str:
     return f"Delete {workload.ref} ({pods})"
 
 
-def _risks(kube: Kube, workloads: list[Workload]) -> Iterator[str]:
+def _risks(kube: Kube, workloads: list[FractionWorkload]) -> Iterator[str]:
     """What deleting these and submitting them again would lose."""
     claims = kube.items(_CLAIM, metadata_only=True)
     for workload in (workload for workload in workloads if not workload.is_native):
@@ -100,12 +105,12 @@ def stop(context: Context) -> None:
     wait_for("fractions to stop", lambda: _left(context), timeouts.DELETE + max(graces, default=0))
 
 
-def _enter(context: Context, workload: Workload, folder: Path | None) -> None:
+def _enter(context: Context, workload: FractionWorkload, folder: Path | None) -> None:
     entries, ref = context.record.workloads, workload.ref
     ran = max([workload.running, *(entry.running for entry in entries if entry.ref == ref)])
     relative = str(folder.relative_to(context.folder)) if folder else None
     entries[:] = [entry for entry in entries if entry.ref != ref]
-    entries.append(Entry(ref, uid(workload.root), ran, relative))
+    entries.append(StoppedWorkload(ref, uid(workload.root), ran, relative))
 
 
 def _unfit(folder: Path) -> list[str]:
@@ -164,5 +169,5 @@ def _migrate(context: Context) -> None:
     context.say("Migrate the manifests that these came from too: gpulab fractions migrate PATH")
 
 
-STOP = Step("stop", "Save and stop every workload with a fraction", _plan_stop, stop)
-MIGRATE = Step("migrate", "Migrate their manifests", _plan_migrate, _migrate)
+STOP = UpgradeStep("stop", "Save and stop every workload with a fraction", _plan_stop, stop)
+MIGRATE = UpgradeStep("migrate", "Migrate their manifests", _plan_migrate, _migrate)

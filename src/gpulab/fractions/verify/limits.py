@@ -9,7 +9,7 @@ from gpulab.fractions.migrate.variables import VARIABLE
 from gpulab.fractions.pods import containers, limits, sets_variable
 from gpulab.fractions.saved.manifests import form_file
 from gpulab.fractions.saved.record import Record
-from gpulab.fractions.workloads import Workload, fraction_templates, with_pods
+from gpulab.fractions.workloads import FractionWorkload, fraction_templates, with_pods
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import Ref, annotations_of, name
 from gpulab.provision.checks import Check
@@ -43,7 +43,7 @@ def _saved_limits(upgrade: Path) -> Iterator[tuple[Ref, _Limits]]:
             yield entry.ref, [limits(annotations_of(template)) for template in templates]
 
 
-def _check(workload: Workload, wanted: _Limits) -> Check | None:
+def _check(workload: FractionWorkload, wanted: _Limits) -> Check | None:
     subject = str(workload.ref)
     for pod in workload.pods:
         if problem := _problem(pod, wanted):
