@@ -56,7 +56,10 @@ jobs:
           wanted = set(os.environ["WANTED"].replace(",", " ").split() or library)
           if unknown := wanted - set(library):
               sys.exit(f"no such scenario: {', '.join(sorted(unknown))}; there are: {', '.join(library)}")
-          print("scenarios=" + json.dumps([{"name": name, "control": library[name]} for name in sorted(wanted)]))
+          # kind's nodes cannot share a GPU.
+          targets = {name: "local" if "fraction" in name else "kind" for name in sorted(wanted)}
+          jobs = [{"name": name, "control": library[name], "target": targets[name]} for name in targets]
+          print("scenarios=" + json.dumps(jobs))
           PYTHON
 
   scenario:
@@ -71,6 +74,7 @@ jobs:
         include: ${{ fromJSON(needs.discover.outputs.scenarios) }}
     env:
       SCENARIO: ${{ matrix.name }}
+      INVENTORY: ${{ matrix.target }}
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
@@ -96,17 +100,18 @@ jobs:
             docker image prune --all --force
           fi
           df -h /
-      - name: Check that the runner has room for nine nodes
+      - name: Check that the runner has room for the lab
         run: |
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
           sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288
-          gpulab doctor -i kind
+          gpulab doctor -i "$INVENTORY"
       - name: Run the scenario
         timeout-minutes: 20
-        run: gpulab run "$SCENARIO" -i kind --junit junit/scenario.xml --html junit/scenario.html
+        run: gpulab run "$SCENARIO" -i "$INVENTORY" --junit junit/scenario.xml --html junit/scenario.html
       - name: Run its control
         if: matrix.control
         timeout-minutes: 10
-        run: gpulab run "$SCENARIO" -i kind --control --junit junit/control.xml
+        run: gpulab run "$SCENARIO" -i "$INVENTORY" --control --junit junit/control.xml
       - name: Upload JUnit
         if: always()
         uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
@@ -121,10 +126,10 @@ jobs:
         # holds the kubeconfig.
         run: |
           mkdir -p logs
-          cp -r "$GPULAB_HOME/labs/kind/logs" logs/lab || true
+          cp -r "$GPULAB_HOME/labs/$INVENTORY/logs" logs/lab || true
           cp -r "$GPULAB_CACHE/logs" logs/builds || true
           docker cp gpulab-kind-control-plane:/var/log/pods logs/pods || true
-          gpulab status -i kind > logs/status.txt 2>&1 || true
+          gpulab status -i "$INVENTORY" > logs/status.txt 2>&1 || true
       - name: Upload logs
         if: failure()
         uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0

@@ -61,6 +61,10 @@ def test_user_namespaces_are_allowed_before_a_local_lab_starts(job):
     assert "sysctl kernel.apparmor_restrict_unprivileged_userns=0" in before
 
 
+def shares_gpus(name):
+    return "gpuSharing" in "".join(f.read_text() for f in (loader.LIBRARY / name).glob("*.*"))
+
+
 @pytest.fixture
 def discover(tmp_path, write):
     """Run the discovery step's own text as GitHub does; return its result and its output."""
@@ -88,7 +92,10 @@ def test_discovery_yields_a_job_for_each_scenario(discover, wanted, names):
     assert done.returncode == 0, done.stderr
     key, _, matrix = output.partition("=")
     assert key == "scenarios"
-    assert json.loads(matrix) == [{"name": name, "control": True} for name in names]
+    assert json.loads(matrix) == [
+        {"name": name, "control": True, "target": "local" if shares_gpus(name) else "kind"}
+        for name in names
+    ]
 
 
 def test_discovery_fails_on_a_mistyped_name(discover):

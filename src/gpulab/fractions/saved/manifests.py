@@ -7,9 +7,8 @@ from itertools import count
 from pathlib import Path
 from typing import get_args
 
-import yaml
-
 from gpulab.documents import Obj, read_document
+from gpulab.documents.writing import yaml_text
 from gpulab.fractions.migrate import Form, Level, migrate_text
 from gpulab.fractions.saved.export import manifest_of
 from gpulab.kube.objects import Ref, annotations_of
@@ -47,7 +46,7 @@ def save(root: Path, live: Obj) -> Path:
     files = {ORIGINAL: manifest} | {form_file(f): migrated(manifest, f) for f in get_args(Form)}
     for name, content in files.items():
         if not (folder / name).exists():
-            write_private(folder / name, yaml.safe_dump(content, sort_keys=False))
+            write_private(folder / name, yaml_text(content))
     return folder
 
 

@@ -1,0 +1,23 @@
+"""Writing YAML that gpulab and kubectl both read back as it was."""
+
+import re
+
+import yaml
+
+from gpulab.documents import Obj
+
+# PyYAML leaves these bare, and Kubernetes reads them as numbers or truth values: 1e3, 0o17, y.
+_AMBIGUOUS = re.compile(r"[-+]?\.?\d[\d_.]*[eE][-+]?\d+|[-+]?0[oOxXbB]?[\da-fA-F_]+|[yYnN]")
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = "'" if _AMBIGUOUS.fullmatch(data) else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def yaml_text(body: Obj) -> str:
+    return yaml.dump(body, Dumper=_Dumper, sort_keys=False)
