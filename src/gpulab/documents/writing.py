@@ -10,14 +10,14 @@ from gpulab.documents import Obj
 _AMBIGUOUS = re.compile(r"[-+]?\.?\d[\d_.]*[eE][-+]?\d+|[-+]?0[oOxXbB]?[\da-fA-F_]+|[yYnN]")
 
 
-class _Dumper(yaml.SafeDumper):
+class _QuotingDumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
         style = "'" if _AMBIGUOUS.fullmatch(data) else None
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 
-_Dumper.add_representer(str, _Dumper.represent_str)
+_QuotingDumper.add_representer(str, _QuotingDumper.represent_str)
 
 
 def yaml_text(body: Obj) -> str:
-    return yaml.dump(body, Dumper=_Dumper, sort_keys=False)
+    return yaml.dump(body, Dumper=_QuotingDumper, sort_keys=False)

@@ -120,9 +120,11 @@ def unpack(chart: Path, into: Path) -> None:
         return
     import tarfile
 
+    from gpulab.artifacts.archives import extract_files
+
     try:
         with tarfile.open(chart) as archive:
-            archive.extractall(into, filter="data")
+            extract_files(archive, into)
     except (tarfile.TarError, EOFError) as error:
         raise InputError(f"this is not a complete chart archive: {error}", chart) from None
 

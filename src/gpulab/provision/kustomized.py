@@ -75,17 +75,18 @@ def _download(module: Module, version: str, into: Path) -> None:
     from http.client import HTTPException
     from urllib.request import urlopen
 
+    from gpulab.artifacts.archives import extract_files
+
     *repository, inner = (*module.path.split("/", 3), "")[:4]
     url = _ARCHIVE.format(repository="/".join(repository), version=version)
     progress.say(f"Fetching {url}")
     wanted = {PurePosixPath(inner, inside): name for name, inside in module.files.items()}
 
-    def selected(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
-        path = PurePosixPath(member.name.partition("/")[2])
+    def place(archived: PurePosixPath) -> PurePosixPath | None:
+        path = PurePosixPath(*archived.parts[1:])
         for inside, kept_as in wanted.items():
-            if member.isfile() and path.is_relative_to(inside):
-                moved = member.replace(name=f"{kept_as}/{path.relative_to(inside)}")
-                return tarfile.data_filter(moved, folder)
+            if path.is_relative_to(inside):
+                return kept_as / path.relative_to(inside)
         return None
 
     try:
@@ -93,7 +94,7 @@ def _download(module: Module, version: str, into: Path) -> None:
             urlopen(url, timeout=timeouts.REGISTRY) as response,
             tarfile.open(fileobj=response, mode="r|gz") as archive,
         ):
-            archive.extractall(into, filter=selected)
+            extract_files(archive, into, place)
     except (OSError, HTTPException, tarfile.TarError) as error:
         shutil.rmtree(into, ignore_errors=True)
         raise LabError(f"cannot fetch {url}: {error}; check the pin, or give --chart") from None

@@ -66,6 +66,8 @@ def _submit(context: Context, entry: StoppedWorkload) -> Iterator[str]:
                 for obj in (*_trial_pods(manifest), manifest):
                     context.kube.create(obj, dry_run=True)
             except ApiError as error:
+                if error.code >= 500:  # a webhook that is down has not judged the form
+                    raise
                 refusals.append(f"{form}: {error}")
                 continue
             entry.form = form
