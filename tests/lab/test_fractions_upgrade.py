@@ -40,6 +40,7 @@ from gpulab.labs.options import LabOptions, describe
 from gpulab.provision import health
 from gpulab.runner.cleanup import remove_workloads
 from gpulab.runner.writer import succeed
+from gpulab.scenario.loader import LIBRARY
 from gpulab.spec.request import refuse
 from gpulab.targets import target_for
 from gpulab.waiting import wait_for
@@ -280,6 +281,16 @@ def test_killed_at_each_step_it_loses_no_workload(lab, order):
     assert "late lacks the limit that it was migrated to" in lab("fractions", "verify", code=1)
     assert lab.status()["versions"]["kai"] == NEW
     up(lab)
+
+
+@pytest.mark.slow
+def test_the_scenario_passes_in_the_other_order_too(lab, tmp_path):
+    copy = shutil.copytree(LIBRARY / "fractions-upgrade", tmp_path / "platform-first")
+    source = (copy / "scenario.py").read_text()
+    (copy / "scenario.py").write_text(source.replace('"stack-first"', '"platform-first"'))
+    output = lab("run", copy)
+    assert "3. The platform" in output and "PASSED" in output
+    assert health.version(lab.kube, KAI) == OLD
 
 
 def serve_kind(kube, group, version, kind, scope):
