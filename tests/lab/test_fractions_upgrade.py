@@ -182,6 +182,18 @@ def test_it_saves_first_and_stops_nothing_without_consent(lab):
     assert "replicas: 2" in saved(lab, "deployment.apps/serve/saved-2/original.yaml").read_text()
 
 
+def test_what_changes_while_it_asks_is_saved_and_asked_about_too(lab):
+    submit(lab.kube, deployment("serve", {"gpu-memory": "8000"}, "16G"), running_pods=1)
+    with lab.started(*UPGRADE, "stack-first") as process:
+        read_until(process, "Delete Deployment.apps team/serve")
+        lab.kube.patch(Ref(DEPLOYMENT, "serve", TEAM), {"spec": {"replicas": 2}})
+        submit(lab.kube, bare_pod("late"), running_pods=3)
+        output, _ = process.communicate("y\nn\n")
+    assert process.returncode == 2 and "Delete Pod team/late" in output
+    assert "replicas: 2" in saved(lab, "deployment.apps/serve/saved-2/original.yaml").read_text()
+    assert len(running(lab.kube)) == 3
+
+
 def test_what_would_be_lost_stops_it_before_anything_is_deleted(lab):
     kube = lab.kube
     indirect = deployment("indirect", {"gpu-fraction": "0.2"})

@@ -1,6 +1,7 @@
 """A lab set up for an audit: one scheduler, its tenants, and a way to submit jobs to them."""
 
 import json
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -38,6 +39,9 @@ class Queues:
     def check(self, count: int) -> None:
         if (self.file or self.tenants) and len(set(self.tenants)) != count:
             raise InputError(f"this audit needs {count} different queues, each named by --tenant")
+        for tenant in self.tenants:
+            if not re.fullmatch(r"[a-z0-9][-.a-z0-9]{0,252}", tenant):
+                raise InputError(f"'{tenant[:60]}' cannot name a queue; check --tenant")
         if self.file:
             read_manifests(self.file)
 

@@ -1,5 +1,6 @@
 """What a run asks of a lab."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,3 +55,7 @@ def check_values(values: object) -> None:
         component(name)
         if not isinstance(given, dict | str | Path):
             raise InputError(f"the values of {name} must be a dict, or the path of a file")
+        try:
+            json.dumps(given if isinstance(given, dict) else None)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the values of {name} must be plain data: {error}") from None

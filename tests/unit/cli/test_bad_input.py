@@ -169,3 +169,9 @@ def test_a_journal_with_a_value_of_the_wrong_type_is_damaged(gpulab, write):
     done = gpulab("clean")
     assert "a.json: this file is damaged" in done.stderr
     assert done.returncode == 2
+
+
+@pytest.mark.parametrize("tenant", ["", "a" * 300, "a/b"])
+def test_a_tenant_that_no_queue_could_be_is_refused(gpulab, tenant):
+    done = gpulab("audit", "quota", "--scheduler", "kueue", "--tenant", "a", "--tenant", tenant)
+    assert done.returncode == 2 and "cannot name a queue" in done.stderr

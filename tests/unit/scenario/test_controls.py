@@ -193,6 +193,7 @@ def test_a_scenario_pins_only_full_versions_of_what_it_needs(pins):
         ({"description": None}, "description must be text"),
         ({"replace": ["a.yaml"]}, "replace maps a path to a path"),
         ({"replace": {"a.yaml": 1}}, "each path in replace must be text"),
+        ({"values": {"kueue": {"a": {1, 2}}}}, "must be plain data"),
         ({"fails_at": 0}, "counts steps from 1"),
         ({"fails_at": "1"}, "counts steps from 1"),
         ({"shape": 8}, "shape must be text"),

@@ -52,11 +52,9 @@ def _risks(kube: Kube, workloads: list[FractionWorkload]) -> Iterator[str]:
         ref = workload.ref
         if ref.namespace is None:
             yield f"{ref} belongs to the whole cluster; stop its fractions by hand"
+        going = {*workload.controllers, uid(workload.root)}
         for claim in claims:
-            if {owner["uid"] for owner in owners(claim)} & {
-                *workload.controllers,
-                uid(workload.root),
-            }:
+            if any(owner["uid"] in going for owner in owners(claim)):
                 yield f"{ref} owns {Ref.of(claim)}, which would go with it; remove that ownership"
         sources = {
             Ref(CONFIG_MAP, source["configMapRef"]["name"], ref.namespace)
@@ -76,22 +74,30 @@ def _plan_stop(context: Context) -> list[str]:
     return [*map(_action, workloads), *risks] or ["No workload asks for a fraction"]
 
 
+def _save_and_ask(context: Context) -> list[tuple[FractionWorkload, Path | None]]:
+    """The workloads to stop, each approved, and with its folder unless it is native."""
+    approved = {entry.uid for entry in context.record.workloads}
+    while True:  # the cluster may change while the question is open, so look again afterwards
+        workloads = to_stop(context.kube)
+        saved = [None if w.is_native else manifests.save(context.folder, w.root) for w in workloads]
+        folders = list(filter(None, saved))
+        context.save()
+        unfit = (problem for folder in folders for problem in _unfit(folder))
+        if problems := [*_risks(context.kube, workloads), *unfit]:
+            raise Blocked(*problems)
+        if not (new := [workload for workload in workloads if uid(workload.root) not in approved]):
+            return list(zip(workloads, saved, strict=True))
+        context.say(f"Saved {counted(len(folders), 'workload')} in {context.folder}")
+        context.ask(list(map(_action, new)))
+        approved.update(uid(workload.root) for workload in new)
+
+
 def stop(context: Context) -> None:
     """Save all, ask, delete, and return once no fraction runs or waits. It can be repeated."""
-    kube, record = context.kube, context.record
-    workloads = to_stop(kube)
-    folders = {
-        uid(w.root): manifests.save(context.folder, w.root) for w in workloads if not w.is_native
-    }
-    context.save()
-    if problems := [*_risks(kube, workloads), *(p for f in folders.values() for p in _unfit(f))]:
-        raise Blocked(*problems)
-    if folders:
-        context.say(f"Saved {counted(len(folders), 'workload')} in {context.folder}")
-    approved = {entry.uid for entry in record.workloads}
-    context.ask([_action(workload) for workload in workloads if uid(workload.root) not in approved])
-    for workload in workloads:
-        _enter(context, workload, folders.get(uid(workload.root)))
+    kube, record, workloads = context.kube, context.record, []
+    for workload, folder in _save_and_ask(context):
+        workloads.append(workload)
+        _enter(context, workload, folder)
     record.stopped_at = record.stopped_at or time.time()
     context.save()
     for workload in workloads:
