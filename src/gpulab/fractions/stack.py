@@ -29,6 +29,10 @@ def is_fake(node: Obj) -> bool:
     return FAKE_GPUS in labels(node)
 
 
+def has_kubelet(node: Obj) -> bool:
+    return bool(dig(node, "status", "nodeInfo", "containerRuntimeVersion"))
+
+
 def on_fake_gpus(subject: str, why: str, where: str) -> Check:
     return Check(subject, why, "run this on real GPUs", where, checked=False)
 
@@ -56,7 +60,7 @@ def driver_checks(node: Obj) -> list[Check]:
 def node_checks(kube: Kube, node: Obj) -> Iterator[Check]:
     where = f"Node {name(node)}"
     yield from driver_checks(node)
-    if is_fake(node):
+    if is_fake(node) and not has_kubelet(node):
         yield on_fake_gpus("cgroup", "a fake node has none", where)
     else:
         cgroup = _cgroup(kube, node)
@@ -71,8 +75,8 @@ def node_checks(kube: Kube, node: Obj) -> Iterator[Check]:
 
 
 def _cgroup(kube: Kube, node: Obj) -> str | None:
-    if not dig(node, "status", "nodeInfo", "containerRuntimeVersion"):
-        return None  # it has no kubelet to ask
+    if not has_kubelet(node):
+        return None
     try:
         metrics = kube.send("GET", kube.path(Ref.of(node), "proxy/metrics")).data
     except ApiError:

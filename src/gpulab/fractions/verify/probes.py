@@ -79,7 +79,10 @@ def _why_not(kube: Kube, nodes: list[Obj]) -> Iterator[tuple[Obj, str | None]]:
     for node in nodes:
         used = sum(gpus.requested(pod) for pod in pods if pod["spec"].get("nodeName") == name(node))
         full = "all its GPUs are in use" if used >= gpus.allocatable(node) > 0 else None
-        yield node, "it is cordoned" if node["spec"].get("unschedulable") else full
+        if stack.is_fake(node) and stack.has_kubelet(node):
+            yield node, "its kubelet is real, and cannot share a fake GPU"
+        else:
+            yield node, "it is cordoned" if node["spec"].get("unschedulable") else full
 
 
 def _is_running(pod: Obj) -> tuple[bool, str] | None:
