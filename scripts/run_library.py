@@ -14,13 +14,15 @@ from gpulab.components.registry import COMPONENTS, in_order
 from gpulab.scenario import loader
 
 
-def chosen(allowed: list[str] | None) -> list[Path]:
+def chosen(allowed: list[str] | None, beyond: str | None) -> list[Path]:
     """Every scenario's folder or, given `allowed`, those that need no other component."""
     folders = []
     for scenario in map(loader.load, loader.folders_in(loader.LIBRARY)):
         needed = [found.name for found in in_order(scenario.definition.needs.components)]
         if allowed and (others := [name for name in needed if name not in allowed]):
             print(f"left out: {scenario.name}, which needs {', '.join(others)}")
+        elif needed == [beyond]:
+            print(f"left out: {scenario.name}, which needs only {beyond}")
         else:
             folders.append(scenario.folder)
     return folders
@@ -35,6 +37,12 @@ def main() -> int:
         metavar="COMPONENT",
         help="leave out the scenarios that need any other component",
     )
+    parser.add_argument(
+        "--beyond",
+        choices=list(COMPONENTS),
+        metavar="COMPONENT",
+        help="leave out the scenarios that need this one alone",
+    )
     parser.add_argument("-i", "--inventory", default="local")
     parser.add_argument("--jobs", default="1", metavar="N", help="run them in N labs at once")
     parser.add_argument("--rounds", type=int, default=1, help="each in an order of its own")
@@ -47,7 +55,7 @@ def main() -> int:
         lab = ("--inventory", options.inventory, "--name", "library")
         return subprocess.call([sys.executable, "-m", "gpulab", *arguments, *lab])
 
-    folders, order = chosen(options.needing_only), random.Random(options.seed)
+    folders, order = chosen(options.needing_only, options.beyond), random.Random(options.seed)
 
     def run(flags: list[str]) -> int:
         shuffled = order.sample(folders, len(folders))

@@ -65,8 +65,9 @@ def test_all_that_it_reports_is_as_in_one_lab(named, tmp_path):
         page = files["html"].read_text()
         texts = ["\n".join(results), files["json"].read_text(), files["junit"].read_text()]
         texts += re.findall(r"<h[12].*|export KUBECONFIG.*", page)
-        # Less what differs between any two runs: times, namespaces, and where a pod lands.
-        return [re.sub(r"\d+\.\d+|\bb-[0-9a-f]{4}\b|\[[A.]+\]", "", text) for text in texts]
+        # Less what differs between any two runs: times, random suffixes, and where a pod lands.
+        varying = r"\d+T\d+\.\d+Z-c-[0-9a-f]{4}|\d+\.\d+|\bb-[0-9a-f]{4}\b|\[[A.]+\]"
+        return [re.sub(varying, "", text) for text in texts]
 
     in_two_labs = run("--jobs", 2)
     assert lab_names(named) == ["local"] and named.leftovers() == []

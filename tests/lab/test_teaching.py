@@ -49,7 +49,7 @@ def test_a_lesson_pauses_on_a_live_lab_and_its_commands_work(gpulab, tmp_path):
         assert "PASSED my lesson" in run.stdout.read()
     html = handout.read_text()
     assert html.count('class="map"') == 2 and "evicted: preemption" in html
-    spans = re.findall(r'/(\w+)-\d: 8 GPUs, from ([\d.]+) to ([\d.]+) s"', html)
+    spans = re.findall(r'/(\w+)-\d: on 8 of its GPUs, from ([\d.]+) to ([\d.]+) s"', html)
     ends = sorted(float(end) for name, _, end in spans if name == "routine")
     starts = [float(start) for name, start, _ in spans if name == "urgent"]
     assert (len(ends), len(starts)) == (4, 2)
