@@ -1,6 +1,8 @@
 """The `gpulab` command: parse, call, print."""
 
+import atexit
 import errno
+import gc
 import signal
 import sys
 
@@ -15,6 +17,8 @@ _BAD_PATH = (errno.ENAMETOOLONG, errno.ELOOP)
 def main() -> None:
     # A CI system stops a job with SIGTERM. Clean up for it as for Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Or Python searches every module for cycles as it exits, which is a tenth of `gpulab list`.
+    atexit.register(gc.freeze)
     streams.prepare()
     try:
         app(prog_name="gpulab")
