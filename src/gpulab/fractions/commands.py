@@ -91,7 +91,8 @@ def _converge(options: LabOptions, components: tuple[str, ...], choices: Choices
     """As `gpulab up`, with these choices added to those that the lab remembers."""
     from gpulab.provision.converge import converge
 
-    spec, state = _lab(options), read_lab_state(_lab(options).name)
+    spec = _lab(options)
+    state = read_lab_state(spec.name)
     remembered = state.choices.then(choices) if state else choices
     spec = replace(spec, components=components, choices=spec.choices.then(choices))
     request = ConvergeRequest(spec, options.approve, remember=remembered)

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import yaml
-
 from gpulab.components.kai.install import KAI
 from gpulab.components.kai.observe import DEFAULTS
 from gpulab.documents import dig
@@ -11,6 +9,7 @@ from gpulab.kube.client import Kube
 from gpulab.kube.objects import CONFIG_MAP, Ref
 from gpulab.provision import health
 from gpulab.provision.checks import Check
+from gpulab.spec.values import yaml_or_none
 from gpulab.targets.target import Target
 from gpulab.versions import at_least, first_version
 
@@ -64,10 +63,7 @@ def version_check(platform: Platform, wanted: str | None = None) -> Check:
 
 def own_verdict(kube: Kube) -> list[Check]:
     """What Run:ai itself says of the fractions' prerequisites, if it says anything."""
-    try:
-        public = yaml.safe_load(dig(kube.get(RUNAI_PUBLIC), "data", "runai-public", default=""))
-    except yaml.YAMLError:
-        return []
+    public = yaml_or_none(dig(kube.get(RUNAI_PUBLIC), "data", "runai-public", default=""))
     said = dig(public, "dependencies", "required", "gpu-stack", "components", "gpu-fractioning")
     if not said:
         return []

@@ -9,7 +9,7 @@ from gpulab.components.gpu_operator.observe import MINIMUM
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import FAKE_GPUS
 from gpulab.kube.client import ApiError, Kube
-from gpulab.kube.objects import NODE, POD, Ref, condition, ended, is_true, labels, name
+from gpulab.kube.objects import NODE, POD, Ref, condition, ended, has_kubelet, is_true, labels, name
 from gpulab.provision.checks import Check
 from gpulab.targets.target import Target
 from gpulab.versions import at_least
@@ -27,10 +27,6 @@ def gpu_nodes(kube: Kube) -> list[Obj]:
 
 def is_fake(node: Obj) -> bool:
     return FAKE_GPUS in labels(node)
-
-
-def has_kubelet(node: Obj) -> bool:
-    return bool(dig(node, "status", "nodeInfo", "containerRuntimeVersion"))
 
 
 def on_fake_gpus(subject: str, why: str, where: str) -> Check:

@@ -177,6 +177,11 @@ class Kube:
     def version(self, retry_for: float = timeouts.TRANSPORT) -> str:
         return str(self.call("GET", "/version", retry_for=retry_for)["gitVersion"])
 
+    def preferred_versions(self) -> list[str]:
+        """One version of each API group: the one that the cluster prefers."""
+        groups = self.call("GET", "/apis")["groups"]
+        return ["v1", *(group["preferredVersion"]["groupVersion"] for group in groups)]
+
     def discover(self, api_version: str) -> dict[Kind, Resource]:
         """What one API group and version serves now."""
         try:

@@ -123,3 +123,7 @@ def phase(pod: Obj) -> str:
 
 def ended(pod: Obj) -> bool:
     return phase(pod) in ("Succeeded", "Failed")
+
+
+def has_kubelet(node: Obj) -> bool:
+    return bool(dig(node, "status", "nodeInfo", "containerRuntimeVersion"))

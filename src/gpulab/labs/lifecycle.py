@@ -92,8 +92,4 @@ def remove_extras(owner: LabSpec) -> None:
     """Remove the extra labs that a killed `run --jobs` left."""
     for name in extra_labs.find(owner):
         # Use its own lab.json: the owner may not have written one yet.
-        remove_extra(fresh_request(LabOptions(name=name)).spec)
-
-
-def remove_extra(extra: LabSpec) -> None:
-    down(extra)
+        down(fresh_request(LabOptions(name=name)).spec)

@@ -1,6 +1,5 @@
 """Looking at a lab, once or as it changes. This takes no lock, and changes nothing."""
 
-import gc
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ from gpulab.components import CATALOG
 from gpulab.components.base import Component
 from gpulab.components.registry import COMPONENTS
 from gpulab.documents import Obj
+from gpulab.documents.cycles import collector_paused
 from gpulab.errors import LabError
 from gpulab.kube.client import Forbidden, Kube, Unreachable, connect, missing_right
 from gpulab.kube.objects import Kind
@@ -52,17 +52,7 @@ class _Installed:
     needs: Sequence[str]
 
 
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """Parsed JSON has no cycles, and searching a large cluster's for them doubles the time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
-@_without_cycle_collection()
+@collector_paused()
 def overview(spec: LabSpec, namespace: str | None = None) -> Overview:
     """The lab as far as the user may read it, with the workloads of one namespace or of all."""
     with _connected(target := target_for(spec)) as (kube, version):
@@ -84,7 +74,7 @@ def follow(spec: LabSpec, namespace: str | None = None) -> Iterator[Overview]:
         last, due, drawn = None, 0.0, -1
         while True:
             if time.monotonic() >= due:  # a component, with its kinds, may have come since
-                with _without_cycle_collection():
+                with collector_paused():
                     for kind in CATALOG.watched:
                         access.read(kind, watches.watch)
                 installed, due = _installed(target, kube), time.monotonic() + timeouts.RECHECK

@@ -88,8 +88,7 @@ def _remove_namespace(kube: Kube, space: Ref) -> None:
     """
     kube.delete(space)
     with suppress(ApiError):
-        groups = kube.call("GET", "/apis")["groups"]
-        for version in ("v1", *(group["preferredVersion"]["groupVersion"] for group in groups)):
+        for version in kube.preferred_versions():
             for kind, resource in kube.discover(version).items():
                 if not resource.namespaced or "delete" not in resource.verbs:
                     continue

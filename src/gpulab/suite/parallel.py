@@ -81,7 +81,7 @@ def _started(order: worker.Order, extras: Sequence[LabSpec]) -> Iterator[list[_J
     processes: list[subprocess.Popen[bytes]] = []
     with ExitStack() as last_resorts, ExitStack() as connections:
         for extra in extras:
-            last_resorts.callback(lifecycle.remove_extra, extra)
+            last_resorts.callback(lifecycle.down, extra)
         connections.callback(lambda: [process.wait() for process in processes])
         jobs = []
         for spec in (order.spec, *extras):

@@ -73,7 +73,7 @@ class Worker:
             try:
                 return sequential.run_tasks(spec, tasks, self._emit, restore=False)
             finally:
-                lifecycle.remove_extra(spec)
+                lifecycle.down(spec)
 
     def _given(self, tasks: Sequence[sequential.Task]) -> Iterator[sequential.Task]:
         for index in iter(self._indexes.get, None):

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gpulab.documents.cycles import collector_paused
 from gpulab.fractions.listing.requests import NATIVE_KINDS, FractionRequest, requests
 from gpulab.fractions.listing.rows import FractionRow, Need
 from gpulab.fractions.listing.unparsed import may_ask, searched_requests, searched_rows
 from gpulab.fractions.migrate import plans
 from gpulab.fractions.migrate.findings import Level, NeedsPerson, Remark, line_starts
 from gpulab.fractions.migrate.kinds import LAYOUTS, Object, Place, dotted, objects
-from gpulab.fractions.migrate.rewrite import collector_paused, migrate_document, why_unreadable
+from gpulab.fractions.migrate.rewrite import migrate_document, why_unreadable
 from gpulab.fractions.migrate.rules import Form
 from gpulab.fractions.migrate.tree import TreeDocument, Unreadable, documents
 

@@ -1,12 +1,10 @@
 """Migrates one text, a document at a time."""
 
-import gc
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain
 
+from gpulab.documents.cycles import collector_paused
 from gpulab.errors import InputError
 from gpulab.fractions.migrate import plans
 from gpulab.fractions.migrate.changes import moved_comments, proven_edits
@@ -46,18 +44,6 @@ class Refused(InputError):
 def concerns(text: str, form: Form) -> bool:
     """Whether a text can have anything to migrate. This is much quicker than parsing it."""
     return bool(MENTION.search(text)) or (form == "kai" and ".gpu-memory.limit" in text)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """On a long List, two thirds of the time would go on searching a tree that has no cycles."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 @collector_paused()

@@ -1,7 +1,7 @@
 """The steps in their order: shown for a cluster, or carried out from where the record ends."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpulab.fractions.saved.record import Order, Record
@@ -54,9 +54,10 @@ class UpgradeOutcome:
         return int(bool(self.problems) or any(check.failed for check in self.checks))
 
 
-def _planned(context: Context, step: UpgradeStep) -> PlannedStep:
+def _planned(context: Context, step: UpgradeStep, *, with_lines: bool = True) -> PlannedStep:
     number, done = _STEPS[context.record.order].index(step) + 1, step.name in context.record.done
-    return PlannedStep(number, step.name, step.title, done, [] if done else step.plan(context))
+    lines = step.plan(context) if with_lines and not done else []
+    return PlannedStep(number, step.name, step.title, done, lines)
 
 
 def runbook(context: Context) -> list[PlannedStep]:
@@ -75,17 +76,16 @@ def perform(
         platform.fetch(context)
     try:
         for step in _STEPS[record.order]:
-            planned = _planned(context, step)
             # These say what they do as they go.
             quiet = step in (STOP, MIGRATE, RESUBMIT, _VERIFY)
-            announce(replace(planned, lines=[]) if quiet else planned)
-            if planned.done and step is not _VERIFY:
+            announce(planned := _planned(context, step, with_lines=not quiet))
+            if planned.done:
                 continue
             step.run(context)
             if step is _VERIFY:
                 wanted = platform.wanted_version(context)
                 checks = verify(context.spec, probing, context.approve, wanted, context.folder)
-            record.done = [*dict.fromkeys([*record.done, step.name])]
+            record.done.append(step.name)
             context.save()
     except Blocked as blocked:
         return UpgradeOutcome(context.folder, record, blocked.problems)

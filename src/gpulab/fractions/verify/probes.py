@@ -1,5 +1,6 @@
 """The checks that run pods: a small fraction on each node, and the CUDA probe on real GPUs."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from gpulab.hardware import gpus
 from gpulab.kube.client import Kube, connect
 from gpulab.kube.objects import (
     ended,
+    has_kubelet,
     name,
     phase,
 )
@@ -75,11 +77,12 @@ def _left_unchecked(platform: Platform, nodes: list[Obj], probed: list[Obj]) -> 
 
 def _why_not(kube: Kube, nodes: list[Obj]) -> Iterator[tuple[Obj, str | None]]:
     """Why a pod that waits for each node would say nothing about fractions, if it would not."""
-    pods = live_pods(kube)
+    used = Counter[str | None]()
+    for pod in live_pods(kube):
+        used[pod["spec"].get("nodeName")] += gpus.requested(pod)
     for node in nodes:
-        used = sum(gpus.requested(pod) for pod in pods if pod["spec"].get("nodeName") == name(node))
-        full = "all its GPUs are in use" if used >= gpus.allocatable(node) > 0 else None
-        if stack.is_fake(node) and stack.has_kubelet(node):
+        full = "all its GPUs are in use" if used[name(node)] >= gpus.allocatable(node) > 0 else None
+        if stack.is_fake(node) and has_kubelet(node):
             yield node, "its kubelet is real, and cannot share a fake GPU"
         else:
             yield node, "it is cordoned" if node["spec"].get("unschedulable") else full

@@ -157,8 +157,7 @@ class _Reader:
 
     def _discovered(self) -> Iterator[Kind]:
         """Every kind that the cluster stores, in the version that it prefers."""
-        groups = self._kube.call("GET", "/apis")["groups"]
-        for version in ("v1", *(group["preferredVersion"]["groupVersion"] for group in groups)):
+        for version in self._kube.preferred_versions():
             with self._reading(f"the kinds of {version}"):
                 served = self._kube.discover(version)
                 yield from (kind for kind in served if "watch" in served[kind].verbs)

@@ -95,8 +95,7 @@ def _others_objects(
 
 def _contents(kube: Kube, namespace: str) -> Iterator[Ref]:
     """What was put into a namespace on purpose, and is not on its way out."""
-    groups = kube.call("GET", "/apis")["groups"]
-    for version in ("v1", *(group["preferredVersion"]["groupVersion"] for group in groups)):
+    for version in kube.preferred_versions():
         for kind, resource in kube.discover(version).items():
             stored = resource.namespaced and "delete" in resource.verbs
             if stored and kind.name not in _BYPRODUCT_KINDS:

@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Literal
 
 from gpulab.components.base import Component
 from gpulab.components.registry import COMPONENTS, in_order
-from gpulab.documents import Obj, dig
+from gpulab.documents import Obj
 from gpulab.errors import InputError, LabError
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import LEVELS
 from gpulab.kube.client import Kube, connect
-from gpulab.kube.objects import CRD, NODE, Ref, labels, name, namespace
+from gpulab.kube.objects import CRD, NODE, Ref, has_kubelet, labels, name, namespace
 from gpulab.provision import releases
 from gpulab.provision.checks import Check
 from gpulab.spec.lab import LabSpec
@@ -57,8 +57,7 @@ class ExistingTarget(Target):
 
     @cached_property
     def features(self) -> frozenset[str]:
-        nodes = self._kube.items(NODE)
-        real = any(dig(node, "status", "nodeInfo", "containerRuntimeVersion") for node in nodes)
+        real = any(map(has_kubelet, self._kube.items(NODE)))
         return frozenset({SHARED, CONTAINERS} if real else {SHARED})
 
     def cluster(self, request: ConvergeRequest) -> None:
