@@ -1,21 +1,19 @@
 """The commands. Each docstring is that command's help."""
 
 import shlex
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from gpulab.cli import audit, completion, fractions
+from gpulab.cli import audit, capture, completion, fractions, plan, replay, status
 from gpulab.cli.options import lab_options
-from gpulab.cli.reports import HtmlFile, JsonFile, JunitFile, Reports
+from gpulab.cli.reports import HtmlFile, JsonFile, JsonFlag, JunitFile, Reports
 from gpulab.errors import InputError, LabError
 from gpulab.labs import lifecycle
 from gpulab.labs.options import LabOptions, describe, fresh_request
-from gpulab.labs.status import follow, overview
 from gpulab.paths import user_path
-from gpulab.report import as_json, hidden, junit
+from gpulab.report import as_json, junit
 from gpulab.report.terminal import Terminal
 from gpulab.report.tutor import Tutor
 from gpulab.scenario import loader, scaffold
@@ -29,10 +27,10 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+for module in (status, capture, plan, replay):
+    app.add_typer(module.app)
 app.add_typer(audit.app, name="audit")
 app.add_typer(fractions.app, name="fractions")
-
-JsonFlag = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -218,37 +216,6 @@ def up(
         terminal.print(f"Lab '{spec.name}' would change:", *(f"  {change}" for change in changes))
     else:
         terminal.print(f"Lab '{spec.name}' is up. Its kubeconfig is {spec.kubeconfig}")
-
-
-@app.command()
-@lab_options
-def status(
-    options: LabOptions,
-    json: JsonFlag = False,
-    watch: Annotated[bool, Option("--watch", "-w", help="Follow it, until Ctrl-C.")] = False,
-    namespace: Annotated[
-        str | None,
-        Option("--namespace", "-n", metavar="NAMESPACE", help="Only this namespace's workloads."),
-    ] = None,
-) -> None:
-    """Show the GPU map, the queues, and why each workload waits."""
-    spec, terminal = describe(options), Terminal()
-    if watch:
-        with suppress(KeyboardInterrupt):
-            if json:
-                for frame in follow(spec, namespace):
-                    print(as_json.overview(frame, one_line=True), end="", flush=True)
-            else:
-                terminal.follow(hidden.announced(follow(spec, namespace), terminal))
-        return
-    found = overview(spec, namespace)
-    if json:
-        print(as_json.overview(found), end="")
-    else:
-        terminal.overview(found)
-        terminal.print(*hidden.lines(found.picture))
-    broken = any(component.problem for component in found.components)
-    raise Exit(LabError.exit_code if broken else 0)
 
 
 @app.command()

@@ -26,6 +26,7 @@ def _file_option(flag: str, help: str) -> Any:
     return Option(flag, metavar="FILE", help=help, callback=lambda path: path and user_path(path))
 
 
+JsonFlag = Annotated[bool, Option("--json", help="Print JSON.")]
 JsonFile = Annotated[Path | None, _file_option("--json", "Write JSON.")]
 JunitFile = Annotated[Path | None, _file_option("--junit", "Write JUnit XML.")]
 HtmlFile = Annotated[Path | None, _file_option("--html", "Write a page with maps and a timeline.")]

@@ -11,7 +11,10 @@ from gpulab import timeouts
 from gpulab.artifacts.cache import Entry
 from gpulab.artifacts.conda import Package
 from gpulab.artifacts.go import Module
+from gpulab.components.capture import Capturing
 from gpulab.components.markers import Markers
+from gpulab.components.rest import Resting
+from gpulab.components.restore import Restoring
 from gpulab.components.tenancy import Tenancy
 from gpulab.documents import Obj, read_document
 from gpulab.errors import NotApplicable, Unavailable
@@ -211,6 +214,9 @@ class Scheduler(Component):
     markers: Markers
     #: None for one that has no queues.
     tenancy: Tenancy | None = None
+    resting: Resting | None = None
+    restoring: Restoring | None = None
+    capturing: Capturing | None = None
 
     def gpu_quota_fields(self, mapping: Obj, key: str) -> tuple[str, ...]:
         """The fields that count GPUs in a mapping of one of its objects, found under `key`."""

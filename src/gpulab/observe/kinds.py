@@ -17,10 +17,13 @@ from gpulab.kube.objects import (
     name,
     namespace,
     owners,
+    phase,
     uid,
 )
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Gang
+
+_FAILURES = {"Failed", "Aborted", "Terminated"}
 
 Gangs = Callable[[Obj, Sequence[Obj], Snapshot], list[Gang]]
 
@@ -48,8 +51,8 @@ def one_gang(size: Callable[[Obj], int], *endings: str) -> Gangs:
             status.get("jobDeploymentStatus"),
             dig(status, "state", "phase"),
         )
-        finished = any(ending in states or is_true(root, ending) for ending in endings)
-        return [Gang(root, name(root), pods, size(root), finished=finished)]
+        reached = {ending for ending in endings if ending in states or is_true(root, ending)}
+        return [Gang(root, name(root), pods, size(root), bool(reached), bool(reached & _FAILURES))]
 
     return gangs
 
@@ -76,11 +79,13 @@ def pod_group(kind: Kind, group_key: str) -> WorkloadKind:
 def _pod_group(group: Obj, pods: Sequence[Obj], _: Snapshot) -> list[Gang]:
     left = sum(not ended(pod) for pod in pods)
     size = max(left, group["spec"].get("minMember", 1) - (len(pods) - left))
-    return [Gang(group, name(group), pods, size, finished=bool(pods) and not left)]
+    finished = bool(pods) and not left
+    failed = finished and any(phase(pod) == "Failed" for pod in pods)
+    return [Gang(group, name(group), pods, size, finished, failed)]
 
 
 def _bare(pod: Obj, _pods: Sequence[Obj], _: Snapshot) -> list[Gang]:
-    return [Gang(pod, name(pod), [pod], 1, finished=ended(pod))]
+    return [Gang(pod, name(pod), [pod], 1, ended(pod), phase(pod) == "Failed")]
 
 
 #: Those of Kubernetes itself. Components add theirs.

@@ -12,9 +12,9 @@ from gpulab.kube.objects import NODE, labels, name, namespace, uid
 from gpulab.observe import devices, placement
 from gpulab.observe.catalog import Catalog
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Cause, Queue
-from gpulab.observe.usage import Usage
-from gpulab.observe.workloads import State, Workload
+from gpulab.observe.types import Queue
+from gpulab.observe.workload_rows import WorkloadRow as WorkloadRow
+from gpulab.observe.workload_rows import workload_row
 
 #: A fake node can offer, and a pod hold, any quantity at all.
 _MOST_HOLDERS = 10_000
@@ -58,32 +58,6 @@ class NodeRow:
     def whole(self) -> tuple[str, ...]:
         """The holders of the GPUs that are not shared."""
         return self.holders[: len(self.holders) - len(self.shared)]
-
-
-@dataclass(frozen=True)
-class WorkloadRow:
-    name: str
-    namespace: str
-    kind: str
-    queue: str | None
-    state: State
-    pods: int
-    size: int
-    gpus: int
-    because: Cause | None
-    message: str | None
-    inferred: bool
-    note: str | None = None
-    #: The sum of its parts of shared GPUs, which `gpus` leaves out.
-    gpu_fraction: float = 0
-    #: Its MIG slices and DRA devices.
-    devices: Mapping[str, int] = field(default_factory=dict)
-    #: The requests of its Running pods.
-    requested: Mapping[str, float] = field(default_factory=dict)
-
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
 
 
 @dataclass(frozen=True)
@@ -152,25 +126,4 @@ def picture(snapshot: Snapshot, catalog: Catalog, levels: Mapping[str, str]) -> 
     nodes.sort(key=lambda node: natural(f"{node.block} {node.rack} {node.name}"))
     queues = [queue for observer in catalog.observers for queue in observer.queues(snapshot)]
     active = sorted((q for q in queues if q.quota or q.used), key=lambda q: (q.scheduler, q.name))
-    return Picture(tuple(nodes), tuple(active), tuple(_workload_row(w, usage) for w in shown))
-
-
-def _workload_row(workload: Workload, usage: Usage) -> WorkloadRow:
-    refusal = workload.refusal
-    return WorkloadRow(
-        name=workload.name,
-        namespace=workload.root.namespace or "",
-        kind=str(workload.root.kind),
-        queue=workload.queue,
-        state=workload.state,
-        pods=len(workload.pods),
-        size=workload.size,
-        gpus=sum(map(gpus.requested, workload.pods)),
-        because=refusal.cause if refusal else None,
-        message=f"{refusal.scheduler}: {refusal.message}" if refusal else None,
-        inferred=bool(refusal and refusal.inferred),
-        note=workload.note,
-        gpu_fraction=round(sum(usage.portions(workload.pods)), 5),
-        devices=dict(usage.devices(workload.pods)),
-        requested=resources.as_numbers(resources.total(map(resources.requests, workload.pods))),
-    )
+    return Picture(tuple(nodes), tuple(active), tuple(workload_row(w, usage) for w in shown))

@@ -2,27 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from enum import IntEnum, StrEnum
+from enum import IntEnum
 
 from gpulab.documents import Obj
 from gpulab.kube.objects import Kind
+from gpulab.observe.reasons import Cause as Cause
+from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
-
-
-class Cause(StrEnum):
-    QUOTA = "quota"
-    CAPACITY = "capacity"
-    TOPOLOGY = "topology"
-    HELD = "held"
-    NOT_READY = "not-ready"
-    FRACTIONS = "fractions"
-    MISCONFIGURED = "misconfigured"
-    UNEXPLAINED = "unexplained"
-
-    def matches(self, because: str) -> bool:
-        """Whether it is what a scenario expects. `unexplained` covers `misconfigured` too."""
-        return because == self or (self is Cause.MISCONFIGURED and because == Cause.UNEXPLAINED)
-
 
 #: Phrases that name a cause, tried in order.
 Phrases = Sequence[tuple[str, Cause]]
@@ -42,6 +28,14 @@ class Refusal:
     inferred: bool = False
     #: The scheduler is making room, so this will not last.
     transient: bool = False
+    reason: Reason = Reason.UNEXPLAINED
+
+    @property
+    def outlook(self) -> Outlook:
+        return self.reason.outlook
+
+    def matches(self, because: str) -> bool:
+        return because == self.reason or self.cause.matches(because)
 
     def __str__(self) -> str:
         text = f"{self.scheduler}: {self.message}"
@@ -67,6 +61,8 @@ class Gang:
     #: How many pods it asks for.
     size: int
     finished: bool = False
+    #: It has finished, and not with success.
+    failed: bool = False
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,8 @@ class Workload:
     evidence: Kind
     #: What is known of it while it is undecided.
     note: str | None = None
+    #: It has finished, and not with success.
+    failed: bool = False
 
     @property
     def key(self) -> str:
@@ -105,4 +107,5 @@ def judge(gang: Gang, snapshot: Snapshot, observers: Sequence[Observer]) -> Work
         subjects=frozenset(map(uid, (gang.root, *gang.pods, *records))),
         evidence=Kind.of(records[-1]) if records else POD,
         note=undecided.explain(gang, queue, snapshot) if state is State.UNDECIDED else None,
+        failed=gang.failed,
     )

@@ -1,6 +1,5 @@
 """The GPU map: a letter for each GPU in use, and a line for each workload and queue."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, zip_longest
 from string import ascii_letters, digits
@@ -8,8 +7,8 @@ from string import ascii_letters, digits
 from rich.text import Text
 
 from gpulab.observe.picture import DeviceRow, NodeRow, Picture, ShareRow, WorkloadRow
-from gpulab.observe.types import Queue
 from gpulab.observe.workloads import State
+from gpulab.report.rows import detail, tally, use
 
 MARKS = ascii_letters.swapcase() + digits
 _COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "red")
@@ -140,31 +139,3 @@ def _workloads(workloads: Sequence[WorkloadRow], marks: Mapping[str, Text]) -> l
         name = row.name if one_namespace else row.key
         rows.append([marks.get(row.key, " "), name, state, detail(row)])
     return columns(rows)
-
-
-def detail(row: WorkloadRow) -> str:
-    """Why a workload waits, or else what it holds."""
-    if row.message:
-        cause = f"{row.because} (inferred)" if row.inferred else row.because
-        text = f"{cause} - {row.message}"
-    else:
-        held = [_gpus(count)] if (count := row.gpus + row.gpu_fraction) else []
-        held += (f"{count} of {sort}" for sort, count in row.devices.items())
-        text = row.note or ", ".join(held)
-    if row.pods and (row.size > 1 or row.state is not State.RUNNING):
-        return f"{row.pods} of {row.size} pods, {text}".removesuffix(", ")
-    return text
-
-
-def tally(workloads: Sequence[WorkloadRow]) -> list[list[str]]:
-    counts = Counter((row.namespace, row.state, row.because or "") for row in workloads)
-    return [[space, f"{n} {state}", why] for (space, state, why), n in counts.items()]
-
-
-def use(queue: Queue) -> str:
-    quota = "no quota" if queue.quota is None else f"quota {queue.quota:g}"
-    return f"{_gpus(queue.used)} in use, {quota}"
-
-
-def _gpus(count: float) -> str:
-    return "1 GPU" if count == 1 else f"{round(count, 2):g} GPUs"

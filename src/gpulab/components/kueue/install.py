@@ -3,8 +3,11 @@
 from gpulab.artifacts.go import Module
 from gpulab.components import registry
 from gpulab.components.base import Chart, Program, Scheduler
+from gpulab.components.kueue.capture import CAPTURING
 from gpulab.components.kueue.markers import MARKERS
 from gpulab.components.kueue.observe import CLUSTER_QUEUE, OBSERVER
+from gpulab.components.kueue.rest import RESTING
+from gpulab.components.kueue.restore import RESTORING
 from gpulab.components.kueue.tenancy import TENANCY
 from gpulab.components.operators import APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER
 from gpulab.components.probes import dry_run
@@ -93,4 +96,7 @@ KUEUE = Kueue(
     observer=OBSERVER,
     markers=MARKERS,
     tenancy=TENANCY,
+    resting=RESTING,
+    restoring=RESTORING,
+    capturing=CAPTURING,
 )

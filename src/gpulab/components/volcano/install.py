@@ -3,8 +3,11 @@
 from gpulab.artifacts.go import Module
 from gpulab.components.base import Chart, Program, Scheduler
 from gpulab.components.probes import dry_run
+from gpulab.components.volcano.capture import CAPTURING
 from gpulab.components.volcano.markers import MARKERS
 from gpulab.components.volcano.observe import JOB_KIND, OBSERVER, POD_GROUP, QUEUE
+from gpulab.components.volcano.rest import RESTING
+from gpulab.components.volcano.restore import RESTORING
 from gpulab.components.volcano.tenancy import TENANCY
 from gpulab.documents import Obj, dig
 from gpulab.kube.client import ApiError, Kube
@@ -87,4 +90,7 @@ VOLCANO = Volcano(
     observer=OBSERVER,
     markers=MARKERS,
     tenancy=TENANCY,
+    resting=RESTING,
+    restoring=RESTORING,
+    capturing=CAPTURING,
 )

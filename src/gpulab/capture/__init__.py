@@ -1,0 +1,1 @@
+"""Capture a cluster, copy it, and plan a change to the copy."""

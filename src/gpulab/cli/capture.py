@@ -1,0 +1,5 @@
+"""`gpulab capture`."""
+
+from typer import Typer
+
+app = Typer()

@@ -1,0 +1,5 @@
+"""`gpulab plan`."""
+
+from typer import Typer
+
+app = Typer()

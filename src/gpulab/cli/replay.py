@@ -1,0 +1,5 @@
+"""`gpulab replay`."""
+
+from typer import Typer
+
+app = Typer()

@@ -1,0 +1,47 @@
+"""`gpulab status` and `gpulab why`."""
+
+from contextlib import suppress
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+from gpulab.cli.options import lab_options
+from gpulab.cli.reports import JsonFlag
+from gpulab.errors import LabError
+from gpulab.labs.options import LabOptions, describe
+from gpulab.labs.status import follow, overview
+from gpulab.report import as_json, hidden
+from gpulab.report.terminal import Terminal
+
+app = Typer()
+
+
+@app.command()
+@lab_options
+def status(
+    options: LabOptions,
+    json: JsonFlag = False,
+    watch: Annotated[bool, Option("--watch", "-w", help="Follow it, until Ctrl-C.")] = False,
+    namespace: Annotated[
+        str | None,
+        Option("--namespace", "-n", metavar="NAMESPACE", help="Only this namespace's workloads."),
+    ] = None,
+) -> None:
+    """Show the GPU map, the queues, and why each workload waits."""
+    spec, terminal = describe(options), Terminal()
+    if watch:
+        with suppress(KeyboardInterrupt):
+            if json:
+                for frame in follow(spec, namespace):
+                    print(as_json.overview(frame, one_line=True), end="", flush=True)
+            else:
+                terminal.follow(hidden.announced(follow(spec, namespace), terminal))
+        return
+    found = overview(spec, namespace)
+    if json:
+        print(as_json.overview(found), end="")
+    else:
+        terminal.overview(found)
+        terminal.print(*hidden.lines(found.picture))
+    broken = any(component.problem for component in found.components)
+    raise Exit(LabError.exit_code if broken else 0)

@@ -1,0 +1,8 @@
+"""What `gpulab capture` keeps of one scheduler."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Capturing:
+    pass

@@ -1,0 +1,5 @@
+"""What `gpulab capture` keeps of KAI."""
+
+from gpulab.components.capture import Capturing
+
+CAPTURING = Capturing()
