@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from gpulab.documents.files import read_bytes
-from gpulab.documents.limits import TOO_DEEP
+from gpulab.documents.limits import MAX_MIB, TOO_DEEP
 from gpulab.documents.loaders import (
     NO_BREAK_PROBLEM,
     NO_BREAK_SPACE,
@@ -73,8 +73,8 @@ def _document(body: object, path: Path, node: yaml.Node) -> Document:
     return Document(json.loads(json.dumps(body)), path, node)  # a copy for each alias
 
 
-def _read_text(path: Path) -> str:
-    raw = read_bytes(path)
+def read_text(path: Path, most_mib: int = MAX_MIB) -> str:
+    raw = read_bytes(path, most_mib)
     try:
         text = raw.decode(json.detect_encoding(raw))  # YAML tells its encodings the same way
     except UnicodeDecodeError as error:
@@ -88,7 +88,7 @@ def _read_text(path: Path) -> str:
 
 
 @contextmanager
-def _errors_located_in(path: Path, text: str) -> Iterator[None]:
+def errors_located_in(path: Path, text: str) -> Iterator[None]:
     try:
         yield
     except yaml.MarkedYAMLError as error:
@@ -127,8 +127,8 @@ def _nodes(loader: LimitedLoader) -> Iterator[Any]:
 
 def read_documents(path: Path) -> list[Document]:
     """Every document in a file, without the empty ones."""
-    text = _read_text(path)
-    with _errors_located_in(path, text):
+    text = read_text(path)
+    with errors_located_in(path, text):
         loader = KubernetesLoader(text)
         found = ((loader.construct_document(node), node) for node in _nodes(loader))
         return [_document(body, path, node) for body, node in found if body is not None]
@@ -136,8 +136,8 @@ def read_documents(path: Path) -> list[Document]:
 
 def read_nodes(path: Path) -> list[yaml.Node]:
     """Every document in a file as it is written, for YAML that need not be Kubernetes'."""
-    text = _read_text(path)
-    with _errors_located_in(path, text):
+    text = read_text(path)
+    with errors_located_in(path, text):
         return list(_nodes(LimitedLoader(text)))
 
 

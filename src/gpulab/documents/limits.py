@@ -6,6 +6,8 @@ from gpulab.errors import InputError
 
 MAX_MIB = 16
 MAX_BYTES = MAX_MIB * 2**20
+#: A file that holds a whole cluster: a dump, or a part of a capture.
+MAX_BULK_MIB = 512
 MAX_DEPTH = 100
 #: In one document, with its aliases expanded.
 MAX_NODES = 2_000_000
@@ -22,5 +24,5 @@ TOO_MANY_ALIASES = (
 
 
 class TooLarge(InputError):
-    def __init__(self, path: Path) -> None:
-        super().__init__(f"it is larger than the limit of {MAX_MIB} MiB; split it", path)
+    def __init__(self, path: Path, most_mib: int = MAX_MIB) -> None:
+        super().__init__(f"it is larger than the limit of {most_mib} MiB; split it", path)

@@ -13,7 +13,7 @@ from yaml.resolver import Resolver
 from gpulab.documents import limits
 
 _TAG = "tag:yaml.org,2002:"
-_FAST_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+FAST_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # JSON writers spell an emoji as two of these, which the parser in C refuses.
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 # Text copied from a web page has these where YAML needs a space: as an indent, or after - or key:.
@@ -34,7 +34,7 @@ class LimitedLoader(Composer, SafeConstructor, Resolver):
     def __init__(self, text: str) -> None:
         for base in (Composer, SafeConstructor, Resolver):
             base.__init__(self)
-        parser: Any = (yaml.SafeLoader if _SURROGATE_ESCAPE.search(text) else _FAST_PARSER)(text)
+        parser: Any = (yaml.SafeLoader if _SURROGATE_ESCAPE.search(text) else FAST_PARSER)(text)
         self.check_event, self.peek_event = parser.check_event, parser.peek_event
         self.get_event, self.dispose = parser.get_event, parser.dispose
         self._text = text

@@ -7,12 +7,12 @@ import yaml
 from gpulab.documents import Obj
 
 # PyYAML leaves these bare, and Kubernetes reads them as numbers or truth values: 1e3, 0o17, y.
-_AMBIGUOUS = re.compile(r"[-+]?\.?\d[\d_.]*[eE][-+]?\d+|[-+]?0[oOxXbB]?[\da-fA-F_]+|[yYnN]")
+AMBIGUOUS = re.compile(r"[-+]?\.?\d[\d_.]*[eE][-+]?\d+|[-+]?0[oOxXbB]?[\da-fA-F_]+|[yYnN]")
 
 
 class _QuotingDumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        style = "'" if _AMBIGUOUS.fullmatch(data) else None
+        style = "'" if AMBIGUOUS.fullmatch(data) else None
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 

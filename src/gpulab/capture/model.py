@@ -1,0 +1,103 @@
+"""A captured cluster, in memory.
+
+Its objects are Kubernetes objects in the API versions that gpulab's components use, with only the
+fields that scheduling reads. None has a UID, and no container has an image. An owner reference has
+`apiVersion`, `kind`, `name` and `controller`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from gpulab.documents import Obj
+from gpulab.kube.objects import Kind, Ref
+from gpulab.observe.reasons import Reason
+from gpulab.observe.workloads import State
+
+
+@dataclass(frozen=True)
+class CapturedScheduler:
+    #: The name of its component.
+    name: str
+    #: The tag of its image. This and the namespace are None if its Deployment was not found.
+    version: str | None = None
+    namespace: str | None = None
+    #: The part of its configuration that bears on scheduling. None if that could not be read.
+    configuration: Obj | None = None
+    #: Those of its flags that bear on scheduling, without their dashes.
+    flags: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CapturedWorkload:
+    """One row of `gpulab status`: a job, one replica of a Deployment, or a bare pod."""
+
+    namespace: str
+    name: str
+    state: State
+    #: Why it waits, if it does.
+    reason: Reason | None = None
+    #: The queue that it names.
+    queue: str | None = None
+    #: If it waits, its place from 1, by priority and then age, among all that wait for one quota.
+    order: int | None = None
+    #: How many pods would make it whole.
+    size: int
+    #: When it was submitted, and when it was last admitted or else first had a pod on a node.
+    created: str
+    started: str | None = None
+    #: The object that was submitted. It is one of `owners`, `pods` or `records`.
+    root: Ref
+    #: The objects above its pods, outermost first. Replicas of one Deployment each list it.
+    #: One of a kind that gpulab cannot run has no `spec`.
+    owners: tuple[Obj, ...] = ()
+    #: Those that have not ended. One that is on a node has `spec.nodeName`.
+    pods: tuple[Obj, ...] = ()
+    #: What its schedulers keep about it, such as a PodGroup, with their status.
+    records: tuple[Obj, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def kind(self) -> Kind:
+        return self.root.kind
+
+    @property
+    def objects(self) -> tuple[Obj, ...]:
+        return (*self.owners, *self.pods, *self.records)
+
+
+@dataclass(frozen=True, order=True)
+class Omission:
+    """Something in the cluster that the capture lacks."""
+
+    what: str
+    why: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capture:
+    #: The version of Kubernetes, such as `v1.34.3`. None if nothing showed it.
+    kubernetes: str | None = None
+    #: The latest time at which a workload was submitted or started. Ages count back from it.
+    time: str | None = None
+    anonymized: bool = False
+    schedulers: tuple[CapturedScheduler, ...] = ()
+    #: Nodes, namespaces, queues and all else that is no workload, by kind, namespace and name.
+    objects: tuple[Obj, ...] = ()
+    #: By namespace and name.
+    workloads: tuple[CapturedWorkload, ...] = ()
+    #: Pods on nodes that belong to no workload: those of DaemonSets, and the cluster's own.
+    other_pods: tuple[Obj, ...] = ()
+    left_out: tuple[Omission, ...] = ()
+
+    def all(self, kind: Kind) -> list[Obj]:
+        """Those of `objects` that are of one kind."""
+        return [obj for obj in self.objects if Kind.of(obj) == kind]
+
+    def everything(self) -> Iterator[Obj]:
+        yield from self.objects
+        yield from self.other_pods
+        for workload in self.workloads:
+            yield from workload.objects
