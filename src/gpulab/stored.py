@@ -17,13 +17,19 @@ class Damaged(InputError):
 
 
 def write_stored(path: Path, version: int, body: Obj) -> None:
-    write_private(path, json.dumps({"version": version, **body}, indent=2))
+    write_private(path, json.dumps({"version": version, **body}, indent=2) + "\n")
 
 
-def read_stored(path: Path, newest: int, build: Callable[[Obj], T], fix: str) -> T:
+def read_stored(
+    path: Path,
+    newest: int,
+    build: Callable[[Obj], T],
+    fix: str,
+    parse: Callable[[bytes], Obj] = json.loads,
+) -> T:
     """What `build` makes of the file's content, without its version."""
     try:
-        body = json.loads(path.read_bytes())
+        body = parse(path.read_bytes())
         if (version := body.pop("version")) > newest:
             message = f"a newer gpulab wrote this, in format version {version}; upgrade gpulab"
             raise InputError(message, path)

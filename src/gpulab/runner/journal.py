@@ -1,7 +1,13 @@
-"""What each run has put in a lab. Written before each change, so a killed run can be undone."""
+"""What each run has put in a lab. Written before each change, so a killed run can be undone.
+
+The file is one JSON document. Each later line lists more objects, so that adding one costs the same
+however many there are.
+"""
 
 from __future__ import annotations
 
+import json
+import os
 import re
 import secrets
 from dataclasses import dataclass, field
@@ -13,7 +19,7 @@ from gpulab.spec.lab import LabSpec
 from gpulab.stored import read_stored, write_stored
 from gpulab.validation import parser
 
-_VERSION = 1
+_VERSION = 2
 
 
 @dataclass
@@ -30,6 +36,10 @@ class Journal:
     #: Each controller that is stopped now: its Deployment, and the replicas that it had.
     outages: list[Obj] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        # The objects in the file. None unless that is known to end in a whole line.
+        self._written: set[Ref] | None = None
+
     @classmethod
     def begin(cls, spec: LabSpec, scenario: str) -> Journal:
         stem = re.sub(r"[^a-z0-9]+", "-", scenario.lower())[:40].strip("-") or "scenario"
@@ -44,10 +54,22 @@ class Journal:
         return self.path.stem
 
     def add(self, refs: list[Ref]) -> None:
-        self.objects = list(dict.fromkeys([*self.objects, *refs]))
-        self.save()
+        """Record these objects. A change to any other field needs `save`."""
+        if (written := self._written) is None or not self.path.exists():
+            self.objects = list(dict.fromkeys([*self.objects, *refs]))
+            self.save()
+        elif added := [ref for ref in dict.fromkeys(refs) if ref not in written]:
+            self.objects += added
+            self._written = None
+            with self.path.open("a") as file:
+                file.write(json.dumps([ref.row() for ref in added]) + "\n")
+                file.flush()
+                os.fsync(file.fileno())
+            written.update(added)
+            self._written = written
 
     def save(self) -> None:
+        """Replace the whole file, in one step."""
         body = {
             "scenario": self.scenario,
             "components": self.components,
@@ -58,6 +80,7 @@ class Journal:
         if self.outages:
             body["outages"] = self.outages
         write_stored(self.path, _VERSION, body)
+        self._written = set(self.objects)
 
 
 def journals(spec: LabSpec) -> list[Journal]:
@@ -70,4 +93,15 @@ def _read(path: Path) -> Journal:
         body["objects"] = list(map(Ref.from_row, body["objects"]))
         return parser(Journal)(vars(Journal(path, **body)))
 
-    return read_stored(path, _VERSION, build, "delete it, or start afresh with `gpulab down`")
+    fix = "delete it, or start afresh with `gpulab down`"
+    return read_stored(path, _VERSION, build, fix, _parse)
+
+
+def _parse(content: bytes) -> Obj:
+    text = content.decode("utf-8-sig").lstrip()
+    body, end = json.JSONDecoder().raw_decode(text)
+    # A run that was killed before it ended a line has made none of that line's objects.
+    *lines, _unended = text[end:].split("\n")
+    for line in filter(str.strip, lines):
+        body["objects"] += json.loads(line)
+    return dict(body)
