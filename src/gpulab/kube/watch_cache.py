@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from gpulab import timeouts
@@ -16,7 +17,8 @@ from gpulab.documents import Obj
 from gpulab.errors import GpulabError, LabError
 from gpulab.kube import retries
 from gpulab.kube.client import ApiError, Kube, typed
-from gpulab.kube.objects import POD, Kind, uid
+from gpulab.kube.objects import POD, Kind, Ref, uid
+from gpulab.waiting import TimedOut
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
@@ -100,6 +102,20 @@ class WatchCache:
         """Block until there is something newer than version `seen`, or for `timeout`."""
         with self._changed:
             self._changed.wait_for(lambda: self.version != seen, timeout)
+
+    def await_objects(self, objects: Iterable[Obj], timeout: float, *, present: bool) -> None:
+        """Block until the cache has shown each of these objects or, unless `present`, lacks it."""
+        deadline = time.monotonic() + timeout
+
+        def shown(obj: Obj) -> bool:
+            kind = Kind.of(obj)
+            stores = (watch.store for watch in self._watches.values() if watch.kind == kind)
+            return any(uid(obj) in store for store in stores) == present
+
+        for obj in objects:
+            if not self._await(partial(shown, obj), deadline):
+                behind = f"it is behind on {Ref.of(obj)}"
+                raise TimedOut(f"gave up after {timeout:.0f} s on the watch: {behind}")
 
     def confirm_current(self, timeout: float) -> None:
         """Return once the cache is at least as new as the API server was at this call.

@@ -10,7 +10,7 @@ from gpulab.components.base import Component
 from gpulab.documents import Obj
 from gpulab.errors import LabError
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import POD, Kind, Ref, deleting, name, namespace, uid
+from gpulab.kube.objects import POD, Kind, Ref, deleting, name, namespace
 from gpulab.kube.watch_cache import WatchCache
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner import wait
@@ -72,13 +72,9 @@ class Watcher:
 
     def catch_up(self, objects: Sequence[Obj], *, present: bool) -> None:
         """Wait until the watch shows that these objects were created, or deleted."""
-        uids, kinds = set(map(uid, objects)), set(map(Kind.of, objects))
-
-        def behind() -> str | None:
-            shown = uids & {uid(obj) for kind in kinds for obj in self.objects(kind)}
-            return None if shown == (uids if present else set()) else "it is behind"
-
-        wait_for("the watch", behind, timeouts.REQUEST)
+        for kind in dict.fromkeys(map(Kind.of, objects)):
+            self._watches.watch(kind)
+        self._watches.await_objects(objects, timeouts.REQUEST, present=present)
 
     def group(self, roots: Collection[Ref], cluster: Snapshot | None = None) -> GroupState:
         return self.groups.state(roots, cluster or self.snapshot())

@@ -1,7 +1,7 @@
 """Putting a scenario's objects into the cluster: labelled, journalled, and never over another's."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from gpulab.documents import Document, Obj
 from gpulab.errors import LabError
 from gpulab.hardware.shape import LEVELS
 from gpulab.kube.client import ApiError, Kube
+from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import NAMESPACE, OWNED, SERVICE_ACCOUNT, Kind, Ref, labels, new
 from gpulab.runner.cleanup import RUN_LABEL
 from gpulab.runner.journal import Journal
@@ -20,10 +21,15 @@ from gpulab.waiting import wait_for
 
 # The labels and annotations by which a pod names its group, whose name changes with each copy.
 _GROUP_KEYS = [key for component in COMPONENTS.values() for key in component.pod_group_keys()]
+#: Up to this many copies arrive in the order of their numbers, so that a map can be read by them.
+_COPIES_IN_ORDER = 64
 
 
 def base_name(document: Document) -> str:
-    metadata = document.body["metadata"]
+    return _stem(document.body["metadata"])
+
+
+def _stem(metadata: Obj) -> str:
     return str(metadata.get("name") or metadata["generateName"].rstrip("-"))
 
 
@@ -44,7 +50,7 @@ class Writer:
 
     def apply(self, document: Document) -> None:
         with errors_located_in(document):
-            obj = self._placed(document, "")
+            obj = self._placed(document.body, "")
             ref = Ref.of(obj)
             found = self._kube.get(ref)
             maker = labels(found).get(RUN_LABEL) if found else self._journal.namespace
@@ -72,19 +78,33 @@ class Writer:
             for document in documents:
                 with errors_located_in(document):
                     suffix = f"-{self._copies[key]}" if numbered else ""
-                    planned.append((document, self._placed(document, suffix)))
+                    planned.append((document, self._placed(document.body, suffix)))
         self._journal.add([Ref.of(obj) for _, obj in planned])
-        created = []
-        for document, obj in planned:
-            with errors_located_in(document):
-                created.append(self._kube.create(obj))
-        return created
 
-    def _placed(self, document: Document, suffix: str) -> Obj:
-        obj: Obj = divided(self._translated(document.body), self._divisor)
+        def create(plan: tuple[Document, Obj]) -> Obj:
+            with errors_located_in(plan[0]):
+                return self._kube.create(plan[1])
+
+        # Copies of one workload differ only in name, so their order changes no count.
+        in_order = _COPIES_IN_ORDER if len(documents) == 1 else len(planned)
+        return [*map(create, planned[:in_order]), *concurrently(create, planned[in_order:])]
+
+    def create_objects(self, objects: Sequence[Obj], *, in_order: bool = True) -> list[Obj]:
+        """Create objects that come from no file, under their own names. Raises `ApiError`.
+
+        Unless `in_order`, several are sent at once, and they arrive in any order.
+        """
+        placed = [self._placed(obj, "") for obj in objects]
+        self._journal.add([Ref.of(obj) for obj in placed])
+        if in_order:
+            return list(map(self._kube.create, placed))
+        return concurrently(self._kube.create, placed)
+
+    def _placed(self, body: Obj, suffix: str) -> Obj:
+        obj: Obj = divided(self._translated(body), self._divisor)
         metadata = obj["metadata"]
         metadata.pop("generateName", None)
-        metadata["name"] = base_name(document) + suffix
+        metadata["name"] = _stem(body["metadata"]) + suffix
         metadata["labels"] = {**labels(obj), **OWNED, RUN_LABEL: self._journal.namespace}
         for entries in (metadata["labels"], metadata.get("annotations") or {}):
             entries.update({key: entries[key] + suffix for key in _GROUP_KEYS if key in entries})
