@@ -6,7 +6,7 @@ import pytest
 
 from driver import Driver, read_until
 from gpulab.artifacts import conda
-from gpulab.kube.objects import CONFIG_MAP, Ref
+from gpulab.kube.objects import CONFIG_MAP, POD, Ref, annotations_of
 from gpulab.paths import cache
 from gpulab.spec.pins import default_pins
 from gpulab.targets.existing.cluster_state import identity
@@ -62,3 +62,16 @@ def test_a_lab_that_kubectl_has_written_to_is_never_saved(lab, states):
         subprocess.run([kubectl, "create", "namespace", "mine"], env=env, check=True)
         assert "is up" in up.stdout.read()
     assert states() == []
+
+
+@pytest.mark.slow
+def test_kai_is_not_ready_until_its_operator_has_restarted_the_scheduler(lab):
+    """A restored ConfigMap has a new resource version, for which KAI's operator restarts it."""
+    lab("up", "kai")
+    lab("down")
+    assert "from a saved state" in lab("up", "kai")
+    scheduler = "kai-scheduler-default", "kai-scheduler"
+    config = lab.kube.get(Ref(CONFIG_MAP, *scheduler))
+    pods = lab.kube.items(POD, scheduler[1], {"app": scheduler[0]})
+    started_with = [annotations_of(pod)["configMapVersion"] for pod in pods]
+    assert started_with == [config["metadata"]["resourceVersion"]]

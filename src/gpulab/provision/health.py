@@ -10,6 +10,11 @@ from gpulab.provision import releases
 
 def not_ready_reason(kube: Kube, component: Component) -> str | None:
     """Why the component does not work, if it does not: its Deployments, then its own probe."""
+    # An operator may start a rollout just before the probe finds that it has nothing left to do.
+    return _rollout(kube, component) or probe(kube, component) or _rollout(kube, component)
+
+
+def _rollout(kube: Kube, component: Component) -> str | None:
     kind = component.deployment_kind
     deployments = {name(found): found for found in kube.items(kind, component.namespace)}
     pods = kube.items(POD, component.namespace)
@@ -18,7 +23,7 @@ def not_ready_reason(kube: Kube, component: Component) -> str | None:
             return f"there is no {kind.name} {wanted}"
         if why := rollout_problem(deployments[wanted], pods):
             return why
-    return probe(kube, component)
+    return None
 
 
 def version(kube: Kube, component: Component) -> str:

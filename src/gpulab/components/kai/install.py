@@ -18,7 +18,19 @@ from gpulab.components.probes import dry_run
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import LEVELS
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import CRD, SERVICE_ACCOUNT, Kind, Ref, condition, name, new, owners
+from gpulab.kube.objects import (
+    CONFIG_MAP,
+    CRD,
+    DEPLOYMENT,
+    SERVICE_ACCOUNT,
+    Kind,
+    Ref,
+    annotations_of,
+    condition,
+    name,
+    new,
+    owners,
+)
 from gpulab.spec.lab import LabSpec
 
 _NAMESPACE = "kai-scheduler"
@@ -76,6 +88,8 @@ class Kai(Scheduler):
             seen = working.get("observedGeneration") == obj["metadata"]["generation"]
             if not seen or working["status"] == "True":
                 return f"its operator has not yet applied {obj['kind']} {name(obj)}"
+        if stale := _stale_scheduler(kube):
+            return f"its operator has not yet restarted {stale} with its configuration"
         # Three controllers, each with a webhook of its own.
         dry_run(kube, QUEUE, {"resources": {}})
         dry_run(kube, POD_GROUP.kind, {"minMember": 1}, _NAMESPACE)
@@ -93,6 +107,21 @@ class Kai(Scheduler):
 
     def gpu_quota_fields(self, mapping: Obj, key: str) -> tuple[str, ...]:
         return ("quota", "limit") if key == "gpu" else ()
+
+
+def _stale_scheduler(kube: Kube) -> str | None:
+    """The operator restarts a scheduler whenever its ConfigMap has a new resource version.
+
+    It has one after the first install, and in a lab made from a saved state, while the shard's
+    status says that all is done.
+    """
+    for deployment in kube.items(DEPLOYMENT, _NAMESPACE):
+        started_with = annotations_of(deployment["spec"]["template"]).get("configMapVersion")
+        if started_with is not None:
+            config = kube.get(Ref(CONFIG_MAP, name(deployment), _NAMESPACE))
+            if started_with != dig(config, "metadata", "resourceVersion"):
+                return name(deployment)
+    return None
 
 
 class _KaiProduct(Kai):
