@@ -5,13 +5,23 @@ from dataclasses import dataclass
 
 from gpulab.documents import Obj
 from gpulab.hardware import gpus
-from gpulab.kube.objects import EVENT, NODE, Kind
+from gpulab.kube.objects import EVENT, NODE, Kind, name, namespace, uid
 from gpulab.observe import devices
 from gpulab.observe.kinds import Kinds, family, gangs
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Eviction, Observer
+from gpulab.observe.types import Eviction, Gang, Observer
 from gpulab.observe.usage import Usage
 from gpulab.observe.workloads import Workload, judge
+
+
+@dataclass(frozen=True)
+class _GangKey:
+    """Equal for gangs that are equal in every field. A gang's objects cannot be hashed."""
+
+    gang: Gang
+
+    def __hash__(self) -> int:
+        return hash((uid(self.gang.root), self.gang.name))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +62,13 @@ class Catalog:
         return [found for observer in self.observers if (found := observer.eviction(obj))]
 
     def _judge_all(self, snapshot: Snapshot) -> list[Workload]:
-        return [judge(gang, snapshot, self.observers) for gang in gangs(snapshot, self.kinds)]
+        return [snapshot.derive(self._judge, _GangKey(g)) for g in gangs(snapshot, self.kinds)]
+
+    def _judge(self, snapshot: Snapshot, key: _GangKey) -> Workload:
+        root = key.gang.root
+        # Read only so that this judgment is forgotten once its object has changed or gone.
+        snapshot.get(Kind.of(root), name(root), namespace(root))
+        return judge(key.gang, snapshot, self.observers)
 
     def _usage(self, snapshot: Snapshot) -> Usage:
         return Usage(

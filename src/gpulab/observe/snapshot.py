@@ -1,24 +1,42 @@
-"""A cluster's objects at one moment."""
+"""A cluster's objects at one moment, and what has been computed from them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from gpulab.documents import Obj, dig
 from gpulab.kube.objects import EVENT, Kind, name, namespace, owners, uid
 
 T = TypeVar("T")
+Objects = Mapping[Kind, list[Obj]]
+#: The keys under which one index lists an object.
+_Keys = Callable[[Obj], Iterable[Hashable]]
+
+
+@dataclass(frozen=True)
+class _Derived:
+    value: Any
+    #: What it was computed from: kinds, entries of indexes, and other derived values.
+    #: None if the value holds on to its snapshot, and so may read more later.
+    reads: set[Hashable] | None
 
 
 class Snapshot:
-    """Look-ups are indexed on first use, so that reading every workload stays linear."""
+    """Look-ups are indexed on first use, so that reading every workload stays linear.
 
-    def __init__(self, objects: Mapping[Kind, list[Obj]], settings: Mapping[str, Any] = {}) -> None:
+    Objects are never changed in place: a new version is a new object.
+    """
+
+    def __init__(self, objects: Objects, settings: Mapping[str, Any] = {}) -> None:
         self._objects = objects
         #: The inventory's settings, among which an observer finds its own under its name.
         self.settings = settings
-        self._derived: dict[tuple[object, ...], Any] = {}
+        #: Each comes after those that it read.
+        self._derived: dict[Hashable, _Derived] = {}
+        self._reads: set[Hashable] = set()
 
     @classmethod
     def of(cls, objects: Iterable[Obj]) -> Snapshot:
@@ -27,43 +45,100 @@ class Snapshot:
             by_kind.setdefault(Kind.of(obj), []).append(obj)
         return cls(by_kind)
 
+    def updated(self, objects: Objects) -> Snapshot:
+        """The cluster at a later moment. It keeps the derived values that no change can affect."""
+        later = Snapshot(objects, self.settings)
+        changed = set(_changes(self._objects, objects))
+        for key, derived in self._derived.items():
+            if derived.reads is not None and derived.reads.isdisjoint(changed):
+                later._derived[key] = derived
+            else:
+                changed.add(key)
+        return later
+
     def all(self, kind: Kind) -> list[Obj]:
+        self._reads.add(kind)
         return self._objects.get(kind, [])
 
-    def derive(self, function: Callable[..., T], *arguments: object) -> T:
-        """`function(self, *arguments)`, computed once for this snapshot."""
-        key = (function, *arguments)
-        if key not in self._derived:
-            self._derived[key] = function(self, *arguments)
-        result: T = self._derived[key]
-        return result
+    def derive(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        """`function(snapshot, *arguments)`, computed once for as long as what it read is unchanged.
+
+        It must depend on nothing else, such as the time, and its value must not be changed.
+        """
+        self._reads.add(key := (function, *arguments))
+        value: T = (self._derived.get(key) or self._compute(function, *arguments)).value
+        return value
 
     def get(self, kind: Kind, name: str | None, namespace: str | None = None) -> Obj | None:
-        return self.derive(_by_name, kind).get((namespace, name))
+        found = self._look_up(_name_keys, kind, (namespace, name))
+        return found[-1] if found else None
 
     def owned_by(self, owner: Obj, kind: Kind) -> list[Obj]:
-        return self.derive(_by_owner, kind).get(uid(owner), [])
+        return self._look_up(_owner_keys, kind, uid(owner))
 
     def events(self, about: Obj) -> list[Obj]:
         """The events about an object, oldest first."""
-        return self.derive(_events_by_subject).get(uid(about), [])
+        # Timestamps count whole seconds; the resource version orders what they cannot.
+        found = self._look_up(_subject_keys, EVENT, uid(about))
+        return sorted(found, key=lambda event: int(event["metadata"]["resourceVersion"]))
+
+    def _look_up(self, keys: _Keys, kind: Kind, key: Hashable) -> list[Obj]:
+        """The caller comes to depend on this one entry, and not on the whole index."""
+        self._reads.add((keys, kind, key))
+        index = self._derived.get((_index, keys, kind)) or self._compute(_index, keys, kind)
+        found: list[Obj] = index.value.get(key, [])
+        return found
+
+    def _compute(self, function: Callable[..., object], *arguments: Hashable) -> _Derived:
+        # The function gets a twin of this snapshot, which notes its reads and no one else's.
+        twin = Snapshot(self._objects, self.settings)
+        twin._derived = self._derived
+        reads, held = twin._reads, weakref.ref(twin)
+        try:
+            value = function(twin, *arguments)
+        except Exception:  # a caller that catches this depends on what led to it
+            self._reads |= reads
+            raise
+        del twin
+        derived = self._derived[function, *arguments] = _Derived(value, None if held() else reads)
+        return derived
 
 
-def _by_name(snapshot: Snapshot, kind: Kind) -> dict[tuple[str | None, str | None], Obj]:
-    return {(namespace(obj), name(obj)): obj for obj in snapshot.all(kind)}
+def _changes(before: Objects, after: Objects) -> Iterator[Hashable]:
+    """Each read whose answer may differ."""
+    for kind in {*before, *after}:
+        old, new = before.get(kind, []), after.get(kind, [])
+        if old == new:
+            continue
+        yield kind
+        indexes = (_name_keys, _owner_keys, _subject_keys)
+        for obj in _differing(old, new):
+            yield from ((keys, kind, key) for keys in indexes for key in keys(obj))
 
 
-def _by_owner(snapshot: Snapshot, kind: Kind) -> dict[str, list[Obj]]:
-    index: dict[str, list[Obj]] = {}
+def _differing(old: list[Obj], new: list[Obj]) -> list[Obj]:
+    """The objects that only one list has; or all, if the others are in another order."""
+    both = set(map(id, old)).intersection(map(id, new))
+    if [obj for obj in old if id(obj) in both] != [obj for obj in new if id(obj) in both]:
+        return old + new
+    return [obj for obj in old + new if id(obj) not in both]
+
+
+def _index(snapshot: Snapshot, keys: _Keys, kind: Kind) -> dict[Hashable, list[Obj]]:
+    index: dict[Hashable, list[Obj]] = {}
     for obj in snapshot.all(kind):
-        for owner in owners(obj):
-            index.setdefault(owner["uid"], []).append(obj)
+        for key in keys(obj):
+            index.setdefault(key, []).append(obj)
     return index
 
 
-def _events_by_subject(snapshot: Snapshot) -> dict[str, list[Obj]]:
-    index: dict[str, list[Obj]] = {}
-    # Timestamps count whole seconds; the resource version orders what they cannot.
-    for event in sorted(snapshot.all(EVENT), key=lambda e: int(e["metadata"]["resourceVersion"])):
-        index.setdefault(dig(event, "involvedObject", "uid"), []).append(event)
-    return index
+def _name_keys(obj: Obj) -> list[Hashable]:
+    return [(namespace(obj), name(obj))]
+
+
+def _owner_keys(obj: Obj) -> list[Hashable]:
+    return [owner["uid"] for owner in owners(obj)]
+
+
+def _subject_keys(event: Obj) -> list[Hashable]:
+    return [dig(event, "involvedObject", "uid")]

@@ -26,13 +26,12 @@ __all__ = ["Miss", "Reading", "Watcher"]
 class Watcher:
     def __init__(self, kube: Kube, components: Sequence[Component], target: Target) -> None:
         self._kube, self._components = kube, components
-        self.levels, self._settings = target.levels, target.spec.settings
-        self._target = target
+        self.levels, self._target = target.levels, target
         self.groups = Groups(self.levels)
         self._watches = WatchCache(kube, self.groups.note_evictions)
         #: Each gets the snapshot whenever an expectation is evaluated.
         self.listeners: list[Callable[[Snapshot], None]] = []
-        self._taken: tuple[int, Snapshot] | None = None
+        self._latest, self._latest_version = Snapshot({}, target.spec.settings), 0
         self._looked_at = 0
 
     def __enter__(self) -> Watcher:
@@ -61,10 +60,10 @@ class Watcher:
         self._suspended = self._target.suspension_check()
 
     def snapshot(self) -> Snapshot:
-        version = self._watches.version
-        if self._taken is None or self._taken[0] != version:
-            self._taken = version, Snapshot(self._watches.objects(), self._settings)
-        return self._taken[1]
+        if (version := self._watches.version) != self._latest_version:
+            self._latest = self._latest.updated(self._watches.objects())
+            self._latest_version = version
+        return self._latest
 
     def objects(self, kind: Kind) -> list[Obj]:
         self._watches.watch(kind)
