@@ -271,10 +271,10 @@ class Kube:
         path = self.collection(Kind.of(obj), obj["metadata"].get("namespace"))
         return self.call("POST", path, obj, query=_WRITING | {"dryRun": dry_run and "All"})
 
-    def apply(self, obj: Obj) -> Obj:
+    def apply(self, obj: Obj, dry_run: bool = False) -> Obj:
         """Create or update, on the server's side."""
         headers = {"Content-Type": "application/apply-patch+yaml"}
-        query = _WRITING | {"force": "true"}
+        query = _WRITING | {"force": "true", "dryRun": dry_run and "All"}
         return self.call("PATCH", self.path(Ref.of(obj)), obj, query=query, headers=headers)
 
     def patch(self, ref: Ref, patch: Obj, subresource: str = "", strategic: bool = False) -> Obj:

@@ -50,7 +50,7 @@ class Writer:
 
     def apply(self, document: Document) -> None:
         with errors_located_in(document):
-            obj = self._placed(document.body, "")
+            obj = self.placed(document)
             ref = Ref.of(obj)
             found = self._kube.get(ref)
             maker = labels(found).get(RUN_LABEL) if found else self._journal.namespace
@@ -78,7 +78,7 @@ class Writer:
             for document in documents:
                 with errors_located_in(document):
                     suffix = f"-{self._copies[key]}" if numbered else ""
-                    planned.append((document, self._placed(document.body, suffix)))
+                    planned.append((document, self.placed(document, suffix)))
         self._journal.add([Ref.of(obj) for _, obj in planned])
 
         def create(plan: tuple[Document, Obj]) -> Obj:
@@ -94,13 +94,17 @@ class Writer:
 
         Unless `in_order`, several are sent at once, and they arrive in any order.
         """
-        placed = [self._placed(obj, "") for obj in objects]
+        placed = [self._placed(obj) for obj in objects]
         self._journal.add([Ref.of(obj) for obj in placed])
         if in_order:
             return list(map(self._kube.create, placed))
         return concurrently(self._kube.create, placed)
 
-    def _placed(self, body: Obj, suffix: str) -> Obj:
+    def placed(self, document: Document, suffix: str = "") -> Obj:
+        """The object as this run sends it: scaled, labelled, and in the run's namespace."""
+        return self._placed(document.body, suffix)
+
+    def _placed(self, body: Obj, suffix: str = "") -> Obj:
         obj: Obj = divided(self._translated(body), self._divisor)
         metadata = obj["metadata"]
         metadata.pop("generateName", None)

@@ -101,6 +101,19 @@ def test_a_derived_value_follows_what_it_reads_even_later(preemption, read, late
     assert before.derive(counter)()
 
 
+def test_a_derived_value_follows_the_order_of_what_it_reads(preemption):
+    one = preemption.all("Workload")[0]
+    other = one | {"metadata": one["metadata"] | {"name": "other", "uid": "other"}}
+    owner = {"metadata": one["metadata"]["ownerReferences"][0]}
+
+    def owned(snapshot):
+        return snapshot.owned_by(owner, Kind.of(one))
+
+    before = Snapshot.of([one, other])
+    assert before.derive(owned) == [one, other]
+    assert before.updated(by_kind([other, one])).derive(owned) == [other, one]
+
+
 def test_a_derived_value_follows_what_made_another_raise(preemption):
     def first_node(snapshot):
         return snapshot.all(NODE)[0]
