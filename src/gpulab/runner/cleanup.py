@@ -39,7 +39,7 @@ def clean(kube: Kube, journal: Journal) -> None:
     wait_for("clean-up", lambda: _lingering(filter(None, map(kube.get, rest))), timeouts.DELETE)
     for space in spaces:
         _remove_namespace(kube, space)
-    node_edits.undo(kube, journal)
+    node_edits.undo(kube, journal.node_edits)
     journal.path.unlink()
 
 

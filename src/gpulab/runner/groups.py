@@ -43,6 +43,8 @@ class GroupState:
                 return sum(len(workload.pods) for workload in self.workloads)
             case "ready":
                 return sum(workload.ready for workload in self.workloads)
+            case "failed":
+                return sum(workload.failed for workload in self.workloads)
             case "evicted":
                 return len(self.evictions)
         return len(self.having(State(what)))

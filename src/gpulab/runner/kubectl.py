@@ -1,14 +1,56 @@
-"""The kubectl commands with which a person can see what gpulab saw."""
+"""kubectl: running it for a scenario, and the commands with which a person can see a run."""
 
+import json
+import os
+import re
 import shlex
 import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
 
+from gpulab import timeouts
 from gpulab.artifacts import conda
 from gpulab.components import CATALOG
+from gpulab.documents import Obj, read_document
+from gpulab.errors import InputError, LabError, last_lines
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import POD, Kind
 from gpulab.observe.snapshot import Snapshot
+from gpulab.processes import CommandFailed, run
 from gpulab.spec.lab import LabSpec
+
+_SERVER_ERROR = re.compile(r"from server \((InternalError|ServiceUnavailable|(Server)?Timeout)\)")
+
+
+def call(
+    spec: LabSpec, kube: Kube, arguments: Sequence[str | Path], namespace: str, folder: Path
+) -> str:
+    """Run the lab's kubectl in `folder`, with `namespace` as its default, and return its output."""
+    program = conda.KUBECTL.entry(spec).ensured("kubectl")
+    with tempfile.TemporaryDirectory() as scratch:
+        # With `--namespace`, kubectl would refuse a manifest that names another.
+        (context := Path(scratch, "context")).write_text(json.dumps(_context(kube, namespace)))
+        env = os.environ | {
+            "KUBECONFIG": f"{context}{os.pathsep}{kube.kubeconfig}",
+            "KUBECACHEDIR": str(spec.folder / "kubectl-cache"),
+            "KUBERC": "off",  # one person's aliases and defaults
+        }
+        try:
+            output = run([program, *arguments], env, folder, timeout=timeouts.COMPONENT)
+        except CommandFailed as error:
+            command = shlex.join(["kubectl", *map(str, arguments)])
+            broken = _SERVER_ERROR.search(error.output) or kube.not_ready_reason()
+            message = f"`{command}` failed:\n{last_lines(error.output)}"
+            raise (LabError if broken else InputError)(message) from None
+    return output.decode(errors="replace")
+
+
+def _context(kube: Kube, namespace: str) -> Obj:
+    """A kubeconfig to lay over the lab's. It holds no credentials."""
+    config = read_document(kube.kubeconfig).body
+    current = next(row for row in config["contexts"] if row["name"] == config["current-context"])
+    return {"contexts": [current | {"context": current["context"] | {"namespace": namespace}}]}
 
 
 def look(kube: Kube, namespace: str | None, kind: Kind = POD) -> str:

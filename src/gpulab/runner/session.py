@@ -16,7 +16,7 @@ from gpulab.kube.client import ApiError, Kube, Unreachable, connect
 from gpulab.observe.snapshot import Snapshot
 from gpulab.paths import write_private
 from gpulab.provision import health, releases
-from gpulab.runner import capacity, cleanup, consent, outages
+from gpulab.runner import capacity, cleanup, consent, node_edits, outages
 from gpulab.runner.contents import images_in, kinds_in
 from gpulab.runner.events import Configured, Listener, Note, Provisioning
 from gpulab.runner.failures.saver import Saver
@@ -71,6 +71,7 @@ def open_session(
     session = Session(spec, emit, approve)
     with lab_lock(spec.name):
         outages.end_all(session.target)
+        node_edits.undo_interrupted(spec)
         yield session
         if restore:
             session.restore()

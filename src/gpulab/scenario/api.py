@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from types import NoneType
 from typing import TypeVar, cast
 
 from gpulab import timeouts
 from gpulab.components import CATALOG
 from gpulab.documents import Document, Obj
-from gpulab.errors import InputError, NotApplicable
-from gpulab.hardware.shape import FAKE_GPUS
-from gpulab.kube.client import ApiError, UnknownKind
-from gpulab.kube.objects import NODE, POD, Kind, Ref, matches, name, namespace
+from gpulab.errors import InputError
+from gpulab.kube.client import UnknownKind
+from gpulab.kube.objects import POD, Kind, Ref, namespace
 from gpulab.observe.picture import natural
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import State
-from gpulab.runner import kubectl, node_edits
+from gpulab.runner import kubectl
 from gpulab.runner.cleanup import remove_workloads
 from gpulab.runner.events import Question
 from gpulab.runner.manifests import read_manifests
@@ -28,9 +26,9 @@ from gpulab.runner.wait import Miss, Reading
 from gpulab.runner.writer import Writer, base_name, succeed
 from gpulab.scenario import arguments
 from gpulab.scenario.expectation import Expectation, failure
+from gpulab.scenario.nodes import LabNodes
 from gpulab.scenario.steps import Steps
 from gpulab.scenario.waits import Read, Waits, activity
-from gpulab.targets.target import FAKE_NODES
 
 T = TypeVar("T")
 
@@ -54,6 +52,7 @@ class Lab:
         self._kube, self._journal, self._watcher = run.kube, run.journal, run.watcher
         self._recorder, self._steps, self._folder = run.recorder, steps, folder
         self._waits, self._kept = Waits(run, steps, self), run.kept
+        self._nodes = LabNodes(run, steps)
         self._writer = Writer(run.kube, run.journal, run.watcher.levels, run.divisor)
         self._writer.open()
         #: The fresh namespace of objects that name none.
@@ -149,7 +148,9 @@ class Lab:
         running: int | None = None,
         pending: int | None = None,
         because: str | None = None,
+        partial: int | None = None,
         finished: int | None = None,
+        failed: int | None = None,
         pods: int | None = None,
         ready: int | None = None,
         within: str | None = None,
@@ -163,8 +164,11 @@ class Lab:
         + group: what `submit` returned
         + running: workloads with every pod Running
         + pending: workloads that their scheduler has refused, with no pod running
-        + because: the cause of every pending one, such as "quota" or "capacity"
+        + because: why every pending one waits, and with `partial` every partial one: a family such
+          as "quota", or a reason such as "quota-in-use"
+        + partial: workloads with some pods Running, and the rest refused
         + finished: workloads that have ended
+        + failed: those of them that did not succeed
         + pods: Running pods, in the whole group
         + ready: those of them that are Ready
         + within: "node", "rack" or "block": each running workload is inside one
@@ -180,7 +184,9 @@ class Lab:
                 running=running,
                 pending=pending,
                 because=because,
+                partial=partial,
                 finished=finished,
+                failed=failed,
                 pods=pods,
                 ready=ready,
                 within=within,
@@ -310,6 +316,7 @@ class Lab:
         labels: Mapping[str, str | None] | None = None,
         resources: Mapping[str, int | str | None] | None = None,
         conditions: Mapping[str, bool] | None = None,
+        taints: Sequence[Mapping[str, str | None]] | None = None,
     ) -> list[str]:
         """Edit fake nodes until the run ends, and return their names.
 
@@ -318,30 +325,26 @@ class Lab:
         + labels: labels to set, or None to remove one
         + resources: amounts to offer, or None to remove a resource
         + conditions: node conditions to set
+        + taints: taints to add, as in a Node. An effect of None removes those of that key
 
         >>> lab.nodes({"gpulab.dev/rack": "rack-1"}, count=1, conditions={"Ready": False})
         """
-        arguments.mapping("where", where, (str,), "text")
-        arguments.count("count", count)
-        arguments.mapping("labels", labels, (str, NoneType), "text or None")
-        arguments.mapping("resources", resources, (int, float, str, NoneType), "an amount or None")
-        arguments.mapping("conditions", conditions, (int,), "True or False")
-        if FAKE_NODES not in self._steps.features:
-            raise NotApplicable("it edits nodes, and gpulab edits only the nodes that it made")
-        selector = {FAKE_GPUS: "true", **(where or {})}
-        found = [node for node in self._kube.items(NODE) if matches(node, selector)]
-        if len(found) < (count or 1):
-            raise InputError(f"{len(found)} fake nodes carry {dict(where or {})}: too few to edit")
-        found = sorted(found, key=lambda node: natural(name(node)))[:count]
-        try:
-            node_edits.edit(
-                self._kube, self._journal, found, labels or {}, resources or {}, conditions or {}
-            )
-        except ApiError as error:
-            if error.code >= 500:
-                raise
-            raise InputError(f"the API server refused this edit: {error}") from None
-        return [name(node) for node in found]
+        return self._nodes.edit(where, count, labels, resources, conditions, taints)
+
+    def kubectl(self, *words: str | Path) -> str:
+        """Run kubectl in the scenario's folder and namespace, and return what it printed.
+
+        What it makes or changes outside this run's own objects and namespaces is not undone.
+
+        + words: its arguments, one each
+
+        >>> lab.kubectl("patch", "job", "train", "-p", '{"spec": {"suspend": true}}')
+        """
+        if not words:
+            raise InputError('kubectl needs arguments: lab.kubectl("get", "pods")')
+        for word in words:
+            arguments.path("each argument of kubectl", word)
+        return kubectl.call(self.run.spec, self._kube, words, self.namespace, self._folder)
 
     def _read(self, path: str | Path) -> list[Document]:
         arguments.path("a path", path)

@@ -5,9 +5,11 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 
-from gpulab.errors import InputError
+from gpulab.errors import InputError, unknown
 
 _LAZY = Iterator | AsyncIterator | Awaitable | AbstractContextManager  # type: ignore[type-arg]
+_TAINT_KEYS = ("key", "value", "effect")
+_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _PLAIN = "write it as a plain `def`, with no `async` and no `yield`"
 
 
@@ -40,6 +42,24 @@ def mapping(what: str, value: object, of: tuple[type, ...], called: str) -> None
         text(f"each key of {what}", key)
         if not isinstance(item, of):
             raise InputError(f"{what}[{key!r}] must be {called}, not {item!r}")
+
+
+def taints(value: object) -> None:
+    """A list of taints, as in a Node. None is allowed, for the list and for an effect."""
+    example = '[{"key": "repair", "effect": "NoSchedule"}]'
+    if not isinstance(value, list | tuple | None):
+        raise InputError(f"taints must be a list, such as {example}")
+    for taint in value or ():
+        if not isinstance(taint, Mapping):
+            raise InputError(f"each taint must be a dict, as in {example}")
+        for key in (key for key in taint if key not in _TAINT_KEYS):
+            raise InputError(unknown("key of a taint", key, _TAINT_KEYS))
+        if not taint.get("key") or "effect" not in taint:
+            raise InputError(f"a taint needs a key and an effect, as in {example}")
+        text("a taint's key", taint["key"])
+        text("a taint's value", taint.get("value", ""))
+        if taint["effect"] not in (*_EFFECTS, None):
+            raise InputError(unknown("effect", taint["effect"], _EFFECTS))
 
 
 def body(function: object) -> None:

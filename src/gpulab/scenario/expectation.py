@@ -1,17 +1,18 @@
 """What `expect` asks for, whether a group's state satisfies it, and the text if it does not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gpulab.errors import ExpectationFailed, InputError, unknown
 from gpulab.hardware.shape import LEVELS
-from gpulab.observe.types import Cause
+from gpulab.observe.reasons import BECAUSE, Reason
+from gpulab.observe.types import Refusal
 from gpulab.observe.workloads import State, Workload
 from gpulab.runner.groups import GroupState
 from gpulab.runner.wait import Miss
 from gpulab.scenario import arguments
 
-_COUNTS = ("running", "pending", "finished", "pods", "ready", "evicted")
+_COUNTS = ("running", "pending", "partial", "finished", "failed", "pods", "ready", "evicted")
 #: The count that each of the other arguments qualifies.
 _QUALIFIES = {"because": "pending", "evicted_because": "evicted", "within": "running"}
 _NOUNS = {"pods": "pods Running", "ready": "pods Ready", "partial": "partly running"}
@@ -29,6 +30,8 @@ class Expectation:
     because: str | None = None
     evicted_because: str | None = None
     within: str | None = None
+    partial: int | None = None
+    failed: int | None = None
 
     def __post_init__(self) -> None:
         if all(value is None for value in vars(self).values()):
@@ -39,13 +42,20 @@ class Expectation:
         for word in _QUALIFIES:
             if getattr(self, word) is not None:
                 arguments.text(word, getattr(self, word))
-        if self.because is not None and self.because not in tuple(Cause):
-            raise InputError(unknown("cause", str(self.because), Cause))
+        if self.because is not None and self.because not in BECAUSE:
+            raise InputError(unknown("cause", str(self.because), BECAUSE))
         if self.within is not None and self.within not in LEVELS:
             raise InputError(unknown("level", str(self.within), LEVELS))
-        for word, of in _QUALIFIES.items():
+        for word, of in (_QUALIFIES | {"because": self._waiting[0]}).items():
             if getattr(self, word) is not None and getattr(self, of) == 0:
                 raise InputError(f"{word} applies to {of} workloads, so it cannot go with {of}=0")
+        if self.finished is not None and (self.failed or 0) > self.finished:
+            raise InputError("failed workloads count as finished too, so failed cannot be more")
+
+    @property
+    def _waiting(self) -> tuple[State, ...]:
+        """The states that `because` is about. There must be a workload in the first."""
+        return (State.PARTIAL, State.PENDING) if self.partial else (State.PENDING,)
 
     def _counts(self) -> dict[str, int]:
         return {what: getattr(self, what) for what in _COUNTS if getattr(self, what) is not None}
@@ -56,8 +66,8 @@ class Expectation:
             return False
         if not state.whole and 0 in self._counts().values():
             return False
-        causes = _causes(state)
-        if self.because and not (causes and all(cause.matches(self.because) for cause in causes)):
+        refusals = _refusals(state, *self._waiting)
+        if self.because and not (refusals and all(r.matches(self.because) for r in refusals)):
             return False
         if self.evicted_because is not None:
             reasons = state.evictions.values()
@@ -67,7 +77,7 @@ class Expectation:
 
     def exceeded_by(self, state: GroupState) -> bool:
         """Whether more runs than this allows, with no end or eviction expected to change that."""
-        if self.finished or self.evicted or self.evicted_because:
+        if self.finished or self.failed or self.evicted or self.evicted_because:
             return False
         counts = self._counts()
         more = any(state.count(what) > counts[what] for what in counts.keys() & {"running", "pods"})
@@ -76,7 +86,8 @@ class Expectation:
     def __str__(self) -> str:
         qualifiers = {
             "running": self.within and f"each within one {self.within}",
-            "pending": self.because,
+            "pending": self.because if self.pending or not self.partial else None,
+            "partial": self.because if self.partial else None,
             "evicted": self.evicted_because,
         }
         counts = self._counts()
@@ -92,11 +103,12 @@ class Expectation:
         reasons = dict.fromkeys(names[0] for names in state.evictions.values())
         qualifiers = {
             "running": f"{spread} not within one {self.within}" if spread else None,
-            "pending": ", ".join(sorted(_causes(state))),
+            "pending": _causes(_refusals(state, State.PENDING)),
+            "partial": _causes(_refusals(state, State.PARTIAL)) if self.partial else None,
             "evicted": ", ".join(reasons),
         }
         always = {"running", *self._counts()}
-        optional = ("pending", "partial", "undecided", "finished", "evicted")
+        optional = ("pending", "partial", "undecided", "finished", "failed", "evicted")
         return ", ".join(
             _phrase(state.count(what), what, qualifiers.get(what))
             for what in ("running", *optional, "pods", "ready")
@@ -125,9 +137,19 @@ class Expectation:
         return [(names[0], text) for text, names in messages.items()][:_MOST_DETAILS]
 
 
-def _causes(state: GroupState) -> set[Cause]:
-    pending = state.having(State.PENDING)
-    return {workload.refusal.cause for workload in pending if workload.refusal}
+def _refusals(group: GroupState, *states: State) -> list[Refusal]:
+    return [each.refusal for each in group.workloads if each.refusal and each.state in states]
+
+
+def _causes(refusals: Iterable[Refusal]) -> str:
+    """Each family, with the reason where that says more: `capacity: too-large, not-ready`."""
+    names = {
+        str(each.cause)
+        if each.reason in (Reason.UNEXPLAINED, each.cause)
+        else f"{each.cause}: {each.reason}"
+        for each in refusals
+    }
+    return ", ".join(sorted(names))
 
 
 def _phrase(count: int | str, what: str, qualifier: str | None) -> str:

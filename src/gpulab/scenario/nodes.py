@@ -1,0 +1,62 @@
+"""What a scenario does to nodes: its arguments checked, and the nodes picked."""
+
+from collections.abc import Callable, Mapping, Sequence
+from types import NoneType
+
+from gpulab.documents import Obj
+from gpulab.errors import InputError, NotApplicable
+from gpulab.kube.client import ApiError
+from gpulab.kube.objects import name
+from gpulab.runner import node_edits
+from gpulab.runner.node_edits import NodeEdit
+from gpulab.runner.session import Run
+from gpulab.scenario import arguments
+from gpulab.scenario.steps import Steps
+from gpulab.targets.target import FAKE_NODES
+
+Where = Mapping[str, str] | None
+
+
+class LabNodes:
+    """The methods of `Lab` document the arguments."""
+
+    def __init__(self, run: Run, steps: Steps) -> None:
+        self._run, self._steps = run, steps
+
+    def edit(
+        self,
+        where: Where,
+        count: int | None,
+        labels: Mapping[str, str | None] | None,
+        resources: Mapping[str, int | str | None] | None,
+        conditions: Mapping[str, bool] | None,
+        taints: Sequence[Mapping[str, str | None]] | None,
+    ) -> list[str]:
+        arguments.mapping("labels", labels, (str, NoneType), "text or None")
+        arguments.mapping("resources", resources, (int, float, str, NoneType), "an amount or None")
+        arguments.mapping("conditions", conditions, (int,), "True or False")
+        arguments.taints(taints)
+        found = self._select(where, count)
+        set_conditions = [
+            {"type": type_, "status": str(bool(on)), "reason": "SetByScenario"}
+            for type_, on in (conditions or {}).items()
+        ]
+        change = NodeEdit(
+            labels or {}, resources or {}, set_conditions, list(map(dict, taints or ()))
+        )
+        try:
+            node_edits.edit(self._run.kube, self._run.journal, found, change)
+        except ApiError as error:
+            if error.code >= 500:
+                raise
+            raise InputError(f"the API server refused this edit: {error}") from None
+        return list(map(name, found))
+
+    def _select(
+        self, where: Where, count: int | None, usable: Callable[[Obj], bool] = lambda _: True
+    ) -> list[Obj]:
+        arguments.mapping("where", where, (str,), "text")
+        arguments.count("count", count)
+        if FAKE_NODES not in self._steps.features:
+            raise NotApplicable("it edits nodes, and gpulab edits only the nodes that it made")
+        return node_edits.select(self._run.kube, where or {}, count, usable)
