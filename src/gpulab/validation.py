@@ -4,12 +4,16 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cache
 from typing import Annotated, Any, TypeVar, cast
 
 from gpulab.errors import InputError, unknown
 
 T = TypeVar("T")
+
+#: Two swapped letters in a word of four are this alike.
+_NEAR_MISS = 0.75
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,20 @@ def check(
             _adapter(types[key]).validate_python(value, strict=True)
         except ValidationError as failure:
             raise error(_explain(key, failure.errors()[0]), key) from None
+
+
+def check_own(
+    data: Mapping[str, Any],
+    types: Mapping[str, Any],
+    error: Callable[[str, str], InputError],
+    what: str = "key",
+) -> None:
+    """As `check`, for data that other programs share: a key unlike any in `types` is theirs."""
+    for key in data.keys() - types.keys():
+        if nearest := get_close_matches(str(key).lower(), types, n=1, cutoff=_NEAR_MISS):
+            hint = f"did you mean '{nearest[0]}'? If it is not for gpulab, start its name with _"
+            raise error(f"unknown {what} '{key}'; {hint}", key)
+    check({key: value for key, value in data.items() if key in types}, types, error, what)
 
 
 def _explain(key: str, detail: Any) -> str:

@@ -3,14 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from importlib import import_module
+from typing import Any
 
 from gpulab import progress
 from gpulab.components.registry import in_order
 from gpulab.errors import InputError, Unavailable, unknown
 from gpulab.spec.lab import COMMON_KEYS, LabSpec
 from gpulab.spec.state import read_lab_state
-from gpulab.targets.target import Target
-from gpulab.validation import check
+from gpulab.targets.target import SHARED_SETTINGS, Target
+from gpulab.validation import check_own
 
 # By name, so that a command imports only the target that it uses.
 _TARGETS = {
@@ -34,17 +35,33 @@ def target_for(spec: LabSpec) -> Target:
     """The lab's target, once the inventory's settings for it have been checked."""
     if spec.target not in _TARGETS:
         raise spec.error(unknown("target", str(spec.target), _TARGETS))
-    module = import_module(f"{__name__}.{spec.target}.target")
-    kind: type[Target] = getattr(module, _TARGETS[spec.target])
-    given = {key: value for key, value in spec.settings.items() if value is not None}
-    types = {**dict.fromkeys(COMMON_KEYS, object), **kind.settings}
-    check(given, types, lambda message, _: spec.error(message), what="setting")
+    kind = _class_of(spec.target)
+    _check_settings(spec)
     if spec.choices.programs and spec.target != "local":
         raise InputError(
             f"--program works on local only: on {spec.target}, controllers run as pods"
         )
     _check_same_target(spec)
     return kind(spec)
+
+
+def _class_of(target: str) -> type[Target]:
+    kind: type[Target] = getattr(import_module(f"{__name__}.{target}.target"), _TARGETS[target])
+    return kind
+
+
+def settings_of(target: str) -> dict[str, Any]:
+    """The keys of `@local` that a lab on this target reads, and the type of each."""
+    return {**dict.fromkeys(COMMON_KEYS, object), **SHARED_SETTINGS, **_class_of(target).settings}
+
+
+def _check_settings(spec: LabSpec) -> None:
+    types = settings_of(spec.target)
+    given = {key: value for key, value in spec.settings.items() if value is not None}
+    check_own(given, types, lambda message, _: spec.error(message), what="setting")
+    for key in given.keys() - types.keys():
+        if owners := [target for target in _TARGETS if key in settings_of(target)]:
+            raise spec.error(f"'{key}' is a setting of {', '.join(owners)}, not of {spec.target}")
 
 
 def _check_same_target(spec: LabSpec) -> None:

@@ -11,6 +11,7 @@ from gpulab.provision import charts, sources
 from gpulab.provision.checks import Check
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.request import ConvergeRequest
+from gpulab.validation import Rule
 
 #: Pods run real containers.
 CONTAINERS = "containers"
@@ -20,6 +21,28 @@ FAKE_NODES = "fake-nodes"
 RESHAPE = "reshape"
 #: The cluster is someone else's: every change needs consent, and `down` leaves it standing.
 SHARED = "shared"
+
+
+def _is_toleration(given: object) -> bool:
+    return (
+        isinstance(given, dict)
+        and given.keys() <= {"key", "operator", "value", "effect"}
+        and all(isinstance(value, str) for value in given.values())
+        and given.get("operator") in (None, "Equal", "Exists")
+        and given.get("effect") in (None, "NoSchedule", "PreferNoSchedule", "NoExecute")
+        and bool(given.get("key") or given.get("operator") == "Exists")
+        and not (given.get("operator") == "Exists" and given.get("value"))
+    )
+
+
+#: The inventory keys that mean the same on every target, and the type of each.
+SHARED_SETTINGS = {
+    "tolerations": Rule(
+        lambda given: isinstance(given, list) and all(map(_is_toleration, given)),
+        "{key} is a list, each with a key and perhaps a value and an effect, as in "
+        '[{{"key": "nvidia.com/gpu", "effect": "NoSchedule"}}]',
+    )
+}
 
 
 @dataclass(frozen=True)
