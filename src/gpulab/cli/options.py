@@ -36,7 +36,10 @@ def _gather(
     shape: Annotated[
         str | None,
         _option(
-            "--shape", "NAME|PATH", "default, small, single, large, a file.", completion.shapes
+            "--shape",
+            "NAME|PATH",
+            "default, small, single, large, mixed, a file.",
+            completion.shapes,
         ),
     ] = None,
     pin: Annotated[

@@ -1,50 +1,26 @@
-"""A lab's size and topology: blocks of racks of nodes of GPUs."""
+"""A lab's size and topology: blocks of racks of like nodes, or pools of different ones."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gpulab.documents import read_versioned
+from gpulab.documents import Document, read_versioned
+from gpulab.hardware.fake_node import MACHINE, FakeNode
+from gpulab.hardware.labels import CONTROL_PLANE, FAKE_GPUS, GPU, H100, LEVELS, gpu_labels
+from gpulab.hardware.pool_file import read_pools
+from gpulab.hardware.pools import MAX_COUNT, MAX_NODES, PoolShape
+from gpulab.hardware.syntax import InvalidField, check_count
 from gpulab.paths import DATA, named_file
-from gpulab.validation import Rule, check
 
-GPU = "nvidia.com/gpu"
-
-#: The node label for each level of the topology, widest first.
-LEVELS = {
-    "block": "gpulab.dev/block",
-    "rack": "gpulab.dev/rack",
-    "node": "kubernetes.io/hostname",
-}
-
-#: Marks a node whose GPUs are fake. Only such nodes are ever edited.
-FAKE_GPUS = "gpulab.dev/fake-gpus"
-#: The label, and the taint, of a node that takes no workloads.
-CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+__all__ = ["CONTROL_PLANE", "FAKE_GPUS", "GPU", "LEVELS", "AnyShape", "Shape", "load_shape"]
 
 _COUNTS = ("blocks", "racks_per_block", "nodes_per_rack", "gpus_per_node")
-_COUNT = Rule(
-    lambda n: type(n) is int and n >= 1, "{key} must be a whole number, 1 or more, with no quotes"
-)
-_MAX_NODES = 5000  # the largest cluster that Kubernetes supports
-_MAX_COUNT = 100_000
-
-# What GPU Feature Discovery reports for an H100 SXM.
-_H100 = {
-    "nvidia.com/gpu.present": "true",
-    "nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3",
-    "nvidia.com/gpu.family": "hopper",
-    "nvidia.com/gpu.memory": "81559",
-    "nvidia.com/gpu.compute.major": "9",
-    "nvidia.com/gpu.compute.minor": "0",
-    "nvidia.com/gpu.replicas": "1",
-    "nvidia.com/gpu.sharing-strategy": "none",
-    "nvidia.com/mig.capable": "true",
-}
 
 
 @dataclass(frozen=True)
 class Shape:
+    """A version 1 shape, whose nodes all have H100s."""
+
     name: str = field(compare=False)
     blocks: int
     racks_per_block: int
@@ -67,11 +43,14 @@ class Shape:
                 LEVELS["block"]: f"block-{index // nodes_per_block + 1}",
                 LEVELS["rack"]: f"rack-{index // self.nodes_per_rack + 1}",  # across the whole lab
                 FAKE_GPUS: "true",
-                "nvidia.com/gpu.count": str(self.gpus_per_node),
-                **_H100,
+                **gpu_labels(H100, self.gpus_per_node),
             }
             for index in range(self.nodes)
         }
+
+    def fake_nodes(self) -> list[FakeNode]:
+        allocatable = MACHINE | {GPU: str(self.gpus_per_node)}
+        return [FakeNode(name, labels, allocatable) for name, labels in self.workers().items()]
 
     def __str__(self) -> str:
         return (
@@ -80,17 +59,33 @@ class Shape:
         )
 
 
-def load_shape(name_or_path: str, base: Path | None = None) -> Shape:
+#: Each has `name`, the counts `nodes` and `gpus`, and `fake_nodes()`.
+AnyShape = Shape | PoolShape
+
+
+def load_shape(name_or_path: str, base: Path | None = None) -> AnyShape:
     path = named_file("shape", name_or_path, DATA / "cluster" / "shapes", ".yaml", base or Path())
-    document = read_versioned(path, 1, _COUNTS)
+    document = read_versioned(path, 2, (*_COUNTS, "pools"))
+    if document.body.get("version", 2 if "pools" in document.body else 1) == 1:
+        return _read_counts(document)
+    for key in _COUNTS:
+        if key in document.body:
+            raise document.error(f"{key} is for version 1; version 2 has only pools", key)
+    return read_pools(document)
+
+
+def _read_counts(document: Document) -> Shape:
+    if "pools" in document.body:
+        raise document.error("pools need `version: 2`", "version")
     if missing := [key for key in _COUNTS if key not in document.body]:
         raise document.error(f"a shape needs {', '.join(missing)}")
     counts: dict[str, Any] = {key: document.body[key] for key in _COUNTS}
-    check(counts, dict.fromkeys(_COUNTS, _COUNT), document.error)
-    for key, count in counts.items():
-        if count > _MAX_COUNT:
-            raise document.error(f"{key} is too large; the most is {_MAX_COUNT}", key)
-    shape = Shape(path.stem, **counts)
-    if shape.nodes > _MAX_NODES:
-        raise document.error(f"this makes {shape.nodes} nodes; the most is {_MAX_NODES}")
+    try:
+        for key, count in counts.items():
+            check_count(key, count, 1, MAX_COUNT)
+    except InvalidField as error:
+        raise document.error(str(error), *error.keys) from None
+    shape = Shape(document.path.stem, **counts)
+    if shape.nodes > MAX_NODES:
+        raise document.error(f"this makes {shape.nodes} nodes; the most is {MAX_NODES}")
     return shape

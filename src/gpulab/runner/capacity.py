@@ -1,14 +1,16 @@
 """Checking for free GPUs before a run, or `pending` would pass for the wrong reason."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from gpulab.components import CATALOG
 from gpulab.components.base import Component
 from gpulab.documents import Obj
 from gpulab.errors import LabError, NotApplicable
 from gpulab.hardware import gpus
-from gpulab.hardware.shape import FAKE_GPUS, Shape
+from gpulab.hardware.fake_node import FakeNode, taints_of
+from gpulab.hardware.labels import FAKE_GPUS, POOL, PRODUCT
+from gpulab.hardware.shape import AnyShape, Shape
 from gpulab.kube.client import connect
 from gpulab.kube.objects import NODE, labels, name, namespace, owners
 from gpulab.observe.snapshot import Snapshot
@@ -19,19 +21,37 @@ from gpulab.spec.lab import LabSpec
 from gpulab.targets.target import CONTAINERS, FAKE_NODES, RESHAPE, Target
 
 
-def shape_for(target: Target, needs: Needs, wanted: Shape | None) -> tuple[Shape, int]:
+def shape_for(target: Target, needs: Needs, wanted: AnyShape | None) -> tuple[AnyShape, int]:
     """The shape to run a scenario in, and what to divide its GPU quantities by."""
     spec = target.spec
     if FAKE_NODES not in target.features:
-        nodes = [node for node in connect(spec.kubeconfig).items(NODE) if gpus.allocatable(node)]
+        nodes = connect(spec.kubeconfig).items(NODE)
         if wanted and not _is_shaped(nodes, wanted, target.levels):
             needed = f"shape {wanted.name} ({wanted})"
             raise NotApplicable(f"it needs {needed}, which this cluster is not")
         return spec.shape, divisor(needs, list(map(gpus.allocatable, nodes)), "this cluster")
     shape = wanted or spec.shape
-    if shape != spec.shape and not (RESHAPE in target.features and spec.shape.name == "default"):
+    is_default = isinstance(spec.shape, Shape) and spec.shape.name == "default"
+    if shape != spec.shape and not (RESHAPE in target.features and is_default):
         raise NotApplicable(f"it needs shape {shape.name} ({shape}), and this lab is {spec.shape}")
-    return shape, divisor(needs, [shape.gpus_per_node] * shape.nodes, f"shape {shape.name}")
+    sizes = [node.gpus for node in _usable(shape, needs)]
+    where = f"shape {shape.name}"
+    if apart := shape.gpus - sum(sizes):
+        closed = f"{apart} GPUs on nodes that are tainted, cordoned or not Ready"
+        # A scheduler counts those GPUs in the shares that it works out.
+        if needs.fills or (needs.gpus is None and not any(sizes)):
+            raise NotApplicable(f"it needs all of a lab's GPUs, and {where} has {closed}")
+        where += f", apart from {closed},"
+    return shape, divisor(needs, sizes, where)
+
+
+def _usable(shape: AnyShape, needs: Needs) -> list[FakeNode]:
+    """The nodes that a scenario can count on. Only one that names its shape knows the taints."""
+    return [
+        node
+        for node in shape.fake_nodes()
+        if node.is_open and (needs.shape or not any(taint.repels for taint in node.taints))
+    ]
 
 
 def offered(spec: LabSpec) -> list[int]:
@@ -39,7 +59,13 @@ def offered(spec: LabSpec) -> list[int]:
     return list(map(gpus.allocatable, connect(spec.kubeconfig).items(NODE)))
 
 
-def _is_shaped(nodes: list[Obj], shape: Shape, levels: Mapping[str, str]) -> bool:
+def _is_shaped(nodes: list[Obj], shape: AnyShape, levels: Mapping[str, str]) -> bool:
+    if not isinstance(shape, Shape):
+        pooled = [
+            FakeNode.of(node) for node in nodes if POOL in labels(node) or gpus.allocatable(node)
+        ]
+        return _pools(pooled) == _pools(shape.fake_nodes())
+    nodes = [node for node in nodes if gpus.allocatable(node)]
     places = [(labels(n).get(levels["block"]), labels(n).get(levels["rack"])) for n in nodes]
     racks = Counter(places)
     blocks = Counter(block for block, _ in racks)
@@ -51,17 +77,39 @@ def _is_shaped(nodes: list[Obj], shape: Shape, levels: Mapping[str, str]) -> boo
     )
 
 
-def check_nodes(cluster: Snapshot, shape: Shape) -> None:
-    """Every fake node is open to pods and offers its GPUs."""
+def _pools(nodes: list[FakeNode]) -> Counter[tuple[object, ...]]:
+    return Counter(
+        (node.labels.get(POOL), node.labels.get(PRODUCT), node.gpus, frozenset(node.taints))
+        for node in nodes
+    )
+
+
+def check_lab(
+    cluster: Snapshot, shape: AnyShape, needs: Needs, by: int, kept: Mapping[str, str]
+) -> None:
+    """The fake nodes are as their shape has them, and those that the run can use have room."""
+    check_nodes(cluster, shape)
+    usable = _usable(shape, needs)
+    needed = sum(node.gpus for node in usable) if needs.gpus is None else needs.gpus // by
+    others = {node.name for node in shape.fake_nodes()} - {node.name for node in usable}
+    check_free(cluster, needed, kept, others)
+
+
+def check_nodes(cluster: Snapshot, shape: AnyShape) -> None:
+    """Every fake node offers its GPUs, and is as open to pods as its shape says."""
     nodes = [node for node in cluster.all(NODE) if FAKE_GPUS in labels(node)]
+    described = {node.name: node for node in shape.fake_nodes()}
     for node in nodes:
+        wanted = described.get(name(node))
+        if wanted and not wanted.is_open:
+            continue
         if closed := gpus.why_closed(node):
             fix = f"kubectl uncordon {name(node)}" if "cordoned" in closed else "gpulab up"
             raise LabError(f"node {name(node)} {closed}, so its GPUs are not on offer; run `{fix}`")
-        for taint in node["spec"].get("taints", []):
-            if taint["effect"] != "PreferNoSchedule":
-                fix = f"kubectl taint node {name(node)} {taint['key']}-"
-                raise LabError(f"node {name(node)} has the taint {taint['key']}; run `{fix}`")
+        for taint in taints_of(node):
+            if taint.repels and not (wanted and taint in wanted.taints):
+                fix = f"kubectl taint node {name(node)} {taint.key}-"
+                raise LabError(f"node {name(node)} has the taint {taint.key}; run `{fix}`")
     if (offered := sum(map(gpus.allocatable, nodes))) != shape.gpus:
         raise LabError(f"the nodes offer {offered} GPUs, not {shape.gpus}; run `gpulab up`")
 
@@ -75,10 +123,19 @@ def check_sharing(target: Target, component: Component, values: Obj) -> None:
         )
 
 
-def check_free(cluster: Snapshot, needed: int, kept: Mapping[str, str]) -> None:
-    """`needed` GPUs are free. `kept` maps the namespace of each kept run to its scenario."""
+def check_free(
+    cluster: Snapshot, needed: int, kept: Mapping[str, str], apart_from: Collection[str] = ()
+) -> None:
+    """`needed` GPUs are free, on other nodes than those named in `apart_from`.
+
+    `kept` maps the namespace of each kept run to its scenario.
+    """
     usage = CATALOG.usage(cluster)
-    nodes = [(n, usage.of_node(name(n))) for n in cluster.all(NODE) if not gpus.why_closed(n)]
+    nodes = [
+        (n, usage.of_node(name(n)))
+        for n in cluster.all(NODE)
+        if not gpus.why_closed(n) and name(n) not in apart_from
+    ]
     free = sum(max(gpus.allocatable(node) - use.gpus - _claimed(use), 0) for node, use in nodes)
     if free >= needed:
         return

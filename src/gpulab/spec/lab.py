@@ -11,7 +11,7 @@ from typing import Any
 
 from gpulab.documents import Obj
 from gpulab.errors import InputError
-from gpulab.hardware.shape import Shape
+from gpulab.hardware.shape import AnyShape
 from gpulab.paths import home, user_path
 from gpulab.spec.pins import default_pins
 
@@ -37,7 +37,7 @@ class Source(StrEnum):
 class Choices:
     """What a user picks for a lab on top of its inventory. `up` remembers these."""
 
-    shape: Shape | None = None
+    shape: AnyShape | None = None
     pins: Mapping[str, str] = field(default_factory=dict)
     #: For each component, overrides of its Helm values, weakest first.
     values: Mapping[str, tuple[Obj, ...]] = field(default_factory=dict)
@@ -71,7 +71,7 @@ class LabSpec:
     target: str
     #: The components to converge. Others that are installed are left as they are.
     components: tuple[str, ...]
-    shape: Shape
+    shape: AnyShape
     choices: Choices = field(default_factory=Choices)
     #: The inventory's settings that belong to its target.
     settings: Mapping[str, Any] = field(default_factory=dict)

@@ -4,11 +4,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from gpulab.errors import InputError
+from gpulab.hardware.pools import PoolShape
 from gpulab.spec.lab import Choices, LabSpec, lab_folder
 from gpulab.stored import Damaged, read_stored, write_stored
 from gpulab.validation import parser
 
-_VERSION = 2
+_VERSION = 3
 _FIX = "run `gpulab up` with the lab's options"
 
 
@@ -52,9 +53,13 @@ def require_inventory(spec: LabSpec) -> None:
 
 
 def write_lab_state(lab_name: str, state: LabState) -> None:
-    """In version 1 where that can hold it, so that an earlier gpulab can still read the lab."""
-    body, version = asdict(state), _VERSION
-    if not state.choices.programs and not state.choices.charts:
+    """In the oldest version that can hold it, so that an earlier gpulab can still read the lab."""
+    body = asdict(state)
+    if isinstance(state.choices.shape, PoolShape):
+        version = 3
+    elif state.choices.programs or state.choices.charts:
+        version = 2
+    else:
         version = 1
         del body["choices"]["programs"], body["choices"]["charts"]
     write_stored(lab_folder(lab_name) / "lab.json", version, body)

@@ -81,12 +81,12 @@ class Cluster:
             common = {"image": self.node_image, "extraMounts": mounts}
             return {"role": role, **common, "kubeadmConfigPatches": [named]}
 
-        workers = range(1, self.spec.shape.nodes + 1)
+        workers = self.spec.shape.fake_nodes()
         config: Obj = {
             "apiVersion": "kind.x-k8s.io/v1alpha4",
             "kind": "Cluster",
             "nodes": [node("control-plane", "InitConfiguration", "control-plane")]
-            + [node("worker", "JoinConfiguration", f"node-{number}") for number in workers],
+            + [node("worker", "JoinConfiguration", worker.name) for worker in workers],
             "kubeadmConfigPatches": [yaml.safe_dump(part) for part in (_CONTROL_PLANE, _KUBELET)],
             "containerdConfigPatches": [
                 f'[plugins."io.containerd.grpc.v1.cri".registry]\nconfig_path = "{_HOSTS}"'

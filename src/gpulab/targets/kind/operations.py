@@ -5,17 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from gpulab import timeouts
 from gpulab.components.base import Component
-from gpulab.documents import Obj, dig
 from gpulab.errors import LabError
-from gpulab.hardware import gpus
-from gpulab.hardware.shape import CONTROL_PLANE, GPU
+from gpulab.hardware.fake_node import FakeNode
+from gpulab.hardware.shape import CONTROL_PLANE
 from gpulab.kube.client import Kube, Unreachable, connect
-from gpulab.kube.objects import NODE, POD, Ref, matches, name
+from gpulab.kube.objects import NODE, POD, Ref, name
 from gpulab.paths import write_private
 from gpulab.provision.image_mirror import hosts_toml
 from gpulab.provision.operation import Change, lab_operation, namespace_changes, unchanged
 from gpulab.spec.lab import LabSpec
-from gpulab.targets.kind import engine, health, remake
+from gpulab.targets.kind import engine, health, remake, workers
 from gpulab.targets.kind.cluster import Cluster
 from gpulab.waiting import wait_for
 
@@ -79,25 +78,22 @@ def _wait(kind: Cluster) -> None:
 
 @lab_operation
 def fake_gpus(spec: LabSpec) -> Iterator[Change]:
-    """Each worker carries the shape's labels, and its GPUs are allocatable."""
+    """Each worker carries the shape's labels and taints, and its GPUs are allocatable."""
     kube = _reach(spec)
-    if wrong := _lacking_gpus(kube, spec):
-        description = f"Give {spec.shape.gpus_per_node} fake GPUs to each of {len(wrong)} workers"
-        yield Change(description, _give_gpus, kube, spec)
+    if wrong := _wrong_workers(kube, spec):
+        yield Change(
+            f"Give {len(wrong)} workers their labels and fake GPUs", _give_gpus, kube, spec
+        )
     else:
         unchanged(f"{spec.shape.nodes} workers offer {spec.shape.gpus} GPUs")
 
 
-def _lacking_gpus(kube: Kube, spec: LabSpec) -> dict[str, dict[str, str]]:
-    found: dict[str, Obj] = {name(node): node for node in kube.items(NODE)}
-    count = spec.shape.gpus_per_node
+def _wrong_workers(kube: Kube, spec: LabSpec) -> dict[str, FakeNode]:
+    found = {name(node): node for node in kube.items(NODE)}
     return {
-        key: labels
-        for key, labels in spec.shape.workers().items()
-        if key not in found
-        or not matches(found[key], labels)
-        or dig(found[key], "status", "capacity", GPU) != str(count)
-        or gpus.allocatable(found[key]) != count
+        node.name: node
+        for node in spec.shape.fake_nodes()
+        if node.name not in found or not workers.is_right(found[node.name], node)
     }
 
 
@@ -105,12 +101,9 @@ def _give_gpus(kube: Kube, spec: LabSpec) -> None:
     for pod in kube.items(POD, metadata_only=True):
         if "nvidia-device-plugin" in name(pod):
             raise LabError(f"{Ref.of(pod)} would take fake GPUs away again; remove it first")
-    # The kubelet would copy capacity to allocatable by itself, but up to ten seconds later.
-    offer = {field: {GPU: str(spec.shape.gpus_per_node)} for field in ("capacity", "allocatable")}
-    for node, labels in _lacking_gpus(kube, spec).items():
-        kube.patch(Ref(NODE, node), {"metadata": {"labels": labels}})
-        kube.patch(Ref(NODE, node), {"status": offer}, "status")
-    wait_for("fake GPUs", lambda: min(_lacking_gpus(kube, spec), default=None), timeouts.CLUSTER)
+    for node in _wrong_workers(kube, spec).values():
+        workers.write(kube, node)
+    wait_for("fake GPUs", lambda: min(_wrong_workers(kube, spec), default=None), timeouts.CLUSTER)
 
 
 @lab_operation

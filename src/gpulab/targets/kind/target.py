@@ -12,7 +12,7 @@ from gpulab.provision.checks import Check
 from gpulab.provision.image_mirror import MIRROR_URL
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.request import ConvergeRequest
-from gpulab.targets.kind import checks, engine, health, operations, remake
+from gpulab.targets.kind import checks, engine, health, operations, remake, workers
 from gpulab.targets.kind.cluster import KIND, Cluster
 from gpulab.targets.target import CONTAINERS, FAKE_NODES, Target
 
@@ -28,6 +28,7 @@ class KindTarget(Target):
 
     def __init__(self, spec: LabSpec) -> None:
         super().__init__(spec)
+        workers.check_shape(spec.shape)
         self.kind = Cluster(spec)
         self._tools = [tool.entry(spec) for tool in (KIND, conda.KUBECTL, conda.HELM)]
         self.kind.config()  # so that bad kind_patches are refused before anything runs

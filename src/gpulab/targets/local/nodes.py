@@ -1,40 +1,107 @@
 """The Node objects of a local lab."""
 
+from collections.abc import Mapping
+
 from gpulab.documents import Obj, dig
-from gpulab.hardware import gpus
-from gpulab.hardware.shape import CONTROL_PLANE, GPU, LEVELS, Shape
-from gpulab.kube.objects import NODE, Ref, is_true, matches, new
-from gpulab.targets.local.layout import HOST_LABEL, HOST_NODE
+from gpulab.hardware.fake_node import HOST_LABEL, HOST_NODE, MACHINE, FakeNode
+from gpulab.hardware.labels import CONTROL_PLANE, LEVELS
+from gpulab.kube.client import Kube
+from gpulab.kube.objects import NODE, OWNED, Ref, condition, is_true, matches, new
+from gpulab.targets.fake_nodes import amounts_patch, node_patch, update
 
-_MACHINE = {"cpu": "128", "memory": "2Ti", "ephemeral-storage": "4Ti", "pods": "110"}
+#: The node controller removes each of these taints unless the node has its condition.
+_CONDITIONS = {
+    "node.kubernetes.io/memory-pressure": "MemoryPressure",
+    "node.kubernetes.io/disk-pressure": "DiskPressure",
+    "node.kubernetes.io/pid-pressure": "PIDPressure",
+    "node.kubernetes.io/network-unavailable": "NetworkUnavailable",
+}
+_UNREACHABLE = "node.kubernetes.io/unreachable"
+_PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+_HOST_LABELS = {HOST_LABEL: "true", CONTROL_PLANE: ""}
+_SIMULATED = "Simulated"
 
 
-def wanted_nodes(shape: Shape, version: str) -> list[Obj]:
-    host = _node(HOST_NODE, {HOST_LABEL: "true", CONTROL_PLANE: ""}, {}, version)
-    host["spec"] = {"taints": [{"key": CONTROL_PLANE, "effect": "NoSchedule"}]}
-    return [host] + [
-        _node(name, labels, {GPU: str(shape.gpus_per_node)}, version)
-        for name, labels in shape.workers().items()
-    ]
-
-
-def satisfies(found: Obj | None, wanted: Obj) -> bool:
+def host_is_right(found: Obj | None) -> bool:
     return (
         found is not None
-        and matches(found, wanted["metadata"]["labels"])
+        and matches(found, _HOST_LABELS)
         and is_true(found, "Ready")
-        and gpus.allocatable(found) == gpus.allocatable(wanted)
-        and _MACHINE.items() <= dig(found, "status", "allocatable", default={}).items()
+        and MACHINE.items() <= dig(found, "status", "allocatable", default={}).items()
     )
 
 
-def _node(name: str, labels: dict[str, str], extra: dict[str, str], version: str) -> Obj:
-    platform = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64", LEVELS["node"]: name}
+def write_host(kube: Kube, found: Obj | None, version: str) -> None:
+    node = _node(HOST_NODE, _HOST_LABELS, MACHINE, version)
+    node["status"]["conditions"] = [_condition("Ready", "True")]
+    if found is None:
+        kube.create(node | {"spec": {"taints": [{"key": CONTROL_PLANE, "effect": "NoSchedule"}]}})
+    else:
+        kube.patch(Ref.of(node), {"metadata": node["metadata"]})
+        kube.patch(Ref.of(node), {"status": node["status"]}, "status", strategic=True)
+
+
+def is_right(found: Obj | None, wanted: FakeNode) -> bool:
+    return found is not None and not _patch(found, wanted) and not _status_patch(found, wanted)
+
+
+def write(kube: Kube, found: Obj | None, wanted: FakeNode, version: str) -> None:
+    if found is None:
+        kube.create(_new_worker(wanted, version))
+    else:
+        update(kube, found, wanted, _standard_labels(wanted.name), _status_patch(found, wanted))
+
+
+def _patch(found: Obj, wanted: FakeNode) -> Obj:
+    return node_patch(found, wanted, _standard_labels(wanted.name))
+
+
+def _status_patch(found: Obj, wanted: FakeNode) -> Obj:
+    statuses = _statuses(wanted)
+    conditions = [
+        _condition(type_, status)
+        for type_, status in statuses.items()
+        if condition(found, type_).get("status") != status
+    ]
+    conditions += [
+        {"type": type_, "$patch": "delete"}
+        for type_ in _CONDITIONS.values()
+        if type_ not in statuses and condition(found, type_).get("reason") == _SIMULATED
+    ]
+    return amounts_patch(found, wanted) | ({"conditions": conditions} if conditions else {})
+
+
+def _statuses(wanted: FakeNode) -> dict[str, str]:
+    """The status of each condition that the node has."""
+    keys = {taint.key for taint in wanted.taints}
+    not_ready = "Unknown" if _UNREACHABLE in keys else "False"
+    pressures = {type_: "True" for key, type_ in _CONDITIONS.items() if key in keys}
+    return {"Ready": "True" if wanted.ready else not_ready, **pressures}
+
+
+def _condition(type_: str, status: str) -> Obj:
+    return {"type": type_, "status": status, "reason": _SIMULATED}
+
+
+def _new_worker(wanted: FakeNode, version: str) -> Obj:
+    node = _node(wanted.name, {}, wanted.allocatable, version)
+    node["status"]["conditions"] = [_condition(*pair) for pair in _statuses(wanted).items()]
+    metadata = _patch(node, wanted)["metadata"]
+    node["metadata"] |= metadata | {"labels": node["metadata"]["labels"] | metadata["labels"]}
+    taints = [taint.manifest() for taint in wanted.taints]
+    return node | {"spec": {"taints": taints, "unschedulable": wanted.cordoned}}
+
+
+def _standard_labels(name: str) -> dict[str, str]:
+    # A node's name may be longer than a label's value.
+    return {**OWNED, **_PLATFORM, LEVELS["node"]: name[:63].rstrip(".-")}
+
+
+def _node(name: str, labels: Mapping[str, str], amounts: Mapping[str, str], version: str) -> Obj:
     status = {
-        "capacity": _MACHINE | extra,
-        "allocatable": _MACHINE | extra,
-        "conditions": [{"type": "Ready", "status": "True", "reason": "Simulated"}],
+        "capacity": dict(amounts),
+        "allocatable": dict(amounts),
         "addresses": [{"type": "Hostname", "address": name}],
         "nodeInfo": {"kubeletVersion": f"v{version}", "operatingSystem": "linux"},
     }
-    return new(Ref(NODE, name), platform | labels, status=status)
+    return new(Ref(NODE, name), {**_standard_labels(name), **labels}, status=status)

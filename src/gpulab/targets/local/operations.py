@@ -1,18 +1,21 @@
 """The pyinfra operations of a local lab."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from operator import call
 
 from gpulab.components.base import Component
 from gpulab.documents import Obj, dig
+from gpulab.hardware.fake_node import HOST_LABEL, HOST_NODE
 from gpulab.kube.client import Kube, connect
-from gpulab.kube.objects import NODE, OWNED, POD, Kind, Ref, deleting, name, new
+from gpulab.kube.objects import NODE, OWNED, POD, Kind, Ref, deleting, matches, name, new
 from gpulab.provision.operation import Change, lab_operation, namespace_changes, unchanged
 from gpulab.spec.lab import LabSpec
 from gpulab.targets.local import lifecycle, programs
+from gpulab.targets.local import nodes as local_nodes
 from gpulab.targets.local.control_plane import ETCD_DATA
-from gpulab.targets.local.layout import HOST_LABEL, LabFiles, read_json, write_json
-from gpulab.targets.local.nodes import satisfies, wanted_nodes
+from gpulab.targets.local.layout import LabFiles, read_json, write_json
 from gpulab.targets.local.pod import image_id, image_key
 from gpulab.targets.local.saved import SavedState, save
 
@@ -39,38 +42,44 @@ def control_plane(spec: LabSpec, plan: Obj, state: SavedState) -> Iterator[Chang
 def state_saved(spec: LabSpec, state: SavedState) -> Iterator[Change]:
     """The cache has the state of a new lab like this one."""
     if state.is_new and state.file and not state.exists():
-        yield Change("Save this state, to start the next lab from", save, spec.folder, state.file)
+        description = "Save this state, to start the next lab from"
+        yield Change(description, save, spec.folder, state.file, state.keeps_workers)
     else:
         unchanged("there is no new state to save")
 
 
 @lab_operation
 def nodes(spec: LabSpec) -> Iterator[Change]:
-    """The cluster has the shape's nodes, Ready and with their GPUs, and no others of ours."""
-    kube = connect(spec.kubeconfig)
+    """The cluster has the shape's nodes, as the shape describes them, and no others of ours."""
+    kube, version = connect(spec.kubeconfig), spec.pin("kubernetes")
     found = {name(node): node for node in kube.items(NODE)}
-    wanted = {name(node): node for node in wanted_nodes(spec.shape, spec.pin("kubernetes"))}
-    wrong = [node for key, node in wanted.items() if not satisfies(found.get(key), node)]
-    ours = kube.items(NODE, labels=OWNED, metadata_only=True)
-    extra = [Ref.of(node) for node in ours if name(node) not in wanted]
-    if wrong or extra:
+    wanted = {node.name: node for node in spec.shape.fake_nodes()}
+    writes: list[Callable[[], None]] = [
+        partial(local_nodes.write, kube, found.get(key), node, version)
+        for key, node in wanted.items()
+        if not local_nodes.is_right(found.get(key), node)
+    ]
+    if not local_nodes.host_is_right(host := found.pop(HOST_NODE, None)):
+        writes.insert(0, partial(local_nodes.write_host, kube, host, version))
+    extra = {key for key, node in found.items() if key not in wanted and matches(node, OWNED)}
+    if writes or extra:
         description = f"Make {spec.shape.nodes} workers with {spec.shape.gpus} fake GPUs"
-        yield Change(description, _write_nodes, kube, wrong, set(found), extra)
+        yield Change(description, _write_nodes, kube, writes, extra)
     else:
         unchanged(f"{spec.shape.nodes} workers offer {spec.shape.gpus} GPUs")
 
 
-def _write_nodes(kube: Kube, nodes: list[Obj], existing: set[str], extra: list[Ref]) -> None:
-    def write(node: Obj) -> None:
-        if name(node) in existing:
-            kube.patch(Ref.of(node), {"metadata": node["metadata"]})
-            kube.patch(Ref.of(node), {"status": node["status"]}, "status", strategic=True)
-        else:
-            kube.create(node)
-
+def _write_nodes(kube: Kube, writes: list[Callable[[], None]], extra: set[str]) -> None:
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(write, nodes))
-        list(pool.map(kube.delete, extra))
+        list(pool.map(call, writes))
+        list(pool.map(kube.delete, (Ref(NODE, node) for node in extra)))
+        # Kubernetes would collect these too, but they would hold their quota for a minute first.
+        stranded = (
+            [pod for pod in kube.items(POD) if pod["spec"].get("nodeName") in extra]
+            if extra
+            else []
+        )
+        list(pool.map(partial(kube.delete, grace=0), map(Ref.of, stranded)))
 
 
 @lab_operation

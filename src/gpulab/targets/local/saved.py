@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpulab.errors import LabError
+from gpulab.hardware.fake_node import HOST_NODE
 from gpulab.paths import cache, write_private
 from gpulab.targets.local import etcd
 
@@ -23,6 +24,7 @@ _OWN = re.compile(
     rb"/registry/(events/|leases/|namespaces/kube-system$"
     rb"|configmaps/.*/(kube-root-ca.crt|extension-apiserver-authentication)$)"
 )
+_WORKER = re.compile(rf"/registry/minions/(?!{HOST_NODE}$)".encode())
 #: kubectl among an object's field managers, in JSON or in protobuf.
 _BY_HAND = re.compile(rb'"manager":"kubectl|kubectl[a-z-]*\x12(\x05Apply|\x06Update)')
 _MAX_KEPT = 16
@@ -34,6 +36,7 @@ class SavedState:
     file: Path | None
     #: This deploy made the lab from nothing, so no workload has been in it.
     is_new: bool = False
+    keeps_workers: bool = True
 
     def exists(self) -> bool:
         return self.file is not None and os.access(self.file, os.R_OK)
@@ -44,10 +47,12 @@ def file_for(key: str) -> Path:
     return cache() / f"states-{os.getuid()}" / f"{key}.json.gz"
 
 
-def save(lab_folder: Path, file: Path) -> None:
+def save(lab_folder: Path, file: Path, keeps_workers: bool = True) -> None:
     with suppress(OSError, LabError):  # a class's shared cache may well be read-only
         stored = etcd.read(lab_folder)
         content = {key: value for key, value in stored.items() if not _OWN.match(key)}
+        if not keeps_workers:
+            content = {key: value for key, value in content.items() if not _WORKER.match(key)}
         if any(map(_BY_HAND.search, content.values())):
             return
         text = json.dumps({k.decode("latin-1"): v.decode("latin-1") for k, v in content.items()})

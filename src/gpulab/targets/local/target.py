@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
 from gpulab.artifacts import conda
 from gpulab.components.base import Component
 from gpulab.components.registry import in_order
+from gpulab.hardware.shape import Shape
 from gpulab.paths import cache, home
 from gpulab.provision import machine, sources
 from gpulab.provision.checks import Check
@@ -18,6 +20,7 @@ from gpulab.targets.local.layout import LabFiles, read_json
 from gpulab.targets.target import FAKE_NODES, RESHAPE, Origins, Target
 
 _PLATFORMS = ("linux-64", "linux-aarch64")
+_NO_WORKERS = Shape("none", 0, 0, 0, 0)
 
 
 class LocalTarget(Target):
@@ -71,7 +74,13 @@ class LocalTarget(Target):
         chosen = self.spec.choices
         own = chosen.values or chosen.charts or chosen.programs
         wanted = not own and not os.environ.get("GPULAB_FRESH")
-        return saved.SavedState(saved.file_for(programs.state_key(self.spec)) if wanted else None)
+        spec, keeps_workers = self.spec, isinstance(self.spec.shape, Shape)
+        if not keeps_workers:
+            # Such nodes may be a real cluster's, so they stay out, and all such labs share a state.
+            spec = replace(spec, shape=_NO_WORKERS)
+            wanted &= not any(component.on_workers for component in in_order(spec.components))
+        file = saved.file_for(programs.state_key(spec)) if wanted else None
+        return saved.SavedState(file, keeps_workers=keeps_workers)
 
     def unavailable(self, component: Component) -> str | None:
         if conda.subdir() in _PLATFORMS and self.spec.source is not Source.BUILD:

@@ -1,0 +1,88 @@
+"""Reading the pools of a version 2 shape file."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+
+from gpulab.documents import Document, Obj
+from gpulab.errors import unknown
+from gpulab.hardware.fake_node import EFFECTS, Taint
+from gpulab.hardware.pools import Pool, PoolShape
+from gpulab.hardware.syntax import InvalidField
+
+_BINARY_SIZE = re.compile(r"([\d.]+) ?([kmgtp])ib?", re.IGNORECASE)
+_TAINT = re.compile(r"(?P<key>[^=:]*)(=(?P<value>[^:]*))?:(?P<effect>.*)")
+#: Keys that are too far from the right one in spelling for it to be suggested.
+_MEANT = {"gpus_per_node": "gpus", "count": "nodes", "replicas": "nodes", "model": "product"}
+
+
+def read_pools(document: Document) -> PoolShape:
+    try:
+        listed = document.body.get("pools")
+        if not isinstance(listed, list):
+            example = "pools: [{name: h100, nodes: 4, gpus: 8}]"
+            raise InvalidField(f"a version 2 shape needs a list of pools: {example}", "pools")
+        pools = []
+        for index, given in enumerate(listed):
+            with _under("pools", index):
+                pools.append(_pool(given))
+        return PoolShape(document.path.stem, tuple(pools))
+    except InvalidField as error:
+        raise document.error(str(error), *error.keys) from None
+
+
+@contextmanager
+def _under(*keys: str | int) -> Iterator[None]:
+    try:
+        yield
+    except InvalidField as error:
+        raise InvalidField(str(error), *keys, *error.keys) from None
+
+
+def _pool(given: object) -> Pool:
+    pool = _fields("pool", given, [field.name for field in fields(Pool)], ("name", "nodes"))
+    for key in ("memory", "gpu_memory"):
+        if size := _BINARY_SIZE.fullmatch(str(pool.get(key))):
+            pool[key] = f"{size[1]}{size[2].upper()}i"
+    if isinstance(pool.get("product"), str):
+        # nvidia-smi prints spaces where the label has hyphens.
+        pool["product"] = "-".join(pool["product"].split())
+    if not isinstance(listed := pool.pop("taints", []), list):
+        raise InvalidField("taints must be a list: [{key: a, effect: NoSchedule}]", "taints")
+    taints = []
+    for index, taint in enumerate(listed):
+        with _under("taints", index):
+            taints.append(_taint(taint))
+    return Pool(**pool, taints=tuple(taints))
+
+
+def _taint(given: object) -> Taint:
+    if isinstance(given, str):
+        if not (written := _TAINT.fullmatch(given)):
+            raise InvalidField(f"the taint {given!r} needs an effect, as in key=value:NoSchedule")
+        given = written.groupdict()
+    taint = _fields("taint", given, ("key", "value", "effect"), ("key", "effect"))
+    effects = {effect.lower(): effect for effect in EFFECTS}
+    taint["effect"] = effects.get(str(taint["effect"]).lower(), taint["effect"])
+    return Taint(**taint)
+
+
+def _fields(what: str, given: object, known: Collection[str], needed: Collection[str]) -> Obj:
+    """The keys of a mapping that have a value, in lower case."""
+    if not isinstance(given, dict):
+        raise InvalidField(f"each {what} must be a mapping, with {' and '.join(needed)}")
+    found: Obj = {}
+    for written, value in given.items():
+        key = written.lower()
+        if _MEANT.get(key) in known:
+            raise InvalidField(f"unknown key '{written}'; did you mean '{_MEANT[key]}'?", written)
+        if key not in known:
+            raise InvalidField(unknown("key", key, known), written)
+        if key in found:
+            raise InvalidField(f"the key '{key}' appears twice", written)
+        if value is not None:
+            found[key] = value
+    if missing := [key for key in needed if key not in found]:
+        raise InvalidField(f"a {what} needs {' and '.join(missing)}")
+    return found
