@@ -16,6 +16,8 @@ from pathlib import Path
 
 import psutil
 
+from gpulab.targets.local.cpu import CpuSeconds, cpu_seconds
+
 GIB = 2**30
 _GPULAB = str(Path(sys.executable).with_name("gpulab"))
 
@@ -36,14 +38,16 @@ class Cost:
     """Of one command on a running lab."""
 
     seconds: float
-    #: The command's own CPU time, as a share of that and the lab's together.
-    percent: float
+    #: The controllers' CPU time meanwhile, and that of the command and the supervisor.
+    cpu: CpuSeconds
     #: The command's own peak.
     mebibytes: float
     #: The lab's resident memory afterwards.
     lab_gib: float
     #: The command's own CPU time.
     cpu_seconds: float
+    #: Seconds until it printed the line that was waited for, or else until it ended.
+    reached: float
 
 
 class Bench:
@@ -70,22 +74,24 @@ class Bench:
             sys.exit(f"gpulab {' '.join(arguments)} went wrong:\n{''.join(lines)}")
         return (reached or time.monotonic()) - started
 
-    def cost(self, *arguments: str, quiet: bool = False) -> Cost:
-        def lab_cpu() -> float:
-            return sum(sum(process.cpu_times()[:4]) for process in self.processes())
-
-        before, started = lab_cpu(), time.monotonic()
-        output = subprocess.DEVNULL if quiet else sys.stderr
-        process = subprocess.Popen(
-            [_GPULAB, *arguments, *self.options], env=self.env, stdout=output
-        )
-        _, status, own = os.wait4(process.pid, 0)
-        process.returncode, seconds = os.waitstatus_to_exitcode(status), time.monotonic() - started
-        if process.returncode:
+    def cost(self, *arguments: str, quiet: bool = False, until: str | None = None) -> Cost:
+        """`until` is text in a line of the command's output."""
+        folder = self.home / "labs" / "local"
+        before, started, reached = cpu_seconds(folder, command=0), time.monotonic(), None
+        command = [_GPULAB, *arguments, *self.options]
+        with subprocess.Popen(command, env=self.env, stdout=subprocess.PIPE, text=True) as process:
+            for line in process.stdout or ():
+                if until and reached is None and until in line:
+                    reached = time.monotonic() - started
+                if not quiet:
+                    sys.stderr.write(line)
+            _, status, own = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+        seconds, own_cpu = time.monotonic() - started, own.ru_utime + own.ru_stime
+        if process.returncode or (until and reached is None):
             sys.exit(f"gpulab {' '.join(arguments)} went wrong")
-        cpu = own.ru_utime + own.ru_stime
-        percent = 100 * cpu / (cpu + lab_cpu() - before)
-        return Cost(seconds, percent, own.ru_maxrss / 1024, self.memory(), cpu)
+        cpu = cpu_seconds(folder, command=own_cpu) - before
+        return Cost(seconds, cpu, own.ru_maxrss / 1024, self.memory(), own_cpu, reached or seconds)
 
     def processes(self) -> set[psutil.Process]:
         processes = set(psutil.Process().children(recursive=True))
