@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import compress, count
+from operator import is_not
 from typing import Any, TypeVar
 
 from gpulab.documents import Obj, dig
@@ -14,6 +16,7 @@ T = TypeVar("T")
 Objects = Mapping[Kind, list[Obj]]
 #: The keys under which one index lists an object.
 _Keys = Callable[[Obj], Iterable[Hashable]]
+_Index = dict[Hashable, list[Obj]]
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Snapshot:
         self._objects = objects
         #: The inventory's settings, among which an observer finds its own under its name.
         self.settings = settings
+        self._indexes: dict[tuple[_Keys, Kind], _Index] = {}
         #: Each comes after those that it read.
         self._derived: dict[Hashable, _Derived] = {}
         self._reads: set[Hashable] = set()
@@ -48,7 +52,14 @@ class Snapshot:
     def updated(self, objects: Objects) -> Snapshot:
         """The cluster at a later moment. It keeps the derived values that no change can affect."""
         later = Snapshot(objects, self.settings)
-        changed = set(_changes(self._objects, objects))
+        kinds = {*self._objects, *objects, *(kind for _, kind in self._indexes)}
+        tails = {kind: _tails(self._objects.get(kind, []), objects.get(kind, [])) for kind in kinds}
+        differing = {kind: _differing(*tails[kind]) for kind in kinds}
+        # Each read whose answer may differ.
+        changed: set[Hashable] = {kind for kind in kinds if differing[kind]}
+        for (keys, kind), index in self._indexes.items():
+            changed.update((keys, kind, key) for obj in differing[kind] for key in keys(obj))
+            later._indexes[keys, kind] = _reindexed(index, keys, *tails[kind])
         for key, derived in self._derived.items():
             if derived.reads is not None and derived.reads.isdisjoint(changed):
                 later._derived[key] = derived
@@ -85,14 +96,14 @@ class Snapshot:
     def _look_up(self, keys: _Keys, kind: Kind, key: Hashable) -> list[Obj]:
         """The caller comes to depend on this one entry, and not on the whole index."""
         self._reads.add((keys, kind, key))
-        index = self._derived.get((_index, keys, kind)) or self._compute(_index, keys, kind)
-        found: list[Obj] = index.value.get(key, [])
-        return found
+        if (index := self._indexes.get((keys, kind))) is None:
+            index = self._indexes[keys, kind] = _index(self._objects.get(kind, []), keys)
+        return index.get(key, [])
 
     def _compute(self, function: Callable[..., object], *arguments: Hashable) -> _Derived:
         # The function gets a twin of this snapshot, which notes its reads and no one else's.
         twin = Snapshot(self._objects, self.settings)
-        twin._derived = self._derived
+        twin._indexes, twin._derived = self._indexes, self._derived
         reads, held = twin._reads, weakref.ref(twin)
         try:
             value = function(twin, *arguments)
@@ -104,16 +115,10 @@ class Snapshot:
         return derived
 
 
-def _changes(before: Objects, after: Objects) -> Iterator[Hashable]:
-    """Each read whose answer may differ."""
-    for kind in {*before, *after}:
-        old, new = before.get(kind, []), after.get(kind, [])
-        if old == new:
-            continue
-        yield kind
-        indexes = (_name_keys, _owner_keys, _subject_keys)
-        for obj in _differing(old, new):
-            yield from ((keys, kind, key) for keys in indexes for key in keys(obj))
+def _tails(old: list[Obj], new: list[Obj]) -> tuple[list[Obj], list[Obj]]:
+    """Both lists from their first difference on. Most changes are to the newest objects."""
+    first = next(compress(count(), map(is_not, old, new)), min(len(old), len(new)))
+    return old[first:], new[first:]
 
 
 def _differing(old: list[Obj], new: list[Obj]) -> list[Obj]:
@@ -124,11 +129,24 @@ def _differing(old: list[Obj], new: list[Obj]) -> list[Obj]:
     return [obj for obj in old + new if id(obj) not in both]
 
 
-def _index(snapshot: Snapshot, keys: _Keys, kind: Kind) -> dict[Hashable, list[Obj]]:
-    index: dict[Hashable, list[Obj]] = {}
-    for obj in snapshot.all(kind):
+def _index(objects: list[Obj], keys: _Keys) -> _Index:
+    index: _Index = {}
+    for obj in objects:
         for key in keys(obj):
             index.setdefault(key, []).append(obj)
+    return index
+
+
+def _reindexed(index: _Index, keys: _Keys, old: list[Obj], new: list[Obj]) -> _Index:
+    """The index of a list whose tail, `old`, is replaced by `new`."""
+    if not old and not new:
+        return index
+    index = index.copy()
+    for key, removed in _index(old, keys).items():
+        if kept := index.pop(key)[: -len(removed)]:
+            index[key] = kept
+    for key, added in _index(new, keys).items():
+        index[key] = index.get(key, []) + added
     return index
 
 
