@@ -1,8 +1,142 @@
-"""How to tell that nothing is left to decide for one scheduler."""
+"""How to tell that nothing is left to decide for one scheduler.
 
+A refusal on an object may be older than the last change, and silence shows nothing. So gpulab
+writes a marker that can never run, and waits for the scheduler to refuse it. Changes to one kind
+reach a scheduler in order, so that refusal comes from a cycle that saw all the earlier ones.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol, Self
+
+from gpulab.components.tenancy import IMAGE
+from gpulab.documents import Obj
+from gpulab.errors import LabError
+from gpulab.kube.client import Kube
+from gpulab.kube.objects import POD, Kind, Ref, condition, new, uid
+from gpulab.observe.snapshot import Snapshot
+
+#: The name of every marker, or its start.
+MARKER = "gpulab-rest"
+#: How long a marker may go unanswered before it is written again. A scheduler can drop its answer.
+REPEAT_AFTER = 5.0
+
+
+class Followed(Protocol):
+    """A cluster and its watches. A wait raises `LabError` if a controller dies, or on a timeout."""
+
+    kube: Kube
+
+    def snapshot(self) -> Snapshot: ...
+
+    def until(
+        self, what: str, done: Callable[[Snapshot], object], patience: float | None = None
+    ) -> bool:
+        """Wait for `done`. Returns False if `patience` seconds pass first."""
+
+
+class Barrier(ABC):
+    """One scheduler's markers. It makes them when it first needs them."""
+
+    def __init__(self, cluster: Followed, namespace: str) -> None:
+        self.cluster, self.kube, self.namespace = cluster, cluster.kube, namespace
+        self._made: list[Ref] = []
+
+    @abstractmethod
+    def cross(self) -> str | None:
+        """Return once the scheduler has acted on all that was written before this call.
+
+        What it did is then in the watches, or else is named by the result.
+        """
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        try:
+            while self._made:
+                self.kube.delete(self._made.pop(), grace=0)
+        except LabError:
+            if not failure:  # which says more about a broken lab than this does
+                raise
+
+    def _ref(self, kind: Kind, name: str = MARKER) -> Ref:
+        return Ref(kind, name, self.namespace if self.kube.resource(kind).namespaced else None)
+
+    def _make(self, obj: Obj) -> Obj:
+        """A marker that a killed command left is taken over."""
+        made = self.kube.apply(obj)
+        if (ref := Ref.of(obj)) not in self._made:
+            self._made.append(ref)
+        return made
+
+
+class PodBarrier(Barrier):
+    """For a scheduler that runs in cycles, and writes its refusal on each waiting pod."""
+
+    _pod: Ref | None = None
+
+    @abstractmethod
+    def _make_markers(self) -> Obj:
+        """Make a queue, a group in it, and a pod of that group. Returns the pod."""
+
+    @abstractmethod
+    def _under_way(self) -> str | None:
+        """What a finished cycle has decided, that no pod shows yet."""
+
+    def _is_refusal(self, said: Obj) -> bool:
+        return said.get("reason") == "Unschedulable"
+
+    def cross(self) -> str | None:
+        # The first answer comes from a cycle that saw everything, and the second shows its end.
+        self._ask()
+        self._ask()
+        return self._under_way()
+
+    def _ask(self) -> None:
+        """Take the marker's refusal away, and wait for the scheduler to write it again."""
+        while True:
+            if self._pod is None:
+                self._pod = Ref.of(asked := self._make_markers())
+            else:
+                asked = self.kube.patch(self._pod, {"status": {"conditions": None}}, "status")
+
+            def refused(cluster: Snapshot, asked: Obj = asked) -> bool:
+                return self._is_refusal(condition(since(asked, cluster), "PodScheduled"))
+
+            if self.cluster.until("the refusal of a marker pod", refused, REPEAT_AFTER):
+                return
+
+
+def marker_pod(ref: Ref, scheduler: str, annotations: Obj, requests: Obj) -> Obj:
+    """A pod that no node takes."""
+    container = {"name": "marker", "image": IMAGE, "resources": {"requests": requests}}
+    spec = {
+        "schedulerName": scheduler,
+        "nodeSelector": {"gpulab.dev/no-such-node": "true"},
+        "automountServiceAccountToken": False,
+        "containers": [container],
+    }
+    pod = new(Ref(POD, ref.name, ref.namespace), spec=spec)
+    pod["metadata"]["annotations"] = annotations
+    return pod
+
+
+def since(written: Obj, cluster: Snapshot) -> Obj:
+    """An object as the watch has it, if that is no older than `written`. Otherwise, nothing."""
+    ref = Ref.of(written)
+    found = cluster.get(ref.kind, ref.name, ref.namespace)
+    if found is None or uid(found) != uid(written) or _version(found) < _version(written):
+        return {}
+    return found
+
+
+def _version(obj: Obj) -> int:
+    return int(obj["metadata"]["resourceVersion"])
 
 
 @dataclass(frozen=True)
 class Resting:
-    pass
+    #: From the cluster, and the namespace for its markers.
+    barrier: Callable[[Followed, str], Barrier]

@@ -1,5 +1,158 @@
-"""How to tell that nothing is left to decide for Kueue."""
+"""How to tell that nothing is left to decide for Kueue.
 
-from gpulab.components.rest import Resting
+Kueue tries one Workload of each queue in a cycle. It sets a refused one aside, and takes it up
+again one second after quota is freed or a queue changes.
+"""
 
-RESTING = Resting()
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import count
+
+from gpulab.components.kueue.observe import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD
+from gpulab.components.rest import MARKER, REPEAT_AFTER, Barrier, Followed, Resting, since
+from gpulab.components.tenancy import IMAGE
+from gpulab.documents import Obj, dig
+from gpulab.hardware.shape import GPU
+from gpulab.kube.objects import Kind, Ref, condition, is_true, name, namespace, new
+from gpulab.observe.snapshot import Snapshot
+
+FLAVOR = Kind(WORKLOAD.api_version, "ResourceFlavor")
+_LOWEST_PRIORITY = -(2**31)
+_TOO_MUCH = "1G"
+
+
+class KueueBarrier(Barrier):
+    def __init__(self, cluster: Followed, namespace: str) -> None:
+        super().__init__(cluster, namespace)
+        self._numbers = count(1)
+        self._own = self._ref(WORKLOAD)
+
+    def cross(self, retries: bool = True) -> str | None:
+        """Without `retries`, nothing has happened that makes Kueue try refused Workloads again."""
+        if not self._made:
+            self._make_queue()
+        if retries:
+            self._await_cycle()
+            self._await_retries()
+        waiting = _queues_with_waiting(self.cluster.snapshot())
+        # The head of a StrictFIFO queue is tried in every cycle, and nothing behind it ever is.
+        in_turn = [local for local, queue in waiting if not _is_strict(queue)]
+        self._await_refusals([(_marker_in(local), name(local)) for local in in_turn])
+        if len(in_turn) < len(waiting):
+            self._await_cycle()
+            self._await_cycle()
+        return self._admitting({name(queue) for _, queue in waiting})
+
+    def _make_queue(self) -> None:
+        self._make(new(self._ref(FLAVOR), spec={}))
+        self._set_quota()
+        self._make(new(self._ref(LOCAL_QUEUE), spec={"clusterQueue": MARKER}))
+        self._await_cycle()
+        # A new queue has a retry due already, which could pass for a later one.
+        self._await_retries()
+
+    def _set_quota(self) -> None:
+        quota = {"name": "cpu", "nominalQuota": f"{next(self._numbers)}m"}
+        groups = [
+            {"coveredResources": ["cpu"], "flavors": [{"name": MARKER, "resources": [quota]}]}
+        ]
+        spec = {"namespaceSelector": {}, "resourceGroups": groups}
+        self._make(new(self._ref(CLUSTER_QUEUE), spec=spec))
+
+    def _await_cycle(self) -> None:
+        self._await_refusals([(self._own, MARKER)])
+
+    def _await_retries(self) -> None:
+        """Retries come in the order in which they fell due, so make one due, and wait for that.
+
+        The marker's refusal states its queue's quota, and so shows when it was tried again.
+        """
+
+        def said(cluster: Snapshot) -> object:
+            marker = cluster.get(WORKLOAD, self._own.name, self._own.namespace) or {}
+            return condition(marker, "QuotaReserved").get("message")
+
+        before = said(self.cluster.snapshot())
+        self._set_quota()
+        self.cluster.until("Kueue's retry of a marker", lambda cluster: said(cluster) != before)
+
+    def _await_refusals(self, markers: Sequence[tuple[Ref, str]]) -> None:
+        """Put a marker at the back of each of these LocalQueues, and wait for its turn."""
+        while markers:
+            asked = [self._make(_marker(*marker, next(self._numbers))) for marker in markers]
+
+            def refused(cluster: Snapshot, asked: list[Obj] = asked) -> bool:
+                return all(_was_tried(since(marker, cluster)) for marker in asked)
+
+            if self.cluster.until("Kueue's refusal of a marker", refused, REPEAT_AFTER):
+                return
+
+    def _admitting(self, queues: Iterable[str]) -> str | None:
+        """Kueue writes an admission after its cycle, so have it recount those that it has made."""
+        for queue in queues:
+            wrong = {"status": {"pendingWorkloads": -1}}
+            asked = self.kube.patch(Ref(CLUSTER_QUEUE, queue), wrong, "status")
+
+            def counted(cluster: Snapshot, asked: Obj = asked) -> Obj | None:
+                status = since(asked, cluster).get("status")
+                return status if status and status.get("pendingWorkloads") != -1 else None
+
+            self.cluster.until(f"Kueue's count of the queue {queue}", counted)
+            cluster = self.cluster.snapshot()
+            if dig(counted(cluster), "reservingWorkloads", default=0) != _reserving(cluster)[queue]:
+                return f"Kueue is admitting to the queue {queue}"
+        return None
+
+
+def _marker_in(local: Obj) -> Ref:
+    return Ref(WORKLOAD, f"{MARKER}-{name(local)}"[:253].rstrip("-."), namespace(local))
+
+
+def _marker(ref: Ref, queue: str, number: int) -> Obj:
+    """A refusal names the pod set, so the number tells an answer from an earlier one."""
+    asked = dict.fromkeys(("cpu",) if queue == MARKER else ("cpu", GPU), _TOO_MUCH)
+    container = {"name": "marker", "image": IMAGE, "resources": {"requests": asked}}
+    pods = {"name": f"try-{number}", "count": 1, "template": {"spec": {"containers": [container]}}}
+    return new(ref, spec={"queueName": queue, "priority": _LOWEST_PRIORITY, "podSets": [pods]})
+
+
+def _was_tried(marker: Obj) -> bool:
+    said = condition(marker, "QuotaReserved")
+    if "pod set" in (message := said.get("message", "")):
+        return f"pod set {marker['spec']['podSets'][0]['name']}:" in message
+    # A user's queue may refuse it for another reason, such as its namespace.
+    is_fresh = bool(said) and said.get("observedGeneration") == marker["metadata"]["generation"]
+    return is_fresh and marker["spec"]["queueName"] != MARKER
+
+
+def _is_strict(queue: Obj) -> bool:
+    return bool(queue["spec"].get("queueingStrategy") == "StrictFIFO")
+
+
+def _queues_with_waiting(cluster: Snapshot) -> list[tuple[Obj, Obj]]:
+    """Each working LocalQueue in which a Workload waits, with its ClusterQueue."""
+    named = {
+        (workload["spec"].get("queueName"), namespace(workload)): None
+        for workload in cluster.all(WORKLOAD)
+        if not name(workload).startswith(MARKER)
+        and not is_true(workload, "QuotaReserved")
+        and not is_true(workload, "Finished")
+    }
+    found = []
+    for local in (cluster.get(LOCAL_QUEUE, *key) for key in named):
+        queue = cluster.get(CLUSTER_QUEUE, dig(local, "spec", "clusterQueue"))
+        stopped = dig(local, "spec", "stopPolicy", default="None") != "None"
+        if local and queue and not stopped and condition(queue, "Active").get("status") != "False":
+            found.append((local, queue))
+    return found
+
+
+def _reserving(cluster: Snapshot) -> Counter[str]:
+    return Counter(
+        workload["status"]["admission"]["clusterQueue"]
+        for workload in cluster.all(WORKLOAD)
+        if is_true(workload, "QuotaReserved") and not is_true(workload, "Finished")
+    )
+
+
+RESTING = Resting(KueueBarrier)

@@ -1,5 +1,53 @@
 """How to tell that nothing is left to decide for Volcano."""
 
-from gpulab.components.rest import Resting
+from collections import Counter
 
-RESTING = Resting()
+from gpulab import timeouts
+from gpulab.components.rest import MARKER, PodBarrier, Resting, marker_pod
+from gpulab.components.volcano.observe import POD_GROUP, QUEUE
+from gpulab.documents import Obj, dig
+from gpulab.kube.client import ApiError
+from gpulab.kube.objects import POD, annotations_of, condition, name, namespace, new
+from gpulab.waiting import wait_for
+
+SCHEDULER_NAME = "volcano"
+GROUP_KEY = str(POD_GROUP.group_key)
+
+
+class VolcanoBarrier(PodBarrier):
+    def _make_markers(self) -> Obj:
+        self._make(new(self._ref(QUEUE), spec={"weight": 1}))
+        # A gang that lacks a pod, and asks for nothing, is never tried and moves no queue's share.
+        group = self._ref(POD_GROUP.kind, f"{MARKER}-volcano")
+
+        def refused() -> str | None:
+            try:
+                self._make(new(group, spec={"minMember": 2, "queue": MARKER}))
+            except ApiError as error:  # until Volcano's webhook has seen the queue open
+                return str(error)
+            return None
+
+        wait_for("Volcano's marker queue", refused, timeouts.REQUEST)
+        return self._make(marker_pod(group, SCHEDULER_NAME, {GROUP_KEY: group.name}, {}))
+
+    def _under_way(self) -> str | None:
+        """Volcano binds and evicts after a cycle's end, but reports its decisions before."""
+        bound: Counter[tuple[str | None, str | None]] = Counter()
+        waiting = set()
+        for pod in self.cluster.snapshot().all(POD):
+            group = namespace(pod), annotations_of(pod).get(GROUP_KEY)
+            if "nodeName" in pod["spec"]:
+                bound[group] += 1
+            elif "once resource is released" in condition(pod, "PodScheduled").get("message", ""):
+                return f"Volcano is making room for {namespace(pod)}/{name(pod)}"
+            else:
+                waiting.add(group)
+        for found in self.kube.items(POD_GROUP.kind):
+            group = namespace(found), name(found)
+            placed = dig(found, "status", "phase") == "Running"
+            if placed and group in waiting and bound[group] < found["spec"].get("minMember", 1):
+                return f"Volcano is binding {namespace(found)}/{name(found)}"
+        return None
+
+
+RESTING = Resting(VolcanoBarrier)
