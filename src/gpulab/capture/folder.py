@@ -6,17 +6,18 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gpulab.capture.allowed import check_object
 from gpulab.capture.model import Capture, CapturedScheduler, CapturedWorkload, Omission
 from gpulab.documents import Document, Obj, read_text, read_versioned
 from gpulab.documents.bulk import bulk_documents, bulk_text
 from gpulab.documents.cycles import collector_paused
 from gpulab.documents.limits import MAX_BULK_MIB
 from gpulab.errors import InputError, unknown
-from gpulab.kube.objects import Kind, Ref, name
+from gpulab.kube.objects import Kind, Ref
 from gpulab.spec.values import fingerprint
 from gpulab.validation import parser
 
@@ -130,8 +131,9 @@ def read_capture(folder: Path) -> Capture:
         found = _build(Capture, head)
     except ValueError as error:
         raise InputError(f"{_problem(error)}; {_FIX}", index.path) from None
-    parts = {"objects": objects, "other_pods": other_pods, "workloads": workloads}
-    return Capture(**vars(found) | {key: tuple(part) for key, part in parts.items()})
+    return replace(
+        found, objects=tuple(objects), other_pods=tuple(other_pods), workloads=tuple(workloads)
+    )
 
 
 def _read_index(folder: Path) -> Document:
@@ -170,13 +172,11 @@ def _workload(body: Any) -> CapturedWorkload:
     return workload
 
 
-def _checked(obj: Any) -> Obj:
-    try:
-        str(Kind.of(obj)), name(obj)
-    except (LookupError, TypeError, AttributeError):
-        raise ValueError("an object needs apiVersion, kind and metadata.name") from None
-    found: Obj = obj
-    return found
+def _checked(obj: object) -> Obj:
+    if not isinstance(obj, dict):
+        raise ValueError("expected a Kubernetes object")
+    check_object(obj)
+    return obj
 
 
 def _build(kind: type[T], body: Obj) -> T:

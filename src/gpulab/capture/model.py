@@ -1,8 +1,7 @@
 """A captured cluster, in memory.
 
 Its objects are Kubernetes objects in the API versions that gpulab's components use, with only the
-fields that scheduling reads. None has a UID, and no container has an image. An owner reference has
-`apiVersion`, `kind`, `name` and `controller`.
+fields that scheduling reads. No container has an image.
 """
 
 from collections.abc import Iterator
@@ -73,6 +72,7 @@ class Omission:
     """Something in the cluster that the capture lacks."""
 
     what: str
+    #: Any name from the cluster comes after a colon, where anonymizing cuts it off.
     why: str
 
 

@@ -20,9 +20,8 @@ _START_MAPPING, _END_MAPPING = yaml.MappingStartEvent(None, None, True), yaml.Ma
 _START_LIST, _END_LIST = yaml.SequenceStartEvent(None, None, True), yaml.SequenceEndEvent()
 
 
-def bulk_documents(text: str, path: Path, first_line: int = 1) -> Iterator[tuple[int, Any]]:
+def bulk_documents(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     """Each document that is not empty, and the line on which it starts."""
-    text = "\n" * (first_line - 1) + text
     with errors_located_in(path, text):
         parser = FAST_PARSER(text)
         while event := parser.get_event():

@@ -1,5 +1,137 @@
-"""What `gpulab capture` keeps of KAI."""
+"""What a capture keeps of KAI."""
 
-from gpulab.components.capture import Capturing
+from gpulab.components.capture import Capturing, Flags, Keys, Standing, class_priority
+from gpulab.components.kai.markers import MARKERS
+from gpulab.components.kai.observe import POD_GROUP, QUEUE
+from gpulab.documents import Obj, dig
+from gpulab.kube.fields import Each, Role, names, plain
+from gpulab.kube.objects import Kind, annotations_of, name
+from gpulab.kube.scheduling_fields import MATCH_LABELS
+from gpulab.observe.snapshot import Snapshot
+from gpulab.spec.values import merge, nest
 
-CAPTURING = Capturing()
+CONFIG = Kind("kai.scheduler/v1", "Config")
+SHARD = Kind("kai.scheduler/v1", "SchedulingShard")
+TOPOLOGY = Kind("kai.scheduler/v1alpha1", "Topology")
+
+#: That of a PodGroup whose class does not exist.
+_DEFAULT_PRIORITY = 50
+_STARTED = "kai.scheduler/last-start-timestamp"
+
+_SHARE = plain("quota limit overQuotaWeight")
+_QUEUE = {
+    **plain("priority preemptMinRuntime reclaimMinRuntime"),
+    "parentQueue": Role.NAME,
+    "resources": {"cpu": _SHARE, "gpu": _SHARE, "memory": _SHARE},
+}
+_SWITCH = plain("enabled priority")
+_ARGUMENTS = {
+    **plain("schedule-period max-consolidation-preemptees restrict-node-scheduling"),
+    **plain("use-scheduling-signatures full-hierarchy-fairness allow-consolidating-reclaim"),
+    **plain("default-staleness-grace-period stuck-in-releasing-threshold detailed-fit-errors"),
+    **plain("update-pod-eviction-condition"),
+    **{f"{sort}-worker-node-label-key": Role.KEY for sort in ("cpu", "gpu", "mig")},
+}
+#: Not `usageDBConfig`, whose address may hold a password, and whose history no copy has.
+_SHARD = {
+    "args": _ARGUMENTS,
+    "partitionLabelValue": Role.NAME,
+    "kValue": Role.PLAIN,
+    "placementStrategy": plain("cpu gpu"),
+    "minRuntime": plain("preemptMinRuntime reclaimMinRuntime"),
+    "queueDepthPerAction": Each(Role.PLAIN, Role.PLAIN),
+    "actions": Each(Role.PLAIN, _SWITCH),
+    "plugins": Each(Role.PLAIN, _SWITCH | {"arguments": Role.TEXT}),
+    "scenarioSearchBudgets": Role.TEXT,
+}
+_CONSTRAINT = {
+    "topology": Role.NAME,
+    "requiredTopologyLevel": Role.KEY,
+    "preferredTopologyLevel": Role.KEY,
+}
+_GANG = {**plain("minMember minSubGroup"), "topologyConstraint": _CONSTRAINT}
+_POD_GROUP = {
+    **_GANG,
+    **names("queue priorityClassName"),
+    **plain("preemptibility markUnschedulable schedulingBackoff"),
+    "subGroups": [_GANG | names("name parent")],
+}
+_CONFIGURATION = {
+    "global": {
+        "schedulerName": Role.NAME,
+        "queueLabelKey": Role.KEY,
+        "nodePoolLabelKey": Role.KEY,
+        "namespaceLabelSelector": MATCH_LABELS,
+        "podLabelSelector": MATCH_LABELS,
+    },
+    "admission": plain("gpuSharing"),
+}
+#: The Helm value for each field of the Config that has one.
+_VALUES = {
+    "global.queueLabelKey": "podgrouper.queueLabelKey",
+    "global.nodePoolLabelKey": "global.nodePoolLabelKey",
+    "global.namespaceLabelSelector": "global.namespaceLabelSelector",
+    "global.podLabelSelector": "global.podLabelSelector",
+    "admission.gpuSharing": "global.gpuSharing",
+}
+_KEYS = Keys(
+    naming=(
+        r"kai\.scheduler/(queue|node-pool|subgroup-name|topology)",
+        r"runai/queue|project|priorityClassName|pod-group-name|gpu-fraction-container-name",
+        r"runai-gpu-group(/(?P<name>.+))?",
+    ),
+    settings=(
+        r"kai\.scheduler/(batch-min-member|preemptibility|segment-size|task-priority)",
+        r"kai\.scheduler/(skip-podgrouper|last-start-timestamp|stale-podgroup-timestamp)",
+        r"gpu-(fraction|memory|fraction-num-devices)|received-resource-type|mps",
+        r"nvidia\.com/container\.(?P<name>.+)\.gpu-memory\.(request|limit)",
+        r"run\.ai/reserve_for_gpu_index|node-role\.kubernetes\.io/((cpu|gpu)-worker|mig-enabled)",
+    ),
+    pointing=(r"kai\.scheduler/(segment-)?topology-(required|preferred)-placement",),
+)
+
+
+def _standing(group: Obj, cluster: Snapshot) -> Standing:
+    priority = class_priority(group, cluster, _DEFAULT_PRIORITY)
+    return Standing(
+        size=dig(group, "spec", "minMember", default=1),
+        queue=dig(group, "spec", "queue"),
+        rank=(-priority, group["metadata"]["creationTimestamp"], name(group)),
+        started=annotations_of(group).get(_STARTED),
+    )
+
+
+def _values(configuration: Obj | None, _: Flags) -> Obj:
+    found = {key: dig(configuration, *field.split(".")) for field, key in _VALUES.items()}
+    return merge({}, *(nest(key, value) for key, value in found.items() if value is not None))
+
+
+def _settings(configuration: Obj) -> Obj:
+    fields = {"scheduler_name": "schedulerName", "queue_label": "queueLabelKey"}
+    found = {setting: dig(configuration, "global", field) for setting, field in fields.items()}
+    return {setting: value for setting, value in found.items() if value}
+
+
+CAPTURING = Capturing(
+    cluster_fields={
+        QUEUE: {"spec": _QUEUE},
+        SHARD: {"spec": _SHARD},
+        TOPOLOGY: {"spec": {"levels": [{"nodeLabel": Role.KEY}]}},
+    },
+    workload_fields={POD_GROUP.kind: {"spec": _POD_GROUP, "status": plain("phase")}},
+    queue_kind=QUEUE,
+    record=POD_GROUP.kind,
+    standing=_standing,
+    keys=_KEYS,
+    reserved_names=(
+        *MARKERS.schedulers,
+        *MARKERS.priority_classes,
+        *("default-queue", "kai-resource-reservation", "resource-reservation"),
+    ),
+    image=r"(kai|runai)([\w-]*/|-)scheduler",
+    configured_by=CONFIG,
+    configuration_fields=_CONFIGURATION,
+    flag_fields={},
+    values=_values,
+    settings=_settings,
+)

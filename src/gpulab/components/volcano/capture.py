@@ -1,5 +1,185 @@
-"""What `gpulab capture` keeps of Volcano."""
+"""What a capture keeps of Volcano."""
 
-from gpulab.components.capture import Capturing
+import re
 
-CAPTURING = Capturing()
+import yaml
+
+from gpulab.components.capture import Capturing, ConfigFile, Flags, Keys, Standing, class_priority
+from gpulab.components.volcano.observe import POD_GROUP, QUEUE, VOLCANO_JOB
+from gpulab.documents import Obj, dig
+from gpulab.errors import InputError
+from gpulab.kube.fields import Each, Role, names, plain
+from gpulab.kube.objects import NODE, Kind, name, namespace
+from gpulab.kube.scheduling_fields import AMOUNTS, POD_TEMPLATE, PREFERRED, REQUIRED, SELECTOR
+from gpulab.observe.snapshot import Snapshot
+
+_HYPER_NODE = Kind("topology.volcano.sh/v1alpha1", "HyperNode")
+
+_NODE_GROUPS = {REQUIRED: [Role.NAME], PREFERRED: [Role.NAME]}
+_QUEUE = {
+    **plain("weight priority reclaimable dequeueStrategy type"),
+    "parent": Role.NAME,
+    "capability": AMOUNTS,
+    "deserved": AMOUNTS,
+    "guarantee": {"resource": AMOUNTS},
+    "affinity": {"nodeGroupAffinity": _NODE_GROUPS, "nodeGroupAntiAffinity": _NODE_GROUPS},
+}
+_MEMBER = {
+    "type": Role.PLAIN,
+    "selector": {
+        "exactMatch": names("name"),
+        "labelMatch": SELECTOR,
+        "regexMatch": {"pattern": Role.TEXT},
+    },
+}
+_CLUSTER: dict[Kind, Obj] = {
+    QUEUE: {"spec": _QUEUE, "status": plain("state")},
+    _HYPER_NODE: {"spec": {"tier": Role.PLAIN, "tierName": Role.NAME, "members": [_MEMBER]}},
+    Kind("shard.volcano.sh/v1alpha1", "NodeShard"): {"spec": {"nodesDesired": [Role.NAME]}},
+}
+
+_NETWORK = {"networkTopology": plain("mode highestTierAllowed") | names("highestTierName")}
+_SUB_GROUP = {
+    **_NETWORK,
+    **plain("subGroupSize minSubGroups"),
+    "name": Role.NAME,
+    "labelSelector": SELECTOR,
+    "matchLabelKeys": [Role.KEY],
+}
+_POD_GROUP = {
+    **_NETWORK,
+    **names("queue priorityClassName"),
+    "minMember": Role.PLAIN,
+    "minResources": AMOUNTS,
+    "minTaskMember": Each(Role.NAME, Role.PLAIN),
+    "subGroupPolicy": [_SUB_GROUP],
+}
+_POLICIES = [plain("action event exitCode timeout") | {"events": [Role.PLAIN]}]
+_TASK = {
+    **plain("replicas minAvailable maxRetry topologyPolicy"),
+    "name": Role.NAME,
+    "template": POD_TEMPLATE,
+    "policies": _POLICIES,
+    "dependsOn": {"name": [Role.NAME], "iteration": Role.PLAIN},
+    "partitionPolicy": _NETWORK | plain("totalPartitions partitionSize minPartitions"),
+}
+#: Not `plugins`, whose arguments can hold SSH keys, and which only add to a pod's environment.
+_JOB = {
+    "spec": {
+        **_NETWORK,
+        **names("queue priorityClassName schedulerName"),
+        **plain("minAvailable minSuccess maxRetry runningEstimate"),
+        "policies": _POLICIES,
+        "tasks": [_TASK],
+    },
+    "status": {
+        **plain("version minAvailable retryCount succeeded failed"),
+        "state": plain("phase"),
+    },
+}
+
+_SWITCHES = (
+    "enableJobOrder enableHierarchy enableJobReady enableJobPipelined enableTaskOrder "
+    "enablePreemptable enableReclaimable enablePreemptive enableQueueOrder EnabledClusterOrder "
+    "enablePredicate enableBestNode enableNodeOrder enableTargetJob enableReservedNodes "
+    "enableJobEnqueued enabledVictim enableJobStarving enabledOverused enabledAllocatable "
+    "enabledHyperNodeOrder enabledSubJobReady enabledSubJobPipelined enabledSubJobOrder "
+    "enabledHyperNodeGradient"
+)
+_NAMED = {"name": Role.PLAIN, "arguments": Role.TEXT}
+#: Not `metrics`, which is the address and the password of a monitoring server.
+_CONFIGURATION = {
+    "actions": Role.PLAIN,
+    "configurations": [_NAMED],
+    "tiers": [{"plugins": [_NAMED | plain(_SWITCHES)]}],
+}
+#: The Helm value, under `custom`, for each flag that has one.
+_FLAG_VALUES = {
+    "schedule-period": "scheduler_schedule_period",
+    "percentage-nodes-to-find": "scheduler_percentage_nodes_to_find",
+    "feature-gates": "scheduler_feature_gates",
+    "scheduler-name": "scheduler_name",
+}
+_KEYS = Keys(
+    naming=(
+        r"scheduling\.(k8s\.io/group-name|volcano\.sh/(group|queue)-name)",
+        r"volcano\.sh/(queue-name|job-name|job-namespace|task-spec|template-uid|hierarchy)",
+        r"volcano\.sh/(nodegroup-name|revocable-zone|job-allocated-hypernode)",
+        r"volcano\.sh/task-topology-(affinity|anti-affinity|task-order)",
+    ),
+    settings=(
+        r"(scheduling\.)?volcano\.sh/(group-min-member|queue-allocation-gate|preemptable)",
+        r"volcano\.sh/(task-(index|priority)|job-(version|retry-count)|partition-id)",
+        r"volcano\.sh/(cooldown-time|sla-waiting-time|jdb-(max-unavailable|min-available))",
+        r"volcano\.sh/(hierarchy-weights|closed-by-parent|network-topology-(mode|highest-tier))",
+        r"sla-waiting-time",
+    ),
+)
+
+
+def _standing(group: Obj, cluster: Snapshot) -> Standing:
+    created, key = group["metadata"]["creationTimestamp"], f"{namespace(group)}/{name(group)}"
+    return Standing(
+        size=dig(group, "spec", "minMember", default=1),
+        queue=dig(group, "spec", "queue"),
+        rank=(-class_priority(group, cluster, 0), created, key),
+        finished=dig(group, "status", "phase") == "Completed",
+    )
+
+
+def _configuration(found: Obj, _: Flags) -> Obj:
+    """Without the `extender` plugin, by which a copy would call the cluster's own service."""
+    tiers = [
+        {"plugins": [plugin for plugin in tier["plugins"] if plugin["name"] != "extender"]}
+        for tier in found.get("tiers") or []
+    ]
+    return found | {"tiers": tiers}
+
+
+def _values(configuration: Obj | None, flags: Flags) -> Obj:
+    custom = {value: flags[flag] for flag, value in _FLAG_VALUES.items() if flag in flags}
+    if configuration is not None:
+        custom["scheduler_config_override"] = yaml.safe_dump(configuration)
+    return {"custom": custom}
+
+
+def _without_patterns(obj: Obj, cluster: Snapshot) -> Obj:
+    if Kind.of(obj) != _HYPER_NODE:
+        return obj
+    members = []
+    for member in dig(obj, "spec", "members", default=[]):
+        if (pattern := dig(member, "selector", "regexMatch", "pattern")) is None:
+            members.append(member)
+            continue
+        among = map(name, cluster.all(NODE if member["type"] == "Node" else _HYPER_NODE))
+        try:
+            matching = list(filter(re.compile(pattern).search, among))
+        except re.error as error:
+            raise InputError(f"cannot read the pattern of HyperNode {name(obj)}: {error}") from None
+        members += (member | {"selector": {"exactMatch": {"name": each}}} for each in matching)
+    return obj | {"spec": obj["spec"] | {"members": members}}
+
+
+CAPTURING = Capturing(
+    cluster_fields=_CLUSTER,
+    workload_fields={
+        POD_GROUP.kind: {"spec": _POD_GROUP, "status": plain("phase")},
+        VOLCANO_JOB: _JOB,
+    },
+    queue_kind=QUEUE,
+    record=POD_GROUP.kind,
+    standing=_standing,
+    keys=_KEYS,
+    reserved_names=("volcano", "root"),
+    image=r"vc-scheduler",
+    configured_by=ConfigFile("scheduler-conf", "volcano-scheduler-configmap"),
+    configuration_fields=_CONFIGURATION,
+    flag_fields={
+        **plain("schedule-period percentage-nodes-to-find feature-gates priority-class"),
+        **plain("minimum-feasible-nodes minimum-percentage-nodes-to-find scheduler-sharding-mode"),
+        **names("scheduler-name default-queue"),
+    },
+    configuration=_configuration,
+    values=_values,
+    without_patterns=_without_patterns,
+)

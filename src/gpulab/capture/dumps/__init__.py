@@ -1,0 +1,111 @@
+"""Capturing from what `kubectl get` printed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gpulab.capture.allowed import CAPTURING
+from gpulab.capture.dumps.objects import Dumped, read_dumps
+from gpulab.capture.model import Capture, Omission
+from gpulab.capture.sources import NotRead, Reading, known_kind, plural
+from gpulab.capture.taking import take
+from gpulab.documents import Obj, dig
+from gpulab.documents.cycles import collector_paused
+from gpulab.errors import InputError
+from gpulab.kube import scheduling_fields
+from gpulab.kube.objects import (
+    CONFIG_MAP,
+    EVENT,
+    NAMESPACE,
+    NODE,
+    POD,
+    Kind,
+    Ref,
+    namespace,
+    owners,
+)
+
+#: Every cluster has some of these, so a dump that has none left them out.
+_ALWAYS = (NAMESPACE, POD, scheduling_fields.PRIORITY_CLASS)
+
+
+def kubectl_command(kinds: Iterable[Kind]) -> str:
+    return f"kubectl get {','.join(map(plural, kinds))} -A -o yaml"
+
+
+@collector_paused()
+def capture_dumps(paths: Sequence[Path], labels: Iterable[str] = ()) -> tuple[Capture, list[Kind]]:
+    """The capture, and the kinds of which the dumps have none. The cluster may have none either."""
+    dumped = read_dumps(paths)
+    objects = defaultdict[Kind, list[Obj]](list)
+    for ref, obj in dumped.objects.items():
+        objects[ref.kind].append(obj)
+    present = set(objects)
+    if NODE not in present:
+        raise InputError(f"the dump has no nodes; add the output of `{kubectl_command([NODE])}`")
+    objects[NAMESPACE] += _implied_namespaces(dumped.objects)
+
+    def config_map(ref: Ref) -> Obj:
+        if ref not in dumped.objects:
+            command = f"kubectl get configmap {ref.name} -n {ref.namespace} -o yaml"
+            raise NotRead(f"the dump lacks its ConfigMap: {command}")
+        return dumped.objects[ref]
+
+    objects.pop(CONFIG_MAP, None)
+    try:
+        capture = take(Reading(dict(objects), _kubernetes(dumped), config_map), {}, labels)
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        problem = f"an object in the dump is not as an API server gives it ({error!r})"
+        raise InputError(f"{problem}; save it again with `kubectl get -o yaml`") from None
+    lacking = [kind for kind in _known_to_exist(capture, objects) if kind not in present]
+    omissions = {Omission(f"every {kind}", "the dump has none") for kind in lacking}
+    missing = dict.fromkeys(kind for kind in (*lacking, *_wanted(capture)) if kind not in present)
+    left_out = tuple(sorted({*capture.left_out, *omissions}))
+    return replace(capture, left_out=left_out), list(missing)
+
+
+def _implied_namespaces(objects: Mapping[Ref, Obj]) -> list[Obj]:
+    used = {namespace(obj) for ref, obj in objects.items() if ref.kind not in (EVENT, CONFIG_MAP)}
+    return [
+        {
+            "apiVersion": NAMESPACE.api_version,
+            "kind": NAMESPACE.name,
+            "metadata": {"name": each, "labels": {"kubernetes.io/metadata.name": each}},
+        }
+        for each in used
+        if each and Ref(NAMESPACE, each) not in objects
+    ]
+
+
+def _kubernetes(dumped: Dumped) -> str | None:
+    """What `kubectl version` said, or else the version of most kubelets."""
+    nodes = (obj for ref, obj in dumped.objects.items() if ref.kind == NODE)
+    kubelets = (dig(node, "status", "nodeInfo", "kubeletVersion") for node in nodes)
+    counts = Counter(
+        sorted(version for version in kubelets if isinstance(version, str) and version)
+    )
+    return dumped.server_version or max(counts, key=counts.__getitem__, default=None)
+
+
+def _known_to_exist(capture: Capture, objects: Mapping[Kind, list[Obj]]) -> list[Kind]:
+    """The kinds of which the cluster must have some, going by the objects that the dump has."""
+    named = {Kind.of(owner) for obj in capture.everything() for owner in owners(obj)}
+    kinds = [*_ALWAYS, *sorted(filter(known_kind, named), key=str)]
+    unrecorded = any(workload.queue and not workload.records for workload in capture.workloads)
+    for each in (CAPTURING[scheduler.name] for scheduler in capture.schedulers):
+        if unrecorded:
+            kinds.append(each.record)
+        if objects.get(each.record):
+            kinds.append(each.queue_kind)
+    return kinds
+
+
+def _wanted(capture: Capture) -> list[Kind]:
+    kinds = [*scheduling_fields.CLUSTER_FIELDS, *scheduling_fields.WORKLOAD_FIELDS, EVENT]
+    found = {scheduler.name for scheduler in capture.schedulers}
+    for each in (CAPTURING[scheduler] for scheduler in CAPTURING if scheduler in found):
+        kinds += (*each.cluster_fields, *each.workload_fields)
+        if isinstance(each.configured_by, Kind):
+            kinds.append(each.configured_by)
+    return kinds

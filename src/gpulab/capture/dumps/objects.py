@@ -1,0 +1,112 @@
+"""The objects in some dumps: the newest of each, checked, and in the version that gpulab knows."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gpulab.capture.allowed import check_object
+from gpulab.capture.dumps.text import dump_documents
+from gpulab.capture.sources import known_kind, normalize
+from gpulab.documents import Obj, dig
+from gpulab.errors import InputError
+from gpulab.kube.objects import CONFIG_MAP, Kind, Ref, owners
+from gpulab.paths import user_path
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+#: For an object that was saved without its own.
+_LONG_AGO = "1970-01-01T00:00:00Z"
+
+
+@dataclass
+class Dumped:
+    objects: dict[Ref, Obj] = field(default_factory=dict)
+    #: From the output of `kubectl version`.
+    server_version: str | None = None
+
+
+def read_dumps(paths: Sequence[Path]) -> Dumped:
+    dumped = Dumped()
+    for file in (file for path in paths for file in _files(path)):
+        for line, body in dump_documents(file):
+            if version := dig(body, "serverVersion", "gitVersion"):
+                dumped.server_version = str(version)
+            try:
+                for obj in _members(body, {}):
+                    _add(obj, dumped.objects)
+            except ValueError as error:
+                raise InputError(str(error), file, line) from None
+    _restore_identities(dumped.objects)
+    return dumped
+
+
+def _files(path: Path) -> list[Path]:
+    if not (path := user_path("/dev/stdin" if str(path) == "-" else path)).is_dir():
+        return [path]
+    found = sorted(
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in _SUFFIXES and file.is_file()
+        if not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )
+    if not found:
+        raise InputError(f"this folder has no file that ends in {', '.join(_SUFFIXES)}", path)
+    return found
+
+
+def _members(body: Any, of_list: Obj) -> Iterator[Obj]:
+    if isinstance(body, list):
+        for item in body:
+            yield from _members(item, of_list)
+    elif not isinstance(body, dict):
+        raise ValueError("expected a Kubernetes object, or a List of them")
+    elif "items" in body and str(body.get("kind", "List")).endswith("List"):
+        if "kind" not in body:  # kubectl prints it after the items
+            raise ValueError("this List has no kind, so the file is cut short; save it again")
+        # The items of a NodeList, unlike those of a List, do not say what they are.
+        kind = {"apiVersion": body.get("apiVersion"), "kind": body["kind"].removesuffix("List")}
+        yield from _members(body["items"] or [], kind)
+    elif "kind" in body or not body.keys() & {"clientVersion", "serverVersion"}:
+        yield of_list | body
+
+
+def _add(obj: Obj, objects: dict[Ref, Obj]) -> None:
+    if not all(obj.get(key) and isinstance(obj[key], str) for key in ("apiVersion", "kind")):
+        raise ValueError("an object has no apiVersion or no kind")
+    if (kind := CONFIG_MAP if Kind.of(obj) == CONFIG_MAP else known_kind(Kind.of(obj))) is None:
+        return
+    try:
+        normalize(obj, kind)
+    except (LookupError, TypeError, AttributeError):
+        check_object(obj)
+        raise ValueError(f"{Ref.of(obj)} is not as an API server gives it") from None
+    check_object(obj)
+    obj["metadata"].pop("managedFields", None)
+    if _version(obj) >= _version(objects.get(ref := Ref.of(obj), obj)):
+        objects[ref] = obj
+
+
+def _version(obj: Obj) -> int:
+    written = str(obj["metadata"].get("resourceVersion"))
+    return int(written) if written.isdecimal() else 0
+
+
+def _restore_identities(objects: dict[Ref, Obj]) -> None:
+    """Make up what a tool that tidies kubectl's output removes, the same way each time."""
+
+    def made_up(ref: Ref) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_URL, str(ref)))
+
+    without = {ref for ref, obj in objects.items() if not obj["metadata"].get("uid")}
+    for ref, obj in objects.items():
+        metadata = obj["metadata"]
+        metadata["resourceVersion"] = str(_version(obj))
+        metadata["creationTimestamp"] = metadata.get("creationTimestamp") or _LONG_AGO
+        if ref in without:
+            metadata["uid"] = made_up(ref)
+        for owner in owners(obj):
+            named = Ref(Kind.of(owner), owner["name"], ref.namespace)
+            if named in without or not owner.get("uid"):
+                known = dig(objects.get(named), "metadata", "uid")
+                owner["uid"] = known or made_up(named)

@@ -1,0 +1,212 @@
+"""A cluster's running and waiting workloads, each with the objects that make it up."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpulab.capture.allowed import CAPTURING
+from gpulab.capture.model import CapturedWorkload
+from gpulab.components import CATALOG
+from gpulab.components.capture import Standing
+from gpulab.documents import Obj, dig
+from gpulab.kube.objects import (
+    DAEMON_SET,
+    NODE,
+    POD,
+    REPLICA_SET,
+    Kind,
+    Ref,
+    annotations_of,
+    deleting,
+    ended,
+    name,
+    namespace,
+    owners,
+    uid,
+)
+from gpulab.observe.catalog import Catalog
+from gpulab.observe.kinds import Gangs, WorkloadKind
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.types import Gang
+from gpulab.observe.workloads import State, Workload
+
+_STANDINGS = {each.record: each.standing for each in CAPTURING.values()}
+#: What these own is on every node, or on one, whatever a scheduler decides.
+_NODE_OWNERS = (DAEMON_SET, NODE)
+#: Marks an object that was made up from a reference to it.
+_UNREAD = "unread"
+
+
+@dataclass(frozen=True)
+class Found:
+    """Their objects are whole, and not yet pruned."""
+
+    workloads: list[CapturedWorkload]
+    other_pods: list[Obj]
+    #: How many things were left out, by what they are and why.
+    left_out: Counter[tuple[str, str]]
+
+
+def find_workloads(
+    objects: Mapping[Kind, list[Obj]], settings: Mapping[str, Any], system: Collection[str]
+) -> Found:
+    """`system` has the namespaces in which the cluster's own controllers run."""
+    by_uid = {uid(obj): obj for found in objects.values() for obj in found}
+    unread = _unread_owners(objects, by_uid)
+    by_uid |= {uid(obj): obj for found in unread.values() for obj in found}
+    both = {kind: [*objects.get(kind, []), *unread.get(kind, [])] for kind in {*objects, *unread}}
+    cluster = Snapshot(both, settings)
+
+    left_out, ranked = Counter[tuple[str, str]](), []
+    for workload in _catalog(unread, system).user_workloads(cluster):
+        parts = [by_uid[subject] for subject in workload.subjects]
+        root = next(obj for obj in parts if Ref.of(obj) == workload.root)
+        if workload.state is State.FINISHED:
+            left_out["workloads", "they have finished"] += 1
+        elif deleting(root):
+            left_out["workloads", "they are being deleted"] += 1
+        elif not _is_of_a_node(root):
+            ranked.append(_captured(workload, root, parts, cluster, by_uid))
+    workloads = sorted(
+        _in_order(ranked), key=lambda each: (each.namespace, each.name, str(each.kind))
+    )
+
+    kept = {uid(obj) for workload in workloads for obj in workload.objects}
+    other_pods = []
+    for pod in (pod for pod in cluster.all(POD) if uid(pod) not in kept and not ended(pod)):
+        if deleting(pod):
+            left_out["pods", "they are being deleted"] += 1
+        elif "nodeName" in pod["spec"]:
+            other_pods.append(pod)
+        else:
+            left_out["pods", "they are of no workload, and on no node"] += 1
+    for kind, standing in _STANDINGS.items():
+        for record in cluster.all(kind):
+            if not (uid(record) in kept or owners(record) or standing(record, cluster).finished):
+                left_out[f"objects of the kind {kind}", "no job or pod belongs to them"] += 1
+    return Found(workloads, other_pods, left_out)
+
+
+def _is_of_a_node(obj: Obj) -> bool:
+    return any(Kind.of(owner) in _NODE_OWNERS for owner in owners(obj))
+
+
+def _unread_owners(
+    objects: Mapping[Kind, list[Obj]], by_uid: Mapping[str, Obj]
+) -> dict[Kind, list[Obj]]:
+    """The jobs that are known only by a scheduler's record of them, such as a PyTorchJob."""
+    records = (record for kind in _STANDINGS for record in objects.get(kind, []))
+    made: dict[str, Obj] = {}
+    for record in sorted(records, key=_created):
+        for owner in owners(record)[:1]:
+            kind = Kind.of(owner)
+            if owner["uid"] not in by_uid and kind not in (POD, REPLICA_SET, *_NODE_OWNERS):
+                metadata = {
+                    "name": owner["name"],
+                    "namespace": namespace(record),
+                    "uid": owner["uid"],
+                    "creationTimestamp": _created(record),
+                }
+                head = {"apiVersion": kind.api_version, "kind": kind.name}
+                made.setdefault(owner["uid"], head | {"metadata": metadata, _UNREAD: True})
+    by_kind = defaultdict(list)
+    for obj in made.values():
+        by_kind[Kind.of(obj)].append(obj)
+    return by_kind
+
+
+def _catalog(unread: Collection[Kind], system: Collection[str]) -> Catalog:
+    kinds = dict(CATALOG.kinds)
+    for kind in unread:
+        row = kinds.get(kind) or WorkloadKind(kind, _gang_by_record)
+        kinds[kind] = replace(row, gangs=_by_record_if_unread(row.gangs))
+    return replace(CATALOG, kinds=kinds, system_namespaces={*CATALOG.system_namespaces, *system})
+
+
+def _by_record_if_unread(gangs: Gangs) -> Gangs:
+    return lambda root, *rest: (_gang_by_record if _UNREAD in root else gangs)(root, *rest)
+
+
+def _gang_by_record(root: Obj, pods: Sequence[Obj], cluster: Snapshot) -> list[Gang]:
+    records = [record for kind in _STANDINGS for record in cluster.owned_by(root, kind)]
+    standings = [_standing(record, cluster) for record in records]
+    alive = sum(not ended(pod) for pod in pods)
+    size = max(alive, standings[0].size - (len(pods) - alive)) if alive else standings[0].size
+    finished = all(each.finished for each in standings) or (bool(pods) and not alive)
+    return [Gang(root, name(root), pods, size, finished)]
+
+
+def _standing(record: Obj, cluster: Snapshot) -> Standing:
+    return _STANDINGS[Kind.of(record)](record, cluster)
+
+
+def _created(obj: Obj) -> str:
+    return str(obj["metadata"]["creationTimestamp"])
+
+
+def _captured(
+    workload: Workload, root: Obj, parts: list[Obj], cluster: Snapshot, by_uid: Mapping[str, Obj]
+) -> tuple[CapturedWorkload, Standing]:
+    pods = [obj for obj in parts if Kind.of(obj) == POD and not ended(obj) and not deleting(obj)]
+    records = _records(parts, pods, cluster)
+    above = {uid(root): root}
+    for pod in sorted(pods, key=name):
+        above |= {uid(obj): obj for obj in _owners_below(root, pod, by_uid)}
+    is_replica = workload.name != name(root) and bool(pods)
+    created = min(map(_created, pods)) if is_replica else _created(root)
+    if records:
+        standing = _standing(records[0], cluster)
+    else:
+        priority = max((pod["spec"].get("priority", 0) for pod in pods), default=0)
+        standing = Standing(workload.size, workload.queue, (-priority, created, workload.key))
+    starts = [start for pod in pods if (start := dig(pod, "status", "startTime"))]
+    waits = workload.state is State.PENDING
+    captured = CapturedWorkload(
+        namespace=workload.root.namespace or "",
+        name=workload.name,
+        state=workload.state,
+        reason=workload.refusal.reason if workload.refusal else None,
+        queue=workload.queue,
+        size=workload.size,
+        created=created,
+        started=None if waits else standing.started or min(starts, default=None),
+        root=workload.root,
+        owners=tuple(obj for obj in above.values() if Kind.of(obj) not in (POD, *_STANDINGS)),
+        pods=tuple(sorted(pods, key=name)),
+        records=tuple(records),
+    )
+    return captured, standing
+
+
+def _records(parts: list[Obj], pods: list[Obj], cluster: Snapshot) -> list[Obj]:
+    """Those of the scheduler that it meets first come first. Its pods may name several."""
+    found = {uid(obj): obj for obj in parts if Kind.of(obj) in _STANDINGS}
+    for row in (row for row in CATALOG.kinds.values() if row.group_key):
+        for pod in pods:
+            named = annotations_of(pod).get(row.group_key or "")
+            if group := cluster.get(row.kind, named, namespace(pod)):
+                found[uid(group)] = group
+    met = [kind for observer in CATALOG.observers for kind in observer.kinds]
+    return sorted(found.values(), key=lambda obj: (met.index(Kind.of(obj)), name(obj)))
+
+
+def _owners_below(root: Obj, pod: Obj, by_uid: Mapping[str, Obj]) -> list[Obj]:
+    """The objects between a root and one of its pods, outermost first."""
+    chain = [pod]
+    while chain[0] is not root:
+        known = (by_uid[owner["uid"]] for owner in owners(chain[0]) if owner["uid"] in by_uid)
+        if (owner := next(known, None)) is None or any(owner is link for link in chain):
+            return []
+        chain.insert(0, owner)
+    return chain[1:-1]
+
+
+def _in_order(ranked: list[tuple[CapturedWorkload, Standing]]) -> Iterator[CapturedWorkload]:
+    places = Counter[tuple[object, ...]]()
+    for workload, standing in sorted(ranked, key=lambda pair: (pair[1].rank, pair[0].key)):
+        if workload.state is State.PENDING:
+            line = (standing.queue, *map(Kind.of, workload.records[:1]))
+            places[line] += 1
+            workload = replace(workload, order=places[line])
+        yield workload

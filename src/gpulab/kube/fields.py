@@ -1,0 +1,117 @@
+"""Allow-lists of an object's fields, which also say which of those fields hold names.
+
+A schema is a mapping from field to schema, a list of one schema, a `Role`, an `Each` or a `Whole`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, TypeAlias
+
+from gpulab.documents import Obj
+
+
+class Role(Enum):
+    #: A number, a quantity, a time, or one of an API's fixed words.
+    PLAIN = auto()
+    #: Something that a user named.
+    NAME = auto()
+    UID = auto()
+    #: The key of one of an object's own labels or annotations.
+    OWN_KEY = auto()
+    #: The key of a taint, or of a label that a selector or a topology reads.
+    KEY = auto()
+    #: A value of the `key` beside it.
+    VALUE = auto()
+    RESOURCE = auto()
+    #: A setting of no fixed form, which may have names in it.
+    TEXT = auto()
+    #: For a `Whole`: a mapping that may have labels, annotations and finalizers.
+    METADATA = auto()
+    #: For a `Whole`: a mapping that has `apiVersion` and `kind`.
+    TYPED = auto()
+
+
+@dataclass(frozen=True)
+class Each:
+    """A mapping with any keys."""
+
+    key: Role
+    value: "Schema"
+
+
+@dataclass(frozen=True)
+class Whole:
+    """A mapping that is itself visited, after its fields."""
+
+    role: Role
+    fields: dict[str, Any]
+
+
+Schema: TypeAlias = dict[str, Any] | list[Any] | Role | Each | Whole
+#: From a role, a value and the mapping that holds it, to what takes the value's place.
+Visit = Callable[[Role, Any, Obj], Any]
+
+
+class Misshapen(ValueError):
+    """A field is not of its schema's type."""
+
+    def __init__(self, wanted: str) -> None:
+        self.wanted, self.path = wanted, list[str]()
+
+    def __str__(self) -> str:
+        return f"{'.'.join(self.path) or 'it'} must be {self.wanted}"
+
+
+def plain(fields: str) -> dict[str, Any]:
+    """A schema of `PLAIN` fields, from their names with spaces between."""
+    return dict.fromkeys(fields.split(), Role.PLAIN)
+
+
+def names(fields: str) -> dict[str, Any]:
+    return dict.fromkeys(fields.split(), Role.NAME)
+
+
+def unchanged(_role: Role, value: Any, _parent: Obj) -> Any:
+    return value
+
+
+def walk(value: Any, schema: Schema, visit: Visit, parent: Obj) -> Any:
+    """A copy with only the schema's fields, each as `visit` returns it. Nulls are dropped."""
+    if type(schema) is Role:
+        if type(value) is str:
+            return value if schema is Role.PLAIN else visit(schema, value, parent)
+        if schema is Role.TEXT:
+            return _text(value, visit, parent)
+        if schema is Role.PLAIN and type(value) in (int, bool, float):
+            return value
+        raise Misshapen("a single value" if schema is Role.PLAIN else "text, in quotes")
+    if type(schema) is list:
+        if type(value) is not list:
+            raise Misshapen("a list")
+        return [walk(item, schema[0], visit, parent) for item in value]
+    if type(schema) is Whole:
+        return visit(schema.role, walk(value, schema.fields, visit, parent), parent)
+    if type(value) is not dict:
+        raise Misshapen("a mapping")
+    kept = {}
+    try:
+        if type(schema) is Each:
+            for key, item in value.items():
+                if item is not None:
+                    under = {"key": key}
+                    kept[visit(schema.key, key, value)] = walk(item, schema.value, visit, under)
+        elif type(schema) is dict:
+            for key, item in value.items():
+                if key in schema and item is not None:
+                    kept[key] = walk(item, schema[key], visit, value)
+    except Misshapen as error:
+        error.path.insert(0, key)
+        raise
+    return kept
+
+
+def _text(value: Any, visit: Visit, parent: Obj) -> Any:
+    if isinstance(value, dict):
+        return walk(value, Each(Role.TEXT, Role.TEXT), visit, parent)
+    return walk(value, [Role.TEXT], visit, parent) if isinstance(value, list) else value
