@@ -4,6 +4,7 @@ import re
 from bisect import bisect
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from functools import cache
 from string import ascii_lowercase
 from typing import Any
 
@@ -56,10 +57,16 @@ def replacements(names: Collection[str], reserved: Collection[str]) -> dict[str,
     for number, old in enumerate(sorted(each for each in names if each not in reserved), 1):
         at = bisect(fixed, old)
         low, high = fixed[at - 1], fixed[at] if at < len(fixed) else "~"
-        starts = ("n", *ascii_lowercase, *(low + end for end in ("-n", "-")))
-        start = next((s for s in starts if low < f"{s}0" and f"{s}:" < high), "n")
-        made[old] = f"{start}{number:0{width}}"
+        made[old] = f"{_start_between(low, high)}{number:0{width}}"
     return made
+
+
+@cache
+def _start_between(low: str, high: str) -> str:
+    """A short text that sorts between two names, whatever digits follow it."""
+    stems = (low[:length] for length in range(len(low) + 1))
+    starts = [*(stem + letter for stem in stems for letter in f"n{ascii_lowercase}"), f"{low}-"]
+    return next((start for start in starts if low < f"{start}0" and f"{start}:" < high), "n")
 
 
 class _Renamer:

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from gpulab.capture.allowed import CAPTURING
 from gpulab.capture.model import Omission
-from gpulab.capture.sources import KINDS, NotRead, Reading, normalize
+from gpulab.capture.sources import KINDS, ClusterRead, NotRead, normalize
 from gpulab.documents import Obj
 from gpulab.errors import LabError
 from gpulab.kube.client import Forbidden, Kube
@@ -24,7 +24,7 @@ _SELECTORS = {EVENT: {"fieldSelector": ",".join(f"reason!={reason}" for reason i
 _LISTS_AT_ONCE = 4
 
 
-def read_cluster(kube: Kube) -> Reading:
+def read_cluster(kube: Kube) -> ClusterRead:
     served = {"": ["v1"]} | {
         group["name"]: [version["groupVersion"] for version in group["versions"]]
         for group in kube.call("GET", "/apis")["groups"]
@@ -62,4 +62,4 @@ def read_cluster(kube: Kube) -> Reading:
         Omission(f"every {kind}", f"this account lacks the right to {right}")
         for kind, right in missing.items()
     ]
-    return Reading(objects, kube.version(), config_map, left_out)
+    return ClusterRead(objects, kube.version(), config_map, left_out)

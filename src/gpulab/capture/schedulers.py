@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from gpulab.capture.allowed import CAPTURING
 from gpulab.capture.model import CapturedScheduler, Omission
 from gpulab.capture.pruning import Pruner
-from gpulab.capture.sources import NotRead, Reading
+from gpulab.capture.sources import ClusterRead, NotRead
 from gpulab.components import registry
 from gpulab.components.capture import Capturing, ConfigFile
 from gpulab.documents import Obj, dig
@@ -16,7 +16,7 @@ from gpulab.spec.values import yaml_or_none
 
 
 def find_schedulers(
-    reading: Reading, pruner: Pruner, left_out: list[Omission]
+    reading: ClusterRead, pruner: Pruner, left_out: list[Omission]
 ) -> Iterator[CapturedScheduler]:
     for scheduler, capturing in CAPTURING.items():
         running = list(_deployments(reading, scheduler))
@@ -42,7 +42,7 @@ def find_schedulers(
         yield CapturedScheduler(scheduler, version, home, configuration, kept)
 
 
-def _deployments(reading: Reading, scheduler: str) -> Iterator[tuple[Obj, Obj]]:
+def _deployments(reading: ClusterRead, scheduler: str) -> Iterator[tuple[Obj, Obj]]:
     """Each Deployment and container that runs it: by its image, or else by its usual name."""
     image = re.compile(rf"(^|/){CAPTURING[scheduler].image}(:[^/]*)?(@.*)?$")
     usual = registry.scheduler(scheduler).deployments
@@ -75,7 +75,7 @@ def _flags(container: Obj) -> dict[str, str]:
 
 
 def _configuration(
-    capturing: Capturing, reading: Reading, deployment: Obj | None, container: Obj
+    capturing: Capturing, reading: ClusterRead, deployment: Obj | None, container: Obj
 ) -> Obj:
     if not isinstance(source := capturing.configured_by, ConfigFile):
         if not (found := reading.objects.get(source)):

@@ -29,7 +29,7 @@ class NotRead(Exception):
 
 
 @dataclass(frozen=True)
-class Reading:
+class ClusterRead:
     objects: Mapping[Kind, list[Obj]]
     kubernetes: str | None
     #: One ConfigMap, or `NotRead`.

@@ -10,7 +10,7 @@ from gpulab.capture.live import read_cluster
 from gpulab.capture.model import Capture, CapturedScheduler, Omission
 from gpulab.capture.pruning import Pruner, dropped_fields
 from gpulab.capture.schedulers import find_schedulers
-from gpulab.capture.sources import Reading
+from gpulab.capture.sources import ClusterRead
 from gpulab.capture.workloads import find_workloads
 from gpulab.documents import Obj, dig
 from gpulab.documents.cycles import collector_paused
@@ -26,7 +26,7 @@ def capture_cluster(
     return take(read_cluster(kube), settings, labels)
 
 
-def take(reading: Reading, settings: Mapping[str, Any], labels: Iterable[str]) -> Capture:
+def take(reading: ClusterRead, settings: Mapping[str, Any], labels: Iterable[str]) -> Capture:
     pruner, left_out = Pruner(labels), list(reading.left_out)
     schedulers = tuple(find_schedulers(reading, pruner, left_out))
     homes = {each.namespace for each in schedulers if each.namespace} - {"default"}

@@ -49,7 +49,7 @@ def capture(
     if dump and options.inventory:
         raise InputError("--dump reads no cluster, so it takes no --inventory")
     if dump:
-        taken, missing = capture_dumps(dump, labels=keep_label or ())
+        taken, missing = capture_dumps(dump, keep_label or ())
     else:
         spec, missing = target_for(describe(options)).spec, []
         taken = capture_cluster(connect(spec.kubeconfig), spec.settings, keep_label or ())

@@ -27,11 +27,11 @@ def bulk_documents(text: str, path: Path) -> Iterator[tuple[int, Any]]:
         while event := parser.get_event():
             if type(event) is yaml.DocumentStartEvent:
                 line = parser.peek_event().start_mark.line + 1
-                if (body := _Builder(parser).value(parser.get_event(), 0)) is not None:
+                if (body := _Values(parser).value(parser.get_event(), 0)) is not None:
                     yield line, body
 
 
-class _Builder:
+class _Values:
     """Makes the values of one document."""
 
     def __init__(self, parser: Any) -> None:

@@ -8,8 +8,9 @@ from pathlib import Path
 from gpulab.capture.allowed import CAPTURING
 from gpulab.capture.dumps.objects import Dumped, read_dumps
 from gpulab.capture.model import Capture, Omission
-from gpulab.capture.sources import NotRead, Reading, known_kind, plural
+from gpulab.capture.sources import ClusterRead, NotRead, known_kind, plural
 from gpulab.capture.taking import take
+from gpulab.components import registry
 from gpulab.documents import Obj, dig
 from gpulab.documents.cycles import collector_paused
 from gpulab.errors import InputError
@@ -22,6 +23,7 @@ from gpulab.kube.objects import (
     POD,
     Kind,
     Ref,
+    labels,
     namespace,
     owners,
 )
@@ -35,7 +37,9 @@ def kubectl_command(kinds: Iterable[Kind]) -> str:
 
 
 @collector_paused()
-def capture_dumps(paths: Sequence[Path], labels: Iterable[str] = ()) -> tuple[Capture, list[Kind]]:
+def capture_dumps(
+    paths: Sequence[Path], kept_labels: Iterable[str] = ()
+) -> tuple[Capture, list[Kind]]:
     """The capture, and the kinds of which the dumps have none. The cluster may have none either."""
     dumped = read_dumps(paths)
     objects = defaultdict[Kind, list[Obj]](list)
@@ -54,7 +58,7 @@ def capture_dumps(paths: Sequence[Path], labels: Iterable[str] = ()) -> tuple[Ca
 
     objects.pop(CONFIG_MAP, None)
     try:
-        capture = take(Reading(dict(objects), _kubernetes(dumped), config_map), {}, labels)
+        capture = take(ClusterRead(dict(objects), _kubernetes(dumped), config_map), {}, kept_labels)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         problem = f"an object in the dump is not as an API server gives it ({error!r})"
         raise InputError(f"{problem}; save it again with `kubectl get -o yaml`") from None
@@ -93,7 +97,7 @@ def _known_to_exist(capture: Capture, objects: Mapping[Kind, list[Obj]]) -> list
     named = {Kind.of(owner) for obj in capture.everything() for owner in owners(obj)}
     kinds = [*_ALWAYS, *sorted(filter(known_kind, named), key=str)]
     unrecorded = any(workload.queue and not workload.records for workload in capture.workloads)
-    for each in (CAPTURING[scheduler.name] for scheduler in capture.schedulers):
+    for each in (CAPTURING[scheduler] for scheduler in _schedulers(capture)):
         if unrecorded:
             kinds.append(each.record)
         if objects.get(each.record):
@@ -101,10 +105,23 @@ def _known_to_exist(capture: Capture, objects: Mapping[Kind, list[Obj]]) -> list
     return kinds
 
 
+def _schedulers(capture: Capture) -> list[str]:
+    """Those that were found, and those that a workload names in a label or as its scheduler."""
+    parts = [obj for workload in capture.workloads for obj in workload.objects]
+    keys = {key for obj in parts for key in labels(obj)}
+    named = {dig(obj, "spec", "schedulerName") for obj in parts}
+    found = {scheduler.name for scheduler in capture.schedulers}
+    markers = {each: registry.scheduler(each).markers for each in CAPTURING}
+    return [
+        each
+        for each, marks in markers.items()
+        if each in found or named & {*marks.schedulers} or any(map(marks.owns, keys))
+    ]
+
+
 def _wanted(capture: Capture) -> list[Kind]:
     kinds = [*scheduling_fields.CLUSTER_FIELDS, *scheduling_fields.WORKLOAD_FIELDS, EVENT]
-    found = {scheduler.name for scheduler in capture.schedulers}
-    for each in (CAPTURING[scheduler] for scheduler in CAPTURING if scheduler in found):
+    for each in (CAPTURING[scheduler] for scheduler in _schedulers(capture)):
         kinds += (*each.cluster_fields, *each.workload_fields)
         if isinstance(each.configured_by, Kind):
             kinds.append(each.configured_by)
