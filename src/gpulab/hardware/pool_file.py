@@ -9,9 +9,8 @@ from gpulab.documents import Document, Obj
 from gpulab.errors import unknown
 from gpulab.hardware.fake_node import EFFECTS, Taint
 from gpulab.hardware.pools import Pool, PoolShape
-from gpulab.hardware.syntax import InvalidField
+from gpulab.hardware.syntax import InvalidField, product_spelling, size_spelling
 
-_BINARY_SIZE = re.compile(r"([\d.]+) ?([kmgtp])ib?", re.IGNORECASE)
 _TAINT = re.compile(r"(?P<key>[^=:]*)(=(?P<value>[^:]*))?:(?P<effect>.*)")
 #: Keys that are too far from the right one in spelling for it to be suggested.
 _MEANT = {"gpus_per_node": "gpus", "count": "nodes", "replicas": "nodes", "model": "product"}
@@ -43,11 +42,10 @@ def _under(*keys: str | int) -> Iterator[None]:
 def _pool(given: object) -> Pool:
     pool = _fields("pool", given, [field.name for field in fields(Pool)], ("name", "nodes"))
     for key in ("memory", "gpu_memory"):
-        if size := _BINARY_SIZE.fullmatch(str(pool.get(key))):
-            pool[key] = f"{size[1]}{size[2].upper()}i"
+        if isinstance(pool.get(key), str):
+            pool[key] = size_spelling(pool[key])
     if isinstance(pool.get("product"), str):
-        # nvidia-smi prints spaces where the label has hyphens.
-        pool["product"] = "-".join(pool["product"].split())
+        pool["product"] = product_spelling(pool["product"])
     if not isinstance(listed := pool.pop("taints", []), list):
         raise InvalidField("taints must be a list: [{key: a, effect: NoSchedule}]", "taints")
     taints = []

@@ -7,6 +7,7 @@ from typing import Any
 from gpulab.documents import Document, read_versioned
 from gpulab.hardware.fake_node import MACHINE, FakeNode
 from gpulab.hardware.labels import CONTROL_PLANE, FAKE_GPUS, GPU, H100, LEVELS, gpu_labels
+from gpulab.hardware.node_list import read_node_list
 from gpulab.hardware.pool_file import read_pools
 from gpulab.hardware.pools import MAX_COUNT, MAX_NODES, PoolShape
 from gpulab.hardware.syntax import InvalidField, check_count
@@ -65,6 +66,8 @@ AnyShape = Shape | PoolShape
 
 def load_shape(name_or_path: str, base: Path | None = None) -> AnyShape:
     path = named_file("shape", name_or_path, DATA / "cluster" / "shapes", ".yaml", base or Path())
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return read_node_list(path)
     document = read_versioned(path, 2, (*_COUNTS, "pools"))
     if document.body.get("version", 2 if "pools" in document.body else 1) == 1:
         return _read_counts(document)

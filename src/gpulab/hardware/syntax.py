@@ -10,8 +10,7 @@ _SUBDOMAIN = re.compile(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*")
 _WORD = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")
 _WORD_RULE = "up to 63 letters, digits and inner '-', '_' and '.'"
 _QUANTITY = re.compile(r"(\d{1,19}(\.\d{1,9})?|\.\d{1,9})([KMGTPE]i|[mkMGTPE]|[eE]\d)?", re.ASCII)
-
-Keys = tuple[str | int, ...]
+_BINARY_SIZE = re.compile(r"([\d.]+) ?([kmgtp])ib?", re.IGNORECASE)
 
 
 class InvalidField(InputError, ValueError):
@@ -20,6 +19,25 @@ class InvalidField(InputError, ValueError):
     def __init__(self, message: str, *keys: str | int) -> None:
         super().__init__(message)
         self.keys = keys
+
+
+def size_spelling(size: str) -> str:
+    """`80 GiB` and `80gi` as Kubernetes spells them. `80GB` stays: it may mean 80Gi or 80G."""
+    found = _BINARY_SIZE.fullmatch(size)
+    return f"{found[1]}{found[2].upper()}i" if found else size
+
+
+def product_spelling(product: str) -> str:
+    """nvidia-smi prints spaces where the label has hyphens."""
+    return "-".join(product.split())
+
+
+def is_quantity(text: str) -> bool:
+    return bool(_QUANTITY.fullmatch(text))
+
+
+def is_label_value(text: str) -> bool:
+    return bool(_WORD.fullmatch(text))
 
 
 def check_name(what: str, name: object, longest: int) -> None:
@@ -54,7 +72,7 @@ def check_value(what: str, value: object, *keys: str | int) -> None:
     """The value of a label or a taint."""
     if not isinstance(value, str):
         raise InvalidField(f"{what} must be text; put it in quotes", *keys)
-    if value and not _WORD.fullmatch(value):
+    if value and not is_label_value(value):
         raise InvalidField(f"{value!r} cannot be {what}: use {_WORD_RULE}", *keys)
 
 
@@ -67,6 +85,6 @@ def check_labels(labels: object) -> None:
 
 
 def check_quantity(what: str, quantity: object, example: str, *keys: str | int) -> None:
-    if type(quantity) not in (str, int, float) or not _QUANTITY.fullmatch(str(quantity)):
+    if type(quantity) not in (str, int, float) or not is_quantity(str(quantity)):
         message = f"{what} must be a Kubernetes quantity such as {example}, not {quantity!r}"
         raise InvalidField(message, *keys)

@@ -1,0 +1,201 @@
+"""Tables of text with a header, as spreadsheets and command-line tools write them."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from gpulab.documents import read_text
+from gpulab.errors import InputError
+
+T = TypeVar("T")
+
+_SEPARATORS = ",;\t|"
+#: The header is looked for in this many lines, since a title may come before it.
+_TOP_LINES = 30
+_LONGEST_HEADER = 10_000
+_PLAIN = re.compile(r"[-+]?(\d{1,20}(\.\d{0,20})?|\.\d{1,20})([eE][-+]?\d\d?)?", re.ASCII)
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
+
+
+@dataclass(frozen=True, slots=True)
+class TableRow:
+    table: "Table"
+    line: int
+    #: By column, in lower case, with no space around a value.
+    cells: Mapping[str, str]
+
+    def __getitem__(self, column: str) -> str:
+        """Empty for a column that the table lacks."""
+        return self.cells.get(column, "")
+
+    def error(self, message: str) -> InputError:
+        return InputError(message, self.table.path, self.line)
+
+    def read(self, column: str, parse: Callable[[str], T], default: T | None = None) -> T:
+        """A cell as `parse` reads it. That raises ValueError, to follow the column and value."""
+        if not (text := self[column]):
+            if default is None:
+                raise self.error(f"{self.table.title(column)} is empty")
+            return default
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise self.error(f"{self.table.title(column)} {quoted(text)} {error}") from None
+
+    def amount(self, column: str, most: int, default: int | None = None) -> Decimal:
+        """A number from 0 to `most`."""
+        fallback = None if default is None else Decimal(default)
+        return self.read(column, lambda text: within(self.table.number(text), 0, most), fallback)
+
+    def count(self, column: str, least: int, most: int, default: int | None = None) -> int:
+        def whole(text: str) -> int:
+            if (number := within(self.table.number(text), least, most)) % 1:
+                raise ValueError("is not a whole number")
+            return int(number)
+
+        return self.read(column, whole, default)
+
+
+def within(number: Decimal, least: int, most: int) -> Decimal:
+    if not least <= number <= most:
+        raise ValueError(f"is less than {least}" if number < least else f"is more than {most:,}")
+    return number
+
+
+def quoted(text: str) -> str:
+    """A cell, short enough for a message."""
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    separator: str
+    #: The header's line, and its cells as they are written.
+    line: int
+    header: tuple[str, ...]
+    #: The lines after the header.
+    body: list[str]
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(map(_column, self.header))
+
+    def title(self, column: str) -> str:
+        """A column's name as the file spells it."""
+        return dict(zip(self.columns, self.header, strict=True)).get(column, column)
+
+    def error(self, message: str) -> InputError:
+        return InputError(message, self.path, self.line)
+
+    def require(self, needed: Collection[str]) -> None:
+        for column in needed:
+            if column not in self.columns:
+                raise self.error(
+                    f"the header has no column '{column}'; it needs {', '.join(needed)}"
+                )
+
+    def rows(
+        self, wanted: Collection[str], *, may_be_short: bool = False, free_text: str = ""
+    ) -> Iterator[TableRow]:
+        """The `wanted` columns of each row. Empty rows, comments and repeated headers are skipped.
+
+        `free_text` is for a tool that separates with bars and quotes nothing. It names the column
+        that may hold bars of its own.
+        """
+        columns, header = self.columns, list(self.header)
+        for column in wanted:
+            if columns.count(column) > 1:
+                raise self.error(f"the column '{self.title(column)}' appears twice")
+        places = {column: columns.index(column) for column in wanted if column in columns}
+        # Each line may end with the separator.
+        width = max(index for index, column in enumerate(columns, 1) if column)
+        is_bare = bool(free_text) and self.separator == "|"
+        for line, cells in self._records(is_bare):
+            if not any(cells) or cells == header or (cells[0][:1] == "#" and not any(cells[1:])):
+                continue
+            if (extra := len(cells) - len(columns)) > 0 and is_bare and free_text in columns:
+                del cells[columns.index(free_text) : columns.index(free_text) + extra]
+            if may_be_short:
+                cells += [""] * (width - len(cells))
+            if len(cells) < width or any(cells[width:]):
+                found = f"this row has {len(cells)} cells, and the header {width}"
+                fix = (
+                    f"; put quotes around a value with {self.separator!r} in it"
+                    if extra >= 0
+                    else ""
+                )
+                raise InputError(found + fix, self.path, line)
+            yield TableRow(self, line, {column: cells[at] for column, at in places.items()})
+
+    def _records(self, is_bare: bool) -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(
+            self.body,
+            delimiter=self.separator,
+            quoting=csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL,
+            skipinitialspace=True,
+            strict=True,
+        )
+        line = self.line + 1
+        try:
+            for cells in reader:
+                yield line, [cell.strip() for cell in cells]
+                line = self.line + 1 + reader.line_num
+        except csv.Error as error:
+            raise InputError(
+                f"this row is broken; check its quotes ({error})", self.path, line
+            ) from None
+
+    def number(self, text: str) -> Decimal:
+        """A number with a decimal point or comma, and its thousands grouped or not."""
+        # Where a spreadsheet separates with semicolons, a point may group thousands.
+        if _EITHER.fullmatch(text) and ("," in text or self.separator == ";"):
+            whole, fraction = re.split("[.,]", text)
+            raise ValueError(f"is ambiguous; write {whole}{fraction} or {whole}.{fraction}0")
+        if not _PLAIN.fullmatch(text):
+            if grouped := _GROUPED.fullmatch(text):
+                text = f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or ''}"
+            if not _PLAIN.fullmatch(text := text.replace(",", ".")):
+                raise ValueError("is not a number")
+        return Decimal(text)
+
+
+def _column(title: str) -> str:
+    return re.sub(r"[\s-]+", "_", title.lower().lstrip("# "))
+
+
+def read_table(
+    path: Path, known: Collection[str], hint: str, most_mib: int, most_lines: int
+) -> Table:
+    """The table whose header has the most of the `known` columns. `hint` says what one is like."""
+    text = read_text(path, most_mib)
+    if max(text.count("\n"), text.count("\r")) > most_lines:
+        raise InputError(f"it is longer than the limit of {most_lines:,} lines; split it", path)
+    lines = io.StringIO(text, newline=None).readlines()
+    candidates = [
+        (index, separator, tuple(cell.strip() for cell in cells))
+        for index, line in enumerate(lines[:_TOP_LINES])
+        for separator in _SEPARATORS
+        for cells in csv.reader(
+            [line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=True
+        )
+    ]
+
+    def matching(cells: Collection[str]) -> int:
+        return len({column for column in map(_column, cells) if column in known})
+
+    index, separator, header = max(candidates, key=lambda c: matching(c[2]), default=(0, "", ()))
+    if matching(header) < 2:
+        if any(matching(line[:_LONGEST_HEADER].split()) > 2 for line in lines[:_TOP_LINES]):
+            cause = "its columns are set apart by spaces; use commas, semicolons, tabs or bars"
+        else:
+            cause = "it has no header" if text.strip() else "it is empty"
+        raise InputError(f"{cause}. {hint}", path)
+    return Table(path, separator, index + 1, header, lines[index + 1 :])

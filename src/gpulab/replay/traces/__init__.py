@@ -1,0 +1,80 @@
+"""Reading a trace: gpulab's CSV, the openb task list, or Slurm's accounting."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from gpulab.documents.cycles import collector_paused
+from gpulab.documents.table import Table, read_table
+from gpulab.errors import InputError, unknown
+from gpulab.replay.trace import Trace, TraceJob
+from gpulab.replay.traces import native, openb, sacct
+from gpulab.replay.traces.dates import read_clock
+from gpulab.replay.traces.format import Notes, TraceFormat
+from gpulab.replay.traces.window import window
+
+FORMATS = {"gpulab": native.FORMAT, "openb": openb.FORMAT, "sacct": sacct.FORMAT}
+
+MAX_MIB = 64
+MAX_LINES = 500_000
+#: In the window.
+MAX_JOBS = 100_000
+
+_RENAMED = "Jobs with the name of an earlier one, given a suffix such as #2"
+
+
+@collector_paused()
+def read_trace(
+    path: Path, format: str | None = None, start: str | None = None, end: str | None = None
+) -> Trace:
+    """The jobs submitted from `start` until before `end`. docs/traces.md has their spellings.
+
+    Without a `format`, the header decides.
+    """
+    table, chosen = _open(path, format)
+    notes = Notes()
+    if not (rows := chosen.rows(table, notes)):
+        raise InputError(" ".join(["it has no jobs.", *notes.sentences()]), path)
+    clock = read_clock(rows, chosen.submit)
+    first, last = window(clock, start, end)
+    inside = [pair for pair in zip(clock.seconds, rows, strict=True) if first <= pair[0] < last]
+    if not inside:
+        raise InputError(f"no job was submitted in that window; {clock.span()}", path)
+    if len(inside) > MAX_JOBS:
+        found = f"{len(inside):,} jobs are more than the limit of {MAX_JOBS:,}"
+        raise InputError(f"{found}; take a window with --start and --end: {clock.span()}", path)
+    inside.sort(key=lambda pair: pair[0])
+    jobs = [(submit, job) for submit, row in inside if (job := chosen.job(row, notes))]
+    if not jobs:
+        raise InputError(" ".join(["no job is left to replay.", *notes.sentences()]), path)
+    timed = [replace(job, submit=float(submit - jobs[0][0])) for submit, job in jobs]
+    return Trace(path, _named_apart(timed, notes), notes.sentences())
+
+
+def _open(path: Path, name: str | None) -> tuple[Table, TraceFormat]:
+    if name is not None and name.lower() not in FORMATS:
+        raise InputError(unknown("format", name, FORMATS))
+    formats = list(FORMATS.values()) if name is None else [FORMATS[name.lower()]]
+    known = {column for found in formats for column in found.columns}
+    hint = ". ".join(found.hint for found in formats)
+    table = read_table(path, known, hint, MAX_MIB, MAX_LINES)
+    if "sn" in table.columns and "name" not in table.columns:
+        raise table.error("this is a list of nodes, not of jobs; give it to --shape")
+    complete = [found for found in formats if found.required.issubset(table.columns)]
+    return table, max(complete or formats, key=lambda f: len({*f.columns} & {*table.columns}))
+
+
+def _named_apart(jobs: list[TraceJob], notes: Notes) -> tuple[TraceJob, ...]:
+    taken = {job.name for job in jobs}
+    uses: Counter[str] = Counter()
+    named = []
+    for job in jobs:
+        uses[job.name] += 1
+        if uses[job.name] == 1:
+            named.append(job)
+            continue
+        while (name := f"{job.name}#{uses[job.name]}") in taken:
+            uses[job.name] += 1
+        notes.add(_RENAMED, job.line)
+        named.append(replace(job, name=name))
+    return tuple(named)

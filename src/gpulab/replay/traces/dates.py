@@ -1,0 +1,130 @@
+"""A column of times: seconds, or dates in any one spelling that can be read in only one way."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from decimal import Decimal
+from functools import lru_cache, partial
+
+from gpulab.documents.table import TableRow
+from gpulab.replay.traces.durations import MAX_SECONDS, seconds
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DATE = re.compile(
+    r"(?:[a-z]{3,9},? (?=\d+ [a-z]|[a-z]))?"  # the day of the week
+    r"(?P<day>\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
+    r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?,? \d{4})"
+    r"(?:(?:t|,? |-)(?P<hour>\d\d?):(?P<rest>\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
+    r" ?(?P<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?",
+    re.ASCII,
+)
+#: For `strptime`, once each separator is a hyphen. A date with a month's name has one reading.
+_YEAR_FIRST = ("%Y-%m-%d",)
+_NAMED = ("%d-%b-%Y", "%d-%B-%Y", "%d-%b-%y", "%b-%d-%Y", "%B-%d-%Y")
+_DAY_FIRST = ("%d-%m-%Y", "%d-%m-%y")
+_MONTH_FIRST = ("%m-%d-%Y", "%m-%d-%y")
+_ISO = "write dates as 2026-03-14T09:30:00"
+
+
+@dataclass(frozen=True)
+class TraceClock:
+    #: Each row's time. For dates, in seconds since 1970, as if in UTC where they have no zone.
+    seconds: Sequence[Decimal]
+    is_dated: bool
+    #: That of the first row, if the dates have zones.
+    zone: tzinfo | None = None
+
+    def span(self) -> str:
+        first, last = min(self.seconds), max(self.seconds)
+        if not self.is_dated:
+            days = f", on days {first // 86400:f} to {last // 86400:f}" if last >= 86400 else ""
+            return f"its jobs arrive from second {first:f} to {last:f}{days}"
+        dates = (datetime.fromtimestamp(int(at), self.zone or UTC) for at in (first, last))
+        return "its jobs arrive from {:%Y-%m-%dT%H:%M:%S} to {:%Y-%m-%dT%H:%M:%S}".format(*dates)
+
+
+def is_date(text: str) -> bool:
+    return bool(_match(text))
+
+
+def read_clock(rows: Sequence[TableRow], column: str) -> TraceClock:
+    if not is_date(rows[0][column]):
+        times = [row.read(column, partial(_offset, row)) for row in rows]
+        is_unix_time = min(times) >= MAX_SECONDS
+        return TraceClock(times, is_unix_time, UTC if is_unix_time else None)
+    day_first = is_day_first(row[column] for row in rows)
+    moments = [row.read(column, partial(moment, day_first=day_first)) for row in rows]
+    for row, found in zip(rows, moments, strict=True):
+        if (found.tzinfo is None) != (moments[0].tzinfo is None):
+            message = f"of this date and that on line {rows[0].line}, only one has a time zone"
+            raise row.error(f"{message}; give one to all or to none")
+    return TraceClock(list(map(timestamp, moments)), True, moments[0].tzinfo)
+
+
+def _offset(row: TableRow, text: str) -> Decimal:
+    if text.isascii() and text.isdigit() and len(text) <= 10:
+        return Decimal(text)
+    if is_date(text):
+        raise ValueError("is a date, and the first row has seconds; use one or the other")
+    if not re.match(r"[-+.\d]", text) or "/" in text:
+        raise ValueError(f"is neither seconds nor a whole date; {_ISO}")
+    if (found := seconds(text, row.table.number)) < 0:
+        raise ValueError("is less than 0")
+    if found >= 10 * MAX_SECONDS:
+        raise ValueError("is too large for seconds; if it is in milliseconds, divide by 1000")
+    return found
+
+
+def is_day_first(texts: Iterable[str]) -> bool | None:
+    """Whether 03/04/2026 is in April, going by the first of these dates that tells."""
+    for text in texts:
+        orders = list(_readings(found["day"])) if (found := _match(text)) else []
+        if orders in ([True], [False]):
+            return orders[0]
+    return None
+
+
+def moment(text: str, day_first: bool | None = None) -> datetime:
+    if not (found := _match(text)) or not (readings := _readings(found["day"])):
+        raise ValueError(f"is not a date; {_ISO}")
+    if not (day := readings.get(None) or readings.get(day_first)):
+        if day_first is not None:
+            raise ValueError(f"has its day and month in another order than other rows; {_ISO}")
+        raise ValueError(f"is ambiguous: {' or '.join(map(str, readings.values()))}; {_ISO}")
+    hour = int(found["hour"] or 0)
+    if found["half"] and hour <= 12:
+        hour = hour % 12 + (12 if found["half"] == "pm" else 0)
+    zone = "Z" if (found["zone"] or "").isalpha() else found["zone"] or ""
+    try:
+        return datetime.combine(day, time.fromisoformat(f"{hour:02}:{found['rest'] or '00'}{zone}"))
+    except ValueError:
+        raise ValueError("has no such time of day") from None
+
+
+def timestamp(at: datetime) -> Decimal:
+    since = at.replace(tzinfo=at.tzinfo or UTC) - _EPOCH
+    return Decimal(since // timedelta(microseconds=1)) / 10**6
+
+
+def _match(text: str) -> re.Match[str] | None:
+    return _DATE.fullmatch(" ".join(text.lower().split()))
+
+
+@lru_cache(maxsize=4096)
+def _readings(day: str) -> dict[bool | None, date]:
+    """The date that this is if the day comes first, and if not. Under None if that is no matter."""
+    # Nobody who writes dates with points puts the month first.
+    orders = {
+        None: _YEAR_FIRST + _NAMED,
+        True: _DAY_FIRST,
+        False: () if "." in day else _MONTH_FIRST,
+    }
+    found = {}
+    for order, spellings in orders.items():
+        for spelling in spellings:
+            with suppress(ValueError):
+                found[order] = datetime.strptime(re.sub("[/., ]+", "-", day), spelling).date()
+    found = {order: when for order, when in found.items() if 1970 <= when.year < 2200}
+    return {None: found[True]} if True in found and found[True] == found.get(False) else found

@@ -1,0 +1,74 @@
+"""gpulab's own CSV."""
+
+from decimal import Decimal
+from difflib import get_close_matches
+from functools import partial
+from math import ceil
+
+from gpulab.documents.table import Table, TableRow, within
+from gpulab.hardware import resources
+from gpulab.hardware.syntax import is_quantity, size_spelling
+from gpulab.replay.trace import TraceJob
+from gpulab.replay.traces.durations import duration
+from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, Notes, TraceFormat, products
+
+_REQUIRED = ("name", "submit", "duration", "gpus")
+_COLUMNS = (*_REQUIRED, "pods", "queue", "priority", "cpu", "memory", "product")
+_MAX_PRIORITY = 10**9  # the highest that Kubernetes lets a user's PriorityClass have
+
+
+def _rows(table: Table, notes: Notes) -> list[TableRow]:
+    others = [column for column in table.columns if column and column not in _COLUMNS]
+    missing = [column for column in _COLUMNS if column not in table.columns]
+    for column in others:
+        for meant in get_close_matches(column, missing, n=1, cutoff=0.8):
+            raise table.error(f"unknown column '{table.title(column)}'; did you mean '{meant}'?")
+    table.require(_REQUIRED)
+    if others:
+        notes.add(f"Columns that were not read: {', '.join(map(table.title, others))}")
+    return list(table.rows(_COLUMNS, may_be_short=True))
+
+
+def _job(row: TableRow, notes: Notes) -> TraceJob:
+    if (gpus := row.amount("gpus", MAX_COUNT)) % 1:
+        notes.add("Jobs with a part of a GPU, rounded up to whole GPUs", row.line)
+    return TraceJob(
+        name=row.read("name", str),
+        submit=0,
+        duration=row.read("duration", partial(duration, number=row.table.number)),
+        gpus=ceil(gpus),
+        pods=row.count("pods", 1, MAX_COUNT, default=1),
+        queue=row["queue"] or None,
+        priority=row.count("priority", -_MAX_PRIORITY, _MAX_PRIORITY, default=0),
+        cpu=row.read("cpu", partial(_cores, row.table), Decimal(0)),
+        memory=row.read("memory", partial(_memory, row.table), 0),
+        products=row.read("product", products, ()),
+        line=row.line,
+    )
+
+
+def _cores(table: Table, text: str) -> Decimal:
+    cores = table.number(text[:-1]) / 1000 if text.endswith("m") else table.number(text)
+    return within(cores, 0, MAX_COUNT)
+
+
+def _memory(table: Table, text: str) -> int:
+    if not text[-1].isalpha():
+        size = table.number(text)
+    elif is_quantity(spelled := size_spelling(text)):
+        size = resources.quantity(spelled)
+    else:
+        raise ValueError("is not a Kubernetes quantity such as 16Gi or 16G")
+    if 0 < size < 2**20:
+        raise ValueError(f"is {size:f} bytes; give its unit, as in 16Gi")
+    return ceil(within(size, 0, MAX_MEMORY))
+
+
+FORMAT = TraceFormat(
+    columns=_COLUMNS,
+    required=frozenset(_REQUIRED),
+    hint=f"gpulab's own format has the columns {', '.join(_REQUIRED)}",
+    submit="submit",
+    rows=_rows,
+    job=_job,
+)

@@ -1,0 +1,192 @@
+"""Slurm's accounting, as `sacct --parsable2` prints it."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import partial
+from math import ceil
+
+from gpulab.documents.table import Table, TableRow, within
+from gpulab.replay.trace import TraceJob
+from gpulab.replay.traces.dates import moment, timestamp
+from gpulab.replay.traces.durations import slurm_duration
+from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, Notes, TraceFormat
+
+_COMMAND = "sacct -a -X --parsable2 -o JobID,Account,Submit,Start,Elapsed,State,AllocTRES"
+#: In each of these, the first column that has a value is used.
+_IDS = ("jobid", "jobidraw")
+_ELAPSED = ("elapsedraw", "elapsed")
+_RESOURCES = ("alloctres", "reqtres")
+_OLD_GPUS = ("allocgres", "reqgres")
+_NODES = ("nnodes", "allocnodes")
+_QUEUES = ("account", "partition")
+_COLUMNS = (
+    *_IDS,
+    *_ELAPSED,
+    *_RESOURCES,
+    *_OLD_GPUS,
+    *_NODES,
+    *_QUEUES,
+    "submit",
+    "start",
+    "end",
+    "state",
+)
+
+_NO_TIME = ("", "none", "unknown")
+_AMOUNT = re.compile(r"(\d{1,15}(?:\.\d{1,9})?)([kmgtp]?)")
+_OLD_GPU = re.compile(r"(?:^|,)gpu(?::[^:,]+)?:(\d{1,6})(?=,|$)")
+
+_STEPS = "Job steps, left out since each is a part of its job"
+_REPEATED = "Rows that a later row repeats, left out"
+_NEVER_RAN = "Jobs that never ran, left out since they have no duration"
+_UNFINISHED = "Jobs that had not ended, given the time that they had run for"
+_UNEVEN = "Jobs whose GPUs do not divide among their nodes, rounded up for each pod"
+_SHARES = "Jobs with a share of a GPU, rounded up to a whole one for each pod"
+_TYPED = "Jobs with a GPU type, which may run on any GPU here since Slurm's types are a site's own"
+_PARTS = "Parts of heterogeneous jobs, each replayed as a job of its own"
+
+
+@dataclass(frozen=True)
+class _Tres:
+    """The trackable resources of a whole job."""
+
+    nodes: int
+    cores: Decimal
+    memory: Decimal
+    gpus: Decimal
+    has_gpu_type: bool
+    has_gpu_share: bool
+
+
+def _rows(table: Table, notes: Notes) -> list[TableRow]:
+    has = set(table.columns)
+    needs = {
+        "JobID": has & {*_IDS},
+        "Submit": "submit" in has,
+        "Elapsed": has & {*_ELAPSED} or {"start", "end"} <= has,
+        "AllocTRES": has & {*_RESOURCES, *_OLD_GPUS},
+    }
+    if missing := [column for column, found in needs.items() if not found]:
+        raise table.error(f"the header has no {' and no '.join(missing)}; export with `{_COMMAND}`")
+    if "priority" in has:
+        notes.add("Priority was not read, since Slurm works it out from a job's age and its share")
+    jobs: dict[tuple[str, str], TableRow] = {}
+    for row in table.rows(_COLUMNS, free_text="jobname"):
+        if "." in (job_id := row.read(_first(row, _IDS), str)):
+            notes.add(_STEPS, row.line)
+            continue
+        # Exports of two periods both have the jobs that ran across the boundary.
+        if earlier := jobs.pop((job_id, row["submit"]), None):
+            notes.add(_REPEATED, earlier.line)
+        jobs[job_id, row["submit"]] = row
+    return list(jobs.values())
+
+
+def _first(row: TableRow, columns: tuple[str, ...]) -> str:
+    """The first of these columns with a value, or else the first that the table has."""
+    present = [column for column in columns if column in row.cells]
+    return next(filter(row.__getitem__, present), present[0] if present else columns[0])
+
+
+def _job(row: TableRow, notes: Notes) -> TraceJob | None:
+    name = row[_first(row, _IDS)]
+    if "[" in name or (elapsed := _elapsed(row)) is None:
+        notes.add(_NEVER_RAN, row.line)
+        return None
+    tres = row.read(_first(row, _RESOURCES), _tres, _tres(""))
+    pods = tres.nodes or max(row.read(_first(row, _NODES), _node_count, 1), 1)
+    gpus = tres.gpus or _old_gpus(row, pods)
+    is_share = tres.has_gpu_share and not gpus
+    is_unfinished = (
+        row["state"].lower() in ("running", "suspended") or row["end"].lower() == "unknown"
+    )
+    remarks = {
+        _UNFINISHED: is_unfinished,
+        _UNEVEN: gpus % pods,
+        _SHARES: is_share,
+        _TYPED: tres.has_gpu_type,
+        _PARTS: "+" in name,
+    }
+    for remark in filter(remarks.get, remarks):
+        notes.add(remark, row.line)
+    return TraceJob(
+        name=name,
+        submit=0,
+        duration=elapsed,
+        gpus=1 if is_share else ceil(gpus / pods),
+        pods=pods,
+        queue=row[_first(row, _QUEUES)] or None,
+        cpu=Decimal(ceil(1000 * tres.cores / pods)) / 1000,
+        memory=ceil(tres.memory / pods),
+        line=row.line,
+    )
+
+
+def _elapsed(row: TableRow) -> float | None:
+    """How long the job ran, or None if it never did."""
+    state = row["state"].lower()
+    if state == "pending" or ("start" in row.cells and row["start"].lower() in _NO_TIME):
+        return None
+    if (column := _first(row, _ELAPSED)) in row.cells:
+        elapsed = row.read(column, partial(slurm_duration, number=row.table.number))
+    elif row["end"].lower() in _NO_TIME:
+        return None
+    elif (elapsed := float(row.read("end", _time) - row.read("start", _time))) < 0:
+        raise row.error(f"it ends at {row['end']}, before it starts")
+    # Some versions give a job that was cancelled as it waited a start, the same as its end.
+    had_nothing = not row["alloctres"] if "alloctres" in row.cells else state.startswith("cancel")
+    return None if not elapsed and had_nothing else elapsed
+
+
+def _time(text: str) -> Decimal:
+    return Decimal(text) if text.isdecimal() else timestamp(moment(text))
+
+
+def _tres(text: str) -> _Tres:
+    """`billing=8,cpu=8,gres/gpu:a100=2,gres/gpu=2,mem=64G,node=1`."""
+    pairs = [part.strip().partition("=") for part in text.lower().split(",") if part]
+    if not all(equals for _, equals, _ in pairs):
+        raise ValueError("is not a list such as cpu=8,mem=64G,node=1,gres/gpu=2")
+    found = {name: amount for name, _, amount in pairs}
+    typed = [_amount(amount) for name, amount in found.items() if name.startswith("gres/gpu:")]
+    nodes = _amount(found.get("node", "0"))
+    # Memory with no unit is in MiB.
+    memory = _amount(re.sub(r"(?<=\d)$", "m", found.get("mem", "0")))
+    gpus = _amount(found["gres/gpu"]) if "gres/gpu" in found else sum(typed, Decimal(0))
+    return _Tres(
+        nodes=int(within(nodes, 0, MAX_COUNT)),
+        cores=within(_amount(found.get("cpu", "0")), 0, MAX_COUNT * max(int(nodes), 1)),
+        memory=within(memory, 0, MAX_MEMORY * max(int(nodes), 1)),
+        gpus=within(gpus, 0, MAX_COUNT),
+        has_gpu_type=bool(typed),
+        has_gpu_share=any(name.startswith(("gres/shard", "gres/mps")) for name in found),
+    )
+
+
+def _amount(text: str) -> Decimal:
+    """Slurm's units are powers of 1024, for counts too."""
+    if not (found := _AMOUNT.fullmatch(text)):
+        raise ValueError(f"has {text[:20]!r} where an amount such as 8 or 64G belongs")
+    return Decimal(found[1]) * Decimal(1024) ** " kmgtp".index(found[2] or " ")
+
+
+def _node_count(text: str) -> int:
+    return int(within(_amount(text.lower()), 0, MAX_COUNT))
+
+
+def _old_gpus(row: TableRow, nodes: int) -> Decimal:
+    """Before Slurm 20.11, GPUs could be in columns of their own. A request is for each node."""
+    column = _first(row, _OLD_GPUS)
+    count = sum(map(int, _OLD_GPU.findall(row[column].lower())))
+    return Decimal(count * nodes if column == "reqgres" else count)
+
+
+FORMAT = TraceFormat(
+    columns=(*_COLUMNS, "jobname", "alloccpus", "exitcode"),
+    required=frozenset({"jobid"}),
+    hint=f"Slurm's comes from `{_COMMAND}`",
+    submit="submit",
+    rows=_rows,
+    job=_job,
+)
