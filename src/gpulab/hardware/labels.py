@@ -1,5 +1,6 @@
 """The names that nodes carry, and the labels that GPU Feature Discovery gives a GPU model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 GPU = "nvidia.com/gpu"
@@ -17,6 +18,20 @@ LEVELS = {
 FAKE_GPUS = "gpulab.dev/fake-gpus"
 #: The label, and the taint, of a node that takes no workloads.
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+
+#: Where a cluster that gpulab did not make names a node's pool and its GPUs.
+_POOL_LABELS = (
+    POOL,
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "karpenter.sh/nodepool",
+    "kubernetes.azure.com/agentpool",
+)
+_PRODUCT_LABELS = (
+    PRODUCT,
+    "cloud.google.com/gke-accelerator",
+    "karpenter.k8s.aws/instance-gpu-name",
+)
 
 H100 = "NVIDIA-H100-80GB-HBM3"
 
@@ -46,6 +61,14 @@ _MODELS = {
     "Tesla-V100-SXM2-32GB": _GpuModel("volta", 32768, (7, 0), mig=False),
 }
 _BY_LOWER_CASE = {product.lower(): model for product, model in _MODELS.items()}
+
+
+def pool_of(labels: Mapping[str, str]) -> str | None:
+    return next(filter(None, map(labels.get, _POOL_LABELS)), None)
+
+
+def product_of(labels: Mapping[str, str]) -> str | None:
+    return next(filter(None, map(labels.get, _PRODUCT_LABELS)), None)
 
 
 def gpu_labels(product: str, count: int, memory_mib: int | None = None) -> dict[str, str]:

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
-from gpulab.documents import Obj
+from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus, resources
-from gpulab.hardware.shape import FAKE_GPUS
-from gpulab.kube.objects import NODE, labels, name, namespace, uid
+from gpulab.hardware.fake_node import Taint, taints_of
+from gpulab.hardware.labels import FAKE_GPUS, pool_of, product_of
+from gpulab.kube.objects import NODE, is_true, labels, name, namespace, uid
 from gpulab.observe import devices, placement
 from gpulab.observe.catalog import Catalog
 from gpulab.observe.snapshot import Snapshot
@@ -53,6 +54,11 @@ class NodeRow:
     devices: tuple[DeviceRow, ...] = ()
     allocatable: Mapping[str, float] = field(default_factory=dict)
     requested: Mapping[str, float] = field(default_factory=dict)
+    pool: str | None = None
+    product: str | None = None
+    ready: bool = True
+    cordoned: bool = False
+    taints: tuple[Taint, ...] = ()
 
     @property
     def whole(self) -> tuple[str, ...]:
@@ -116,13 +122,18 @@ def picture(snapshot: Snapshot, catalog: Catalog, levels: Mapping[str, str]) -> 
             ),
             allocatable=resources.as_numbers(resources.allocatable(node)),
             requested=resources.as_numbers(placement.taken(node, snapshot)),
+            pool=pool_of(labels(node)),
+            product=product_of(labels(node)),
+            ready=is_true(node, "Ready"),
+            cordoned=bool(dig(node, "spec", "unschedulable")),
+            taints=taints_of(node),
         )
 
-    nodes = [
-        node_row(node)
-        for node in snapshot.all(NODE)
-        if gpus.allocatable(node) or offered[name(node)] or FAKE_GPUS in labels(node)
-    ]
+    def is_shown(node: Obj) -> bool:
+        is_marked = FAKE_GPUS in labels(node) or pool_of(labels(node)) or product_of(labels(node))
+        return bool(is_marked or gpus.allocatable(node) or offered[name(node)])
+
+    nodes = [node_row(node) for node in snapshot.all(NODE) if is_shown(node)]
     nodes.sort(key=lambda node: natural(f"{node.block} {node.rack} {node.name}"))
     queues = [queue for observer in catalog.observers for queue in observer.queues(snapshot)]
     active = sorted((q for q in queues if q.quota or q.used), key=lambda q: (q.scheduler, q.name))

@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, zip_longest
+from math import ceil
 from string import ascii_letters, digits
 
 from rich.text import Text
 
 from gpulab.observe.picture import DeviceRow, NodeRow, Picture, ShareRow, WorkloadRow
 from gpulab.observe.workloads import State
+from gpulab.report.node_groups import groups, is_large, remarks
 from gpulab.report.rows import detail, tally, use
 
 MARKS = ascii_letters.swapcase() + digits
 _COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "red")
 _STATE_STYLES = {State.RUNNING: "green", State.PENDING: "yellow", State.FINISHED: "dim"}
 _NODES_PER_LINE = 4
-#: Beyond these, the map and the list become summaries.
-MOST_NODES, MOST_WORKLOADS = 64, len(MARKS)
+#: The room in a line for the names of its nodes.
+_NAMES_WIDTH = 64
+#: Beyond this, the list becomes a summary.
+MOST_WORKLOADS = len(MARKS)
 #: The most GPUs, or devices of one sort, that are drawn for a node.
 MOST_CELLS = 64
 
@@ -33,10 +37,11 @@ def draw(picture: Picture, numbers: dict[str, int] | None = None) -> list[Text]:
         for key, number in numbers.items()
         if key in holders
     }
-    large = len(picture.nodes) > MOST_NODES
+    large = is_large(picture.nodes)
     many = len(picture.workloads) > MOST_WORKLOADS
     sections = [
-        _blocks(picture.nodes) if large else _nodes(picture.nodes, marks),
+        _bars(picture.nodes) if large else _pools(picture.nodes, marks),
+        columns([[Text(state, "yellow"), which] for state, which in remarks(picture.nodes)]),
         _devices(picture.nodes, None if large else marks),
         columns(tally(picture.workloads)) if many else _workloads(picture.workloads, marks),
         columns([[f"{q.scheduler} queue {q.name}", use(q)] for q in picture.queues]),
@@ -58,14 +63,28 @@ def columns(rows: Sequence[Sequence[Text | str]]) -> list[Text]:
     return lines
 
 
+def _pools(nodes: Sequence[NodeRow], marks: Mapping[str, Text]) -> list[Text]:
+    lines = []
+    for group in groups(nodes):
+        drawn = _nodes(group.nodes, marks) if group.has_gpus else []
+        if group.title:
+            about = [group.size, group.product, group.in_use, Text(group.tainted, "yellow")]
+            lines += columns([[Text(group.title, "bold"), *about]])
+            drawn = [Text("  ") + line for line in drawn]
+        lines += drawn
+    return lines
+
+
 def _nodes(nodes: Sequence[NodeRow], marks: Mapping[str, Text]) -> list[Text]:
     rows: list[list[Text | str]] = []
     last_block = None
+    longest = max(len(node.name) for node in nodes)
+    per_line = min(max(_NAMES_WIDTH // longest, 1), _NODES_PER_LINE)
     for (block, rack), members in groupby(nodes, lambda node: (node.block, node.rack)):
         in_rack = list(members)
-        for start in range(0, len(in_rack), _NODES_PER_LINE):
+        for start in range(0, len(in_rack), per_line):
             row: list[Text | str] = [block if block != last_block else "", "" if start else rack]
-            for node in in_rack[start : start + _NODES_PER_LINE]:
+            for node in in_rack[start : start + per_line]:
                 used = [_mark(holder, marks) for holder in node.whole]
                 used += (_shared(gpu, marks) for gpu in node.shared)
                 row += [Text(node.name, "dim"), _cells(used, node.gpus, node)]
@@ -115,19 +134,13 @@ def _devices(nodes: Sequence[NodeRow], marks: Mapping[str, Text] | None) -> list
     return lines
 
 
-def blocks(nodes: Sequence[NodeRow]) -> Iterator[tuple[str, int, int, int]]:
-    """For each block: its name, its nodes, the GPUs in use, and all its GPUs."""
-    for block, members in groupby(nodes, lambda node: node.block):
-        inside = list(members)
-        yield block, len(inside), sum(len(n.holders) for n in inside), sum(n.gpus for n in inside)
-
-
-def _blocks(nodes: Sequence[NodeRow]) -> list[Text]:
+def _bars(nodes: Sequence[NodeRow]) -> list[Text]:
     rows = []
-    for block, count, used, total in blocks(nodes):
-        filled = -(-20 * used // max(total, used, 1))
+    for group in groups(nodes):
+        used, total = group.use
+        filled = ceil(20 * used / max(total, used, 1))
         bar = f"[{'#' * filled}{'.' * (20 - filled)}]"
-        rows.append([block, f"{count} nodes", bar, f"{used} of {total} GPUs in use"])
+        rows.append([group.title, group.size, bar, group.in_use, group.product, group.tainted])
     return columns(rows)
 
 

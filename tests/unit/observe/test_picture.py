@@ -51,3 +51,26 @@ def test_pods_that_are_done_give_their_quota_back(preemption):
     urgent = preemption.all("Workload", "job-urgent")[0]
     urgent["status"]["reclaimablePods"] = [{"name": "main", "count": 1}]
     assert used(preemption) == 24
+
+
+def test_a_nodes_pool_and_model_are_read_from_a_clouds_labels_too(preemption):
+    first, second, third = (preemption.all("Node", f"node-{n}")[0] for n in (1, 2, 3))
+    first["metadata"]["labels"] = {
+        "cloud.google.com/gke-nodepool": "a3",
+        "cloud.google.com/gke-accelerator": "nvidia-h100-80gb",
+    }
+    first["spec"] = {"unschedulable": True, "taints": [{"key": "a", "effect": "NoExecute"}]}
+    first["status"]["conditions"] = [{"type": "Ready", "status": "Unknown"}]
+    second["metadata"]["labels"], third["metadata"]["labels"] = {"karpenter.sh/nodepool": "web"}, {}
+    second["status"]["allocatable"] = third["status"]["allocatable"] = {"cpu": "4"}
+    rows = {node.name: node for node in picture(preemption.snapshot(), CATALOG, LEVELS).nodes}
+    gpu, cpu = rows["node-1"], rows["node-2"]
+    assert (gpu.pool, gpu.product, gpu.ready, gpu.cordoned) == (
+        "a3",
+        "nvidia-h100-80gb",
+        False,
+        True,
+    )
+    assert list(map(str, gpu.taints)) == ["a:NoExecute"]
+    assert (cpu.pool, cpu.product, cpu.ready, cpu.taints) == ("web", None, True, ())
+    assert "node-3" not in rows

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+from gpulab.hardware.fake_node import Taint
 from gpulab.observe.picture import NodeRow, Picture, WorkloadRow
 from gpulab.observe.types import Cause, Queue
 from gpulab.observe.workloads import State
@@ -84,3 +85,73 @@ def test_a_workload_keeps_its_letter_from_one_map_to_the_next():
     assert node_line("aabb", RUNNING, b) == "[AABB]"
     assert node_line("bbcc", PENDING, b, c) == "[BBCC]"
     assert node_line("bbdd", b, replace(RUNNING, name="d")) == "[BBAA]"
+
+
+RESERVED = Taint(key="reserved", value="llm", effect="NoSchedule")
+CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+
+def test_pools_show_their_model_and_taints_and_other_nodes_what_closes_them():
+    h100 = {"pool": "h100", "product": "H100", "taints": (RESERVED,)}
+    cpu = {"pool": "cpu", "gpus": 0, "allocatable": {"cpu": 64}, "requested": {"cpu": 0.25}}
+    nodes = [
+        replace(node(1), **cpu),
+        replace(node(2), **cpu, ready=False),
+        replace(node(3, "aaaa", 2, 2), **h100),
+        replace(
+            node(4, "", 2, 2, "is cordoned"), **h100 | {"taints": (RESERVED, CORDON)}, cordoned=True
+        ),
+        replace(node(5, "", 3, 3), pool="old", product="T4"),
+        replace(node(6, "", 3, 3), pool="old", product="T4", taints=(RESERVED,)),
+    ]
+    assert lines(nodes, [RUNNING])[:-2] == [
+        "h100  2 nodes  H100  4 of 8 GPUs in use  tainted reserved=llm:NoSchedule",
+        "  block-2  rack-2  node-3  [AAAA]  node-4  [xxxx]",
+        "old  2 nodes  T4  0 of 8 GPUs in use",
+        "  block-3  rack-3  node-5  [....]  node-6  [....]",
+        "cpu  2 nodes  0.5 of 128 CPUs requested",
+        "",
+        "not Ready                        node-2",
+        "cordoned                         node-4 (4 GPUs)",
+        "tainted reserved=llm:NoSchedule  node-6 (4 GPUs)",
+    ]
+
+
+def unlabelled(number, **fields):
+    return replace(node(number), block="", rack="", **fields)
+
+
+def test_a_large_cluster_with_no_labels_of_gpulab_is_summed_up_by_model():
+    nodes = [unlabelled(n, product="T4" if n % 4 else "H100", ready=n > 4) for n in range(1000)]
+    assert lines(nodes) == [
+        "H100  250 nodes  [....................]  0 of 1000 GPUs in use",
+        "T4    750 nodes  [....................]  0 of 3000 GPUs in use",
+        "",
+        "not Ready  node-0, node-1, node-2 and 2 more (20 GPUs)",
+    ]
+
+
+def test_the_map_stays_short_though_every_node_differs():
+    def taints(n):
+        return Taint(key="ending", value=str(n), effect="NoSchedule"), replace(
+            RESERVED, key=f"k{n}"
+        )
+
+    drawn = lines([unlabelled(n, pool=f"p{n // 2}", taints=taints(n)) for n in range(1000)])
+    assert len(drawn) == 23 + 1 + 12
+    assert drawn[22].startswith("478 more pools  956 nodes")
+    assert drawn[24].endswith("node-0, node-1, node-2 and 997 more (4000 GPUs)")
+    assert drawn[-1].startswith("990 more taints")
+    assert lines([node(n, block=n) for n in range(1000)])[0].startswith("1000 blocks  1000 nodes")
+
+
+def test_many_cpu_nodes_do_not_hide_a_few_gpu_nodes_and_long_names_wrap_sooner():
+    name = "gke-production-a3-highgpu-5f2c9d1e-"
+    nodes = [unlabelled(n, pool="a3", name=f"{name}{n}") for n in range(2)]
+    nodes += [unlabelled(n, pool="web", gpus=0, allocatable={"cpu": 4}) for n in range(500)]
+    assert lines(nodes) == [
+        "a3  2 nodes  0 of 8 GPUs in use",
+        f"  {name}0  [....]",
+        f"  {name}1  [....]",
+        "web  500 nodes  0 of 2000 CPUs requested",
+    ]

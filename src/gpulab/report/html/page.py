@@ -12,7 +12,7 @@ from markupsafe import Markup
 from gpulab.audit.compare import Comparison
 from gpulab.audit.findings import Audit
 from gpulab.documents import Obj
-from gpulab.report import gpu_map
+from gpulab.report import gpu_map, node_groups
 from gpulab.report.html import figures
 from gpulab.report.html.recording import Chapter
 from gpulab.runner.redaction import scrubbed, without_secrets
@@ -41,7 +41,9 @@ def page(found: Report | Audit | Comparison, chapters: Sequence[Chapter]) -> str
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(figures=figures, gpu_map=gpu_map, release=version("gpulab"))
+    templates.globals.update(
+        figures=figures, gpu_map=gpu_map, node_groups=node_groups, release=version("gpulab")
+    )
     templates.filters.update(as_yaml=_as_yaml, short=lambda key: key.rpartition("/")[2])
     return templates.get_template(_TEMPLATES[type(found)]).render(found=found, chapters=chapters)
 
