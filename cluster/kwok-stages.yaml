@@ -1,6 +1,30 @@
 # How a pod behaves on a fake node: as it would under a kubelet if its containers never exited.
-# It holds its GPUs until it is deleted, or until a scenario finishes it. The DRA driver's pods
-# are left alone: they really run, and the supervisor reports on them.
+# It holds its GPUs until it is deleted, a scenario finishes it, or its `gpulab.dev/duration` ends.
+# The DRA driver's pods are left alone: they really run, and the supervisor reports on them.
+#
+# KWOK draws one of the stages that match, so no two of these match the same pod.
+
+# KAI holds each shared GPU with a reservation pod, and binds no fraction until that pod has asked
+# the driver which GPU it got, and written the answer on itself.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata:
+  name: reserve
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - jq: {key: .metadata.deletionTimestamp, operator: DoesNotExist}
+      - jq: {key: .status.phase, operator: In, values: [Pending]}
+      - jq: {key: ".spec.containers[0].name", operator: In, values: [resource-reservation]}
+      - jq: {key: '.metadata.annotations["run.ai/reserve_for_gpu_index"]', operator: DoesNotExist}
+  steps:
+    - patch:
+        root: metadata
+        type: merge
+        template: |
+          annotations: {run.ai/reserve_for_gpu_index: "GPU-{{ .metadata.uid }}"}
+---
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
 metadata:
@@ -12,18 +36,13 @@ spec:
       - jq: {key: .metadata.deletionTimestamp, operator: DoesNotExist}
       - jq: {key: .metadata.namespace, operator: NotIn, values: [dra-example-driver]}
       - jq: {key: .status.phase, operator: In, values: [Pending]}
+      - jq:
+          key: >-
+            .spec.containers[0].name == "resource-reservation"
+            and .metadata.annotations["run.ai/reserve_for_gpu_index"] == null
+          operator: In
+          values: ["false"]
   steps:
-    # KAI holds each shared GPU with a reservation pod, and binds no fraction until that pod has
-    # asked the driver which GPU it got, and written the answer on itself.
-    - patch:
-        root: metadata
-        type: merge
-        template: |
-          {{ if eq (index .spec.containers 0).name "resource-reservation" }}
-          annotations: {run.ai/reserve_for_gpu_index: "GPU-{{ .metadata.uid }}"}
-          {{ else }}
-          {}
-          {{ end }}
     - patch:
         subresource: status
         root: status
@@ -42,6 +61,54 @@ spec:
           {{ range .spec.containers }}
           - {name: {{ Quote .name }}, image: {{ Quote .image }}, ready: true, started: true, state: {running: {startedAt: {{ $at }} } } }
           {{ end }}
+---
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata:
+  name: succeed
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - jq: {key: .metadata.deletionTimestamp, operator: DoesNotExist}
+      - jq: {key: .status.phase, operator: In, values: [Running]}
+      - jq: {key: .status.startTime, operator: Exists}
+      # KWOK would take what it cannot read for no delay. runner/durations.py has the same forms.
+      - jq:
+          key: >-
+            .metadata.annotations["gpulab.dev/duration"] // ""
+            | test("^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h)){1,4}$")
+          operator: In
+          values: ["true"]
+  delay:
+    # A moment, since a length would start anew at each edit of the pod. The start was rounded down.
+    durationFrom:
+      jq:
+        expression: >-
+          (.status.startTime | fromdate) + 1 + (
+            .metadata.annotations["gpulab.dev/duration"]
+            | [scan("([0-9.]+)(ms|s|m|h)") as [$number, $unit]
+               | ($number | tonumber) * {ms: 0.001, s: 1, m: 60, h: 3600}[$unit]]
+            | add
+          ) | ceil | todate
+  steps:
+    - patch:
+        subresource: status
+        type: strategic
+        # KWOK plays a delayed stage even if the pod no longer matches it. With the version, that
+        # cannot turn a pod that has failed meanwhile into a success.
+        template: |
+          {{ $at := Now | Quote }}
+          metadata: {resourceVersion: {{ Quote .metadata.resourceVersion }} }
+          status:
+            phase: Succeeded
+            conditions:
+            - {type: ContainersReady, status: "False", reason: PodCompleted}
+            - {type: Ready, status: "False", reason: PodCompleted}
+            containerStatuses:
+            {{ range .spec.containers }}
+            - {name: {{ Quote .name }}, image: {{ Quote .image }}, ready: false, started: false, state: {terminated: {exitCode: 0, reason: Completed, finishedAt: {{ $at }} } } }
+            {{ end }}
 ---
 # A kubelet gives a deleted pod a final phase before it lets go, and controllers count on that.
 apiVersion: kwok.x-k8s.io/v1alpha1

@@ -7,6 +7,7 @@ from gpulab import timeouts
 from gpulab.components import CATALOG
 from gpulab.documents import Obj
 from gpulab.kube.client import ApiError, Kube
+from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import NAMESPACE, Kind, Ref, deleting, labels, namespace, owners, uid
 from gpulab.observe.kinds import family
 from gpulab.runner import node_edits, outages
@@ -26,7 +27,7 @@ def clean(kube: Kube, journal: Journal) -> None:
     """Workloads first; then queues, flavors and the rest, newest first; then namespaces."""
     outages.restore(kube, journal)  # finalizers need their controllers
     # The journal lists what was about to be made, which may have turned out to be someone else's.
-    found = filter(None, map(kube.get, journal.objects))
+    found = filter(None, concurrently(kube.get, journal.objects))
     ours = [obj for obj in found if labels(obj).get(RUN_LABEL) == journal.namespace]
     refs = [Ref.of(obj) for obj in ours]
     spaces = [ref for ref in refs if ref.kind == NAMESPACE]
@@ -64,11 +65,13 @@ def remove_workloads(kube: Kube, roots: list[Obj], emptied: Collection[str] = ()
         while more := {key for key in present.keys() - going if parents[key] & going}:
             going.update(more)
         left = {key: obj for key, obj in present.items() if key in going}
+        doomed = []
         for key, obj in left.items():
             # An owner that is not yet being deleted would only make it again.
             owning = (present[parent] for parent in parents[key] & present.keys())
             if not deleting(obj) and all(map(deleting, owning)):
-                kube.delete(Ref.of(obj))
+                doomed.append(Ref.of(obj))
+        concurrently(kube.delete, doomed)
         return _lingering(left.values())
 
     wait_for("workloads to go", remaining, timeouts.DELETE + timeouts.DELETE_EACH * len(roots))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gpulab.documents import Obj, read_documents
 from gpulab.errors import InputError
+from gpulab.runner import kustomize
 
 
 def kinds_in(folder: Path) -> list[str]:
@@ -16,10 +17,25 @@ def images_in(folder: Path) -> tuple[str, ...]:
     return tuple(sorted(set(_images(list(_objects(folder))))))
 
 
+def calls_kubectl(folder: Path) -> bool:
+    return any(b".kubectl(" in file.read_bytes() for file in folder.glob("*.py") if file.is_file())
+
+
 def _objects(folder: Path) -> Iterator[Obj]:
-    """From the files beside a scenario, and one folder down. Not all of them need be manifests."""
+    """From the files beside a scenario and one folder down, and kustomizations up to three down.
+
+    Not all of the files need be manifests.
+    """
+    for pattern in ("", "[!.]*/", "[!.]*/*/", "[!.]*/*/*/"):
+        for file in (found for name in kustomize.FILES for found in folder.glob(pattern + name)):
+            with suppress(InputError):
+                yield from (document.body for document in kustomize.render(file.parent))
     for file in (*folder.glob("*"), *folder.glob("[!.]*/*")):
-        if file.suffix in (".yaml", ".yml", ".json") and file.is_file():
+        if (
+            file.suffix in (".yaml", ".yml", ".json")
+            and file.is_file()
+            and file.name not in kustomize.FILES
+        ):
             with suppress(InputError):
                 items = [item for document in read_documents(file) for item in document.items()]
                 yield from (item.body for item in items if "kind" in item.body)

@@ -5,27 +5,39 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gpulab.documents import Document, dig, read_documents
+from gpulab.documents import Document, Obj, dig, read_documents
 from gpulab.errors import InputError, unknown
-from gpulab.kube.client import ApiError, UnknownKind
+from gpulab.kube.client import ApiError, Forbidden, Kube, UnknownKind
+from gpulab.kube.objects import Ref
+from gpulab.runner import kustomize
+from gpulab.runner.durations import check_durations
 
 # Where a refusal names a field in its text alone.
 _FIELD_IN_TEXT = re.compile(r'unknown field "([^"]+)"|: \.(\S+): |struct field \w*\.(\S+) of type')
 
 
 def read_manifests(path: Path) -> list[Document]:
-    if path.exists() and not path.is_file():
-        raise InputError("a manifest must be a file, not a folder, a pipe or a device", path)
-    if not path.is_file():
-        siblings = [file.name for file in path.parent.glob("*") if file.is_file()]
-        hint = f": {unknown('file', path.name, siblings)}" if siblings else ""
-        raise InputError(f"there is no manifest {path}{hint}")
-    documents = [item for document in read_documents(path) for item in document.items()]
+    """The objects of a file, or of a kustomization."""
+    folder = kustomize.folder_of(path)
+    documents = kustomize.render(folder) if folder else _read_file(path)
     if not documents:
-        raise InputError("this file holds no objects", path)
+        raise InputError(f"this {'kustomization' if folder else 'file'} holds no objects", path)
     for document in documents:
         _check(document)
+        check_durations(document)
     return documents
+
+
+def _read_file(path: Path) -> list[Document]:
+    if path.is_dir():
+        raise InputError("a manifest must be a file, or a folder with a kustomization.yaml", path)
+    if path.exists() and not path.is_file():
+        raise InputError("a manifest must be a file, not a pipe or a device", path)
+    if not path.is_file():
+        siblings = [f.name for f in path.parent.glob("*") if f.is_file() or kustomize.folder_of(f)]
+        hint = f": {unknown('file', path.name, siblings)}" if siblings else ""
+        raise InputError(f"there is no manifest {path}{hint}")
+    return [item for document in read_documents(path) for item in document.items()]
 
 
 def _check(document: Document) -> None:
@@ -47,6 +59,23 @@ def _check(document: Document) -> None:
             if not isinstance(value, str):
                 message = f"the value of {label} must be text; put it in quotes"
                 raise document.error(message, "metadata", key, label)
+
+
+def refusal_of(kube: Kube, obj: Obj) -> str | None:
+    """Try to create or update an object, as a dry run. Returns the refusal, if there is one.
+
+    An error that says nothing about the object is raised: a missing right, a missing namespace, a
+    webhook that cannot be reached, or any other 5xx.
+    """
+    try:
+        write = kube.apply if kube.get(Ref.of(obj)) else kube.create
+        write(obj, dry_run=True)
+    except ApiError as error:
+        denied = error.code < 500 and "denied the request" in str(error)
+        if isinstance(error, Forbidden) or not (denied or error.code in (400, 403, 422)):
+            raise
+        return str(error)
+    return None
 
 
 @contextmanager

@@ -77,7 +77,7 @@ def undo_interrupted(spec: LabSpec) -> None:
                 journal.save()
 
 
-def taints_of(node: Obj) -> list[Obj]:
+def _taints(node: Obj) -> list[Obj]:
     return list(dig(node, "spec", "taints", default=[]))
 
 
@@ -113,7 +113,7 @@ def _undoing(node: Obj, change: NodeEdit) -> Obj:
 
 def _taints_by_key(node: Obj, change: NodeEdit) -> dict[str, list[Obj]]:
     keys = (taint["key"] for taint in change.taints)
-    return {key: [taint for taint in taints_of(node) if taint["key"] == key] for key in keys}
+    return {key: [taint for taint in _taints(node) if taint["key"] == key] for key in keys}
 
 
 def _patch(kube: Kube, patches: Obj) -> None:
@@ -143,11 +143,11 @@ def _set_taints(kube: Kube, ref: Ref, wanted: Callable[[Obj], Mapping[str, list[
     def conflict() -> str | None:
         node = kube.call("GET", kube.path(ref))
         by_key = wanted(node)
-        taints = [taint for taint in taints_of(node) if taint["key"] not in by_key]
+        taints = [taint for taint in _taints(node) if taint["key"] not in by_key]
         taints += (taint for of_key in by_key.values() for taint in of_key)
         version = {"resourceVersion": node["metadata"]["resourceVersion"]}
         try:
-            if taints != taints_of(node):
+            if taints != _taints(node):
                 kube.patch(ref, {"metadata": version, "spec": {"taints": taints}})
         except ApiError as error:
             if error.code != 409:

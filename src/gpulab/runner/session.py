@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from gpulab.components import CATALOG
 from gpulab.components.base import Component
 from gpulab.components.registry import COMPONENTS, component, in_order
 from gpulab.documents import read_document
 from gpulab.errors import GpulabError, InputError, LabError, NotApplicable
 from gpulab.hardware.shape import load_shape
 from gpulab.kube.client import ApiError, Kube, Unreachable, connect
+from gpulab.kube.objects import NODE, POD
 from gpulab.observe.snapshot import Snapshot
 from gpulab.paths import write_private
 from gpulab.provision import health, releases
-from gpulab.runner import capacity, cleanup, consent, node_edits, outages
-from gpulab.runner.contents import images_in, kinds_in
+from gpulab.runner import capacity, cleanup, consent, durations, node_edits, outages, tolerations
+from gpulab.runner.contents import calls_kubectl, images_in, kinds_in
 from gpulab.runner.events import Configured, Listener, Note, Provisioning
 from gpulab.runner.failures.saver import Saver
 from gpulab.runner.journal import Journal, journals
 from gpulab.runner.needs import Needs, Values
 from gpulab.runner.recorder import Recorder
 from gpulab.runner.watcher import Watcher
+from gpulab.runner.writer import succeed
 from gpulab.spec.lab import Choices, LabSpec
 from gpulab.spec.lock import lab_lock
 from gpulab.spec.request import Approve, ConvergeRequest, refuse
@@ -120,9 +125,11 @@ class Session:
         fitted = replace(spec, components=components, shape=shape, choices=choices)
         images = images_in(folder) if CONTAINERS in features else ()
         kinds = ", ".join(["Namespace", *kinds_in(folder)]) if SHARED in features else ""
-        action = f"Create the objects of {name}, and remove them afterwards: {kinds}"
+        actions = [f"Create the objects of {name}, and remove them afterwards: {kinds}"]
+        if SHARED in features and calls_kubectl(folder):
+            actions.append(f"Run the kubectl commands of {name}, whose changes may stay")
         saver = Saver(name, fitted, features, in_order(components))
-        return RunPlan(name, fitted, needs, divisor, images, [action], saver)
+        return RunPlan(name, fitted, needs, divisor, images, actions, saver)
 
     @contextmanager
     def start_run(self, plan: RunPlan, keep: bool = False) -> Iterator[Run]:
@@ -141,6 +148,8 @@ class Session:
                 if plan.divisor > 1:
                     self.emit(Note(f"  To fit, every GPU quantity is divided by {plan.divisor}."))
                 recorder = Recorder(spec, kube, watcher, self.emit)
+                if self.target.features & {FAKE_NODES, CONTAINERS} != {FAKE_NODES}:
+                    watcher.listeners.append(partial(_end_overdue_pods, kube, journal))
 
                 def reconfigure(choices: Choices) -> None:
                     nonlocal spec
@@ -271,12 +280,16 @@ class Session:
         self.emit(Configured(versions, values, origins.images, origins.sources))
 
     def _check_capacity(self, cluster: Snapshot, plan: RunPlan) -> None:
-        needed = plan.needs.gpus and plan.needs.gpus // plan.divisor
+        runs = journals(self.spec)
+        kept = {run.namespace: run.scenario for run in runs}
         if FAKE_NODES in self.target.features:
-            capacity.check_nodes(cluster, plan.spec.shape)
-            needed = plan.spec.shape.gpus if needed is None else needed
-        kept = {journal.namespace: journal.scenario for journal in journals(self.spec)}
-        capacity.check_free(cluster, needed or 0, kept)
+            for run in (run for run in runs if run.node_edits):
+                _check_edited_nodes(cluster, plan.spec, run)
+            capacity.check_lab(cluster, plan.spec.shape, plan.needs, plan.divisor, kept)
+        else:
+            needed = (plan.needs.gpus or 0) // plan.divisor
+            tolerations.check_nodes(cluster.all(NODE), self.spec, needed)
+            capacity.check_free(cluster, needed, kept)
 
     def _clean_up(self, journal: Journal, spec: LabSpec, healthy: bool) -> None:
         """Finalizers need their controllers, so a lab that broke is repaired first."""
@@ -294,6 +307,27 @@ def installed(spec: LabSpec, components: Sequence[Component]) -> list[str]:
         if components and not (kube := connect(spec.kubeconfig)).not_ready_reason():
             return [found.name for found in components if releases.read_state(kube, found)]
     return []
+
+
+def _check_edited_nodes(cluster: Snapshot, spec: LabSpec, kept: Journal) -> None:
+    """Where a kept run has edited nodes, the fix is to clean it."""
+    try:
+        capacity.check_nodes(cluster, spec.shape)
+    except LabError as error:
+        problem, name = str(error).partition("; run `")[0], kept.scenario
+        fix = f"the kept run of {name} edited nodes, so run `gpulab clean {name}`"
+        raise LabError(f"{problem}; {fix}") from None
+
+
+def _end_overdue_pods(kube: Kube, journal: Journal, cluster: Snapshot) -> None:
+    """Do for the run's own pods what KWOK does on a `local` lab."""
+    if durations.overdue(cluster.all(POD), now := time.time()):
+        roots = set(journal.objects)
+        ours = (
+            pod for each in CATALOG.workloads(cluster) if each.root in roots for pod in each.pods
+        )
+        for pod in durations.overdue(ours, now):
+            succeed(kube, pod)
 
 
 def _ordered(names: Sequence[str]) -> tuple[str, ...]:

@@ -13,14 +13,16 @@ from gpulab.components import CATALOG
 from gpulab.documents import Document, Obj
 from gpulab.errors import InputError
 from gpulab.kube.client import UnknownKind
+from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import POD, Kind, Ref, namespace
 from gpulab.observe.picture import natural
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import State
-from gpulab.runner import kubectl
+from gpulab.runner import faults, kubectl, tolerations
 from gpulab.runner.cleanup import remove_workloads
 from gpulab.runner.events import Question
-from gpulab.runner.manifests import read_manifests
+from gpulab.runner.evictions import Drained
+from gpulab.runner.manifests import errors_located_in, read_manifests, refusal_of
 from gpulab.runner.session import Run
 from gpulab.runner.wait import Miss, Reading
 from gpulab.runner.writer import Writer, base_name, succeed
@@ -111,7 +113,7 @@ class Lab:
     def apply(self, path: str | Path) -> None:
         """Create or update the objects in a file. One that no scenario made is never touched.
 
-        + path: a YAML or JSON file
+        + path: a YAML or JSON file, or a kustomization folder
 
         >>> lab.apply("manifests/queues.yaml")
         """
@@ -121,7 +123,7 @@ class Lab:
     def submit(self, path: str | Path, copies: int | None = None) -> Group:
         """Create the workloads in a file, and return them. Its other objects are applied once.
 
-        + path: a YAML or JSON file
+        + path: a YAML or JSON file, or a kustomization folder
         + copies: how many times to create each, as NAME-1, NAME-2 and so on
 
         >>> jobs = lab.submit("manifests/job.yaml", copies=4)
@@ -235,6 +237,38 @@ class Lab:
                 rows = self._look(self.namespace, POD)
                 raise failure(description, "predicate returned False", miss, rows)
 
+    def refused(
+        self, path: str | Path, saying: str | None = None, *, timeout: float | None = None
+    ) -> None:
+        """Wait until the API server or a webhook refuses each object in a file, in a dry run.
+
+        + path: a YAML or JSON file, or a kustomization folder. An object that exists is updated
+        + saying: text that each refusal must contain
+        + timeout: as for `expect`. A new policy or quota takes a moment to apply
+
+        >>> lab.refused("manifests/four.yaml", saying="immutable")
+        """
+        with self._steps.remembering():
+            arguments.text("saying", "" if saying is None else saying)
+            documents = self._read(path)
+            wrong: list[tuple[str, str]] = []
+
+            def read(cluster: Snapshot) -> Reading:
+                wrong.clear()
+                for document in documents:
+                    with errors_located_in(document):
+                        said = refusal_of(self._kube, self._writer.placed(document))
+                    if said is None or (saying or "") not in said:
+                        about = f"{document.body['kind']} {base_name(document)}"
+                        wrong.append((about, f"refused: {said}" if said else "accepted"))
+                progress = len(wrong), activity(cluster)
+                return Reading(not wrong, progress, self._waits.at_rest(cluster))
+
+            expected = f"{path}: refused" + (f", saying {saying!r}" if saying else "")
+            if miss := self._await(expected, read, timeout, timeouts.HOLD):
+                observed = f"{path}: {len(wrong)} of {len(documents)} not refused in that way"
+                raise failure(expected, observed, miss, wrong)
+
     def objects(self, api_version: str, kind: str) -> list[Obj]:
         """Return the objects of a kind: the cluster-wide ones, or those in this run's namespaces.
 
@@ -303,7 +337,7 @@ class Lab:
 
         >>> lab.delete(jobs)
         """
-        found = [obj for ref in _checked(group).roots if (obj := self._kube.get(ref))]
+        found = list(filter(None, concurrently(self._kube.get, _checked(group).roots)))
         self._watcher.groups.note_deleted(group.roots)
         remove_workloads(self._kube, found)
         self._watcher.catch_up(found, present=False)
@@ -331,6 +365,41 @@ class Lab:
         """
         return self._nodes.edit(where, count, labels, resources, conditions, taints)
 
+    def fail(self, where: Mapping[str, str] | None = None, count: int | None = 1) -> list[str]:
+        """Make fake nodes die, wait until their pods have gone, and return their names.
+
+        + where: labels that the nodes must have
+        + count: how many, the first by name that have not failed yet; None for all
+
+        >>> lab.fail({"gpulab.dev/rack": "rack-1"}, count=2)
+        """
+        return self._nodes.fail(where, count)
+
+    def drain(
+        self,
+        where: Mapping[str, str] | None = None,
+        count: int | None = 1,
+        *,
+        timeout: float = timeouts.DELETE,
+    ) -> Drained:
+        """Cordon fake nodes, and evict what disruption budgets allow.
+
+        The result has the `nodes`, the `evicted` pods, and for each `blocked` pod the refusal.
+
+        + where, count: as for `fail`
+        + timeout: seconds for pods to stop, and for their replacements to free up a budget
+
+        >>> assert not lab.drain({"kubernetes.io/hostname": "node-1"}).blocked
+        """
+        return self._nodes.drain(where, count, timeout)
+
+    def restore(self) -> list[str]:
+        """Bring back every node that this run failed or drained, and return their names.
+
+        >>> lab.restore()
+        """
+        return faults.restore(self._kube, self._journal)
+
     def kubectl(self, *words: str | Path) -> str:
         """Run kubectl in the scenario's folder and namespace, and return what it printed.
 
@@ -348,12 +417,16 @@ class Lab:
 
     def _read(self, path: str | Path) -> list[Document]:
         arguments.path("a path", path)
-        file, control = self._folder / path, self._steps.control
+        return tolerations.added(read_manifests(self._replaced(self._folder / path)), self.run.spec)
+
+    def _replaced(self, file: Path) -> Path:
+        """The file, or the one that a running control has in its place."""
+        control = self._steps.control
         for old, new in control.replace.items() if control else ():
             if (self._folder / old).resolve() == file.resolve():
                 self._steps.replaced.add(file.resolve())
-                return read_manifests(self._folder / new)
-        return read_manifests(file)
+                return self._folder / new
+        return file
 
     def _look(self, space: str | None, kind: Kind) -> list[tuple[str, str]]:
         """Only a kept run still has objects for kubectl to show."""

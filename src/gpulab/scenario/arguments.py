@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapp
 from contextlib import AbstractContextManager
 
 from gpulab.errors import InputError, unknown
+from gpulab.hardware.fake_node import EFFECTS
 
 _LAZY = Iterator | AsyncIterator | Awaitable | AbstractContextManager  # type: ignore[type-arg]
 _TAINT_KEYS = ("key", "value", "effect")
-_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _PLAIN = "write it as a plain `def`, with no `async` and no `yield`"
 
 
@@ -58,8 +58,8 @@ def taints(value: object) -> None:
             raise InputError(f"a taint needs a key and an effect, as in {example}")
         text("a taint's key", taint["key"])
         text("a taint's value", taint.get("value", ""))
-        if taint["effect"] not in (*_EFFECTS, None):
-            raise InputError(unknown("effect", taint["effect"], _EFFECTS))
+        if taint["effect"] not in (*EFFECTS, None):
+            raise InputError(unknown("effect", taint["effect"], EFFECTS))
 
 
 def body(function: object) -> None:

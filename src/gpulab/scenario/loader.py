@@ -14,6 +14,7 @@ from gpulab.scenario.definition import Definition
 
 LIBRARY = DATA / "scenarios"
 FILE = "scenario.py"
+_READERS = "apply", "submit", "refused"
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ class Scenario:
         ]
 
     def manifests(self) -> list[Path]:
-        """The files that it names outright."""
-        firsts = (call.args[0] for call in self.calls("apply", "submit") if call.args)
+        """The files and kustomizations that it names outright."""
+        firsts = (call.args[0] for call in self.calls(*_READERS) if call.args)
         return [
             self.folder / str(first.value) for first in firsts if isinstance(first, ast.Constant)
         ]
@@ -52,7 +53,7 @@ class Scenario:
     def validate(self) -> None:
         """Read those, so that a broken one costs no lab."""
         for path in self.manifests():
-            if path.is_file():  # one that is not there may yet be written by the scenario itself
+            if path.is_file() or path.is_dir():  # the scenario itself may yet write a missing one
                 read_manifests(path)
 
 

@@ -7,7 +7,9 @@ from gpulab.documents import Obj
 from gpulab.errors import InputError, NotApplicable
 from gpulab.kube.client import ApiError
 from gpulab.kube.objects import name
-from gpulab.runner import node_edits
+from gpulab.runner import faults, node_edits
+from gpulab.runner.events import Note
+from gpulab.runner.evictions import Drained
 from gpulab.runner.node_edits import NodeEdit
 from gpulab.runner.session import Run
 from gpulab.scenario import arguments
@@ -51,6 +53,29 @@ class LabNodes:
                 raise
             raise InputError(f"the API server refused this edit: {error}") from None
         return list(map(name, found))
+
+    def fail(self, where: Where, count: int | None) -> list[str]:
+        run, found = self._run, self._select_for_fault(where, count)
+        faults.fail(run.kube, run.journal, run.watcher, found)
+        if any(component.on_workers for component in run.components):
+            run.watcher.renew_monitor()  # such a component's pods go with their nodes
+        return list(map(name, found))
+
+    def drain(self, where: Where, count: int | None, timeout: float) -> Drained:
+        arguments.seconds("timeout", timeout)
+        run, found = self._run, self._select_for_fault(where, count)
+        drained = faults.drain(run.kube, run.journal, run.watcher, found, timeout)
+        for pod, why in drained.blocked.items():
+            self._steps.emit(Note(f"    The drain cannot evict {pod}: {why}"))
+        return drained
+
+    def _select_for_fault(self, where: Where, count: int | None) -> list[Obj]:
+        found = self._select(where, count, lambda node: not faults.has_failed(node))
+        watcher = self._run.watcher
+        watcher.confirm()
+        # An eviction counts for a workload only if the run saw the pod in it.
+        watcher.group(set(self._run.journal.objects), watcher.look())
+        return found
 
     def _select(
         self, where: Where, count: int | None, usable: Callable[[Obj], bool] = lambda _: True

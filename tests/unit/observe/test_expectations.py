@@ -1,8 +1,11 @@
 """What `expect` makes of recorded clusters."""
 
+from dataclasses import replace
+
 import pytest
 
 from gpulab.hardware.shape import LEVELS
+from gpulab.observe.reasons import Reason
 from gpulab.runner.groups import GroupState
 from gpulab.scenario.expectation import Expectation
 
@@ -58,6 +61,29 @@ def test_a_cause_must_be_true_of_every_pending_workload(queues):
     wanted, group = Expectation(because="quota"), seen(queues, "he")
     assert not wanted.holds(group)
     assert wanted.observed(group) == "0 running, 2 pending (held, quota)"
+
+
+@pytest.mark.parametrize(
+    ("because", "holds"),
+    [("quota", True), ("quota-in-use", True), ("quota-too-small", False), ("unexplained", False)],
+)
+def test_a_cause_is_a_family_or_a_reason(preemption, because, holds):
+    group = seen(preemption, "routine-1")
+    (waiting,) = group.workloads
+    refusal = replace(waiting.refusal, reason=Reason.QUOTA_IN_USE)
+    group = replace(group, workloads=[replace(waiting, refusal=refusal)])
+    wanted = Expectation(because=because)
+    assert wanted.holds(group) is holds
+    assert wanted.observed(group) == "0 running, 1 pending (quota: quota-in-use)"
+
+
+def test_a_cause_covers_partial_workloads_only_where_they_are_expected(unqueued):
+    group = seen(unqueued, "gang")
+    cause = group.workloads[0].refusal.cause
+    assert Expectation(partial=1, because=cause).holds(group)
+    assert not Expectation(partial=1, because="held").holds(group)
+    assert not Expectation(partial=0).holds(group)
+    assert not Expectation(because=cause).holds(group)
 
 
 def test_an_undecided_workload_satisfies_nothing_not_even_zero(queues):

@@ -21,6 +21,16 @@ def test_what_no_api_server_would_take_is_refused_by_line(write, content, messag
         read_manifests(write("job.yaml", content))
 
 
+def test_a_folder_must_be_a_kustomization(write):
+    with pytest.raises(InputError, match=r"jobs: .* or a folder with a kustomization\.yaml"):
+        read_manifests(write("jobs/job.yaml", HEAD).parent)
+
+
+def test_a_mistyped_kustomization_gets_its_nearest_sibling(write):
+    with pytest.raises(InputError, match="did you mean 'prod'"):
+        read_manifests(write("prod/kustomization.yaml", "").parent.with_name("prd"))
+
+
 def test_a_mistyped_file_gets_its_nearest_sibling(write):
     with pytest.raises(InputError, match=r"did you mean 'queues\.yaml'"):
         read_manifests(write("queues.yaml", HEAD).with_name("queue.yaml"))

@@ -257,6 +257,17 @@ def test_zero_is_not_counted_over_an_empty_group(run):
         ("lab.nodes(labels={'a': 1})", "labels['a'] must be text or None"),
         ("lab.nodes(resources={1: 1})", "each key of resources must be text"),
         ("lab.nodes(conditions={'Ready': 'False'})", "must be True or False"),
+        ("lab.nodes(taints={'key': 'a'})", "taints must be a list"),
+        ("lab.nodes(taints=['a:NoSchedule'])", "each taint must be a dict"),
+        ("lab.nodes(taints=[{'key': 'a'}])", "a taint needs a key and an effect"),
+        ("lab.nodes(taints=[{'key': 'a', 'efect': ''}])", "did you mean 'effect'"),
+        ("lab.nodes(taints=[{'key': 'a', 'effect': 'noschedule'}])", "did you mean 'NoSchedule'"),
+        ("lab.fail('node-1')", "where must be a dict"),
+        ("lab.drain(count=0)", "count must be a whole number"),
+        ("lab.drain(timeout='1m')", "timeout is a number of seconds"),
+        ("lab.refused('a.yaml', saying=403)", "saying must be text"),
+        ("lab.kubectl()", "kubectl needs arguments"),
+        ("lab.kubectl(['get', 'pods'])", "each argument of kubectl must be text"),
     ],
 )
 def test_an_argument_of_the_wrong_type_is_bad_input_at_its_line(run, call, message):

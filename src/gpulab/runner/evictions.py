@@ -1,0 +1,160 @@
+"""Emptying nodes through the Eviction API, which keeps disruption budgets."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from gpulab import timeouts
+from gpulab.components import CATALOG
+from gpulab.documents import Obj, dig
+from gpulab.errors import LabError
+from gpulab.kube.client import ApiError, Forbidden, Kube
+from gpulab.kube.objects import (
+    DAEMON_SET,
+    NODE,
+    POD,
+    Kind,
+    Ref,
+    condition,
+    deleting,
+    is_true,
+    labels,
+    matches,
+    name,
+    namespace,
+    owners,
+    phase,
+    uid,
+)
+from gpulab.observe import placement
+from gpulab.observe.snapshot import Snapshot
+from gpulab.runner.wait import Reading
+from gpulab.runner.watcher import Watcher
+
+BUDGET = Kind("policy/v1", "PodDisruptionBudget")
+
+
+@dataclass(frozen=True)
+class Drained:
+    """How a drain ended. Pods go by `namespace/name`."""
+
+    nodes: tuple[str, ...]
+    evicted: tuple[str, ...]
+    #: Each pod that is still there, and why it may not be evicted.
+    blocked: Mapping[str, str]
+
+
+def evict(
+    kube: Kube, watcher: Watcher, nodes: Sequence[str], timeout: float = timeouts.DELETE
+) -> Drained:
+    """Evict the pods of cordoned nodes, but for static pods and those of DaemonSets.
+
+    A refused eviction is tried again while its budget may yet gain a healthy pod. The drain ends
+    when the nodes are empty, when nothing is under way that could change a refusal, or on timeout.
+    """
+    evicted: dict[str, str] = {}
+    blocked: dict[str, str] = {}
+    stopping: list[Obj] = []
+
+    def read(cluster: Snapshot) -> Reading:
+        bound = cluster.derive(placement.bound)
+        pods = [pod for node in nodes for pod in bound.get(node, ()) if not _stays(pod)]
+        blocked.clear()
+        stopping.clear()
+        settled = True
+        for pod in sorted(pods, key=_key):
+            budgets = [budget for budget in cluster.all(BUDGET) if _covers(budget, pod)]
+            if uid(pod) in evicted or deleting(pod):
+                stopping.append(pod)
+            elif why := _unusable(budgets) or _request(kube, pod):
+                blocked[_key(pod)] = why
+                settled &= all(_is_settled(budget, nodes, cluster) for budget in budgets)
+            else:
+                evicted[uid(pod)] = _key(pod)
+                stopping.append(pod)
+        return Reading(settled and not stopping, len(evicted), at_rest=False)
+
+    watcher.objects(BUDGET)
+    watcher.confirm()
+    miss = watcher.until(read, timeout, 0, None, confirm=True)
+    if blocked and not miss:  # a scheduler may be about to try a refused replacement again
+        watcher.until(read, timeout, timeouts.SETTLE, None, confirm=True)
+    if stopping:
+        raise LabError(f"gave up after {timeout:.0f} s on the drain: {_key(stopping[0])} stays")
+    return Drained(tuple(nodes), tuple(evicted.values()), blocked)
+
+
+def _key(pod: Obj) -> str:
+    return f"{namespace(pod)}/{name(pod)}"
+
+
+def _stays(pod: Obj) -> bool:
+    return any(Kind.of(owner) in (DAEMON_SET, NODE) for owner in owners(pod))
+
+
+def _request(kube: Kube, pod: Obj) -> str | None:
+    """Ask for a pod's eviction. Returns the refusal, if there is one."""
+    eviction = {
+        "apiVersion": BUDGET.api_version,
+        "kind": "Eviction",
+        "metadata": {"name": name(pod), "namespace": namespace(pod)},
+        "deleteOptions": {"preconditions": {"uid": uid(pod)}},
+    }
+    try:
+        kube.send("POST", kube.path(Ref.of(pod), "eviction"), eviction)
+    except ApiError as error:
+        if error.code == 404 or "Precondition failed" in str(error):  # it went by itself
+            return None
+        ambiguous = "more than one PodDisruptionBudget" in str(error)  # this comes as a 500
+        if isinstance(error, Forbidden) or (error.code >= 500 and not ambiguous):
+            raise
+        causes = dig(error.status, "details", "causes", default=[])
+        return "; ".join(cause["message"] for cause in causes if "message" in cause) or str(error)
+    return None
+
+
+def _unusable(budgets: Sequence[Obj]) -> str | None:
+    """Why a budget has no status to go by. The API server would only ask for patience."""
+    for budget in budgets:
+        if not _is_observed(budget):
+            why = _sync_error(budget) or "its controller has not read it yet"
+            return f"The disruption budget {name(budget)} allows nothing: {why}"
+    return None
+
+
+def _is_observed(budget: Obj) -> bool:
+    return bool(dig(budget, "status", "observedGeneration") == budget["metadata"]["generation"])
+
+
+def _sync_error(budget: Obj) -> str | None:
+    allowed = condition(budget, "DisruptionAllowed")
+    return allowed.get("message") if allowed.get("reason") == "SyncFailed" else None
+
+
+def _is_settled(budget: Obj, nodes: Sequence[str], cluster: Snapshot) -> bool:
+    """Whether its status counts the pods as they are, and no other is about to be healthy."""
+    if _sync_error(budget):
+        return True
+    covered = [pod for pod in cluster.all(POD) if _covers(budget, pod) and not deleting(pod)]
+    healthy = sum(is_true(pod, "Ready") for pod in covered)
+    elsewhere = (pod for pod in covered if pod["spec"].get("nodeName") not in nodes)
+    nearby = (w for w in CATALOG.workloads(cluster) if w.root.namespace == namespace(budget))
+    return (
+        _is_observed(budget)
+        and budget["status"]["currentHealthy"] == healthy
+        and all(is_true(pod, "Ready") for pod in elsewhere if phase(pod) == "Running")
+        and all(workload.at_rest for workload in nearby)
+    )
+
+
+def _covers(budget: Obj, pod: Obj) -> bool:
+    selector = dig(budget, "spec", "selector")
+    if selector is None or namespace(budget) != namespace(pod):
+        return False
+
+    def holds(term: Obj) -> bool:
+        value = labels(pod).get(term["key"])
+        found = value in term["values"] if term.get("values") else value is not None
+        return found == (term["operator"] in ("In", "Exists"))
+
+    terms = selector.get("matchExpressions", [])
+    return matches(pod, selector.get("matchLabels", {})) and all(map(holds, terms))
