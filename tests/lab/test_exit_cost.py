@@ -24,6 +24,16 @@ def pod(metadata=(), **spec):
     return amended(plain("v1", "Pod", "bare", **template), metadata)
 
 
+def pytorch(run_policy=None, metadata=(), **roles):
+    """Each role is a Job, which lends its pod template and its count."""
+    specs = {
+        role: {"replicas": given["spec"]["parallelism"], "template": given["spec"]["template"]}
+        for role, given in roles.items()
+    }
+    spec = {"pytorchReplicaSpecs": specs} | ({"runPolicy": run_policy} if run_policy else {})
+    return amended(plain("kubeflow.org/v1", "PyTorchJob", "bert", spec=spec), metadata)
+
+
 class Report:
     """One audit, of a file for each object."""
 
@@ -83,8 +93,28 @@ def kai(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def runai(tmp_path_factory):
+    project = {"name": "vision", "labels": {"runai/queue": "vision"}}
+    half = {"annotations": {"gpu-fraction": "0.5"}}
+    workers = job("", pods=2, schedulerName="runai-scheduler", priorityClassName="train-high")
+    return Report(
+        tmp_path_factory.mktemp("runai"),
+        "kai",
+        1,
+        namespace={"apiVersion": "v1", "kind": "Namespace", "metadata": project},
+        member=amended(job("train"), {"namespace": "vision"}),
+        outsider=amended(job("train"), {"namespace": "speech"}),
+        half=pod(half, gpus=0, schedulerName="runai-scheduler"),
+        pytorch=pytorch(Master=job(""), Worker=workers),
+        free=pytorch({"managedBy": "kubeflow.org/training-operator"}, Worker=job("", pods=2)),
+    )
+
+
+@pytest.fixture(scope="module")
 def kueue(tmp_path_factory):
     queued = job("train", queue="research")
+    label = {"labels": queued["metadata"]["labels"]}
+    trainer = {"trainer": {"numNodes": 2, "resourcesPerNode": {"limits": {"nvidia.com/gpu": 4}}}}
     nightly = {"schedule": "@daily", "jobTemplate": {k: queued[k] for k in ("metadata", "spec")}}
     return Report(
         tmp_path_factory.mktemp("kueue"),
@@ -97,6 +127,10 @@ def kueue(tmp_path_factory):
         gated=pod(schedulingGates=[{"name": "kueue.x-k8s.io/admission"}]),
         managed=amended(queued, managedBy="kueue.x-k8s.io/multikueue"),
         nightly=plain("batch/v1", "CronJob", "nightly", spec=nightly),
+        pytorch=pytorch({"suspend": True}, label, Master=job(""), Worker=job("", pods=4)),
+        trainjob=amended(
+            plain("trainer.kubeflow.org/v1alpha1", "TrainJob", "tune", spec=trainer), label
+        ),
     )
 
 
@@ -120,6 +154,57 @@ def test_each_hard_failure_is_taken_out_until_the_losses_show(kai):
 def test_a_runai_fraction(kai):
     expected = {"unanswered-scheduler": "schedulerName", "fraction": "gpu-fraction"}
     assert kai.verdicts("fraction") == expected
+
+
+def test_a_fraction_gets_no_gpu_unless_it_asks_for_whole_ones_too(runai, kai):
+    _, loss = runai.of("half")
+    assert "gpu-fraction: 0.5, so 1 pod got no GPU at all" in loss["evidence"]
+    assert loss["data"]["without_gpu"] == 1
+    assert "no GPU" not in kai.output
+
+
+def test_a_queue_that_comes_from_the_namespace_is_lost(runai):
+    assert runai.verdicts("member") == {"quota": "namespace"}
+    (loss,) = runai.of("member")
+    assert "runai/queue: vision, on its Namespace (manifests/namespace.yaml:5)" in loss["evidence"]
+    (clear,) = runai.of("outsider")
+    assert clear["verdict"] == "ran"
+    assert "its Namespace, which may give it a queue, is not in the files" in clear["evidence"]
+
+
+def test_a_role_that_runs_does_not_hide_one_that_fails(runai):
+    assert runai.verdicts("pytorch") == {
+        "missing-priority-class": "priorityClassName",
+        "unanswered-scheduler": "schedulerName",
+        "priority": "priorityClassName",
+        "gang": "schedulerName",
+    }
+    how = "; tried as a Job for each pod template (Master, Worker), without its operator"
+    assert all(each["evidence"].endswith(how) for each in runai.of("pytorch"))
+    assert "3 of 3 pods ran" in runai.output
+    assert runai.verdicts("free") == {"ran": "kind"}
+
+
+def test_the_roll_up_by_workload(runai):
+    rows = {Path(row["file"]).stem: row for row in runai.total["data"]["by_workload"]}
+    assert [(stem, row["check"]) for stem, row in rows.items()] == [
+        ("half", "hard-failure"),
+        ("pytorch", "hard-failure"),
+        ("member", "silent-loss"),
+        ("free", "no-loss"),
+        ("outsider", "no-loss"),
+    ]
+    assert rows["half"]["verdicts"] == ["unanswered-scheduler", "fraction"]
+    assert "create the PriorityClass train-high" in rows["pytorch"]["fixes"]
+    assert "\n  Job train in vision (manifests/member.yaml:2): quota\n" in runai.output
+
+
+def test_the_roll_up_by_fix(runai):
+    first, *others = runai.total["data"]["by_fix"]
+    assert (first["fix"], first["objects"]) == ("remove schedulerName", 2)
+    assert [Path(place).stem for place in first["places"]] == ["half", "pytorch"]
+    assert [row["objects"] for row in others] == [1] * 5
+    assert "by fix\n  2 objects (unanswered-scheduler): remove schedulerName\n" in runai.output
 
 
 def test_a_refused_field_and_a_node_label(kai):
@@ -161,13 +246,21 @@ def test_what_waits_for_kueue(kueue):
     assert kueue.verdicts("paused") == {"not-tried": "kind"}
 
 
+def test_kubeflow_jobs_under_kueue(kueue):
+    queue = "kueue.x-k8s.io/queue-name"
+    assert kueue.verdicts("pytorch") == {"never-admitted": "suspend", "quota": queue, "gang": queue}
+    assert "PyTorchJob bert: 4 of 5 pods ran (with suspend taken out)" in kueue.output
+    assert kueue.verdicts("trainjob") == {"quota": queue, "gang": queue}
+    assert "without its operator or its runtime" in kueue.of("trainjob")[0]["evidence"]
+
+
 def test_a_cron_job_is_run_as_its_job(kueue):
     assert list(kueue.verdicts("nightly")) == ["quota"]
 
 
 def test_part_of_a_gang_runs_on_the_users_shape(kueue):
     assert list(kueue.verdicts("oversized")) == ["quota", "gang"]
-    assert "4 of 5 pods ran" in kueue.output
+    assert "Job train: 4 of 5 pods ran" in kueue.output
 
 
 def test_no_cost_and_no_trace_whatever_the_inventory(tmp_path):

@@ -1,7 +1,7 @@
 """The names by which a user's file depends on a scheduler, for the exit-cost audit."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -37,6 +37,14 @@ class Markers:
     fields: tuple[str, ...] = ()
     #: It starts the suspended Jobs of its queues, each with all of its pods or none.
     admits_jobs: bool = False
+    #: The fields of a Kubeflow job's `schedulingPolicy` that the operator hands to it.
+    policy_fields: Mapping[str, Feature] = field(default_factory=dict)
+    #: The kind and name of a queue that takes the workloads of its namespace that name none.
+    default_queue: tuple[str, str] | None = None
+    #: A regular expression for the namespaces that it makes, each for a queue.
+    queue_namespaces: str = "(?!)"
+    #: Given a namespace's annotations, whether its queue holds for pods that name no scheduler.
+    takes_all_pods: Callable[[Mapping[str, object]], bool] = lambda _annotations: False
 
     def owns(self, name: str) -> bool:
         """Whether an API group, or a key with a prefix, is in one of its domains."""

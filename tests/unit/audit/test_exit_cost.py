@@ -5,9 +5,10 @@ import textwrap
 
 import pytest
 
-from driver import job
+from driver import REPOSITORY, job
 from gpulab.audit.exit_cost import audit, sources
 from gpulab.audit.exit_cost.causes import asked
+from gpulab.audit.exit_cost.pod_sets import pod_sets
 from gpulab.audit.exit_cost.portable import portable
 from gpulab.audit.exit_cost.references import scan
 from gpulab.components.registry import schedulers
@@ -191,6 +192,104 @@ def test_the_record_of_an_earlier_apply_does_not_count_a_metric_again(scanned):
 def test_kueue_admits_a_job_of_several_pods_as_a_gang(scanned, pods, features):
     (found,) = scanned("kueue", job("train", pods=pods, queue="research"))
     assert list(asked(found, schedulers()["kueue"].markers)) == features
+
+
+def namespace(name="vision", **metadata):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, **metadata}}
+
+
+def local_queue(name):
+    metadata = {"name": name, "namespace": "vision"}
+    return {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "LocalQueue", "metadata": metadata}
+
+
+PROJECT = {"runai/queue": "vision"}
+OPTED_OUT = namespace(labels=PROJECT, annotations={"runai/enforce-scheduler-name": "false"})
+VOLCANO = namespace(annotations={"scheduling.volcano.sh/queue-name": "research"})
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "beside", "home", "pod_spec", "features"),
+    [
+        ("kai", namespace(labels=PROJECT), "vision", {}, ["quota"]),
+        ("kai", namespace(labels=PROJECT), "speech", {}, []),
+        ("kai", namespace("default", labels=PROJECT), None, {}, ["quota"]),
+        (
+            "kai",
+            namespace(labels=PROJECT),
+            "vision",
+            {"priorityClassName": "very-high"},
+            ["priority", "quota"],
+        ),
+        ("kai", OPTED_OUT, "vision", {}, []),
+        ("kai", OPTED_OUT, "vision", {"schedulerName": "runai-scheduler"}, ["quota"]),
+        ("kai", namespace(), "runai-speech", {}, ["quota"]),
+        ("kai", namespace("runai-speech"), "runai-speech", {}, []),
+        ("kai", namespace(), "runai-backend", {}, []),
+        ("kueue", namespace(labels=PROJECT), "vision", {}, []),
+        ("kueue", local_queue("default"), "vision", {}, ["quota", "gang"]),
+        ("kueue", local_queue("research"), "vision", {}, []),
+        ("volcano", VOLCANO, "vision", {"schedulerName": "volcano"}, ["quota"]),
+        ("volcano", VOLCANO, "vision", {}, []),
+    ],
+)
+def test_a_queue_from_the_namespace(scanned, scheduler, beside, home, pod_spec, features):
+    workload = job("train", pods=2, **pod_spec)
+    workload["metadata"]["namespace"] = home
+    found, _ = scanned(scheduler, {"kind": "List", "items": [workload, beside]})
+    assert list(asked(found, schedulers()[scheduler].markers)) == features
+
+
+@pytest.mark.parametrize(
+    ("manifest", "expected"),
+    [
+        ("kueue-jobset/manifests/gang.yaml", [("learner", 1), ("sampler", 1)]),
+        ("kueue-rayjob/manifests/gang.yaml", [("headGroupSpec", 1), ("gpu", 2)]),
+        ("kueue-appwrapper/manifests/gang.yaml", [("components", 1)] * 2),
+        ("kueue-training-operator/manifests/gang.yaml", [("", 2)]),
+        ("kai-lws-topology/manifests/trio.yaml", [("workerTemplate", 3)]),
+        ("volcano-gang/manifests/gang.yaml", []),
+    ],
+)
+def test_the_pod_sets_of_the_librarys_workloads(manifest, expected):
+    (document,) = sources.read([REPOSITORY / "scenarios" / manifest])
+    assert [(each.name, each.count) for each in pod_sets(document.body)] == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "key"),
+    [
+        ("PyTorchJob", "pytorchReplicaSpecs"),
+        ("TFJob", "tfReplicaSpecs"),
+        ("MPIJob", "mpiReplicaSpecs"),
+        ("XGBoostJob", "xgbReplicaSpecs"),
+        ("PaddleJob", "paddleReplicaSpecs"),
+        ("JAXJob", "jaxReplicaSpecs"),
+    ],
+)
+def test_a_kubeflow_job_asks_volcano_through_its_scheduling_policy(scanned, kind, key):
+    template = job("")["spec"]["template"]
+    roles = {"Chief": {"template": template}, "Worker": {"replicas": 3, "template": template}}
+    policy = {"schedulingPolicy": {"queue": "research", "priorityClass": "high"}}
+    body = {"apiVersion": "kubeflow.org/v1", "kind": kind, "metadata": {"name": "train"}}
+    body["spec"] = {key: roles, "runPolicy": policy}
+    assert [(each.name, each.count) for each in pod_sets(body)] == [("Chief", 1), ("Worker", 3)]
+    (found,) = scanned("volcano", body)
+    assert list(asked(found, schedulers()["volcano"].markers)) == ["quota", "priority", "gang"]
+    assert references(scanned("kai", body)) == []
+
+
+def test_the_names_in_runais_source(scanned):
+    workload = job("train", priorityClassName="train-critical")
+    workload["metadata"]["labels"] = {"runai/node-pool": "a100"}
+    workload["metadata"]["annotations"] = {"runai-gpu-limit": "0.8"}
+    container = workload["spec"]["template"]["spec"]["containers"][0]
+    container["env"] = [{"name": "RUNAI_PROJECT", "value": "vision"}]
+    project = {"apiVersion": "kai.resources/v1alpha1", "kind": "Project"}
+    found = references(scanned("kai", {"kind": "List", "items": [workload, project]}))
+    assert [feature or surface for _, surface, feature in found] == (
+        ["topology", "fraction", "priority", "quota", "vendor-resource"]
+    )
 
 
 def test_only_the_schedulers_part_of_a_node_affinity_is_kept(scanned):

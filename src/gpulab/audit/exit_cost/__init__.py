@@ -21,5 +21,6 @@ def audit(spec: LabSpec, scheduler: str, paths: Sequence[Path], emit: Listener) 
     with scratch(spec, emit) as kube:
         versions = {"kubernetes": kube.version().removeprefix("v")}
         findings += try_manifests(kube, spec.shape.gpus, files, markers)
-    listed = [*sorted(findings, key=checks.position), checks.total(findings, documents)]
-    return Audit("exit-cost", scheduler, versions, listed, checks.summary(findings))
+    findings.sort(key=checks.position)
+    listed = [*findings, checks.total(findings, documents)]
+    return Audit("exit-cost", scheduler, versions, listed, checks.summary(findings, documents))

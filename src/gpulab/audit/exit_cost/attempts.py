@@ -5,16 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from gpulab.audit.exit_cost import checks
-from gpulab.audit.exit_cost.causes import Failure, asked, causes
+from gpulab.audit.exit_cost import checks, fixes
+from gpulab.audit.exit_cost.causes import Blocker, Failure, asked, causes
 from gpulab.audit.exit_cost.outcomes import End, TrialResult
-from gpulab.audit.exit_cost.portable import POD_SPECS, fresh, portable, without
+from gpulab.audit.exit_cost.pod_sets import PodSet, how_tried, needs_operator, pod_sets
+from gpulab.audit.exit_cost.portable import fresh, portable, without
 from gpulab.audit.exit_cost.references import Scanned
 from gpulab.audit.exit_cost.sources import kind_of
 from gpulab.audit.exit_cost.trials import Trials
 from gpulab.audit.findings import Finding
-from gpulab.components.markers import Markers
+from gpulab.components.markers import Feature, Markers
 from gpulab.documents import Obj
+from gpulab.fractions.migrate.findings import counted
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import Kind, name
 
@@ -42,21 +44,24 @@ def try_manifests(
         document = scanned.document
         if (kind := kind_of(document)) is None:
             continue
-        if not _API_VERSION.fullmatch(kind.api_version) or not serves(kind):
+        if pod_sets(document.body):
+            workloads.append(scanned)
+        elif not _API_VERSION.fullmatch(kind.api_version) or not serves(kind):
             message = f"the cluster has no {kind.name} in {kind.api_version}"
             if markers.owns(kind.group):
-                yield checks.failure(document, Failure.MISSING_CRD, message, document.line("kind"))
+                missing = Blocker(Failure.MISSING_CRD, document.line("kind"), ("kind",))
+                yield checks.failure(document, missing, message)
+            elif needs_operator(document.body):
+                yield checks.not_tried(document, f"{message}, and it has no pod template to try")
             else:
                 yield checks.not_tried(document, f"{message}, which is not this scheduler's")
-        elif kind in POD_SPECS:
-            workloads.append(scanned)
         elif scanned.references or kind == _PRIORITY_CLASS:
             attempt = _Attempt(scanned, fresh(document.body))
             if refusal := trials.try_create(attempt.obj, keep=kind == _PRIORITY_CLASS):
-                yield from _stopped(attempt, refusal, markers)
+                yield from _stopped(attempt, [(None, refusal)], markers)
     classes = set(map(name, kube.items(_PRIORITY_CLASS)))
     # Those that never name the scheduler go last, in case time runs out.
-    workloads.sort(key=lambda scanned: not scanned.references)
+    workloads.sort(key=lambda scanned: not (scanned.references or scanned.inherited))
     for start in range(0, len(workloads), _CHUNK):
         chosen = workloads[start : start + _CHUNK]
         attempts = [_Attempt(scanned, portable(scanned, markers, classes)) for scanned in chosen]
@@ -66,34 +71,70 @@ def try_manifests(
 def _rounds(trials: Trials, attempts: Sequence[_Attempt], markers: Markers) -> Iterator[Finding]:
     while attempts:
         tried = [attempt.obj for attempt in attempts]
-        for attempt, result in zip(attempts, trials.run(tried), strict=True):
-            yield from (_ran if result.end is End.RAN else _stopped)(attempt, result, markers)
+        for attempt, results in zip(attempts, trials.run(tried), strict=True):
+            yield from _judged(attempt, results, markers)
         pairs = zip(attempts, tried, strict=True)
         attempts = [attempt for attempt, before in pairs if attempt.obj != before]
 
 
-def _stopped(attempt: _Attempt, result: TrialResult, markers: Markers) -> Iterator[Finding]:
+def _judged(
+    attempt: _Attempt, results: Sequence[TrialResult], markers: Markers
+) -> Iterator[Finding]:
+    ends = zip(pod_sets(attempt.obj), results, strict=True)
+    stops = [(pod_set, result) for pod_set, result in ends if result.end is not End.RAN]
+    # A pod set that only lacks room, beside one that ran, is a gang that started in part.
+    if len(stops) < len(results) and all(result.no_room for _, result in stops):
+        blocked = any(any(causes(attempt.scanned, *stop, markers)) for stop in stops)
+        stops = stops if blocked else []
+    return _stopped(attempt, stops, markers) if stops else _ran(attempt, results, markers)
+
+
+def _stopped(
+    attempt: _Attempt, stops: Sequence[tuple[PodSet | None, TrialResult]], markers: Markers
+) -> Iterator[Finding]:
     """Report what stopped it, and take that out."""
     document, before = attempt.scanned.document, attempt.obj
-    for blocker in causes(attempt.scanned, result, markers):
-        if (repaired := without(attempt.obj, blocker.keys)) != attempt.obj:
-            attempt.obj = repaired
-            attempt.removed.append(str(blocker.keys[-1]))
-            yield checks.failure(document, blocker.failure, result.message, blocker.line)
+    for pod_set, result in stops:
+        for blocker in causes(attempt.scanned, pod_set, result, markers):
+            if (repaired := without(attempt.obj, blocker.keys)) != attempt.obj:
+                attempt.obj = repaired
+                attempt.removed.append(str(blocker.keys[-1]))
+                yield checks.failure(document, blocker, result.message + _stand_in_note(attempt))
     if attempt.obj is before:
-        yield checks.not_tried(document, result.message + _removed_note(attempt))
+        message = stops[0][1].message + _removed_note(attempt) + _stand_in_note(attempt)
+        yield checks.not_tried(document, message)
 
 
-def _ran(attempt: _Attempt, result: TrialResult, markers: Markers) -> Iterator[Finding]:
-    document, message = attempt.scanned.document, result.message + _removed_note(attempt)
-    lost = asked(attempt.scanned, markers)
+def _ran(attempt: _Attempt, results: Sequence[TrialResult], markers: Markers) -> Iterator[Finding]:
+    scanned, note = attempt.scanned, _stand_in_note(attempt)
+    ends = zip(pod_sets(attempt.obj), results, strict=True)
+    wanted = sum(result.wanted or pod_set.count for pod_set, result in ends)
+    message = f"{sum(result.running for result in results)} of {wanted} pods ran"
+    message += _removed_note(attempt)
+    lost = asked(scanned, markers)
     for feature, ref in lost.items():
-        evidence, removed = f"{message}; nothing acts on {ref.text}", list(attempt.removed)
-        yield checks.finding("silent-loss", feature, document, evidence, ref.line, removed=removed)
+        evidence = f"{message}; nothing acts on {ref.text}"
+        data: dict[str, object] = {"removed": list(attempt.removed)}
+        if feature is Feature.FRACTION:
+            data["without_gpu"] = bare = sum(result.without_gpu for result in results)
+            if bare:
+                evidence += f", so {counted(bare, 'pod')} got no GPU at all"
+        fix = fixes.FOR_LOSS[feature]
+        yield checks.finding(
+            "silent-loss", feature, scanned.document, evidence + note, ref.line, fix, **data
+        )
     if not lost:
-        yield checks.finding("no-loss", "ran", document, message, document.line("kind"))
+        if not scanned.namespace_seen:
+            note += "; its Namespace, which may give it a queue, is not in the files"
+        line = scanned.document.line("kind")
+        yield checks.finding("no-loss", "ran", scanned.document, message + note, line)
 
 
 def _removed_note(attempt: _Attempt) -> str:
     fields = ", ".join(dict.fromkeys(attempt.removed))
     return f" (with {fields} taken out)" if fields else ""
+
+
+def _stand_in_note(attempt: _Attempt) -> str:
+    how = how_tried(attempt.obj)
+    return f"; {how}" if how else ""

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from gpulab.audit.exit_cost.outcomes import End, TrialResult
-from gpulab.audit.exit_cost.portable import CRON_JOB, POD_SPECS, REQUIRED_NODES, size, submitted
+from gpulab.audit.exit_cost.pod_sets import CRON_JOB, PodSet, needs_operator, pod_sets, run_keys
+from gpulab.audit.exit_cost.portable import REQUIRED_NODES
 from gpulab.audit.exit_cost.references import Scanned, VendorReference
 from gpulab.audit.exit_cost.sources import Keys
 from gpulab.components.markers import Feature, Markers
@@ -30,11 +31,13 @@ class Blocker:
     keys: Keys
 
 
-def causes(scanned: Scanned, result: TrialResult, markers: Markers) -> Iterator[Blocker]:
-    """Yields nothing if the object would have ended this way with the scheduler too."""
-    document, kind = scanned.document, Kind.of(scanned.document.body)
-    pod_spec = POD_SPECS.get(kind, ())
-    job: Keys = ("spec", "jobTemplate") if kind == CRON_JOB else ()
+def causes(
+    scanned: Scanned, pod_set: PodSet | None, result: TrialResult, markers: Markers
+) -> Iterator[Blocker]:
+    """Yields nothing if the object, or its pod set, would have ended so with the scheduler too."""
+    document = scanned.document
+    pod_spec, run = pod_set.spec_keys if pod_set else (), run_keys(document.body)
+    job: Keys = ("spec", "jobTemplate") if Kind.of(document.body) == CRON_JOB else ()
 
     def at(failure: Failure, *keys: str | int) -> Iterator[Blocker]:
         if ref := next((ref for ref in scanned.references if ref.keys[: len(keys)] == keys), None):
@@ -50,11 +53,11 @@ def causes(scanned: Scanned, result: TrialResult, markers: Markers) -> Iterator[
     elif result.end is End.UNANSWERED:
         yield from at(Failure.UNANSWERED, *pod_spec, "schedulerName")
     elif result.end is End.UNMANAGED:
-        yield from at(Failure.UNANSWERED, *job, "spec", "managedBy")
+        yield from at(Failure.UNANSWERED, *run, "managedBy")
     elif result.end is End.GATED:
         yield from at(Failure.HELD, *pod_spec, "schedulingGates")
     elif result.end is End.SUSPENDED and markers.admits_jobs and _queue(scanned):
-        keys = (*job, "spec", "suspend")
+        keys = (*run, "suspend")
         yield Blocker(Failure.HELD, document.line(*keys), keys)
     elif result.end is End.UNSCHEDULABLE:
         if "node affinity/selector" in result.message:
@@ -71,12 +74,19 @@ def asked(scanned: Scanned, markers: Markers) -> dict[Feature, VendorReference]:
     for ref in scanned.references:
         if ref.feature:
             found.setdefault(ref.feature, ref)
-    workload = submitted(scanned.document.body)
-    several = Kind.of(workload) == JOB and size(workload) > 1
-    if markers.admits_jobs and several and (queue := _queue(scanned)):
-        found.setdefault(Feature.GANG, queue)
+    if queue := _queue(scanned):
+        found[Feature.QUOTA] = queue
+    body = scanned.document.body
+    if sum(pod_set.count for pod_set in pod_sets(body)) > 1:
+        job = Kind.of(body) in (JOB, CRON_JOB)
+        if queue and (needs_operator(body) or (job and markers.admits_jobs)):
+            found.setdefault(Feature.GANG, queue)
+        for ref in scanned.references:
+            if needs_operator(body) and ref.keys[-1] == "schedulerName":
+                found.setdefault(Feature.GANG, ref)
     return found
 
 
 def _queue(scanned: Scanned) -> VendorReference | None:
-    return next((ref for ref in scanned.references if ref.feature is Feature.QUOTA), None)
+    own = (ref for ref in scanned.references if ref.feature is Feature.QUOTA)
+    return next(own, scanned.inherited)

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
-from gpulab.audit.exit_cost.causes import Failure
+from gpulab.audit.exit_cost import fixes, rollups
+from gpulab.audit.exit_cost.causes import Blocker
 from gpulab.audit.exit_cost.references import Scanned
-from gpulab.audit.exit_cost.sources import kind_of, title
+from gpulab.audit.exit_cost.sources import kind_of, namespace_of, title
 from gpulab.audit.findings import Finding
 from gpulab.documents import Document
 
@@ -20,13 +22,15 @@ _CHECKS = {
 _BAD = ("hard-failure", "silent-loss")
 
 
-def failure(document: Document, which: Failure, message: str, line: int) -> Finding:
-    return finding("hard-failure", which, document, message, line)
+def failure(document: Document, blocker: Blocker, message: str) -> Finding:
+    fix = fixes.for_failure(blocker, document)
+    return finding("hard-failure", blocker.failure, document, message, blocker.line, fix)
 
 
 def couplings(scanned: Scanned) -> Iterator[Finding]:
     for ref in scanned.references:
-        yield finding("coupling", ref.surface, scanned.document, ref.text, ref.line, text=ref.text)
+        fix, text = fixes.FOR_COUPLING.get(ref.surface), ref.text
+        yield finding("coupling", ref.surface, scanned.document, text, ref.line, fix, text=text)
 
 
 def not_tried(document: Document, message: str) -> Finding:
@@ -34,9 +38,16 @@ def not_tried(document: Document, message: str) -> Finding:
 
 
 def finding(
-    check: str, verdict: str, document: Document, message: str, line: int, **more: object
+    check: str,
+    verdict: str,
+    document: Document,
+    message: str,
+    line: int,
+    fix: str | None = None,
+    **more: object,
 ) -> Finding:
     named = title(document)
+    place = {"file": str(document.path), "line": line, "namespace": namespace_of(document)}
     return Finding(
         check=check,
         rule=_CHECKS[check][1],
@@ -44,7 +55,7 @@ def finding(
         verdict=str(verdict),
         subject=f"{document.path}:{line}",
         bad=check in _BAD,
-        data={"file": str(document.path), "line": line, "object": named, **more},
+        data={**place, "object": named, "fix": fix, **more},
     )
 
 
@@ -53,7 +64,7 @@ def position(found: Finding) -> tuple[object, ...]:
 
 
 def total(findings: Sequence[Finding], documents: Sequence[Document]) -> Finding:
-    """Every count, for a program to read."""
+    """Every count and both roll-ups, for a program to read."""
     files = len({document.path for document in documents})
     objects = sum(kind_of(document) is not None for document in documents)
     counts = {check: dict(_verdicts(findings, check)) for check in _CHECKS}
@@ -64,18 +75,26 @@ def total(findings: Sequence[Finding], documents: Sequence[Document]) -> Finding
         evidence=", ".join(f"{name.replace('_', ' ')} {count}" for name, count in totals.items()),
         verdict="counted",
         subject=f"files {files}, objects {objects}",
-        data={"files": files, "objects": objects, **totals, "verdicts": counts},
+        data={
+            "files": files,
+            "objects": objects,
+            **totals,
+            "verdicts": counts,
+            "by_workload": list(map(asdict, rollups.by_workload(findings, documents))),
+            "by_fix": list(map(asdict, rollups.by_fix(findings))),
+        },
     )
 
 
-def summary(findings: Sequence[Finding]) -> list[str]:
+def summary(findings: Sequence[Finding], documents: Sequence[Document]) -> list[str]:
     lines = []
     for check, (name, _) in _CHECKS.items():
         counts = _verdicts(findings, check)
         parts = ", ".join(f"{verdict} {count}" for verdict, count in counts.most_common())
         detailed = parts and check in (*_BAD, "coupling")
         lines.append(f"{name}: {counts.total()}" + (f" ({parts})" if detailed else ""))
-    return lines
+    workloads = rollups.by_workload(findings, documents)
+    return [*lines, *rollups.lines(workloads, rollups.by_fix(findings))]
 
 
 def _verdicts(findings: Sequence[Finding], check: str) -> Counter[str]:

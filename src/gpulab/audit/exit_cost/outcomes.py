@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from gpulab.audit.exit_cost.portable import size
+from gpulab.audit.exit_cost.pod_sets import size
 from gpulab.documents import Obj, dig
+from gpulab.hardware.gpus import requested
 from gpulab.kube.objects import JOB, STATEFUL_SET, Kind, condition, is_true, phase
 
 _NO_ROOM = ("Insufficient nvidia.com/gpu", "Too many pods", "free ports")
@@ -29,9 +30,14 @@ class End(Enum):
 @dataclass(frozen=True)
 class TrialResult:
     end: End
+    #: Why it did not run.
     message: str
     #: The lab had no room for some of its pods.
     no_room: bool = False
+    running: int = 0
+    wanted: int = 0
+    #: Of the pods that ran.
+    without_gpu: int = 0
 
 
 def outcome(
@@ -41,14 +47,15 @@ def outcome(
     wanted = max(size(root), len(pods))
     if not wanted:
         return TrialResult(End.UNKNOWN, "it asks for no pods")
-    running = sum(phase(pod) == "Running" for pod in pods)
+    running = [pod for pod in pods if phase(pod) == "Running"]
     waits = [wait for pod in pods if (wait := _wait(pod))]
     # A StatefulSet makes no more pods while one waits.
     all_made = len(pods) == wanted or (bool(waits) and Kind.of(root) == STATEFUL_SET)
-    if pods and (last or (all_made and running + len(waits) == len(pods))):
+    if pods and (last or (all_made and len(running) + len(waits) == len(pods))):
         if running:
             no_room = any(wait.no_room for wait in waits)
-            return TrialResult(End.RAN, f"{running} of {wanted} pods ran", no_room=no_room)
+            bare = sum(not requested(pod) for pod in running)
+            return TrialResult(End.RAN, "", no_room, len(running), wanted, without_gpu=bare)
         if waits:
             return waits[0]
     if not pods and (stopped := _podless(root, events)):

@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from gpulab.audit.exit_cost.sources import Keys, Leaf, leaves
+from gpulab.audit.exit_cost.namespaces import NamespaceQueues
+from gpulab.audit.exit_cost.pod_sets import pod_sets
+from gpulab.audit.exit_cost.sources import Keys, Leaf, kind_of, leaves
 from gpulab.components.markers import Feature, Markers
 from gpulab.documents import Document, dig
 
@@ -42,22 +44,47 @@ class VendorReference:
 class Scanned:
     document: Document
     references: Sequence[VendorReference]
+    #: The queue that a workload gets from its namespace.
+    inherited: VendorReference | None = None
+    #: Whether its Namespace is among the files.
+    namespace_seen: bool = False
 
 
 def scan(documents: Sequence[Document], markers: Markers) -> list[Scanned]:
     bodies = (document.body for document in documents)
     own = [dig(body, "metadata", "name") for body in bodies if body.get("kind") == "PriorityClass"]
-    return [Scanned(document, list(_references(document, markers, own))) for document in documents]
+    queues = NamespaceQueues(documents, markers)
+    return [_scanned(document, markers, own, queues) for document in documents]
+
+
+def _scanned(
+    document: Document, markers: Markers, own_classes: Collection[str], queues: NamespaceQueues
+) -> Scanned:
+    found = [leaf for leaf in leaves(document.node) if leaf.names and leaf.keys[-1] != _APPLIED]
+    named = {leaf.value for leaf in found if leaf.names[-1] == "schedulerName"}
+    schedulers = [name for name in markers.schedulers if name in named]
+    inherited, runs = None, kind_of(document) and pod_sets(document.body)
+    if runs and (source := queues.source(document, names_scheduler=bool(schedulers))):
+        keys = ("metadata", "namespace")
+        line = document.line(*keys)
+        inherited = VendorReference(Surface.NAMESPACE, keys, line, source, Feature.QUOTA)
+        schedulers = schedulers or list(markers.schedulers)
+    references = list(_references(document, found, markers, schedulers, own_classes))
+    return Scanned(document, references, inherited, queues.knows(document))
 
 
 def _references(
-    document: Document, markers: Markers, own_classes: Collection[str]
+    document: Document,
+    found: Sequence[Leaf],
+    markers: Markers,
+    schedulers: Sequence[str],
+    own_classes: Collection[str],
 ) -> Iterator[VendorReference]:
-    found = [leaf for leaf in leaves(document.node) if leaf.names and leaf.keys[-1] != _APPLIED]
-    named = [leaf.value for leaf in found if leaf.names[-1] == "schedulerName"]
-    scheduler = next((name for name in named if name in markers.schedulers), "")
-    classes = {*markers.priority_classes, *markers.plain_classes.get(scheduler, ())}
-    labels = markers.plain_labels.get(scheduler, {})
+    """`schedulers` are those of the scheduler's names that its pods may go to."""
+    classes, labels = set(markers.priority_classes), dict[str, Feature]()
+    for scheduler in schedulers:
+        classes.update(markers.plain_classes.get(scheduler, ()))
+        labels.update(markers.plain_labels.get(scheduler, {}))
     for leaf in found:
         yield from _metrics(leaf, markers)
         parent, key = ["", *leaf.names][-2:]
@@ -65,6 +92,8 @@ def _references(
         feature: Feature | None = None
         if parent == "labels" and key in labels:
             surface, feature = Surface.POD, labels[key]
+        elif parent == "schedulingPolicy" and key in markers.policy_fields:
+            surface, feature = Surface.POD, markers.policy_fields[key]
         elif key == "priorityClassName" and leaf.value in classes and leaf.value not in own_classes:
             surface, feature = Surface.POD, Feature.PRIORITY
         elif (other := _surface(str(document.body.get("kind")), leaf, markers)) is None:

@@ -79,5 +79,9 @@ def title(document: Document) -> str | None:
     return f"{kind.name} {_name(document)}" if kind else None
 
 
+def namespace_of(document: Document) -> str | None:
+    return str(dig(document.body, "metadata", "namespace", default="")) or None
+
+
 def _name(document: Document) -> object:
     return dig(document.body, "metadata", "name") or dig(document.body, "metadata", "generateName")

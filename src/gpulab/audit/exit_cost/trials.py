@@ -1,4 +1,4 @@
-"""Running workloads in the lab: each in a namespace of its own, as many at once as fit."""
+"""Running workloads in the lab: each pod set in a namespace of its own, as many at once as fit."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from itertools import count
 
 from gpulab import timeouts
 from gpulab.audit.exit_cost.outcomes import End, TrialResult, outcome
-from gpulab.audit.exit_cost.portable import gpus, submitted
+from gpulab.audit.exit_cost.pod_sets import gpus, submitted
 from gpulab.components.tenancy import plain_pod
 from gpulab.documents import Obj
 from gpulab.kube.client import ApiError, Kube
@@ -28,6 +28,9 @@ from gpulab.waiting import wait_for
 _BUDGET = 2 * timeouts.EXPECT
 _SETTLE_TIMEOUT = timeouts.EXPECT / 2
 _OUT_OF_TIME = TrialResult(End.UNKNOWN, "the audit's time ran out; give it fewer files")
+
+#: The index of a workload, and that of one of its pod sets.
+_Key = tuple[int, int]
 
 
 class Trials:
@@ -51,35 +54,43 @@ class Trials:
             return None if error.code == 409 else _refusal(error)
         return None
 
-    def run(self, workloads: Sequence[Obj]) -> list[TrialResult]:
-        """Return the result of each. One that finds no room in its batch is run again alone."""
-        outcomes: dict[int, TrialResult] = {}
-        for batch in self._batches([submitted(workload) for workload in workloads]):
-            for index, found in self._run_batch(batch).items():
-                again = found.no_room and len(batch) > 1
-                outcomes[index] = self._run_batch({index: batch[index]})[index] if again else found
-        return [outcomes[index] for index in range(len(workloads))]
+    def run(self, workloads: Sequence[Obj]) -> list[list[TrialResult]]:
+        """Return the result of each pod set of each. One that finds no room is run again alone."""
+        parts = [
+            {(index, part): obj for part, obj in enumerate(submitted(workload))}
+            for index, workload in enumerate(workloads)
+        ]
+        outcomes: dict[_Key, TrialResult] = {}
+        for batch in self._batches(parts):
+            outcomes |= self._run_batch({key: obj for own in batch for key, obj in own.items()})
+            for own in batch:
+                if len(batch) > 1 and any(outcomes[key].no_room for key in own):
+                    outcomes |= self._run_batch(own)
+        return [[outcomes[key] for key in own] for own in parts]
 
-    def _batches(self, workloads: Sequence[Obj]) -> Iterator[dict[int, Obj]]:
-        batch: dict[int, Obj] = {}
-        for index, workload in enumerate(workloads):
-            if batch and sum(map(gpus, (*batch.values(), workload))) > self._capacity:
+    def _batches(self, parts: Sequence[dict[_Key, Obj]]) -> Iterator[list[dict[_Key, Obj]]]:
+        batch: list[dict[_Key, Obj]] = []
+        used = 0
+        for own in parts:
+            needed = sum(map(gpus, own.values()))
+            if batch and used + needed > self._capacity:
                 yield batch
-                batch = {}
-            batch[index] = workload
+                batch, used = [], 0
+            batch.append(own)
+            used += needed
         if batch:
             yield batch
 
-    def _run_batch(self, batch: Mapping[int, Obj]) -> dict[int, TrialResult]:
+    def _run_batch(self, batch: Mapping[_Key, Obj]) -> dict[_Key, TrialResult]:
         if time.monotonic() > self._deadline:
             return dict.fromkeys(batch, _OUT_OF_TIME)
         outcomes, roots = {}, {}
-        for index, workload in batch.items():
+        for key, workload in batch.items():
             placed = _placed(workload, self._namespace())
             try:
-                roots[index] = Ref.of(self._kube.create(placed))
+                roots[key] = Ref.of(self._kube.create(placed))
             except ApiError as error:
-                outcomes[index] = _refusal(error)
+                outcomes[key] = _refusal(error)
         if not roots:
             return outcomes
         self._settle(roots)
@@ -95,25 +106,25 @@ class Trials:
         self._kube.apply(new(Ref(SERVICE_ACCOUNT, "default", name)))  # its controller may be late
         return name
 
-    def _settle(self, roots: Mapping[int, Ref]) -> None:
+    def _settle(self, roots: Mapping[_Key, Ref]) -> None:
         waiting, deadline = dict(roots), time.monotonic() + _SETTLE_TIMEOUT
 
         def busy() -> str | None:
-            for index in self._look(waiting, last=False):
-                del waiting[index]
+            for key in self._look(waiting, last=False):
+                del waiting[key]
             return "they are busy" if waiting and time.monotonic() < deadline else None
 
         wait_for("the workloads", busy, _SETTLE_TIMEOUT + timeouts.REQUEST)
 
-    def _look(self, roots: Mapping[int, Ref], last: bool) -> dict[int, TrialResult]:
+    def _look(self, roots: Mapping[_Key, Ref], last: bool) -> dict[_Key, TrialResult]:
         outcomes = {}
-        for index, ref in roots.items():
+        for key, ref in roots.items():
             pods = self._kube.items(POD, ref.namespace)
             events = [] if pods else self._kube.items(EVENT, ref.namespace)
             if (root := self._kube.get(ref)) is None:
-                outcomes[index] = TrialResult(End.UNKNOWN, "it was evicted", no_room=True)
+                outcomes[key] = TrialResult(End.UNKNOWN, "it was evicted", no_room=True)
             elif found := outcome(root, pods, events, last=last):
-                outcomes[index] = found
+                outcomes[key] = found
         return outcomes
 
     def _canary(self) -> Ref:

@@ -13,4 +13,6 @@ MARKERS = Markers(
         Feature.TOPOLOGY: r"/podset-(\w+-topology|slice-.*|group-name)$",
     },
     admits_jobs=True,
+    default_queue=("LocalQueue", "default"),
+    takes_all_pods=lambda _annotations: True,
 )

@@ -16,4 +16,9 @@ MARKERS = Markers(
     borrowed=r"scheduling\.k8s\.io/group-name",
     schedulers=("volcano",),
     fields=("queue", "minAvailable", "minMember", "networkTopology", "tasks", "plugins"),
+    policy_fields={
+        "queue": Feature.QUOTA,
+        "minAvailable": Feature.GANG,
+        "priorityClass": Feature.PRIORITY,
+    },
 )
