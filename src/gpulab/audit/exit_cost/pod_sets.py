@@ -98,7 +98,7 @@ def submitted(obj: Obj) -> list[Obj]:
     if not needs_operator(obj):
         return [_as_built_in(obj)]
     run = mapping(obj, *run_keys(obj))
-    waits = {key: run[key] for key in ("suspend", "managedBy") if key in run}
+    waits: Obj = {key: run[key] for key in ("suspend", "managedBy") if key in run}
     return [_stand_in(pod_set, waits) for pod_set in pod_sets(obj)]
 
 
