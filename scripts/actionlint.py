@@ -1,4 +1,4 @@
-"""Check the GitHub workflows, and the example in docs/ci.md, with actionlint."""
+"""Check the GitHub workflows, and the examples in docs/ci.md, with actionlint."""
 
 from __future__ import annotations
 

@@ -113,21 +113,24 @@ jobs:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
-      - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
+      - uses: ./
         with:
-          python-version: "3.11"
-          cache: pip
-          cache-dependency-path: pyproject.toml
-      - name: Allow user namespaces, which KAI and several operators run in
-        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: pip install .
+          cache: false
       - run: gpulab doctor
       - name: Run the library
         timeout-minutes: 25
-        run: gpulab run --all --json reports/scenarios.json --junit reports/scenarios.xml
+        uses: ./
+        with:
+          run: --all
+          reports: reports/scenarios
+          cache: false
       - name: Run its controls
         timeout-minutes: 25
-        run: gpulab run --all --control --junit reports/controls.xml
+        uses: ./
+        with:
+          run: --all --control
+          reports: reports/controls
+          cache: false
       - name: Collect logs
         if: failure()
         # Never copy all of the lab's folder: it holds the kubeconfig.

@@ -37,19 +37,14 @@ jobs:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
-      - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
-        with:
-          python-version: "3.11"
-          cache: pip
-          cache-dependency-path: pyproject.toml
-      - run: pip install .
+      - uses: ./
       - name: Choose the scenarios
         id: choose
         env:
           WANTED: ${{ inputs.scenarios }}
         run: |
           gpulab list --json > library.json
-          python - >> "$GITHUB_OUTPUT" <<'PYTHON'
+          python3 - >> "$GITHUB_OUTPUT" <<'PYTHON'
           import json, os, sys
 
           library = {each["name"]: each["control"] for each in json.load(open("library.json"))}
@@ -73,23 +68,12 @@ jobs:
       matrix:
         include: ${{ fromJSON(needs.discover.outputs.scenarios) }}
     env:
-      SCENARIO: ${{ matrix.name }}
       INVENTORY: ${{ matrix.target }}
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
-      - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
-        with:
-          python-version: "3.11"
-          cache: pip
-          cache-dependency-path: pyproject.toml
-      - run: pip install .
-      - name: Cache kind, kubectl and Helm
-        uses: actions/cache@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
-        with:
-          path: ${{ env.GPULAB_CACHE }}/tools
-          key: kind-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('cluster/versions.yaml', 'cluster/locks/**') }}
+      - uses: ./
       - name: Free disk space
         # A runner promises 14 GB. Nine nodes take 11 GiB, and each worker gets a copy of the
         # scenario's images, of which Ray's is the largest.
@@ -102,16 +86,21 @@ jobs:
           df -h /
       - name: Check that the runner has room for the lab
         run: |
-          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
           sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288
           gpulab doctor -i "$INVENTORY"
       - name: Run the scenario
         timeout-minutes: 20
-        run: gpulab run "$SCENARIO" -i "$INVENTORY" --junit junit/scenario.xml --html junit/scenario.html
+        uses: ./
+        with:
+          run: ${{ matrix.name }} -i ${{ matrix.target }}
+          reports: junit/scenario
       - name: Run its control
         if: matrix.control
         timeout-minutes: 10
-        run: gpulab run "$SCENARIO" -i "$INVENTORY" --control --junit junit/control.xml
+        uses: ./
+        with:
+          run: ${{ matrix.name }} -i ${{ matrix.target }} --control
+          reports: junit/control
       - name: Upload JUnit
         if: always()
         uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0

@@ -10,16 +10,21 @@ from pathlib import Path
 import pytest
 import yaml
 
+from action_job import ACTION
 from gpulab.scenario import loader
 
 ROOT = Path(__file__).resolve().parents[2]
 TEXTS = {file.name: file.read_text() for file in (ROOT / ".github/workflows").iterdir()}
-TEXTS["ci.md"] = (ROOT / "docs/ci.md").read_text().split("```yaml\n")[1].split("```")[0]
+EXAMPLES = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text())
+TEXTS |= {f"ci.md {number}": text for number, text in enumerate(EXAMPLES, 1)}
+#: How a workflow here, and one in the docs, names this repository's action.
+OWN = ("./", "OWNER/gpulab@COMMIT")
 LIBRARY = [folder.name for folder in loader.folders_in(loader.LIBRARY)]
 
 
 def test_each_action_is_pinned_to_one_commit():
-    pins = set(re.findall(r"uses: (.*)", "".join(TEXTS.values())))
+    texts = [*TEXTS.values(), (ROOT / "action.yml").read_text()]
+    pins = set(re.findall(r"uses: (.*)", "".join(texts))) - set(OWN)
     assert [pin for pin in pins if not re.fullmatch(r"\S+@[0-9a-f]{40} # v[\d.]+", pin)] == []
     # actions/cache/save is in the repository of actions/cache.
     commits = {(pin.partition("@")[0].split("/")[1], pin.partition("@")[2]) for pin in pins}
@@ -46,19 +51,20 @@ def test_the_workflows_run_all_of_make_test_all():
     assert CHECKS["tests"]["strategy"]["matrix"]["target"] == parts.split()
 
 
-@pytest.mark.parametrize(
-    "job",
-    [
-        CHECKS["tests"],
-        CHECKS["published-images"],
-        yaml.safe_load(TEXTS["ci.md"])["jobs"]["scenario"],
-    ],
-    ids=["tests", "published-images", "ci.md"],
-)
-def test_user_namespaces_are_allowed_before_a_local_lab_starts(job):
-    commands = "\n".join(step.get("run", "") for step in job["steps"])
-    before = re.split(r"^(?:make|gpulab) ", commands, flags=re.MULTILINE)[0]
-    assert "sysctl kernel.apparmor_restrict_unprivileged_userns=0" in before
+@pytest.mark.parametrize("name", sorted(TEXTS))
+def test_user_namespaces_are_allowed_before_a_local_lab_starts(name):
+    allow = "sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+    for job in yaml.safe_load(TEXTS[name])["jobs"].values():
+        steps = (allow if step.get("uses") in OWN else step.get("run", "") for step in job["steps"])
+        before, *labs = re.split(r"(?m)^(?:make (?!lint)|gpulab )", "\n".join(steps))
+        assert allow in before or not labs
+
+
+@pytest.mark.parametrize("text", EXAMPLES, ids=lambda text: text.partition("\n")[0])
+def test_the_examples_give_the_action_inputs_that_it_has(text):
+    steps = [step for job in yaml.safe_load(text)["jobs"].values() for step in job["steps"]]
+    given = {key for step in steps if step.get("uses") in OWN for key in step.get("with", ())}
+    assert given and given <= set(ACTION["inputs"])
 
 
 def shares_gpus(name):
@@ -110,7 +116,7 @@ def test_discovery_fails_on_a_mistyped_name(discover):
         ("checks.yml", "tests"),
         ("checks.yml", "published-images"),
         ("scenarios.yml", "scenario"),
-        ("ci.md", "scenario"),
+        ("ci.md 3", "scenario"),
     ],
 )
 def test_a_job_that_fails_uploads_the_saved_failures(name, job):

@@ -1,0 +1,19 @@
+"""The files through which a step tells GitHub's runner things."""
+
+import os
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+
+
+def append(variable: str, text: str) -> None:
+    with Path(os.environ[variable]).open("a", encoding="utf-8", errors="replace") as file:
+        file.write(f"{text}\n")
+
+
+def assign(variable: str, values: Mapping[str, object]) -> None:
+    """Set outputs or variables, in the form that lets a value have several lines."""
+    end = secrets.token_hex()
+    for name, value in values.items():
+        text = str(value).lower() if isinstance(value, bool) else value
+        append(variable, f"{name}<<{end}\n{text}\n{end}")
