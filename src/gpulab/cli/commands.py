@@ -6,11 +6,12 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from gpulab.cli import audit, capture, completion, fractions, plan, replay, status
+from gpulab.cli import audit, capture, completion, examples, fractions, plan, replay, status
 from gpulab.cli.options import lab_options
 from gpulab.cli.reports import HtmlFile, JsonFile, JsonFlag, JunitFile, Reports
 from gpulab.errors import InputError, LabError
 from gpulab.labs import lifecycle
+from gpulab.labs.copies import request_for_up
 from gpulab.labs.options import LabOptions, describe, fresh_request
 from gpulab.paths import user_path
 from gpulab.report import as_json, junit
@@ -27,7 +28,7 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for module in (status, capture, plan, replay):
+for module in (status, capture, plan, replay, examples):
     app.add_typer(module.app)
 app.add_typer(audit.app, name="audit")
 app.add_typer(fractions.app, name="fractions")
@@ -203,13 +204,29 @@ def up(
             "components; without any, the whole library.",
         ),
     ] = False,
+    source: Annotated[
+        str | None, Option("--from", metavar="FOLDER", help="Make it a copy of this capture.")
+    ] = None,
 ) -> None:
     """Bring the lab up, or repair it. Later commands remember its shape, pins and values."""
-    request, terminal = fresh_request(options), Terminal()
-    spec = request.spec
-    if prefetch:
-        request, components = lifecycle.with_prefetch(request, components or ()), None
-    changes = lifecycle.up(request, components or (), terminal.event, dry=dry)
+    terminal = Terminal()
+    if source is None:
+        request = request_for_up(options)
+        spec = request.spec
+        if prefetch:
+            request, components = lifecycle.with_prefetch(request, components or ()), None
+        changes = lifecycle.up(request, components or (), terminal.event, dry=dry)
+    elif prefetch:
+        raise InputError("--prefetch is for scenarios, so it cannot be combined with --from")
+    else:
+        from gpulab.capture.copy.up import up_from
+        from gpulab.capture.folder import read_capture
+        from gpulab.report.plan import copy_lines
+
+        capture = read_capture(user_path(source))
+        copied = up_from(capture, options, components or (), terminal.event, dry)
+        spec, changes = copied.spec, list(copied.changes)
+        terminal.print(*copy_lines(copied.fidelity, copied.omissions))
     if not changes:
         terminal.print(f"Lab '{spec.name}' is up. No changes.")
     elif dry:

@@ -1,5 +1,70 @@
 """`gpulab plan`."""
 
-from typer import Typer
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Exit, Option, Typer
+
+from gpulab.cli import completion
+from gpulab.cli.reports import JsonFile, Reports
+from gpulab.labs import inventory
+from gpulab.labs.options import LabOptions, chosen_in
+from gpulab.paths import user_path
+from gpulab.report.terminal import Terminal
 
 app = Typer()
+
+
+def _change(flags: str, metavar: str, help: str, **more: Any) -> Any:
+    return Option(*flags.split(), metavar=metavar, help=help, rich_help_panel="The change", **more)
+
+
+@app.command()
+def plan(
+    source: Annotated[str, Option("--from", metavar="FOLDER", help="A capture.")],
+    applied: Annotated[
+        list[str] | None, _change("--filename -f", "PATH", "Manifests or a kustomization to apply.")
+    ] = None,
+    deleted: Annotated[
+        list[str] | None, _change("--delete", "PATH", "Manifests or a kustomization to delete.")
+    ] = None,
+    drained: Annotated[list[str] | None, _change("--drain", "NODE", "A node to drain.")] = None,
+    pin: Annotated[
+        list[str] | None,
+        _change("--pin", "COMPONENT=VERSION", "Another version.", autocompletion=completion.pins),
+    ] = None,
+    values: Annotated[
+        list[str] | None, _change("--values", "COMPONENT=FILE", "More Helm values.")
+    ] = None,
+    program: Annotated[
+        list[str] | None,
+        _change("--program", "COMPONENT/NAME=PATH", "Your own build of a controller."),
+    ] = None,
+    json: JsonFile = None,
+    markdown: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Write a comment for a pull request.",
+            callback=lambda path: path and user_path(path),
+        ),
+    ] = None,
+) -> None:
+    """Try a change on a copy of a captured cluster. Exits 1 if it stops a running workload."""
+    from gpulab.capture.folder import read_capture
+    from gpulab.capture.plan import planning
+    from gpulab.capture.plan.proposal import read_proposal
+    from gpulab.report import plan as report
+    from gpulab.report.plan_json import plan_json
+
+    terminal = Terminal()
+    reports = Reports(terminal.event, None, {plan_json: json, report.markdown: markdown})
+    choices = chosen_in(LabOptions(pins=pin or (), values=values or (), programs=program or ()))
+    capture = read_capture(user_path(source))
+    files, doomed = (list(map(user_path, given or ())) for given in (applied, deleted))
+    proposal = read_proposal(capture, files, doomed, drained or (), choices)
+    base = inventory.describe(inventory.load_inventory("local"))
+    prediction = planning.plan(capture, proposal, base, reports.event)
+    reports.write(prediction)
+    terminal.print(*report.lines(prediction))
+    raise Exit(prediction.exit_code)

@@ -53,7 +53,7 @@ class Reports:
             self._recording.event(event)
         self._show(event)
 
-    def write(self, found: Report | Audit | Comparison) -> None:
+    def write(self, found: object) -> None:
         for render, path in self._files.items():
             path.write_text(render(found), "utf-8", "backslashreplace")
 

@@ -10,7 +10,7 @@ from gpulab.kube.client import connect
 from gpulab.labs import extra_labs
 from gpulab.labs.options import LabOptions, fresh_request
 from gpulab.paths import user_path
-from gpulab.runner import cleanup, consent, outages
+from gpulab.runner import cleanup, consent, node_edits, outages
 from gpulab.runner.contents import images_in
 from gpulab.runner.events import Listener, Provisioning
 from gpulab.runner.journal import journals
@@ -37,6 +37,7 @@ def up(
         return converge(request, lambda _: None, dry=True)
     with lab_lock(request.spec.name):
         outages.end_all(target)
+        node_edits.undo_interrupted(request.spec)
         consent.ask_to_converge(request, target)
         return converge(request, lambda change: emit(Provisioning(change)))
 

@@ -36,3 +36,14 @@ def _lock(folder: Path) -> BaseFileLock:
     # Beside the lab's folder, not in it: `down` deletes that folder while it holds the lock.
     folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     return FileLock(folder.with_name(f"{folder.name}.lock"), mode=0o600, thread_local=False)
+
+
+def is_locked(lab_name: str) -> bool:
+    """Whether a command, this one included, is changing the lab."""
+    if (lock := _lock(lab_folder(lab_name))).is_locked:
+        return True
+    try:
+        with lock.acquire(timeout=0):
+            return False
+    except TimeoutError:
+        return True

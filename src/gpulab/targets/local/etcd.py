@@ -30,8 +30,12 @@ def read(folder: Path) -> dict[bytes, bytes]:
 def fill(folder: Path, content: Mapping[bytes, bytes]) -> None:
     """In one transaction, which does nothing unless the store is empty."""
     empty = {"target": "VERSION", "result": "EQUAL", "version": 0, **_EVERYTHING}
+    put(folder, content, empty)
+
+
+def put(folder: Path, content: Mapping[bytes, bytes], *conditions: Obj) -> None:
     puts = [{"request_put": {"key": _text(k), "value": _text(v)}} for k, v in content.items()]
-    _call(folder, "txn", {"compare": [empty], "success": puts})
+    _call(folder, "txn", {"compare": conditions, "success": puts})
 
 
 def _call(folder: Path, method: str, body: Obj) -> Obj:

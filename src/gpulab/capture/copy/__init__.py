@@ -1,0 +1,1 @@
+"""A local lab that is a copy of a captured cluster."""

@@ -1,0 +1,148 @@
+"""Jobs and JobSets in the place of workloads whose operators a copy does not run.
+
+A stand-in has its workload's pods, records and age. It is a Job if all its pods are alike.
+"""
+
+import json
+from collections.abc import Collection, Sequence
+from copy import deepcopy
+
+from gpulab.capture.model import CapturedWorkload
+from gpulab.components.operators import JOB_SET, LEADER_WORKER_SET
+from gpulab.components.registry import schedulers
+from gpulab.components.restore import PodRole, Restoring, StandIn, marks
+from gpulab.documents import Obj
+from gpulab.kube.objects import JOB, Kind, Ref, annotations_of, labels, name
+from gpulab.observe.snapshot import Snapshot
+from gpulab.spec.values import fingerprint
+
+#: On a stand-in: the row of the object that was submitted, and then the name of the workload.
+STANDS_FOR = "gpulab.dev/stands-for"
+#: So that the names of its Jobs and pods fit in a label.
+_LONGEST = 36
+_JOB_SET_KEY = "jobset.sigs.k8s.io/"
+#: What the scheduler and admission add to each pod.
+_PER_POD = ("nodeName", "priority", "preemptionPolicy", "overhead", "hostname", "subdomain")
+#: An evicted pod counts as a failure, and the operator's own limit is not known.
+_RETRIES = 1_000_000
+
+
+def needs_stand_in(workload: CapturedWorkload) -> bool:
+    # The operator of a LeaderWorkerSet would replace pods that its own revision did not make.
+    return workload.kind == LEADER_WORKER_SET or any("spec" not in o for o in workload.owners)
+
+
+def stands_for(obj: Obj) -> tuple[Ref, str] | None:
+    """The object and the workload whose place this one takes, if it is a stand-in."""
+    if (text := annotations_of(obj).get(STANDS_FOR)) is None:
+        return None
+    *row, workload = json.loads(text)
+    return Ref.from_row(row), workload
+
+
+def stand_in(workload: CapturedWorkload, cluster: Snapshot, taken: Collection[Ref]) -> list[Obj]:
+    """Its objects, the submitted one first. There are none if nothing describes its pods."""
+    pods, records = list(workload.pods), workload.records
+    keepers = [
+        (scheduler.restoring, record)
+        for scheduler in schedulers().values()
+        for record in records
+        if scheduler.restoring and Kind.of(record) == scheduler.restoring.record
+    ]
+    if not (roles := _roles(keepers, pods)):
+        return []
+    kind = JOB if len(roles) == 1 else JOB_SET
+    called = workload.name
+    if len(called) > _LONGEST or Ref(kind, called, workload.namespace) in taken:
+        called = f"{called[: _LONGEST - 13].rstrip('.')}-{fingerprint(workload.root.row(), called)}"
+    root = next(obj for obj in workload.objects if Ref.of(obj) == workload.root)
+    origin = json.dumps([*workload.root.row(), workload.name])
+    metadata = {
+        "name": called,
+        "namespace": workload.namespace,
+        "creationTimestamp": workload.created,
+        "labels": dict(labels(root)),
+        "annotations": annotations_of(root) | {STANDS_FOR: origin},
+    }
+    made = StandIn(metadata, {}, roles, records)
+    for restoring, record in keepers:
+        restoring.adopt(made, record, cluster)
+    objects = [_job(metadata, made.spec, roles[0])] if kind == JOB else _job_set(made)
+    for record in records:
+        _own(objects[0], record)
+    return [*objects, *(pod for role in roles for pod in role.pods), *records]
+
+
+def _roles(keepers: Sequence[tuple[Restoring, Obj]], pods: Sequence[Obj]) -> list[PodRole]:
+    for restoring, record in keepers:
+        if roles := restoring.roles(record, pods):
+            return roles
+    alike: dict[str, list[Obj]] = {}
+    for pod in pods:
+        # A scheduler's own labels and annotations put a pod in a group, or in a part of one.
+        grouping = {k: v for k, v in (labels(pod) | annotations_of(pod)).items() if "group" in k}
+        alike.setdefault(fingerprint(_template([pod])["spec"], grouping), []).append(pod)
+    return [
+        PodRole(f"role{n}", len(group), _template(group), group)
+        for n, group in enumerate(alike.values(), 1)
+    ]
+
+
+def _template(pods: Sequence[Obj]) -> Obj:
+    """All that these pods have in common."""
+    metadata = {
+        key: {k: v for k, v in read(pods[0]).items() if all(read(p).get(k) == v for p in pods)}
+        for key, read in (("labels", labels), ("annotations", annotations_of))
+    }
+    spec = {key: value for key, value in pods[0]["spec"].items() if key not in _PER_POD}
+    return {"metadata": metadata, "spec": deepcopy(spec)}
+
+
+def _job(metadata: Obj, spec: Obj, role: PodRole) -> Obj:
+    job = {"apiVersion": JOB.api_version, "kind": JOB.name, "metadata": metadata}
+    for pod in role.pods:
+        _own(job, pod)
+    return job | {"spec": spec | _job_spec(role)}
+
+
+def _job_spec(role: PodRole) -> Obj:
+    template = deepcopy(role.template)
+    template["spec"]["restartPolicy"] = "Never"
+    counts = {"parallelism": role.count, "completions": role.count, "backoffLimit": _RETRIES}
+    return counts | {"completionMode": "NonIndexed", "template": template}
+
+
+def _job_set(made: StandIn) -> list[Obj]:
+    """With the defaults of its webhook, which would refuse to add them later."""
+    spec = made.spec | {
+        "network": {"enableDNSHostnames": False, "publishNotReadyAddresses": True},
+        "startupPolicy": {"startupPolicyOrder": "AnyOrder"},
+        "successPolicy": {"operator": "All"},
+        "replicatedJobs": [
+            {"name": role.name, "replicas": 1, "template": {"spec": _job_spec(role)}}
+            for role in made.roles
+        ],
+    }
+    head = {"apiVersion": JOB_SET.api_version, "kind": JOB_SET.name, "metadata": made.metadata}
+    jobs = []
+    for role in made.roles:
+        metadata = {key: made.metadata[key] for key in ("namespace", "creationTimestamp")}
+        job = _job(metadata | {"name": f"{name(head)}-{role.name}-0"}, made.spec, role)
+        known_by = {
+            "jobset-name": name(head),
+            "replicatedjob-name": role.name,
+            "replicatedjob-replicas": "1",
+            "job-index": "0",
+            "restart-attempt": "0",
+            "job-restart-attempt": "0",
+        }
+        for entries in (marks(job, "labels"), marks(job, "annotations")):
+            entries.update({_JOB_SET_KEY + key: value for key, value in known_by.items()})
+        _own(head, job)
+        jobs.append(job)
+    return [head | {"spec": spec}, *jobs]
+
+
+def _own(owner: Obj, obj: Obj) -> None:
+    reference = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name(owner)}
+    obj["metadata"]["ownerReferences"] = [reference | {"controller": True}]

@@ -1,0 +1,180 @@
+"""What differs between a copy at rest before a change, and at rest after it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from gpulab.capture.copy.states import WorkloadName, workloads_in
+from gpulab.components import CATALOG
+from gpulab.components.registry import schedulers
+from gpulab.kube.objects import NAMESPACE, NODE, POD, Ref, uid
+from gpulab.observe.picture import natural
+from gpulab.observe.reasons import Outlook
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.types import Queue, Refusal
+from gpulab.observe.workloads import State, Workload
+
+Workloads = Mapping[WorkloadName, Workload]
+
+
+@dataclass(frozen=True)
+class WorkloadChange:
+    workload: WorkloadName
+    #: None for a new workload.
+    before: State | None
+    #: None for one that is gone.
+    after: State | None
+    #: Why it waits afterwards.
+    refusal: Refusal | None
+    #: It lost a pod that was running, though it may have started again since.
+    stopped: bool
+    #: What stopped it: `deletion`, `drain`, or the reason of an eviction, such as `preemption`.
+    cause: str | None = None
+    #: The workloads that it was stopped for.
+    by: tuple[WorkloadName, ...] = ()
+    #: Those that the scheduler ranks equal to it, and that fared differently.
+    tied_with: tuple[WorkloadName, ...] = ()
+
+    @property
+    def never(self) -> bool:
+        return self.refusal is not None and self.refusal.outlook is Outlook.NEVER
+
+
+@dataclass(frozen=True)
+class QueueChange:
+    scheduler: str
+    name: str
+    before: Queue | None
+    after: Queue | None
+
+
+@dataclass(frozen=True)
+class Actions:
+    """What was done to the copy, and the evictions that followed."""
+
+    deleted: Collection[Ref]
+    drained: Collection[str]
+    #: The reasons for which any of these UIDs was evicted.
+    evictions: Callable[[Collection[str]], Sequence[str]]
+
+
+def workload_changes(before: Snapshot, after: Snapshot, done: Actions) -> list[WorkloadChange]:
+    old = workloads_in(before)
+    new = _with_replicas_matched(old, workloads_in(after))
+    changes = {name: _change(name, old.get(name), new.get(name)) for name in {*old, *new}}
+    changed = {name: change for name, change in changes.items() if change}
+    gains = _Gains(old, new, after)
+    for name, change in changed.items():
+        if change.stopped:
+            changed[name] = _explained(change, old[name], done, gains)
+    ranks = _ranks(old, before) | _ranks({k: new[k] for k in new.keys() - old.keys()}, after)
+    return sorted(_with_ties(changed, ranks), key=lambda change: natural(str(change.workload)))
+
+
+def _with_replicas_matched(old: Workloads, new: Workloads) -> Workloads:
+    """A replica goes by its pod's name, so one that replaces another takes that one's name."""
+    gone: defaultdict[Ref, list[WorkloadName]] = defaultdict(list)
+    for name in sorted(old.keys() - new.keys()):
+        gone[old[name].root].append(name)
+    return {
+        gone[workload.root].pop() if name not in old and gone[workload.root] else name: workload
+        for name, workload in sorted(new.items())
+    }
+
+
+def _change(
+    name: WorkloadName, old: Workload | None, new: Workload | None
+) -> WorkloadChange | None:
+    def outcome(workload: Workload | None) -> object:
+        never = workload and workload.refusal and workload.refusal.outlook is Outlook.NEVER
+        return workload and (workload.state, _pods(workload), bool(never))
+
+    if outcome(old) == outcome(new):
+        return None
+    before, after = (workload.state if workload else None for workload in (old, new))
+    refusal = new.refusal if new else None
+    return WorkloadChange(name, before, after, refusal, stopped=not _pods(old) <= _pods(new))
+
+
+def _pods(workload: Workload | None) -> set[str]:
+    return set(map(uid, workload.pods)) if workload else set()
+
+
+class _Gains:
+    """Who got something from the change."""
+
+    def __init__(self, old: Workloads, new: Workloads, after: Snapshot) -> None:
+        self._after = after
+        self._owners = {key: name for name, workload in new.items() for key in workload.subjects}
+        self._newcomers: defaultdict[str, set[WorkloadName]] = defaultdict(set)
+        for name, workload in new.items():
+            if (had := _pods(old.get(name))) <= _pods(workload):
+                for pod in (pod for pod in workload.pods if uid(pod) not in had):
+                    self._newcomers[pod["spec"]["nodeName"]].add(name)
+
+    def from_eviction(self, victim: Workload, nodes: Collection[str]) -> set[WorkloadName]:
+        """Those that the scheduler names, or else those that started on the victim's nodes."""
+        restorers = (own.restoring for own in schedulers().values() if own.restoring)
+        named = (key for each in restorers for key in each.evictors(victim.subjects, self._after))
+        stated = {self._owners[key] for key in named if key in self._owners}
+        return stated or {name for node in nodes for name in self._newcomers[node]}
+
+
+def _explained(
+    change: WorkloadChange, old: Workload, done: Actions, gains: _Gains
+) -> WorkloadChange:
+    if old.root in done.deleted or Ref(NAMESPACE, change.workload.namespace) in done.deleted:
+        return replace(change, cause="deletion")
+    if any(node in done.drained or Ref(NODE, node) in done.deleted for node in old.nodes):
+        return replace(change, cause="drain")
+    cause = next(iter(done.evictions(old.subjects)), None)
+    by = gains.from_eviction(old, old.nodes) if cause in ("preemption", "reclaim") else set()
+    return replace(change, cause=cause, by=tuple(sorted(by - {change.workload})))
+
+
+def _ranks(workloads: Workloads, cluster: Snapshot) -> dict[WorkloadName, Hashable]:
+    """Each by the first scheduler that it meets, among those that run or those that wait."""
+    by_uid: dict[str, Hashable] = {
+        uid(pod): (pod["spec"].get("priority"), pod["metadata"]["creationTimestamp"])
+        for pod in cluster.all(POD)
+    }
+    stage = dict.fromkeys(by_uid, len(schedulers()))
+    for position, own in enumerate(schedulers().values()):
+        for record in cluster.all(own.restoring.record) if own.restoring else ():
+            by_uid[uid(record)] = own.restoring and (own.name, own.restoring.rank(record))
+            stage[uid(record)] = position
+    ranks: dict[WorkloadName, Hashable] = {}
+    for name, workload in workloads.items():
+        if known := sorted(key for key in workload.subjects if key in stage):
+            ranks[name] = bool(workload.pods), by_uid[min(known, key=stage.__getitem__)]
+    return ranks
+
+
+def _with_ties(
+    changed: Mapping[WorkloadName, WorkloadChange], ranks: Mapping[WorkloadName, Hashable]
+) -> Iterator[WorkloadChange]:
+    def fate(name: WorkloadName) -> str | None:
+        """None where the scheduler had no choice."""
+        if (change := changed.get(name)) is None:
+            return "unchanged"
+        if change.stopped:
+            return "evicted" if change.cause in ("preemption", "reclaim") else None
+        return "started" if change.after in (State.RUNNING, State.PARTIAL) else None
+
+    passed_over: defaultdict[Hashable, list[WorkloadName]] = defaultdict(list)
+    for name, rank in sorted(ranks.items()):
+        if fate(name) == "unchanged":
+            passed_over[rank].append(name)
+    for name, change in changed.items():
+        tied = passed_over[ranks[name]] if fate(name) and name in ranks else []
+        yield replace(change, tied_with=tuple(tied))
+
+
+def queue_changes(before: Snapshot, after: Snapshot) -> list[QueueChange]:
+    """Every queue that has a quota or is in use, changed or not."""
+    old, new = (
+        {(q.scheduler, q.name): q for each in CATALOG.observers for q in each.queues(cluster)}
+        for cluster in (before, after)
+    )
+    rows = (QueueChange(*key, old.get(key), new.get(key)) for key in sorted({*old, *new}))
+    return [row for row in rows if any(q and (q.quota or q.used) for q in (row.before, row.after))]

@@ -1,0 +1,88 @@
+"""One plan, from its throwaway copy to its result."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from gpulab.capture.copy.draft import draft_copy, serving
+from gpulab.capture.copy.making import make_copy
+from gpulab.capture.copy.objects import scheduler_names
+from gpulab.capture.copy.states import Fidelity, at_rest, fidelity, watching, workloads_in
+from gpulab.capture.model import Capture, Omission
+from gpulab.capture.plan import applying
+from gpulab.capture.plan.difference import (
+    Actions,
+    QueueChange,
+    WorkloadChange,
+    queue_changes,
+    workload_changes,
+)
+from gpulab.capture.plan.proposal import Proposal
+from gpulab.components.registry import in_order
+from gpulab.kube.client import connect
+from gpulab.kube.objects import NODE, Kind, Ref
+from gpulab.labs import lifecycle
+from gpulab.labs.throwaway import throwaway
+from gpulab.runner import evictions
+from gpulab.runner.events import Listener, Provisioning
+from gpulab.spec.lab import Choices, LabSpec
+from gpulab.spec.request import ConvergeRequest
+from gpulab.targets import target_for
+
+
+@dataclass(frozen=True)
+class Prediction:
+    #: Of each component of the copy, before the change and after it.
+    versions: Mapping[str, tuple[str, str]]
+    fidelity: Fidelity
+    omissions: Sequence[Omission]
+    changes: Sequence[WorkloadChange]
+    queues: Sequence[QueueChange]
+    #: The pods that a drain could not evict, and why.
+    blocked: Mapping[str, str]
+    #: The workloads that go on evicting each other after the change.
+    loop: Sequence[str]
+
+    @property
+    def exit_code(self) -> int:
+        return int(any(change.stopped for change in self.changes))
+
+
+def plan(capture: Capture, proposal: Proposal, base: LabSpec, emit: Listener) -> Prediction:
+    """Of `base`, only where programs come from counts."""
+    operators = serving({Kind.of(document.body) for document in proposal.applied})
+    draft = draft_copy(capture, replace(base, components=tuple(operators), choices=Choices()))
+    changed = replace(draft.spec, choices=draft.spec.choices.then(proposal.choices))
+    for component in in_order(changed.components):
+        component.check_settings(changed)
+        if component.name in proposal.choices.pins:
+            target_for(changed).fetch(component)
+    with throwaway(draft.spec, "plan") as spec, ExitStack() as watches:
+        omissions = make_copy(replace(draft, spec=spec), emit)
+        watcher = watches.enter_context(watching(spec))
+        before = (first := at_rest(watcher, spec)).snapshot
+        emit(Provisioning("Make the change"))
+        if proposal.choices != Choices():
+            watches.close()
+            lifecycle.up(ConvergeRequest(replace(changed, name=spec.name)), (), emit)
+            watcher = watches.enter_context(watching(spec))
+        kube = connect(spec.kubeconfig)
+        for document in proposal.applied:
+            applying.apply(kube, document, scheduler_names(capture))
+        for node in proposal.drained:
+            kube.patch(Ref(NODE, node), {"spec": {"unschedulable": True}})
+        deleted = applying.delete(kube, proposal.deleted, before)
+        blocked = (
+            evictions.evict(kube, watcher, proposal.drained).blocked if proposal.drained else {}
+        )
+        rest = at_rest(watcher, spec, first.undecided)
+    done = Actions(deleted, proposal.drained, watcher.evictions)
+    return Prediction(
+        versions={name: (spec.pin(name), changed.pin(name)) for name in spec.components},
+        fidelity=fidelity(capture, workloads_in(before)),
+        omissions=omissions,
+        changes=workload_changes(before, rest.snapshot, done),
+        queues=queue_changes(before, rest.snapshot),
+        blocked=blocked,
+        loop=tuple(rest.loop),
+    )

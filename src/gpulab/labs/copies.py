@@ -1,0 +1,52 @@
+"""What a lab that is a copy of a capture remembers of that (`copy.json`)."""
+
+from dataclasses import asdict, dataclass, replace
+
+from gpulab.errors import InputError
+from gpulab.labs.options import LabOptions, chosen_in, fresh_request
+from gpulab.spec.lab import Choices, lab_folder
+from gpulab.spec.request import ConvergeRequest
+from gpulab.spec.state import read_lab_state
+from gpulab.stored import read_stored, write_stored
+from gpulab.validation import parser
+
+_VERSION = 1
+_FILE = "copy.json"
+
+
+@dataclass(frozen=True)
+class CopyState:
+    #: A digest of the capture.
+    capture: str
+    components: tuple[str, ...]
+    #: The capture's own versions and configuration, without the user's on top.
+    pins: dict[str, str]
+    values: dict[str, tuple[dict[str, object], ...]]
+    #: False until its objects are in it.
+    whole: bool = False
+
+
+def read_copy_state(lab_name: str) -> CopyState | None:
+    if not (path := lab_folder(lab_name) / _FILE).exists():
+        return None
+    return read_stored(path, _VERSION, parser(CopyState), "run `gpulab down`, and copy it again")
+
+
+def write_copy_state(lab_name: str, state: CopyState) -> None:
+    write_stored(lab_folder(lab_name) / _FILE, _VERSION, asdict(state))
+
+
+def request_for_up(options: LabOptions) -> ConvergeRequest:
+    """As `fresh_request`, but a copy goes back to its capture's settings, not its inventory's."""
+    request = fresh_request(options)
+    name = request.spec.name
+    if (copy := read_copy_state(name)) is None or (state := read_lab_state(name)) is None:
+        return request
+    if not copy.whole:
+        raise InputError(f"lab '{name}' is half a copy; run `gpulab up --from` again, or `down`")
+    if options.shape:
+        raise InputError(f"lab '{name}' is a copy, and another shape would remove its nodes")
+    chosen = Choices(state.choices.shape, copy.pins, copy.values).then(chosen_in(options))
+    shape = chosen.shape or request.spec.shape
+    spec = replace(request.spec, components=copy.components, shape=shape, choices=chosen)
+    return replace(request, spec=spec, remember=chosen)

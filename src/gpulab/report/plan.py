@@ -1,0 +1,153 @@
+"""A plan for a terminal and as Markdown, and what a copy lacks."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from gpulab.capture.copy.states import Fidelity, WorkloadName
+from gpulab.capture.model import Omission
+from gpulab.capture.plan.difference import QueueChange, WorkloadChange
+from gpulab.capture.plan.planning import Prediction
+from gpulab.observe.types import Queue
+from gpulab.observe.workloads import State
+from gpulab.progress import printable
+
+#: Rows of one table in Markdown, which must fit in a pull request's comment. JSON has them all.
+_MOST_ROWS = 50
+_MOST_NAMES = 3
+_GROUPS = ("Stopped", "Can never start", "Started", "Waiting", "Gone")
+
+
+@dataclass(frozen=True)
+class _Section:
+    title: str
+    header: tuple[str, ...]
+    rows: Sequence[tuple[str, ...]]
+
+
+def lines(plan: Prediction) -> list[str]:
+    return [_about(plan), *_text(_sections(plan)), "", _summary(plan)]
+
+
+def copy_lines(fidelity: Fidelity | None, omissions: Sequence[Omission]) -> list[str]:
+    matched = [f"The copy: {_matched(fidelity)}."] if fidelity else []
+    return [*matched, *_text(_of_copy(fidelity, omissions))]
+
+
+def _text(sections: Sequence[_Section]) -> Iterator[str]:
+    for section in sections:
+        yield from ("", section.title)
+        rows = [[" ".join(cell.split()) for cell in row] for row in section.rows]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            yield f"  {'  '.join(map(str.ljust, row, widths))}".rstrip()
+
+
+def markdown(plan: Prediction) -> str:
+    text = [f"### gpulab plan\n\n**{_summary(plan)}**\n\n{_about(plan)}"]
+    for section in _sections(plan):
+        rows = [section.header, ("---",) * len(section.header)]
+        rows += [tuple(map(_code, row)) for row in section.rows[:_MOST_ROWS]]
+        text += [f"#### {section.title}", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
+        if (more := len(section.rows) - _MOST_ROWS) > 0:
+            text.append(f"And {more} more.")
+    return "\n\n".join(text) + "\n"
+
+
+def _code(cell: str) -> str:
+    """In a code span, nothing is a link, a mention or HTML."""
+    if not (cell := " ".join(printable(cell).split())[:300]):
+        return ""
+    fence = "`" * (1 + max(map(len, re.findall("`+", cell)), default=0))
+    pad = " " if "`" in cell else ""
+    return fence + pad + re.sub(r"\\*\|", r"\\|", cell) + pad + fence
+
+
+def _about(plan: Prediction) -> str:
+    versions = [f"{name} {_arrow(a, b)}" for name, (a, b) in plan.versions.items()]
+    return f"A copy with {', '.join(versions) or 'kube-scheduler'}: {_matched(plan.fidelity)}."
+
+
+def _matched(fidelity: Fidelity) -> str:
+    same = fidelity.workloads - len(fidelity.differ)
+    return f"{same} of {fidelity.workloads} workloads are as they were captured"
+
+
+def _summary(plan: Prediction) -> str:
+    if not plan.changes:
+        return "No workload changes."
+    groups = list(map(_group, plan.changes))
+    counts = [f"{groups.count(group)} {group.lower()}" for group in _GROUPS if group in groups]
+    return f"Workloads: {', '.join(counts)}."
+
+
+def _group(change: WorkloadChange) -> str:
+    if change.stopped:
+        return "Stopped"
+    if change.after in (State.RUNNING, State.PARTIAL, State.FINISHED):
+        return "Started"
+    return "Gone" if change.after is None else "Can never start" if change.never else "Waiting"
+
+
+def _sections(plan: Prediction) -> list[_Section]:
+    header = ("Workload", "Kind", "State", "Why")
+    sections = [
+        _Section(
+            group, header, [_row(change) for change in plan.changes if _group(change) == group]
+        )
+        for group in _GROUPS
+    ]
+    sections += [
+        _Section("Evicting each other without end", ("Workload",), [(name,) for name in plan.loop]),
+        _Section("Not drained", ("Pod", "Why"), list(plan.blocked.items())),
+        _Section("Queues, in GPUs", ("Queue", "Used", "Quota"), list(map(_queue_row, plan.queues))),
+    ]
+    return [*(s for s in sections if s.rows), *_of_copy(plan.fidelity, plan.omissions)]
+
+
+def _of_copy(fidelity: Fidelity | None, omissions: Sequence[Omission]) -> list[_Section]:
+    differ = [
+        (str(each.workload), _kind(each.workload), f"{each.captured} -> {each.copy or 'missing'}")
+        for each in (fidelity.differ if fidelity else ())
+    ]
+    sections = (
+        _Section("Different in the copy, with no change", ("Workload", "Kind", "State"), differ),
+        _Section("Not copied as it is", ("What", "Why"), [(o.what, o.why) for o in omissions]),
+    )
+    return [section for section in sections if section.rows]
+
+
+def _row(change: WorkloadChange) -> tuple[str, ...]:
+    why = []
+    if change.cause:
+        why.append(f"{change.cause} for {_names(change.by)}" if change.by else change.cause)
+    if change.refusal:
+        never = change.never and _group(change) != "Can never start"
+        why.append(f"{'can never start: ' if never else ''}{change.refusal.reason}")
+    elif change.stopped and change.after is State.RUNNING:
+        why.append("starts again")
+    if change.tied_with:
+        why.append(f"a tie with {_names(change.tied_with)}")
+    state = f"{change.before or 'new'} -> {change.after or 'gone'}"
+    return str(change.workload), _kind(change.workload), state, "; ".join(why)
+
+
+def _kind(workload: WorkloadName) -> str:
+    return workload.kind.partition(".")[0]
+
+
+def _names(workloads: Sequence[WorkloadName]) -> str:
+    more = len(workloads) - _MOST_NAMES
+    return ", ".join(map(str, workloads[:_MOST_NAMES])) + (f" and {more} more" if more > 0 else "")
+
+
+def _queue_row(row: QueueChange) -> tuple[str, ...]:
+    def quota(queue: Queue | None) -> str:
+        return "none" if queue is None or queue.quota is None else f"{queue.quota:g}"
+
+    used = (f"{queue.used if queue else 0:g}" for queue in (row.before, row.after))
+    return row.name, f"used {_arrow(*used)}", f"quota {_arrow(quota(row.before), quota(row.after))}"
+
+
+def _arrow(before: str, after: str) -> str:
+    return before if before == after else f"{before} -> {after}"
