@@ -68,17 +68,18 @@ def schema(kind: Kind) -> Whole:
     return Whole(Role.TYPED, scheduling_fields.HEAD | _FIELDS.get(kind, {}))
 
 
-def check_object(obj: Obj) -> None:
-    """Raise ValueError if an object from a file lacks its names, or has a field of another type."""
+def check_object(obj: Obj) -> Obj:
+    """The allowed fields of an object from a file. Raises ValueError if it is not well formed."""
     names = (obj.get("apiVersion"), obj.get("kind"), dig(obj, "metadata", "name"))
     if not all(name and isinstance(name, str) for name in names):
         raise ValueError("an object needs apiVersion, kind and metadata.name, each as text")
     try:
-        walk(obj, schema(Kind.of(obj)), unchanged, {})
+        kept: Obj = walk(obj, schema(Kind.of(obj)), unchanged, {})
     except Misshapen as error:
         raise ValueError(f"in {Ref.of(obj)}, {error}") from None
     if any({"apiVersion", "kind", "name"} - owner.keys() for owner in owners(obj)):
         raise ValueError(f"an owner of {Ref.of(obj)} needs apiVersion, kind and name")
+    return kept
 
 
 @cache

@@ -9,8 +9,7 @@ from string import ascii_lowercase
 from typing import Any
 
 from gpulab.capture.allowed import CAPTURING, known_key, schema
-from gpulab.capture.model import Capture, CapturedWorkload, Omission
-from gpulab.capture.taking import in_order
+from gpulab.capture.model import Capture, CapturedWorkload, Omission, in_order
 from gpulab.components import registry
 from gpulab.documents import Obj
 from gpulab.documents.cycles import collector_paused
@@ -29,7 +28,10 @@ _PUBLIC_GROUP = re.compile(
 )
 _PUBLIC_RESOURCE = re.compile(r"count|rdma|(.+\.)?(kubernetes\.io|k8s\.io|(nvidia|amd|intel)\.com)")
 _RESOURCE = re.compile(r"(requests\.|limits\.|)(.*?)(?:/(.*))?", re.DOTALL)
-_BUILT_IN_RESOURCE = re.compile(r"cpu|memory|gpu|pods|[a-z-]*storage|hugepages-.*|[a-z.]+s")
+_BUILT_IN_RESOURCE = re.compile(
+    r"cpu|memory|gpu|pods|(ephemeral-)?storage|hugepages-\w+|services(\.(loadbalancer|nodeport)s)?"
+    r"|secrets|configmaps|persistentvolumeclaims|replicationcontrollers|resourcequotas"
+)
 _NUMBERS_AND_UIDS = r"(?:-\d{1,9}|-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})*"
 _UPSTREAM_VERSION = re.compile(r"v?\d+\.\d+(\.\d+)?(-(alpha|beta|rc)[.\d]*)?")
 
@@ -111,7 +113,7 @@ class _Renamer:
 
     def key(self, old: str) -> str:
         if (known := known_key(old)) is None:
-            return self.name(old)
+            return f"example.com/{self.name(old)}" if "/" in old else self.name(old)
         if known.name_at is None:
             return old
         start, end = known.name_at
@@ -141,7 +143,7 @@ class _Renamer:
             plural, dot, group = rest.partition(".")
             public = self.kind(Kind(f"{group}/v1", plural)).name == plural
             return old if public or not dot else f"count/{self.name(rest)}"
-        if rest is None and "." not in domain and _BUILT_IN_RESOURCE.fullmatch(domain):
+        if rest is None and _BUILT_IN_RESOURCE.fullmatch(domain):
             return old
         if "storageclass" not in domain and (
             _PUBLIC_RESOURCE.fullmatch(domain) or _is_a_schedulers(domain)
@@ -154,8 +156,8 @@ class _Renamer:
         for start in (0, *(dot.end() for dot in re.finditer(r"\.", old))):
             if old[start:] in self._resources:
                 return old[:start] + self._resource(old[start:])
-        if "/" in old and not known_key(old) and old not in self.replacements:
-            return self._resource(old)
+        if "/" in old:
+            return self.key(old) if known_key(old) or old in self.seen else self._resource(old)
         return old if _BUILT_IN_RESOURCE.fullmatch(old) else self.replacements.get(old, old)
 
 

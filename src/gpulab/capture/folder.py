@@ -3,29 +3,33 @@
 import re
 import shutil
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gpulab.capture.allowed import check_object
-from gpulab.capture.model import Capture, CapturedScheduler, CapturedWorkload, Omission
+from gpulab.capture.checks import (
+    checked_cluster_object,
+    checked_head,
+    checked_pod,
+    checked_workload,
+)
+from gpulab.capture.model import Capture, CapturedWorkload, in_order
 from gpulab.documents import Document, Obj, read_text, read_versioned
 from gpulab.documents.bulk import bulk_documents, bulk_text
 from gpulab.documents.cycles import collector_paused
 from gpulab.documents.limits import MAX_BULK_MIB
-from gpulab.errors import InputError, unknown
+from gpulab.errors import InputError
 from gpulab.kube.objects import Kind, Ref
 from gpulab.spec.values import fingerprint
-from gpulab.validation import parser
 
 T = TypeVar("T")
 
 VERSION = 1
 INDEX = "capture.yaml"
-_KEYS = ("kubernetes", "time", "anonymized", "schedulers", "left_out", "files")
+_HEAD = ("kubernetes", "time", "anonymized", "schedulers", "left_out")
 _PARTS = ("cluster", "workloads")
 _OTHER_PODS = "cluster/other-pods.yaml"
 _STEM = r"[a-z0-9][a-z0-9.-]{0,199}"
@@ -117,27 +121,33 @@ def read_capture(folder: Path) -> Capture:
     objects, other_pods, workloads = list[Obj](), list[Obj](), list[CapturedWorkload]()
     for file, count in (listed := _listed_files(index)).items():
         if file.startswith("workloads/"):
-            workloads += _read_file(folder / file, count, _workload)
+            workloads += _read_file(folder / file, count, checked_workload)
+        elif file == _OTHER_PODS:
+            other_pods += _read_file(folder / file, count, checked_pod)
         else:
-            into = other_pods if file == _OTHER_PODS else objects
-            into += _read_file(folder / file, count, _checked)
+            objects += _read_file(folder / file, count, checked_cluster_object)
     for path in (path for part in _PARTS for path in sorted((folder / part).glob("*.yaml"))):
         if path.relative_to(folder).as_posix() not in listed:
             raise InputError(f"{INDEX} does not list this file; {_FIX}", path)
-    head = {key: value for key, value in index.body.items() if key not in ("version", "files")}
+    pods = (pod for workload in workloads for pod in workload.pods)
+    for ref, count in Counter(map(Ref.of, (*objects, *other_pods, *pods))).most_common(1):
+        if count > 1:
+            raise InputError(f"{ref} is there twice; {_FIX}", folder)
     try:
-        for key, kind in (("schedulers", CapturedScheduler), ("left_out", Omission)):
-            head[key] = [_build(kind, body) for body in parser(list[Obj])(head.get(key, []))]
-        found = _build(Capture, head)
+        head = checked_head({key: index.body[key] for key in _HEAD if key in index.body})
     except ValueError as error:
-        raise InputError(f"{_problem(error)}; {_FIX}", index.path) from None
+        raise InputError(f"{error}; {_FIX}", index.path) from None
+    workloads.sort(key=lambda workload: (workload.namespace, workload.name))
     return replace(
-        found, objects=tuple(objects), other_pods=tuple(other_pods), workloads=tuple(workloads)
+        head,
+        objects=tuple(in_order(objects)),
+        other_pods=tuple(other_pods),
+        workloads=tuple(workloads),
     )
 
 
 def _read_index(folder: Path) -> Document:
-    return read_versioned(folder / INDEX, VERSION, _KEYS)
+    return read_versioned(folder / INDEX, VERSION, (*_HEAD, "files"))
 
 
 def _listed_files(index: Document) -> dict[str, int]:
@@ -158,38 +168,4 @@ def _read_file(path: Path, count: int, build: Callable[[Any], T]) -> Iterator[T]
         try:
             yield build(body)
         except ValueError as error:
-            raise InputError(f"{_problem(error)}; {_FIX}", path, line) from None
-
-
-def _workload(body: Any) -> CapturedWorkload:
-    if not isinstance(body, dict) or not isinstance(root := body.get("root"), dict):
-        raise ValueError("a workload must be a mapping with a 'root'")
-    kind = {"api_version": root.get("apiVersion"), "name": root.get("kind")}
-    ref = {"kind": kind, "name": root.get("name"), "namespace": body.get("namespace")}
-    workload = _build(CapturedWorkload, body | {"root": ref})
-    if workload.root not in [Ref.of(_checked(obj)) for obj in workload.objects]:
-        raise ValueError(f"{workload.key} lacks its root, {workload.root}")
-    return workload
-
-
-def _checked(obj: object) -> Obj:
-    if not isinstance(obj, dict):
-        raise ValueError("expected a Kubernetes object")
-    check_object(obj)
-    return obj
-
-
-def _build(kind: type[T], body: Obj) -> T:
-    known = [field.name for field in fields(kind)]  # type: ignore[arg-type]
-    for key in body.keys() - known:
-        raise ValueError(unknown("key", key, known))
-    return parser(kind)(body)
-
-
-def _problem(error: ValueError) -> str:
-    from pydantic import ValidationError
-
-    if not isinstance(error, ValidationError):
-        return str(error)
-    first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            raise InputError(f"{error}; {_FIX}", path, line) from None

@@ -4,11 +4,11 @@ Its objects are Kubernetes objects in the API versions that gpulab's components 
 fields that scheduling reads. No container has an image.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from gpulab.documents import Obj
-from gpulab.kube.objects import Kind, Ref
+from gpulab.kube.objects import Kind, Ref, name, namespace
 from gpulab.observe.reasons import Reason
 from gpulab.observe.workloads import State
 
@@ -101,3 +101,7 @@ class Capture:
         yield from self.other_pods
         for workload in self.workloads:
             yield from workload.objects
+
+
+def in_order(objects: Iterable[Obj]) -> list[Obj]:
+    return sorted(objects, key=lambda obj: (str(Kind.of(obj)), namespace(obj) or "", name(obj)))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from gpulab.capture.allowed import CAPTURING
@@ -9,94 +10,114 @@ from gpulab.capture.model import CapturedScheduler, Omission
 from gpulab.capture.pruning import Pruner
 from gpulab.capture.sources import ClusterRead, NotRead
 from gpulab.components import registry
-from gpulab.components.capture import Capturing, ConfigFile
+from gpulab.components.capture import ConfigFile
 from gpulab.documents import Obj, dig
-from gpulab.kube.objects import CONFIG_MAP, DEPLOYMENT, Ref, labels, name, namespace
+from gpulab.kube.objects import CONFIG_MAP, DEPLOYMENT, POD, Ref, ended, labels, name, namespace
 from gpulab.spec.values import yaml_or_none
 
 
+@dataclass(frozen=True)
+class _SchedulerContainer:
+    #: The Deployment or the pod that has it.
+    holder: Obj
+    pod_spec: Obj
+    container: Obj
+
+    @property
+    def version(self) -> str | None:
+        image: str = self.container.get("image", "").partition("@")[0].rpartition("/")[2]
+        return image.partition(":")[2] or labels(self.holder).get("app.kubernetes.io/version")
+
+    @property
+    def flags(self) -> dict[str, str]:
+        """Whether each is written `--name=value`, `--name value` or `--name`."""
+        words = [*self.container.get("command", []), *self.container.get("args", [])]
+        flags = {}
+        for word, following in zip(words, [*words[1:], "-"], strict=False):
+            if word.startswith("-"):
+                flag, equals, value = word.lstrip("-").partition("=")
+                unwritten = "true" if following.startswith("-") else following
+                flags[flag] = value if equals else unwritten
+        return flags
+
+    def mounted(self, file: PurePosixPath) -> tuple[Ref, str]:
+        """The ConfigMap, and the key in it, that it sees as a file."""
+        sources = {each["name"]: each.get("configMap") for each in self.pod_spec.get("volumes", [])}
+        for mount in self.container.get("volumeMounts", []):
+            if (source := sources.get(mount["name"])) and file.is_relative_to(mount["mountPath"]):
+                path = str(mount.get("subPath", "") / file.relative_to(mount["mountPath"]))
+                keys = {item["path"]: item["key"] for item in source.get("items", [])}
+                return Ref(CONFIG_MAP, source["name"], namespace(self.holder)), keys.get(path, path)
+        raise NotRead("its file does not come from a ConfigMap")
+
+
 def find_schedulers(
-    reading: ClusterRead, pruner: Pruner, left_out: list[Omission]
+    cluster: ClusterRead, pruner: Pruner, left_out: list[Omission]
 ) -> Iterator[CapturedScheduler]:
+    """Each that runs, or that has queues or workloads. Adds what it cannot read to `left_out`."""
     for scheduler, capturing in CAPTURING.items():
-        running = list(_deployments(reading, scheduler))
-        used = any(map(reading.objects.get, (capturing.queue_kind, capturing.record)))
-        if not running and not used:
+        running = _container(cluster, scheduler)
+        if not (running or any(map(cluster.objects.get, (capturing.queue_kind, capturing.record)))):
             continue
-        deployment, container = running[0] if running else (None, {})
-        version = _version(deployment, container) if deployment else None
-        if version is None:
-            why = "its image has no tag" if deployment else "its Deployment was not found"
+        if not (version := running.version if running else None):
+            why = "its image has no tag" if running else "its Deployment was not found"
             left_out.append(Omission(f"the version of {scheduler}", why))
-        flags, configuration = _flags(container), None
+        flags, configuration = running.flags if running else {}, None
+        what = f"the configuration of {scheduler}"
         try:
-            found = _configuration(capturing, reading, deployment, container)
+            found = _configuration(cluster, scheduler, running)
             whole = capturing.configuration(found, flags)
             configuration = pruner.part(whole, capturing.configuration_fields)
+            parts = capturing.configuration_left_out(found)
+            left_out += (Omission(f"{part}, in {what}", "a copy cannot use it") for part in parts)
         except NotRead as error:
-            left_out.append(Omission(f"the configuration of {scheduler}", str(error)))
+            left_out.append(Omission(what, str(error)))
         except (ValueError, LookupError, TypeError):
-            left_out.append(Omission(f"the configuration of {scheduler}", "it is malformed"))
-        home = namespace(deployment) if deployment else None
+            left_out.append(Omission(what, "it is malformed"))
+        home = namespace(running.holder) if running else None
         kept = pruner.part(flags, capturing.flag_fields)
         yield CapturedScheduler(scheduler, version, home, configuration, kept)
 
 
-def _deployments(reading: ClusterRead, scheduler: str) -> Iterator[tuple[Obj, Obj]]:
-    """Each Deployment and container that runs it: by its image, or else by its usual name."""
+def _container(cluster: ClusterRead, scheduler: str) -> _SchedulerContainer | None:
+    """By its image, in a Deployment or else a pod; failing that, by its Deployment's usual name."""
     image = re.compile(rf"(^|/){CAPTURING[scheduler].image}(:[^/]*)?(@.*)?$")
     usual = registry.scheduler(scheduler).deployments
-    deployments = sorted(reading.objects.get(DEPLOYMENT, []), key=lambda d: str(Ref.of(d)))
-    pairs = [
-        (deployment, container)
-        for deployment in deployments
-        if dig(deployment, "spec", "replicas") != 0
-        for container in dig(deployment, "spec", "template", "spec", "containers", default=[])
-    ]
-    yield from (pair for pair in pairs if image.search(pair[1].get("image", "")))
     main = next((each for each in usual if "scheduler" in each), usual[0])
-    yield from (pair for pair in pairs if name(pair[0]) == main)
-
-
-def _version(deployment: Obj, container: Obj) -> str | None:
-    tag = container.get("image", "").partition("@")[0].rpartition("/")[2].partition(":")[2]
-    return tag or labels(deployment).get("app.kubernetes.io/version")
-
-
-def _flags(container: Obj) -> dict[str, str]:
-    """Its flags, whether each is `--name=value`, `--name value` or `--name`."""
-    words = [*container.get("command", []), *container.get("args", [])]
-    flags = {}
-    for word, following in zip(words, [*words[1:], "-"], strict=False):
-        if word.startswith("-"):
-            flag, equals, value = word.lstrip("-").partition("=")
-            flags[flag] = value if equals else "true" if following.startswith("-") else following
-    return flags
+    deployments = cluster.objects.get(DEPLOYMENT, [])
+    specs = [
+        *((each, dig(each, "spec", "template", "spec", default={})) for each in deployments),
+        *((pod, pod["spec"]) for pod in cluster.objects.get(POD, []) if not ended(pod)),
+    ]
+    found = []
+    for holder, spec in specs:
+        for container in spec.get("containers", []):
+            if (by_image := bool(image.search(container.get("image", "")))) or name(holder) == main:
+                stopped = holder["spec"].get("replicas") == 0
+                rank = (
+                    not by_image,
+                    stopped,
+                    holder["kind"],
+                    namespace(holder) or "",
+                    name(holder),
+                )
+                found.append((rank, _SchedulerContainer(holder, spec, container)))
+    return min(found, key=lambda pair: pair[0])[1] if found else None
 
 
 def _configuration(
-    capturing: Capturing, reading: ClusterRead, deployment: Obj | None, container: Obj
+    cluster: ClusterRead, scheduler: str, running: _SchedulerContainer | None
 ) -> Obj:
-    if not isinstance(source := capturing.configured_by, ConfigFile):
-        if not (found := reading.objects.get(source)):
+    if not isinstance(source := CAPTURING[scheduler].configured_by, ConfigFile):
+        if not (found := cluster.objects.get(source)):
             raise NotRead(f"no {source} was found")
         return dict(found[0]["spec"])
-    if deployment is None:
-        raise NotRead("its Deployment was not found")
-    if (file := _flags(container).get(source.flag)) is None:
-        return {}
-    config_map, key = _mounted(PurePosixPath(file), deployment, container)
-    text = dig(reading.config_map(Ref(CONFIG_MAP, config_map, namespace(deployment))), "data", key)
-    return dict(yaml_or_none(text or ""))
-
-
-def _mounted(file: PurePosixPath, deployment: Obj, container: Obj) -> tuple[str, str]:
-    """The ConfigMap, and the key in it, that a container sees as a file."""
-    volumes = dig(deployment, "spec", "template", "spec", "volumes", default=[])
-    sources = {volume["name"]: volume.get("configMap") for volume in volumes}
-    for mount in container.get("volumeMounts", []):
-        if (source := sources.get(mount["name"])) and file.is_relative_to(mount["mountPath"]):
-            path = str(mount.get("subPath", "") / file.relative_to(mount["mountPath"]))
-            keys = {item["path"]: item["key"] for item in source.get("items", [])}
-            return source["name"], keys.get(path, path)
-    raise NotRead("its file does not come from a ConfigMap")
+    if running is None:
+        usual = Ref(CONFIG_MAP, source.config_map, registry.scheduler(scheduler).namespace)
+        (text,) = cluster.config_map(usual)["data"].values()
+    elif (file := running.flags.get(source.flag)) is not None:
+        ref, key = running.mounted(PurePosixPath(file))
+        text = cluster.config_map(ref)["data"][key]
+    else:
+        raise NotRead(f"it runs without --{source.flag}")
+    return dict(yaml_or_none(text))

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpulab.capture.allowed import CAPTURING, CLUSTER_FIELDS
 from gpulab.capture.live import read_cluster
-from gpulab.capture.model import Capture, CapturedScheduler, Omission
+from gpulab.capture.model import Capture, CapturedScheduler, Omission, in_order
 from gpulab.capture.pruning import Pruner, dropped_fields
 from gpulab.capture.schedulers import find_schedulers
 from gpulab.capture.sources import ClusterRead
@@ -15,7 +15,7 @@ from gpulab.capture.workloads import find_workloads
 from gpulab.documents import Obj, dig
 from gpulab.documents.cycles import collector_paused
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import Kind, name, namespace, uid
+from gpulab.kube.objects import Kind, uid
 
 
 @collector_paused()
@@ -26,13 +26,13 @@ def capture_cluster(
     return take(read_cluster(kube), settings, labels)
 
 
-def take(reading: ClusterRead, settings: Mapping[str, Any], labels: Iterable[str]) -> Capture:
-    pruner, left_out = Pruner(labels), list(reading.left_out)
-    schedulers = tuple(find_schedulers(reading, pruner, left_out))
+def take(cluster: ClusterRead, settings: Mapping[str, Any], labels: Iterable[str]) -> Capture:
+    pruner, left_out = Pruner(labels), list(cluster.left_out)
+    schedulers = tuple(find_schedulers(cluster, pruner, left_out))
     homes = {each.namespace for each in schedulers if each.namespace} - {"default"}
-    found = find_workloads(reading.objects, _with_configured(settings, schedulers), homes)
+    found = find_workloads(cluster.objects, _with_configured(settings, schedulers), homes)
 
-    whole = in_order(obj for kind in CLUSTER_FIELDS for obj in reading.objects.get(kind, []))
+    whole = in_order(obj for kind in CLUSTER_FIELDS for obj in cluster.objects.get(kind, []))
     objects = tuple(map(pruner.object, whole))
     copies: dict[str, Obj] = {}
 
@@ -56,7 +56,7 @@ def take(reading: ClusterRead, settings: Mapping[str, Any], labels: Iterable[str
     left_out += (Omission(f"{what} ({count})", why) for (what, why), count in counts.items())
     times = (time for each in workloads for time in (each.created, each.started) if time)
     return Capture(
-        kubernetes=reading.kubernetes,
+        kubernetes=cluster.kubernetes,
         time=max(times, default=None),
         schedulers=schedulers,
         objects=objects,
@@ -64,10 +64,6 @@ def take(reading: ClusterRead, settings: Mapping[str, Any], labels: Iterable[str
         other_pods=other_pods,
         left_out=tuple(sorted(left_out)),
     )
-
-
-def in_order(objects: Iterable[Obj]) -> list[Obj]:
-    return sorted(objects, key=lambda obj: (str(Kind.of(obj)), namespace(obj) or "", name(obj)))
 
 
 def _with_configured(

@@ -161,7 +161,6 @@ def _captured(
         priority = max((pod["spec"].get("priority", 0) for pod in pods), default=0)
         standing = Standing(workload.size, workload.queue, (-priority, created, workload.key))
     starts = [start for pod in pods if (start := dig(pod, "status", "startTime"))]
-    waits = workload.state is State.PENDING
     captured = CapturedWorkload(
         namespace=workload.root.namespace or "",
         name=workload.name,
@@ -170,7 +169,9 @@ def _captured(
         queue=workload.queue,
         size=workload.size,
         created=created,
-        started=None if waits else standing.started or min(starts, default=None),
+        started=None
+        if workload.state is State.PENDING
+        else standing.started or min(starts, default=None),
         root=workload.root,
         owners=tuple(obj for obj in above.values() if Kind.of(obj) not in (POD, *_STANDINGS)),
         pods=tuple(sorted(pods, key=name)),
@@ -205,7 +206,8 @@ def _owners_below(root: Obj, pod: Obj, by_uid: Mapping[str, Obj]) -> list[Obj]:
 def _in_order(ranked: list[tuple[CapturedWorkload, Standing]]) -> Iterator[CapturedWorkload]:
     places = Counter[tuple[object, ...]]()
     for workload, standing in sorted(ranked, key=lambda pair: (pair[1].rank, pair[0].key)):
-        if workload.state is State.PENDING:
+        # One that its scheduler has not looked at yet has a place too.
+        if workload.started is None and not any("nodeName" in p["spec"] for p in workload.pods):
             line = (standing.queue, *map(Kind.of, workload.records[:1]))
             places[line] += 1
             workload = replace(workload, order=places[line])

@@ -71,6 +71,8 @@ class Capturing:
     flag_fields: Obj
     #: The whole configuration in the newest form, from what was found and all its flags.
     configuration: Callable[[Obj, Flags], Obj] = lambda found, _: found
+    #: The parts of what was found that bear on scheduling, and are not kept.
+    configuration_left_out: Callable[[Obj], list[str]] = lambda _: []
     #: The Helm values that give a lab a captured configuration and flags.
     values: Callable[[Obj | None, Flags], Obj]
     #: Its observer's settings, from its configuration.

@@ -24,7 +24,6 @@ from gpulab.kube.objects import (
     Kind,
     Ref,
     labels,
-    namespace,
     owners,
 )
 
@@ -45,10 +44,9 @@ def capture_dumps(
     objects = defaultdict[Kind, list[Obj]](list)
     for ref, obj in dumped.objects.items():
         objects[ref.kind].append(obj)
-    present = set(objects)
+    present = dumped.kinds
     if NODE not in present:
         raise InputError(f"the dump has no nodes; add the output of `{kubectl_command([NODE])}`")
-    objects[NAMESPACE] += _implied_namespaces(dumped.objects)
 
     def config_map(ref: Ref) -> Obj:
         if ref not in dumped.objects:
@@ -67,19 +65,6 @@ def capture_dumps(
     missing = dict.fromkeys(kind for kind in (*lacking, *_wanted(capture)) if kind not in present)
     left_out = tuple(sorted({*capture.left_out, *omissions}))
     return replace(capture, left_out=left_out), list(missing)
-
-
-def _implied_namespaces(objects: Mapping[Ref, Obj]) -> list[Obj]:
-    used = {namespace(obj) for ref, obj in objects.items() if ref.kind not in (EVENT, CONFIG_MAP)}
-    return [
-        {
-            "apiVersion": NAMESPACE.api_version,
-            "kind": NAMESPACE.name,
-            "metadata": {"name": each, "labels": {"kubernetes.io/metadata.name": each}},
-        }
-        for each in used
-        if each and Ref(NAMESPACE, each) not in objects
-    ]
 
 
 def _kubernetes(dumped: Dumped) -> str | None:

@@ -11,7 +11,7 @@ from gpulab.capture.dumps.text import dump_documents
 from gpulab.capture.sources import known_kind, normalize
 from gpulab.documents import Obj, dig
 from gpulab.errors import InputError
-from gpulab.kube.objects import CONFIG_MAP, Kind, Ref, owners
+from gpulab.kube.objects import CONFIG_MAP, EVENT, NAMESPACE, Kind, Ref, owners
 from gpulab.paths import user_path
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -22,6 +22,8 @@ _LONG_AGO = "1970-01-01T00:00:00Z"
 @dataclass
 class Dumped:
     objects: dict[Ref, Obj] = field(default_factory=dict)
+    #: Those of which the files had any.
+    kinds: set[Kind] = field(default_factory=set)
     #: From the output of `kubectl version`.
     server_version: str | None = None
 
@@ -37,6 +39,8 @@ def read_dumps(paths: Sequence[Path]) -> Dumped:
                     _add(obj, dumped.objects)
             except ValueError as error:
                 raise InputError(str(error), file, line) from None
+    dumped.kinds = {ref.kind for ref in dumped.objects}
+    _add_namespaces(dumped.objects)
     _restore_identities(dumped.objects)
     return dumped
 
@@ -92,21 +96,30 @@ def _version(obj: Obj) -> int:
     return int(written) if written.isdecimal() else 0
 
 
+def _add_namespaces(objects: dict[Ref, Obj]) -> None:
+    """Those that the dump has objects in, and lacks."""
+    for used in {ref.namespace for ref in objects if ref.kind not in (EVENT, CONFIG_MAP)}:
+        if used:
+            metadata = {"name": used, "labels": {"kubernetes.io/metadata.name": used}}
+            head = {"apiVersion": NAMESPACE.api_version, "kind": NAMESPACE.name}
+            objects.setdefault(Ref(NAMESPACE, used), head | {"metadata": metadata})
+
+
+def _made_up_uid(ref: Ref) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, str(ref)))
+
+
 def _restore_identities(objects: dict[Ref, Obj]) -> None:
     """Make up what a tool that tidies kubectl's output removes, the same way each time."""
-
-    def made_up(ref: Ref) -> str:
-        return str(uuid.uuid5(uuid.NAMESPACE_URL, str(ref)))
-
     without = {ref for ref, obj in objects.items() if not obj["metadata"].get("uid")}
     for ref, obj in objects.items():
         metadata = obj["metadata"]
         metadata["resourceVersion"] = str(_version(obj))
         metadata["creationTimestamp"] = metadata.get("creationTimestamp") or _LONG_AGO
         if ref in without:
-            metadata["uid"] = made_up(ref)
+            metadata["uid"] = _made_up_uid(ref)
         for owner in owners(obj):
             named = Ref(Kind.of(owner), owner["name"], ref.namespace)
             if named in without or not owner.get("uid"):
                 known = dig(objects.get(named), "metadata", "uid")
-                owner["uid"] = known or made_up(named)
+                owner["uid"] = known or _made_up_uid(named)

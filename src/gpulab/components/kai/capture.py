@@ -101,6 +101,11 @@ def _standing(group: Obj, cluster: Snapshot) -> Standing:
     )
 
 
+def _left_out(found: Obj) -> list[str]:
+    named = dig(found, "podGrouper", "args", "defaultPrioritiesConfigMapName")
+    return ["the default priority of each kind"] if named else []
+
+
 def _values(configuration: Obj | None, _: Flags) -> Obj:
     found = {key: dig(configuration, *field.split(".")) for field, key in _VALUES.items()}
     return merge({}, *(nest(key, value) for key, value in found.items() if value is not None))
@@ -132,6 +137,7 @@ CAPTURING = Capturing(
     configured_by=CONFIG,
     configuration_fields=_CONFIGURATION,
     flag_fields={},
+    configuration_left_out=_left_out,
     values=_values,
     settings=_settings,
 )

@@ -185,6 +185,11 @@ def _configuration(found: Obj, flags: Flags) -> Obj:
     )
 
 
+def _left_out(found: Obj) -> list[str]:
+    parts = ("multiKueue", "integrations.externalFrameworks", "integrations.podOptions")
+    return [part for part in parts if dig(found, *part.split("."))]
+
+
 def _values(configuration: Obj | None, _: Flags) -> Obj:
     if configuration is None:
         return {}
@@ -211,6 +216,7 @@ CAPTURING = Capturing(
     configuration_fields=_CONFIGURATION,
     flag_fields={},
     configuration=_configuration,
+    configuration_left_out=_left_out,
     values=_values,
     normalize=versions.normalize,
 )

@@ -136,6 +136,12 @@ def _configuration(found: Obj, _: Flags) -> Obj:
     return found | {"tiers": tiers}
 
 
+def _left_out(found: Obj) -> list[str]:
+    used = {plugin["name"] for tier in found.get("tiers") or [] for plugin in tier["plugins"]}
+    parts = {"the plugin extender": "extender" in used, "metrics": found.get("metrics")}
+    return [part for part, there in parts.items() if there]
+
+
 def _values(configuration: Obj | None, flags: Flags) -> Obj:
     custom = {value: flags[flag] for flag, value in _FLAG_VALUES.items() if flag in flags}
     if configuration is not None:
@@ -180,6 +186,7 @@ CAPTURING = Capturing(
         **names("scheduler-name default-queue"),
     },
     configuration=_configuration,
+    configuration_left_out=_left_out,
     values=_values,
     without_patterns=_without_patterns,
 )

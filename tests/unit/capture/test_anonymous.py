@@ -1,0 +1,116 @@
+"""With other names, a capture says the same."""
+
+import random
+import re
+
+import pytest
+
+from gpulab.capture.anonymous import anonymized, replacements
+from gpulab.capture.folder import read_capture, write_capture
+from gpulab.components.kai.markers import MARKERS
+from gpulab.hardware.shape import CONTROL_PLANE
+from gpulab.kube.objects import NODE, Kind, labels, name, owners
+
+#: The names in the recordings that Kubernetes or a scheduler gives a meaning.
+RESERVED = {"default", "root", "kai-resource-reservation", *MARKERS.priority_classes}
+
+
+def values(found):
+    if isinstance(found, str):
+        yield found
+    elif isinstance(found, dict | list):
+        for item in found.values() if isinstance(found, dict) else found:
+            yield from values(item)
+
+
+def test_no_name_survives(any_recording, captured, tmp_path):
+    capture = captured(any_recording)
+    names = {name(obj) for obj in capture.everything()} - RESERVED
+    write_capture(anonymized(capture), tmp_path / "out")
+    hidden = read_capture(tmp_path / "out")
+    assert hidden.anonymized
+    texts = {*values(list(hidden.everything())), *(path.stem for path in tmp_path.glob("out/w*/*"))}
+    texts |= {text for w in hidden.workloads for text in (w.name, w.namespace, w.queue or "")}
+    texts.remove(CONTROL_PLANE)  # a taint, and not the node of that name
+    kept = re.compile(rf"(^|[-/])({'|'.join(map(re.escape, names))})($|-)")
+    assert list(filter(kept.search, texts)) == []
+
+
+def test_workloads_keep_their_order_their_nodes_and_their_references(any_recording, captured):
+    def said(capture):
+        nodes = [name(node) for node in capture.all(NODE)]
+        assert nodes == [labels(node)["kubernetes.io/hostname"] for node in capture.all(NODE)]
+        for workload in capture.workloads:
+            names = {obj["metadata"]["uid"]: name(obj) for obj in workload.objects}
+            yield (
+                list(names),
+                [names.get(o["uid"]) == o["name"] for obj in workload.objects for o in owners(obj)],
+                [
+                    nodes.index(p["spec"]["nodeName"])
+                    for p in workload.pods
+                    if "nodeName" in p["spec"]
+                ],
+            )
+
+    capture = captured(any_recording)
+    assert list(said(anonymized(capture))) == list(said(capture))
+
+
+def test_volcanos_controller_would_find_its_pods_and_groups(recorded, captured):
+    for workload in anonymized(captured(recorded("volcano-network-topology"))).workloads:
+        (job,), (group,) = workload.owners, workload.records
+        (task,) = job["spec"]["tasks"]
+        pods = [f"{name(job)}-{task['name']}-{n}" for n in range(task["replicas"])]
+        assert list(map(name, workload.pods)) == pods
+        assert name(group) == f"{name(job)}-{job['metadata']['uid']}"
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_new_names_sort_as_the_old_ones_among_reserved_names(seed):
+    chance = random.Random(seed)
+    reserved = ["build", "build-preemptible", "default", "kai-scheduler", "kube-system", "root"]
+    starts = ["", "", *reserved, *(f"{each}-" for each in reserved)]
+    made = (chance.choice(starts) + "".join(chance.choices("abkpz", k=3)) for _ in range(60))
+    names = sorted({*made, *reserved})
+    new = replacements(names, reserved)
+    renamed = [new.get(old, old) for old in names]
+    assert renamed == sorted(set(renamed))
+    assert not set(new.values()) & set(names)
+
+
+def test_private_keys_resources_and_kinds_are_replaced_alike_everywhere(recorded, captured):
+    objects = [obj for obj in recorded("kueue-partial-admission") if obj["kind"] != "Job"]
+    for obj in objects:
+        for owner in owners(obj):
+            owner.update(apiVersion="ml.acme.io/v1", kind="AcmeRun")
+        if obj["kind"] == "Node":
+            obj["metadata"]["labels"] |= {"acme.io/hall": "acme-east", "acme.io/links": "4"}
+            obj["spec"]["taints"] = [{"key": "acme", "value": "acme-ml", "effect": "NoSchedule"}]
+            obj["status"]["allocatable"]["acme.io/fpga"] = "2"
+        if obj["kind"] == "Pod":
+            more = {"key": "acme.io/links", "operator": "Gt", "values": ["2"]}
+            term = {"preference": {"matchExpressions": [more]}, "weight": 1}
+            preferred = {"preferredDuringSchedulingIgnoredDuringExecution": [term]}
+            obj["spec"]["affinity"] = {"nodeAffinity": preferred}
+            obj["spec"]["nodeSelector"] = {"acme.io/hall": "acme-east"}
+            obj["spec"]["tolerations"] = [{"key": "acme", "value": "acme-ml"}]
+            obj["spec"]["containers"][0]["resources"] = {"limits": {"acme.io/fpga": "1"}}
+    hidden = anonymized(captured(objects))
+    assert "acme" not in repr(hidden).lower()
+    node, pod = hidden.all(NODE)[0], hidden.workloads[0].pods[0]["spec"]
+    assert pod["nodeSelector"].items() < labels(node).items()
+    assert pod["tolerations"][0].items() < node["spec"]["taints"][0].items()
+    assert pod["containers"][0]["resources"]["limits"].keys() < node["status"]["allocatable"].keys()
+    (((term,),),) = (each.values() for each in pod["affinity"].values())
+    (more,) = term["preference"]["matchExpressions"]
+    assert (more["values"], labels(node)[more["key"]]) == (["2"], "4")
+
+
+def test_a_pattern_of_names_becomes_the_names_that_it_matched(recorded, captured):
+    kind = Kind("topology.volcano.sh/v1alpha1", "HyperNode")
+    member = {"type": "Node", "selector": {"regexMatch": {"pattern": "^node-[12]$"}}}
+    head = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": "rack"}}
+    rack = head | {"spec": {"tier": 1, "members": [member]}}
+    hidden = anonymized(captured([*recorded("volcano-network-topology"), rack]))
+    named = [each["selector"] for each in hidden.all(kind)[0]["spec"]["members"]]
+    assert named == [{"exactMatch": {"name": name(node)}} for node in hidden.all(NODE)[1:3]]

@@ -1,0 +1,188 @@
+"""kubectl's output, however it was saved, gives one capture."""
+
+import json
+import os
+
+import pytest
+import yaml
+
+from gpulab.capture.dumps import capture_dumps, kubectl_command
+from gpulab.capture.model import Omission
+from gpulab.documents.limits import MAX_BULK_MIB
+from gpulab.errors import InputError
+from gpulab.kube.objects import NAMESPACE, NODE, name
+
+
+def as_list(objects):
+    return {"apiVersion": "v1", "items": objects, "kind": "List", "metadata": {}}
+
+
+def as_yaml(*documents):
+    return yaml.dump_all(documents, Dumper=yaml.CSafeDumper)
+
+
+def as_json(body):
+    return json.dumps(body, indent=4) + "\n"
+
+
+def by_kind(objects):
+    kinds = sorted({obj["kind"] for obj in objects})
+    return {kind: [obj for obj in objects if obj["kind"] == kind] for kind in kinds}
+
+
+def typed_lists(objects):
+    for kind, found in by_kind(objects).items():
+        items = [{k: v for k, v in obj.items() if k not in ("apiVersion", "kind")} for obj in found]
+        yield {"kind": f"{kind}List", "apiVersion": found[0]["apiVersion"], "items": items}
+
+
+def older_copies(objects):
+    return [
+        obj | {"metadata": obj["metadata"] | {"resourceVersion": "1"}, "status": {}}
+        for obj in objects
+    ]
+
+
+def with_managed_fields(objects):
+    fields = {"managedFields": [{"manager": "kubectl", "fieldsV1": {"f:spec": {".": {}}}}]}
+    return [obj | {"metadata": obj["metadata"] | fields} for obj in objects]
+
+
+def in_terminal(objects):
+    first, second, third = objects[:5], objects[5:20], objects[20:]
+    return (
+        "Last login: Tue Mar  3 09:12:01\n"
+        "ana@jump:~/ops$ kubectl get nodes -o yaml\n"
+        f"{as_yaml(as_list(first))}"
+        "[ana@jump ops]$ k get all -A -o json\n"
+        "Warning: This version is deprecated. Use v1beta2 instead.\n"
+        "E0303 09:12:44.120931   41 memcache.go:287] couldn't get resource list for metrics\n"
+        f"{as_json(as_list(second))}"
+        'error: the server doesn\'t have a resource type "cohorts"\n'
+        "PS C:\\ops> kubectl get workloads -A -o yaml\n"
+        f"{as_yaml(as_list(third))}"
+        "No resources found\n"
+        "ana@jump:~/ops$ "
+    )
+
+
+SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data": {"a": "Yg=="}}
+SAVED = {
+    "a YAML List": lambda o: as_yaml(as_list(o)),
+    "a JSON List": lambda o: as_json(as_list(o)),
+    "documents": lambda o: as_yaml(*o),
+    "appended YAML Lists": lambda o: "".join(as_yaml(as_list(v)) for v in by_kind(o).values()),
+    "appended YAML objects": lambda o: "".join(map(as_yaml, o)),
+    "appended JSON": lambda o: "".join(as_json(as_list(v)) for v in by_kind(o).values()),
+    "JSON lines": lambda o: "".join(json.dumps(obj) + "\n" for obj in o),
+    "JSON with nothing between": lambda o: "".join(map(json.dumps, o)),
+    "the API's own lists": lambda o: "".join(map(as_json, typed_lists(o))),
+    "an empty List too": lambda o: as_yaml(as_list([]), as_list(o)),
+    "another order": lambda o: as_json(as_list(o[::-1])),
+    "older duplicates": lambda o: as_json(as_list(older_copies(o) + o + older_copies(o))),
+    "managedFields": lambda o: as_yaml(as_list(with_managed_fields(o))),
+    "other kinds": lambda o: as_json(as_list([SECRET, *o])),
+    "a terminal": in_terminal,
+    "a Markdown fence": lambda o: f"```yaml\n{as_yaml(as_list(o))}```\n",
+    "CRLF": lambda o: in_terminal(o).replace("\n", "\r\n"),
+    "a BOM": lambda o: as_yaml(as_list(o)).encode("utf-8-sig"),
+    "UTF-16": lambda o: as_json(as_list(o)).replace("\n", "\r\n").encode("utf-16"),
+    "appended BOMs": lambda o: b"".join(as_yaml(obj).encode("utf-8-sig") for obj in o),
+}
+
+
+@pytest.fixture
+def objects(recorded):
+    return recorded("kueue-partial-admission")
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_each_way_of_saving_gives_the_same_capture(form, objects, captured, write):
+    clean = captured(objects)
+    assert [len(workload.pods) for workload in clean.workloads] == [5]
+    assert capture_dumps([write("saved.txt", SAVED[form](objects))])[0] == clean
+
+
+def test_several_files_or_a_folder(objects, captured, write, tmp_path):
+    files = [write(f"d/a/{k}.YAML", as_yaml(as_list(v))) for k, v in by_kind(objects).items()]
+    write("d/notes.md", "taken on Tuesday")
+    write("d/empty.yaml", "")
+    write("d/._Pod.yaml", b"\0\5\x16\7")
+    assert capture_dumps(files)[0] == capture_dumps([tmp_path / "d"])[0] == captured(objects)
+
+
+def test_objects_without_uids_still_find_their_owners(objects, captured):
+    for obj in objects:
+        del obj["metadata"]["uid"], obj["metadata"]["resourceVersion"]
+    (workload,) = captured(objects).workloads
+    assert (workload.state, len(workload.pods), len(workload.records)) == ("running", 5, 1)
+
+
+def test_the_version_is_the_servers_or_else_the_kubelets(objects, captured, write):
+    assert captured(objects).kubernetes == "v1.34.3"
+    version = {
+        "clientVersion": {"gitVersion": "v1.35.0"},
+        "serverVersion": {"gitVersion": "v1.33.1"},
+    }
+    dump = write("a.yaml", as_yaml(version) + as_yaml(as_list(objects)))
+    assert capture_dumps([dump])[0].kubernetes == "v1.33.1"
+
+
+def test_missing_kinds_are_named_with_the_command_that_gets_them(objects, write):
+    some = [obj for obj in objects if obj["kind"] in ("Node", "Pod", "Job")]
+    capture, missing = capture_dumps([write("a.json", as_json(as_list(some)))])
+    command = kubectl_command(missing).split()
+    assert command[:2] + command[3:] == ["kubectl", "get", "-A", "-o", "yaml"]
+    named = set(command[2].split(","))
+    assert {"namespaces", "workloads.kueue.x-k8s.io", "topologies.kueue.x-k8s.io"} <= named
+    assert not {"nodes", "pods", "jobs.batch", "queues.scheduling.volcano.sh"} & named
+    assert Omission("every Namespace", "the dump has none") in capture.left_out
+    assert list(map(name, capture.all(NAMESPACE))) == [capture.workloads[0].namespace]
+
+
+def cut(text):
+    return text[: text.index("\n", len(text) // 2)]
+
+
+BROKEN = {
+    "a table": (lambda o: "NAME  STATUS\nnode-1  Ready\n", "not the output of `kubectl get -o"),
+    "no nodes": (lambda o: as_json(as_list([SECRET])), r"no nodes; .*`kubectl get nodes "),
+    "cut YAML": (lambda o: cut(as_yaml(as_list(o))), r"a\.txt:1: .* cut short"),
+    "cut JSON": (lambda o: cut(as_json(as_list(o))), r"a\.txt:\d+: broken JSON: .* cut short"),
+    "bad YAML": (lambda o: "kind: A\napiVersion: v1\nkind: A\na: b: c\n", r"a\.txt:4: broken YAML"),
+    "no kind": (lambda o: "apiVersion: v1\nitems: [{}]\nkind: List\n", "no apiVersion or no kind"),
+    "no name": (lambda o: "apiVersion: v1\nkind: Pod\nmetadata: {}\n", "metadata.name"),
+    "no metadata": (lambda o: "apiVersion: v1\nkind: Pod\n", "metadata.name"),
+    "a number": (lambda o: "apiVersion: v1\nitems: [3]\nkind: List\n", "expected a Kubernetes"),
+    "a wrong type": (
+        lambda o: as_json(o[0] | {"spec": {"taints": "none"}}),
+        "in Node control-plane, spec.taints must be a list",
+    ),
+    "no spec": (
+        lambda o: as_json([{k: v for k, v in obj.items() if k != "spec"} for obj in o]),
+        "not as an API server gives it",
+    ),
+    "deep JSON": (lambda o: '{"a":' * 100_000, "nested more than"),
+    "deep YAML": (lambda o: "kind: " + "[" * 100_000, "nested more than"),
+    "aliases": (
+        lambda o: (
+            "kind: &a0 [x, x]\n" + "".join(f"k{n}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+        ),
+        "aliases expand",
+    ),
+}
+
+
+@pytest.mark.parametrize("form", BROKEN)
+def test_a_broken_dump_is_refused_with_its_cause(form, objects, write):
+    make, message = BROKEN[form]
+    with pytest.raises(InputError, match=message):
+        capture_dumps([write("a.txt", make(objects))])
+
+
+def test_a_dump_may_be_larger_than_a_manifest_up_to_a_limit(objects, write):
+    path = write("a.json", as_json(as_list(objects)) + " " * 17 * 2**20)
+    assert len(capture_dumps([path])[0].all(NODE)) == 9
+    os.truncate(path, MAX_BULK_MIB * 2**20 + 1)
+    with pytest.raises(InputError, match="larger than the limit of 512 MiB"):
+        capture_dumps([path])
