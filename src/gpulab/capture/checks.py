@@ -19,7 +19,7 @@ T = TypeVar("T")
 def checked_head(body: Obj) -> Capture:
     """A capture with no objects or workloads yet."""
     lists = {"schedulers": CapturedScheduler, "left_out": Omission}
-    parts = {
+    parts: Obj = {
         key: [_build(kind, item) for item in _parsed(list[Obj], body.get(key, []), key)]
         for key, kind in lists.items()
     }
