@@ -37,7 +37,7 @@ def test_a_failure_says_what_was_seen_and_where_to_look(gpulab, tmp_path):
     assert re.search(
         r"FAILED five, step 1: Five fit\n"
         r"  expected  train: 5 running\n"
-        r"  observed  train: 4 running, 1 pending \(quota\), for \d s\n"
+        r"  observed  train: 4 running, 1 pending \(quota: quota-in-use\), for \d s\n"
         r"  train-\d   kueue: .*insufficient unused quota for nvidia.com/gpu.*\n"
         r"  look      .*/failures/\S+-five-\w+\n",
         output,
@@ -51,7 +51,7 @@ def test_a_failure_says_what_was_seen_and_where_to_look(gpulab, tmp_path):
         (job("nobody", schedulerName="absent"), "running=0", "1 undecided"),
         (job("part", pods=9), "running=1", "0 running, 1 partly running"),
         (job("part", pods=9), "pending=1", "0 pending, 1 partly running"),
-        (job("huge", gpus=9), 'pending=1, because="quota"', "1 pending (capacity)"),
+        (job("huge", gpus=9), 'pending=1, because="quota"', "1 pending (capacity: too-large)"),
         (job("wide", pods=3), 'running=1, within="rack"', "1 not within one rack"),
     ],
 )

@@ -60,7 +60,7 @@ def test_a_failed_step_is_shown_live_and_ctrl_c_there_cleans_up(gpulab):
     with gpulab.started("run", "kueue-preemption", "--control", "--step") as run:
         press_enter(run)
         press_enter(run)
-        assert "urgent: 0 running, 2 pending (quota)" in read_until(run, "still live")
+        assert "urgent: 0 running, 2 pending (quota: quota-in-use)" in read_until(run, "still live")
         run.send_signal(signal.SIGINT)
         assert run.wait() == 130
 

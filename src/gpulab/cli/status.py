@@ -3,17 +3,22 @@
 from contextlib import suppress
 from typing import Annotated
 
-from typer import Exit, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from gpulab.cli.options import lab_options
 from gpulab.cli.reports import JsonFlag
 from gpulab.errors import LabError
 from gpulab.labs.options import LabOptions, describe
-from gpulab.labs.status import follow, overview
+from gpulab.labs.status import follow, overview, waiting
 from gpulab.report import as_json, hidden
 from gpulab.report.terminal import Terminal
 
 app = Typer()
+
+Namespace = Annotated[
+    str | None,
+    Option("--namespace", "-n", metavar="NAMESPACE", help="Only this namespace's workloads."),
+]
 
 
 @app.command()
@@ -22,10 +27,7 @@ def status(
     options: LabOptions,
     json: JsonFlag = False,
     watch: Annotated[bool, Option("--watch", "-w", help="Follow it, until Ctrl-C.")] = False,
-    namespace: Annotated[
-        str | None,
-        Option("--namespace", "-n", metavar="NAMESPACE", help="Only this namespace's workloads."),
-    ] = None,
+    namespace: Namespace = None,
 ) -> None:
     """Show the GPU map, the queues, and why each workload waits."""
     spec, terminal = describe(options), Terminal()
@@ -45,3 +47,26 @@ def status(
         terminal.print(*hidden.lines(found.picture))
     broken = any(component.problem for component in found.components)
     raise Exit(LabError.exit_code if broken else 0)
+
+
+@app.command()
+@lab_options
+def why(
+    options: LabOptions,
+    workload: Annotated[
+        str | None,
+        Argument(
+            metavar="[NAME]", help="A workload or one of its pods. Without it: all that wait."
+        ),
+    ] = None,
+    namespace: Namespace = None,
+    json: JsonFlag = False,
+) -> None:
+    """Say why a workload waits, whether it will ever start, and what to do. It only reads."""
+    from gpulab.report.why import lines
+
+    found = waiting(describe(options), namespace, workload)
+    if json:
+        print(as_json.waiting(found), end="")
+    else:
+        Terminal().print(*lines(found), *hidden.lines(found))

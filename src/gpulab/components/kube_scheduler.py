@@ -3,39 +3,67 @@
 import re
 
 from gpulab.documents import Obj
-from gpulab.kube.objects import POD, Kind, condition, ended, is_true, owners, uid
+from gpulab.kube.objects import POD, Kind, condition, is_true, owners, uid
+from gpulab.observe import fit, placement, resource_quota
+from gpulab.observe.explanation import Explanation
+from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Cause, Eviction, Gang, Observer, Refusal, Verdict, cause_in
+from gpulab.observe.types import Eviction, Gang, Observer, Refusal, Verdict, reason_in
 
 _NAME = "default-scheduler"
-
-# A message counts nodes by the first filter that each failed. Resources come after node
-# selectors, so "Insufficient" means that the nodes which the pod would accept are full; pod
-# affinity and spreading come after resources, so they mean that a node with room was ruled out.
-_PHRASES = (
-    ("didn't match pod", Cause.TOPOLOGY),
-    ("didn't satisfy existing pods anti-affinity", Cause.TOPOLOGY),
-    ("Insufficient ", Cause.CAPACITY),
-    ("Too many pods", Cause.CAPACITY),
-    ("cannot allocate all claims", Cause.CAPACITY),
-    ("didn't match Pod's node affinity/selector", Cause.TOPOLOGY),
+_VOLUMES_AND_PORTS = (
+    " PersistentVolume",
+    "volume node affinity",
+    "available volume zone",
+    "max volume count",
+    "persistent volumes to bind",
+    "have free ports",
 )
+
+# A message counts nodes by the first filter that each failed, so the last filter that it names is
+# the one that stopped the node which came nearest. Other schedulers run these filters too.
+AFTER_RESOURCES = (
+    ("anti-affinity rules", Reason.ANTI_AFFINITY),
+    ("didn't match pod ", Reason.NO_DOMAIN),
+    ("cannot allocate all claims", Reason.NODES_FULL),
+    *((phrase, Reason.UNEXPLAINED) for phrase in _VOLUMES_AND_PORTS),
+)
+PHRASES = (
+    *AFTER_RESOURCES,
+    (" Insufficient ", Reason.NODES_FULL),
+    ("Too many pods", Reason.NODES_FULL),
+    ("didn't match Pod's node affinity/selector", Reason.SELECTOR),
+    ("untolerated taint", Reason.TAINT),
+    ("were unschedulable", Reason.TAINT),
+)
+_FIXES = {
+    Reason.ANTI_AFFINITY: "make its anti-affinity preferred, not required",
+    Reason.NO_DOMAIN: "loosen its topology constraint, pod affinity or spreading",
+    Reason.TOO_LARGE: "ask for less in each pod",
+    Reason.SELECTOR: "loosen its node selector or affinity",
+    Reason.TAINT: "tolerate the nodes' taints",
+}
+
+
+def stated(reason: Reason) -> Explanation:
+    """A reason as a message gives it, with no numbers."""
+    return Explanation(reason, _FIXES.get(reason))
 
 
 def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
-    for pod in gang.pods:
-        scheduled = condition(pod, "PodScheduled")
-        if pod["spec"].get("schedulerName") == _NAME and scheduled.get("reason") == "Unschedulable":
-            # The second half says why preemption does not help, which is another question.
-            message = re.split(" preemption:| no new claims", scheduled["message"])[0]
-            making_room = "nominatedNodeName" in pod["status"]
-            refusal = Refusal(_NAME, cause_in(message, _PHRASES), message, transient=making_room)
-            return Verdict(refusal=refusal)
-    if sum(not ended(pod) for pod in gang.pods) < gang.size:
-        attempts = [e for e in snapshot.events(gang.root) if e.get("reason", "").endswith("Create")]
-        if attempts and "exceeded quota" in attempts[-1]["message"]:
-            return Verdict(refusal=Refusal("ResourceQuota", Cause.QUOTA, attempts[-1]["message"]))
-    return None
+    ours = (pod for pod in gang.pods if pod["spec"].get("schedulerName") == _NAME)
+    if pod := next(filter(placement.was_refused, ours), None):
+        # The second half says why preemption does not help, which is another question.
+        said = condition(pod, "PodScheduled")["message"]
+        message = re.split(" preemption:| no new claims", said)[0]
+        derived, making_room = (
+            fit.explain([(pod, 1)], snapshot),
+            "nominatedNodeName" in pod["status"],
+        )
+        why = stated(reason_in(message, PHRASES))
+        return Verdict(refusal=Refusal.of(_NAME, message, why, derived, making_room))
+    refusal = resource_quota.of_missing_pods(gang, snapshot)
+    return Verdict(refusal=refusal) if refusal else None
 
 
 def _eviction(obj: Obj) -> Eviction | None:

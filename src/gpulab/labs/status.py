@@ -1,10 +1,11 @@
 """Looking at a lab, once or as it changes. This takes no lock, and changes nothing."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
 from gpulab import timeouts
 from gpulab.components import CATALOG
@@ -12,12 +13,13 @@ from gpulab.components.base import Component
 from gpulab.components.registry import COMPONENTS
 from gpulab.documents import Obj
 from gpulab.documents.cycles import collector_paused
-from gpulab.errors import LabError
+from gpulab.errors import InputError, LabError
 from gpulab.kube.client import Forbidden, Kube, Unreachable, connect, missing_right
-from gpulab.kube.objects import Kind
+from gpulab.kube.objects import POD, Kind, uid
 from gpulab.kube.watch_cache import WatchCache
-from gpulab.labs.view import Access, Hidden, View, view
+from gpulab.labs.view import Access, Hidden, View, snapshot, view
 from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.workloads import State, Workload
 from gpulab.provision import health, releases
 from gpulab.spec.lab import LabSpec
 from gpulab.targets import target_for
@@ -56,15 +58,54 @@ class _Installed:
 def overview(spec: LabSpec, namespace: str | None = None) -> Overview:
     """The lab as far as the user may read it, with the workloads of one namespace or of all."""
     with _connected(target := target_for(spec)) as (kube, version):
-        access, objects = Access(kube, namespace), dict[Kind, list[Obj]]()
+        cluster, access = _read(kube, spec, namespace)
+        return _overview(
+            spec, version, _installed(target, kube), view(cluster, target.levels, access)
+        )
 
-        def read(kind: Kind, scope: str | None) -> None:
-            objects[kind] = kube.items(kind, scope)
 
-        with ThreadPoolExecutor(_LISTS) as pool:
-            list(pool.map(lambda kind: access.read(kind, read), CATALOG.watched))
-        seen = view(Snapshot(objects, spec.settings), target.levels, access)
-        return _overview(spec, version, _installed(target, kube), seen)
+@collector_paused()
+def waiting(spec: LabSpec, namespace: str | None = None, name: str | None = None) -> View:
+    """The workloads that wait or, given a name, those that it means in whatever state."""
+    with _connected(target := target_for(spec)) as (kube, _):
+        cluster, access = _read(kube, spec, namespace)
+        if name is None:
+            over = (State.RUNNING, State.FINISHED)
+            return view(cluster, target.levels, access, lambda each: each.state not in over)
+        found = view(cluster, target.levels, access, _called(name, cluster))
+        if not found.workloads:
+            every = view(cluster, target.levels, access).workloads
+            where = f" in namespace {found.namespace}" if found.namespace else ""
+            near = get_close_matches(name.rpartition("/")[2], {row.name for row in every}, n=1)
+            hint = f"did you mean {near[0]}?" if near else "`gpulab status` lists them"
+            raise InputError(f"there is no workload '{name}'{where}; {hint}")
+        return found
+
+
+def _called(text: str, cluster: Snapshot) -> Callable[[Workload], bool]:
+    """A workload's name, its object's or a pod's, alone or after `NAMESPACE/` or `KIND/`."""
+    prefix, _, name = text.rpartition("/")
+    pods = {uid(pod) for pod in cluster.all(POD) if pod["metadata"]["name"] == name}
+
+    def is_called(workload: Workload) -> bool:
+        root = workload.root
+        kinds = (root.kind.name.lower(), str(root.kind).lower())
+        if not pods.isdisjoint(workload.subjects):
+            return prefix.lower() in ("", root.namespace, "pod", *kinds)
+        return name in (workload.name, root.name) and prefix.lower() in ("", root.namespace, *kinds)
+
+    return is_called
+
+
+def _read(kube: Kube, spec: LabSpec, namespace: str | None) -> tuple[Snapshot, Access]:
+    access, objects = Access(kube, namespace), dict[Kind, list[Obj]]()
+
+    def read(kind: Kind, scope: str | None) -> None:
+        objects[kind] = kube.items(kind, scope)
+
+    with ThreadPoolExecutor(_LISTS) as pool:
+        list(pool.map(lambda kind: access.read(kind, read), CATALOG.watched))
+    return snapshot(objects, spec.settings), access
 
 
 def follow(spec: LabSpec, namespace: str | None = None) -> Iterator[Overview]:
@@ -80,7 +121,7 @@ def follow(spec: LabSpec, namespace: str | None = None) -> Iterator[Overview]:
                 installed, due = _installed(target, kube), time.monotonic() + timeouts.RECHECK
             if drawn != watches.version:
                 drawn = watches.version
-                seen = view(Snapshot(watches.objects(), spec.settings), target.levels, access)
+                seen = view(snapshot(watches.objects(), spec.settings), target.levels, access)
             if (now := _overview(spec, version, installed, seen)) != last:
                 yield (last := now)
             time.sleep(timeouts.FRAME)

@@ -62,7 +62,10 @@ class Catalog:
         return [found for observer in self.observers if (found := observer.eviction(obj))]
 
     def _judge_all(self, snapshot: Snapshot) -> list[Workload]:
-        return [snapshot.derive(self._judge, _GangKey(g)) for g in gangs(snapshot, self.kinds)]
+        return [
+            snapshot.derive(self._judge, _GangKey(g))
+            for g in gangs(snapshot, self.kinds, self.observers)
+        ]
 
     def _judge(self, snapshot: Snapshot, key: _GangKey) -> Workload:
         root = key.gang.root

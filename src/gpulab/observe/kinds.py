@@ -1,7 +1,7 @@
 """The kinds of workload: which pods belong to each, and how many it wants."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpulab.documents import Obj, dig
 from gpulab.kube.objects import (
@@ -21,11 +21,9 @@ from gpulab.kube.objects import (
     uid,
 )
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Gang
+from gpulab.observe.types import Gang, Gangs, Observer
 
 _FAILURES = {"Failed", "Aborted", "Terminated"}
-
-Gangs = Callable[[Obj, Sequence[Obj], Snapshot], list[Gang]]
 
 
 @dataclass(frozen=True)
@@ -103,30 +101,66 @@ def family(kinds: Kinds) -> list[Kind]:
     return [kind for row in kinds.values() for kind in (row.kind, *row.parts)]
 
 
-def gangs(snapshot: Snapshot, kinds: Kinds) -> Iterator[Gang]:
+def gangs(snapshot: Snapshot, kinds: Kinds, observers: Sequence[Observer]) -> Iterator[Gang]:
     """Every gang in the cluster. A pod is in that of its outermost owner, or else its PodGroup."""
     known = {uid(obj): obj for kind in family(kinds) for obj in snapshot.all(kind)}
+    foreign = _foreign(snapshot, kinds, observers)
     group_kinds = [row for row in kinds.values() if row.group_key]
     members: dict[str, list[Obj]] = {}
     for pod in snapshot.all(POD):
-        if (root := _outermost(pod, known, kinds)) is pod:
-            groups = (_named_group(pod, snapshot, row) for row in group_kinds)
-            root = next((group for group in groups if group and not owners(group)), pod)
-        members.setdefault(uid(root), []).append(pod)
+        chain = _owner_chain(pod, known)
+        root = next(link for link in reversed(chain) if Kind.of(link) in kinds)
+        above = owners(chain[-1])
+        if root is pod:
+            groups = [group for row in group_kinds if (group := _named_group(pod, snapshot, row))]
+            root = next((group for group in groups if not owners(group)), pod)
+            above = [*above, *(owner for group in groups for owner in owners(group))]
+        key = next((owner["uid"] for owner in above if owner["uid"] in foreign), uid(root))
+        members.setdefault(key, []).append(pod)
     for row in kinds.values():
         for root in snapshot.all(row.kind):
-            owned = any(row.group_key or Kind.of(owner) in kinds for owner in owners(root))
+            owned = any(
+                row.group_key or Kind.of(owner) in kinds or owner["uid"] in foreign
+                for owner in owners(root)
+            )
             if uid(root) in members or (row.kind != POD and not owned):
                 yield from row.gangs(root, members.get(uid(root), []), snapshot)
+    for key, (root, record, read) in foreign.items():
+        for gang in read(record, members.get(key, []), snapshot):
+            yield replace(gang, root=root, name=name(root))
 
 
-def _outermost(pod: Obj, known: dict[str, Obj], kinds: Kinds) -> Obj:
+def _foreign(
+    snapshot: Snapshot, kinds: Kinds, observers: Sequence[Observer]
+) -> dict[str, tuple[Obj, Obj, Gangs]]:
+    """Workloads of kinds that are not watched, such as a PyTorchJob, by their UIDs.
+
+    Each is known only from the owner reference of a scheduler's record of it.
+    """
+    watched = {(kind.group, kind.name) for kind in family(kinds)}
+    found: dict[str, tuple[Obj, Obj, Gangs]] = {}
+    for kind, read in (row for each in observers for row in each.record_gangs.items()):
+        for record in snapshot.all(kind):
+            for owner in owners(record)[:1]:
+                if (Kind.of(owner).group, owner["kind"]) not in watched:
+                    metadata = {
+                        "name": owner["name"],
+                        "uid": owner["uid"],
+                        "namespace": namespace(record),
+                        "creationTimestamp": record["metadata"]["creationTimestamp"],
+                    }
+                    head = {"apiVersion": owner["apiVersion"], "kind": owner["kind"]}
+                    found.setdefault(owner["uid"], (head | {"metadata": metadata}, record, read))
+    return found
+
+
+def _owner_chain(pod: Obj, known: dict[str, Obj]) -> list[Obj]:
     chain = [pod]
     while found := [known[o["uid"]] for o in owners(chain[-1]) if o["uid"] in known]:
         if any(found[0] is link for link in chain):
             break
         chain.append(found[0])
-    return next(link for link in reversed(chain) if Kind.of(link) in kinds)
+    return chain
 
 
 def _named_group(pod: Obj, snapshot: Snapshot, row: WorkloadKind) -> Obj | None:

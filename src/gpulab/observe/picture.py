@@ -15,7 +15,7 @@ from gpulab.observe.catalog import Catalog
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Queue
 from gpulab.observe.workload_rows import WorkloadRow as WorkloadRow
-from gpulab.observe.workload_rows import workload_row
+from gpulab.observe.workload_rows import with_reserved, workload_rows
 
 #: A fake node can offer, and a pod hold, any quantity at all.
 _MOST_HOLDERS = 10_000
@@ -137,4 +137,6 @@ def picture(snapshot: Snapshot, catalog: Catalog, levels: Mapping[str, str]) -> 
     nodes.sort(key=lambda node: natural(f"{node.block} {node.rack} {node.name}"))
     queues = [queue for observer in catalog.observers for queue in observer.queues(snapshot)]
     active = sorted((q for q in queues if q.quota or q.used), key=lambda q: (q.scheduler, q.name))
-    return Picture(tuple(nodes), tuple(active), tuple(workload_row(w, usage) for w in shown))
+    return Picture(
+        tuple(nodes), tuple(with_reserved(active, shown)), workload_rows(shown, usage, key)
+    )

@@ -1,6 +1,5 @@
 """Where pods are placed, and what that leaves free."""
 
-from bisect import bisect_left, insort
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -18,19 +17,14 @@ def was_refused(pod: Obj) -> bool:
     return waits and condition(pod, "PodScheduled").get("reason") == "Unschedulable"
 
 
-def would_fit(pods: Iterable[Obj], snapshot: Snapshot) -> bool:
-    """Whether the nodes, wherever they are, have room for all of these pods.
-
-    The pod with the most GPUs goes first, each to the node with the fewest that it fits.
-    """
-    left = list(snapshot.derive(rooms))
-    for wanted in sorted(map(resources.requests, pods), key=_gpus, reverse=True):
-        enough = range(bisect_left(left, _gpus(wanted), key=_gpus), len(left))
-        tightest = next((at for at in enough if resources.fits(wanted, left[at])), None)
-        if tightest is None:
-            return False
-        insort(left, resources.minus(left.pop(tightest), wanted), key=_gpus)
-    return True
+def enough(holding: Iterable[tuple[Obj, Resources]], short: Resources) -> tuple[Obj, ...]:
+    """The first of these holders that, between them, hold what is short."""
+    chosen, freed = [], dict[str, Decimal]()
+    for holder, held in holding:
+        if any(map(held.get, resources.shortfall(short, freed))):
+            chosen.append(holder)
+            freed = resources.total([freed, held])
+    return tuple(chosen)
 
 
 def rooms(snapshot: Snapshot) -> list[Resources]:

@@ -54,8 +54,10 @@ class Reason(StrEnum):
     QUEUE_STOPPED = "queue-stopped", Cause.HELD, Outlook.HELD
     ADMISSION_CHECK = "admission-check", Cause.HELD, Outlook.HELD
     DEACTIVATED = "deactivated", Cause.HELD, Outlook.HELD
+    BEHIND_BASE_GANG = "behind-base-gang", Cause.HELD, Outlook.HELD
     NO_SUCH_QUEUE = "no-such-queue", Cause.MISCONFIGURED, Outlook.NEVER
     NO_SUCH_FLAVOR = "no-such-flavor", Cause.MISCONFIGURED, Outlook.NEVER
+    NO_SUCH_TOPOLOGY = "no-such-topology", Cause.MISCONFIGURED, Outlook.NEVER
     NAMESPACE_NOT_ALLOWED = "namespace-not-allowed", Cause.MISCONFIGURED, Outlook.NEVER
     UNKNOWN_RESOURCE = "unknown-resource", Cause.MISCONFIGURED, Outlook.NEVER
     GANG_INCOMPLETE = "gang-incomplete", Cause.MISCONFIGURED, Outlook.NEVER

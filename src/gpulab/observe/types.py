@@ -1,41 +1,63 @@
 """Types shared by the observers."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Self
 
 from gpulab.documents import Obj
 from gpulab.kube.objects import Kind
+from gpulab.observe.explanation import Explanation
 from gpulab.observe.reasons import Cause as Cause
 from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
 
-#: Phrases that name a cause, tried in order.
-Phrases = Sequence[tuple[str, Cause]]
+#: Phrases that name a reason, tried in order. Each has a space in it, so no name can match one.
+Phrases = Sequence[tuple[str, Reason]]
 
 
-def cause_in(message: str, phrases: Phrases) -> Cause:
-    return next((cause for phrase, cause in phrases if phrase in message), Cause.UNEXPLAINED)
+def reason_in(message: str, phrases: Phrases) -> Reason:
+    return next((reason for phrase, reason in phrases if phrase in message), Reason.UNEXPLAINED)
 
 
 @dataclass(frozen=True)
 class Refusal:
     scheduler: str
-    cause: Cause
+    why: Explanation
     #: The scheduler's own message.
     message: str
-    #: The cause was derived, since the scheduler did not state it for this workload.
+    #: The reason was derived, since the scheduler did not state it for this workload.
     inferred: bool = False
     #: The scheduler is making room, so this will not last.
     transient: bool = False
-    reason: Reason = Reason.UNEXPLAINED
+
+    @classmethod
+    def of(
+        cls,
+        scheduler: str,
+        message: str,
+        stated: Explanation,
+        derived: Explanation | None,
+        transient: bool = False,
+    ) -> Self:
+        """With what the numbers show, or else with what the scheduler stated."""
+        why = derived or stated
+        return cls(scheduler, why, message, why.reason is not stated.reason, transient)
+
+    @property
+    def reason(self) -> Reason:
+        return self.why.reason
+
+    @property
+    def cause(self) -> Cause:
+        return self.why.reason.family
 
     @property
     def outlook(self) -> Outlook:
-        return self.reason.outlook
+        return self.why.outlook or self.reason.outlook
 
     def matches(self, because: str) -> bool:
-        return because == self.reason or self.cause.matches(because)
+        return self.reason.matches(because)
 
     def __str__(self) -> str:
         text = f"{self.scheduler}: {self.message}"
@@ -65,6 +87,20 @@ class Gang:
     failed: bool = False
 
 
+#: The gangs that one object and its pods make up.
+Gangs = Callable[[Obj, Sequence[Obj], Snapshot], list[Gang]]
+
+
+@dataclass(frozen=True)
+class Charge:
+    """GPUs that a queue has set aside for a gang, whether or not its pods run."""
+
+    scheduler: str
+    queue: str
+    flavor: str
+    gpus: float
+
+
 @dataclass(frozen=True)
 class Verdict:
     """One scheduler's decision on a gang."""
@@ -77,6 +113,26 @@ class Verdict:
     withheld: bool = False
     #: How many pods it was admitted for, where the scheduler decides that.
     size: int | None = None
+    charges: tuple[Charge, ...] = ()
+    #: The pods that it would have, each with a count, where it has none yet.
+    templates: Sequence[tuple[Obj, int]] = ()
+    #: The queue in which it competes, where `queue` only leads to that.
+    competes_in: str | None = None
+    #: Where its pods' own priority is not the one that orders the queue.
+    priority: int | None = None
+    #: Why the scheduler is silent about it, where that is known.
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Flavor:
+    """One queue's GPUs of one sort."""
+
+    name: str
+    quota: float
+    used: float
+    borrowed: float
+    reserved: float = 0
 
 
 @dataclass(frozen=True)
@@ -85,7 +141,13 @@ class Queue:
     name: str
     #: The GPUs that it is promised; None where it has no such bound.
     quota: float | None
+    #: All that counts against its quota.
     used: float
+    #: The part of `used` that is beyond its quota.
+    borrowed: float = 0
+    #: The part of `used` that is set aside for pods which do not run yet.
+    reserved: float = 0
+    flavors: tuple[Flavor, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -133,3 +195,7 @@ class Observer:
     stage: Stage = Stage.SCHEDULING
     #: The GPUs that it has divided among pods.
     shared_gpus: Callable[[Snapshot], Iterable[SharedGpu]] = lambda _: ()
+    #: How to read each kind of its records as a gang, for a workload whose own kind is unknown.
+    record_gangs: Mapping[Kind, Gangs] = field(default_factory=dict)
+    #: For an API version that it reads, an older one that it can read as well.
+    older_versions: Mapping[str, str] = field(default_factory=dict)

@@ -1,15 +1,16 @@
 """Every workload's state: its pods, and what each scheduler said, put together."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from gpulab.documents import Obj
-from gpulab.hardware import resources
-from gpulab.kube.objects import POD, Kind, Ref, deleting, is_true, phase, uid
-from gpulab.observe import placement, undecided, unlisted
+from gpulab.hardware import gpus
+from gpulab.kube.objects import POD, Kind, Ref, deleting, ended, is_true, phase, uid
+from gpulab.observe import undecided
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Cause, Gang, Observer, Refusal, Verdict
+from gpulab.observe.types import Charge, Gang, Observer, Refusal, Verdict
 
 
 class State(StrEnum):
@@ -22,6 +23,9 @@ class State(StrEnum):
     FINISHED = "finished"
     #: Anything else: starting, stopping, or not yet looked at.
     UNDECIDED = "undecided"
+
+
+_WAITING = (State.PENDING, State.PARTIAL)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,13 @@ class Workload:
     note: str | None = None
     #: It has finished, and not with success.
     failed: bool = False
+    charges: tuple[Charge, ...] = ()
+    #: The kind of the record that holds it back, and the queue in which it competes there.
+    line: tuple[Kind, str] | None = None
+    #: Its order in that queue, lowest first: by priority, then by age.
+    rank: tuple[int, str] = (0, "")
+    #: How many of its pods, or of those that it would have, ask for each number of GPUs.
+    asks: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
@@ -69,10 +80,6 @@ def judge(gang: Gang, snapshot: Snapshot, observers: Sequence[Observer]) -> Work
                 break
     size = next((verdict.size for verdict in verdicts if verdict.size is not None), gang.size)
     refusal = next((verdict.refusal for verdict in verdicts if verdict.refusal), None)
-    if refusal and (refusal.inferred or refusal.cause is not Cause.QUOTA):
-        refused = filter(placement.was_refused, gang.pods)
-        asked = (resource for pod in refused for resource in resources.requests(pod))
-        refusal = unlisted.corrected(refusal, asked, snapshot)
     records = [verdict.record for verdict in verdicts if verdict.record]
     running = tuple(pod for pod in gang.pods if phase(pod) == "Running")
     leaving = any(map(deleting, running)) or any(verdict.withheld for verdict in verdicts)
@@ -93,8 +100,12 @@ def judge(gang: Gang, snapshot: Snapshot, observers: Sequence[Observer]) -> Work
         state = State.PARTIAL
 
     final = refusal is not None and not refusal.transient and not starting
-    waits = state in (State.PENDING, State.PARTIAL)
     queue = next((verdict.queue for verdict in verdicts if verdict.queue), None)
+    evidence = Kind.of(records[-1]) if records else POD
+    last = next((verdict for verdict in verdicts if verdict.refusal), Verdict())
+    line = last.competes_in or last.queue
+    of_pods = max((pod["spec"].get("priority", 0) for pod in gang.pods), default=0)
+    priority = of_pods if last.priority is None else last.priority
     return Workload(
         name=gang.name,
         root=Ref.of(gang.root),
@@ -103,9 +114,25 @@ def judge(gang: Gang, snapshot: Snapshot, observers: Sequence[Observer]) -> Work
         size=size,
         queue=queue,
         refusal=refusal,
-        at_rest=final if waits else state is not State.UNDECIDED,
+        at_rest=final if state in _WAITING else state is not State.UNDECIDED,
         subjects=frozenset(map(uid, (gang.root, *gang.pods, *records))),
-        evidence=Kind.of(records[-1]) if records else POD,
-        note=undecided.explain(gang, queue, snapshot) if state is State.UNDECIDED else None,
+        evidence=evidence,
+        note=_note(gang, queue, verdicts, snapshot) if state is State.UNDECIDED else None,
         failed=gang.failed,
+        charges=tuple(charge for verdict in verdicts for charge in verdict.charges),
+        line=(evidence, line) if line else None,
+        rank=(-priority, gang.root["metadata"]["creationTimestamp"]),
+        asks=_asks(gang, last) if state in _WAITING else {},
     )
+
+
+def _note(gang: Gang, queue: str | None, verdicts: list[Verdict], snapshot: Snapshot) -> str:
+    stated = next((verdict.note for verdict in verdicts if verdict.note), None)
+    return stated or undecided.explain(gang, queue, snapshot)
+
+
+def _asks(gang: Gang, verdict: Verdict) -> Mapping[int, int]:
+    counted = Counter[int]()
+    for pod, count in verdict.templates or [(pod, 1) for pod in gang.pods if not ended(pod)]:
+        counted[gpus.requested(pod)] += count
+    return dict(counted)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
 from gpulab.labs.status import Overview
+from gpulab.labs.view import View
 from gpulab.provision.checks import Check
 from gpulab.runner.results import Report
 from gpulab.scenario.loader import Scenario
@@ -54,3 +55,9 @@ def overview(overview: Overview, one_line: bool = False) -> str:
         "problems": {found.name: found.problem for found in components if found.problem},
     }
     return document(content | asdict(overview.picture), one_line=one_line)
+
+
+def waiting(view: View) -> str:
+    return document(
+        {"workloads": list(map(asdict, view.workloads)), "hidden": list(map(asdict, view.hidden))}
+    )

@@ -10,7 +10,7 @@ from rich.text import Text
 from gpulab.observe.picture import DeviceRow, NodeRow, Picture, ShareRow, WorkloadRow
 from gpulab.observe.workloads import State
 from gpulab.report.node_groups import groups, is_large, remarks
-from gpulab.report.rows import detail, tally, use
+from gpulab.report.rows import detail, parts, tally, use
 
 MARKS = ascii_letters.swapcase() + digits
 _COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "red")
@@ -44,7 +44,7 @@ def draw(picture: Picture, numbers: dict[str, int] | None = None) -> list[Text]:
         columns([[Text(state, "yellow"), which] for state, which in remarks(picture.nodes)]),
         _devices(picture.nodes, None if large else marks),
         columns(tally(picture.workloads)) if many else _workloads(picture.workloads, marks),
-        columns([[f"{q.scheduler} queue {q.name}", use(q)] for q in picture.queues]),
+        columns([[queue, flavor, use(part)] for queue, flavor, part in parts(picture.queues)]),
     ]
     return [line for section in sections if section for line in (Text(), *section)][1:]
 

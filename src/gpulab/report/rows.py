@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from gpulab.observe.types import Queue
+from gpulab.observe.types import Flavor, Queue
 from gpulab.observe.workload_rows import WorkloadRow
 from gpulab.observe.workloads import State
 
@@ -11,7 +11,7 @@ from gpulab.observe.workloads import State
 def detail(row: WorkloadRow) -> str:
     """Why a workload waits, or else what it holds."""
     if row.message:
-        cause = f"{row.because} (inferred)" if row.inferred else row.because
+        cause = f"{_cause(row)} (inferred)" if row.inferred else _cause(row)
         text = f"{cause} - {row.message}"
     else:
         held = [gpu_count(count)] if (count := row.gpus + row.gpu_fraction) else []
@@ -22,14 +22,37 @@ def detail(row: WorkloadRow) -> str:
     return text
 
 
+def _cause(row: WorkloadRow) -> str:
+    """Its family, then its reason where that says more."""
+    return ": ".join(dict.fromkeys(filter(None, (row.because, row.reason))))
+
+
 def tally(workloads: Sequence[WorkloadRow]) -> list[list[str]]:
-    counts = Counter((row.namespace, row.state, row.because or "") for row in workloads)
+    counts = Counter((row.namespace, row.state, _cause(row)) for row in workloads)
     return [[space, f"{n} {state}", why] for (space, state, why), n in counts.items()]
 
 
-def use(queue: Queue) -> str:
-    quota = "no quota" if queue.quota is None else f"quota {queue.quota:g}"
-    return f"{gpu_count(queue.used)} in use, {quota}"
+def use(queue: Queue | Flavor) -> str:
+    words = [f"{gpu_count(queue.used - queue.reserved)} in use"]
+    if queue.reserved:
+        words.append(f"{queue.reserved:g} reserved")
+    words.append("no quota" if queue.quota is None else f"quota {queue.quota:g}")
+    if queue.borrowed:
+        words.append(f"{queue.borrowed:g} borrowed")
+    return ", ".join(words)
+
+
+def parts(queues: Sequence[Queue]) -> list[tuple[str, str, Queue | Flavor]]:
+    """Each flavor of each queue, or a queue that has none, with what to call both."""
+    return [
+        (
+            f"{queue.scheduler} queue {queue.name}",
+            "" if part is queue else f"flavor {part.name}",
+            part,
+        )
+        for queue in queues
+        for part in queue.flavors or [queue]
+    ]
 
 
 def gpu_count(count: float) -> str:

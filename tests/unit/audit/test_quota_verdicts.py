@@ -2,8 +2,11 @@ import pytest
 
 from gpulab.audit import quota_verdicts as verdicts
 from gpulab.audit.quota_verdicts import Outcome
-from gpulab.observe.types import Cause, Refusal
+from gpulab.observe.explanation import Explanation
+from gpulab.observe.reasons import Reason
+from gpulab.observe.types import Refusal
 
+IN_USE = Explanation(Reason.QUOTA_IN_USE)
 GPUS = 'pods "x" is forbidden: exceeded quota: most, requested: requests.nvidia.com/gpu=1, used: 3'
 PODS = 'pods "x" is forbidden: exceeded quota: most, requested: pods=1, used: pods=4'
 DOWN = 'Internal error occurred: failed calling webhook "{}": failed to call webhook'
@@ -36,11 +39,15 @@ def test_only_a_gpu_quota_or_the_schedulers_webhook_refuses(check, message, verd
 @pytest.mark.parametrize(
     ("refusal", "verdict"),
     [
-        (Refusal("kueue", Cause.QUOTA, "insufficient unused quota"), "held"),
-        (Refusal("ResourceQuota", Cause.QUOTA, GPUS), "refused"),
-        (Refusal("ResourceQuota", Cause.QUOTA, PODS), "inconclusive"),
-        (Refusal("volcano", Cause.QUOTA, "pod group is not ready", inferred=True), "inconclusive"),
-        *((Refusal("kai", cause, "no"), "inconclusive") for cause in Cause if cause != "quota"),
+        (Refusal("kueue", IN_USE, "insufficient unused quota"), "held"),
+        (Refusal("ResourceQuota", Explanation(Reason.RESOURCE_QUOTA), GPUS), "refused"),
+        (Refusal("ResourceQuota", Explanation(Reason.RESOURCE_QUOTA), PODS), "inconclusive"),
+        (Refusal("volcano", IN_USE, "pod group is not ready", inferred=True), "inconclusive"),
+        *(
+            (Refusal("kai", Explanation(r), "no"), "inconclusive")
+            for r in Reason
+            if r.family != "quota"
+        ),
     ],
 )
 def test_only_a_stated_quota_holds(refusal, verdict):

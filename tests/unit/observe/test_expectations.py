@@ -60,7 +60,10 @@ def test_an_unlabelled_node_is_within_no_rack(preemption):
 def test_a_cause_must_be_true_of_every_pending_workload(queues):
     wanted, group = Expectation(because="quota"), seen(queues, "he")
     assert not wanted.holds(group)
-    assert wanted.observed(group) == "0 running, 2 pending (held, quota)"
+    assert (
+        wanted.observed(group)
+        == "0 running, 2 pending (held: queue-stopped, quota: quota-too-small)"
+    )
 
 
 @pytest.mark.parametrize(

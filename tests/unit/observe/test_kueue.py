@@ -33,20 +33,20 @@ def test_an_eviction_is_told_in_our_words_then_kueues_and_belongs_to_its_victim(
 
 
 @pytest.mark.parametrize(
-    ("name", "cause", "inferred", "words"),
+    ("name", "reason", "inferred", "words"),
     [
-        ("held", "held", False, "ClusterQueue held is inactive"),
-        ("lost", "unexplained", False, "LocalQueue absent doesn't exist"),
-        ("twin-2", "quota", False, "insufficient unused quota for nvidia.com/gpu"),
-        ("twin-3", "quota", True, "identical to job-twin-2-"),
-        ("head", "quota", False, "> maximum capacity"),
-        ("behind", "quota", True, "in a StrictFIFO queue behind job-head-"),
+        ("held", "queue-stopped", False, "ClusterQueue held is inactive"),
+        ("lost", "no-such-queue", False, "LocalQueue absent doesn't exist"),
+        ("twin-2", "quota-in-use", False, "insufficient unused quota for nvidia.com/gpu"),
+        ("twin-3", "quota-in-use", True, "identical to job-twin-2-"),
+        ("head", "quota-too-small", False, "> maximum capacity"),
+        ("behind", "behind-head", True, "in a StrictFIFO queue behind job-head-"),
     ],
 )
-def test_a_waiting_job_has_its_cause_and_kueues_words(queues, name, cause, inferred, words):
+def test_a_waiting_job_has_its_reason_and_kueues_words(queues, name, reason, inferred, words):
     workload = queues.workloads()[name]
     assert (workload.state, workload.evidence.name) == ("pending", "Workload")
-    assert (workload.refusal.cause, workload.refusal.inferred) == (cause, inferred)
+    assert (workload.refusal.reason, workload.refusal.inferred) == (reason, inferred)
     assert words in workload.refusal.message
 
 

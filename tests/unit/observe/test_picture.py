@@ -5,7 +5,7 @@ import pytest
 from gpulab.components import CATALOG
 from gpulab.hardware.shape import LEVELS
 from gpulab.observe.picture import picture
-from gpulab.observe.types import Queue
+from gpulab.observe.types import Flavor, Queue
 
 
 def test_only_workers_are_shown_in_the_order_of_the_topology(preemption):
@@ -24,9 +24,9 @@ def test_gpus_are_held_by_pods_that_are_bound_and_have_not_ended(unqueued):
 
 def test_queues_show_their_quota_and_use(queues):
     assert picture(queues.snapshot(), CATALOG, LEVELS).queues == (
-        Queue("kueue", "held", 8, 0),
-        Queue("kueue", "open", 8, 8),
-        Queue("kueue", "strict", 8, 0),
+        Queue("kueue", "held", 8, 0, flavors=(Flavor("gpu", 8, 0, 0),)),
+        Queue("kueue", "open", 8, 8, flavors=(Flavor("gpu", 8, 8, 0),)),
+        Queue("kueue", "strict", 8, 0, flavors=(Flavor("gpu", 8, 0, 0),)),
     )
 
 

@@ -8,7 +8,7 @@ from gpulab.components import CATALOG
 from gpulab.components.kai.install import KAI
 from gpulab.errors import LabError, NotApplicable
 from gpulab.hardware.shape import GPU, LEVELS
-from gpulab.observe import placement
+from gpulab.observe import fit
 from gpulab.observe.picture import picture
 from gpulab.observe.types import Cause
 from gpulab.report.gpu_map import draw
@@ -85,9 +85,10 @@ def test_none_of_their_gpus_is_called_free(mixed):
 
 
 def test_fit_counts_every_resource(mixed):
-    assert not placement.would_fit(mixed.all("Pod", "many-slices"), mixed.snapshot())
+    pods = [(pod, 1) for pod in mixed.all("Pod", "many-slices")]
+    assert fit.explain(pods, mixed.snapshot()).numbers[0].resource == SLICE
     mixed.remove("Pod", "sliced")
-    assert placement.would_fit(mixed.all("Pod", "many-slices"), mixed.snapshot())
+    assert fit.explain(pods, mixed.snapshot()) is None
 
 
 @pytest.mark.parametrize("huge", ["1G", "1Gi", "1E"])
@@ -106,15 +107,13 @@ def test_memory_that_fits_no_gpu_is_capacity_only_while_none_has_room(mixed, gon
     assert mixed.workloads()["late"].refusal.cause is Cause.UNEXPLAINED
 
 
-@pytest.mark.parametrize(
-    ("name", "otherwise"), [("mistyped", Cause.CAPACITY), ("mistyped-kai", Cause.UNEXPLAINED)]
-)
-def test_a_resource_is_misconfigured_until_a_node_lists_it(mixed, name, otherwise):
+@pytest.mark.parametrize("name", ["mistyped", "mistyped-kai"])
+def test_a_resource_is_misconfigured_until_a_node_lists_it(mixed, name):
     refusal = mixed.workloads()[name].refusal
-    assert (refusal.cause, refusal.inferred) == (Cause.MISCONFIGURED, True)
-    assert "no node lists nvidia.com/gpus" in refusal.message
+    assert (refusal.reason, refusal.inferred) == ("unknown-resource", True)
+    assert refusal.why.fix == "no node lists nvidia.com/gpus: ask for nvidia.com/gpu"
     mixed.all("Node", "node-8")[0]["status"]["allocatable"]["nvidia.com/gpus"] = "0"
-    assert mixed.workloads()[name].refusal.cause is otherwise
+    assert mixed.workloads()[name].refusal.reason == "too-large"
 
 
 def test_a_resource_that_a_device_class_serves_is_not_misconfigured(mixed):

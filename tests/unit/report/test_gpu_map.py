@@ -2,13 +2,20 @@ from dataclasses import replace
 
 from gpulab.hardware.fake_node import Taint
 from gpulab.observe.picture import NodeRow, Picture, WorkloadRow
+from gpulab.observe.reasons import Reason
 from gpulab.observe.types import Cause, Queue
 from gpulab.observe.workloads import State
 from gpulab.report.gpu_map import draw
 
 RUNNING = WorkloadRow("a", "team", "Job.batch", None, State.RUNNING, 1, 1, 4, None, None, False)
 PENDING = replace(
-    RUNNING, state=State.PENDING, pods=0, gpus=0, because=Cause.QUOTA, message="kueue: no quota"
+    RUNNING,
+    state=State.PENDING,
+    pods=0,
+    gpus=0,
+    because=Cause.QUOTA,
+    reason=Reason.QUOTA_IN_USE,
+    message="kueue: no quota",
 )
 
 
@@ -41,8 +48,8 @@ def test_a_small_lab_shows_who_holds_each_gpu_and_why_the_rest_wait():
         "",
         "A  a  running  4 GPUs",
         "B  b  running  2 of 2 pods, 4 GPUs",
-        "   c  pending  quota - kueue: no quota",
-        "   d  pending  quota (inferred) - kueue: no quota",
+        "   c  pending  quota: quota-in-use - kueue: no quota",
+        "   d  pending  quota: quota-in-use (inferred) - kueue: no quota",
         "",
         "kueue queue research  8 GPUs in use, quota 8",
     ]
@@ -66,7 +73,7 @@ def test_a_large_lab_is_summed_up_by_block_and_by_state():
         "block-2  500 nodes  [#...................]  4 of 2000 GPUs in use",
         "",
         "team  501 running",
-        "team  99 pending   quota",
+        "team  99 pending   quota: quota-in-use",
     ]
 
 

@@ -67,7 +67,11 @@ def test_a_feature_that_is_only_slow_fails_the_control(run, control):
 @pytest.mark.parametrize(
     ("body", "instead", "said"),
     [
-        (MISSES, "dict(pending=2, because='capacity')", "(quota), 2 evicted (preemption), and not"),
+        (
+            MISSES,
+            "dict(pending=2, because='capacity')",
+            "quota-in-use), 2 evicted (preemption), and not",
+        ),
         (MISSES, "lambda: False", "its `instead` returned False"),
         (MISSES, "lambda: now() < 1", "its `instead` returned False"),
         ("lab.expect(urgent, pending=2)", "dict(running=1)", "2 running, and not 1 running"),

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 from gpulab.documents import Obj
 from gpulab.kube.objects import POD, Kind, labels, name, namespace
-from gpulab.observe import placement
+from gpulab.observe import placement, resource_quota
+from gpulab.observe.explanation import Explanation
 from gpulab.observe.kinds import WorkloadKind
+from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Cause, Gang, Observer, Refusal, Stage, Verdict
+from gpulab.observe.types import Gang, Observer, Refusal, Stage, Verdict
 
 POD_CLIQUE_SET = Kind("grove.io/v1alpha1", "PodCliqueSet")
 SCALING_GROUP = Kind("grove.io/v1alpha1", "PodCliqueScalingGroup")
@@ -77,11 +79,12 @@ def _refusal(gang: Gang, snapshot: Snapshot) -> Refusal | None:
     by_gang = snapshot.derive(_cliques_by_gang)
     for clique in by_gang.get((namespace(gang.root), gang.name), []):
         if message := _over_quota(clique, snapshot):
-            return Refusal("ResourceQuota", Cause.QUOTA, message)
+            return resource_quota.refusal(message, gang, gang.size - len(gang.pods), snapshot)
         base = labels(clique).get(_BASE_GANG_LABEL, "")
         if any(_stuck(other, snapshot) for other in by_gang.get((namespace(clique), base), [])):
             message = f"its pods are gated until the base PodGang {base} is scheduled"
-            return Refusal("grove", Cause.HELD, message, inferred=True)
+            why = Explanation(Reason.BEHIND_BASE_GANG, f"see why {base} waits")
+            return Refusal("grove", why, message, inferred=True)
     return None
 
 

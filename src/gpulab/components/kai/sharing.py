@@ -10,7 +10,9 @@ from gpulab.hardware import gpus
 from gpulab.hardware.resources import quantity
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import NODE, POD, ended, labels, name
-from gpulab.observe import devices, placement
+from gpulab.observe import devices, exclusions, placement, selectors
+from gpulab.observe.explanation import Explanation
+from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import GpuShare, SharedGpu
 
@@ -43,19 +45,37 @@ def shared_gpus(snapshot: Snapshot) -> Iterator[SharedGpu]:
             yield SharedGpu(node, shares, next(filter(gpus.requested, pods), None))
 
 
-def has_room(pod: Obj, snapshot: Snapshot) -> bool:
-    """Whether some node has enough GPUs, idle or shared, with room for a pod's fraction."""
+def no_room(pod: Obj, snapshot: Snapshot) -> Explanation | None:
+    """Why no node has enough GPUs, idle or shared, with room for a pod's fraction."""
     stated = pod["metadata"]["annotations"].get(_DEVICES, "")
     wanted = int(stated) if stated.isdecimal() else 1
-    for node in snapshot.all(NODE):
-        if not gpus.why_closed(node):
-            portion = _share(pod, _gpu_memory(node)).portion
-            left = snapshot.derive(_left_on_shared).get(name(node), [])
-            idle = gpus.allocatable(node) - placement.taken(node, snapshot).get(GPU, 0)
-            idle += snapshot.derive(_unclaimed)[name(node)]
-            if portion <= 1 and idle + sum(portion <= room for room in left) >= wanted:
-                return True
-    return False
+    spec, unclaimed = pod["spec"], snapshot.derive(_unclaimed)
+    claimed = {held.node for held in devices.held(snapshot) if held.sort == gpus.DRA_DRIVER}
+    equipped = [
+        n
+        for n in snapshot.all(NODE)
+        if gpus.allocatable(n) or unclaimed[name(n)] or name(n) in claimed
+    ]
+    selected = [node for node in equipped if selectors.accepts(spec, node)]
+    usable = [node for node in selected if not selectors.untolerated(spec, node)]
+    if excluded := exclusions.by_rules(spec, equipped, selected, usable):
+        return excluded
+    portions = {name(node): _share(pod, _gpu_memory(node)).portion for node in usable}
+    if not (large_enough := [node for node in usable if portions[name(node)] <= 1]):
+        most = max(map(_gpu_memory, usable), default=0)
+        fix = f"ask for at most {most} MiB of a GPU" if most else "add a node with GPUs"
+        return Explanation(Reason.TOO_LARGE, fix)
+    for node in large_enough:
+        left = snapshot.derive(_left_on_shared).get(name(node), [])
+        idle = gpus.allocatable(node) - placement.taken(node, snapshot).get(GPU, 0)
+        if idle + unclaimed[name(node)] + sum(portions[name(node)] <= r for r in left) >= wanted:
+            return None
+    on_each = (snapshot.derive(placement.bound).get(name(node), []) for node in large_enough)
+    fewest = min(
+        ([p for p in pods if gpus.requested(p) or asks_for_fraction(p)] for pods in on_each),
+        key=len,
+    )
+    return Explanation(Reason.NODES_FULL, holders=tuple(fewest))
 
 
 def _unclaimed(snapshot: Snapshot) -> dict[str | None, int]:

@@ -2,25 +2,23 @@
 
 from collections.abc import Iterator
 
+from gpulab.components.volcano import reasons
+from gpulab.components.volcano.api import HYPER_NODE
+from gpulab.components.volcano.api import POD_GROUP as POD_GROUP
+from gpulab.components.volcano.api import QUEUE as QUEUE
+from gpulab.components.volcano.api import VOLCANO_JOB as VOLCANO_JOB
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import GPU
-from gpulab.kube.objects import EVENT, Kind, condition, ended, name
-from gpulab.observe import placement, unlisted
-from gpulab.observe.kinds import WorkloadKind, one_gang, pod_group, pod_groups
+from gpulab.kube.objects import EVENT, Kind, annotations_of, name
+from gpulab.observe.kinds import WorkloadKind, one_gang, pod_groups
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Cause, Eviction, Gang, Observer, Queue, Refusal, Verdict
+from gpulab.observe.types import Eviction, Gang, Observer, Queue, Verdict
 
-QUEUE = Kind("scheduling.volcano.sh/v1beta1", "Queue")
-VOLCANO_JOB = Kind("batch.volcano.sh/v1alpha1", "Job")
-POD_GROUP = pod_group(Kind(QUEUE.api_version, "PodGroup"), "scheduling.k8s.io/group-name")
+PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass")
 
-#: Why a PodGroup is kept Pending, and so gets no pods.
-_NOT_ENQUEUED = (
-    ("queue resource quota insufficient", Cause.QUOTA),
-    ("resource in cluster is overused", Cause.CAPACITY),
-)
-_ACTIONS = {"preempt": "preemption"}
+_QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
+_ACTIONS = {"preempt": "preemption", "gangpreempt": "preemption", "gangreclaim": "reclaim"}
 
 
 def _job_size(job: Obj) -> int:
@@ -31,57 +29,28 @@ def _job_size(job: Obj) -> int:
 def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
     groups = pod_groups(gang, snapshot, POD_GROUP)
     if not groups:
-        return None
+        named = (annotations_of(pod).get(_QUEUE_ANNOTATION) for pod in gang.pods)
+        queue = next(filter(None, named), None)
+        return Verdict(queue=queue, note=_ignored(queue, snapshot)) if queue else None
     group = groups[-1]
-    refusal = _not_enqueued(group, snapshot) or _not_placed(group, gang, snapshot)
-    return Verdict(group, group["spec"].get("queue"), refusal)
+    queue = group["spec"].get("queue")
+    priority_class = snapshot.get(PRIORITY_CLASS, group["spec"].get("priorityClassName"))
+    return Verdict(
+        group,
+        queue,
+        reasons.refusal(group, gang, snapshot),
+        templates=() if gang.pods else reasons.templates(gang.root),
+        priority=dig(priority_class, "value", default=0),
+        note=_ignored(queue, snapshot),
+    )
 
 
-def _not_enqueued(group: Obj, snapshot: Snapshot) -> Refusal | None:
-    """With the scheduler down a PodGroup is Pending too, so only its event counts."""
-    if dig(group, "status", "phase") == "Pending":
-        for event in reversed(snapshot.events(group)):
-            for phrase, cause in _NOT_ENQUEUED:
-                if phrase in event.get("message", ""):
-                    refusal = Refusal("volcano", cause, event["message"])
-                    asked = group["spec"].get("minResources", {})
-                    return unlisted.corrected(refusal, _of_nodes(asked), snapshot)
-    return None
-
-
-def _of_nodes(minimum: Obj) -> list[str]:
-    """A PodGroup's minimum also has the names by which a ResourceQuota counts its pods."""
-    return [key for key in minimum if not key.startswith(("count/", "requests.", "limits."))]
-
-
-def _not_placed(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:
-    """Volcano never says "topology", and only logs that a queue has had its share."""
-    refused = [pod for pod in gang.pods if placement.was_refused(pod)]
-    if not refused:
-        return None
-    # Of a gang that does not fit, only the first pod that found no room is marked as refused.
-    alive = [pod for pod in gang.pods if not ended(pod)]
-    waiting = [pod for pod in alive if "nodeName" not in pod["spec"]]
-    needed = waiting[: max(1, group["spec"].get("minMember", 1) - len(alive) + len(waiting))]
-    if not placement.would_fit(needed, snapshot):
-        cause = Cause.CAPACITY
-    elif _over_capability(group, needed, snapshot):
-        cause = Cause.QUOTA
-    elif dig(group, "spec", "networkTopology", "mode") == "hard":
-        cause = Cause.TOPOLOGY
-    else:
-        texts = (condition(pod, "PodScheduled").get("message", "") for pod in refused)
-        cause = Cause.UNEXPLAINED if any("nodes are" in text for text in texts) else Cause.QUOTA
-    message = condition(refused[0], "PodScheduled").get("message", "")
-    making_room = "once resource is released" in message
-    return Refusal("volcano", cause, message, inferred=True, transient=making_room)
-
-
-def _over_capability(group: Obj, needed: list[Obj], snapshot: Snapshot) -> bool:
-    queue = snapshot.get(QUEUE, group["spec"].get("queue"))
-    used = gpus.amount(dig(queue, "status", "allocated", GPU, default=0))
-    most = dig(queue, "spec", "capability", GPU)
-    return most is not None and used + sum(map(gpus.requested, needed)) > gpus.amount(most)
+def _ignored(queue: str, snapshot: Snapshot) -> str | None:
+    """Volcano writes nothing about a workload whose queue it cannot use."""
+    if found := snapshot.get(QUEUE, queue):
+        state = dig(found, "status", "state", default="Open")
+        return None if state == "Open" else f"its Queue {queue} is {state}"
+    return f"Volcano ignores it, since there is no Queue {queue}" if snapshot.all(QUEUE) else None
 
 
 def _eviction(obj: Obj) -> Eviction | None:
@@ -101,8 +70,17 @@ def _queues(snapshot: Snapshot) -> Iterator[Queue]:
         quota = dig(spec, "deserved", GPU) or dig(spec, "capability", GPU)
         used = gpus.amount(dig(queue, "status", "allocated", GPU, default=0))
         if name(queue) != "root":  # the sum of the others
-            yield Queue("volcano", name(queue), quota and gpus.amount(quota), used)
+            quota = quota and gpus.amount(quota)
+            yield Queue("volcano", name(queue), quota, used, max(0, used - (quota or used)))
 
 
-JOB_KIND = WorkloadKind(VOLCANO_JOB, one_gang(_job_size, "Completed", "Failed", "Terminated"))
-OBSERVER = Observer((POD_GROUP.kind, QUEUE), _verdict, _eviction, _queues, queue_kind=QUEUE)
+_ENDINGS = ("Completed", "Failed", "Terminated", "Aborted")
+JOB_KIND = WorkloadKind(VOLCANO_JOB, one_gang(_job_size, *_ENDINGS))
+OBSERVER = Observer(
+    (POD_GROUP.kind, QUEUE, HYPER_NODE, PRIORITY_CLASS),
+    _verdict,
+    _eviction,
+    _queues,
+    queue_kind=QUEUE,
+    record_gangs={POD_GROUP.kind: POD_GROUP.gangs},
+)

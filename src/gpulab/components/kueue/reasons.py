@@ -1,0 +1,285 @@
+"""Why Kueue has not admitted a Workload, from what it wrote and the objects that it read."""
+
+import re
+from dataclasses import replace
+from decimal import Decimal
+from difflib import get_close_matches
+
+from gpulab.components.kueue import api, quota
+from gpulab.components.kueue.api import LOCAL_QUEUE, RESOURCE_FLAVOR, WORKLOAD
+from gpulab.documents import Obj, dig
+from gpulab.kube.objects import condition, is_true, name, namespace
+from gpulab.observe import exclusions, fit, selectors
+from gpulab.observe.explanation import (
+    Explanation,
+    amount,
+    figure,
+    json_patch,
+    kubectl,
+    merge_patch,
+    number,
+    some,
+)
+from gpulab.observe.reasons import Reason
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.types import Refusal, reason_in
+
+#: The reasons of the gate UnadmittedWorkloadsObservability that say enough by themselves.
+_CONDITIONS = {
+    "WaitingForQuota": Reason.QUOTA_IN_USE,
+    "WaitingForPreemptedWorkloads": Reason.QUOTA_IN_USE,
+    "ExceedsMaxQuota": Reason.QUOTA_TOO_SMALL,
+    "TopologyPlacementFailed": Reason.NO_DOMAIN,
+    "WaitingForPodsReady": Reason.NOT_READY,
+    "AdmissionGated": Reason.ADMISSION_CHECK,
+}
+# A message has a part for each flavor. The flavor that came nearest decides.
+_PHRASES = (
+    ("Exceeded the PodsReady timeout", Reason.NOT_READY),
+    ("to be in PodsReady condition", Reason.NOT_READY),
+    ("doesn't match ClusterQueue selector", Reason.NAMESPACE_NOT_ALLOWED),
+    ("admission check", Reason.ADMISSION_CHECK),
+    ("unavailable in ClusterQueue", Reason.RESOURCE_NOT_COVERED),
+    ("doesn't allow to fit", Reason.NO_DOMAIN),
+    ("allows to fit only", Reason.NO_DOMAIN),
+    ("insufficient unused quota", Reason.QUOTA_IN_USE),
+    ("borrowing limit for", Reason.QUOTA_IN_USE),
+    ("no longer fits after processing", Reason.QUOTA_IN_USE),
+    ("has overlapping preemption targets", Reason.QUOTA_IN_USE),
+    ("insufficient quota", Reason.QUOTA_TOO_SMALL),
+    ("no topology domains at level", Reason.SELECTOR),
+    ("untolerated taint", Reason.TAINT),
+    ("doesn't match node affinity", Reason.SELECTOR),
+    (" TopologyAwareScheduling", Reason.NO_SUCH_TOPOLOGY),
+    ("does not contain the requested level", Reason.NO_SUCH_TOPOLOGY),
+)
+_PASSING = (
+    "Pending the preemption of",
+    "Pending the migration of",
+    "no longer fits after processing",
+    "has overlapping preemption targets",
+)
+_INACTIVE = {
+    "FlavorNotFound": Reason.NO_SUCH_FLAVOR,
+    "TopologyNotFound": Reason.NO_SUCH_TOPOLOGY,
+    "AdmissionCheckNotFound": Reason.ADMISSION_CHECK,
+    "AdmissionCheckInactive": Reason.ADMISSION_CHECK,
+}
+_NO_QUEUE = re.compile(
+    r"(Local|Cluster)Queue \S* (doesn't exist|not found|is terminating or missing)"
+)
+_STOPPED = re.compile(r"Queue (\S+ )?is (inactive|stopped)$")
+_SHORT_IN = re.compile(r"(?:quota|limit)(?: in cohort)? for \S+ in flavor ([\w.-]*\w)")
+_POD_SET = re.compile(r"couldn't assign flavors to pod set (\S+): ")
+_TOPOLOGY = re.compile(r'topology "(.+?)"')
+
+
+def stated(workload: Obj, snapshot: Snapshot) -> Refusal | None:
+    """The refusal that Kueue wrote on this very Workload, unless it is out of date."""
+    reserved = condition(workload, "QuotaReserved")
+    if reserved.get("status") == "True" and not is_true(workload, "Evicted"):
+        return _unchecked(workload)
+    if reserved.get("status") != "False":
+        return None
+    message, queues = reserved["message"], api.queues_of(workload, snapshot)
+    if held := _held(workload, queues):
+        return Refusal("kueue", held, message)
+    if _NO_QUEUE.search(message) or _STOPPED.search(message):
+        return _unusable_queue(workload, queues, message, snapshot)
+    if message.startswith(("Preempted to accommodate", "The workload is deactivated")):
+        return None  # Kueue has not looked at this Workload since
+    # Only the last pod set that a message names can be one that no preemption would make fit.
+    *_, pod_set, last = "", *_POD_SET.split(message)
+    said = _CONDITIONS.get(reserved["reason"]) or reason_in(last, _PHRASES)
+    if reserved["reason"] == "PendingEvaluation" and said is Reason.UNEXPLAINED:
+        return None
+    passing = any(phrase in message for phrase in _PASSING)
+    if len(queues) < 2:  # the user may not read them
+        return Refusal("kueue", Explanation(said), message, transient=passing)
+    why = _explained(said, last, pod_set, workload, queues[1], snapshot)
+    return Refusal("kueue", why, message, why.reason is not said, passing)
+
+
+def _unchecked(workload: Obj) -> Refusal | None:
+    checks = dig(workload, "status", "admissionChecks", default=[])
+    if not (waiting := [check for check in checks if check["state"] != "Ready"]):
+        return None
+    queue = workload["status"]["admission"]["clusterQueue"]
+    names = some(check["name"] for check in waiting)
+    fix = f"see why {names} has not passed it, or take that check off ClusterQueue {queue}"
+    said = (
+        f"admission check {check['name']} is {check['state']}: {check['message']}".rstrip(": ")
+        for check in waiting
+    )
+    return Refusal("kueue", Explanation(Reason.ADMISSION_CHECK, fix), ", ".join(said))
+
+
+def _held(workload: Obj, queues: list[Obj]) -> Explanation | None:
+    if workload["spec"].get("active") is False:
+        fix = f"activate Workload {name(workload)}"
+        return Explanation(Reason.DEACTIVATED, fix, merge_patch(workload, active=True))
+    for queue in queues:
+        if queue["spec"].get("stopPolicy", "None") != "None":
+            fix = f"start {queue['kind']} {name(queue)} again"
+            return Explanation(Reason.QUEUE_STOPPED, fix, merge_patch(queue, stopPolicy="None"))
+    return None
+
+
+def _unusable_queue(
+    workload: Obj, queues: list[Obj], message: str, snapshot: Snapshot
+) -> Refusal | None:
+    if len(queues) == 2:
+        if (active := condition(queues[1], "Active")).get("status") != "False":
+            return None
+        reason = _INACTIVE.get(active["reason"], Reason.UNEXPLAINED)
+        named = dict.fromkeys(flavor for flavor, _ in quota.quotas(queues[1]))
+        missing = [flavor for flavor in named if not snapshot.get(RESOURCE_FLAVOR, flavor)]
+        fix = f"create or repair what ClusterQueue {name(queues[1])} names"
+        if reason is Reason.NO_SUCH_FLAVOR and missing:
+            fix = f"create ResourceFlavor {some(missing)}"
+        if active["reason"] == "Stopped":  # it has just been started
+            return None
+        return Refusal("kueue", Explanation(reason, fix), f"{message}: {active['message']}")
+    if not _NO_QUEUE.search(message):
+        return Refusal("kueue", Explanation(Reason.UNEXPLAINED), message)
+    if queues:
+        fix = f"create ClusterQueue {queues[0]['spec'].get('clusterQueue')}"
+    else:
+        wanted, space = workload["spec"].get("queueName", ""), namespace(workload)
+        there = sorted(name(q) for q in snapshot.all(LOCAL_QUEUE) if namespace(q) == space)
+        fix = f"create LocalQueue {wanted} in namespace {space}"
+        if others := get_close_matches(wanted, there, n=1) or there:
+            fix = f"name the queue {some(others, 'or')}, or {fix}"
+    return Refusal("kueue", Explanation(Reason.NO_SUCH_QUEUE, fix), message)
+
+
+def _explained(
+    said: Reason, message: str, pod_set: str, workload: Obj, queue: Obj, snapshot: Snapshot
+) -> Explanation:
+    pod_sets = workload["spec"]["podSets"]
+    refused = next((each for each in pod_sets if each.get("name") == pod_set), pod_sets[0])
+    match said:
+        case Reason.QUOTA_IN_USE | Reason.QUOTA_TOO_SMALL:
+            found = quota.lacking(workload, queue, _SHORT_IN.findall(message), snapshot)
+            return found or Explanation(said)
+        case Reason.RESOURCE_NOT_COVERED:
+            return not_covered(workload, queue, snapshot) or Explanation(said)
+        case Reason.NO_DOMAIN:
+            return _unplaced(refused, message, workload, queue, snapshot)
+        case Reason.SELECTOR if "no topology domains" in message:
+            fix = "give the flavor's nodes the label of each level of its Topology"
+            return Explanation(said, fix)
+        case Reason.SELECTOR | Reason.TAINT:
+            return _no_flavor(said, refused["template"]["spec"], queue, snapshot)
+        case Reason.NO_SUCH_TOPOLOGY:
+            fix = "require only a level of the Topology that one of its queue's flavors names"
+            return Explanation(said, fix)
+        case Reason.NAMESPACE_NOT_ALLOWED:
+            return _not_allowed(workload, queue)
+        case Reason.NOT_READY:
+            return _not_ready(message, snapshot)
+        case Reason.ADMISSION_CHECK:
+            return Explanation(said, "see why the controller of that check has not passed it")
+    return Explanation(said)
+
+
+def not_covered(workload: Obj, queue: Obj, snapshot: Snapshot) -> Explanation | None:
+    """The resources that it asks for and its queue has no quota of. Pods need none."""
+    covered = {resource for _, resource in quota.quotas(queue)} | {"pods"}
+    missing = {r: n for r, n in sorted(api.asked(workload).items()) if r not in covered}
+    if not missing:
+        return None
+    source, zero = f"ClusterQueue {name(queue)}", Decimal(0)
+    numbers = tuple(
+        replace(figure(source, r, n, zero, zero), text=f"asks for {amount(r, n)}, and has no quota")
+        for r, n in missing.items()
+    )
+    in_pods = api.asked({"spec": workload["spec"]})
+    if typo := exclusions.unknown_resource(missing.keys() & in_pods.keys(), snapshot):
+        return Explanation(Reason.RESOURCE_NOT_COVERED, typo.fix, numbers=numbers)
+    groups, patch = queue["spec"].get("resourceGroups", []), list[tuple[str, object]]()
+    for resource, n in missing.items() if groups else ():
+        patch.append(("/spec/resourceGroups/0/coveredResources/-", resource))
+        entry = {"name": resource, "nominalQuota": number(resource, n)}
+        places = range(len(groups[0]["flavors"]))
+        patch += ((f"/spec/resourceGroups/0/flavors/{at}/resources/-", entry) for at in places)
+    fix = f"give {source} a quota of at least {some(amount(r, n) for r, n in missing.items())}"
+    command = json_patch(queue, patch) if patch else None
+    return Explanation(Reason.RESOURCE_NOT_COVERED, fix, command, numbers)
+
+
+def _flavors(queue: Obj, snapshot: Snapshot) -> list[Obj]:
+    named = dict.fromkeys(flavor for flavor, _ in quota.quotas(queue))
+    return [found for flavor in named if (found := snapshot.get(RESOURCE_FLAVOR, flavor))]
+
+
+def _no_flavor(said: Reason, pod: Obj, queue: Obj, snapshot: Snapshot) -> Explanation:
+    specs = {name(flavor): flavor.get("spec", {}) for flavor in _flavors(queue, snapshot)}
+    for flavor, spec in specs.items() if said is Reason.TAINT else ():
+        tolerant = {"tolerations": [*pod.get("tolerations", []), *spec.get("tolerations", [])]}
+        if taints := [
+            t for t in spec.get("nodeTaints", []) if not selectors.tolerates(tolerant, t)
+        ]:
+            texts = some(map(selectors.taint_text, taints))
+            return Explanation(said, f"tolerate the taint {texts}, which flavor {flavor} has")
+    offered = [
+        f"{key}={value}"
+        for spec in specs.values()
+        for key, value in spec.get("nodeLabels", {}).items()
+    ]
+    if said is Reason.TAINT or not offered:
+        return Explanation(said)
+    return Explanation(said, f"its queue's flavors have other labels: select {some(offered, 'or')}")
+
+
+def _unplaced(
+    pod_set: Obj, message: str, workload: Obj, queue: Obj, snapshot: Snapshot
+) -> Explanation:
+    """Topology-aware scheduling words a full cluster as it does a full rack."""
+    level, topologies = dig(pod_set, "topologyRequest", "required"), _TOPOLOGY.findall(message)
+    domains = snapshot.derive(fit.domains_of, level) if level else None
+    short_in, found = _SHORT_IN.findall(message), []
+    for flavor in _flavors(queue, snapshot):
+        if (spec := flavor.get("spec", {})).get("topologyName") in topologies and name(
+            flavor
+        ) not in short_in:
+            pod = dict(pod_set["template"]["spec"])
+            pod["nodeSelector"] = spec.get("nodeLabels", {}) | pod.get("nodeSelector", {})
+            pod["tolerations"] = [*pod.get("tolerations", []), *spec.get("tolerations", [])]
+            pod["affinity"] = {"nodeAffinity": dig(pod, "affinity", "nodeAffinity")}
+            template = {"metadata": {"namespace": namespace(workload)}, "spec": pod}
+            found.append(fit.explain([(template, pod_set.get("count", 1))], snapshot, domains))
+    if short_in:
+        found.append(quota.lacking(workload, queue, short_in, snapshot))
+    if nearest := min(filter(None, found), key=lambda each: not each.holders, default=None):
+        return nearest
+    # Admitted Workloads hold nodes before their pods exist.
+    asks_for_domain = level or dig(pod_set, "topologyRequest", "podSetSliceRequiredTopology")
+    return Explanation(Reason.NO_DOMAIN if asks_for_domain else Reason.NODES_FULL)
+
+
+def _not_allowed(workload: Obj, queue: Obj) -> Explanation:
+    space, selector = namespace(workload), queue["spec"].get("namespaceSelector")
+    if selector is None:
+        fix = f"give ClusterQueue {name(queue)} a namespaceSelector: with none, it admits nothing"
+        return Explanation(
+            Reason.NAMESPACE_NOT_ALLOWED, fix, merge_patch(queue, namespaceSelector={})
+        )
+    wanted = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
+    by_name = any(label.startswith("kubernetes.io/metadata.name=") for label in wanted)
+    if by_name or selector.get("matchExpressions"):
+        fix = f"let the namespaceSelector of ClusterQueue {name(queue)} match namespace {space}"
+        return Explanation(Reason.NAMESPACE_NOT_ALLOWED, fix)
+    obj = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": space}}
+    fix = f"label namespace {space} with {some(wanted)}"
+    return Explanation(
+        Reason.NAMESPACE_NOT_ALLOWED, fix, kubectl("label", obj, "--overwrite", *wanted)
+    )
+
+
+def _not_ready(message: str, snapshot: Snapshot) -> Explanation:
+    if "timeout" in message:
+        return Explanation(Reason.NOT_READY, "see why its pods did not become ready in time")
+    admitted = filter(api.holds_quota, snapshot.all(WORKLOAD))
+    unready = tuple(each for each in admitted if not is_true(each, "PodsReady"))
+    return Explanation(Reason.NOT_READY, "see why their pods are not ready", holders=unready)

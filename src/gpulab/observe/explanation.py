@@ -1,0 +1,110 @@
+"""A reason for waiting, with the numbers behind it and what would end the wait."""
+
+import json
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from gpulab.documents import Obj
+from gpulab.hardware.shape import GPU
+from gpulab.kube.objects import Ref
+from gpulab.observe.reasons import Outlook, Reason
+
+_MOST_NAMED = 3
+_BINARY = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20))
+_NOUNS = {GPU: "GPU", "cpu": "CPU", "pods": "pod"}
+
+
+@dataclass(frozen=True)
+class Figure:
+    """How much of one resource a workload asks of one object. CPUs in cores, memory in bytes."""
+
+    #: `ClusterQueue team-a`, `ResourceQuota gpus` or `nodes`.
+    object: str
+    resource: str
+    asked: float
+    used: float
+    limit: float
+    #: The same in words.
+    text: str
+    flavor: str | None = None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    reason: Reason
+    #: What to change so that it starts.
+    fix: str | None = None
+    #: A shell command that makes that change.
+    command: str | None = None
+    numbers: tuple[Figure, ...] = ()
+    #: Pods, or a scheduler's records, whose end would make room for it.
+    holders: tuple[Obj, ...] = field(default=(), hash=False)
+    #: Where it is not the reason's usual one.
+    outlook: Outlook | None = None
+
+
+def figure(
+    source: str,
+    resource: str,
+    asked: Decimal,
+    used: Decimal,
+    limit: Decimal,
+    *,
+    limit_name: str = "limit",
+    flavor: str | None = None,
+) -> Figure:
+    text = (
+        f"asks for {amount(resource, asked)}, {number(resource, used)} taken, "
+        f"{limit_name} {number(resource, limit)}"
+    )
+    return Figure(source, resource, _plain(asked), _plain(used), _plain(limit), text, flavor)
+
+
+def _plain(value: Decimal) -> float:
+    return int(value) if value == int(value) else float(value)
+
+
+def number(resource: str, value: Decimal) -> str:
+    """As a manifest would have it: `8`, `0.5`, `256Gi`."""
+    if value and ("memory" in resource or "storage" in resource or "hugepages-" in resource):
+        for suffix, size in _BINARY:
+            if value % size == 0:
+                return f"{int(value // size)}{suffix}"
+    return f"{value.normalize():f}"
+
+
+def amount(resource: str, value: Decimal | int) -> str:
+    """`8 GPUs`, `256Gi of memory`."""
+    if noun := _NOUNS.get(resource):
+        return f"{number(resource, Decimal(value))} {noun}{'' if value == 1 else 's'}"
+    return f"{number(resource, Decimal(value))} of {resource}"
+
+
+def some(names: Iterable[str], joint: str = "and") -> str:
+    """`a`, `a and b`, or `a, b, c and 7 more`."""
+    every = list(names)
+    if len(every) > _MOST_NAMED + 1:
+        every[_MOST_NAMED:] = [f"{len(every) - _MOST_NAMED} more"]
+    return f" {joint} ".join(filter(None, (", ".join(every[:-1]), *every[-1:])))
+
+
+def kubectl(verb: str, obj: Obj, *arguments: str) -> str:
+    ref = Ref.of(obj)
+    scope = ("-n", ref.namespace) if ref.namespace else ()
+    return shlex.join(("kubectl", verb, str(ref.kind).lower(), ref.name, *scope, *arguments))
+
+
+def merge_patch(obj: Obj, **spec: object) -> str:
+    return kubectl("patch", obj, "--type=merge", "-p", _compact({"spec": spec}))
+
+
+def json_patch(obj: Obj, additions: Sequence[tuple[str, object]]) -> str:
+    """Each addition is a path and a value. One at a key that exists replaces its value."""
+    patch = [{"op": "add", "path": path, "value": value} for path, value in additions]
+    return kubectl("patch", obj, "--type=json", "-p", _compact(patch))
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))

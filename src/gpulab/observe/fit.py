@@ -1,0 +1,259 @@
+"""Why the nodes cannot take pods that a scheduler has refused, worked out from their numbers.
+
+This only explains a refusal. Schedulers word a wrong selector, a taint and a full cluster much
+alike, and none says whether waiting will help.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+
+from gpulab.documents import Obj
+from gpulab.hardware import resources
+from gpulab.hardware.resources import Resources
+from gpulab.hardware.shape import GPU
+from gpulab.kube.objects import NODE, labels, name, uid
+from gpulab.observe import exclusions, packing, selectors
+from gpulab.observe.explanation import Explanation, amount, figure
+from gpulab.observe.packing import PodDemand
+from gpulab.observe.reasons import Outlook, Reason
+from gpulab.observe.snapshot import Snapshot
+
+_RULES = ("nodeSelector", "affinity", "tolerations")
+#: Labels by which a fix can name other nodes, and what it calls them.
+_NODE_GROUPS = {"gpulab.dev/pool": "the pool", "nvidia.com/gpu.product": "the model"}
+_ZERO = Decimal(0)
+
+
+@dataclass(frozen=True)
+class Domains:
+    """Sets of nodes, one of which must take a whole gang."""
+
+    #: What one is called: a node label, or a tier.
+    level: str
+    nodes: tuple[frozenset[str], ...]
+
+
+@dataclass(frozen=True)
+class _Sort:
+    """Pods that are the same to a scheduler. Equal ones share one answer in a snapshot."""
+
+    rules: str
+    asks: tuple[tuple[str, Decimal], ...]
+    count: int
+    pod: Obj = field(compare=False)
+
+    @property
+    def wanted(self) -> Resources:
+        return dict(self.asks)
+
+
+@dataclass(frozen=True)
+class _Candidates:
+    """Each list is a part of the one before."""
+
+    #: They have some of each resource that the pod asks for.
+    equipped: list[Obj]
+    selected: list[Obj]
+    usable: list[Obj]
+
+
+def domains_of(snapshot: Snapshot, label: str) -> Domains:
+    groups: dict[str, set[str]] = {}
+    for node in snapshot.all(NODE):
+        if label in labels(node):
+            groups.setdefault(labels(node)[label], set()).add(name(node))
+    return Domains(label, tuple(frozenset(groups[value]) for value in sorted(groups)))
+
+
+def explain(
+    pods: Iterable[tuple[Obj, int]],
+    snapshot: Snapshot,
+    domains: Domains | None = None,
+    placed: Iterable[Obj] = (),
+) -> Explanation | None:
+    """None where, by the numbers, they fit, or where the user may not list nodes.
+
+    `pods` are pods or templates, each with a count. `placed` are the gang's pods that have nodes.
+    """
+    sorts = _sorted_out(pods, snapshot)
+    if not sorts or not snapshot.all(NODE):
+        return None
+    found = snapshot.derive(_by_room, sorts, domains, frozenset(map(uid, placed)))
+    return found or _by_neighbours(sorts, snapshot)
+
+
+def _sorted_out(pods: Iterable[tuple[Obj, int]], snapshot: Snapshot) -> tuple[_Sort, ...]:
+    found: dict[tuple[object, ...], _Sort] = {}
+    on_devices = snapshot.derive(exclusions.from_devices)
+    for pod, count in pods:
+        rules = json.dumps({key: pod["spec"].get(key) for key in _RULES}, sort_keys=True)
+        asks = tuple(sorted(r for r in resources.requests(pod).items() if r[0] not in on_devices))
+        sort = found.get((rules, asks), _Sort(rules, asks, 0, pod))
+        found[rules, asks] = replace(sort, count=sort.count + count)
+    return tuple(sort for sort in found.values() if sort.count)
+
+
+def _candidates(snapshot: Snapshot, rules: str, asked: frozenset[str]) -> _Candidates:
+    spec, offers = json.loads(rules), resources.allocatable
+    equipped = [node for node in snapshot.all(NODE) if all(map(offers(node).get, asked))]
+    selected = [node for node in equipped if selectors.accepts(spec, node)]
+    usable = [node for node in selected if not selectors.untolerated(spec, node)]
+    return _Candidates(equipped, selected, usable)
+
+
+def _nodes_for(sort: _Sort, snapshot: Snapshot) -> _Candidates:
+    return snapshot.derive(_candidates, sort.rules, frozenset(sort.wanted))
+
+
+def _by_room(
+    snapshot: Snapshot, sorts: Sequence[_Sort], domains: Domains | None, staying: frozenset[str]
+) -> Explanation | None:
+    for sort in sorts:
+        if excluded := _excluded(sort, snapshot):
+            return excluded
+    demands = [_demand(sort, _nodes_for(sort, snapshot).usable) for sort in sorts]
+    usable = frozenset[str]().union(*(demand.nodes for demand in demands))
+    ending = packing.must_end(demands, usable, snapshot, staying)
+    if ending is None:
+        return _too_large(sorts, demands, snapshot, staying)
+    if domains is None:
+        return _full(demands, usable, ending, snapshot) if ending else None
+    tried = ((each, packing.must_end(demands, each, snapshot, staying)) for each in domains.nodes)
+    possible = [(nodes, pods) for nodes, pods in tried if pods is not None]
+    fix = f"require a wider level than {domains.level}, or only prefer it"
+    if not possible:
+        widest = max(domains.nodes, key=lambda nodes: len(nodes & usable), default=usable)
+        found = _full(demands, widest & usable, [], snapshot, f"the largest {domains.level}")
+        numbers = found.numbers if domains.nodes else ()
+        return Explanation(Reason.NO_DOMAIN, fix, numbers=numbers, outlook=Outlook.NEVER)
+    nearest, in_domain = min(possible, key=lambda found: len(found[1]))
+    if not in_domain:
+        return None
+    if ending:
+        return _full(demands, usable, in_domain, snapshot)
+    found = _full(demands, nearest & usable, in_domain, snapshot, f"the emptiest {domains.level}")
+    return replace(found, reason=Reason.NO_DOMAIN, fix=fix)
+
+
+def _demand(sort: _Sort, nodes: Iterable[Obj]) -> PodDemand:
+    return PodDemand(sort.wanted, sort.count, frozenset(map(name, nodes)))
+
+
+def _excluded(sort: _Sort, snapshot: Snapshot) -> Explanation | None:
+    if unknown := exclusions.unknown_resource(sort.wanted, snapshot):
+        return unknown
+    nodes = _nodes_for(sort, snapshot)
+    return exclusions.by_rules(sort.pod["spec"], nodes.equipped, nodes.selected, nodes.usable)
+
+
+def _full(
+    demands: Sequence[PodDemand],
+    nodes: frozenset[str],
+    holders: Sequence[Obj],
+    snapshot: Snapshot,
+    among: str | None = None,
+) -> Explanation:
+    """With the numbers of the resource that keeps the most pods off these nodes."""
+    rooms = [snapshot.derive(packing.rooms)[node] for node in nodes]
+
+    def spare(resource: str) -> tuple[float, bool]:
+        places = (
+            sum(packing.slots({resource: d.wanted[resource]}, r.free) for r in rooms) / d.count
+            for d in demands
+            if resource in d.wanted
+        )
+        return min(places), resource != GPU
+
+    asked = resources.total({r: n * d.count for r, n in d.wanted.items()} for d in demands)
+    resource = min(asked, key=spare)
+    limit = sum((room.when_empty.get(resource, _ZERO) for room in rooms), _ZERO)
+    free = [room.free.get(resource, _ZERO) for room in rooms]
+    used = limit - sum(free)
+    found = figure("nodes", resource, asked[resource], used, limit, limit_name="out of")
+    text = f"{among or f'{len(rooms)} are open to it'}: {found.text}"
+    if limit - used >= asked[resource]:
+        text += f"; no node has more than {amount(resource, max(free))} free"
+    numbers = (replace(found, text=text),)
+    return Explanation(Reason.NODES_FULL, numbers=numbers, holders=tuple(holders))
+
+
+def _too_large(
+    sorts: Sequence[_Sort],
+    demands: Sequence[PodDemand],
+    snapshot: Snapshot,
+    staying: frozenset[str],
+) -> Explanation:
+    rooms = snapshot.derive(packing.rooms)
+
+    def most(demand: PodDemand) -> int:
+        return sum(packing.slots(demand.wanted, rooms[node].when_empty) for node in demand.nodes)
+
+    sort, demand = min(zip(sorts, demands, strict=True), key=lambda s: most(s[1]) / s[1].count)
+    nodes = _nodes_for(sort, snapshot)
+    if most(demand):
+        found = _too_many(demands, most(demand), staying, snapshot)
+    else:
+        sizes = [rooms[node].when_empty for node in demand.nodes or rooms]
+        by_selector = len(nodes.equipped) > len(nodes.selected) == len(sizes)
+        which = "match its selector" if by_selector else "are open to it"
+        found = _too_big(sort.wanted, sizes, f"{len(sizes)} {which}")
+
+    def would_fit(more: Iterable[Obj]) -> bool:
+        wider = [_demand(sort, more) if each is demand else each for each in demands]
+        return packing.must_end(wider, rooms, snapshot, staying) is not None
+
+    barred = [
+        node
+        for node in nodes.selected
+        if name(node) not in demand.nodes
+        and packing.slots(sort.wanted, rooms[name(node)].when_empty)
+    ]
+    if barred and would_fit([*nodes.usable, *barred]):
+        tainted = exclusions.by_taint(sort.pod["spec"], barred)
+        fix = f"{tainted.fix}, or {found.fix}"
+        return replace(tainted, reason=Reason.TOO_LARGE, fix=fix, numbers=found.numbers)
+    open_ = [node for node in nodes.equipped if not selectors.untolerated(sort.pod["spec"], node)]
+    for label, called in _NODE_GROUPS.items():
+        for value in sorted({labels(node)[label] for node in open_ if label in labels(node)}):
+            if would_fit(node for node in open_ if labels(node).get(label) == value):
+                return replace(found, fix=f"{found.fix}, or select {called} {value}")
+    return found
+
+
+def _too_big(wanted: Resources, sizes: Sequence[Resources], among: str) -> Explanation:
+    """One pod is more than any node. The numbers are those of the node that comes nearest."""
+
+    def missing(size: Resources) -> Decimal:
+        return sum((n / wanted[r] for r, n in resources.shortfall(wanted, size).items()), _ZERO)
+
+    nearest = min(sizes, key=missing)
+    short = {r: max(nearest.get(r, _ZERO), _ZERO) for r in resources.shortfall(wanted, nearest)}
+    lead = f"{among}, and the largest has"
+    numbers = tuple(
+        replace(figure("nodes", r, wanted[r], _ZERO, has), text=f"{lead} {amount(r, has)}")
+        for r, has in short.items()
+    )
+    fix = f"ask for at most {' and '.join(amount(r, has) for r, has in short.items())} a pod"
+    if not all(short.values()):
+        fix = f"add a node with {' and '.join(amount(r, wanted[r]) for r in short)}"
+    return Explanation(Reason.TOO_LARGE, fix, numbers=numbers)
+
+
+def _too_many(
+    demands: Sequence[PodDemand], most: int, staying: frozenset[str], snapshot: Snapshot
+) -> Explanation:
+    usable = frozenset[str]().union(*(demand.nodes for demand in demands))
+    numbers = _full(demands, usable, [], snapshot).numbers
+    if len(demands) > 1 or staying:
+        return Explanation(Reason.TOO_LARGE, "ask for fewer pods", numbers=numbers)
+    return Explanation(Reason.TOO_LARGE, f"ask for at most {amount('pods', most)}", numbers=numbers)
+
+
+def _by_neighbours(sorts: Sequence[_Sort], snapshot: Snapshot) -> Explanation | None:
+    for sort in sorts:
+        nodes = _nodes_for(sort, snapshot).usable
+        if found := exclusions.by_anti_affinity(sort.pod, sort.wanted, sort.count, nodes, snapshot):
+            return found
+    return None

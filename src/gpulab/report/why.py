@@ -1,0 +1,84 @@
+"""What `gpulab why` prints: a headline for each workload, and the evidence under it."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from gpulab.labs.view import View
+from gpulab.observe.explanation import Figure, amount, some
+from gpulab.observe.reasons import Outlook
+from gpulab.observe.types import Queue
+from gpulab.observe.workload_rows import WorkloadRow
+from gpulab.observe.workloads import State
+from gpulab.report.gpu_map import columns
+from gpulab.report.rows import gpu_count
+
+_HEADLINES = {
+    Outlook.TURN: ("is waiting its turn", "yellow"),
+    Outlook.HELD: ("is held", "yellow"),
+    Outlook.NEVER: ("will never start", "red"),
+    Outlook.UNKNOWN: ("is waiting", "yellow"),
+}
+_OTHER_STATES = {State.RUNNING: "is running", State.FINISHED: "has finished"}
+
+
+def lines(view: View) -> Iterator[Text]:
+    if not view.workloads:
+        yield Text(f"Nothing waits{f' in namespace {view.namespace}' if view.namespace else ''}.")
+    for number, row in enumerate(view.workloads):
+        if number:
+            yield Text()
+        yield _headline(row)
+        evidence = [(Text(label, "dim"), text) for label, text in _evidence(row, view.queues)]
+        yield from (Text.assemble("  ", line) for line in columns(evidence))
+
+
+def _headline(row: WorkloadRow) -> Text:
+    sizes = [
+        amount("pods", each.pods) + (f" of {gpu_count(each.gpus)}" if each.gpus else "")
+        for each in row.asks
+    ]
+    about = ", ".join(filter(None, (row.kind.partition(".")[0], some(sizes))))
+    subject = Text.assemble((row.key, "bold"), f" ({about}) ")
+    if row.state is State.PARTIAL:
+        subject.append(f"runs {row.pods} of its {row.size} pods, and the next ")
+    if row.outlook is None:
+        default = "is starting" if row.state is State.PARTIAL else "has no verdict yet"
+        return subject + Text(_OTHER_STATES.get(row.state, default))
+    mark = " (inferred)" if row.inferred else ""
+    return Text.assemble(subject, _HEADLINES[row.outlook], f": {row.reason}{mark}")
+
+
+def _evidence(row: WorkloadRow, queues: Sequence[Queue]) -> Iterator[tuple[str, str]]:
+    if row.note:
+        yield "note", row.note
+    if not row.message:
+        return
+    of_queue = [*_charges(row, queues), *map(_figure, row.numbers)]
+    if row.queue and not any(label == "queue" for label, _ in of_queue):
+        yield "queue", row.queue
+    yield from of_queue
+    if row.ahead:
+        more = row.ahead_count - len(row.ahead)
+        yield "ahead", ", ".join(row.ahead) + (f" and {more} more" if more else "")
+    yield "said", row.message
+    if row.fix:
+        yield "fix", row.fix
+    if row.command:
+        yield "", row.command
+
+
+def _charges(row: WorkloadRow, queues: Sequence[Queue]) -> Iterator[tuple[str, str]]:
+    flavors = {(q.scheduler, q.name, flavor.name): flavor for q in queues for flavor in q.flavors}
+    for charge in row.charges:
+        text = f"{charge.queue}, flavor {charge.flavor}: {charge.gpus:g} reserved for it"
+        if flavor := flavors.get((charge.scheduler, charge.queue, charge.flavor)):
+            text += f", {flavor.used - flavor.reserved:g} in use, quota {flavor.quota:g}"
+        yield "queue", text
+
+
+def _figure(figure: Figure) -> tuple[str, str]:
+    kind, _, name = figure.object.partition(" ")
+    label = "queue" if kind.endswith("Queue") else kind.lower()
+    where = f"{name}, flavor {figure.flavor}" if figure.flavor else name
+    return label, f"{where}: {figure.text}" if where else figure.text
