@@ -17,7 +17,13 @@ def test_a_hard_constraint_with_gpus_to_spare_is_topology(topology):
     assert cause(topology) == ("topology", True)
 
 
-def test_the_same_refusal_without_the_gpus_is_capacity(topology):
+def test_without_its_constraint_the_same_refusal_is_unexplained(topology):
+    del topology.all("PodGroup", "in-a-rack")[0]["spec"]["networkTopology"]
+    assert cause(topology) == ("unexplained", False)
+
+
+def test_a_gang_that_fits_a_block_once_others_end_waits_for_capacity(topology):
+    topology.all("PodGroup", "in-a-rack")[0]["spec"]["networkTopology"]["highestTierAllowed"] = 2
     busy = {pod["spec"]["nodeName"] for pod in topology.all("Pod", "in-a-block")}
     for node in topology.all("Node", "node-"):
         if node["metadata"]["name"] not in busy:
