@@ -12,6 +12,7 @@ from gpulab.artifacts.cache import Entry
 from gpulab.artifacts.conda import Package
 from gpulab.artifacts.go import Module
 from gpulab.components.capture import Capturing
+from gpulab.components.jobs import Replaying
 from gpulab.components.markers import Markers
 from gpulab.components.rest import Resting
 from gpulab.components.restore import Restoring
@@ -215,6 +216,7 @@ class Scheduler(Component):
     #: None for one that has no queues.
     tenancy: Tenancy | None = None
     resting: Resting | None = None
+    replaying: Replaying | None = None
     restoring: Restoring | None = None
     capturing: Capturing | None = None
 

@@ -1,12 +1,16 @@
 """How to tell that nothing is left to decide for kube-scheduler."""
 
+import re
+
 from gpulab.components.rest import MARKER, Barrier, marker_pod, since
 from gpulab.documents import Obj, dig
-from gpulab.kube.objects import POD, name, namespace
-from gpulab.observe import placement
+from gpulab.hardware import resources
+from gpulab.kube.objects import NODE, POD, condition, name, namespace
+from gpulab.observe import packing, placement, selectors
 from gpulab.observe.snapshot import Snapshot
 
 _NAME = "default-scheduler"
+_OF_ROOM = re.compile("Insufficient |Too many pods|taint|were unschedulable|node affinity/selector")
 
 
 class KubeSchedulerBarrier(Barrier):
@@ -15,11 +19,15 @@ class KubeSchedulerBarrier(Barrier):
             return None
         # It tries a new pod before those that it refused earlier, and at least one of those before
         # the next new one comes. The last marker covers the binding, which follows a pod's cycle.
-        for _ in range(len(waiting) + 2):
+        # Room is quicker to count than to ask about, so only other refusals take a marker each.
+        for _ in range(2 + sum(not _is_about_room(pod) for pod in waiting)):
             self._await_refusal()
-        for pod in _waiting(self.cluster.snapshot()):
+        cluster = self.cluster.snapshot()
+        for pod in _waiting(cluster):
             if dig(pod, "status", "nominatedNodeName"):
                 return f"kube-scheduler is making room for {namespace(pod)}/{name(pod)}"
+            if _is_about_room(pod) and _has_room(pod, cluster):
+                return f"kube-scheduler has not tried {namespace(pod)}/{name(pod)} again"
         return None
 
     def _await_refusal(self) -> None:
@@ -36,3 +44,21 @@ class KubeSchedulerBarrier(Barrier):
 def _waiting(cluster: Snapshot) -> list[Obj]:
     refused = filter(placement.was_refused, cluster.all(POD))
     return [pod for pod in refused if pod["spec"]["schedulerName"] == _NAME and name(pod) != MARKER]
+
+
+def _is_about_room(pod: Obj) -> bool:
+    """Whether each node was ruled out by its labels, its taints or what it has free."""
+    message = condition(pod, "PodScheduled").get("message", "")
+    counted = re.split(" preemption:| no new claims", message)[0].partition("available: ")[2]
+    return bool(counted) and all(map(_OF_ROOM.search, re.split(r", (?=\d+ )", counted)))
+
+
+def _has_room(pod: Obj, cluster: Snapshot) -> bool:
+    """If so, its refusal is out of date. What comes of it is still for kube-scheduler to say."""
+    wanted, rooms = resources.requests(pod), cluster.derive(packing.rooms)
+    return any(
+        resources.fits(wanted, rooms[name(node)].free)
+        and selectors.accepts(pod["spec"], node)
+        and not selectors.untolerated(pod["spec"], node)
+        for node in cluster.all(NODE)
+    )

@@ -1,7 +1,7 @@
 """Reading a scenario's manifests, and placing the API server's refusals in them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -102,3 +102,20 @@ def _field(error: ApiError) -> list[str | int]:
         path = match[match.lastindex or 0]
     parts = re.findall(r"\[([^\]]*)\]|([^.\[\]]+)", path)
     return [int(index) if index.isdecimal() else index or key for index, key in parts]
+
+
+def read_all(paths: Iterable[Path]) -> list[Document]:
+    """The objects of files and kustomizations. Any other folder stands for its manifests."""
+    return [
+        document for path in paths for file in _files(path) for document in read_manifests(file)
+    ]
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir() or any(path.glob("[Kk]ustomization*")):
+        return [path]
+    suffixes = (".yaml", ".yml", ".json")
+    files = sorted(file for file in path.iterdir() if file.suffix.lower() in suffixes)
+    if not files:
+        raise InputError("this folder has neither manifests nor a kustomization", path)
+    return files

@@ -9,6 +9,7 @@ from gpulab.artifacts.go import Module
 from gpulab.components import prometheus
 from gpulab.components.base import Chart, Component, HelmRelease, Program, Scheduler
 from gpulab.components.kai.capture import CAPTURING
+from gpulab.components.kai.jobs import REPLAYING
 from gpulab.components.kai.markers import MARKERS
 from gpulab.components.kai.observe import DEFAULTS, OBSERVER, POD_GROUP, QUEUE
 from gpulab.components.kai.rest import RESTING
@@ -157,6 +158,7 @@ KAI = Kai(
     markers=MARKERS,
     tenancy=TENANCY,
     resting=RESTING,
+    replaying=REPLAYING,
     restoring=RESTORING,
     capturing=CAPTURING,
 )

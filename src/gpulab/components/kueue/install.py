@@ -4,6 +4,7 @@ from gpulab.artifacts.go import Module
 from gpulab.components import registry
 from gpulab.components.base import Chart, Program, Scheduler
 from gpulab.components.kueue.capture import CAPTURING
+from gpulab.components.kueue.jobs import REPLAYING
 from gpulab.components.kueue.markers import MARKERS
 from gpulab.components.kueue.observe import CLUSTER_QUEUE, OBSERVER
 from gpulab.components.kueue.rest import RESTING
@@ -97,6 +98,7 @@ KUEUE = Kueue(
     markers=MARKERS,
     tenancy=TENANCY,
     resting=RESTING,
+    replaying=REPLAYING,
     restoring=RESTORING,
     capturing=CAPTURING,
 )

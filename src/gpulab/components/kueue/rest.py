@@ -4,19 +4,20 @@ Kueue tries one Workload of each queue in a cycle. It sets a refused one aside, 
 again one second after quota is freed or a queue changes.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import count
 
-from gpulab.components.kueue.observe import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD
+from gpulab.components.kueue.api import CLUSTER_QUEUE, LOCAL_QUEUE, RESOURCE_FLAVOR, WORKLOAD
 from gpulab.components.rest import MARKER, REPEAT_AFTER, Barrier, Followed, Resting, since
 from gpulab.components.tenancy import IMAGE
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import GPU
-from gpulab.kube.objects import Kind, Ref, condition, is_true, name, namespace, new
+from gpulab.kube.objects import Ref, condition, is_true, name, namespace, new
 from gpulab.observe.snapshot import Snapshot
 
-FLAVOR = Kind(WORKLOAD.api_version, "ResourceFlavor")
 _LOWEST_PRIORITY = -(2**31)
 _TOO_MUCH = "1G"
 
@@ -26,6 +27,7 @@ class KueueBarrier(Barrier):
         super().__init__(cluster, namespace)
         self._numbers = count(1)
         self._own = self._ref(WORKLOAD)
+        self._retry_due = False
 
     def cross(self, retries: bool = True) -> str | None:
         """Without `retries`, nothing has happened that makes Kueue try refused Workloads again."""
@@ -44,20 +46,19 @@ class KueueBarrier(Barrier):
         return self._admitting({name(queue) for _, queue in waiting})
 
     def _make_queue(self) -> None:
-        self._make(new(self._ref(FLAVOR), spec={}))
+        self._make(new(self._ref(RESOURCE_FLAVOR), spec={}))
         self._set_quota()
         self._make(new(self._ref(LOCAL_QUEUE), spec={"clusterQueue": MARKER}))
         self._await_cycle()
-        # A new queue has a retry due already, which could pass for a later one.
-        self._await_retries()
 
-    def _set_quota(self) -> None:
-        quota = {"name": "cpu", "nominalQuota": f"{next(self._numbers)}m"}
-        groups = [
-            {"coveredResources": ["cpu"], "flavors": [{"name": MARKER, "resources": [quota]}]}
-        ]
+    def _set_quota(self) -> str:
+        """A change to a queue makes a retry due. Returns the quota, as Kueue will write it."""
+        self._retry_due, amount = True, f"{2 * next(self._numbers) + 1}m"
+        flavors = [{"name": MARKER, "resources": [{"name": "cpu", "nominalQuota": amount}]}]
+        groups = [{"coveredResources": ["cpu"], "flavors": flavors}]
         spec = {"namespaceSelector": {}, "resourceGroups": groups}
         self._make(new(self._ref(CLUSTER_QUEUE), spec=spec))
+        return amount
 
     def _await_cycle(self) -> None:
         self._await_refusals([(self._own, MARKER)])
@@ -68,13 +69,14 @@ class KueueBarrier(Barrier):
         The marker's refusal states its queue's quota, and so shows when it was tried again.
         """
 
-        def said(cluster: Snapshot) -> object:
+        def states(amount: str, cluster: Snapshot) -> bool:
             marker = cluster.get(WORKLOAD, self._own.name, self._own.namespace) or {}
-            return condition(marker, "QuotaReserved").get("message")
+            return amount in re.findall(r"\w+", condition(marker, "QuotaReserved")["message"])
 
-        before = said(self.cluster.snapshot())
-        self._set_quota()
-        self.cluster.until("Kueue's retry of a marker", lambda cluster: said(cluster) != before)
+        # One that is due already would pass for the new one, and come too soon.
+        for _ in range(2 if self._retry_due else 1):
+            self.cluster.until("Kueue's retry of a marker", partial(states, self._set_quota()))
+        self._retry_due = False
 
     def _await_refusals(self, markers: Sequence[tuple[Ref, str]]) -> None:
         """Put a marker at the back of each of these LocalQueues, and wait for its turn."""

@@ -4,6 +4,7 @@ from gpulab.artifacts.go import Module
 from gpulab.components.base import Chart, Program, Scheduler
 from gpulab.components.probes import dry_run
 from gpulab.components.volcano.capture import CAPTURING
+from gpulab.components.volcano.jobs import REPLAYING
 from gpulab.components.volcano.markers import MARKERS
 from gpulab.components.volcano.observe import JOB_KIND, OBSERVER, POD_GROUP, QUEUE
 from gpulab.components.volcano.rest import RESTING
@@ -91,6 +92,7 @@ VOLCANO = Volcano(
     markers=MARKERS,
     tenancy=TENANCY,
     resting=RESTING,
+    replaying=REPLAYING,
     restoring=RESTORING,
     capturing=CAPTURING,
 )

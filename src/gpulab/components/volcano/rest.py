@@ -12,13 +12,14 @@ from gpulab.waiting import wait_for
 
 SCHEDULER_NAME = "volcano"
 GROUP_KEY = str(POD_GROUP.group_key)
+_GROUP = f"{MARKER}-volcano"
 
 
 class VolcanoBarrier(PodBarrier):
     def _make_markers(self) -> Obj:
         self._make(new(self._ref(QUEUE), spec={"weight": 1}))
         # A gang that lacks a pod, and asks for nothing, is never tried and moves no queue's share.
-        group = self._ref(POD_GROUP.kind, f"{MARKER}-volcano")
+        group = self._ref(POD_GROUP.kind, _GROUP)
 
         def refused() -> str | None:
             try:
@@ -29,6 +30,16 @@ class VolcanoBarrier(PodBarrier):
 
         wait_for("Volcano's marker queue", refused, timeouts.REQUEST)
         return self._make(marker_pod(group, SCHEDULER_NAME, {GROUP_KEY: group.name}, {}))
+
+    def await_groups(self) -> None:
+        """Wait for a cycle that has seen every change to a PodGroup, by spoiling a count."""
+        group = self._ref(POD_GROUP.kind, _GROUP)
+        self.kube.patch(group, {"status": {"running": 1}}, "status")
+
+        def wrong() -> str | None:
+            return "it has not" if dig(self.kube.get(group), "status", "running") else None
+
+        wait_for("Volcano to recount a marker's pods", wrong, timeouts.COMPONENT)
 
     def _under_way(self) -> str | None:
         """Volcano binds and evicts after a cycle's end, but reports its decisions before."""

@@ -1,0 +1,159 @@
+"""How a replay hands jobs to a scheduler.
+
+gpulab stands in for the job controller: it makes a job's pods, and makes them again after an
+eviction. Kubernetes' own would add its wall-clock batching and back-off to every start.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from itertools import count
+from typing import Protocol
+
+from gpulab.components.rest import Followed
+from gpulab.documents import Obj
+from gpulab.kube.objects import POD, Kind, Ref, new
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.types import Gang
+
+#: Where the jobs' pods are.
+NAMESPACE = "replay"
+#: The queue that holds the whole lab, where the user gives none.
+WHOLE_LAB = "all"
+#: A job that is evicted this often in one instant is in a preemption loop.
+LOOP_EVICTIONS = 4
+
+
+@dataclass(frozen=True)
+class JobDemand:
+    """What a job asks of any scheduler."""
+
+    #: A name for its objects. These sort in the order of arrival.
+    name: str
+    queue: str
+    #: Its rank among the trace's priorities, from 0.
+    priority: int
+    pods: int
+    #: The spec of each pod.
+    pod: Obj
+
+
+@dataclass(frozen=True)
+class Settled:
+    """A scheduler at rest, and what happened on the way there."""
+
+    #: The jobs whose pods are all placed.
+    running: set[str]
+    #: A job's name for each eviction.
+    evicted: list[str]
+    #: The jobs that kept being evicted. They come back at the next change.
+    looping: list[str]
+
+
+class Fed(Followed, Protocol):
+    def catch_up(self) -> None:
+        """Wait until the watches show all that went through `wrote`."""
+
+    def wrote(self, obj: Obj) -> Obj:
+        """Note the API server's answer to a write, and return it."""
+
+    def unless(self, interrupts: Callable[[Snapshot], object]) -> AbstractContextManager[None]:
+        """Leave the block as soon as a wait in it sees `interrupts` hold."""
+
+
+class Submitter(ABC):
+    """One scheduler's jobs. What has ended is deleted, so an instant costs the same late as early.
+
+    Call `settle` after each `submit` and each `end`.
+    """
+
+    def __init__(self, cluster: Fed) -> None:
+        self.cluster, self.kube = cluster, cluster.kube
+        self._jobs: dict[str, JobDemand] = {}
+        self._pods: dict[str, list[Obj]] = {}
+        self._pod_numbers = count(1)
+        self._evicted: list[str] = []
+        self._looping: list[str] = []
+
+    @abstractmethod
+    def prepare(self, demands: Sequence[JobDemand]) -> None:
+        """Make what leads these jobs to their queues, which exist."""
+
+    @abstractmethod
+    def submit(self, demand: JobDemand) -> None: ...
+
+    @abstractmethod
+    def end(self, names: Sequence[str]) -> None:
+        """End running jobs, all at once as far as the scheduler can tell."""
+
+    def settle(self) -> Settled:
+        returning, self._evicted, self._looping = self._looping, [], []
+        if returning:
+            self._requeue(returning)
+        return Settled(self._await_rest(), self._evicted, self._looping)
+
+    def is_looping(self, name: str) -> bool:
+        return name in self._looping
+
+    def gang(self, name: str) -> Gang:
+        """A waiting job, as the observers take it."""
+        pods = self._current_pods(name)
+        return Gang(pods[0], name, pods, self._jobs[name].pods)
+
+    @abstractmethod
+    def _await_rest(self) -> set[str]:
+        """Returns the running jobs."""
+
+    @abstractmethod
+    def _requeue(self, names: Sequence[str]) -> None:
+        """Have evicted jobs wait again, in the places that they had."""
+
+    def _note_eviction(self, name: str) -> bool:
+        """Returns whether the job is to be queued again at once."""
+        self._evicted.append(name)
+        if self._evicted.count(name) >= LOOP_EVICTIONS:
+            self._looping.append(name)
+        return name not in self._looping
+
+    def _new_pod(self, demand: JobDemand, index: int, annotations: Obj, **spec: object) -> Obj:
+        # Volcano picks victims by the number that ends a pod's name, and then by age. With the
+        # age in that number, the second in which a pod was made does not matter.
+        ref = Ref(POD, f"{demand.name}-{index}{next(self._pod_numbers):08}", NAMESPACE)
+        pod = new(ref, spec=demand.pod | spec)
+        pod["metadata"]["annotations"] = annotations
+        return pod
+
+    def _create_pods(self, name: str, pods: Sequence[Obj]) -> None:
+        self._pods[name] = [self.cluster.wrote(self.kube.create(pod)) for pod in pods]
+
+    def _delete_pods(self, name: str) -> None:
+        for pod in self._pods.pop(name, ()):
+            self.kube.delete(Ref.of(pod), grace=0)
+
+    def _current_pods(self, name: str) -> list[Obj]:
+        """Those that still exist, as the watch has them."""
+        cluster, made = self.cluster.snapshot(), self._pods.get(name, ())
+        found = (cluster.get(POD, pod["metadata"]["name"], NAMESPACE) for pod in made)
+        return [pod for pod in found if pod]
+
+
+@dataclass(frozen=True)
+class Replaying:
+    submitter: Callable[[Fed], Submitter]
+    #: The kinds that the submitter reads, besides pods and nodes.
+    watched: tuple[Kind, ...]
+    #: The ends of the API groups of the scheduler's own objects.
+    groups: tuple[str, ...]
+    #: The kind that a trace's queues name.
+    queue_kind: Kind
+    #: The queue that a queue is under, if any.
+    parent: Callable[[Obj], str | None]
+    #: The objects of the queue `WHOLE_LAB`, from the resources of all the nodes.
+    whole_lab: Callable[[Mapping[str, object]], list[Obj]]
+    #: Helm values that make it quicker to answer, and change no decision.
+    values: Obj
+    #: What it times by the wall clock.
+    timers: tuple[str, ...]
+    #: The oldest version that serves the objects which the submitter makes.
+    oldest: str = "v0.0.0"

@@ -1,0 +1,237 @@
+"""How a replay hands jobs to Kueue: as Workloads, which get their pods once they are admitted."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import count
+
+from gpulab import timeouts
+from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, Fed, JobDemand, Replaying, Submitter
+from gpulab.components.kube_scheduler_rest import KubeSchedulerBarrier
+from gpulab.components.kueue import admissions
+from gpulab.components.kueue.api import CLUSTER_QUEUE, LOCAL_QUEUE, RESOURCE_FLAVOR, WORKLOAD
+from gpulab.components.kueue.blanks import Blanks
+from gpulab.components.kueue.rest import KueueBarrier
+from gpulab.components.tenancy import manifest
+from gpulab.documents import Obj
+from gpulab.hardware.shape import FAKE_GPUS, LEVELS
+from gpulab.kube import objects
+from gpulab.kube.concurrency import concurrently
+from gpulab.kube.objects import Kind, Ref, is_true, name, new
+from gpulab.observe import placement
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.types import Gang
+
+_NAME_LABEL = "kubernetes.io/metadata.name"
+#: How long an arrival is given to be admitted, before markers find out whether it will be.
+_ADMISSION = 0.25
+
+
+class KueueSubmitter(Submitter):
+    def __init__(self, cluster: Fed) -> None:
+        super().__init__(cluster)
+        self._barrier = KueueBarrier(cluster, NAMESPACE)
+        self._placing = KubeSchedulerBarrier(cluster, NAMESPACE)
+        self._workloads: dict[str, Ref] = {}
+        self._admissions = count(1)
+        self._waiting = False
+        #: Quota was freed, so Kueue will try refused Workloads again; and there were such.
+        self._retry_due = self._retry_matters = False
+
+    def prepare(self, demands: Sequence[JobDemand]) -> None:
+        queues = {name(queue): queue["spec"] for queue in self.kube.items(CLUSTER_QUEUE)}
+        used = {demand.queue: queues[demand.queue] for demand in demands}
+        self._namespaces = {
+            queue: self._lead_to(queue, spec, f"{NAMESPACE}-{number}")
+            for number, (queue, spec) in enumerate(used.items(), 1)
+        }
+        self._flavors = {
+            name(flavor): flavor.get("spec", {}) for flavor in self.kube.items(RESOURCE_FLAVOR)
+        }
+        policies = {str(p) for spec in used.values() for p in spec.get("preemption", {}).values()}
+        self._preempts = bool(policies & {"Any", "LowerPriority", "LowerOrNewerEqualPriority"})
+        # Kueue has no tie-break between two queues' heads, nor for which of two jobs is newer.
+        borrowers = sum("cohortName" in spec for spec in used.values())
+        self._blanks = Blanks(
+            self.kube,
+            Counter(self._namespaces[demand.queue] for demand in demands),
+            distinct_seconds=borrowers > 1 or "LowerOrNewerEqualPriority" in policies,
+        )
+        self._barrier.cross()
+
+    def _lead_to(self, queue: str, spec: Obj, namespace: str) -> str:
+        """Make a namespace that a ClusterQueue takes, and a LocalQueue of its name in there."""
+        selector = spec.get("namespaceSelector") or {}
+        wanted = dict(selector.get("matchLabels", {}))
+        for rule in selector.get("matchExpressions", ()):
+            if rule["operator"] in ("In", "Exists"):
+                wanted.setdefault(rule["key"], (rule.get("values") or ["true"])[0])
+        ref = Ref(objects.NAMESPACE, wanted.pop(_NAME_LABEL, namespace))
+        if self.kube.get(ref) is None:
+            self.kube.create(new(ref))
+        self.kube.patch(ref, {"metadata": {"labels": wanted}})
+        self.kube.apply(
+            new(Ref(LOCAL_QUEUE, _local(queue), ref.name), spec={"clusterQueue": queue})
+        )
+        return ref.name
+
+    def submit(self, demand: JobDemand) -> None:
+        ref = self._workloads[demand.name] = self._blanks.take(self._namespaces[demand.queue])
+        self._jobs[demand.name] = demand
+        pods = {"name": "main", "count": demand.pods, "template": {"spec": demand.pod}}
+        spec = {"queueName": _local(demand.queue), "priority": demand.priority, "podSets": [pods]}
+        self.cluster.wrote(self.kube.patch(ref, {"spec": spec}))
+
+    def end(self, names: Sequence[str]) -> None:
+        if self._waiting and self._retry_due and len(names) > 1:
+            self._barrier.cross()  # or an earlier end's retry could fall between two of these
+        concurrently(self._delete_pods, names)
+        concurrently(self.kube.delete, [self._workloads.pop(job) for job in names])
+        for job in names:
+            del self._jobs[job]
+        self._retry_due, self._retry_matters = True, self._waiting
+
+    def gang(self, name: str) -> Gang:
+        """Kueue's observer finds a Workload by the name that a pod gives."""
+        demand, ref = self._jobs[name], self._workloads[name]
+        pods = self._current_pods(name)
+        if not pods:
+            unmade = self._new_pod(demand, 0, {})
+            unmade["metadata"] |= {"uid": name, "namespace": ref.namespace}
+            unmade["metadata"]["annotations"]["kueue.x-k8s.io/prebuilt-workload-name"] = ref.name
+            pods = [unmade] * demand.pods
+        return Gang(pods[0], name, pods, demand.pods)
+
+    def _await_rest(self) -> set[str]:
+        self.cluster.catch_up()
+        if not self._waiting:
+            self.cluster.until("an admission", lambda _: not self._unadmitted(), _ADMISSION)
+        while self._await_admissions():
+            self._stop_evicted()
+        self._start_admitted()
+        return self._await_placements()
+
+    def _await_admissions(self) -> bool:
+        """Wait until Kueue admits no more. Returns True if it evicts one first."""
+        while waiting := self._unadmitted():
+            retries = self._retry_matters
+            # While a Workload waits for its victims to go, no marker behind it gets a turn.
+            with self.cluster.unless(lambda _: self._victims()):
+                under_way = self._barrier.cross(retries=retries)
+                if retries:
+                    self._retry_due = self._retry_matters = False
+                if not under_way and self._unadmitted() == waiting and not self._victims():
+                    self._waiting = True
+                    return False
+            if self._victims():
+                return True
+        self._waiting = self._retry_matters = False
+        return bool(self._victims())
+
+    def _stop_evicted(self) -> None:
+        for job in self._victims():
+            self._delete_pods(job)
+            again = self._note_eviction(job)
+            self.cluster.wrote(admissions.release(self.kube, self._workloads[job], requeue=again))
+        self._retry_due = self._retry_matters = True
+        self.cluster.catch_up()
+
+    def _requeue(self, names: Sequence[str]) -> None:
+        for job in names:
+            self.cluster.wrote(admissions.requeue(self.kube, self._workloads[job]))
+
+    def _start_admitted(self) -> None:
+        podless = (job for job in self._jobs.values() if job.name not in self._pods)
+        for demand in sorted(podless, key=lambda demand: -demand.priority):
+            workload = self._workload(demand.name)
+            if not is_true(workload, "Admitted"):
+                continue
+            if self._preempts:
+                admissions.date(self.kube, Ref.of(workload), next(self._admissions))
+            marks = admissions.BY_TOPOLOGY if admissions.has_topology(workload) else {}
+            specs = enumerate(admissions.pod_specs(workload, self._flavors))
+            pods = [self._new_pod(demand, index, marks, **spec) for index, spec in specs]
+            self._create_pods(demand.name, pods)
+
+    def _await_placements(self) -> set[str]:
+        """Without a topology, Kueue may admit what kube-scheduler finds no room for."""
+
+        def unbound() -> dict[str, list[Obj]]:
+            pods = {job: self._current_pods(job) for job in self._pods}
+            found = {job: [p for p in pods[job] if "nodeName" not in p["spec"]] for job in pods}
+            return {job: waiting for job, waiting in found.items() if waiting}
+
+        def decided(_: Snapshot) -> bool:
+            return all(placement.was_refused(pod) for pods in unbound().values() for pod in pods)
+
+        def moved(before: object, _: Snapshot) -> bool:
+            return unbound() != before
+
+        self.cluster.catch_up()
+        while True:
+            self.cluster.until("kube-scheduler has not tried a pod", decided)
+            before = unbound()
+            if before and (under_way := self._placing.cross()):
+                self.cluster.until(under_way, partial(moved, before), timeouts.POLL)
+            elif unbound() == before:
+                return self._pods.keys() - before
+
+    def _workload(self, job: str) -> Obj:
+        ref = self._workloads[job]
+        return self.cluster.snapshot().get(WORKLOAD, ref.name, ref.namespace) or {}
+
+    def _unadmitted(self) -> list[str]:
+        podless = (job for job in self._jobs if job not in self._pods)
+        return [job for job in podless if not is_true(self._workload(job), "Admitted")]
+
+    def _victims(self) -> list[str]:
+        if not self._preempts:
+            return []
+        workloads = ((job, self._workload(job)) for job in self._jobs)
+        return [
+            job for job, w in workloads if is_true(w, "Evicted") and is_true(w, "QuotaReserved")
+        ]
+
+
+def _local(queue: str) -> str:
+    """A LocalQueue's name, apart from those in the user's files."""
+    return f"replay-{queue}"[:253].rstrip("-.")
+
+
+def _whole_lab(resources: Mapping[str, object]) -> list[Obj]:
+    """With a topology, Kueue admits a job only if the nodes have room, as the others do."""
+    levels = {"levels": [{"nodeLabel": LEVELS["node"]}]}
+    flavor = {"nodeLabels": {FAKE_GPUS: "true"}, "topologyName": WHOLE_LAB}
+    quotas = [{"name": resource, "nominalQuota": n} for resource, n in resources.items()]
+    flavors = [{"name": WHOLE_LAB, "resources": quotas}]
+    groups = [{"coveredResources": list(resources), "flavors": flavors}]
+    return [
+        manifest(Kind(WORKLOAD.api_version, "Topology"), WHOLE_LAB, levels),
+        manifest(RESOURCE_FLAVOR, WHOLE_LAB, flavor),
+        manifest(CLUSTER_QUEUE, WHOLE_LAB, {"namespaceSelector": {}, "resourceGroups": groups}),
+    ]
+
+
+_OURS = {"key": _NAME_LABEL, "operator": "NotIn"}
+_CONFIGURATION = {
+    # The pods are made after their admission, so Kueue is to leave them alone.
+    "managedJobsNamespaceSelector": {
+        "matchExpressions": [_OURS | {"values": ["kube-system", "kueue-system", NAMESPACE]}]
+    },
+    "waitForPodsReady": {"timeout": "8760h", "blockAdmission": False},
+    "clientConnection": {"qps": 1000, "burst": 2000},
+}
+REPLAYING = Replaying(
+    submitter=KueueSubmitter,
+    watched=(WORKLOAD, CLUSTER_QUEUE, LOCAL_QUEUE),
+    groups=(WORKLOAD.group,),
+    queue_kind=CLUSTER_QUEUE,
+    parent=lambda _: None,
+    whole_lab=_whole_lab,
+    values={
+        "controllerManager": {"manager": {"logLevel": 1}},
+        "managerConfig": {"controllerManagerConfigYaml": _CONFIGURATION},
+    },
+    timers=("admission fair sharing's usage history", "waitForPodsReady, which never times out"),
+    oldest="v0.15.0",
+)

@@ -1,0 +1,65 @@
+"""Virtual time: make one change, wait until the scheduler is at rest, and jump to the next."""
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from math import inf
+
+from gpulab.components.jobs import LOOP_EVICTIONS, JobDemand, Settled, Submitter
+from gpulab.replay.history import JobHistory, Loop, Stint
+
+
+@dataclass(frozen=True)
+class Tick:
+    """How far a replay has got."""
+
+    time: float
+    jobs: int
+    ended: int
+    running: int
+    waiting: int
+
+
+def play(
+    submitter: Submitter,
+    jobs: Sequence[JobDemand],
+    histories: Mapping[str, JobHistory],
+    tick: Callable[[Tick], None],
+) -> list[Loop]:
+    """Fill in the histories, which are by the jobs' names. The jobs are in the order of arrival."""
+    arrivals, loops, ended = deque(jobs), list[Loop](), 0
+    #: When each running job will end, unless it is evicted.
+    ends: dict[str, float] = {}
+    while arrivals or ends:
+        next_end = min(ends.values(), default=inf)
+        now = min(next_end, histories[arrivals[0].name].job.submit if arrivals else inf)
+        if next_end == now:
+            ending = [name for name, end in ends.items() if end == now]
+            submitter.end(ending)
+            ended += len(ending)
+            for name in ending:
+                del ends[name]
+        else:
+            submitter.submit(arrivals.popleft())
+        settled = submitter.settle()
+        _record(settled, now, histories, ends)
+        if settled.looping:
+            often = {n for n in settled.evicted if settled.evicted.count(n) >= LOOP_EVICTIONS - 1}
+            loops.append(Loop(now, tuple(histories[name].job.name for name in sorted(often))))
+        waiting = len(jobs) - len(arrivals) - ended - len(ends)
+        tick(Tick(now, len(jobs), ended, len(ends), waiting))
+    return list(dict.fromkeys(loops))
+
+
+def _record(
+    settled: Settled, now: float, histories: Mapping[str, JobHistory], ends: dict[str, float]
+) -> None:
+    for name in settled.evicted:
+        history = histories[name]
+        history.evictions += 1
+        if ends.pop(name, None) is not None:
+            history.stints[-1] = Stint(history.stints[-1].start, now, evicted=True)
+    for name in sorted(settled.running - ends.keys()):
+        # Rounded, so that an end and an arrival at 0.1 + 0.2 and at 0.3 are at one instant.
+        ends[name] = max(now, round(now + histories[name].job.duration, 6))
+        histories[name].stints.append(Stint(now, ends[name]))

@@ -1,0 +1,189 @@
+"""The runs of a replay, worked out and checked before any lab starts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+from gpulab.capture.copy.draft import Draft, draft_copy
+from gpulab.capture.model import Capture
+from gpulab.components import CATALOG, registry
+from gpulab.components.base import Scheduler
+from gpulab.components.jobs import Replaying
+from gpulab.documents import Document, Obj, dig
+from gpulab.errors import InputError, unknown
+from gpulab.kube.objects import NAMESPACE, Kind, name, namespace
+from gpulab.replay.demands import queue_of
+from gpulab.replay.trace import Trace
+from gpulab.spec.lab import Choices, LabSpec
+from gpulab.spec.pins import checked_pin
+from gpulab.versions import at_least
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """Manifests and Helm values to try, on top of those that every run has."""
+
+    documents: Sequence[Document] = ()
+    choices: Choices = field(default_factory=Choices)
+
+
+@dataclass(frozen=True)
+class ReplayRequest:
+    trace: Trace
+    #: The shape, pins and values. The lab itself is not touched.
+    lab: LabSpec
+    #: With none, each that the other fields are about, or else all.
+    schedulers: Sequence[str] = ()
+    documents: Sequence[Document] = ()
+    capture: Capture | None = None
+    #: COMPONENT=A,B
+    versions: str | None = None
+    configurations: Mapping[str, Configuration] = field(default_factory=dict)
+    max_wait: float | None = None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One run."""
+
+    scheduler: Scheduler
+    replaying: Replaying
+    #: What tells it from the scheduler's other runs, besides the version.
+    configuration: str | None
+    spec: LabSpec
+    #: Set where the lab is a copy.
+    draft: Draft | None
+    #: In the order in which they are to be applied.
+    documents: Sequence[Document]
+    #: Those that take jobs. None where one queue is to hold the whole lab.
+    queues: frozenset[str] | None
+
+
+def replayers() -> dict[str, Replaying]:
+    return {key: own.replaying for key, own in registry.schedulers().items() if own.replaying}
+
+
+def setups(request: ReplayRequest) -> list[Setup]:
+    if request.lab.target != "local":
+        raise InputError(
+            f"a replay makes local labs of its own, and cannot use {request.lab.target}"
+        )
+    configurations: Mapping[str, Configuration] = request.configurations or {"": Configuration()}
+    documents = [*request.documents, *(d for c in configurations.values() for d in c.documents)]
+    for document in documents:
+        _check(document)
+    pinned, pins = _versions(request.versions)
+    names = _schedulers(request, documents, pinned)
+    found = []
+    for scheduler, (title, configuration) in product(names, configurations.items()):
+        applies = pinned == scheduler or pinned not in registry.schedulers()
+        for pin in pins if pinned and applies else [None]:
+            choices = configuration.choices.then(Choices(pins={pinned: pin} if pin else {}))
+            others = f"{pinned} {pin}" if pin and pinned != scheduler else ""
+            label = ", ".join(filter(None, (title, others))) or None
+            found.append(_setup(request, scheduler, label, configuration.documents, choices))
+    return found
+
+
+def _versions(given: str | None) -> tuple[str, list[str]]:
+    if given is None:
+        return "", []
+    component, _, listed = given.partition("=")
+    pins = (checked_pin(component, pin.strip()) for pin in listed.split(",") if pin.strip())
+    if not (distinct := list(dict.fromkeys(pins))):
+        raise InputError(f"--versions takes COMPONENT=A,B, not '{given}'")
+    if component in registry.COMPONENTS and component not in replayers():
+        raise InputError(f"a replay does not run {component}, so its version would change nothing")
+    return component, distinct
+
+
+def _schedulers(request: ReplayRequest, documents: Sequence[Document], pinned: str) -> list[str]:
+    known = replayers()
+    asked = list(dict.fromkeys(given.lower() for given in request.schedulers))
+    for given in asked:
+        if given not in known:
+            raise InputError(unknown("scheduler", given, known))
+    if pinned in known and asked and pinned not in asked:
+        raise InputError(f"--versions is about {pinned}, which no --scheduler names")
+    with_queues = [key for key in known if any(_is_queue(d.body, known[key]) for d in documents)]
+    captured = [own.name for own in request.capture.schedulers] if request.capture else []
+    return asked or ([pinned] if pinned in known else with_queues or captured or list(known))
+
+
+def _setup(
+    request: ReplayRequest,
+    key: str,
+    label: str | None,
+    more: Sequence[Document],
+    choices: Choices,
+) -> Setup:
+    replaying = replayers()[key]
+    choices = request.lab.choices.then(choices).then(Choices(values={key: (replaying.values,)}))
+    spec, draft = replace(request.lab, components=(key,), choices=choices), None
+    if request.capture:
+        draft = draft_copy(request.capture, spec, workloads=False)
+        spec = draft.spec
+    if not at_least(spec.pin(key), replaying.oldest):
+        raise InputError(f"a replay needs {key} {replaying.oldest} or later, not {spec.pin(key)}")
+    given = [*request.documents, *more]
+    # A configuration's object replaces the one of its name.
+    own = {_identity(d.body): d for d in given if _owner(d.body) in (key, None)}.values()
+    objects = [*(draft.objects if draft else ()), *(document.body for document in own)]
+    parents = {name(obj): replaying.parent(obj) for obj in objects if _is_queue(obj, replaying)}
+    if not parents and given:
+        raise InputError(f"the manifests have no {replaying.queue_kind} for {key} to put jobs in")
+    queues = frozenset(parents.keys() - parents.values()) if parents else None
+    if parents and not queues:
+        raise InputError(
+            f"each {replaying.queue_kind} is the parent of another, so none takes jobs"
+        )
+    for job in request.trace.jobs:
+        queue_of(job, request.trace, queues)
+
+    def order(document: Document) -> tuple[object, ...]:
+        """Schedulers break ties between queues by age and then by name, so make those agree."""
+        if not _is_queue(obj := document.body, replaying):
+            return (Kind.of(obj) != NAMESPACE, 0)
+        return (True, len(list(_line_of(name(obj), parents))), name(obj))
+
+    documents = sorted(own, key=order)
+    return Setup(registry.scheduler(key), replaying, label, spec, draft, documents, queues)
+
+
+def _line_of(queue: str | None, parents: Mapping[str, str | None]) -> Iterator[str]:
+    """A queue and those above it. A cycle among them is for the scheduler to refuse."""
+    for _ in parents:
+        if queue:
+            yield queue
+            queue = parents.get(queue)
+
+
+def _check(document: Document) -> None:
+    kind = Kind.of(document.body)
+    records = (record for observer in CATALOG.observers for record in observer.records)
+    if (kind.group, kind.name) in {(each.group, each.name) for each in (*CATALOG.kinds, *records)}:
+        raise document.error(f"this {kind.name} is a workload, and a replay's come from its trace")
+    if "." in kind.group and not kind.group.endswith(".k8s.io") and not _owner(document.body):
+        raise document.error(f"neither Kubernetes nor a scheduler serves {kind}", "apiVersion")
+    if not dig(document.body, "metadata", "name"):
+        raise document.error("this object needs `metadata.name`", "metadata")
+    if not isinstance(dig(document.body, "spec", default={}), dict):
+        raise document.error("`spec` must be a mapping", "spec")
+    for replaying in replayers().values():
+        parent = _is_queue(document.body, replaying) and replaying.parent(document.body)
+        if parent and not isinstance(parent, str):
+            raise document.error("a queue's parent must be a name", "spec")
+
+
+def _owner(obj: Obj) -> str | None:
+    group = Kind.of(obj).group
+    return next((key for key, own in replayers().items() if group.endswith(own.groups)), None)
+
+
+def _is_queue(obj: Obj, replaying: Replaying) -> bool:
+    kind = Kind.of(obj)
+    return (kind.group, kind.name) == (replaying.queue_kind.group, replaying.queue_kind.name)
+
+
+def _identity(obj: Obj) -> tuple[str, str | None, str]:
+    return str(Kind.of(obj)), namespace(obj), name(obj)

@@ -1,0 +1,1 @@
+"""A replay's progress and results: for a terminal, as JSON and as a page."""

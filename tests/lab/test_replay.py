@@ -1,0 +1,173 @@
+"""Replays on real schedulers, of traces whose outcome can be worked out by hand."""
+
+import json
+import random
+import signal
+
+import pytest
+
+from driver import Driver, read_until
+from gpulab.components.kai.observe import QUEUE as KAI_QUEUE
+from gpulab.components.kueue.api import CLUSTER_QUEUE, RESOURCE_FLAVOR
+from gpulab.components.tenancy import manifest
+from gpulab.components.volcano.observe import QUEUE as VOLCANO_QUEUE
+from gpulab.hardware.shape import GPU
+
+pytestmark = pytest.mark.thorough
+SLOW = pytest.mark.slow
+ALL = ["kueue", "kai", "volcano"]
+FIRST_IN_CI = ["kueue", pytest.param("kai", marks=SLOW), pytest.param("volcano", marks=SLOW)]
+HEADER = "name,submit,duration,gpus,pods,priority,queue\n"
+
+#: On one node of 8 GPUs. A row is name, submit, duration, GPUs, pods, and then its start.
+BY_HAND = [
+    # First in, first out, though all arrive in one second and their names sort otherwise.
+    ("fifo-d", 0, 100, 8, 1, 0),
+    ("fifo-c", 0, 100, 8, 1, 100),
+    ("fifo-b", 0, 100, 8, 1, 200),
+    ("fifo-a", 0, 100, 8, 1, 300),
+    # A small job passes one that does not fit, and holds it up.
+    ("half", 1000, 100, 4, 1, 1000),
+    ("whole", 1010, 100, 8, 1, 1220),
+    ("backfill", 1020, 200, 2, 1, 1020),
+    # A gang takes nothing until all of it fits, and gives back everything at once.
+    ("most", 2000, 100, 5, 1, 2000),
+    ("gang", 2010, 100, 2, 4, 2100),
+    ("beside", 2020, 50, 3, 1, 2020),
+    ("after-gang", 2110, 10, 8, 1, 2200),
+    ("last", 2120, 10, 2, 1, 2210),
+    # Jobs that end at one instant end together, and before an arrival.
+    ("left", 3000, 100, 4, 1, 3000),
+    ("right", 3000, 100, 4, 1, 3000),
+    ("large", 3010, 100, 8, 1, 3100),
+    ("small", 3020, 100, 4, 1, 3200),
+    ("instant", 3300, 0, 8, 1, 3300),
+    ("too-large", 3300, 100, 16, 1, None),
+]
+
+#: A victim is the last to have started of those with the lowest priority, and it starts over.
+PREEMPTION = """\
+first,0,500,4,1,1,team
+second,0,500,4,1,1,team
+urgent,100,200,4,1,9,team
+"""
+VOLCANO_PREEMPTS = """\
+custom:
+  scheduler_config_override: {actions: "enqueue, allocate, preempt, backfill"}
+"""
+#: Nothing says which of two jobs may evict the other, so each may.
+VOLCANO_LOOPS = """\
+custom:
+  scheduler_config_override:
+    actions: enqueue, allocate, preempt
+    tiers:
+      - plugins: [{name: gang, enablePreemptable: false}, {name: conformance}, {name: predicates}]
+"""
+
+
+def queues(preemption=True):
+    flavors = [{"name": "any", "resources": [{"name": GPU, "nominalQuota": 8}]}]
+    kueue = {
+        "namespaceSelector": {"matchLabels": {"team": "a"}},
+        "resourceGroups": [{"coveredResources": [GPU], "flavors": flavors}],
+        "preemption": {"withinClusterQueue": "LowerPriority" if preemption else "Never"},
+    }
+    unbounded = {"quota": -1, "limit": -1, "overQuotaWeight": 1}
+    kai = {"resources": dict.fromkeys(("gpu", "cpu", "memory"), unbounded)}
+    objects = [
+        manifest(RESOURCE_FLAVOR, "any", {}),
+        manifest(CLUSTER_QUEUE, "team", kueue),
+        manifest(KAI_QUEUE, "team", kai),
+        manifest(VOLCANO_QUEUE, "team", {"weight": 1}),
+    ]
+    return json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+
+
+@pytest.fixture
+def replay(tmp_path):
+    driver = Driver(tmp_path)
+
+    def run(rows, *options, code=0, **files):
+        for stem, text in files.items():
+            (tmp_path / f"{stem}.yaml").write_text(text)
+        (tmp_path / "trace.csv").write_text(HEADER + rows)
+        run.output = driver("replay", "trace.csv", "--json", "out.json", *options, code=code)
+        return json.loads((tmp_path / "out.json").read_text())["runs"]
+
+    run.driver = driver
+    yield run
+    assert list(tmp_path.glob("labs/*/")) == []
+
+
+def outcomes(run):
+    return {job["name"]: (job["start"], job["end"], job["evictions"]) for job in run["jobs"]}
+
+
+@pytest.mark.parametrize("scheduler", FIRST_IN_CI)
+def test_order_backfill_and_gangs(replay, scheduler, tmp_path):
+    rows = "".join(",".join(map(str, row[:5])) + ",,\n" for row in BY_HAND)
+    options = ("--scheduler", scheduler, "--shape", "single", "--html", "out.html")
+    (run,) = replay(rows, *options, code=1)
+    assert {job["name"]: job["start"] for job in run["jobs"]} == {r[0]: r[5] for r in BY_HAND}
+    assert (run["makespan"], run["evictions"], run["never_started"]) == (3300, 0, 1)
+    assert run["jobs"][-1]["reason"] in ("too-large", "quota-too-small")
+    assert "1 job never started" in replay.output
+    assert "1 job never started" in (tmp_path / "out.html").read_text()
+
+
+@SLOW
+@pytest.mark.parametrize("scheduler", ALL)
+def test_preemption(replay, scheduler):
+    options = ("--scheduler", scheduler, "--shape", "single", "--values", "volcano=volcano.yaml")
+    (run,) = replay(PREEMPTION, *options, "-f", "q.yaml", q=queues(), volcano=VOLCANO_PREEMPTS)
+    assert outcomes(run) == {"first": (0, 500, 0), "second": (300, 800, 1), "urgent": (100, 300, 0)}
+    assert run["lost_gpu_hours"] == round(4 * 100 / 3600, 4)
+
+
+@SLOW
+def test_a_preemption_loop_is_reported_and_the_replay_goes_on(replay):
+    rows = "one,0,100,8,1,,\nother,10,100,8,1,,\n"
+    options = ("--scheduler", "volcano", "--shape", "single", "--values", "volcano=volcano.yaml")
+    (run,) = replay(rows, *options, code=1, volcano=VOLCANO_LOOPS)
+    assert run["loops"] == [{"time": 10, "jobs": ["one", "other"]}]
+    assert outcomes(run) == {"one": (110, 210, 4), "other": (10, 110, 3)}
+
+
+@SLOW
+def test_configurations_stand_side_by_side(replay):
+    configurations = ("--config", "on=on.yaml", "--config", "off=off.yaml", "--max-wait", 350)
+    options = ("--scheduler", "kueue", "--shape", "single", *configurations)
+    on, off = replay(PREEMPTION, *options, code=1, on=queues(), off=queues(preemption=False))
+    assert (on["configuration"], on["evictions"], on["over_max_wait"]) == ("on", 1, 0)
+    assert (off["configuration"], off["evictions"], off["over_max_wait"]) == ("off", 0, 1)
+    assert outcomes(off)["urgent"] == (500, 700, 0)
+
+
+@SLOW
+@pytest.mark.parametrize("scheduler", ALL)
+def test_two_runs_agree(replay, scheduler):
+    draw = random.Random(7)
+    sizes = [(1, 1), (2, 1), (4, 1), (8, 1), (2, 2), (1, 3)]
+    rows = "".join(
+        "job-{},{},{},{},{},{},team\n".format(
+            n, 10 * (n // 2), 10 * draw.randint(1, 6), *draw.choice(sizes), draw.randint(1, 3)
+        )
+        for n in range(24)
+    )
+    options = ("--scheduler", scheduler, "--shape", "single", "--values", "volcano=volcano.yaml")
+    files = {"q": queues(), "volcano": VOLCANO_PREEMPTS}
+    first, second = (replay(rows, *options, "-f", "q.yaml", **files) for _ in range(2))
+    assert first == second
+    assert first[0]["evictions"] > 0 and first[0]["wait"]["p50"] > 0
+
+
+@SLOW
+def test_an_interrupt_leaves_no_lab(replay, tmp_path):
+    rows = "".join(f"job-{n},{n},100,8,1,,\n" for n in range(500))
+    (tmp_path / "trace.csv").write_text(HEADER + rows)
+    with replay.driver.started("replay", "trace.csv", "--scheduler", "kueue") as process:
+        read_until(process, "of 500 jobs ended")
+        (lab,) = tmp_path.glob("labs/*/")
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    assert Driver(tmp_path, lab.name).processes() == []

@@ -1,0 +1,142 @@
+"""A replay's figures and reports, from histories that are worked out by hand."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from gpulab.components.kueue import admissions
+from gpulab.replay.demands import demands, matching
+from gpulab.replay.history import JobHistory, Loop, Stint, Stuck
+from gpulab.replay.measures import measure
+from gpulab.replay.results import Replay, WaitSpread
+from gpulab.replay.trace import Trace, TraceJob
+from gpulab.report.replay import plots
+from gpulab.report.replay.page import replay_page
+from gpulab.report.replay.text import lines, replay_json
+
+HOUR = 3600.0
+MARKUP = "<script>[bold]\x1b[2J"
+
+
+def history(name, submit, gpus, *stints, queue="a"):
+    found = JobHistory(TraceJob(name, submit * HOUR, HOUR, gpus), queue)
+    found.stints = [Stint(start * HOUR, end * HOUR, *rest) for start, end, *rest in stints]
+    found.evictions = sum(stint.evicted for stint in found.stints)
+    if found.end is None:
+        found.stuck = Stuck("too-large", f"it said {name}")
+    return found
+
+
+def replayed(*histories, max_wait=None, loops=()):
+    about = dict(scheduler="s", version="v1", configuration=None, not_to_scale=["a timer"])
+    return Replay("t.csv", [], max_wait, [measure(histories, 8, max_wait, loops=loops, **about)])
+
+
+VICTIM = history("victim", 0, 6, (0, 1, True), (2, 4))
+URGENT = history("urgent", 1, 4, (1, 2), queue="b")
+LATE = history("late", 3, 8, (4, 5))
+
+
+def test_figures():
+    (run,) = replayed(VICTIM, URGENT, LATE, history("huge", 0, 16)).runs
+    assert run.makespan == 5 * HOUR
+    assert run.gpu_use == (6 * 3 + 4 + 8) / (8 * 5)
+    assert run.wait == WaitSpread(p50=HOUR, p95=2 * HOUR, max=2 * HOUR)
+    assert (run.evictions, run.lost_gpu_hours, run.never_started) == (1, 6, 1)
+    # 4 GPUs while the victim waits, and 2 while the late job does. The huge one does not count.
+    assert run.idle_gpu_hours == 6
+    assert [(g.name, g.jobs, g.wait.max) for g in run.wait_by_queue] == [
+        ("a", 3, 2 * HOUR),
+        ("b", 1, 0),
+    ]
+    assert [(g.name, g.jobs) for g in run.wait_by_size] == [("2-4", 1), ("5-8", 2), ("9-32", 1)]
+
+
+def test_percentiles_are_by_nearest_rank():
+    (run,) = replayed(*(history(str(n), 0, 0, (n, n + 1)) for n in range(1, 21))).runs
+    assert run.wait == WaitSpread(10 * HOUR, 19 * HOUR, 20 * HOUR)
+
+
+@pytest.mark.parametrize(
+    ("found", "said"),
+    [
+        (replayed(LATE, max_wait=HOUR), None),
+        (replayed(LATE, max_wait=HOUR - 1), "1 job waited longer than 3599 s"),
+        (replayed(history("huge", 0, 16)), "1 job never started: too-large"),
+        (replayed(history("x", 0, 8, (0, 1, True))), "never started again after an eviction"),
+        (replayed(LATE, loops=[Loop(5.0, ("x", "y"))]), "at 5 s: x, y"),
+    ],
+)
+def test_each_finding_is_shown_and_exits_1(found, said):
+    assert found.exit_code == (said is not None)
+    for shown in ("\n".join(map(str, lines(found))), replay_page(found)):
+        assert (said or "Makespan") in shown
+        assert "Not to scale" in shown
+
+
+def test_the_json_has_the_promised_keys():
+    text = replay_json(replayed(VICTIM, history("huge", 0, 16)))
+    document = json.loads(text)
+    (run,) = document["runs"]
+    assert document["schema"] == 1
+    assert run.keys() >= {"scheduler", "version", "makespan", "gpu_use", "wait", "jobs"}
+    assert run["wait"] == {"p50": 7200, "p95": 7200, "max": 7200}
+    victim = {"name": "victim", "submit": 0, "start": 7200, "end": 14400, "evictions": 1}
+    assert run["jobs"][0].items() >= victim.items()
+    assert (run["jobs"][1]["start"], run["jobs"][1]["end"]) == (None, None)
+    assert "7200.0" not in text
+
+
+def test_the_page_is_whole_and_keeps_names_as_text():
+    page = replay_page(replayed(history(MARKUP, 0, 16, queue=MARKUP), LATE))
+    assert "&lt;script&gt;" in page
+    assert not re.search("<script|\x1b|src=|href=", page)
+    assert page.count("<svg") == 2
+
+
+def test_use_is_stacked_by_queue():
+    runs = replayed(history("x", 0, 4, (0, 2)), history("y", 1, 2, (1, 2), queue="b")).runs
+    a, b = plots.use_over_time(runs[0], runs).series
+    assert a.points == "0,100 900,100 900,200 0,200"
+    assert b.points == "0,100 450,100 450,50 900,50 900,100 0,100"
+
+
+def test_many_queues_share_a_colour():
+    runs = replayed(*(history(str(n), 0, n, (0, 1), queue=f"q{n:02}") for n in range(30))).runs
+    names = [series.name for series in plots.use_over_time(runs[0], runs).series]
+    assert names == [*(f"q{n}" for n in range(23, 30)), "other queues"]
+
+
+def test_a_product_is_matched_by_whole_words():
+    products = ["NVIDIA-A100-SXM4-80GB", "NVIDIA-A10", "T4"]
+    assert matching(["a100"], products) == ["NVIDIA-A100-SXM4-80GB"]
+    assert matching(["A10", "t4", "H100"], products) == ["NVIDIA-A10", "T4"]
+
+
+def test_priorities_become_ranks_and_names_sort_by_arrival():
+    jobs = [TraceJob(f"j{n}", n, 1, 1, priority=(4294901759, -5, 7)[n % 3]) for n in range(12)]
+    asked = demands(Trace(Path("t"), tuple(jobs)), None, ())
+    assert [demand.priority for demand in asked[:3]] == [2, 0, 1]
+    assert [demand.name for demand in asked] == sorted({demand.name for demand in asked})
+
+
+def test_pods_follow_a_topology_assignment():
+    def part(count, values, pods):
+        return {"domainCount": count, "valuesPerLevel": [values], "podCounts": pods}
+
+    slices = [
+        part(2, {"individual": {"prefix": "node-", "roots": ["1", "2"]}}, {"individual": [2, 1]}),
+        part(1, {"universal": "other"}, {"universal": 1}),
+    ]
+    assigned = {"flavors": {"cpu": "f"}, "topologyAssignment": {"levels": ["h"], "slices": slices}}
+    workload = {
+        "spec": {"podSets": [{"count": 4, "template": {"spec": {}}}]},
+        "status": {"admission": {"podSetAssignments": [assigned]}},
+    }
+    flavor = {"nodeLabels": {"pool": "a"}, "tolerations": [{"key": "k"}]}
+    assert list(admissions.pod_specs(workload, {"f": flavor})) == [
+        {"nodeSelector": {"pool": "a", "h": node}, "tolerations": [{"key": "k"}]}
+        for node in ("node-1", "node-1", "node-2", "other")
+    ]
