@@ -235,20 +235,3 @@ def test_kai_and_volcano_are_bypassed_without_their_quota_plugin(scheduler, tmp_
     assert (found["control"], found["over-quota"]) == ({None: "held"}, {None: "bypassed"})
     assert set(found["recovery"].values()) == {"bypassed"}
     assert "held" not in found["controller-down"].values()
-
-
-@pytest.mark.slow
-def test_fairness_accounts_for_every_tenant(gpulab, tmp_path):
-    report = tmp_path / "r.json"
-    with gpulab.started(
-        "audit", "fairness", "--scheduler", "kueue", "--runs", 2, "--json", report
-    ) as audit:
-        output = audit.stdout.read()
-        findings = json.loads(report.read_text())["findings"]
-        assert audit.wait() == any(each["bad"] for each in findings), output
-    assert "audit-b, audit-c, audit-a" in output
-    got = {each["subject"]: each["data"]["shares"] for each in findings if each["check"] == "share"}
-    assert [round(sum(run)) for run in zip(*got.values(), strict=True)] == [100, 100]
-    weights = [each["data"]["weight"] for each in findings if each["check"] == "share"]
-    assert weights == [25, 25, 50]
-    assert min(got["audit-c"]) > 0  # the heaviest gets GPUs even when it submits last

@@ -1,7 +1,8 @@
-"""When each tenant's pods held GPUs, and what that says of fairness. Times are in seconds."""
+"""What each tenant held in one run, and when. Times are in seconds, from the run's start."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 
 #: Transitions are timed as a watch delivers them. Two that are closer than this count as a tie.
 RESOLUTION = 0.25
@@ -9,53 +10,57 @@ RESOLUTION = 0.25
 
 @dataclass
 class Span:
-    """One pod's time on its GPUs, from the first submission of the run."""
+    """One pod's time on its GPUs."""
 
     tenant: str
-    job: str
     start: float
     end: float | None = None
-    completed: bool = False
+    evicted: bool = False
 
 
 @dataclass(frozen=True)
 class Share:
-    first_start: float
-    #: From its first job's start to its last job's.
-    start_spread: float
-    last_completion: float
-    #: While every tenant still had a job waiting. Over a whole run they would all be equal.
-    gpu_seconds: float
-    evictions: int
+    """The verdicts rest on the places alone. The times depend on the machine."""
+
+    #: Its running jobs at rest, after the jobs that ran on arrival have ended.
+    places: int
+    #: Its running jobs at rest, once every tenant had arrived.
+    on_arrival: int
+    evictions: int = 0
+    #: Between those two counts.
+    gpu_seconds: float = 0
+    #: Each is None for a tenant that never ran a job.
+    first_start: float | None = None
+    start_spread: float | None = None
+    last_completion: float | None = None
 
 
-def shares(spans: Sequence[Span], gpus: int, submitted: float = 0) -> dict[str, Share]:
-    """`submitted` is when the last job went in. Until then, the first tenant runs uncontended."""
-    by_tenant: dict[str, list[Span]] = {}
-    for span in spans:
-        by_tenant.setdefault(span.tenant, []).append(span)
-    contended = min(max(span.start for span in own) for own in by_tenant.values())
-
-    def share(own: list[Span]) -> Share:
-        starts = [span.start for span in own]
-        held = (min(span.end or contended, contended) - max(span.start, submitted) for span in own)
-        return Share(
-            first_start=min(starts),
-            start_spread=max(starts) - min(starts),
-            last_completion=max(span.end or 0 for span in own if span.completed),
-            gpu_seconds=gpus * sum(max(0, seconds) for seconds in held),
-            evictions=sum(not span.completed for span in own),
-        )
-
-    return {tenant: share(own) for tenant, own in sorted(by_tenant.items())}
+def share(
+    spans: Sequence[Span], gpus: int, contended: tuple[float, float], places: int, on_arrival: int
+) -> Share:
+    """One tenant's share, from its pods of `gpus` GPUs each."""
+    if not spans:
+        return Share(places, on_arrival)
+    (since, until), starts = contended, [span.start for span in spans]
+    held = (min(span.end or until, until) - max(span.start, since) for span in spans)
+    return Share(
+        places,
+        on_arrival,
+        evictions=sum(span.evicted for span in spans),
+        gpu_seconds=gpus * sum(max(0, seconds) for seconds in held),
+        first_start=min(starts),
+        start_spread=max(starts) - min(starts),
+        last_completion=max(span.end or until for span in spans),
+    )
 
 
-def order(times: Mapping[str, float]) -> str:
-    """Such as `a = b < c`. No order is claimed between neighbours within the resolution."""
-    ranked = sorted(times, key=lambda name: times[name])
+def order(times: Mapping[str, float | None]) -> str:
+    """Such as `a = b < c`. No order is claimed within the resolution, and None comes last."""
+    known = {name: inf if at is None else at for name, at in times.items()}
+    ranked = sorted(known, key=lambda name: known[name])
     ties: list[list[str]] = []
     for before, name in zip([None, *ranked], ranked, strict=False):
-        if before is None or times[name] - times[before] >= RESOLUTION:
+        if before is None or known[name] - known[before] >= RESOLUTION:
             ties.append([])
         ties[-1].append(name)
     return " < ".join(" = ".join(sorted(tie)) for tie in ties)
