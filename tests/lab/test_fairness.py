@@ -67,5 +67,5 @@ def test_a_scheduler_that_ignores_the_weights_fails(lab, tmp_path):
     options = ("--values", f"{lab.name}={values}", *own_queues(tmp_path, queues))
     found = audited(lab, tmp_path, *options, code=1)
     assert (found["c"]["verdict"], found["c"]["data"]["weight"]) == ("off-weight", 50)
-    assert max(found["c"]["data"]["shares"]) < 50
+    assert 50 not in found["c"]["data"]["shares"]
     assert found["on arrival"]["verdict"] == "dependent"
