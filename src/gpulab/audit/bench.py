@@ -11,6 +11,7 @@ from pathlib import Path
 from gpulab import timeouts
 from gpulab.audit.findings import Finding
 from gpulab.components.registry import scheduler
+from gpulab.components.rest import MARKER
 from gpulab.components.tenancy import IMAGE, QueueLimits, Tenancy
 from gpulab.documents import Obj
 from gpulab.errors import GpulabError, InputError
@@ -128,6 +129,11 @@ def open_bench(
         folder, features = Path(scratch), session.target.features
         plan = session.plan(title, folder, Needs([name], {name: values} if values else {}))
         actions = [f"Create a namespace, {name} queues and GPU jobs, and remove them afterwards"]
+        if sharing:
+            actions.append(
+                f"Briefly add markers, named {MARKER}, to any queue in which a workload waits, "
+                "and have the scheduler recount that queue"
+            )
         if outage:
             actions.append(f"Stop each of {name}'s controllers in turn, for every tenant")
         plan = replace(plan, actions=actions, images=(IMAGE,) if CONTAINERS in features else ())
