@@ -18,6 +18,17 @@ MACHINE = {"cpu": "128", "memory": "2Ti", "ephemeral-storage": "4Ti", "pods": "1
 HOST_NODE = "control-plane"
 HOST_LABEL = "gpulab.dev/host"
 
+UNREACHABLE = "node.kubernetes.io/unreachable"
+#: The node controller gives these taints to a node that is not Ready, or is cordoned.
+CLOSED_TAINTS = (UNREACHABLE, "node.kubernetes.io/not-ready", "node.kubernetes.io/unschedulable")
+#: It gives each of these to a node with that condition.
+CONDITION_TAINTS = {
+    "node.kubernetes.io/memory-pressure": "MemoryPressure",
+    "node.kubernetes.io/disk-pressure": "DiskPressure",
+    "node.kubernetes.io/pid-pressure": "PIDPressure",
+    "node.kubernetes.io/network-unavailable": "NetworkUnavailable",
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Taint:
@@ -32,9 +43,9 @@ class Taint:
             raise InvalidField(unknown("effect", self.effect, EFFECTS), "effect")
 
     @property
-    def repels(self) -> bool:
-        """Whether a pod that does not tolerate it is kept off the node."""
-        return self.effect != "PreferNoSchedule"
+    def follows_state(self) -> bool:
+        """Whether the node controller adds and removes it."""
+        return self.key in CLOSED_TAINTS or self.key in CONDITION_TAINTS
 
     def manifest(self) -> Obj:
         value = {"value": self.value} if self.value else {}

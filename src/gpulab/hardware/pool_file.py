@@ -24,7 +24,7 @@ def read_pools(document: Document) -> PoolShape:
             raise InvalidField(f"a version 2 shape needs a list of pools: {example}", "pools")
         pools = []
         for index, given in enumerate(listed):
-            with _under("pools", index):
+            with _under("pools", index, inside=given):
                 pools.append(_pool(given))
         return PoolShape(document.path.stem, tuple(pools))
     except InvalidField as error:
@@ -32,11 +32,14 @@ def read_pools(document: Document) -> PoolShape:
 
 
 @contextmanager
-def _under(*keys: str | int) -> Iterator[None]:
+def _under(*keys: str | int, inside: object) -> Iterator[None]:
+    """Lead an error's keys through the mapping `inside`, in the letter case that it has."""
     try:
         yield
     except InvalidField as error:
-        raise InvalidField(str(error), *keys, *error.keys) from None
+        written = {key.lower(): key for key in inside} if isinstance(inside, dict) else {}
+        first = [written.get(str(key), key) for key in error.keys[:1]]
+        raise InvalidField(str(error), *keys, *first, *error.keys[1:]) from None
 
 
 def _pool(given: object) -> Pool:
@@ -50,7 +53,7 @@ def _pool(given: object) -> Pool:
         raise InvalidField("taints must be a list: [{key: a, effect: NoSchedule}]", "taints")
     taints = []
     for index, taint in enumerate(listed):
-        with _under("taints", index):
+        with _under("taints", index, inside=taint):
             taints.append(_taint(taint))
     return Pool(**pool, taints=tuple(taints))
 

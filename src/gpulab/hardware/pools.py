@@ -17,6 +17,7 @@ MAX_COUNT = 100_000
 MAX_ENTRIES = 100
 
 _MIB = 2**20
+_MOST_BYTES = 2**50
 _LONGEST_NAME = 63 - len(f"-{MAX_NODES}")  # a node's name is also the value of a label
 _OWN_LABELS = (POOL, FAKE_GPUS, HOST_LABEL, LEVELS["node"], *OWNED)
 _OWN_FIELDS = {GPU: "gpus", "cpu": "cpu", "memory": "memory"}
@@ -50,7 +51,7 @@ class Pool:
             if getattr(self, key) is not None:
                 syntax.check_count(key, getattr(self, key), 1, MAX_COUNT)
         object.__setattr__(self, "taints", tuple(self.taints))
-        check_taints(self.taints)
+        self._check_taints()
         self._check_labels()
         self._check_resources()
         self._check_sizes()
@@ -58,6 +59,13 @@ class Pool:
         for key in ("labels", "taints", "resources"):
             if len(getattr(self, key)) > MAX_ENTRIES:
                 raise InvalidField(f"a pool has at most {MAX_ENTRIES} {key}", key)
+
+    def _check_taints(self) -> None:
+        check_taints(self.taints)
+        for index, taint in enumerate(self.taints):
+            if taint.follows_state:
+                message = f"Kubernetes sets and removes the taint {taint.key} itself"
+                raise InvalidField(message, "taints", index)
 
     def _check_labels(self) -> None:
         syntax.check_labels(self.labels)
@@ -80,6 +88,8 @@ class Pool:
             syntax.check_quantity(name, amount, "8", *keys)
             if resources.quantity(amount) % 1:
                 raise InvalidField(f"{name} must be a whole number, not {amount}", *keys)
+            if resources.quantity(amount) > _MOST_BYTES:
+                raise InvalidField(f"{name} is too large; the most is 1Pi", *keys)
 
     def _check_sizes(self) -> None:
         if self.cpu is not None:
@@ -92,7 +102,7 @@ class Pool:
                 continue
             syntax.check_quantity(key, size, "80Gi", key)
             # Less is a number of GiB or MiB without its unit, or has m (milli) for M.
-            if not 16 * _MIB <= (count := resources.quantity(size)) <= 2**50:
+            if not 16 * _MIB <= (count := resources.quantity(size)) <= _MOST_BYTES:
                 message = f"{key} of {size} is {count:f} bytes; give 16Mi to 1Pi, with its unit"
                 raise InvalidField(message, key)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from gpulab.hardware.fake_node import Taint
+from gpulab.hardware.fake_node import CLOSED_TAINTS, Taint
 from gpulab.observe.picture import NodeRow, natural
 
 K = TypeVar("K")
@@ -15,8 +15,6 @@ MOST_NODES = 64
 _MOST_GROUPS = 24
 _MOST_REMARKS = 12
 _MOST_NAMED = 3
-#: These only repeat that a node is cordoned or not Ready.
-_IMPLIED = {f"node.kubernetes.io/{key}" for key in ("unschedulable", "not-ready", "unreachable")}
 
 
 @dataclass(frozen=True)
@@ -118,7 +116,8 @@ def remarks(nodes: Sequence[NodeRow]) -> list[tuple[str, str]]:
 
 
 def _taints(node: NodeRow) -> list[Taint]:
-    return [taint for taint in node.taints if taint.key not in _IMPLIED]
+    """Without those that only repeat that it is cordoned or not Ready."""
+    return [taint for taint in node.taints if taint.key not in CLOSED_TAINTS]
 
 
 def _named(nodes: Sequence[NodeRow]) -> str:

@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from gpulab.components import CATALOG
 from gpulab.components.base import Component
 from gpulab.documents import Obj
 from gpulab.errors import LabError, NotApplicable
 from gpulab.hardware import gpus
-from gpulab.hardware.fake_node import FakeNode, taints_of
+from gpulab.hardware.fake_node import FakeNode, Taint, taints_of
 from gpulab.hardware.labels import FAKE_GPUS, POOL, PRODUCT
 from gpulab.hardware.shape import AnyShape, Shape
 from gpulab.kube.client import connect
 from gpulab.kube.objects import NODE, labels, name, namespace, owners
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.usage import NodeUse
+from gpulab.runner import tolerations
 from gpulab.runner.needs import Needs
 from gpulab.runner.scaling import divisor
 from gpulab.spec.lab import LabSpec
@@ -34,7 +36,7 @@ def shape_for(target: Target, needs: Needs, wanted: AnyShape | None) -> tuple[An
     is_default = isinstance(spec.shape, Shape) and spec.shape.name == "default"
     if shape != spec.shape and not (RESHAPE in target.features and is_default):
         raise NotApplicable(f"it needs shape {shape.name} ({shape}), and this lab is {spec.shape}")
-    sizes = [node.gpus for node in _usable(shape, needs)]
+    sizes = [node.gpus for node in _usable(replace(spec, shape=shape), needs)]
     where = f"shape {shape.name}"
     if apart := shape.gpus - sum(sizes):
         closed = f"{apart} GPUs on nodes that are tainted, cordoned or not Ready"
@@ -45,13 +47,17 @@ def shape_for(target: Target, needs: Needs, wanted: AnyShape | None) -> tuple[An
     return shape, divisor(needs, sizes, where)
 
 
-def _usable(shape: AnyShape, needs: Needs) -> list[FakeNode]:
+def _usable(spec: LabSpec, needs: Needs) -> list[FakeNode]:
     """The nodes that a scenario can count on. Only one that names its shape knows the taints."""
     return [
         node
-        for node in shape.fake_nodes()
-        if node.is_open and (needs.shape or not any(taint.repels for taint in node.taints))
+        for node in spec.shape.fake_nodes()
+        if node.is_open and (needs.shape or not any(_keeps_away(t, spec) for t in node.taints))
     ]
+
+
+def _keeps_away(taint: Taint, spec: LabSpec) -> bool:
+    return bool(tolerations.untolerated({"spec": {"taints": [taint.manifest()]}}, spec))
 
 
 def offered(spec: LabSpec) -> list[int]:
@@ -85,19 +91,20 @@ def _pools(nodes: list[FakeNode]) -> Counter[tuple[object, ...]]:
 
 
 def check_lab(
-    cluster: Snapshot, shape: AnyShape, needs: Needs, by: int, kept: Mapping[str, str]
+    cluster: Snapshot, spec: LabSpec, needs: Needs, by: int, kept: Mapping[str, str]
 ) -> None:
     """The fake nodes are as their shape has them, and those that the run can use have room."""
-    check_nodes(cluster, shape)
-    usable = _usable(shape, needs)
+    _check_nodes(cluster, spec)
+    usable = _usable(spec, needs)
     needed = sum(node.gpus for node in usable) if needs.gpus is None else needs.gpus // by
-    others = {node.name for node in shape.fake_nodes()} - {node.name for node in usable}
+    others = {node.name for node in spec.shape.fake_nodes()} - {node.name for node in usable}
     check_free(cluster, needed, kept, others)
 
 
-def check_nodes(cluster: Snapshot, shape: AnyShape) -> None:
+def _check_nodes(cluster: Snapshot, spec: LabSpec) -> None:
     """Every fake node offers its GPUs, and is as open to pods as its shape says."""
     nodes = [node for node in cluster.all(NODE) if FAKE_GPUS in labels(node)]
+    shape = spec.shape
     described = {node.name: node for node in shape.fake_nodes()}
     for node in nodes:
         wanted = described.get(name(node))
@@ -107,7 +114,7 @@ def check_nodes(cluster: Snapshot, shape: AnyShape) -> None:
             fix = f"kubectl uncordon {name(node)}" if "cordoned" in closed else "gpulab up"
             raise LabError(f"node {name(node)} {closed}, so its GPUs are not on offer; run `{fix}`")
         for taint in taints_of(node):
-            if taint.repels and not (wanted and taint in wanted.taints):
+            if _keeps_away(taint, spec) and not (wanted and taint in wanted.taints):
                 fix = f"kubectl taint node {name(node)} {taint.key}-"
                 raise LabError(f"node {name(node)} has the taint {taint.key}; run `{fix}`")
     if (offered := sum(map(gpus.allocatable, nodes))) != shape.gpus:

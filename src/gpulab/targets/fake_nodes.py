@@ -18,25 +18,13 @@ from gpulab.kube.objects import Ref, annotations_of, labels
 
 _APPLIED = "gpulab.dev/applied"
 _AMOUNTS = ("capacity", "allocatable")
-#: The node controller adds and removes these taints, by a node's conditions and its cordon.
-_BY_CONTROLLER = {
-    f"node.kubernetes.io/{key}"
-    for key in (
-        *("not-ready", "unreachable", "unschedulable", "network-unavailable"),
-        *("memory-pressure", "disk-pressure", "pid-pressure"),
-    )
-}
-
-
-def follows_conditions(taint_key: str) -> bool:
-    return taint_key in _BY_CONTROLLER
 
 
 def _record(node: FakeNode) -> Obj:
     return {
         "labels": sorted(node.labels.keys() - {FAKE_GPUS}),
         "resources": sorted(node.allocatable),
-        "taints": [str(taint) for taint in node.taints if not follows_conditions(taint.key)],
+        "taints": [str(taint) for taint in node.taints if not taint.follows_state],
         "cordoned": node.cordoned,
     }
 
@@ -92,7 +80,7 @@ def node_patch(found: Obj, wanted: FakeNode, standard: Mapping[str, str]) -> Obj
 
 
 def _taints_patch(found: Obj, wanted: FakeNode, applied: list[str]) -> Obj:
-    own = [taint for taint in wanted.taints if not follows_conditions(taint.key)]
+    own = [taint for taint in wanted.taints if not taint.follows_state]
     replaced = {(taint.key, taint.effect) for taint in own}
     present = dict(zip(taints_of(found), dig(found, "spec", "taints", default=[]), strict=True))
     others = [t for t in present if str(t) not in applied and (t.key, t.effect) not in replaced]

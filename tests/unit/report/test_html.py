@@ -1,10 +1,12 @@
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
 
 from gpulab.audit.compare import Comparison
 from gpulab.audit.findings import Audit, Finding
+from gpulab.hardware.fake_node import Taint
 from gpulab.observe.picture import DeviceRow, NodeRow, Picture, ShareRow, WorkloadRow
 from gpulab.observe.types import Cause, Queue
 from gpulab.observe.workloads import State
@@ -172,3 +174,27 @@ def test_a_shared_gpu_is_one_cell_and_devices_have_their_own():
     assert (classes.count("gpu shared"), classes.count("gpu")) == (1, 1 + 5)
     titles = [attributes.get("title") for _, attributes in found.tags]
     assert "team/other: 0.37 of a GPU, 30000 MiB" in titles
+
+
+@pytest.mark.parametrize("count", [2, 1000])
+def test_the_map_shows_pools_taints_and_dead_nodes_as_text(count):
+    result, told = run(nodes=count)
+    step = next(event for event in told if isinstance(event, events.StepSnapshot))
+    taints = (Taint(key="reserved", effect="NoSchedule"),)
+    nodes = [
+        replace(node, pool=MARKUP, product="H100", taints=taints, ready=node.name != "job-1")
+        for node in step.picture.nodes
+    ]
+    nodes.append(NodeRow("web", "", "", 0, (), None, allocatable={"cpu": 4}, pool="cpu"))
+    told[told.index(step)] = replace(step, picture=replace(step.picture, nodes=tuple(nodes)))
+    found = Page(page_of((result, told)))
+    for words in (
+        f"{MARKUP} {count} nodes",
+        "H100",
+        f"8 of {8 * count} GPUs in use",
+        "tainted reserved:NoSchedule",
+        "0 of 4 CPUs requested",
+        "not Ready job-1 (8 GPUs)",
+    ):
+        assert words in found.text
+    assert "script" not in dict(found.tags) and len(found.tags) < 200

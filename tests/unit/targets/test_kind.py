@@ -4,6 +4,8 @@ from dataclasses import replace
 import pytest
 
 from gpulab.errors import InputError
+from gpulab.hardware.fake_node import FakeNode
+from gpulab.hardware.pools import Pool, PoolShape
 from gpulab.labs.options import LabOptions, describe
 from gpulab.provision.converge import converge
 from gpulab.spec.request import ConvergeRequest
@@ -149,3 +151,25 @@ def test_a_refused_up_leaves_the_labs_records_alone(made, monkeypatch):
     with pytest.raises(InputError, match="not approved"):
         converge(ConvergeRequest(replace(lab(), components=()), may_remake=True), print)
     assert [file.name for file in made.folder.iterdir()] == ["kind.json"]
+
+
+def test_workers_are_named_after_their_pools():
+    nodes = Cluster(describe(LabOptions("kind", shape="mixed"))).config()["nodes"]
+    names = [re.search(r"name: (\S+)", node["kubeadmConfigPatches"][0])[1] for node in nodes]
+    assert (len(names), names[:2], names[-1]) == (11, ["control-plane", "h100-1"], "cpu-2")
+
+
+@pytest.mark.parametrize(
+    ("shape", "what"),
+    [
+        (
+            PoolShape("mine", [Pool("a", 1, cpu=4, memory="8Gi")]),
+            "sets cpu and memory in the pool a",
+        ),
+        (PoolShape("mine", [Pool("a", 1, resources={"a/b": 1, "pods": 9})]), "sets pods in the"),
+        (PoolShape("mine", listed=[FakeNode("a")]), "lists its nodes one by one"),
+    ],
+)
+def test_what_a_kubelet_would_set_back_is_refused_by_name(shape, what):
+    with pytest.raises(InputError, match=f"shape mine {what}.* `-i local`"):
+        KindTarget(replace(lab(), shape=shape))

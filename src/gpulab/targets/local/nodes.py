@@ -3,20 +3,19 @@
 from collections.abc import Mapping
 
 from gpulab.documents import Obj, dig
-from gpulab.hardware.fake_node import HOST_LABEL, HOST_NODE, MACHINE, FakeNode
+from gpulab.hardware.fake_node import (
+    CONDITION_TAINTS,
+    HOST_LABEL,
+    HOST_NODE,
+    MACHINE,
+    UNREACHABLE,
+    FakeNode,
+)
 from gpulab.hardware.labels import CONTROL_PLANE, LEVELS
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import NODE, OWNED, Ref, condition, is_true, matches, new
 from gpulab.targets.fake_nodes import amounts_patch, node_patch, update
 
-#: The node controller removes each of these taints unless the node has its condition.
-_CONDITIONS = {
-    "node.kubernetes.io/memory-pressure": "MemoryPressure",
-    "node.kubernetes.io/disk-pressure": "DiskPressure",
-    "node.kubernetes.io/pid-pressure": "PIDPressure",
-    "node.kubernetes.io/network-unavailable": "NetworkUnavailable",
-}
-_UNREACHABLE = "node.kubernetes.io/unreachable"
 _PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 _HOST_LABELS = {HOST_LABEL: "true", CONTROL_PLANE: ""}
 _SIMULATED = "Simulated"
@@ -65,7 +64,7 @@ def _status_patch(found: Obj, wanted: FakeNode) -> Obj:
     ]
     conditions += [
         {"type": type_, "$patch": "delete"}
-        for type_ in _CONDITIONS.values()
+        for type_ in CONDITION_TAINTS.values()
         if type_ not in statuses and condition(found, type_).get("reason") == _SIMULATED
     ]
     return amounts_patch(found, wanted) | ({"conditions": conditions} if conditions else {})
@@ -74,8 +73,8 @@ def _status_patch(found: Obj, wanted: FakeNode) -> Obj:
 def _statuses(wanted: FakeNode) -> dict[str, str]:
     """The status of each condition that the node has."""
     keys = {taint.key for taint in wanted.taints}
-    not_ready = "Unknown" if _UNREACHABLE in keys else "False"
-    pressures = {type_: "True" for key, type_ in _CONDITIONS.items() if key in keys}
+    not_ready = "Unknown" if UNREACHABLE in keys else "False"
+    pressures = {type_: "True" for key, type_ in CONDITION_TAINTS.items() if key in keys}
     return {"Ready": "True" if wanted.ready else not_ready, **pressures}
 
 
