@@ -83,6 +83,7 @@ class Table:
     header: tuple[str, ...]
     #: The lines after the header.
     body: list[str]
+    has_quoted_header: bool
 
     @cached_property
     def columns(self) -> list[str]:
@@ -117,9 +118,9 @@ class Table:
         places = {column: columns.index(column) for column in wanted if column in columns}
         # Each line may end with the separator.
         width = max(index for index, column in enumerate(columns, 1) if column)
-        is_bare = bool(free_text) and self.separator == "|"
+        is_bare = bool(free_text) and self.separator == "|" and not self.has_quoted_header
         for line, cells in self._records(is_bare):
-            if not any(cells) or cells == header or (cells[0][:1] == "#" and not any(cells[1:])):
+            if not any(cells) or cells == header or _is_comment(cells):
                 continue
             if (extra := len(cells) - len(columns)) > 0 and is_bare and free_text in columns:
                 del cells[columns.index(free_text) : columns.index(free_text) + extra]
@@ -167,6 +168,11 @@ class Table:
         return Decimal(text)
 
 
+def _is_comment(cells: list[str]) -> bool:
+    """A Markdown fence counts as one."""
+    return cells[0].startswith(("#", "```")) and not any(cells[1:])
+
+
 def _column(title: str) -> str:
     return re.sub(r"[\s-]+", "_", title.lower().lstrip("# "))
 
@@ -198,4 +204,4 @@ def read_table(
         else:
             cause = "it has no header" if text.strip() else "it is empty"
         raise InputError(f"{cause}. {hint}", path)
-    return Table(path, separator, index + 1, header, lines[index + 1 :])
+    return Table(path, separator, index + 1, header, lines[index + 1 :], '"' in lines[index])

@@ -94,14 +94,14 @@ def check_lab(
     cluster: Snapshot, spec: LabSpec, needs: Needs, by: int, kept: Mapping[str, str]
 ) -> None:
     """The fake nodes are as their shape has them, and those that the run can use have room."""
-    _check_nodes(cluster, spec)
+    check_nodes(cluster, spec)
     usable = _usable(spec, needs)
     needed = sum(node.gpus for node in usable) if needs.gpus is None else needs.gpus // by
     others = {node.name for node in spec.shape.fake_nodes()} - {node.name for node in usable}
     check_free(cluster, needed, kept, others)
 
 
-def _check_nodes(cluster: Snapshot, spec: LabSpec) -> None:
+def check_nodes(cluster: Snapshot, spec: LabSpec) -> None:
     """Every fake node offers its GPUs, and is as open to pods as its shape says."""
     nodes = [node for node in cluster.all(NODE) if FAKE_GPUS in labels(node)]
     shape = spec.shape

@@ -285,7 +285,7 @@ class Session:
         if FAKE_NODES in self.target.features:
             for run in (run for run in runs if run.node_edits):
                 _check_edited_nodes(cluster, plan.spec, run)
-            capacity.check_lab(cluster, plan.spec.shape, plan.needs, plan.divisor, kept)
+            capacity.check_lab(cluster, plan.spec, plan.needs, plan.divisor, kept)
         else:
             needed = (plan.needs.gpus or 0) // plan.divisor
             tolerations.check_nodes(cluster.all(NODE), self.spec, needed)
@@ -312,7 +312,7 @@ def installed(spec: LabSpec, components: Sequence[Component]) -> list[str]:
 def _check_edited_nodes(cluster: Snapshot, spec: LabSpec, kept: Journal) -> None:
     """Where a kept run has edited nodes, the fix is to clean it."""
     try:
-        capacity.check_nodes(cluster, spec.shape)
+        capacity.check_nodes(cluster, spec)
     except LabError as error:
         problem, name = str(error).partition("; run `")[0], kept.scenario
         fix = f"the kept run of {name} edited nodes, so run `gpulab clean {name}`"

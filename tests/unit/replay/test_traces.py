@@ -110,6 +110,7 @@ def test_a_slurm_job_has_a_pod_for_each_node(read):
         ("JobID|Submit|Elapsed|NNodes|AllocGRES", "1|0|00:01:00|2|gpu:4", (60, 2, 2)),
         ("JobID|Submit|Elapsed|AllocTRES", "1|0|00:00:00|gres/shard=2,node=1", (0, 1, 1)),
         ("JobID|Submit|Elapsed|AllocTRES|", "1|0|30:00:00|gres/gpu=2K,node=1K|", (108000, 2, 1024)),
+        ('"JobID"|"Submit"|"Elapsed"|"AllocTRES"', '"1"|"0"|"00:09"|"cpu=1"', (9, 0, 1)),
         ("JobID,Submit,Elapsed,AllocTRES", '1,0,0:01:00,"gres/gpu=2,node=2"', (60, 1, 2)),
     ],
 )
@@ -141,6 +142,7 @@ SAVED = {
     "title": lambda text: f"Jobs of March, by name\n\n{text}",
     "empty rows": lambda text: text.replace("\n", "\n\n  \n"),
     "comment": lambda text: f"{text}# exported on Monday\n",
+    "fence": lambda text: f"```csv\n{text}```\n",
     "no last line end": str.rstrip,
 }
 SEPARATED = {
@@ -200,6 +202,7 @@ def test_spellings_of_two_times_fourteen_hours_apart(read, times):
         (("5", "2026-03-12"), ":3: .* is a date, and the first row has seconds"),
         (("Ystday 12:14",), ":2: .* write dates as 2026-03-14T09:30:00"),
         (("1773356400000",), ":2: .* milliseconds"),
+        (("46093.375", "46095"), ":2: .* a spreadsheet's count of days; write 46093.375s for"),
         (("1,234",), ":2: submit '1,234' is ambiguous"),
     ],
 )
@@ -243,6 +246,10 @@ def test_a_bad_row_is_named_by_file_and_line(read, text, old, new, message):
     with pytest.raises(InputError, match=message) as caught:
         read(text.replace(old, new))
     assert caught.value.path.name == "jobs.csv"
+
+
+def test_seconds_that_look_like_a_spreadsheets_dates_are_read_with_their_unit(read):
+    assert [job.submit for job in read(submitted_at("46093.5s", "46095")).jobs] == [0, 1.5]
 
 
 def test_a_format_that_is_given_is_not_detected(read):

@@ -25,6 +25,8 @@ _YEAR_FIRST = ("%Y-%m-%d",)
 _NAMED = ("%d-%b-%Y", "%d-%B-%Y", "%d-%b-%y", "%b-%d-%Y", "%B-%d-%Y")
 _DAY_FIRST = ("%d-%m-%Y", "%d-%m-%y")
 _MONTH_FIRST = ("%m-%d-%Y", "%m-%d-%y")
+#: A spreadsheet keeps a date as a count of days. These are the years 2009 to 2050.
+_SERIAL = 40_000, 55_000
 _ISO = "write dates as 2026-03-14T09:30:00"
 
 
@@ -52,6 +54,8 @@ def is_date(text: str) -> bool:
 def read_clock(rows: Sequence[TableRow], column: str) -> TraceClock:
     if not is_date(rows[0][column]):
         times = [row.read(column, partial(_offset, row)) for row in rows]
+        if all(_SERIAL[0] < at < _SERIAL[1] for at in times) and any(at % 1 for at in times):
+            _refuse_serial_dates(rows[0], column)
         is_unix_time = min(times) >= MAX_SECONDS
         return TraceClock(times, is_unix_time, UTC if is_unix_time else None)
     day_first = is_day_first(row[column] for row in rows)
@@ -61,6 +65,12 @@ def read_clock(rows: Sequence[TableRow], column: str) -> TraceClock:
             message = f"of this date and that on line {rows[0].line}, only one has a time zone"
             raise row.error(f"{message}; give one to all or to none")
     return TraceClock(list(map(timestamp, moments)), True, moments[0].tzinfo)
+
+
+def _refuse_serial_dates(row: TableRow, column: str) -> None:
+    if not (text := row[column])[-1].isalpha():
+        found = f"{row.table.title(column)} {text} may be seconds, or a spreadsheet's count of days"
+        raise row.error(f"{found}; write {text}s for seconds, or {_ISO}")
 
 
 def _offset(row: TableRow, text: str) -> Decimal:

@@ -1,7 +1,6 @@
 """The pyinfra operations of a local lab."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from operator import call
 
@@ -9,6 +8,7 @@ from gpulab.components.base import Component
 from gpulab.documents import Obj, dig
 from gpulab.hardware.fake_node import HOST_LABEL, HOST_NODE
 from gpulab.kube.client import Kube, connect
+from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import NODE, OWNED, POD, Kind, Ref, deleting, matches, name, new
 from gpulab.provision.operation import Change, lab_operation, namespace_changes, unchanged
 from gpulab.spec.lab import LabSpec
@@ -70,16 +70,12 @@ def nodes(spec: LabSpec) -> Iterator[Change]:
 
 
 def _write_nodes(kube: Kube, writes: list[Callable[[], None]], extra: set[str]) -> None:
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(call, writes))
-        list(pool.map(kube.delete, (Ref(NODE, node) for node in extra)))
+    concurrently(call, writes)
+    if extra:
+        concurrently(kube.delete, [Ref(NODE, node) for node in extra])
         # Kubernetes would collect these too, but they would hold their quota for a minute first.
-        stranded = (
-            [pod for pod in kube.items(POD) if pod["spec"].get("nodeName") in extra]
-            if extra
-            else []
-        )
-        list(pool.map(partial(kube.delete, grace=0), map(Ref.of, stranded)))
+        stranded = [pod for pod in kube.items(POD) if pod["spec"].get("nodeName") in extra]
+        concurrently(partial(kube.delete, grace=0), list(map(Ref.of, stranded)))
 
 
 @lab_operation
