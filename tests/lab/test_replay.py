@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from driver import Driver, read_until
+from driver import REPOSITORY, Driver, read_until
 from gpulab.components.kai.observe import QUEUE as KAI_QUEUE
 from gpulab.components.kueue.api import CLUSTER_QUEUE, RESOURCE_FLAVOR
 from gpulab.components.tenancy import manifest
@@ -65,11 +65,12 @@ custom:
 """
 
 
-def queues(preemption=True):
+def queues(preemption=True, strategy="BestEffortFIFO"):
     flavors = [{"name": "any", "resources": [{"name": GPU, "nominalQuota": 8}]}]
     kueue = {
         "namespaceSelector": {"matchLabels": {"team": "a"}},
         "resourceGroups": [{"coveredResources": [GPU], "flavors": flavors}],
+        "queueingStrategy": strategy,
         "preemption": {"withinClusterQueue": "LowerPriority" if preemption else "Never"},
     }
     unbounded = {"quota": -1, "limit": -1, "overQuotaWeight": 1}
@@ -141,6 +142,22 @@ def test_configurations_stand_side_by_side(replay):
     assert (on["configuration"], on["evictions"], on["over_max_wait"]) == ("on", 1, 0)
     assert (off["configuration"], off["evictions"], off["over_max_wait"]) == ("off", 0, 1)
     assert outcomes(off)["urgent"] == (500, 700, 0)
+
+
+@SLOW
+def test_nothing_passes_the_head_of_a_strict_queue(replay):
+    rows = "half,0,100,4,1,,\nwhole,10,100,8,1,,\nsmall,20,10,2,1,,\n"
+    options = ("--scheduler", "kueue", "--shape", "single", "-f", "q.yaml")
+    (run,) = replay(rows, *options, q=queues(strategy="StrictFIFO"))
+    assert [job["start"] for job in run["jobs"]] == [0, 100, 200]
+
+
+@SLOW
+def test_a_captured_queue_takes_back_what_another_borrowed(replay):
+    rows = "".join(f"r{n},0,1000,8,1,,research\n" for n in range(4)) + "p,100,200,8,1,,production"
+    (run,) = replay(rows, "--from", REPOSITORY / "examples/capture")
+    undisturbed = dict.fromkeys(("r0", "r1", "r2"), (0, 1000, 0))
+    assert outcomes(run) == {**undisturbed, "r3": (300, 1300, 1), "p": (100, 300, 0)}
 
 
 @SLOW

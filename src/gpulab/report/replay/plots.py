@@ -16,7 +16,7 @@ _COLOURS = 8
 #: A plot of use has this many steps, however many jobs there are.
 _STEPS = 450
 _TIME_UNITS = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 43200, 86400)
-_WAIT_MARKS = (0, 10, 60, 600, 3600, 6 * 3600, 2 * 86400, 14 * 86400)
+_WAIT_MARKS = (0, 60, 300, 1800, 2 * 3600, 12 * 3600, 3 * 86400, 14 * 86400)
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def waits(runs: Sequence[ReplayRun]) -> Diagram:
 
 
 def _along(wait: float, longest: float) -> int:
-    return round(WIDTH * log1p(wait) / log1p(longest))
+    return round(WIDTH * log1p(wait / 60) / log1p(longest / 60))
 
 
 def _points(points: Iterable[tuple[float, float]]) -> str:
