@@ -30,8 +30,7 @@ class VolcanoSubmitter(GroupSubmitter):
         fillers = [self._group(f"filler-{number}") for number in range(len(queues))]
         for filler, queue in zip(fillers, queues, strict=True):
             spec = {"queue": queue, "minMember": 1, "minResources": _MORE_THAN_ALL}
-            self.kube.create(new(filler, spec=spec))
-            self.kube.patch(filler, {"status": {"phase": "Inqueue"}}, "status")
+            self.kube.create(new(filler, spec=spec, status={"phase": "Inqueue"}))
         self._markers.await_groups()
         yield
         self._markers.cross()

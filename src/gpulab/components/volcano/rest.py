@@ -34,7 +34,7 @@ class VolcanoBarrier(PodBarrier):
     def await_groups(self) -> None:
         """Wait for a cycle that has seen every change to a PodGroup, by spoiling a count."""
         group = self._ref(POD_GROUP.kind, _GROUP)
-        self.kube.patch(group, {"status": {"running": 1}}, "status")
+        self.kube.patch(group, {"status": {"running": 1}})
 
         def wrong() -> str | None:
             return "it has not" if dig(self.kube.get(group), "status", "running") else None
