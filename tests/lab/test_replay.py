@@ -51,9 +51,10 @@ first,0,500,4,1,1,team
 second,0,500,4,1,1,team
 urgent,100,200,4,1,9,team
 """
+#: On a full cluster, `enqueue` would stop a job before it could preempt.
 VOLCANO_PREEMPTS = """\
 custom:
-  scheduler_config_override: {actions: "enqueue, allocate, preempt, backfill"}
+  scheduler_config_override: {actions: "allocate, preempt, backfill"}
 """
 #: Nothing says which of two jobs may evict the other, so each may.
 VOLCANO_LOOPS = """\
