@@ -8,6 +8,9 @@ from gpulab.documents import Obj, dig
 from gpulab.kube.fields import Role, Schema, walk
 from gpulab.kube.objects import NODE, Kind
 
+# Faster than a look-up for each field.
+_KEY, _VALUE, _METADATA = Role.KEY, Role.VALUE, Role.METADATA
+
 
 class Pruner:
     """Which labels stay depends on every selector, so copies keep all of theirs until `finish`."""
@@ -36,13 +39,13 @@ class Pruner:
             metadata.update((field, found) for field, found in kept.items() if found)
 
     def _visit(self, role: Role, value: Any, parent: Obj) -> Any:
-        if role is Role.VALUE:
+        if role is _VALUE:
             known = known_key(parent.get("key") or "")
-            if known and known.role is Role.KEY:
+            if known and known.role is _KEY:
                 self._selected.add(value)
-        elif role is Role.KEY:
+        elif role is _KEY:
             self._selected.add(value)
-        elif role is Role.METADATA:
+        elif role is _METADATA:
             self._metadata.append(value)
         return value
 

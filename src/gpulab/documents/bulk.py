@@ -120,13 +120,15 @@ def bulk_text(documents: Iterable[Obj]) -> str:
 
 
 def _add_events(value: Any, found: list[yaml.Event]) -> None:
-    if isinstance(value, dict):
+    if type(value) is str:
+        found.append(_scalar_event(value))
+    elif isinstance(value, dict):
         found.append(_START_MAPPING)
         for key in sorted(value):
             found.append(_scalar_event(key))
             _add_events(value[key], found)
         found.append(_END_MAPPING)
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, (list, tuple)):
         found.append(_START_LIST)
         for item in value:
             _add_events(item, found)

@@ -32,6 +32,10 @@ class Role(Enum):
     TYPED = auto()
 
 
+# Looking up a member of an Enum is slow, and a walk would do it for each field.
+_PLAIN, _TEXT = Role.PLAIN, Role.TEXT
+
+
 @dataclass(frozen=True)
 class Each:
     """A mapping with any keys."""
@@ -80,12 +84,12 @@ def walk(value: Any, schema: Schema, visit: Visit, parent: Obj) -> Any:
     """A copy with only the schema's fields, each as `visit` returns it. Nulls are dropped."""
     if type(schema) is Role:
         if type(value) is str:
-            return value if schema is Role.PLAIN else visit(schema, value, parent)
-        if schema is Role.TEXT:
+            return value if schema is _PLAIN else visit(schema, value, parent)
+        if schema is _TEXT:
             return _text(value, visit, parent)
-        if schema is Role.PLAIN and type(value) in (int, bool, float):
+        if schema is _PLAIN and type(value) in (int, bool, float):
             return value
-        raise Misshapen("a single value" if schema is Role.PLAIN else "text, in quotes")
+        raise Misshapen("a single value" if schema is _PLAIN else "text, in quotes")
     if type(schema) is list:
         if type(value) is not list:
             raise Misshapen("a list")
