@@ -183,7 +183,7 @@ records:
 namespace: production
 name: rerank
 state: pending
-reason: unexplained
+reason: quota-in-use
 queue: gpus
 order: 1
 size: 1

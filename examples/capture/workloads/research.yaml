@@ -419,7 +419,7 @@ records:
 namespace: research
 name: sweep
 state: pending
-reason: unexplained
+reason: quota-in-use
 queue: gpus
 order: 1
 size: 1

@@ -8,11 +8,17 @@ import pytest
 from gpulab.capture.anonymous import anonymized, replacements
 from gpulab.capture.folder import read_capture, write_capture
 from gpulab.components.kai.markers import MARKERS
+from gpulab.components.registry import system_namespaces
 from gpulab.hardware.shape import CONTROL_PLANE
 from gpulab.kube.objects import NODE, Kind, labels, name, owners
 
 #: The names in the recordings that Kubernetes or a scheduler gives a meaning.
-RESERVED = {"default", "root", "kai-resource-reservation", *MARKERS.priority_classes}
+RESERVED = {
+    *("default", "kube-system", "kube-public", "kube-node-lease", "nvidia"),
+    *("system-cluster-critical", "system-node-critical", "root", "kai-resource-reservation"),
+    *MARKERS.priority_classes,
+    *system_namespaces(),
+}
 
 
 def values(found):
@@ -111,6 +117,7 @@ def test_a_pattern_of_names_becomes_the_names_that_it_matched(recorded, captured
     member = {"type": "Node", "selector": {"regexMatch": {"pattern": "^node-[12]$"}}}
     head = {"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": "rack"}}
     rack = head | {"spec": {"tier": 1, "members": [member]}}
-    hidden = anonymized(captured([*recorded("volcano-network-topology"), rack]))
+    others = [obj for obj in recorded("volcano-network-topology") if Kind.of(obj) != kind]
+    hidden = anonymized(captured([*others, rack]))
     named = [each["selector"] for each in hidden.all(kind)[0]["spec"]["members"]]
     assert named == [{"exactMatch": {"name": name(node)}} for node in hidden.all(NODE)[1:3]]
