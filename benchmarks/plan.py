@@ -90,7 +90,7 @@ def _job(size: Size, index: int) -> CapturedWorkload:
     spec |= {"template": {"spec": pod_spec}}
     job = _object("batch/v1", "Job", name, team, index, metadata=labelled, spec=spec)
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "controller": True}
-    owned = {"ownerReferences": [owner]}
+    owned = {"ownerReferences": [owner | {"uid": job["metadata"]["uid"]}]}
     pod_sets = [{"name": "main", "count": count, "template": {"spec": pod_spec}}]
     wanted = {"queueName": team, "priority": 0, "podSets": pod_sets}
     record = _object(_KUEUE, "Workload", name, team, index, metadata=owned, spec=wanted)

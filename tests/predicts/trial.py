@@ -9,11 +9,13 @@ from driver import Driver
 from gpulab.artifacts import conda
 from gpulab.components import CATALOG
 from gpulab.components.registry import scheduler
-from gpulab.kube.objects import uid
+from gpulab.components.volcano.observe import VOLCANO_JOB
+from gpulab.kube.objects import JOB, POD, owners, uid
 from gpulab.labs import inventory
 from gpulab.runner.rest import wait_for_rest
 from gpulab.runner.watcher import Watcher
 from gpulab.targets import target_for
+from gpulab.waiting import wait_for
 from predicts.clusters import NAMESPACE, SCHEDULERS, manifest
 from predicts.seeds import GPUS_PER_NODE, NODES
 
@@ -76,6 +78,15 @@ class Original:
     def at_rest(self):
         """Each workload's state, and the UIDs of its running pods."""
         kube = self.driver.kube
+
+        def orphaned():
+            jobs = {uid(job) for kind in (JOB, VOLCANO_JOB) for job in kube.items(kind)}
+            owned = (owner for pod in kube.items(POD, NAMESPACE) for owner in owners(pod))
+            return next(
+                (o["name"] for o in owned if o["kind"] == "Job" and o["uid"] not in jobs), None
+            )
+
+        wait_for("the pods of a deleted job", orphaned, 120)
         with Watcher(kube, [self.scheduler], target_for(self.spec)) as watcher:
             rest = wait_for_rest(kube, watcher, [self.scheduler])
         return {

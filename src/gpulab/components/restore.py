@@ -46,8 +46,8 @@ class Restoring:
     roles: Callable[[Obj, Sequence[Obj]], list[PodRole] | None]
     #: Makes it take a stand-in for the workload of a record, given the cluster's other objects.
     adopt: Callable[[StandIn, Obj, Snapshot], None]
-    #: Of two records with an equal rank, it may take either first.
-    rank: Callable[[Obj], Hashable]
+    #: Of two records with an equal rank, it may start either first or, if they run, evict either.
+    rank: Callable[[Obj, bool], Hashable]
     #: The name by which pods ask for it in a lab, if a cluster may have given it another.
     scheduler_name: str | None = None
     #: Adds what its controllers expect of the objects, and a capture leaves out.
@@ -66,6 +66,10 @@ def marks(obj: Obj, key: str) -> dict[str, str]:
     """The `labels` or the `annotations` of an object or a template, to change."""
     found: dict[str, str] = obj.setdefault("metadata", {}).setdefault(key, {})
     return found
+
+
+def events_about(uids: frozenset[str], cluster: Snapshot) -> list[Obj]:
+    return [event for key in uids for event in cluster.events({"metadata": {"uid": key}})]
 
 
 def join_group(stand_in: StandIn, group: Obj, row: WorkloadKind) -> None:

@@ -101,7 +101,7 @@ def _version(
             raise InputError(f"a copy needs {own.restoring.oldest} or later")
         choices = Choices(pins={own.name: pin})
         target_for(replace(bare, components=(own.name,), choices=choices)).fetch(own)
-    except GpulabError as error:
+    except (GpulabError, OSError) as error:
         why = f"{instead}, since {one_line(error)}"
         omissions.append(Omission(f"{own.name} {captured.version}", why))
         return Choices()

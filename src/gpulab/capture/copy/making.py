@@ -12,7 +12,7 @@ from gpulab.components.registry import schedulers
 from gpulab.documents import Obj
 from gpulab.kube.client import ApiError, Kube, UnknownKind, connect
 from gpulab.kube.concurrency import concurrently
-from gpulab.kube.objects import JOB, NAMESPACE, Kind, Ref, annotations_of, labels, name
+from gpulab.kube.objects import JOB, Kind, Ref, annotations_of, labels, name
 from gpulab.labs import lifecycle
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner.events import Listener, Provisioning
@@ -99,7 +99,7 @@ def _over_existing(
     merged, changed = [], False
     for obj in objects:
         if (ref := Ref.of(obj)) in existing and (found := kube.get(ref)):
-            if "spec" in obj and ref.kind != NAMESPACE:
+            if obj.get("spec") not in (None, found.get("spec")):
                 # Through the API server, so that an operator acts on it before any workload comes.
                 try:
                     patched = kube.patch(ref, {"spec": obj["spec"]})

@@ -1,7 +1,7 @@
 """Applying manifests to a copy, and deleting from it, as kubectl would in the cluster."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -18,9 +18,20 @@ from gpulab.documents import Document, Obj, dig
 from gpulab.hardware.labels import FAKE_GPUS
 from gpulab.kube.client import Kube
 from gpulab.kube.concurrency import concurrently
-from gpulab.kube.objects import JOB, NAMESPACE, NODE, POD, SERVICE_ACCOUNT, Kind, Ref, new
-from gpulab.observe.snapshot import Snapshot
+from gpulab.kube.objects import (
+    JOB,
+    NAMESPACE,
+    NODE,
+    POD,
+    SERVICE_ACCOUNT,
+    Kind,
+    Ref,
+    ended,
+    new,
+    uid,
+)
 from gpulab.runner.manifests import errors_located_in
+from gpulab.runner.watcher import Watcher
 from gpulab.waiting import wait_for
 
 _STRICT = {"fieldValidation": "Strict"}
@@ -88,16 +99,30 @@ def _replacing(old: Any, new: Any) -> Any:
     return dict.fromkeys(old) | {key: _replacing(old.get(key), item) for key, item in new.items()}
 
 
-def delete(kube: Kube, captured: Sequence[Ref], cluster: Snapshot) -> set[Ref]:
-    """Delete these objects, or their stand-ins. Returns what was deleted in the copy."""
-    doomed = set(captured)
+def delete(kube: Kube, watcher: Watcher, documents: Mapping[Ref, Document]) -> set[Ref]:
+    """Delete these objects, or their stand-ins, with their pods. Returns what was deleted."""
+    cluster, doomed = watcher.snapshot(), dict(documents)
     for obj in (*cluster.all(JOB), *cluster.all(JOB_SET)):
-        if (original := stands_for(obj)) and original[0] in captured:
-            doomed.add(Ref.of(obj))
-    for ref in (*captured, *doomed.difference(captured)):
-        kube.delete(ref)
+        if (original := stands_for(obj)) and original[0] in documents:
+            doomed[Ref.of(obj)] = documents[original[0]]
+    for ref, document in doomed.items():
+        with errors_located_in(document):
+            kube.delete(ref)
     # The pod collector would do this, a minute later.
-    gone = {ref.name for ref in doomed if ref.kind == NODE}
-    stranded = (Ref.of(pod) for pod in cluster.all(POD) if dig(pod, "spec", "nodeName") in gone)
+    nodes = {ref.name for ref in doomed if ref.kind == NODE}
+    stranded = (Ref.of(pod) for pod in cluster.all(POD) if dig(pod, "spec", "nodeName") in nodes)
     concurrently(partial(kube.delete, grace=0), stranded)
-    return doomed
+    # Until the garbage collector has acted, these would pass for pods at rest.
+    going = {
+        subject
+        for workload in CATALOG.user_workloads(cluster)
+        if workload.root in doomed or Ref(NAMESPACE, workload.root.namespace or "") in doomed
+        for subject in workload.subjects
+    }
+
+    def remaining() -> str | None:
+        left = (pod for pod in watcher.snapshot().all(POD) if uid(pod) in going and not ended(pod))
+        return next((f"{Ref.of(pod)} is still there" for pod in left), None)
+
+    wait_for("the deletion", remaining, timeouts.DELETE + timeouts.DELETE_EACH * len(going))
+    return set(doomed)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from gpulab.capture.copy.states import WorkloadName, workloads_in
 from gpulab.components import CATALOG
 from gpulab.components.registry import schedulers
+from gpulab.documents import Obj
 from gpulab.kube.objects import NAMESPACE, NODE, POD, Ref, uid
 from gpulab.observe.picture import natural
 from gpulab.observe.reasons import Outlook
@@ -15,6 +16,8 @@ from gpulab.observe.types import Queue, Refusal
 from gpulab.observe.workloads import State, Workload
 
 Workloads = Mapping[WorkloadName, Workload]
+#: The evictions for which a scheduler picks its victims.
+_CHOICES = ("preemption", "reclaim", "consolidation")
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,8 @@ def workload_changes(before: Snapshot, after: Snapshot, done: Actions) -> list[W
     for name, change in changed.items():
         if change.stopped:
             changed[name] = _explained(change, old[name], done, gains)
-    ranks = _ranks(old, before) | _ranks({k: new[k] for k in new.keys() - old.keys()}, after)
+    added = {name: new[name] for name in new.keys() - old.keys()}
+    ranks = _ranks(old, before, old) | _ranks(added, after, old)
     return sorted(_with_ties(changed, ranks), key=lambda change: natural(str(change.workload)))
 
 
@@ -128,45 +132,48 @@ def _explained(
     if any(node in done.drained or Ref(NODE, node) in done.deleted for node in old.nodes):
         return replace(change, cause="drain")
     cause = next(iter(done.evictions(old.subjects)), None)
-    by = gains.from_eviction(old, old.nodes) if cause in ("preemption", "reclaim") else set()
+    by = gains.from_eviction(old, old.nodes) if cause in _CHOICES else set()
     return replace(change, cause=cause, by=tuple(sorted(by - {change.workload})))
 
 
-def _ranks(workloads: Workloads, cluster: Snapshot) -> dict[WorkloadName, Hashable]:
-    """Each by the first scheduler that it meets, among those that run or those that wait."""
-    by_uid: dict[str, Hashable] = {
-        uid(pod): (pod["spec"].get("priority"), pod["metadata"]["creationTimestamp"])
-        for pod in cluster.all(POD)
+def _ranks(workloads: Workloads, cluster: Snapshot, old: Workloads) -> dict[WorkloadName, Hashable]:
+    """Each by the first scheduler that it meets, among those that ran or those that did not."""
+    restorers = [own.restoring for own in schedulers().values() if own.restoring]
+    keepers = [(each.record, each.rank) for each in restorers] + [(POD, _pod_rank)]
+    records = {
+        uid(record): (position, record)
+        for position, (kind, _) in enumerate(keepers)
+        for record in cluster.all(kind)
     }
-    stage = dict.fromkeys(by_uid, len(schedulers()))
-    for position, own in enumerate(schedulers().values()):
-        for record in cluster.all(own.restoring.record) if own.restoring else ():
-            by_uid[uid(record)] = own.restoring and (own.name, own.restoring.rank(record))
-            stage[uid(record)] = position
     ranks: dict[WorkloadName, Hashable] = {}
     for name, workload in workloads.items():
-        if known := sorted(key for key in workload.subjects if key in stage):
-            ranks[name] = bool(workload.pods), by_uid[min(known, key=stage.__getitem__)]
+        if known := [records[key] for key in sorted(workload.subjects) if key in records]:
+            position, record = min(known, key=lambda pair: pair[0])
+            ran = bool(_pods(old.get(name)))
+            ranks[name] = position, ran, keepers[position][1](record, ran)
     return ranks
+
+
+def _pod_rank(pod: Obj, _runs: bool) -> Hashable:
+    return pod["spec"].get("priority"), pod["metadata"]["creationTimestamp"]
 
 
 def _with_ties(
     changed: Mapping[WorkloadName, WorkloadChange], ranks: Mapping[WorkloadName, Hashable]
 ) -> Iterator[WorkloadChange]:
-    def fate(name: WorkloadName) -> str | None:
-        """None where the scheduler had no choice."""
-        if (change := changed.get(name)) is None:
-            return "unchanged"
+    def chosen(change: WorkloadChange) -> bool:
+        """The scheduler picked it, to evict or to start."""
         if change.stopped:
-            return "evicted" if change.cause in ("preemption", "reclaim") else None
-        return "started" if change.after in (State.RUNNING, State.PARTIAL) else None
+            return change.cause in _CHOICES
+        return change.after in (State.RUNNING, State.PARTIAL)
 
     passed_over: defaultdict[Hashable, list[WorkloadName]] = defaultdict(list)
     for name, rank in sorted(ranks.items()):
-        if fate(name) == "unchanged":
+        change = changed.get(name)
+        if change is None or (change.after is State.PENDING and not change.stopped):
             passed_over[rank].append(name)
     for name, change in changed.items():
-        tied = passed_over[ranks[name]] if fate(name) and name in ranks else []
+        tied = passed_over[ranks[name]] if chosen(change) and name in ranks else []
         yield replace(change, tied_with=tuple(tied))
 
 

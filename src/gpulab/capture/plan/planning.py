@@ -61,6 +61,9 @@ def plan(capture: Capture, proposal: Proposal, base: LabSpec, emit: Listener) ->
         omissions = make_copy(replace(draft, spec=spec), emit)
         watcher = watches.enter_context(watching(spec))
         before = (first := at_rest(watcher, spec)).snapshot
+        if first.loop:
+            why = f"with no change, {', '.join(first.loop)} keep evicting each other"
+            omissions.append(Omission("the cluster's rest", why))
         emit(Provisioning("Make the change"))
         if proposal.choices != Choices():
             watches.close()
@@ -71,7 +74,7 @@ def plan(capture: Capture, proposal: Proposal, base: LabSpec, emit: Listener) ->
             applying.apply(kube, document, scheduler_names(capture))
         for node in proposal.drained:
             kube.patch(Ref(NODE, node), {"spec": {"unschedulable": True}})
-        deleted = applying.delete(kube, proposal.deleted, before)
+        deleted = applying.delete(kube, watcher, proposal.deleted)
         blocked = (
             evictions.evict(kube, watcher, proposal.drained).blocked if proposal.drained else {}
         )

@@ -1,6 +1,6 @@
 """A change to a captured cluster, checked as far as it can be with no lab."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,17 +11,15 @@ from gpulab.components.registry import COMPONENTS
 from gpulab.documents import Document, Obj
 from gpulab.errors import InputError, unknown
 from gpulab.kube.objects import NODE, Kind, Ref, name, namespace
-from gpulab.runner.manifests import read_manifests
+from gpulab.runner.manifests import read_all
 from gpulab.spec.lab import Choices
-
-_MANIFESTS = (".yaml", ".yml", ".json")
 
 
 @dataclass(frozen=True)
 class Proposal:
     applied: Sequence[Document]
-    #: As the capture has them.
-    deleted: Sequence[Ref]
+    #: By the object of the capture that each names.
+    deleted: Mapping[Ref, Document]
     drained: Sequence[str]
     choices: Choices
 
@@ -40,17 +38,17 @@ def read_proposal(
         kind, space, called = _key(document.body)
         return captured.get((kind, space or "default", called)) or captured.get((kind, "", called))
 
-    documents = _read(applied)
+    documents = read_all(applied)
     for document in documents:
         if (ref := in_capture(document)) in stood_in:
             message = f"the copy has a stand-in for {ref}, which can be deleted but not changed"
             raise document.error(message, "metadata", "name")
     kinds = {kind for kind, _, _ in captured} | set(map(str, CATALOG.watched))
-    doomed = []
-    for document in _read(deleted):
+    doomed = {}
+    for document in read_all(deleted):
         kind, space, called = _key(document.body)
         if ref := in_capture(document):
-            doomed.append(ref)
+            doomed[ref] = document
         elif kind in kinds:  # any other kind does not bear on scheduling
             where = f"{space}/{called}" if space else called
             raise document.error(f"the capture has no {kind} {where}", "metadata", "name")
@@ -69,19 +67,3 @@ def read_proposal(
 def _key(obj: Obj) -> tuple[str, str, str]:
     """The same in every version of an API."""
     return str(Kind.of(obj)), namespace(obj) or "", obj["metadata"].get("name", "")
-
-
-def _read(paths: Sequence[Path]) -> list[Document]:
-    return [
-        document for path in paths for file in _files(path) for document in read_manifests(file)
-    ]
-
-
-def _files(path: Path) -> list[Path]:
-    """A folder that is no kustomization stands for its manifests, as it does for kubectl."""
-    if not path.is_dir() or any(path.glob("[Kk]ustomization*")):
-        return [path]
-    files = sorted(file for file in path.iterdir() if file.suffix.lower() in _MANIFESTS)
-    if not files:
-        raise InputError("this folder has neither manifests nor a kustomization", path)
-    return files

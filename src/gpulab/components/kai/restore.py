@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 
 from gpulab.components.kai.observe import DEFAULTS, POD_GROUP
-from gpulab.components.restore import Restoring, StandIn, join_group
-from gpulab.documents import Obj, dig
-from gpulab.kube.objects import EVENT, annotations_of, uid
+from gpulab.components.restore import Restoring, StandIn, events_about, join_group
+from gpulab.documents import Obj
+from gpulab.kube.objects import annotations_of, uid
 from gpulab.observe.snapshot import Snapshot
 
 
@@ -15,20 +15,19 @@ def _adopt(stand_in: StandIn, group: Obj, _: Snapshot) -> None:
     stand_in.metadata["annotations"]["kai.scheduler/skip-podgrouper"] = "true"
 
 
-def _rank(group: Obj) -> Hashable:
+def _rank(group: Obj, _runs: bool) -> Hashable:
     spec = group["spec"]
     return spec.get("queue"), spec.get("priorityClassName"), group["metadata"]["creationTimestamp"]
 
 
 def _evictors(uids: frozenset[str], cluster: Snapshot) -> list[str]:
-    about = (e for e in cluster.all(EVENT) if dig(e, "involvedObject", "uid") in uids)
     groups = (
         cluster.get(
             POD_GROUP.kind,
             said.get("evictor-pod-group-name"),
             said.get("evictor-pod-group-namespace"),
         )
-        for said in map(annotations_of, about)
+        for said in map(annotations_of, events_about(uids, cluster))
     )
     return [uid(group) for group in groups if group]
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from copy import deepcopy
 
 from gpulab.components.kueue.observe import CLUSTER_QUEUE, LOCAL_QUEUE, QUEUE_LABEL, WORKLOAD
-from gpulab.components.restore import PodRole, Restoring, StandIn, marks
+from gpulab.components.restore import PodRole, Restoring, StandIn, events_about, marks
 from gpulab.documents import Obj, dig
 from gpulab.hardware.resources import requests
 from gpulab.kube.client import Kube
@@ -126,25 +126,19 @@ def _place(workload: Obj) -> tuple[int, str]:
     return -workload["spec"].get("priority", 0), workload["metadata"]["creationTimestamp"]
 
 
-def _rank(workload: Obj) -> Hashable:
+def _rank(workload: Obj, runs: bool) -> Hashable:
     """It admits the oldest first and evicts the last admitted first, across a whole cohort."""
     priority, created = _place(workload)
-    reserved = condition(workload, "QuotaReserved")
-    return priority, reserved["lastTransitionTime"] if reserved.get("status") == "True" else created
+    return priority, condition(workload, "QuotaReserved").get(
+        "lastTransitionTime"
+    ) if runs else created
 
 
 def _evictors(uids: frozenset[str], cluster: Snapshot) -> list[str]:
     """From events, since a Workload's condition is rewritten when it is admitted again."""
-    records = cluster.derive(_by_uid)
-    own = [records[key] for key in uids if key in records]
-    events = (event for workload in own for event in cluster.events(workload))
-    said = [event.get("message", "") for event in events if event.get("reason") == "Preempted"]
-    said += [condition(workload, "Preempted").get("message", "") for workload in own]
-    return re.findall(r"accommodate a workload \(UID: ([\w-]+)", " ".join(said))
-
-
-def _by_uid(cluster: Snapshot) -> dict[str, Obj]:
-    return {uid(workload): workload for workload in cluster.all(WORKLOAD)}
+    events = events_about(uids, cluster)
+    said = " ".join(event["message"] for event in events if event.get("reason") == "Preempted")
+    return re.findall(r"accommodate a workload \(UID: ([\w-]+)", said)
 
 
 def _values(configuration: Obj) -> Obj:

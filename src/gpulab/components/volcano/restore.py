@@ -36,10 +36,10 @@ def _complete(cluster: Snapshot) -> None:
         queue["status"] = {"state": dig(queue, "status", "state", default="Open")}
 
 
-def _rank(group: Obj) -> Hashable:
+def _rank(group: Obj, runs: bool) -> Hashable:
     """It tries nodes in no fixed order, so any running workload of a queue may be the victim."""
     spec = group["spec"]
-    if dig(group, "status", "phase") == "Running":
+    if runs:
         return (spec.get("queue"),)
     return spec.get("queue"), spec.get("priorityClassName"), group["metadata"]["creationTimestamp"]
 
