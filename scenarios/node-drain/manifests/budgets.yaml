@@ -17,4 +17,4 @@ spec:
   minAvailable: 1
   selector:
     matchLabels:
-      app: train
+      batch.kubernetes.io/job-name: train

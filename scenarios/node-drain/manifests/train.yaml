@@ -4,9 +4,6 @@ metadata:
   name: train
 spec:
   template:
-    metadata:
-      labels:
-        app: train
     spec:
       restartPolicy: Never
       terminationGracePeriodSeconds: 1
