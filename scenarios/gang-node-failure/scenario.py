@@ -6,7 +6,7 @@ NO_SPARE = Control(
     "there is no spare node",
     vary={"reserved nodes": 2},
     fails_at=2,
-    instead=dict(pending=1, pods=0),
+    instead=dict(pending=1, pods=0, because="too-large"),
     settle=5,  # Volcano would have placed the new pods within a cycle or two, of a second each
 )
 
@@ -35,7 +35,7 @@ def run(lab: Lab) -> None:
     lab.ask("A second node dies, and one is left. Does one pod run there?")
     with lab.step("With one node left, the gang waits whole"):
         lab.fail({"kubernetes.io/hostname": min(places(lab, gang).values())})
-        lab.expect(gang, pending=1, pods=0)
+        lab.expect(gang, pending=1, pods=0, because="too-large")
 
     lab.ask("The nodes are repaired. Must the gang be submitted again?")
     with lab.step("The nodes come back, and so does the gang"):

@@ -9,7 +9,7 @@ ONE_FLAVOR = Control(
     "the queue has only the H100 flavor",
     replace={"manifests/queue.yaml": "manifests/queue-one-flavor.yaml"},
     fails_at=2,
-    instead=dict(pending=1, because="quota"),
+    instead=dict(pending=1, because="quota-in-use"),
     settle=5,  # Kueue tries the next flavor in the same cycle that would otherwise refuse
 )
 
@@ -36,7 +36,7 @@ def run(lab: Lab) -> None:
     lab.ask("Nodes of both models are idle. Does a fourth job run?")
     with lab.step("A fourth waits, with both quotas in use"):
         fourth = lab.submit("manifests/job.yaml")
-        lab.expect(fourth, pending=1, because="quota")
+        lab.expect(fourth, pending=1, because="quota-in-use")
 
     lab.ask("A job on H100s ends. Which job gets them: the third, or the fourth?")
     with lab.step("The fourth gets the H100s, and the third stays where it is"):

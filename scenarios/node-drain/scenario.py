@@ -37,7 +37,7 @@ def run(lab: Lab) -> None:
     lab.ask("Each node has 4 idle GPUs. How many of two more 4-GPU jobs run?")
     with lab.step("The cordoned node takes no new job"):
         more = lab.submit("manifests/train.yaml", copies=2)
-        lab.expect(more, running=1, pending=1, because="capacity")
+        lab.expect(more, running=1, pending=1, because="nodes-full")
 
 
 def nodes(lab: Lab, group: Group) -> set[str]:

@@ -44,7 +44,7 @@ def test_a_taint_keeps_pods_off_until_it_is_removed_and_a_control_can_vary_it(gp
         repair = {"key": "repair", "value": "fan", "effect": lab.vary("effect", "NoSchedule")}
         lab.nodes(taints=[repair, {"key": "old", "effect": "PreferNoSchedule"}])
         jobs = lab.submit("job.yaml")
-        lab.expect(jobs, pending=1, hold=0)
+        lab.expect(jobs, pending=1, because="taint", hold=0)
         assert lab.nodes(count=1, taints=[{"key": "repair", "effect": None}]) == ["node-1"]
         lab.expect(jobs, running=1, hold=0)
         assert lab.kubectl("get", "pods", "-o", "jsonpath={..spec.nodeName}") == "node-1"
@@ -135,7 +135,9 @@ FAULTS = """
 """
 
 
-@pytest.mark.parametrize("command", [("run", "next"), ("clean",)], ids=lambda c: c[0])
+@pytest.mark.parametrize(
+    "command", [("up", "kueue"), ("run", "next"), ("clean",)], ids=lambda c: c[0]
+)
 def test_the_next_command_undoes_the_faults_of_a_killed_run(gpulab, tmp_path, command):
     following = write_scenario(tmp_path / "next", 'lab.check("it runs", lambda: True, hold=0)')
     folder = write_scenario(tmp_path / "killed", FAULTS + "    __import__('time').sleep(600)")
@@ -146,6 +148,8 @@ def test_the_next_command_undoes_the_faults_of_a_killed_run(gpulab, tmp_path, co
     assert nodes(gpulab) != before
     gpulab(*(following if word == "next" else word for word in command))
     assert nodes(gpulab) == before
+    if command[0] == "up":  # it leaves the run's other objects
+        gpulab("clean")
 
 
 def test_a_kept_run_keeps_its_faults_until_it_is_cleaned(gpulab, tmp_path):

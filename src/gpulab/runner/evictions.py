@@ -18,14 +18,13 @@ from gpulab.kube.objects import (
     deleting,
     is_true,
     labels,
-    matches,
     name,
     namespace,
     owners,
     phase,
     uid,
 )
-from gpulab.observe import placement
+from gpulab.observe import placement, selectors
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner.wait import Reading
 from gpulab.runner.watcher import Watcher
@@ -148,13 +147,4 @@ def _is_settled(budget: Obj, nodes: Sequence[str], cluster: Snapshot) -> bool:
 
 def _covers(budget: Obj, pod: Obj) -> bool:
     selector = dig(budget, "spec", "selector")
-    if selector is None or namespace(budget) != namespace(pod):
-        return False
-
-    def holds(term: Obj) -> bool:
-        value = labels(pod).get(term["key"])
-        found = value in term["values"] if term.get("values") else value is not None
-        return found == (term["operator"] in ("In", "Exists"))
-
-    terms = selector.get("matchExpressions", [])
-    return matches(pod, selector.get("matchLabels", {})) and all(map(holds, terms))
+    return namespace(budget) == namespace(pod) and selectors.selects(selector, labels(pod))

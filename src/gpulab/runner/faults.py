@@ -8,7 +8,7 @@ from gpulab.documents import Obj, dig
 from gpulab.hardware.fake_node import taints_of
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import Ref, has_kubelet, name
-from gpulab.observe import placement
+from gpulab.observe import placement, selectors
 from gpulab.runner import node_edits
 from gpulab.runner.evictions import Drained, evict
 from gpulab.runner.journal import Journal
@@ -37,7 +37,8 @@ def fail(kube: Kube, journal: Journal, watcher: Watcher, nodes: Sequence[Obj]) -
 
     def remaining() -> str | None:
         bound = watcher.snapshot().derive(placement.bound)
-        left = [pod for node in names for pod in bound.get(node, ()) if not _tolerates(pod)]
+        pods = (pod for node in names for pod in bound.get(node, ()))
+        left = [pod for pod in pods if not selectors.tolerates(pod["spec"], _OUT_OF_SERVICE)]
         for pod in left:
             # A dead node gives its containers no time to stop.
             if dig(pod, "metadata", "deletionGracePeriodSeconds", default=0) > 1:
@@ -72,15 +73,3 @@ def restore(kube: Kube, journal: Journal) -> list[str]:
         del patches["fault"]
     journal.save()
     return list(dict.fromkeys(patches["node"] for patches in faults))
-
-
-def _tolerates(pod: Obj) -> bool:
-    return any(
-        toleration.get("key") in (None, _OUT_OF_SERVICE["key"])
-        and toleration.get("effect") in (None, _OUT_OF_SERVICE["effect"])
-        and (
-            toleration.get("operator") == "Exists"
-            or toleration.get("value") == _OUT_OF_SERVICE["value"]
-        )
-        for toleration in pod["spec"].get("tolerations", [])
-    )
