@@ -4,14 +4,15 @@ from gpulab.capture.copy.states import Fidelity, Mismatch, WorkloadName
 from gpulab.capture.model import Omission
 from gpulab.capture.plan.difference import QueueChange, WorkloadChange
 from gpulab.capture.plan.planning import Prediction
-from gpulab.observe.reasons import Cause, Reason
+from gpulab.observe.explanation import Explanation
+from gpulab.observe.reasons import Reason
 from gpulab.observe.types import Queue, Refusal
 from gpulab.observe.workloads import State
 from gpulab.report import plan as report
 from gpulab.report.plan_json import plan_json
 
 TRAIN, SERVE, TWIN = (WorkloadName("a", name, "Job.batch") for name in ("train", "serve", "twin"))
-IN_USE = Refusal("kueue", Cause.QUOTA, "8 more needed", reason=Reason.QUOTA_IN_USE)
+IN_USE = Refusal("kueue", Explanation(Reason.QUOTA_IN_USE), "8 more needed")
 CHANGES = [
     WorkloadChange(SERVE, None, State.RUNNING, None, stopped=False),
     WorkloadChange(TRAIN, State.RUNNING, State.PENDING, IN_USE, True, "reclaim", (SERVE,), (TWIN,)),
