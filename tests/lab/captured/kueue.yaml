@@ -4,10 +4,6 @@ kind: Namespace
 metadata: {name: acme-ml, labels: {acme.io/tier: acme-gold}, annotations: {contact: hunter2}}
 ---
 apiVersion: v1
-kind: ServiceAccount
-metadata: {name: default, namespace: acme-ml}
----
-apiVersion: v1
 kind: Secret
 metadata: {name: acme-pull, namespace: acme-ml}
 stringData: {password: hunter2}
