@@ -19,7 +19,7 @@ RUN_LABEL = "gpulab.dev/run"
 
 # Workloads, and all that controllers make from them.
 _FAMILY = [*family(CATALOG.kinds), *(kind for o in CATALOG.observers for kind in o.records)]
-#: Deleting more, such as the events of a thousand jobs, could outlast a request.
+#: More of one kind, such as the events of a thousand jobs, are left to the namespace's controller.
 _MOST_AT_ONCE = 1000
 
 
@@ -98,7 +98,8 @@ def _remove_namespace(kube: Kube, space: Ref) -> None:
                 if left := kube.items(kind, space.name, metadata_only=True):
                     if len(left) > _MOST_AT_ONCE:
                         return
-                    kube.send("DELETE", kube.collection(kind, space.name))
+                    # One request for the whole collection can outlast its timeout.
+                    concurrently(kube.delete, map(Ref.of, left))
                     if kube.items(kind, space.name, metadata_only=True):
                         return
         if found := kube.get(space):
