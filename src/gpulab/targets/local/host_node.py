@@ -12,6 +12,7 @@ from itertools import product
 
 from gpulab import timeouts
 from gpulab.documents import Obj
+from gpulab.hardware.fake_node import HOST_LABEL, HOST_NODE
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.objects import (
     CONFIG_MAP,
@@ -30,7 +31,7 @@ from gpulab.kube.objects import (
 from gpulab.kube.watch_cache import WatchCache
 from gpulab.observe.snapshot import Snapshot
 from gpulab.targets.local.egress import Egress, Routes
-from gpulab.targets.local.layout import HOST_LABEL, HOST_NODE, LabFiles
+from gpulab.targets.local.layout import LabFiles
 from gpulab.targets.local.pod import HostPod
 
 _IDLE = 0.2

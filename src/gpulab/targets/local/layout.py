@@ -8,14 +8,12 @@ from pathlib import Path
 import psutil
 
 from gpulab.documents import Obj
+from gpulab.hardware.fake_node import HOST_LABEL as HOST_LABEL
 from gpulab.paths import write_private
 
 MODULE = "gpulab.targets.local.supervisor"
 #: The variable that names a state for a new supervisor to start from.
 SAVED_STATE = "GPULAB_SAVED_STATE"
-#: The node that stands for this machine. Controllers' pods are bound to it.
-HOST_NODE = "control-plane"
-HOST_LABEL = "gpulab.dev/host"
 
 
 class LabFiles:
