@@ -6,7 +6,7 @@ from gpulab.documents import Obj
 from gpulab.kube.objects import POD, Kind, condition, is_true, owners, uid
 from gpulab.observe import fit, placement, resource_quota
 from gpulab.observe.explanation import Explanation
-from gpulab.observe.reasons import Reason
+from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Eviction, Gang, Observer, Refusal, Verdict, reason_in
 
@@ -46,8 +46,9 @@ _FIXES = {
 
 
 def stated(reason: Reason) -> Explanation:
-    """A reason as a message gives it, with no numbers."""
-    return Explanation(reason, _FIXES.get(reason))
+    """A reason as a message gives it, with no numbers to show that waiting will help."""
+    outlook = Outlook.UNKNOWN if reason.outlook is Outlook.TURN else None
+    return Explanation(reason, _FIXES.get(reason), outlook=outlook)
 
 
 def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:

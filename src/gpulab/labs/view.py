@@ -16,6 +16,8 @@ from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Cause
 from gpulab.observe.workloads import State, Workload
 
+#: No pod that the user cannot see would change these.
+_FROM_NODES_ALONE = (Reason.TOO_LARGE, Reason.SELECTOR, Reason.TAINT, Reason.UNKNOWN_RESOURCE)
 _OLDER = {
     kind: Kind(observer.older_versions[kind.api_version], kind.name)
     for observer in CATALOG.observers
@@ -158,7 +160,7 @@ def _without_guesses(row: WorkloadRow, no_map: bool, no_verdicts: bool) -> Workl
         # Other namespaces' workloads may be the ones that it waits for.
         row = replace(row, numbers=(), holders=(), ahead=(), ahead_count=0, command=None)
         row = replace(row, fix=None) if row.outlook is Outlook.TURN else row
-    if no_map and row.inferred:
+    if no_map and row.inferred and row.reason not in _FROM_NODES_ALONE:
         return replace(
             row,
             because=Cause.UNEXPLAINED,

@@ -11,6 +11,7 @@ from decimal import Decimal
 
 from gpulab.documents import Obj
 from gpulab.hardware import resources
+from gpulab.hardware.labels import pool_of, product_of
 from gpulab.hardware.resources import Resources
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import NODE, labels, name, uid
@@ -21,8 +22,6 @@ from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
 
 _RULES = ("nodeSelector", "affinity", "tolerations")
-#: Labels by which a fix can name other nodes, and what it calls them.
-_NODE_GROUPS = {"gpulab.dev/pool": "the pool", "nvidia.com/gpu.product": "the model"}
 _ZERO = Decimal(0)
 
 
@@ -215,10 +214,10 @@ def _too_large(
         fix = f"{tainted.fix}, or {found.fix}"
         return replace(tainted, reason=Reason.TOO_LARGE, fix=fix, numbers=found.numbers)
     open_ = [node for node in nodes.equipped if not selectors.untolerated(sort.pod["spec"], node)]
-    for label, called in _NODE_GROUPS.items():
-        for value in sorted({labels(node)[label] for node in open_ if label in labels(node)}):
-            if would_fit(node for node in open_ if labels(node).get(label) == value):
-                return replace(found, fix=f"{found.fix}, or select {called} {value}")
+    for called, read in (("pool", pool_of), ("model", product_of)):
+        for value in sorted(filter(None, {read(labels(node)) for node in open_})):
+            if would_fit(node for node in open_ if read(labels(node)) == value):
+                return replace(found, fix=f"{found.fix}, or select the {called} {value}")
     return found
 
 

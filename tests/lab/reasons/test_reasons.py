@@ -1,0 +1,469 @@
+"""Every reason under every scheduler that can give it. Each test then applies the suggested fix."""
+
+import json
+import re
+
+import pytest
+
+from driver import REPOSITORY, Driver, job
+from gpulab import Lab
+from gpulab.hardware.shape import GPU, LEVELS
+from gpulab.kube.objects import Kind, Ref
+from gpulab.labs.options import LabOptions, describe
+from gpulab.observe.reasons import Reason
+from gpulab.runner.needs import Needs
+from gpulab.runner.session import open_session
+from gpulab.scenario.steps import Steps
+from lab.reasons.tenants import (
+    RACK,
+    EnqueuedVolcanoTenant,
+    KaiTenant,
+    KueueTenant,
+    Tenant,
+    VolcanoTenant,
+    numbers,
+    obj,
+    suggested,
+)
+
+TURN, HELD, NEVER = "waiting-its-turn", "held", "never"
+KUBE, KUEUE, KAI, VOLCANO = "kube-scheduler", "Kueue", "KAI", "Volcano"
+GATED, ENQUEUED = "Kueue with condition reasons", "Volcano at enqueue"
+GATES = {
+    "featureGates": {"UnadmittedWorkloadsObservability": True},
+    "waitForPodsReady": {"timeout": "30m", "blockAdmission": True},
+}
+SET_UPS = {
+    KUBE: (Tenant, Needs()),
+    KUEUE: (KueueTenant, Needs(["kueue"])),
+    GATED: (
+        KueueTenant,
+        Needs(["kueue"], {"kueue": {"managerConfig": {"controllerManagerConfigYaml": GATES}}}),
+    ),
+    KAI: (KaiTenant, Needs(["kai"])),
+    VOLCANO: (VolcanoTenant, Needs(["volcano"])),
+    ENQUEUED: (EnqueuedVolcanoTenant, Needs(["volcano"])),
+}
+#: Each test's reason, and the set-ups that it runs under.
+MATRIX = []
+
+
+def gives(reason, *set_ups):
+    def mark(test):
+        MATRIX.append((reason, set_ups))
+        # Those that CI runs: one set-up for each scheduler.
+        slow = {GATED: pytest.mark.slow, ENQUEUED: pytest.mark.slow}
+        cases = [pytest.param(each, marks=slow.get(each, ())) for each in set_ups]
+        return pytest.mark.thorough(pytest.mark.parametrize("t", cases, indirect=True)(test))
+
+    return mark
+
+
+class Runs:
+    """One lab, and one run at a time, which the tests of a set-up share."""
+
+    def __init__(self, session, folder):
+        self.session, self.folder, self.current = session, folder, None
+
+    def lab(self, set_up):
+        if not self.current or self.current[0] != set_up:
+            self.end()
+            plan = self.session.plan("reasons", self.folder, SET_UPS[set_up][1])
+            context = self.session.start_run(plan)
+            steps = Steps(self.session.target.features, self.session.emit)
+            self.current = set_up, context, Lab(context.__enter__(), steps, self.folder)
+        return self.current[2]
+
+    def end(self):
+        if self.current:
+            (_, context, _), self.current = self.current, None
+            context.__exit__(None, None, None)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    driver = Driver(tmp_path_factory.mktemp("reasons"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GPULAB_HOME", str(driver.home))
+        try:
+            with open_session(describe(LabOptions()), lambda _: None, restore=False) as session:
+                yield Runs(session, driver.home)
+        finally:
+            driver("down")
+
+
+@pytest.fixture
+def t(request, runs):
+    tenant = SET_UPS[request.param][0](runs.lab(request.param), runs.folder)
+    yield tenant
+    tenant.close()
+
+
+def outside(t, pods=8, gpus=8, **pod_spec):
+    """Pods that no queue counts."""
+    return t.runs(t.track(job(f"outside-{len(t.groups)}-{t.queue}", gpus, pods, **pod_spec)))
+
+
+@gives("quota-in-use", KUEUE, GATED, KAI, VOLCANO, ENQUEUED)
+def test_quota_in_use(t):
+    t.open(limit=12)
+    t.runs(t.submit())
+    row = t.waits(second := t.submit(), "quota-in-use", TURN)
+    assert numbers(row) == [(GPU, 8, 8, 12)] and t.queue in row.numbers[0].object
+    t.end_holders(row)
+    t.runs(second)
+    t.run_command(t.waits(third := t.submit(), "quota-in-use", TURN))
+    t.runs(third)
+
+
+@gives("quota-in-use", KUEUE)
+def test_quota_that_the_cohort_has_borrowed(t):
+    lender, t.queue = t.queue, f"{t.queue}-borrower"
+    t.open(limit=8, cohortName=lender)
+    borrower, t.queue = t.queue, lender
+    t.open(limit=8, cohortName=lender)
+    t.queue = borrower
+    t.runs(t.submit(pods=2))
+    t.queue = lender
+    row = t.waits(group := t.submit(), "quota-in-use", TURN)
+    assert numbers(row) == [(GPU, 8, 0, 16), (GPU, 8, 16, 16)]
+    t.end_holders(row)
+    t.runs(group)
+
+
+@gives("quota-too-small", KUEUE, GATED, KAI, VOLCANO, ENQUEUED)
+def test_quota_too_small(t):
+    t.open(limit=12)
+    row = t.waits(group := t.submit(pods=2), "quota-too-small", NEVER)
+    assert numbers(row) == [(GPU, 16, 0, 12)]
+    t.run_command(row)
+    t.runs(group)
+
+
+@gives("quota-too-small", KAI)
+def test_work_that_cannot_be_preempted_needs_quota(t):
+    t.open(quota=4)
+    row = t.waits(group := t.submit(priorityClassName="build"), "quota-too-small", NEVER)
+    assert numbers(row) == [(GPU, 8, 0, 4)]
+    t.run_command(row)
+    t.runs(group)
+
+
+@gives("resource-not-covered", KUEUE, GATED)
+def test_resource_not_covered(t):
+    t.open()
+    group = t.submit(asks={GPU: 8, "cpu": "500m", "memory": "2Gi"})
+    row = t.waits(group, "resource-not-covered", NEVER)
+    assert numbers(row) == [("cpu", 0.5, 0, 0), ("memory", 2**31, 0, 0)]
+    t.run_command(row)
+    t.runs(group)
+
+
+@gives("behind-head", KUEUE, GATED)
+def test_behind_head(t):
+    t.open(limit=12, queueingStrategy="StrictFIFO")
+    t.runs(t.submit())
+    t.waits(head := t.submit(), "quota-in-use", TURN)
+    row = t.waits(group := t.submit(gpus=4), "behind-head", TURN)
+    assert [t.groups[holder] for holder in row.holders] == [head]
+    t.run_command(row)
+    t.runs(group)
+
+
+@gives("resource-quota", KUBE, KUEUE, KAI, VOLCANO)
+def test_resource_quota(t):
+    t.open()
+    t.apply(obj("v1", "ResourceQuota", t.queue, hard={f"requests.{GPU}": "12"}))
+    try:
+        t.lab.check("it counts", lambda: t.lab.objects("v1", "ResourceQuota")[0].get("status"))
+        t.runs(t.submit())
+        row = t.waits(group := t.submit(), "resource-quota", TURN)
+        assert numbers(row) == [(f"requests.{GPU}", 8, 8, 12)] and len(row.holders) == 1
+        t.run_command(row)
+        t.runs(group)
+    finally:
+        t.kube.delete(Ref(Kind("v1", "ResourceQuota"), t.queue, t.lab.namespace))
+
+
+@gives("nodes-full", KUBE, KUEUE, GATED, KAI, VOLCANO, ENQUEUED)
+def test_nodes_full(t):
+    t.open()
+    t.runs(t.submit(pods=7))
+    t.runs(t.submit(gpus=4))
+    row = t.waits(group := t.submit(), "nodes-full", TURN)
+    assert numbers(row) == [(GPU, 8, 60, 64)] and len(row.holders) == 1
+    t.end_holders(row)
+    t.runs(group)
+
+
+@gives("nodes-full", KUBE, KAI, VOLCANO)
+def test_nodes_full_of_another_resource(t):
+    t.open()
+    rack = {RACK: "rack-1"}
+    t.runs(t.submit(pods=2, asks={GPU: 1, "cpu": 80}, nodeSelector=rack))
+    group = t.submit(asks={GPU: 1, "cpu": 80}, nodeSelector=rack)
+    row = t.waits(group, "nodes-full", TURN)
+    assert numbers(row) == [("cpu", 80, 160, 256)]
+    t.end_holders(row)
+    t.runs(group)
+
+
+@gives("too-large", KUBE, KUEUE, GATED, KAI, VOLCANO)
+def test_a_pod_larger_than_any_node(t):
+    t.open()
+    row = t.waits(group := t.submit(gpus=9), "too-large", NEVER)
+    assert numbers(row) == [(GPU, 9, 0, 8)]
+    t.resubmit(group, gpus=int(suggested(row, r"at most (\d+) GPUs a pod")))
+
+
+@gives("too-large", KUEUE, KAI, VOLCANO, ENQUEUED)
+def test_a_gang_larger_than_the_cluster(t):
+    t.open()
+    row = t.waits(group := t.submit(pods=9), "too-large", NEVER)
+    assert numbers(row) == [(GPU, 72, 0, 64)]
+    t.resubmit(group, pods=int(suggested(row, r"at most (\d+) pods")))
+
+
+@gives("no-domain", KUEUE, GATED, KAI, VOLCANO)
+def test_no_domain(t):
+    t.open()
+    getattr(t, "topology", lambda: None)()
+    row = t.waits(group := t.submit(pods=3, level=RACK), "no-domain", NEVER)
+    assert numbers(row) == [(GPU, 24, 0, 16)] and row.fix.startswith("require a wider level")
+    t.lab.delete(group)
+    t.lab.delete(t.runs(t.submit(pods=3)))
+    for number in (1, 3, 5, 7):  # one node of each rack
+        outside(t, pods=1, nodeSelector={LEVELS["node"]: f"node-{number}"})
+    row = t.waits(group := t.submit(pods=2, level=RACK), "no-domain", TURN)
+    assert numbers(row) == [(GPU, 16, 8, 16)] and len(row.holders) == 1
+    t.end_holders(row)
+    t.runs(group)
+
+
+@gives("no-domain", KUBE)
+def test_pod_affinity_to_a_full_rack(t):
+    t.runs(t.submit(pods=2, labels={"app": t.queue}, nodeSelector={RACK: "rack-1"}))
+    term = {"topologyKey": RACK, "labelSelector": {"matchLabels": {"app": t.queue}}}
+    near = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    row = t.waits(group := t.submit(affinity=near), "no-domain", "unknown")
+    assert "loosen" in row.fix and "pod affinity" in row.fix
+    t.resubmit(group)
+
+
+@gives("selector", KUBE, KUEUE, GATED, KAI, VOLCANO)
+def test_selector(t):
+    t.open()
+    group = t.submit(pods=1, nodeSelector={"nvidia.com/gpu.product": "B200"})
+    key, value = suggested(t.waits(group, "selector", NEVER), r"select (\S+)=(\S+)")
+    t.resubmit(group, nodeSelector={key: value})
+
+
+@gives("selector", KUEUE, GATED)
+def test_a_selector_that_no_flavor_matches(t):
+    t.open(flavor={"nodeLabels": {RACK: "rack-2"}})
+    row = t.waits(group := t.submit(nodeSelector={RACK: "rack-1"}), "selector", NEVER)
+    key, value = suggested(row, r"select (\S+)=(\S+)")
+    t.resubmit(group, nodeSelector={key: value})
+
+
+@gives("taint", KUBE, KUEUE, GATED, KAI, VOLCANO)
+def test_taint(t):
+    t.open()
+    rack = {RACK: "rack-4"}
+    t.lab.nodes(rack, taints=[{"key": "repair", "value": "fan", "effect": "NoSchedule"}])
+    try:
+        row = t.waits(group := t.submit(nodeSelector=rack), "taint", NEVER)
+        key, value, effect = suggested(row, r"tolerate the taint (\S+)=(\S+):(\w+)")
+        toleration = {"key": key, "value": value, "effect": effect}
+        t.resubmit(group, nodeSelector=rack, tolerations=[toleration])
+    finally:
+        t.lab.nodes(rack, taints=[{"key": "repair", "effect": None}])
+
+
+@gives("taint", KUBE, KAI, VOLCANO)
+def test_a_cordon(t):
+    t.open()
+    t.lab.kubectl("cordon", "node-8")
+    try:
+        group = t.submit(nodeSelector={LEVELS["node"]: "node-8"})
+        t.run_command(t.waits(group, "taint", HELD))
+        t.runs(group)
+    finally:
+        t.lab.kubectl("uncordon", "node-8")
+
+
+@gives("taint", KUEUE, GATED)
+def test_a_flavors_taint(t):
+    t.open(flavor={"nodeTaints": [{"key": "spot", "effect": "NoSchedule"}]})
+    row = t.waits(group := t.submit(), "taint", NEVER)
+    key, effect = suggested(row, r"tolerate the taint (\S+):(\w+)")
+    t.resubmit(group, tolerations=[{"key": key, "effect": effect, "operator": "Exists"}])
+
+
+@gives("anti-affinity", KUBE, KAI, VOLCANO)
+def test_anti_affinity(t):
+    t.open()
+    term = {"topologyKey": RACK, "labelSelector": {"matchLabels": {"app": t.queue}}}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    given = {"gpus": 1, "labels": {"app": t.queue}, "nodeSelector": {RACK: "rack-1"}}
+    t.runs(t.submit(**given, affinity=apart))
+    row = t.waits(group := t.submit(**given, affinity=apart), "anti-affinity", TURN)
+    t.end_holders(row)
+    t.runs(group)
+
+
+@gives("queue-stopped", KUEUE, GATED)
+def test_queue_stopped(t):
+    t.open(stopPolicy="Hold")
+    t.run_command(t.waits(group := t.submit(), "queue-stopped", HELD))
+    t.runs(group)
+
+
+@gives("queue-stopped", VOLCANO, ENQUEUED)
+def test_queue_closed(t):
+    t.open(limit=8)
+    first = t.runs(t.submit())
+    t.waits(group := t.submit(), "quota-in-use", TURN)
+    t.command("CloseQueue")
+    t.lab.check("it is closed", lambda: t.state() in ("Closing", "Closed"))
+    t.lab.delete(first)
+    row = t.waits(group, "queue-stopped", HELD)
+    assert row.command == f"vcctl queue operate --action open --name {t.queue}"
+    t.command("OpenQueue")
+    t.runs(group)
+
+
+@gives("admission-check", KUEUE, GATED)
+def test_admission_check(t):
+    t.apply(obj(t.API, "AdmissionCheck", t.queue, controllerName="example.com/budget"))
+    t.open(flavor={}, admissionChecksStrategy={"admissionChecks": [{"name": t.queue}]})
+    group = t.submit()
+    assert t.queue in t.waits(group, "admission-check", HELD).message  # it is not active yet
+    now = "2026-01-01T00:00:00Z"
+    active = {"type": "Active", "status": "True", "reason": "Active", "message": ""}
+    status = {"status": {"conditions": [active | {"lastTransitionTime": now}]}}
+    t.kube.patch(Ref(Kind(t.API, "AdmissionCheck"), t.queue), status, "status")
+    workloads = lambda: t.lab.objects(t.API, "Workload")  # noqa: E731
+    t.lab.check("it has quota", lambda: any("admission" in w["status"] for w in workloads()))
+    row = t.waits(group, "admission-check", HELD)
+    assert [charge.gpus for charge in row.charges] == [8]
+    queue = suggested(row, r"take that check off ClusterQueue (\S+)")
+    patch = json.dumps({"spec": {"admissionChecksStrategy": None}})
+    t.lab.kubectl("patch", "clusterqueue", queue, "--type=merge", "-p", patch)
+    t.runs(group)
+
+
+@gives("deactivated", KUEUE, GATED)
+def test_deactivated(t):
+    t.open()
+    group = t.runs(t.submit())
+    (workload,) = t.lab.objects(t.API, "Workload")
+    t.kube.patch(Ref.of(workload), {"spec": {"active": False}})
+    t.run_command(t.waits(group, "deactivated", HELD))
+    t.runs(group)
+
+
+@gives("no-such-queue", KUEUE, GATED, KAI)
+def test_no_such_queue(t):
+    row = t.waits(group := t.submit(), "no-such-queue", NEVER)
+    assert suggested(row, r"create \w*Queue (\S+)") == t.queue
+    t.open()
+    t.runs(group)
+
+
+@gives("no-such-flavor", KUEUE, GATED)
+def test_no_such_flavor(t):
+    quota = [{"name": GPU, "nominalQuota": 8}]
+    flavors = [{"name": f"{t.queue}-absent", "resources": quota}]
+    t.open(resourceGroups=[{"coveredResources": [GPU], "flavors": flavors}])
+    row = t.waits(group := t.submit(), "no-such-flavor", NEVER)
+    t.apply(obj(t.API, "ResourceFlavor", suggested(row, r"create ResourceFlavor (\S+)")))
+    t.runs(group)
+
+
+@gives("no-such-topology", KUEUE, GATED)
+def test_a_level_that_the_topology_lacks(t):
+    t.open()
+    row = t.waits(group := t.submit(level=LEVELS["block"]), "no-such-topology", NEVER)
+    assert row.fix.startswith("require only a level of the Topology")
+    t.resubmit(group, level=RACK)
+
+
+@gives("no-such-topology", KAI)
+def test_no_such_topology(t):
+    t.open()
+    row = t.waits(group := t.submit(level=RACK), "no-such-topology", NEVER)
+    assert suggested(row, r"create Topology (\S+)") == t.queue
+    t.topology()
+    t.runs(group)
+
+
+@gives("namespace-not-allowed", KUEUE, GATED)
+def test_namespace_not_allowed(t):
+    t.open(namespaceSelector={"matchLabels": {"team": t.queue}})
+    t.run_command(t.waits(group := t.submit(), "namespace-not-allowed", NEVER))
+    t.runs(group)
+
+
+@gives("unknown-resource", KUBE, KUEUE, KAI, VOLCANO, ENQUEUED)
+def test_unknown_resource(t):
+    if isinstance(t, KueueTenant):
+        quotas = [{"name": each, "nominalQuota": 8} for each in (GPU, f"{GPU}s")]
+        flavors = [{"name": t.queue, "resources": quotas}]
+        t.open(resourceGroups=[{"coveredResources": [GPU, f"{GPU}s"], "flavors": flavors}])
+    else:
+        t.open()
+    row = t.waits(group := t.submit(asks={f"{GPU}s": 1}), "unknown-resource", NEVER)
+    t.resubmit(group, asks={suggested(row, r"ask for (\S+)"): 1})
+
+
+@gives("gang-incomplete", KAI, VOLCANO)
+def test_gang_incomplete(t):
+    t.open()
+    pod_group, scheduler, marks = t.pod_group(t.queue, minimum=3)
+    group = t.track(pod_group)
+    for number in (1, 2):
+        spec = job("", schedulerName=scheduler)["spec"]["template"]["spec"]
+        pod = obj("v1", "Pod", f"{t.queue}-{number}", **spec)
+        t.apply(pod | {"metadata": pod["metadata"] | marks})
+    t.lab.check("both are there", lambda: len(t.lab.pods(group)) == 2)
+    row = t.waits(group, "gang-incomplete", NEVER)
+    assert numbers(row) == [("pods", 1, 2, 3)]
+    t.run_command(row)
+    t.runs(group)
+
+
+@gives("not-ready", GATED)
+def test_not_ready(t):
+    t.open()
+    t.runs(t.submit(readinessGates=[{"conditionType": "example.com/never"}]))
+    t.end_holders(t.waits(group := t.submit(), "not-ready", TURN))
+    t.runs(group)
+
+
+@gives("unexplained", KUBE, KAI, VOLCANO)
+def test_a_port_in_use_is_not_taken_for_anything_else(t):
+    t.open()
+
+    def with_port(manifest):
+        ports = [{"containerPort": 80, "hostPort": 8080}]
+        t.template(manifest)["spec"]["containers"][0]["ports"] = ports
+
+    given = {"gpus": 1, "edit": with_port, "nodeSelector": {LEVELS["node"]: "node-1"}}
+    t.runs(t.submit(**given))
+    row = t.waits(t.submit(**given), "unexplained", "unknown")
+    assert "free ports" in row.message and row.fix is None
+
+
+def test_the_docs_print_this_matrix():
+    tested = {reason: set() for reason in Reason}
+    for reason, set_ups in MATRIX:
+        tested[reason] |= {each.partition(" ")[0] for each in set_ups}
+    page = (REPOSITORY / "docs" / "why.md").read_text()
+    printed = {}
+    for reason, cells in re.findall(
+        r"^\|[^|]*\| `([a-z-]+)` \|[^|]*\|((?:[^|]*\|){4})$", page, re.M
+    ):
+        ticks = zip((KUEUE, KAI, VOLCANO, KUBE), cells.split("|"), strict=False)
+        printed[reason] = {scheduler for scheduler, cell in ticks if cell.strip() == "yes"}
+    assert printed == tested
