@@ -44,11 +44,11 @@ class Bench:
 @pytest.fixture
 def bench(gpulab, other, monkeypatch, tmp_path):
     @contextmanager
-    def opened(component):
+    def opened(component, **needs):
         monkeypatch.setenv("GPULAB_HOME", str(gpulab.home))
         spec = describe(LabOptions(name=(gpulab if component == "kueue" else other).name))
         with open_session(spec, lambda _: None) as session:
-            plan = session.plan("rest", tmp_path, Needs([component]))
+            plan = session.plan("rest", tmp_path, Needs([component], **needs))
             with session.start_run(plan) as run:
                 steps = Steps(session.target.features, lambda _: None)
                 yield Bench(run, Lab(run, steps, tmp_path), tmp_path)
@@ -97,3 +97,14 @@ def test_a_workload_that_no_scheduler_takes_is_named(bench):
         with pytest.raises(LabError, match=f"not at rest after 3 s: {key} is neither placed nor"):
             it.rest(timeout=3)
         assert it.rest(undecided=[key]).undecided == (key,)
+
+
+@SLOW
+def test_a_preemption_loop_ends_the_wait(bench):
+    # Nothing says which of two jobs may evict the other, so each may.
+    plugins = [{"name": "gang", "enablePreemptable": False}, {"name": "conformance"}]
+    loops = {"actions": "allocate, preempt", "tiers": [{"plugins": plugins}]}
+    custom = {"scheduler_config_override": loops, "scheduler_schedule_period": "200ms"}
+    with bench("volcano", values={"volcano": {"custom": custom}}, shape="single") as it:
+        it.lab.submit(it.file(scheduler("volcano").tenancy.job("train", "default", 8)), copies=2)
+        assert it.rest().loop == tuple(f"{it.lab.namespace}/train-{n}" for n in (1, 2))

@@ -31,7 +31,8 @@ class Follower:
 
     def restart_clock(self) -> None:
         """All the waits from here on share one timeout."""
-        self._deadline = time.monotonic() + self._timeout
+        self._probed = time.monotonic()
+        self._deadline = self._probed + self._timeout
 
     def snapshot(self) -> Snapshot:
         return self._source.snapshot()
@@ -40,7 +41,7 @@ class Follower:
         self, what: str, done: Callable[[Snapshot], object], patience: float | None = None
     ) -> bool:
         """Wait for `done`. Returns False if `patience` seconds pass first."""
-        started = probed = time.monotonic()
+        started = time.monotonic()
         while True:
             cluster = self._source.look()
             for listener in self.listeners:
@@ -50,9 +51,9 @@ class Follower:
                 raise TimedOut(f"the lab was not at rest after {self._timeout:.0f} s: {what}")
             if done(cluster):
                 return True
+            if now - self._probed >= timeouts.RECHECK:
+                self._source.probe()
+                self._probed = time.monotonic()
             if patience is not None and now - started >= patience:
                 return False
-            if now - probed >= timeouts.RECHECK:
-                self._source.probe()
-                probed = time.monotonic()
-            self._source.await_change(timeouts.FRAME)
+            self._source.await_change(min(patience or timeouts.FRAME, timeouts.FRAME))
