@@ -17,6 +17,11 @@ def run(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
+def files(folder):
+    found = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return {path.relative_to(folder): path.read_bytes() for path in found}
+
+
 def wheel(source):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", source.parent, source)
     return next(source.parent.glob("gpulab-*.whl"))
@@ -47,5 +52,7 @@ def test_an_install_runs_a_scenario(other, tmp_path, packaged):
 
     installed = Driver(other.home, other.name, command=[venv / "bin" / "gpulab"])
     assert "PASSED" in installed("run", "kueue-preemption")
+    subprocess.run([*installed.command, "examples"], cwd=tmp_path, check=True)
+    assert files(tmp_path / "examples") == files(REPOSITORY / "examples")
     stages = next(arg for arg in installed.process("kwok").cmdline() if "--config" in arg)
     assert Path(stages.partition("=")[2]).is_relative_to(venv)
