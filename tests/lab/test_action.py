@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from action_job import ActionJob
-from driver import job, write_scenario
+from driver import REPOSITORY, job, write_scenario
+from published_schemas import checked
 
 pytestmark = pytest.mark.thorough
 
@@ -31,6 +32,19 @@ def test_a_run_keeps_its_exit_code_and_reports_each_scenario(gpulab, tmp_path):
     assert action.use(run="./mine/a-runs", reports="again") == 0, action.log
     assert (action.outputs["exit-code"], action.cases) == ("0", {"a-runs": []})
     assert (tmp_path / "again" / "run.html").exists()
+
+
+@pytest.mark.slow
+def test_a_plan_that_stops_a_workload_fails_the_step(tmp_path):
+    (tmp_path / "examples").symlink_to(REPOSITORY / "examples")
+    action = ActionJob(tmp_path, GPULAB_HOME=str(tmp_path / "home"))
+    code = action.use(plan="--from examples/capture\n-f examples/capture-change.yaml")
+    assert (code, action.outputs["exit-code"]) == (1, "1"), action.log
+    assert action.cases == {"plan": ["failure"]}
+    assert action.summary.startswith("## gpulab plan: a finding (exit 1)\n")
+    changes = checked("plan", Path(action.outputs["json"]).read_text())["changes"]
+    stopped = [change["name"] for change in changes if change["stopped"]]
+    assert stopped and all(name in action.summary for name in stopped)
 
 
 @pytest.mark.slow

@@ -97,6 +97,8 @@ def runai(tmp_path_factory):
     project = {"name": "vision", "labels": {"runai/queue": "vision"}}
     half = {"annotations": {"gpu-fraction": "0.5"}}
     workers = job("", pods=2, schedulerName="runai-scheduler", priorityClassName="train-high")
+    sharing = job("", gpus=0, pods=2)
+    sharing["spec"]["template"]["metadata"] = half
     return Report(
         tmp_path_factory.mktemp("runai"),
         "kai",
@@ -106,6 +108,7 @@ def runai(tmp_path_factory):
         outsider=amended(job("train"), {"namespace": "speech"}),
         half=pod(half, gpus=0, schedulerName="runai-scheduler"),
         pytorch=pytorch(Master=job(""), Worker=workers),
+        sharing=pytorch(Master=job("", gpus=0), Worker=sharing),
         free=pytorch({"managedBy": "kubeflow.org/training-operator"}, Worker=job("", pods=2)),
     )
 
@@ -160,6 +163,7 @@ def test_a_fraction_gets_no_gpu_unless_it_asks_for_whole_ones_too(runai, kai):
     _, loss = runai.of("half")
     assert "gpu-fraction: 0.5, so 1 pod got no GPU at all" in loss["evidence"]
     assert loss["data"]["without_gpu"] == 1
+    assert [each["data"]["without_gpu"] for each in runai.of("sharing")] == [2]  # not its Master
     assert "no GPU" not in kai.output
 
 
@@ -191,6 +195,7 @@ def test_the_roll_up_by_workload(runai):
         ("half", "hard-failure"),
         ("pytorch", "hard-failure"),
         ("member", "silent-loss"),
+        ("sharing", "silent-loss"),
         ("free", "no-loss"),
         ("outsider", "no-loss"),
     ]
@@ -203,7 +208,7 @@ def test_the_roll_up_by_fix(runai):
     first, *others = runai.total["data"]["by_fix"]
     assert (first["fix"], first["objects"]) == ("remove schedulerName", 2)
     assert [Path(place).stem for place in first["places"]] == ["half", "pytorch"]
-    assert [row["objects"] for row in others] == [1] * 5
+    assert [row["objects"] for row in others] == [2, 1, 1, 1, 1]
     assert "by fix\n  2 objects (unanswered-scheduler): remove schedulerName\n" in runai.output
 
 

@@ -107,7 +107,7 @@ def _stopped(
 
 def _ran(attempt: _Attempt, results: Sequence[TrialResult], markers: Markers) -> Iterator[Finding]:
     scanned, note = attempt.scanned, _stand_in_note(attempt)
-    ends = zip(pod_sets(attempt.obj), results, strict=True)
+    ends = list(zip(pod_sets(attempt.obj), results, strict=True))
     wanted = sum(result.wanted or pod_set.count for pod_set, result in ends)
     message = f"{sum(result.running for result in results)} of {wanted} pods ran"
     message += _removed_note(attempt)
@@ -116,7 +116,7 @@ def _ran(attempt: _Attempt, results: Sequence[TrialResult], markers: Markers) ->
         evidence = f"{message}; nothing acts on {ref.text}"
         data: dict[str, object] = {"removed": list(attempt.removed)}
         if feature is Feature.FRACTION:
-            data["without_gpu"] = bare = sum(result.without_gpu for result in results)
+            data["without_gpu"] = bare = _without_gpu(scanned, ends)
             if bare:
                 evidence += f", so {counted(bare, 'pod')} got no GPU at all"
         fix = fixes.FOR_LOSS[feature]
@@ -128,6 +128,17 @@ def _ran(attempt: _Attempt, results: Sequence[TrialResult], markers: Markers) ->
             note += "; its Namespace, which may give it a queue, is not in the files"
         line = scanned.document.line("kind")
         yield checks.finding("no-loss", "ran", scanned.document, message + note, line)
+
+
+def _without_gpu(scanned: Scanned, ends: Sequence[tuple[PodSet, TrialResult]]) -> int:
+    """How many pods ran with no GPU. A role that asks for no fraction may never have had one."""
+    fractions = [ref.keys for ref in scanned.references if ref.feature is Feature.FRACTION]
+    asking = [
+        result
+        for pod_set, result in ends
+        if len(ends) == 1 or any(keys[: len(pod_set.keys)] == pod_set.keys for keys in fractions)
+    ]
+    return sum(result.without_gpu for result in asking)
 
 
 def _removed_note(attempt: _Attempt) -> str:

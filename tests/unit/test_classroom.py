@@ -1,0 +1,33 @@
+"""The course, and the container."""
+
+import json
+import re
+import tomllib
+
+from driver import REPOSITORY
+from gpulab.scenario import loader
+
+
+def read(name):
+    return (REPOSITORY / name).read_text()
+
+
+def test_the_course_has_each_scenario_once():
+    lessons = re.findall(
+        r"(?m)^\| \[([\w-]+)\]\(\.\./scenarios/\1/README\.md\)", read("docs/course.md")
+    )
+    assert sorted(lessons) == [folder.name for folder in loader.folders_in(loader.LIBRARY)]
+
+
+def test_the_image_is_given_all_that_the_wheel_holds():
+    wheel = tomllib.loads(read("pyproject.toml"))["tool"]["hatch"]["build"]["targets"]["wheel"]
+    needed = {path.partition("/")[0] for path in (*wheel["only-include"], *wheel["force-include"])}
+    assert needed <= set(re.findall(r"(?m)^!(.+)", read(".dockerignore")))
+
+
+def test_the_dev_container_runs_as_the_documented_command_does():
+    container, page = json.loads(read(".devcontainer/devcontainer.json")), read("docs/container.md")
+    (command,) = re.findall(r"(?m)^docker run .*", page)
+    assert container["securityOpt"] == re.findall(r"--security-opt (\S+)", command)
+    assert container["init"] and "--init" in command
+    assert f"\nUSER {container['remoteUser']}\n" in read("Dockerfile")
