@@ -9,7 +9,7 @@ from large import FIRST, FIRST_TEAM, NODES, TEAMS, add_job, large_lab, wait_for_
 from measure import Cost, Figure, report
 
 from gpulab.capture.folder import read_capture
-from gpulab.components.kueue.observe import CLUSTER_QUEUE, LOCAL_QUEUE, QUEUE_LABEL, WORKLOAD
+from gpulab.components.kueue.api import CLUSTER_QUEUE, LOCAL_QUEUE, QUEUE_LABEL, WORKLOAD
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import Kind, Ref, condition, new

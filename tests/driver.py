@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from gpulab.components.kueue.observe import CLUSTER_QUEUE
+from gpulab.components.kueue.api import CLUSTER_QUEUE
 from gpulab.hardware.gpus import requested
 from gpulab.kube.client import connect
 from gpulab.kube.objects import NAMESPACE, POD, labels, name, namespace

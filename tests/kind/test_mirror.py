@@ -6,8 +6,8 @@ import docker
 import pytest
 
 from driver import Driver, job, write_scenario
+from gpulab.components.kueue.api import CLUSTER_QUEUE
 from gpulab.components.kueue.install import KUEUE
-from gpulab.components.kueue.observe import CLUSTER_QUEUE
 from gpulab.kube.objects import CRD, NAMESPACE, Ref, new
 from gpulab.labs.inventory import load_inventory
 from gpulab.labs.options import LabOptions, describe

@@ -13,7 +13,7 @@ from gpulab.capture.folder import read_capture
 from gpulab.capture.live import RIGHTS
 from gpulab.capture.sources import KINDS, plural
 from gpulab.capture.taking import capture_cluster
-from gpulab.components.kueue.observe import WORKLOAD
+from gpulab.components.kueue.api import WORKLOAD
 from gpulab.kube.objects import NODE, Kind, Ref, condition, is_true, name, new
 from gpulab.labs.options import LabOptions, describe
 from gpulab.processes import run

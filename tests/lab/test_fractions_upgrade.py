@@ -11,8 +11,8 @@ import yaml
 
 from driver import Driver, job, read_until
 from gpulab.components.gpu_operator.observe import CUDA_LABEL, DRIVER_LABEL, POLICY
+from gpulab.components.kai.api import QUEUE
 from gpulab.components.kai.install import KAI
-from gpulab.components.kai.observe import QUEUE
 from gpulab.fractions.platform import RUNAI_PUBLIC, Platform
 from gpulab.fractions.pods import has_fraction, limits, live_pods, sets_variable
 from gpulab.fractions.verify.probes import Probing, probe_checks

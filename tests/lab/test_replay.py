@@ -7,10 +7,10 @@ import signal
 import pytest
 
 from driver import REPOSITORY, Driver, read_until
-from gpulab.components.kai.observe import QUEUE as KAI_QUEUE
+from gpulab.components.kai.api import QUEUE as KAI_QUEUE
 from gpulab.components.kueue.api import CLUSTER_QUEUE, RESOURCE_FLAVOR
 from gpulab.components.tenancy import manifest
-from gpulab.components.volcano.observe import QUEUE as VOLCANO_QUEUE
+from gpulab.components.volcano.api import QUEUE as VOLCANO_QUEUE
 from gpulab.hardware.shape import GPU
 
 pytestmark = pytest.mark.thorough

@@ -7,7 +7,7 @@ import pytest
 
 from driver import REPOSITORY, Driver, job, read_until, write_scenario
 from gpulab import timeouts
-from gpulab.components.volcano.observe import POD_GROUP
+from gpulab.components.volcano.api import POD_GROUP
 from gpulab.kube.objects import DEPLOYMENT, Ref
 from gpulab.paths import cache
 from gpulab.waiting import wait_for

@@ -9,7 +9,7 @@ from driver import Driver
 from gpulab.artifacts import conda
 from gpulab.components import CATALOG
 from gpulab.components.registry import scheduler
-from gpulab.components.volcano.observe import VOLCANO_JOB
+from gpulab.components.volcano.api import VOLCANO_JOB
 from gpulab.kube.objects import JOB, POD, owners, uid
 from gpulab.labs import inventory
 from gpulab.runner.rest import wait_for_rest

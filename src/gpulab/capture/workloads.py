@@ -26,9 +26,9 @@ from gpulab.kube.objects import (
     uid,
 )
 from gpulab.observe.catalog import Catalog
-from gpulab.observe.kinds import Gangs, WorkloadKind
+from gpulab.observe.kinds import WorkloadKind
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Gang
+from gpulab.observe.types import Gang, Gangs
 from gpulab.observe.workloads import State, Workload
 
 _STANDINGS = {each.record: each.standing for each in CAPTURING.values()}

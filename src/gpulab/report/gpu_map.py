@@ -68,7 +68,12 @@ def _pools(nodes: Sequence[NodeRow], marks: Mapping[str, Text]) -> list[Text]:
     for group in groups(nodes):
         drawn = _nodes(group.nodes, marks) if group.has_gpus else []
         if group.title:
-            about = [group.size, group.product, group.in_use, Text(group.tainted, "yellow")]
+            about: list[Text | str] = [
+                group.size,
+                group.product,
+                group.in_use,
+                Text(group.tainted, "yellow"),
+            ]
             lines += columns([[Text(group.title, "bold"), *about]])
             drawn = [Text("  ") + line for line in drawn]
         lines += drawn

@@ -12,7 +12,7 @@ from gpulab.capture.model import Omission
 from gpulab.capture.sources import KINDS, plural
 from gpulab.components import CATALOG
 from gpulab.components.capture import ConfigFile
-from gpulab.components.kueue.observe import CLUSTER_QUEUE
+from gpulab.components.kueue.api import CLUSTER_QUEUE
 from gpulab.kube.objects import NODE, labels, name, owners
 from gpulab.observe.snapshot import Snapshot
 

@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from gpulab.cli.commands import app
-from gpulab.components.kai.observe import QUEUE as KAI_QUEUE
-from gpulab.components.kueue.observe import CLUSTER_QUEUE
+from gpulab.components.kai.api import QUEUE as KAI_QUEUE
+from gpulab.components.kueue.api import CLUSTER_QUEUE
 from gpulab.components.tenancy import manifest, plain_pod
 from gpulab.errors import InputError
 from gpulab.replay import runs

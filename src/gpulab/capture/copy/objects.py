@@ -15,6 +15,7 @@ from gpulab.components.registry import COMPONENTS, scheduler, schedulers
 from gpulab.components.restore import marks
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
+from gpulab.hardware.fake_node import HOST_LABEL
 from gpulab.kube.objects import (
     JOB,
     NAMESPACE,
@@ -31,7 +32,6 @@ from gpulab.kube.objects import (
     uid,
 )
 from gpulab.observe.snapshot import Snapshot
-from gpulab.targets.local.layout import HOST_LABEL
 
 #: A capture has no images.
 IMAGE = "gpulab.invalid/captured:0"

@@ -1,8 +1,8 @@
 """What a capture keeps of KAI."""
 
 from gpulab.components.capture import Capturing, Flags, Keys, Standing, class_priority
+from gpulab.components.kai.api import POD_GROUP, QUEUE
 from gpulab.components.kai.markers import MARKERS
-from gpulab.components.kai.observe import POD_GROUP, QUEUE
 from gpulab.documents import Obj, dig
 from gpulab.kube.fields import Each, Role, names, plain
 from gpulab.kube.objects import Kind, annotations_of, name

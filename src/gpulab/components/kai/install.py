@@ -8,10 +8,11 @@ import yaml
 from gpulab.artifacts.go import Module
 from gpulab.components import prometheus
 from gpulab.components.base import Chart, Component, HelmRelease, Program, Scheduler
+from gpulab.components.kai.api import POD_GROUP, QUEUE
 from gpulab.components.kai.capture import CAPTURING
 from gpulab.components.kai.jobs import REPLAYING
 from gpulab.components.kai.markers import MARKERS
-from gpulab.components.kai.observe import DEFAULTS, OBSERVER, POD_GROUP, QUEUE
+from gpulab.components.kai.observe import DEFAULTS, OBSERVER
 from gpulab.components.kai.rest import RESTING
 from gpulab.components.kai.restore import RESTORING
 from gpulab.components.kai.tenancy import TENANCY

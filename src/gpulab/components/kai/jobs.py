@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, Fed, JobDemand, Replaying
-from gpulab.components.kai.observe import DEFAULTS, POD_GROUP, QUEUE
+from gpulab.components.kai.api import POD_GROUP, QUEUE
+from gpulab.components.kai.observe import DEFAULTS
 from gpulab.components.kai.rest import GROUP_KEY, KaiBarrier
 from gpulab.components.pod_groups import GroupSubmitter
 from gpulab.components.tenancy import manifest

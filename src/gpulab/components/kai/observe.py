@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gpulab.components.kai import reasons
-from gpulab.components.kai.api import POD_GROUP as POD_GROUP
-from gpulab.components.kai.api import QUEUE as QUEUE
+from gpulab.components.kai.api import POD_GROUP, QUEUE
 from gpulab.components.kai.sharing import shared_gpus
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus

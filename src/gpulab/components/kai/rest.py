@@ -1,6 +1,7 @@
 """How to tell that nothing is left to decide for KAI."""
 
-from gpulab.components.kai.observe import DEFAULTS, POD_GROUP, QUEUE
+from gpulab.components.kai.api import POD_GROUP, QUEUE
+from gpulab.components.kai.observe import DEFAULTS
 from gpulab.components.rest import MARKER, PodBarrier, Resting, marker_pod
 from gpulab.documents import Obj, dig
 from gpulab.kube.objects import POD, Kind, name, namespace, new

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable
 
-from gpulab.components.kai.observe import DEFAULTS, POD_GROUP
+from gpulab.components.kai.api import POD_GROUP
+from gpulab.components.kai.observe import DEFAULTS
 from gpulab.components.restore import Restoring, StandIn, events_about, join_group
 from gpulab.documents import Obj
 from gpulab.kube.objects import annotations_of, uid

@@ -1,6 +1,7 @@
 """KAI's queues and jobs, for the audits."""
 
-from gpulab.components.kai.observe import DEFAULTS, QUEUE
+from gpulab.components.kai.api import QUEUE
+from gpulab.components.kai.observe import DEFAULTS
 from gpulab.components.tenancy import QueueLimits, Tenancy, manifest, pod_spec
 from gpulab.documents import Obj, dig
 from gpulab.kube.objects import DEPLOYMENT, JOB

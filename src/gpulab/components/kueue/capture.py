@@ -3,7 +3,7 @@
 from gpulab.components import registry
 from gpulab.components.capture import Capturing, ConfigFile, Flags, Keys, Standing
 from gpulab.components.kueue import versions
-from gpulab.components.kueue.observe import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD
+from gpulab.components.kueue.api import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD
 from gpulab.documents import Obj, dig
 from gpulab.kube.fields import Each, Role, Whole, names, plain
 from gpulab.kube.objects import Kind, condition, is_true, namespace, uid

@@ -3,10 +3,11 @@
 from gpulab.artifacts.go import Module
 from gpulab.components import registry
 from gpulab.components.base import Chart, Program, Scheduler
+from gpulab.components.kueue.api import CLUSTER_QUEUE
 from gpulab.components.kueue.capture import CAPTURING
 from gpulab.components.kueue.jobs import REPLAYING
 from gpulab.components.kueue.markers import MARKERS
-from gpulab.components.kueue.observe import CLUSTER_QUEUE, OBSERVER
+from gpulab.components.kueue.observe import OBSERVER
 from gpulab.components.kueue.rest import RESTING
 from gpulab.components.kueue.restore import RESTORING
 from gpulab.components.kueue.tenancy import TENANCY

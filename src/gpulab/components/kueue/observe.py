@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 from gpulab.components.kueue import api, quota, reasons, unevaluated
-from gpulab.components.kueue.api import CLUSTER_QUEUE as CLUSTER_QUEUE
-from gpulab.components.kueue.api import COHORT, RESOURCE_FLAVOR
-from gpulab.components.kueue.api import LOCAL_QUEUE as LOCAL_QUEUE
-from gpulab.components.kueue.api import QUEUE_LABEL as QUEUE_LABEL
-from gpulab.components.kueue.api import WORKLOAD as WORKLOAD
+from gpulab.components.kueue.api import (
+    CLUSTER_QUEUE,
+    COHORT,
+    LOCAL_QUEUE,
+    QUEUE_LABEL,
+    RESOURCE_FLAVOR,
+    WORKLOAD,
+)
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import GPU

@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Sequence
 from copy import deepcopy
 
-from gpulab.components.kueue.observe import CLUSTER_QUEUE, LOCAL_QUEUE, QUEUE_LABEL, WORKLOAD
+from gpulab.components.kueue.api import CLUSTER_QUEUE, LOCAL_QUEUE, QUEUE_LABEL, WORKLOAD
 from gpulab.components.restore import PodRole, Restoring, StandIn, events_about, marks
 from gpulab.documents import Obj, dig
 from gpulab.hardware.resources import requests

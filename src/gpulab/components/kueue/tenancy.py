@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from gpulab.components.kueue.observe import CLUSTER_QUEUE, LOCAL_QUEUE, QUEUE_LABEL, WORKLOAD
+from gpulab.components.kueue.api import CLUSTER_QUEUE, LOCAL_QUEUE, QUEUE_LABEL, WORKLOAD
 from gpulab.components.tenancy import QueueLimits, Tenancy, manifest, pod_spec
 from gpulab.documents import Obj, dig
 from gpulab.hardware.gpus import amount

@@ -5,7 +5,7 @@ import re
 import yaml
 
 from gpulab.components.capture import Capturing, ConfigFile, Flags, Keys, Standing, class_priority
-from gpulab.components.volcano.observe import POD_GROUP, QUEUE, VOLCANO_JOB
+from gpulab.components.volcano.api import POD_GROUP, QUEUE, VOLCANO_JOB
 from gpulab.documents import Obj, dig
 from gpulab.errors import InputError
 from gpulab.kube.fields import Each, Role, names, plain

@@ -3,10 +3,11 @@
 from gpulab.artifacts.go import Module
 from gpulab.components.base import Chart, Program, Scheduler
 from gpulab.components.probes import dry_run
+from gpulab.components.volcano.api import POD_GROUP, QUEUE
 from gpulab.components.volcano.capture import CAPTURING
 from gpulab.components.volcano.jobs import REPLAYING
 from gpulab.components.volcano.markers import MARKERS
-from gpulab.components.volcano.observe import JOB_KIND, OBSERVER, POD_GROUP, QUEUE
+from gpulab.components.volcano.observe import JOB_KIND, OBSERVER
 from gpulab.components.volcano.rest import RESTING
 from gpulab.components.volcano.restore import RESTORING
 from gpulab.components.volcano.tenancy import TENANCY

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, Fed, JobDemand, Replaying
 from gpulab.components.pod_groups import GroupSubmitter
 from gpulab.components.tenancy import manifest
-from gpulab.components.volcano.observe import POD_GROUP, QUEUE
+from gpulab.components.volcano.api import POD_GROUP, QUEUE
 from gpulab.components.volcano.rest import GROUP_KEY, SCHEDULER_NAME, VolcanoBarrier
 from gpulab.documents import Obj, dig
 from gpulab.hardware import resources

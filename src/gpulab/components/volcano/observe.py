@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 
 from gpulab.components.volcano import reasons
-from gpulab.components.volcano.api import HYPER_NODE
-from gpulab.components.volcano.api import POD_GROUP as POD_GROUP
-from gpulab.components.volcano.api import QUEUE as QUEUE
-from gpulab.components.volcano.api import VOLCANO_JOB as VOLCANO_JOB
+from gpulab.components.volcano.api import HYPER_NODE, POD_GROUP, QUEUE, VOLCANO_JOB
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import GPU

@@ -4,7 +4,7 @@ from collections import Counter
 
 from gpulab import timeouts
 from gpulab.components.rest import MARKER, PodBarrier, Resting, marker_pod
-from gpulab.components.volcano.observe import POD_GROUP, QUEUE
+from gpulab.components.volcano.api import POD_GROUP, QUEUE
 from gpulab.documents import Obj, dig
 from gpulab.kube.client import ApiError
 from gpulab.kube.objects import POD, annotations_of, condition, name, namespace, new

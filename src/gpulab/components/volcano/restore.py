@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from gpulab.components.restore import PodRole, Restoring, join_group
-from gpulab.components.volcano.observe import POD_GROUP, QUEUE
+from gpulab.components.volcano.api import POD_GROUP, QUEUE
 from gpulab.documents import Obj, dig
 from gpulab.hardware.resources import quantity
 from gpulab.observe.snapshot import Snapshot

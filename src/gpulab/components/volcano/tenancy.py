@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from gpulab.components.tenancy import QueueLimits, Tenancy, manifest, pod_spec
-from gpulab.components.volcano.observe import QUEUE, VOLCANO_JOB
+from gpulab.components.volcano.api import QUEUE, VOLCANO_JOB
 from gpulab.documents import Obj, dig
 from gpulab.hardware.gpus import amount
 from gpulab.hardware.shape import GPU

@@ -8,7 +8,6 @@ from pathlib import Path
 import psutil
 
 from gpulab.documents import Obj
-from gpulab.hardware.fake_node import HOST_LABEL as HOST_LABEL
 from gpulab.paths import write_private
 
 MODULE = "gpulab.targets.local.supervisor"
