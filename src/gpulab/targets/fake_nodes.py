@@ -22,6 +22,7 @@ _AMOUNTS = ("capacity", "allocatable")
 
 def _record(node: FakeNode) -> Obj:
     return {
+        "version": 1,
         "labels": sorted(node.labels.keys() - {FAKE_GPUS}),
         "resources": sorted(node.allocatable),
         "taints": [str(taint) for taint in node.taints if not taint.follows_state],

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from gpulab.hardware.shape import LEVELS
+from gpulab.observe.explanation import Explanation
 from gpulab.observe.reasons import Reason
 from gpulab.runner.groups import GroupState
 from gpulab.scenario.expectation import Expectation
@@ -73,7 +74,7 @@ def test_a_cause_must_be_true_of_every_pending_workload(queues):
 def test_a_cause_is_a_family_or_a_reason(preemption, because, holds):
     group = seen(preemption, "routine-1")
     (waiting,) = group.workloads
-    refusal = replace(waiting.refusal, reason=Reason.QUOTA_IN_USE)
+    refusal = replace(waiting.refusal, why=Explanation(Reason.QUOTA_IN_USE))
     group = replace(group, workloads=[replace(waiting, refusal=refusal)])
     wanted = Expectation(because=because)
     assert wanted.holds(group) is holds

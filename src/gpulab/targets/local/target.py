@@ -92,7 +92,7 @@ class LocalTarget(Target):
 
     def checks(self) -> list[Check]:
         if (platform := conda.subdir()) not in _PLATFORMS:
-            fix = "the local target needs Linux on x86-64 or Arm; use Docker with `-i kind`"
+            fix = "`local` needs Linux on x86-64 or Arm; use gpulab's Dockerfile, or `-i kind`"
             return [Check("platform", platform, fix)]
         missing = [entry for entry in programs.entries(self.spec) if not entry.is_whole()]
         pending = ", ".join(map(str, missing))
