@@ -23,11 +23,11 @@ def read_node_list(path: Path) -> PoolShape:
     if not 0 < len(rows) <= MAX_NODES:
         raise InputError(f"it lists {len(rows)} nodes; a shape has 1 to {MAX_NODES}", path)
     lines: dict[str, int] = {}
-    places: dict[str, int] = {}
+    pools: dict[str, tuple[int, str | None]] = {}
     nodes = []
     for row in rows:
         try:
-            nodes.append(node := _node(row, places))
+            nodes.append(node := _node(row, pools))
         except InvalidField as error:
             raise row.error(str(error)) from None
         if lines.setdefault(node.name, row.line) != row.line:
@@ -35,18 +35,19 @@ def read_node_list(path: Path) -> PoolShape:
     return PoolShape(path.stem, listed=tuple(nodes))
 
 
-def _node(row: TableRow, places: dict[str, int]) -> FakeNode:
-    """`places` numbers the pools as they come."""
+def _node(row: TableRow, pools: dict[str, tuple[int, str | None]]) -> FakeNode:
+    """`pools` gains each pool's number, and its model as it is first spelled."""
     check_name("node", name := row.read("sn", str.lower), 63)
     gpus = row.count("gpu", 0, MAX_COUNT)
     product = row.read("model", product_spelling) if gpus else None
+    pool_name = "-".join(re.findall("[a-z0-9]+", (product or "cpu").lower())) or "gpu"
+    before, product = pools.setdefault(pool_name, (len(pools), product))
     pool = Pool(
-        "-".join(re.findall("[a-z0-9]+", (product or "cpu").lower())) or "gpu",
+        pool_name,
         nodes=1,
         gpus=gpus,
         product=product,
         cpu=f"{row.count('cpu_milli', 1, 1000 * MAX_COUNT)}m",
         memory=f"{row.count('memory_mib', 16, 2**30)}Mi",
     )
-    before = places.setdefault(pool.name, len(places))
     return replace(next(pool.fake_nodes(before, before)), name=name)

@@ -45,8 +45,10 @@ def _under(*keys: str | int, inside: object) -> Iterator[None]:
 def _pool(given: object) -> Pool:
     pool = _fields("pool", given, [field.name for field in fields(Pool)], ("name", "nodes"))
     for key in ("memory", "gpu_memory"):
-        if isinstance(pool.get(key), str):
-            pool[key] = size_spelling(pool[key])
+        if key in pool:
+            pool[key] = _size(pool[key])
+    if isinstance(pool.get("resources"), dict):
+        pool["resources"] = {name: _size(amount) for name, amount in pool["resources"].items()}
     if isinstance(pool.get("product"), str):
         pool["product"] = product_spelling(pool["product"])
     if not isinstance(listed := pool.pop("taints", []), list):
@@ -56,6 +58,10 @@ def _pool(given: object) -> Pool:
         with _under("taints", index, inside=taint):
             taints.append(_taint(taint))
     return Pool(**pool, taints=tuple(taints))
+
+
+def _size(given: object) -> object:
+    return size_spelling(given) if isinstance(given, str) else given
 
 
 def _taint(given: object) -> Taint:

@@ -10,7 +10,7 @@ _SUBDOMAIN = re.compile(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*")
 _WORD = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")
 _WORD_RULE = "up to 63 letters, digits and inner '-', '_' and '.'"
 _QUANTITY = re.compile(r"(\d{1,19}(\.\d{1,9})?|\.\d{1,9})([KMGTPE]i|[mkMGTPE]|[eE]\d)?", re.ASCII)
-_BINARY_SIZE = re.compile(r"([\d.]+) ?([kmgtp])ib?", re.IGNORECASE)
+_BINARY_SIZE = re.compile(r"([\d.]+)\s?([kmgtp])ib?", re.IGNORECASE)
 
 
 class InvalidField(InputError, ValueError):
@@ -24,7 +24,7 @@ class InvalidField(InputError, ValueError):
 def size_spelling(size: str) -> str:
     """`80 GiB` and `80gi` as Kubernetes spells them. `80GB` stays: it may mean 80Gi or 80G."""
     found = _BINARY_SIZE.fullmatch(size)
-    return f"{found[1]}{found[2].upper()}i" if found else size
+    return f"{found[1]}{found[2].upper()}i" if found else re.sub(r"\s(?=[kMGTP]$)", "", size)
 
 
 def product_spelling(product: str) -> str:

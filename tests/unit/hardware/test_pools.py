@@ -159,6 +159,16 @@ def test_a_bad_pool_is_named_by_its_line(load, old, new, message):
         load(SHAPE.replace(old, new))
 
 
+def test_any_size_may_have_a_space_before_its_unit(load):
+    text = SHAPE.replace("1Ti", "512 G").replace("rdma/ib: 8", "hugepages-2Mi: 4 GiB")
+    allocatable = load(text).fake_nodes()[0].allocatable
+    assert (allocatable["memory"], allocatable["hugepages-2Mi"]) == ("512G", "4Gi")
+
+
+def test_a_model_in_another_letter_case_is_the_same_product(load):
+    assert load(NODES.replace("1,P100", "1,p100"), "nodes.csv") == load(NODES, "nodes.csv")
+
+
 def test_a_listed_node_cannot_take_anothers_name():
     with pytest.raises(InputError, match="two nodes are named a-2"):
         PoolShape("mine", [Pool("a", 2)], [FakeNode("a-2")])
