@@ -104,14 +104,18 @@ class Table:
                 )
 
     def rows(
-        self, wanted: Collection[str], *, may_be_short: bool = False, free_text: str = ""
+        self,
+        wanted: Collection[str],
+        *,
+        may_be_short: bool = False,
+        free_text: Collection[str] = (),
     ) -> Iterator[TableRow]:
         """The `wanted` columns of each row. Empty rows, comments and repeated headers are skipped.
 
-        `free_text` is for a tool that separates with bars and quotes nothing. It names the column
-        that may hold bars of its own.
+        `free_text` is for a tool that separates with bars and quotes nothing. It names the columns
+        that may hold bars of their own.
         """
-        columns, header = self.columns, list(self.header)
+        columns = self.columns
         for column in wanted:
             if columns.count(column) > 1:
                 raise self.error(f"the column '{self.title(column)}' appears twice")
@@ -119,22 +123,30 @@ class Table:
         # Each line may end with the separator.
         width = max(index for index, column in enumerate(columns, 1) if column)
         is_bare = bool(free_text) and self.separator == "|" and not self.has_quoted_header
+        free = [at for at, column in enumerate(columns) if is_bare and column in free_text]
         for line, cells in self._records(is_bare):
-            if not any(cells) or cells == header or _is_comment(cells):
+            if _is_filler(cells) or self._is_header(cells):
                 continue
-            if (extra := len(cells) - len(columns)) > 0 and is_bare and free_text in columns:
-                del cells[columns.index(free_text) : columns.index(free_text) + extra]
+            if (extra := len(cells) - len(columns)) > 0 and free:
+                if any(free[0] < at < free[-1] for at in places.values()):
+                    names = " or ".join(self.header[at] for at in free)
+                    message = f"this row has a '|' inside {names}; export without those columns"
+                    raise InputError(message, self.path, line)
+                del cells[free[0] : free[0] + extra]
             if may_be_short:
                 cells += [""] * (width - len(cells))
             if len(cells) < width or any(cells[width:]):
-                found = f"this row has {len(cells)} cells, and the header {width}"
-                fix = (
-                    f"; put quotes around a value with {self.separator!r} in it"
-                    if extra >= 0
-                    else ""
-                )
-                raise InputError(found + fix, self.path, line)
+                message = f"this row has {len(cells)} cells, and the header {width}"
+                if extra >= 0 and not is_bare:
+                    message += f"; put quotes around a value with {self.separator!r} in it"
+                raise InputError(message, self.path, line)
             yield TableRow(self, line, {column: cells[at] for column, at in places.items()})
+
+    def _is_header(self, cells: list[str]) -> bool:
+        # The first test is there for speed: it settles nearly every row.
+        return cells[0][-1:].lower() == self.header[0][-1:].lower() and (
+            [_column(cell) for cell in cells if cell] == list(filter(None, self.columns))
+        )
 
     def _records(self, is_bare: bool) -> Iterator[tuple[int, list[str]]]:
         reader = csv.reader(
@@ -156,10 +168,13 @@ class Table:
 
     def number(self, text: str) -> Decimal:
         """A number with a decimal point or comma, and its thousands grouped or not."""
+        text = text.replace("\N{MINUS SIGN}", "-")
         # Where a spreadsheet separates with semicolons, a point may group thousands.
         if _EITHER.fullmatch(text) and ("," in text or self.separator == ";"):
             whole, fraction = re.split("[.,]", text)
-            raise ValueError(f"is ambiguous; write {whole}{fraction} or {whole}.{fraction}0")
+            # With other than three decimals, it can be read in only one way.
+            small = f"{whole}.{fraction}0" if fraction[-1] != "0" else f"{whole}.{fraction}"[:-1]
+            raise ValueError(f"is ambiguous; write {whole}{fraction} or {small}")
         if not _PLAIN.fullmatch(text):
             if grouped := _GROUPED.fullmatch(text):
                 text = f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or ''}"
@@ -168,9 +183,12 @@ class Table:
         return Decimal(text)
 
 
-def _is_comment(cells: list[str]) -> bool:
-    """A Markdown fence counts as one."""
-    return cells[0].startswith(("#", "```")) and not any(cells[1:])
+def _is_filler(cells: list[str]) -> bool:
+    """An empty row, a comment, a Markdown fence, or the rule under a header."""
+    if not any(cell.strip("-:=+") for cell in cells):
+        return True
+    # A name may begin with the sign, as in #12.
+    return cells[0].startswith("# ") or (cells[0].startswith(("#", "```")) and not any(cells[1:]))
 
 
 def _column(title: str) -> str:

@@ -17,6 +17,7 @@ class TraceJob:
     gpus: int
     #: More than one make a gang.
     pods: int = 1
+    #: In lower case, as the name of an object is.
     queue: str | None = None
     #: A higher one comes first.
     priority: int = 0

@@ -1,5 +1,6 @@
 """Reading traces: each format, the ways in which people save one, and windows."""
 
+import re
 from dataclasses import replace
 from decimal import Decimal
 
@@ -108,6 +109,16 @@ def test_a_slurm_job_has_a_pod_for_each_node(read):
         ),
         ("JobID|Submit|Elapsed|NNodes|ReqGRES", "1|0|00:01:00|2|gpu:v100:4", (60, 4, 2)),
         ("JobID|Submit|Elapsed|NNodes|AllocGRES", "1|0|00:01:00|2|gpu:4", (60, 2, 2)),
+        ("JobID|Submit|Elapsed|AllocGRES", "1|0|00:01:00|gpu:v100:2(IDX:0-1)", (60, 2, 1)),
+        ("JobID|Submit|Elapsed|AllocGRES", "1|0|00:01:00|7696487:2", (60, 2, 1)),
+        ("JobID|Submit|Elapsed|ReqGRES", "1|0|00:01:00|gpu", (60, 1, 1)),
+        ("JobID|Submit|Elapsed|ReqGRES", "1|0|00:01:00|gpu:k80,gpu_mem:9,gpu:2080:3", (60, 4, 1)),
+        ("JobID|Submit|Elapsed|AllocTRES|Constraints", "1|0|00:09|gres/gpu=1|a100|h100", (9, 1, 1)),
+        (
+            "JobID|Submit|Start|End|AllocTRES",
+            "1|31/03/2026 09:00|01/04/2026 09:00|02/04/2026 09:00|gres/gpu=1",
+            (86400, 1, 1),
+        ),
         ("JobID|Submit|Elapsed|AllocTRES", "1|0|00:00:00|gres/shard=2,node=1", (0, 1, 1)),
         ("JobID|Submit|Elapsed|AllocTRES|", "1|0|30:00:00|gres/gpu=2K,node=1K|", (108000, 2, 1024)),
         ('"JobID"|"Submit"|"Elapsed"|"AllocTRES"', '"1"|"0"|"00:09"|"cpu=1"', (9, 0, 1)),
@@ -142,6 +153,9 @@ SAVED = {
     "title": lambda text: f"Jobs of March, by name\n\n{text}",
     "empty rows": lambda text: text.replace("\n", "\n\n  \n"),
     "comment": lambda text: f"{text}# exported on Monday\n",
+    "comment with separators": lambda text: f"{text}# old, 5|6; later\n",
+    "header again": lambda text: text + text[: text.index("\n")].upper(),
+    "rule": on_header(lambda header: header + "\n" + re.sub("[^,|]", "-", header)),
     "fence": lambda text: f"```csv\n{text}```\n",
     "no last line end": str.rstrip,
 }
@@ -180,6 +194,12 @@ def test_a_file_gives_the_same_jobs_however_it_was_saved(read, text, how):
         ("12 Mar 2026 23:00", "Friday, March 13, 2026 13:00"),
         ("2026-03-12T23:00:00Z", "2026-03-13T15:00:00+02:00"),
         ("1773356400", "1773406800"),
+        ("Thu Mar 12 23:00:00 2026", "Fri Mar 13 13:00:00 2026"),
+        ("Thu Mar 12 23:00:00 UTC 2026", "2026-03-13 14:00:00 +0100 CET"),
+        ("20260312T230000Z", "20260313T140000+0100"),
+        ("20260312230000", "202603131300"),
+        ("12 Sept 2026 23:00", "13 September 2026 13:00"),
+        ("20260312s", "20310712"),
         ("0:00:00", "14:00:00"),
         ("0.1", "50,400.1"),
     ],
@@ -204,6 +224,14 @@ def test_spellings_of_two_times_fourteen_hours_apart(read, times):
         (("1773356400000",), ":2: .* milliseconds"),
         (("46093.375", "46095"), ":2: .* a spreadsheet's count of days; write 46093.375s for"),
         (("1,234",), ":2: submit '1,234' is ambiguous"),
+        (("7,200",), "is ambiguous; write 7200 or 7.20$"),
+        (("46093", "46095"), ":2: .* a spreadsheet's count of days"),
+        (("20260312", "20260313"), ":2: submit 20260312 may be seconds, or a date"),
+        (("2026031223", "2026031313"), ":2: .* may be seconds, or a date"),
+        (("1773356400", "0"), ":3: .* only one is a Unix time"),
+        (("1.77336E+09",), ":2: .* was rounded by a spreadsheet"),
+        (("2026-03-14 09:30:00 CET",), ":2: .* write dates as 2026-03-14T09:30:00"),
+        (("2026-02-30T09:00:00",), ":2: .* is not a date"),
     ],
 )
 def test_a_time_is_never_guessed(read, times, message):
@@ -329,3 +357,54 @@ def test_the_limits_on_size(read, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="3 jobs are more than the limit of 2; take a window"):
         read(OWN)
     assert len(read(OWN, end="160").jobs) == 2
+
+
+@pytest.mark.parametrize(
+    ("column", "text", "expected"),
+    [
+        ("duration", "1,5h", 5400),
+        ("duration", ".5h", 1800),
+        ("duration", "1 hour, 30 min", 5400),
+        ("memory", "1,5 GiB", 3 * GI // 2),
+        ("memory", "16 G", 16 * 10**9),
+        ("cpu", "500 m", Decimal("0.5")),
+        ("priority", "\N{MINUS SIGN}5", -5),
+        ("queue", "Research", "research"),
+        ("name", "#12", "#12"),
+    ],
+)
+def test_other_spellings_of_a_cell(read, column, text, expected):
+    cells = {"name": "a", "submit": "0", "duration": "1", "gpus": "1", column: text}
+    (job,) = read(f"{';'.join(cells)}\n{';'.join(cells.values())}\n").jobs
+    assert getattr(job, column) == expected
+
+
+def test_a_markdown_table_is_read(read):
+    text = "| name | submit | duration | gpus |\n|:--|--:|---|---|\n| a | 0 | 9 | 2 |\n"
+    assert read(text).jobs == (TraceJob("a", 0, 9, 2, line=3),)
+
+
+def test_a_bar_that_may_be_in_either_of_two_columns_is_refused(read):
+    text = "JobID|Constraints|Account|JobName|Submit|Elapsed|AllocTRES\n1|a|b|c|d|0|00:09|cpu=1\n"
+    with pytest.raises(InputError, match=r":2: this row has a '\|' inside Constraints or JobName"):
+        read(text)
+
+
+def test_with_only_requests_a_job_of_no_length_ran_if_its_state_says_so(read):
+    states = ("DEADLINE", "CANCELLED by 5", "REVOKED", "FAILED")
+    rows = (f"{n}|0|00:00:00|{state}|gres/gpu=1\n" for n, state in enumerate(states))
+    trace = read("JobID|Submit|Elapsed|State|ReqTRES\n" + "".join(rows))
+    assert [job.name for job in trace.jobs] == ["3"]
+
+
+def test_the_notes_of_an_export_with_no_elapsed_time_and_no_gpus(read):
+    assert read("JobID|Submit|Start|End|AllocTRES\n1|0|5|Unknown|cpu=1\n2|0|5|9|cpu=1\n").notes == (
+        "Jobs that had not ended, left out since there is no Elapsed column: 1, on line 2.",
+        "No job asks for a GPU.",
+    )
+
+
+def test_two_clusters_may_each_have_a_job_of_one_number(read):
+    rows = "".join(f"{job};0;00:09;gres/gpu=1\n" for job in ("7;a", "7,1;a", "7;b"))
+    trace = read("JobID;Cluster;Submit;Elapsed;AllocTRES\n" + rows)
+    assert [job.name for job in trace.jobs] == ["7", "7#2"]

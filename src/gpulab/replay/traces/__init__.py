@@ -44,9 +44,11 @@ def read_trace(
         found = f"{len(inside):,} jobs are more than the limit of {MAX_JOBS:,}"
         raise InputError(f"{found}; take a window with --start and --end: {clock.span()}", path)
     inside.sort(key=lambda pair: pair[0])
-    jobs = [(submit, job) for submit, row in inside if (job := chosen.job(row, notes))]
+    jobs = [(submit, job) for submit, row in inside if (job := chosen.job(row, clock, notes))]
     if not jobs:
         raise InputError(" ".join(["no job is left to replay.", *notes.sentences()]), path)
+    if not any(job.gpus for _, job in jobs):
+        notes.add("No job asks for a GPU")
     timed = [replace(job, submit=float(submit - jobs[0][0])) for submit, job in jobs]
     return Trace(path, _named_apart(timed, notes), notes.sentences())
 

@@ -1,5 +1,6 @@
 """gpulab's own CSV."""
 
+import re
 from decimal import Decimal
 from difflib import get_close_matches
 from functools import partial
@@ -9,6 +10,7 @@ from gpulab.documents.table import Table, TableRow, within
 from gpulab.hardware import resources
 from gpulab.hardware.syntax import is_quantity, size_spelling
 from gpulab.replay.trace import TraceJob
+from gpulab.replay.traces.dates import TraceClock
 from gpulab.replay.traces.durations import duration
 from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, Notes, TraceFormat, products
 
@@ -29,7 +31,7 @@ def _rows(table: Table, notes: Notes) -> list[TableRow]:
     return list(table.rows(_COLUMNS, may_be_short=True))
 
 
-def _job(row: TableRow, notes: Notes) -> TraceJob:
+def _job(row: TableRow, _clock: TraceClock, notes: Notes) -> TraceJob:
     if (gpus := row.amount("gpus", MAX_COUNT)) % 1:
         notes.add("Jobs with a part of a GPU, rounded up to whole GPUs", row.line)
     return TraceJob(
@@ -38,7 +40,7 @@ def _job(row: TableRow, notes: Notes) -> TraceJob:
         duration=row.read("duration", partial(duration, number=row.table.number)),
         gpus=ceil(gpus),
         pods=row.count("pods", 1, MAX_COUNT, default=1),
-        queue=row["queue"] or None,
+        queue=row["queue"].lower() or None,
         priority=row.count("priority", -_MAX_PRIORITY, _MAX_PRIORITY, default=0),
         cpu=row.read("cpu", partial(_cores, row.table), Decimal(0)),
         memory=row.read("memory", partial(_memory, row.table), 0),
@@ -48,11 +50,12 @@ def _job(row: TableRow, notes: Notes) -> TraceJob:
 
 
 def _cores(table: Table, text: str) -> Decimal:
-    cores = table.number(text[:-1]) / 1000 if text.endswith("m") else table.number(text)
+    cores = table.number(text[:-1].rstrip()) / 1000 if text.endswith("m") else table.number(text)
     return within(cores, 0, MAX_COUNT)
 
 
 def _memory(table: Table, text: str) -> int:
+    text = re.sub(r"^\d+,\d+(?=\s?[^\W\d])", lambda found: str(table.number(found[0])), text)
     if not text[-1].isalpha():
         size = table.number(text)
     elif is_quantity(spelled := size_spelling(text)):

@@ -8,7 +8,7 @@ from math import ceil
 
 from gpulab.documents.table import Table, TableRow, within
 from gpulab.replay.trace import TraceJob
-from gpulab.replay.traces.dates import moment, timestamp
+from gpulab.replay.traces.dates import TraceClock, moment, timestamp
 from gpulab.replay.traces.durations import slurm_duration
 from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, Notes, TraceFormat
 
@@ -31,15 +31,28 @@ _COLUMNS = (
     "start",
     "end",
     "state",
+    "cluster",
+)
+#: sacct prints these as they are, with any bars that they hold.
+_FREE_TEXT = (
+    "jobname",
+    "constraints",
+    "comment",
+    "admincomment",
+    "systemcomment",
+    "extra",
+    "submitline",
 )
 
 _NO_TIME = ("", "none", "unknown")
 _AMOUNT = re.compile(r"(\d{1,15}(?:\.\d{1,9})?)([kmgtp]?)")
-_OLD_GPU = re.compile(r"(?:^|,)gpu(?::[^:,]+)?:(\d{1,6})(?=,|$)")
+#: Such as `gpu`, `gpu:2` or `gpu:v100:2(IDX:0-1)`. Some versions print 7696487 for `gpu`.
+_OLD_GPU = re.compile(r"\b(?:gpu|7696487)(?::[^:,(]+)??(?:[:=](\d{1,6}))?(?=[,(]|$)")
 
 _STEPS = "Job steps, left out since each is a part of its job"
 _REPEATED = "Rows that a later row repeats, left out"
 _NEVER_RAN = "Jobs that never ran, left out since they have no duration"
+_NO_END = "Jobs that had not ended, left out since there is no Elapsed column"
 _UNFINISHED = "Jobs that had not ended, given the time that they had run for"
 _UNEVEN = "Jobs whose GPUs do not divide among their nodes, rounded up for each pod"
 _SHARES = "Jobs with a share of a GPU, rounded up to a whole one for each pod"
@@ -71,15 +84,16 @@ def _rows(table: Table, notes: Notes) -> list[TableRow]:
         raise table.error(f"the header has no {' and no '.join(missing)}; export with `{_COMMAND}`")
     if "priority" in has:
         notes.add("Priority was not read, since Slurm works it out from a job's age and its share")
-    jobs: dict[tuple[str, str], TableRow] = {}
-    for row in table.rows(_COLUMNS, free_text="jobname"):
-        if "." in (job_id := row.read(_first(row, _IDS), str)):
+    jobs: dict[tuple[str, str, str], TableRow] = {}
+    for row in table.rows(_COLUMNS, free_text=_FREE_TEXT):
+        # A spreadsheet may have written the step 70.1 with a decimal comma.
+        if re.match(r"[\d_+]+,\d{1,2}$|.*\.", job_id := row.read(_first(row, _IDS), str)):
             notes.add(_STEPS, row.line)
             continue
         # Exports of two periods both have the jobs that ran across the boundary.
-        if earlier := jobs.pop((job_id, row["submit"]), None):
+        if earlier := jobs.pop(key := (row["cluster"], job_id, row["submit"]), None):
             notes.add(_REPEATED, earlier.line)
-        jobs[job_id, row["submit"]] = row
+        jobs[key] = row
     return list(jobs.values())
 
 
@@ -89,9 +103,15 @@ def _first(row: TableRow, columns: tuple[str, ...]) -> str:
     return next(filter(row.__getitem__, present), present[0] if present else columns[0])
 
 
-def _job(row: TableRow, notes: Notes) -> TraceJob | None:
+def _job(row: TableRow, clock: TraceClock, notes: Notes) -> TraceJob | None:
     name = row[_first(row, _IDS)]
-    if "[" in name or (elapsed := _elapsed(row)) is None:
+    if "[" in name or not _has_started(row):
+        notes.add(_NEVER_RAN, row.line)
+        return None
+    if (elapsed := _elapsed(row, clock)) is None:
+        notes.add(_NO_END, row.line)
+        return None
+    if not elapsed and not _had_resources(row):
         notes.add(_NEVER_RAN, row.line)
         return None
     tres = row.read(_first(row, _RESOURCES), _tres, _tres(""))
@@ -116,31 +136,40 @@ def _job(row: TableRow, notes: Notes) -> TraceJob | None:
         duration=elapsed,
         gpus=1 if is_share else ceil(gpus / pods),
         pods=pods,
-        queue=row[_first(row, _QUEUES)] or None,
+        queue=row[_first(row, _QUEUES)].lower() or None,
         cpu=Decimal(ceil(1000 * tres.cores / pods)) / 1000,
         memory=ceil(tres.memory / pods),
         line=row.line,
     )
 
 
-def _elapsed(row: TableRow) -> float | None:
-    """How long the job ran, or None if it never did."""
-    state = row["state"].lower()
-    if state == "pending" or ("start" in row.cells and row["start"].lower() in _NO_TIME):
-        return None
+def _has_started(row: TableRow) -> bool:
+    has_no_start = "start" in row.cells and row["start"].lower() in _NO_TIME
+    return row["state"].lower() != "pending" and not has_no_start
+
+
+def _had_resources(row: TableRow) -> bool:
+    """Some versions give a job that ended as it waited a start, the same as its end."""
+    if "alloctres" in row.cells:
+        return bool(row["alloctres"])
+    return row["state"].lower() in ("completed", "failed", "running")
+
+
+def _elapsed(row: TableRow, clock: TraceClock) -> float | None:
+    """How long the job ran, or None if the row does not tell."""
     if (column := _first(row, _ELAPSED)) in row.cells:
-        elapsed = row.read(column, partial(slurm_duration, number=row.table.number))
-    elif row["end"].lower() in _NO_TIME:
+        return row.read(column, partial(slurm_duration, number=row.table.number))
+    if row["end"].lower() in _NO_TIME:
         return None
-    elif (elapsed := float(row.read("end", _time) - row.read("start", _time))) < 0:
+    start, end = (row.read(key, partial(_time, clock)) for key in ("start", "end"))
+    if end < start:
         raise row.error(f"it ends at {row['end']}, before it starts")
-    # Some versions give a job that was cancelled as it waited a start, the same as its end.
-    had_nothing = not row["alloctres"] if "alloctres" in row.cells else state.startswith("cancel")
-    return None if not elapsed and had_nothing else elapsed
+    return float(end - start)
 
 
-def _time(text: str) -> Decimal:
-    return Decimal(text) if text.isdecimal() else timestamp(moment(text))
+def _time(clock: TraceClock, text: str) -> Decimal:
+    is_unix_time = text.isdecimal() and len(text) <= 10
+    return Decimal(text) if is_unix_time else timestamp(moment(text, clock.day_first))
 
 
 def _tres(text: str) -> _Tres:
@@ -178,7 +207,7 @@ def _node_count(text: str) -> int:
 def _old_gpus(row: TableRow, nodes: int) -> Decimal:
     """Before Slurm 20.11, GPUs could be in columns of their own. A request is for each node."""
     column = _first(row, _OLD_GPUS)
-    count = sum(map(int, _OLD_GPU.findall(row[column].lower())))
+    count = sum(int(found or 1) for found in _OLD_GPU.findall(row[column].lower()))
     return Decimal(count * nodes if column == "reqgres" else count)
 
 

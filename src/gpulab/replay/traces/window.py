@@ -35,7 +35,7 @@ def _bound(option: str, given: str, clock: TraceClock, after: Decimal) -> Decima
 
 
 def _number(text: str) -> Decimal:
-    if not re.fullmatch(r"\d{1,12}(\.\d{1,9})?", text):
+    if not re.fullmatch(r"\d{1,12}(\.\d{1,9})?|\.\d{1,9}", text):
         raise ValueError("is not a time such as 3600, 148d or 2026-03-14")
     return Decimal(text)
 
