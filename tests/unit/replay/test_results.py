@@ -109,6 +109,34 @@ def test_many_queues_share_a_colour():
     assert names == [*(f"q{n}" for n in range(23, 30)), "other queues"]
 
 
+def test_the_queues_with_the_most_gpu_hours_keep_a_colour():
+    brief = [history(str(n), 0, 2, (0, 1), queue=f"q{n}") for n in range(11)]
+    runs = replayed(*brief, history("x", 0, 1, (0, 50), queue="long")).runs
+    assert "long" in [series.name for series in plots.use_over_time(runs[0], runs).series]
+
+
+def test_the_axis_of_waits_ends_at_the_worst():
+    across = plots.waits(replayed(history("x", 0, 1, (2.2, 3))).runs).across
+    assert [label for _, label in across] == ["0 s", "60 s", "5 min", "30 min", "2.2 h"]
+    assert across[-1][0] == plots.WIDTH
+
+
+def test_a_page_says_that_no_job_started_in_place_of_empty_plots():
+    page = replay_page(replayed(history("huge", 0, 16)))
+    assert "No job started." in page and "<svg" not in page
+
+
+def test_a_name_stays_on_its_line():
+    shown = list(map(str, lines(replayed(history("a\nb", 0, 16, queue="c\td")))))
+    assert r"  a\nb  it said a\nb" in shown
+    assert any(line.startswith(r"c\td (1 job)") for line in shown)
+
+
+def test_a_long_limit_on_waits_is_shown_whole():
+    found = replayed(history("x", 0, 1, (400, 401)), max_wait=1234567.0)
+    assert "waited longer than 1234567 s" in replay_page(found)
+
+
 def test_a_product_is_matched_by_whole_words():
     products = ["NVIDIA-A100-SXM4-80GB", "NVIDIA-A10", "T4"]
     assert matching(["a100"], products) == ["NVIDIA-A100-SXM4-80GB"]

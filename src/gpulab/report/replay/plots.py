@@ -1,7 +1,7 @@
 """A replay's plots, as points in a box of `WIDTH` by `HEIGHT` whose origin is at the top left."""
 
 from bisect import bisect_right
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -11,10 +11,11 @@ from gpulab.replay.results import ReplayedJob, ReplayRun
 from gpulab.report.replay.tables import duration
 
 WIDTH, HEIGHT = 900, 200
-#: The page has this many colours. Queues beyond them share the last.
+#: The page has this many colours. The queues that hold the fewest GPU-hours share the last.
 _COLOURS = 8
 #: A plot of use has this many steps, however many jobs there are.
 _STEPS = 450
+_LABEL_WIDTH = 60
 _TIME_UNITS = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 43200, 86400)
 _WAIT_MARKS = (0, 60, 300, 1800, 2 * 3600, 12 * 3600, 3 * 86400, 14 * 86400)
 
@@ -38,10 +39,10 @@ class Diagram:
 def use_over_time(run: ReplayRun, runs: Sequence[ReplayRun]) -> Diagram:
     """The GPUs that each queue holds, stacked. All the runs share one time axis and one legend."""
     span = max(other.makespan for other in runs) or 1
-    held = Counter[str]()
-    for job in runs[0].jobs:
-        held[job.queue] += job.gpus
-    largest = [queue for queue, _ in held.most_common()]
+    held = defaultdict[str, float](float)
+    for job in (job for other in runs for job in other.jobs):
+        held[job.queue] += job.gpus * sum(stint.end - stint.start for stint in job.stints)
+    largest = sorted(held, key=held.__getitem__, reverse=True)
     named = sorted(largest if len(largest) <= _COLOURS else largest[: _COLOURS - 1])
     groups = {queue: [job for job in run.jobs if job.queue == queue] for queue in named}
     if others := [job for job in run.jobs if job.queue not in named]:
@@ -85,6 +86,8 @@ def _stairs(values: Sequence[float], scale: float) -> list[tuple[float, float]]:
 def waits(runs: Sequence[ReplayRun]) -> Diagram:
     """The share of all jobs that started within each wait, which is on a logarithmic axis."""
     longest = max(60, *(run.wait.max or 0 for run in runs))
+    # The axis ends at the worst wait, and labels that are close to its label would overlap it.
+    marks = [mark for mark in _WAIT_MARKS if _along(mark, longest) < WIDTH - _LABEL_WIDTH]
     series = []
     for colour, run in enumerate(runs):
         places = sorted(_along(job.wait, longest) for job in run.jobs if job.wait is not None)
@@ -93,7 +96,7 @@ def waits(runs: Sequence[ReplayRun]) -> Diagram:
         series.append(Series(run.title, colour % _COLOURS, line))
     return Diagram(
         series,
-        [(_along(mark, longest), duration(mark)) for mark in _WAIT_MARKS if mark <= longest],
+        [(_along(mark, longest), duration(mark)) for mark in (*marks, longest)],
         [(HEIGHT * (1 - share), f"{share:.0%}") for share in (0, 0.5, 1)],
     )
 

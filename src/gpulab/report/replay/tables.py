@@ -61,7 +61,7 @@ def _waits(runs: Sequence[Sequence[GroupWaits]], unit: str) -> list[list[str]]:
     cells = [{g.name: " / ".join(map(duration, astuple(g.wait))) for g in run} for run in runs]
     counts = {group.name: group.jobs for run in runs for group in run}
     return [
-        [f"{name}{unit} ({_count(jobs, 'job')})", *(run.get(name, "") for run in cells)]
+        [f"{_one_line(name)}{unit} ({_count(jobs, 'job')})", *(run.get(name, "") for run in cells)]
         for name, jobs in counts.items()
     ]
 
@@ -83,7 +83,7 @@ def findings(found: Replay, run: ReplayRun) -> Iterator[tuple[str, list[str]]]:
     if run.over_max_wait:
         longest = sorted(run.jobs, key=lambda job: -(job.wait or 0))[: run.over_max_wait]
         yield (
-            f"{_count(len(longest), 'job')} waited longer than {found.max_wait:g} s",
+            f"{_count(len(longest), 'job')} waited longer than {found.max_wait:.15g} s",
             _some([f"{job.name}  {job.wait} s" for job in longest]),
         )
 
@@ -95,13 +95,20 @@ def notes(found: Replay) -> list[str]:
         *(
             f"Not to scale, since {scheduler} times them by the wall clock: {'; '.join(names)}."
             for scheduler, names in timers.items()
+            if names
         ),
     ]
 
 
 def _some(lines: list[str]) -> list[str]:
-    more = len(lines) - _NAMED
-    return lines if more <= 1 else [*lines[:_NAMED], f"and {more} more"]
+    if (more := len(lines) - _NAMED) > 1:
+        lines = [*lines[:_NAMED], f"and {more:,} more"]
+    return list(map(_one_line, lines))
+
+
+def _one_line(text: str) -> str:
+    """A line end in a name would start what looks like a row of its own."""
+    return text.replace("\n", r"\n").replace("\t", r"\t")
 
 
 def _count(number: int, noun: str) -> str:
