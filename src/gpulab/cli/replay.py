@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
+from gpulab import progress
 from gpulab.cli.options import lab_options
 from gpulab.cli.reports import JsonFile, Reports
 from gpulab.components.registry import COMPONENTS, schedulers
@@ -100,6 +101,8 @@ def replay(
         if path.exists() and path.samefile(request.trace.path):
             raise InputError("a report would replace the trace; give it another file", path)
     reports = Reports(lambda _: None, None, {text.replay_json: json, page.replay_page: page_file})
+    for note in request.trace.notes:  # now too, since a replay can take minutes
+        progress.say(note)
     found = runs.replay(request, text.ReplayProgress())
     reports.write(found)
     Terminal().print(*text.lines(found))

@@ -69,4 +69,4 @@ def why(
     if json:
         print(as_json.waiting(found), end="")
     else:
-        Terminal().print(*lines(found), *hidden.lines(found))
+        Terminal().print(*lines(found), *hidden.lines(found, asked_for=namespace))

@@ -51,12 +51,14 @@ def draw(picture: Picture, numbers: dict[str, int] | None = None) -> list[Text]:
 
 def columns(rows: Sequence[Sequence[Text | str]]) -> list[Text]:
     """Rows as lines, with their cells aligned. Nothing is cut or wrapped, so a pipe gets it all."""
-    widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
+    texts = [[Text.assemble(cell) for cell in row] for row in rows]
+    by_column = zip_longest(*texts, fillvalue=Text())
+    widths = [max(cell.cell_len for cell in column) for column in by_column]
     lines = []
-    for row in rows:
+    for row in texts:
         cells = zip(row, widths, strict=False)
         line = Text("  ").join(
-            Text.assemble(cell, " " * (width - len(cell))) for cell, width in cells if width
+            cell + " " * (width - cell.cell_len) for cell, width in cells if width
         )
         line.rstrip()
         lines.append(line)

@@ -10,8 +10,10 @@ from gpulab.report.gpu_map import columns
 from gpulab.report.terminal import Terminal
 
 
-def lines(view: View) -> list[Text]:
-    found = [Text(f"Workloads of namespace {view.namespace} only.")] if view.namespace else []
+def lines(view: View, asked_for: str | None = None) -> list[Text]:
+    """The namespace `asked_for` goes without saying."""
+    narrowed = view.namespace not in (None, asked_for)
+    found = [Text(f"Workloads of namespace {view.namespace} only.")] if narrowed else []
     if view.hidden:
         found.append(Text("Not shown, and the rights that it would take:", "yellow"))
         found += columns([[f"  {part.what}", ", ".join(part.needs)] for part in view.hidden])

@@ -3,7 +3,7 @@
 from gpulab.artifacts.go import Module
 from gpulab.components import registry
 from gpulab.components.base import Chart, Program, Scheduler
-from gpulab.components.kueue.api import CLUSTER_QUEUE
+from gpulab.components.kueue.api import CLUSTER_QUEUE, OLDER_API
 from gpulab.components.kueue.capture import CAPTURING
 from gpulab.components.kueue.jobs import REPLAYING
 from gpulab.components.kueue.markers import MARKERS
@@ -16,7 +16,7 @@ from gpulab.components.probes import dry_run
 from gpulab.documents import Obj
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import CRD, OWNED, Ref
+from gpulab.kube.objects import CRD, OWNED, Kind, Ref
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import nest
 
@@ -43,7 +43,9 @@ class Kueue(Scheduler):
 
     def probe(self, kube: Kube) -> str | None:
         # Its pod is Ready before its webhook is: github.com/kubernetes-sigs/kueue/issues/13036
-        if not dry_run(kube, CLUSTER_QUEUE, {})["metadata"].get("finalizers"):
+        older = Kind(OLDER_API, CLUSTER_QUEUE.name)
+        served = next(filter(kube.serves, (CLUSTER_QUEUE, older)), CLUSTER_QUEUE)
+        if not dry_run(kube, served, {})["metadata"].get("finalizers"):
             return "its webhook did not default a queue"
         return None
 
