@@ -10,7 +10,7 @@ from gpulab.components.operator_fields import OPERATOR_FIELDS, OPERATOR_KEYS
 from gpulab.documents import Obj, dig
 from gpulab.kube import scheduling_fields
 from gpulab.kube.fields import Misshapen, Role, Whole, unchanged, walk
-from gpulab.kube.objects import Kind, Ref, owners
+from gpulab.kube.objects import POD, Kind, Ref, namespace, owners
 
 CAPTURING: dict[str, Capturing] = {
     name: scheduler.capturing
@@ -73,12 +73,19 @@ def check_object(obj: Obj) -> Obj:
     names = (obj.get("apiVersion"), obj.get("kind"), dig(obj, "metadata", "name"))
     if not all(name and isinstance(name, str) for name in names):
         raise ValueError("an object needs apiVersion, kind and metadata.name, each as text")
+    if not isinstance(namespace(obj), str | None):
+        raise ValueError(f"in {names[1]} {names[2]}, metadata.namespace must be text, in quotes")
+    ref = Ref.of(obj)
     try:
-        kept: Obj = walk(obj, schema(Kind.of(obj)), unchanged, {})
+        kept: Obj = walk(obj, schema(ref.kind), unchanged, {})
     except Misshapen as error:
-        raise ValueError(f"in {Ref.of(obj)}, {error}") from None
-    if any({"apiVersion", "kind", "name"} - owner.keys() for owner in owners(obj)):
-        raise ValueError(f"an owner of {Ref.of(obj)} needs apiVersion, kind and name")
+        raise ValueError(f"in {ref}, {error}") from None
+    if not all(owner.get(key) for owner in owners(kept) for key in ("apiVersion", "kind", "name")):
+        raise ValueError(f"an owner of {ref} needs apiVersion, kind and name")
+    if ref.kind in _FIELDS and ref.kind not in CLUSTER_FIELDS and not ref.namespace:
+        raise ValueError(f"{ref} needs metadata.namespace")
+    if ref.kind == POD and not dig(kept, "spec", "containers"):
+        raise ValueError(f"{ref} is not as an API server gives it: it has no spec.containers")
     return kept
 
 

@@ -1,16 +1,16 @@
 """Checks of a capture's files, which people edit and merge. Each raises ValueError."""
 
-from dataclasses import fields
-from datetime import datetime
-from typing import Any, TypeVar
+from collections.abc import Hashable
+from dataclasses import fields, replace
+from typing import TypeVar
 
 from gpulab.capture.allowed import CAPTURING, CLUSTER_FIELDS, check_object
 from gpulab.capture.model import Capture, CapturedScheduler, CapturedWorkload, Omission
 from gpulab.capture.pruning import dropped_fields
 from gpulab.documents import Obj
 from gpulab.errors import unknown
-from gpulab.kube.fields import unchanged, walk
-from gpulab.kube.objects import POD, Kind, Ref
+from gpulab.kube.fields import TIME, unchanged, walk
+from gpulab.kube.objects import POD, Kind, Ref, uid
 from gpulab.validation import parser
 
 T = TypeVar("T")
@@ -24,12 +24,13 @@ def checked_head(body: Obj) -> Capture:
         for key, kind in lists.items()
     }
     capture = _build(Capture, body | parts)
-    _check_time("time", capture.time)
+    walk(body, {"time": TIME}, unchanged, {})
     for scheduler in capture.schedulers:
-        if scheduler.name not in CAPTURING:
+        if (capturing := CAPTURING.get(scheduler.name)) is None:
             raise ValueError(unknown("scheduler", scheduler.name, CAPTURING))
-        schema = CAPTURING[scheduler.name].configuration_fields
-        walk(scheduler.configuration or {}, schema, unchanged, {})
+        whole = {"configuration": scheduler.configuration, "flags": scheduler.flags}
+        schema = {"configuration": capturing.configuration_fields, "flags": capturing.flag_fields}
+        _check_all_kept(whole, walk(whole, schema, unchanged, {}), scheduler.name)
     return capture
 
 
@@ -39,12 +40,13 @@ def checked_workload(body: object) -> CapturedWorkload:
     kind = {"api_version": root.get("apiVersion"), "name": root.get("kind")}
     ref = {"kind": kind, "name": root.get("name"), "namespace": body.get("namespace")}
     workload = _build(CapturedWorkload, body | {"root": ref})
-    _check_time("created", workload.created)
-    _check_time("started", workload.started)
-    for pod in workload.pods:
-        checked_pod(pod)
-    for obj in (*workload.owners, *workload.records):
-        _checked(obj)
+    walk(body, {"created": TIME, "started": TIME}, unchanged, {})
+    workload = replace(
+        workload,
+        pods=tuple(map(checked_pod, workload.pods)),
+        owners=tuple(map(_checked, workload.owners)),
+        records=tuple(map(_checked, workload.records)),
+    )
     if workload.root not in map(Ref.of, workload.objects):
         raise ValueError(f"{workload.key} lacks its root, {workload.root}")
     return workload
@@ -57,31 +59,56 @@ def checked_cluster_object(body: object) -> Obj:
 
 
 def checked_pod(body: object) -> Obj:
-    if Kind.of(pod := _checked(body)) != POD or not pod.get("spec", {}).get("containers"):
-        raise ValueError(f"{Ref.of(pod)} must be a Pod with containers")
+    if Kind.of(pod := _checked(body)) != POD:
+        raise ValueError(f"{Ref.of(pod)} must be a Pod")
     return pod
 
 
+class Duplicates:
+    """Finds a document that was copied, and not given a name and UIDs of its own."""
+
+    def __init__(self) -> None:
+        self._seen: set[Hashable] = set()
+        self._by_uid: dict[str, Ref] = {}
+
+    def check_object(self, obj: Obj) -> Obj:
+        self._once(ref := Ref.of(obj), str(ref))
+        return obj
+
+    def check_workload(self, workload: CapturedWorkload) -> CapturedWorkload:
+        # A replica that has no pod is called after its owner, so it may share a pod's name.
+        pods = tuple(map(uid, workload.pods))
+        self._once((workload.root, workload.name, pods), f"the workload {workload.key}")
+        for pod in workload.pods:
+            self.check_object(pod)
+        for obj in workload.objects:
+            if (first := self._by_uid.setdefault(uid(obj), ref := Ref.of(obj))) != ref:
+                raise ValueError(f"{ref} has the same metadata.uid as {first}")
+        return workload
+
+    def _once(self, key: Hashable, what: str) -> None:
+        if key in self._seen:
+            raise ValueError(f"{what} is there twice")
+        self._seen.add(key)
+
+
 def _checked(body: object) -> Obj:
+    """The object without its nulls, such as the `labels:` that stays when the last one goes."""
     if not isinstance(body, dict):
         raise ValueError("expected a Kubernetes object")
     if (kept := check_object(body)) != body:
-        path = next(dropped_fields(body, kept, ""), "a null").lstrip(".")
-        if Kind.of(body) in CLUSTER_FIELDS or "spec" in kept:
-            raise ValueError(f"in {Ref.of(body)}, {path} is not a field that a capture has")
-        raise ValueError(f"a capture has no {body['kind']} with {path}")
-    if not body["metadata"].keys() >= {"uid", "creationTimestamp"}:
+        if Kind.of(body) not in CLUSTER_FIELDS and "spec" not in kept:
+            for path in dropped_fields(body, kept, ""):
+                raise ValueError(f"a capture has no {body['kind']} with {path[1:]}")
+        _check_all_kept(body, kept, Ref.of(body))
+    if not kept["metadata"].keys() >= {"uid", "creationTimestamp"}:
         raise ValueError(f"{Ref.of(body)} needs metadata.uid and metadata.creationTimestamp")
-    _check_time("creationTimestamp", body["metadata"]["creationTimestamp"])
-    return body
+    return kept
 
 
-def _check_time(key: str, value: Any) -> None:
-    try:
-        if value is not None:
-            datetime.fromisoformat(value)
-    except (ValueError, TypeError):
-        raise ValueError(f"{key} must be a time such as '2026-01-31T09:00:00Z'") from None
+def _check_all_kept(whole: Obj, kept: Obj, where: object) -> None:
+    for path in dropped_fields(whole, kept, ""):
+        raise ValueError(f"in {where}, {path[1:]} is not a field that a capture has")
 
 
 def _build(kind: type[T], body: Obj) -> T:

@@ -3,7 +3,7 @@
 import re
 import shutil
 import tempfile
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gpulab.capture.checks import (
+    Duplicates,
     checked_cluster_object,
     checked_head,
     checked_pod,
@@ -18,11 +19,11 @@ from gpulab.capture.checks import (
 )
 from gpulab.capture.model import Capture, CapturedWorkload, in_order
 from gpulab.documents import Document, Obj, read_text, read_versioned
-from gpulab.documents.bulk import bulk_documents, bulk_text
+from gpulab.documents.bulk import SUFFIXES, bulk_documents, bulk_text
 from gpulab.documents.cycles import collector_paused
 from gpulab.documents.limits import MAX_BULK_MIB
 from gpulab.errors import InputError
-from gpulab.kube.objects import Kind, Ref
+from gpulab.kube.objects import Kind
 from gpulab.spec.values import fingerprint
 
 T = TypeVar("T")
@@ -118,25 +119,18 @@ def read_capture(folder: Path) -> Capture:
         problem = problem if folder.exists() else "no such folder"
         raise InputError(f"{problem}; make one with `gpulab capture FOLDER`", folder)
     index = _read_index(folder)
+    head, twice = _read_head(index), Duplicates()
     objects, other_pods, workloads = list[Obj](), list[Obj](), list[CapturedWorkload]()
     for file, count in (listed := _listed_files(index)).items():
         if file.startswith("workloads/"):
-            workloads += _read_file(folder / file, count, checked_workload)
+            workloads += _read_file(folder / file, count, checked_workload, twice.check_workload)
         elif file == _OTHER_PODS:
-            other_pods += _read_file(folder / file, count, checked_pod)
+            other_pods += _read_file(folder / file, count, checked_pod, twice.check_object)
         else:
-            objects += _read_file(folder / file, count, checked_cluster_object)
-    for path in (path for part in _PARTS for path in sorted((folder / part).glob("*.yaml"))):
-        if path.relative_to(folder).as_posix() not in listed:
+            objects += _read_file(folder / file, count, checked_cluster_object, twice.check_object)
+    for path in (path for part in _PARTS for path in sorted((folder / part).glob("[!.]*"))):
+        if path.suffix.lower() in SUFFIXES and path.relative_to(folder).as_posix() not in listed:
             raise InputError(f"{INDEX} does not list this file; {_FIX}", path)
-    pods = (pod for workload in workloads for pod in workload.pods)
-    for ref, count in Counter(map(Ref.of, (*objects, *other_pods, *pods))).most_common(1):
-        if count > 1:
-            raise InputError(f"{ref} is there twice; {_FIX}", folder)
-    try:
-        head = checked_head({key: index.body[key] for key in _HEAD if key in index.body})
-    except ValueError as error:
-        raise InputError(f"{error}; {_FIX}", index.path) from None
     workloads.sort(key=lambda workload: (workload.namespace, workload.name))
     return replace(
         head,
@@ -150,6 +144,16 @@ def _read_index(folder: Path) -> Document:
     return read_versioned(folder / INDEX, VERSION, (*_HEAD, "files"))
 
 
+def _read_head(index: Document) -> Capture:
+    head = {key: index.body[key] for key in _HEAD if key in index.body}
+    for key, value in head.items():  # one at a time, for an error to have its line
+        try:
+            checked_head({key: value})
+        except ValueError as error:
+            raise index.error(f"{error}; {_FIX}", key) from None
+    return checked_head(head)
+
+
 def _listed_files(index: Document) -> dict[str, int]:
     """Each file, and how many documents it holds."""
     if not isinstance(files := index.body.get("files"), dict):
@@ -160,12 +164,14 @@ def _listed_files(index: Document) -> dict[str, int]:
     return files
 
 
-def _read_file(path: Path, count: int, build: Callable[[Any], T]) -> Iterator[T]:
+def _read_file(
+    path: Path, count: int, build: Callable[[Any], T], once: Callable[[T], T]
+) -> Iterator[T]:
     documents = list(bulk_documents(read_text(path, MAX_BULK_MIB), path))
     if len(documents) != count:
         raise InputError(f"it has {len(documents)} documents, and {INDEX} says {count}", path)
     for line, body in documents:
         try:
-            yield build(body)
+            yield once(build(body))
         except ValueError as error:
             raise InputError(f"{error}; {_FIX}", path, line) from None

@@ -15,6 +15,9 @@ from gpulab.documents import Obj, errors_located_in, limits
 from gpulab.documents.loaders import FAST_PARSER, KubernetesLoader, LimitError
 from gpulab.documents.writing import AMBIGUOUS
 
+#: Those of the files in a folder that hold objects.
+SUFFIXES = (".yaml", ".yml", ".json")
+
 _TEXT = "tag:yaml.org,2002:str"
 _START_MAPPING, _END_MAPPING = yaml.MappingStartEvent(None, None, True), yaml.MappingEndEvent()
 _START_LIST, _END_LIST = yaml.SequenceStartEvent(None, None, True), yaml.SequenceEndEvent()

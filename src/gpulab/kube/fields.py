@@ -1,10 +1,13 @@
 """Allow-lists of an object's fields, which also say which of those fields hold names.
 
-A schema is a mapping from field to schema, a list of one schema, a `Role`, an `Each` or a `Whole`.
+A schema is a mapping from field to schema, a list of one schema, a `Role`, a `Form`, an `Each`
+or a `Whole`.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from enum import Enum, auto
 from typing import Any, TypeAlias
 
@@ -12,7 +15,7 @@ from gpulab.documents import Obj
 
 
 class Role(Enum):
-    #: A number, a quantity, a time, or one of an API's fixed words.
+    #: Any single value that is no name, such as one of an API's fixed words.
     PLAIN = auto()
     #: Something that a user named.
     NAME = auto()
@@ -37,6 +40,37 @@ _PLAIN, _TEXT = Role.PLAIN, Role.TEXT
 
 
 @dataclass(frozen=True)
+class Form:
+    """A single value that is no name, and that must be of some form."""
+
+    holds: Callable[[Any], object]
+    wanted: str
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float)
+
+
+_QUANTITY = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?\d+)?", re.ASCII)
+
+
+def _is_quantity(value: object) -> object:
+    return _QUANTITY.fullmatch(value) if isinstance(value, str) else _is_number(value)
+
+
+def _is_time(value: Any) -> bool:
+    try:
+        return datetime.fromisoformat(value).tzinfo is not None
+    except (ValueError, TypeError):
+        return False
+
+
+NUMBER = Form(_is_number, "a number, with no quotes")
+QUANTITY = Form(_is_quantity, "a quantity such as 8, 500m or 64Gi")
+TIME = Form(_is_time, "a time such as '2026-01-31T09:00:00Z'")
+
+
+@dataclass(frozen=True)
 class Each:
     """A mapping with any keys."""
 
@@ -52,7 +86,7 @@ class Whole:
     fields: dict[str, Any]
 
 
-Schema: TypeAlias = dict[str, Any] | list[Any] | Role | Each | Whole
+Schema: TypeAlias = dict[str, Any] | list[Any] | Role | Form | Each | Whole
 #: From a role, a value and the mapping that holds it, to what takes the value's place.
 Visit = Callable[[Role, Any, Obj], Any]
 
@@ -76,6 +110,10 @@ def names(fields: str) -> dict[str, Any]:
     return dict.fromkeys(fields.split(), Role.NAME)
 
 
+def numbers(fields: str) -> dict[str, Any]:
+    return dict.fromkeys(fields.split(), NUMBER)
+
+
 def unchanged(_role: Role, value: Any, _parent: Obj) -> Any:
     return value
 
@@ -90,6 +128,10 @@ def walk(value: Any, schema: Schema, visit: Visit, parent: Obj) -> Any:
         if schema is _PLAIN and type(value) in (int, bool, float):
             return value
         raise Misshapen("a single value" if schema is _PLAIN else "text, in quotes")
+    if type(schema) is Form:
+        if not schema.holds(value):
+            raise Misshapen(schema.wanted)
+        return value
     if type(schema) is list:
         if type(value) is not list:
             raise Misshapen("a list")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpulab.kube.fields import Each, Role, Whole, names, plain
+from gpulab.kube.fields import NUMBER, QUANTITY, TIME, Each, Role, Whole, names, numbers, plain
 from gpulab.kube.objects import (
     DEPLOYMENT,
     JOB,
@@ -20,14 +20,14 @@ PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass")
 RESOURCE_QUOTA = Kind("v1", "ResourceQuota")
 RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass")
 
-AMOUNTS = Each(Role.RESOURCE, Role.PLAIN)
+AMOUNTS = Each(Role.RESOURCE, QUANTITY)
 MATCH_LABELS = Each(Role.KEY, Role.VALUE)
 _REQUIREMENT = {"key": Role.KEY, "operator": Role.PLAIN, "values": [Role.VALUE]}
 SELECTOR = {"matchLabels": MATCH_LABELS, "matchExpressions": [_REQUIREMENT]}
 TAINT = {"key": Role.KEY, "value": Role.VALUE, "effect": Role.PLAIN}
 TOLERATION = TAINT | plain("operator tolerationSeconds")
 #: A message can quote anything, so none is kept.
-CONDITION = plain("type status reason lastTransitionTime")
+CONDITION = plain("type status reason") | {"lastTransitionTime": TIME}
 
 _OWN = Each(Role.OWN_KEY, Role.VALUE)
 MARKS = {"labels": _OWN, "annotations": _OWN}
@@ -41,7 +41,7 @@ _METADATA = {
     **TEMPLATE_METADATA.fields,
     **names("name namespace"),
     "uid": Role.UID,
-    "creationTimestamp": Role.PLAIN,
+    "creationTimestamp": TIME,
     "ownerReferences": [Whole(Role.TYPED, _OWNER)],
 }
 #: What is kept of every object, whatever its kind.
@@ -75,7 +75,8 @@ _CONTAINER = {
 }
 _POD_SPEC = {
     **names("nodeName schedulerName priorityClassName runtimeClassName"),
-    **plain("priority preemptionPolicy restartPolicy hostNetwork terminationGracePeriodSeconds"),
+    **plain("preemptionPolicy restartPolicy hostNetwork"),
+    **numbers("priority terminationGracePeriodSeconds"),
     "containers": [_CONTAINER],
     "initContainers": [_CONTAINER],
     "resources": _RESOURCES,
@@ -102,20 +103,20 @@ _FAILURE_RULE = {
     "onPodConditions": [{"type": Role.TEXT, "status": Role.PLAIN}],
 }
 JOB_SPEC = {
-    **plain("parallelism completions completionMode suspend manualSelector podReplacementPolicy"),
-    **plain("backoffLimit backoffLimitPerIndex maxFailedIndexes"),
+    **plain("completionMode suspend manualSelector podReplacementPolicy"),
+    **numbers("parallelism completions backoffLimit backoffLimitPerIndex maxFailedIndexes"),
     "managedBy": Role.OWN_KEY,
     "podFailurePolicy": {"rules": [_FAILURE_RULE]},
     "successPolicy": {"rules": [plain("succeededIndexes succeededCount")]},
     "selector": SELECTOR,
     "template": POD_TEMPLATE,
 }
-_REPLICAS = {"replicas": Role.PLAIN, "selector": SELECTOR, "template": POD_TEMPLATE}
+_REPLICAS = {"replicas": NUMBER, "selector": SELECTOR, "template": POD_TEMPLATE}
 _ROLLOUT = {"type": Role.PLAIN, "rollingUpdate": plain("maxSurge maxUnavailable partition")}
 
 #: Those that workloads are made of.
 WORKLOAD_FIELDS: dict[Kind, dict[str, Any]] = {
-    POD: {"spec": _POD_SPEC, "status": plain("phase startTime")},
+    POD: {"spec": _POD_SPEC, "status": {"phase": Role.PLAIN, "startTime": TIME}},
     JOB: {
         "spec": JOB_SPEC,
         "status": {
@@ -149,7 +150,7 @@ CLUSTER_FIELDS: dict[Kind, dict[str, Any]] = {
         },
     },
     NAMESPACE: {},
-    PRIORITY_CLASS: plain("value globalDefault preemptionPolicy"),
+    PRIORITY_CLASS: numbers("value") | plain("globalDefault preemptionPolicy"),
     RESOURCE_QUOTA: {
         "spec": {
             "hard": AMOUNTS,

@@ -144,7 +144,21 @@ def cut(text):
     return text[: text.index("\n", len(text) // 2)]
 
 
+def a_pod(objects, **metadata):
+    pod = next(obj for obj in objects if obj["kind"] == "Pod")
+    return pod | {"metadata": pod["metadata"] | metadata}
+
+
+OWNER = {"apiVersion": "batch/v1", "kind": "Job", "name": ""}
 BROKEN = {
+    "no namespace": (lambda o: as_json(a_pod(o, namespace=None)), ":1: Pod .* metadata.namespace"),
+    "a number as namespace": (lambda o: as_json(a_pod(o, namespace=7)), "namespace must be text"),
+    "no owner's name": (lambda o: as_json(a_pod(o, ownerReferences=[OWNER])), ":1: an owner of"),
+    "no containers": (lambda o: as_json(a_pod(o) | {"spec": {}}), ":1: Pod .* no spec.containers"),
+    "a local time": (
+        lambda o: as_json(a_pod(o, creationTimestamp="01/02/2026 09:00:00")),
+        ":1: in Pod .*, metadata.creationTimestamp must be a time",
+    ),
     "a table": (lambda o: "NAME  STATUS\nnode-1  Ready\n", "not the output of `kubectl get -o"),
     "no nodes": (lambda o: as_json(as_list([SECRET])), r"no nodes; .*`kubectl get nodes "),
     "cut YAML": (lambda o: cut(as_yaml(as_list(o))), r"a\.txt:1: .* cut short"),

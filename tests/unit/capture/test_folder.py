@@ -139,6 +139,7 @@ def test_a_failed_first_write_leaves_no_folder(tmp_path):
 
 
 WORKLOADS, NODES = "workloads/research.yaml", "cluster/node.yaml"
+QUEUES = "cluster/clusterqueue.kueue.x-k8s.io.yaml"
 
 
 @pytest.mark.parametrize(
@@ -164,6 +165,15 @@ WORKLOADS, NODES = "workloads/research.yaml", "cluster/node.yaml"
         (WORKLOADS, "created: '", "created: 'on ", "created must be a time"),
         (WORKLOADS, "  name: finetune\nowners", "  name: other\nowners", "lacks its root"),
         (WORKLOADS, "    uid: ", "    # uid: ", "metadata.uid"),
+        ("capture.yaml", "Z'", "'", r"capture\.yaml:3: time must be"),
+        ("capture.yaml", "resources:", "resource:", r":5: in kueue, configuration\.resource is"),
+        ("capture.yaml", "flags: {}", "flags: {v: '2'}", r":5: in kueue, flags\.v is not a field"),
+        (NODES, "  name: node-2\n", "  name: node-1\n", r"node\.yaml:\d+: Node node-1 is there"),
+        (NODES, "memory: 2Ti", "memory: 2TB", r"node\.yaml:\d+: .*memory must be a quantity"),
+        (QUEUES, "nominalQuota: '", "nominalQuota: 'x", r"yaml:1: .*nominalQuota must be a quant"),
+        (WORKLOADS, "parallelism: 1", "parallelism: '1'", "spec.parallelism must be a number"),
+        (WORKLOADS, "Z'", "'", r"research\.yaml:1: created must be a time"),
+        (WORKLOADS, "    namespace: research\n", "", "finetune needs metadata.namespace"),
     ],
 )
 def test_an_edit_that_breaks_it_is_named(file, old, new, message, folder):
@@ -187,3 +197,34 @@ def test_a_checkout_with_crlf_is_the_same_capture(folder):
     for file, content in contents(folder).items():
         (folder / file).write_bytes(content.replace(b"\n", b"\r\n"))
     assert read_capture(folder) == read_capture(SAMPLE)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("sweep", "the workload research/sweep is there twice"),
+        ("again", "Job.batch research/again has the same metadata.uid as Job.batch research/sweep"),
+    ],
+)
+def test_a_copied_workload_needs_a_name_and_uids_of_its_own(name, message, folder):
+    text, index = (folder / WORKLOADS).read_text(), folder / "capture.yaml"
+    copy = text.rpartition("---\n")[2].replace("sweep", name)
+    (folder / WORKLOADS).write_text(f"{text}---\n{copy}")
+    index.write_text(index.read_text().replace(f"{WORKLOADS}: 3", f"{WORKLOADS}: 4"))
+    line = text.count("\n") + 2
+    with pytest.raises(InputError, match=f"{WORKLOADS}:{line}: {message}"):
+        read_capture(folder)
+
+
+def test_a_key_that_an_edit_left_empty_is_absent(folder):
+    text = (folder / WORKLOADS).read_text()
+    (folder / WORKLOADS).write_text(text.replace("  spec:\n", "  spec:\n    managedBy:\n", 1))
+    assert read_capture(folder) == read_capture(SAMPLE)
+
+
+def test_an_added_file_is_never_skipped_unless_it_is_hidden(folder, write):
+    write("capture/cluster/._node.yaml", b"\0\5\x16\7")  # as tar on macOS adds
+    assert read_capture(folder) == read_capture(SAMPLE)
+    write("capture/cluster/more.yml", "kind: Node")
+    with pytest.raises(InputError, match=r"more\.yml: capture\.yaml does not list this file"):
+        read_capture(folder)

@@ -10,11 +10,11 @@ from gpulab.capture.allowed import check_object
 from gpulab.capture.dumps.text import dump_documents
 from gpulab.capture.sources import known_kind, normalize
 from gpulab.documents import Obj, dig
+from gpulab.documents.bulk import SUFFIXES
 from gpulab.errors import InputError
 from gpulab.kube.objects import CONFIG_MAP, EVENT, NAMESPACE, Kind, Ref, owners
 from gpulab.paths import user_path
 
-_SUFFIXES = (".yaml", ".yml", ".json")
 #: For an object that was saved without its own.
 _LONG_AGO = "1970-01-01T00:00:00Z"
 
@@ -51,11 +51,11 @@ def _files(path: Path) -> list[Path]:
     found = sorted(
         file
         for file in path.rglob("*")
-        if file.suffix.lower() in _SUFFIXES and file.is_file()
+        if file.suffix.lower() in SUFFIXES and file.is_file()
         if not any(part.startswith(".") for part in file.relative_to(path).parts)
     )
     if not found:
-        raise InputError(f"this folder has no file that ends in {', '.join(_SUFFIXES)}", path)
+        raise InputError(f"this folder has no file that ends in {', '.join(SUFFIXES)}", path)
     return found
 
 

@@ -4,7 +4,7 @@ from gpulab.components.capture import Capturing, Flags, Keys, Standing, class_pr
 from gpulab.components.kai.api import POD_GROUP, QUEUE
 from gpulab.components.kai.markers import MARKERS
 from gpulab.documents import Obj, dig
-from gpulab.kube.fields import Each, Role, names, plain
+from gpulab.kube.fields import Each, Role, names, numbers, plain
 from gpulab.kube.objects import Kind, annotations_of, name
 from gpulab.kube.scheduling_fields import MATCH_LABELS
 from gpulab.observe.snapshot import Snapshot
@@ -18,9 +18,10 @@ TOPOLOGY = Kind("kai.scheduler/v1alpha1", "Topology")
 _DEFAULT_PRIORITY = 50
 _STARTED = "kai.scheduler/last-start-timestamp"
 
-_SHARE = plain("quota limit overQuotaWeight")
+_SHARE = numbers("quota limit overQuotaWeight")
 _QUEUE = {
-    **plain("priority preemptMinRuntime reclaimMinRuntime"),
+    **numbers("priority"),
+    **plain("preemptMinRuntime reclaimMinRuntime"),
     "parentQueue": Role.NAME,
     "resources": {"cpu": _SHARE, "gpu": _SHARE, "memory": _SHARE},
 }
@@ -49,7 +50,7 @@ _CONSTRAINT = {
     "requiredTopologyLevel": Role.KEY,
     "preferredTopologyLevel": Role.KEY,
 }
-_GANG = {**plain("minMember minSubGroup"), "topologyConstraint": _CONSTRAINT}
+_GANG = {**numbers("minMember minSubGroup"), "topologyConstraint": _CONSTRAINT}
 _POD_GROUP = {
     **_GANG,
     **names("queue priorityClassName"),

@@ -5,7 +5,7 @@ from gpulab.components.capture import Capturing, ConfigFile, Flags, Keys, Standi
 from gpulab.components.kueue import versions
 from gpulab.components.kueue.api import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD
 from gpulab.documents import Obj, dig
-from gpulab.kube.fields import Each, Role, Whole, names, plain
+from gpulab.kube.fields import QUANTITY, Each, Role, Whole, names, numbers, plain
 from gpulab.kube.objects import Kind, condition, is_true, namespace, uid
 from gpulab.kube.scheduling_fields import (
     AMOUNTS,
@@ -20,8 +20,11 @@ from gpulab.kube.scheduling_fields import (
 from gpulab.observe.snapshot import Snapshot
 
 _API = WORKLOAD.api_version
-_WEIGHT = {"fairSharing": plain("weight")}
-_QUOTA = {"name": Role.RESOURCE, **plain("nominalQuota borrowingLimit lendingLimit")}
+_WEIGHT = {"fairSharing": {"weight": QUANTITY}}
+_QUOTA = {
+    "name": Role.RESOURCE,
+    **dict.fromkeys(("nominalQuota", "borrowingLimit", "lendingLimit"), QUANTITY),
+}
 _GROUPS = [
     {"coveredResources": [Role.RESOURCE], "flavors": [{"name": Role.NAME, "resources": [_QUOTA]}]}
 ]
@@ -54,7 +57,7 @@ _CLUSTER: dict[Kind, Obj] = {
     Kind(_API, "Cohort"): {"spec": {**_WEIGHT, "parentName": Role.NAME, "resourceGroups": _GROUPS}},
     Kind(_API, "ResourceFlavor"): {"spec": _FLAVOR},
     Kind(_API, "Topology"): {"spec": {"levels": [{"nodeLabel": Role.KEY}]}},
-    Kind(_API, "WorkloadPriorityClass"): plain("value"),
+    Kind(_API, "WorkloadPriorityClass"): numbers("value"),
     Kind(_API, "AdmissionCheck"): {
         "spec": {"controllerName": Role.OWN_KEY},
         "status": {"conditions": [plain("type status lastTransitionTime")]},
@@ -69,7 +72,7 @@ _TOPOLOGY_REQUEST = {
     "podsetSliceRequiredTopologyConstraints": [{"topology": Role.KEY, "size": Role.PLAIN}],
 }
 _POD_SET = {
-    **plain("count minCount"),
+    **numbers("count minCount"),
     "name": Role.NAME,
     "template": POD_TEMPLATE,
     "topologyRequest": _TOPOLOGY_REQUEST,
@@ -94,7 +97,8 @@ _CHECK = {
 }
 _WORKLOAD = {
     "spec": {
-        **plain("active priority maximumExecutionTimeSeconds"),
+        **numbers("priority maximumExecutionTimeSeconds"),
+        "active": Role.PLAIN,
         "queueName": Role.NAME,
         "priorityClassRef": {**plain("group kind"), "name": Role.NAME},
         "preemptionGates": [{"name": Role.OWN_KEY}],

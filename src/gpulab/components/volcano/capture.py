@@ -8,7 +8,7 @@ from gpulab.components.capture import Capturing, ConfigFile, Flags, Keys, Standi
 from gpulab.components.volcano.api import POD_GROUP, QUEUE, VOLCANO_JOB
 from gpulab.documents import Obj, dig
 from gpulab.errors import InputError
-from gpulab.kube.fields import Each, Role, names, plain
+from gpulab.kube.fields import NUMBER, Each, Role, names, numbers, plain
 from gpulab.kube.objects import NODE, Kind, name, namespace
 from gpulab.kube.scheduling_fields import AMOUNTS, POD_TEMPLATE, PREFERRED, REQUIRED, SELECTOR
 from gpulab.observe.snapshot import Snapshot
@@ -17,7 +17,8 @@ _HYPER_NODE = Kind("topology.volcano.sh/v1alpha1", "HyperNode")
 
 _NODE_GROUPS = {REQUIRED: [Role.NAME], PREFERRED: [Role.NAME]}
 _QUEUE = {
-    **plain("weight priority reclaimable dequeueStrategy type"),
+    **numbers("weight priority"),
+    **plain("reclaimable dequeueStrategy type"),
     "parent": Role.NAME,
     "capability": AMOUNTS,
     "deserved": AMOUNTS,
@@ -34,7 +35,7 @@ _MEMBER = {
 }
 _CLUSTER: dict[Kind, Obj] = {
     QUEUE: {"spec": _QUEUE, "status": plain("state")},
-    _HYPER_NODE: {"spec": {"tier": Role.PLAIN, "tierName": Role.NAME, "members": [_MEMBER]}},
+    _HYPER_NODE: {"spec": {"tier": NUMBER, "tierName": Role.NAME, "members": [_MEMBER]}},
     Kind("shard.volcano.sh/v1alpha1", "NodeShard"): {"spec": {"nodesDesired": [Role.NAME]}},
 }
 
@@ -49,14 +50,15 @@ _SUB_GROUP = {
 _POD_GROUP = {
     **_NETWORK,
     **names("queue priorityClassName"),
-    "minMember": Role.PLAIN,
+    "minMember": NUMBER,
     "minResources": AMOUNTS,
-    "minTaskMember": Each(Role.NAME, Role.PLAIN),
+    "minTaskMember": Each(Role.NAME, NUMBER),
     "subGroupPolicy": [_SUB_GROUP],
 }
 _POLICIES = [plain("action event exitCode timeout") | {"events": [Role.PLAIN]}]
 _TASK = {
-    **plain("replicas minAvailable maxRetry topologyPolicy"),
+    **numbers("replicas minAvailable maxRetry"),
+    "topologyPolicy": Role.PLAIN,
     "name": Role.NAME,
     "template": POD_TEMPLATE,
     "policies": _POLICIES,
@@ -68,7 +70,8 @@ _JOB = {
     "spec": {
         **_NETWORK,
         **names("queue priorityClassName schedulerName"),
-        **plain("minAvailable minSuccess maxRetry runningEstimate"),
+        **numbers("minAvailable minSuccess maxRetry"),
+        "runningEstimate": Role.PLAIN,
         "policies": _POLICIES,
         "tasks": [_TASK],
     },
