@@ -83,6 +83,15 @@ SAVED = {
     "managedFields": lambda o: as_yaml(as_list(with_managed_fields(o))),
     "other kinds": lambda o: as_json(as_list([SECRET, *o])),
     "a terminal": in_terminal,
+    "any commands": lambda o: (
+        f"{as_yaml(as_list(o[:5]))}ana@jump:~$ sudo k3s kubectl get -A -o yaml \\\n> pods,jobs\n"
+        f"{as_yaml(as_list(o[5:]))}ana@jump:~$ exit\n"
+    ),
+    "the items alone": as_yaml,
+    "the items, and then a List": lambda o: as_yaml(o[:5], as_list(o[5:])),
+    "keys in another order": lambda o: yaml.safe_dump_all(
+        [dict(sorted(obj.items(), reverse=True)) for obj in o], sort_keys=False
+    ),
     "a Markdown fence": lambda o: f"```yaml\n{as_yaml(as_list(o))}```\n",
     "CRLF": lambda o: in_terminal(o).replace("\n", "\r\n"),
     "a BOM": lambda o: as_yaml(as_list(o)).encode("utf-8-sig"),
@@ -164,6 +173,10 @@ BROKEN = {
     "cut YAML": (lambda o: cut(as_yaml(as_list(o))), r"a\.txt:1: .* cut short"),
     "cut JSON": (lambda o: cut(as_json(as_list(o))), r"a\.txt:\d+: broken JSON: .* cut short"),
     "bad YAML": (lambda o: "kind: A\napiVersion: v1\nkind: A\na: b: c\n", r"a\.txt:4: broken YAML"),
+    "bad YAML after a long command": (
+        lambda o: "$ kubectl get \\\n  nodes\nkind: A\na: b: c\n",
+        r"a\.txt:4: broken YAML",
+    ),
     "no kind": (lambda o: "apiVersion: v1\nitems: [{}]\nkind: List\n", "no apiVersion or no kind"),
     "no name": (lambda o: "apiVersion: v1\nkind: Pod\nmetadata: {}\n", "metadata.name"),
     "no metadata": (lambda o: "apiVersion: v1\nkind: Pod\n", "metadata.name"),

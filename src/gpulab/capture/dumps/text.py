@@ -11,17 +11,20 @@ from gpulab.documents.bulk import bulk_documents
 from gpulab.documents.limits import MAX_BULK_MIB, TOO_DEEP
 from gpulab.errors import InputError
 
+#: The rest of a command, with the lines that a backslash joins to it.
+_COMMAND = r"(?:.*\\\n)*.*"
+_PROMPT = r"(?:[\w\[(][^\n\"]{0,200}@[^\n\"]{1,200}[$%#]|PS [^\n]{1,200}>|\$)"
 #: What kubectl writes to stderr, and a shell's prompt with or without the command.
 _NOISE = re.compile(
     r"^(?:(?:[Ww]arning:|[Ee]rror:|Error from server|No resources found|[IWE]\d{4} \d\d:).*"
-    r"|(?![\s\"{-]|\[\s*[{\]])(?:.{0,200}?[$>%#+\u276f] *)?(?:kubectl|oc|k) .*"
-    r"|(?:[\w\[(][^\n\"]{0,200}@[^\n\"]{1,200}[$%#]|PS [^\n]{1,200}>|\$) ?|```\w*)$",
+    r"|(?![\s\"{-]|\[\s*[{\]])(?:.{0,200}?[$>%#+\u276f] *)?"
+    rf"(?:kubectl|oc|k) {_COMMAND}"
+    rf"|{_PROMPT}(?: {_COMMAND})?|```\w*)$",
     re.MULTILINE,
 )
 _JSON = r"""(?:\{\s*["}]|\[\s*[{\]])"""
-_FIRST = re.compile(
-    rf"^(?:---|(?:apiVersion|kind|metadata|items|clientVersion):|[ \t]*{_JSON})", re.MULTILINE
-)
+_KEYS = "apiVersion|kind|metadata|spec|status|data|items|clientVersion"
+_FIRST = re.compile(rf"^(?:---|(?:- )?(?:{_KEYS}):|[ \t]*{_JSON})", re.MULTILINE)
 _BETWEEN = re.compile(r"(?:\s+|---(?=\s)|#.*)*+")
 _JSON_START = re.compile(_JSON)
 _TOP_LEVEL = re.compile(rf"^(?:(?P<key>\w+):|---|{_JSON})", re.MULTILINE)
@@ -29,7 +32,8 @@ _TOP_LEVEL = re.compile(rf"^(?:(?P<key>\w+):|---|{_JSON})", re.MULTILINE)
 
 def dump_documents(path: Path) -> Iterator[tuple[int, Any]]:
     """Each YAML or JSON document, and the line on which it starts."""
-    text = _NOISE.sub("", read_text(path, MAX_BULK_MIB).replace("\r\n", "\n"))
+    text = read_text(path, MAX_BULK_MIB).replace("\r\n", "\n")
+    text = _NOISE.sub(lambda noise: "\n" * noise[0].count("\n"), text)
     if not (first := _FIRST.search(text)):
         if text.strip():
             raise InputError("this is not the output of `kubectl get -o yaml` or `-o json`", path)
