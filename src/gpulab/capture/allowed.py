@@ -39,15 +39,16 @@ _KUBERNETES_KEYS = Keys(
         r"gpulab\.dev/(pool|block|rack)|nvidia\.com/gpu\.clique",
         r"cloud\.google\.com/gke-nodepool|eks\.amazonaws\.com/nodegroup|karpenter\.sh/nodepool",
         r"kubernetes\.azure\.com/agentpool",
+        # As taints, these have any value that an administrator gives them.
+        r"nvidia\.com/gpu|node-role\.kubernetes\.io/(control-plane|master|worker)",
     ),
     settings=(
         r"kubernetes\.io/(os|arch|job-controller)|cloud\.google\.com/gke-accelerator",
         r"node\.kubernetes\.io/(instance-type|not-ready|unreachable|unschedulable|out-of-service)",
         r"node\.kubernetes\.io/((memory|disk|pid)-pressure|network-unavailable)",
-        r"node-role\.kubernetes\.io/(control-plane|master|worker)",
         r"(batch\.kubernetes\.io/)?controller-uid|pod-template-hash|apps\.kubernetes\.io/pod-index",
         r"batch\.kubernetes\.io/job-(completion-index|tracking)|deployment\.kubernetes\.io/revision",
-        r"nvidia\.com/gpu(\.(present|product|family|memory|count|replicas|sharing-strategy))?",
+        r"nvidia\.com/gpu\.(present|product|family|memory|count|replicas|sharing-strategy)",
         r"nvidia\.com/(gpu\.compute\.(major|minor)|mig\.(capable|strategy))",
         r"gpulab\.dev/(duration|fake-gpus|host)",
     ),

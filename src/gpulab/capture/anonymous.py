@@ -26,12 +26,17 @@ _PUBLIC_GROUP = re.compile(
     r"|apps|batch|policy|(.+\.)?(k8s\.io|x-k8s\.io|kubeflow\.org|ray\.io|codeflare\.dev|grove\.io"
     r"|argoproj\.io|knative\.dev|kserve\.io)"
 )
-_PUBLIC_RESOURCE = re.compile(r"count|rdma|(.+\.)?(kubernetes\.io|k8s\.io|(nvidia|amd|intel)\.com)")
+_PUBLIC_RESOURCE = re.compile(r"count|(.+\.)?(kubernetes\.io|k8s\.io)")
+#: Their device plugins let an administrator name a resource.
+_VENDOR = re.compile(r"rdma|(.+\.)?(nvidia|amd|intel)\.com")
+_DEVICE = re.compile(r"gpus?(\.shared)?|mig-[\d.cg]+b(\.me)?(\.shared)?|i915")
 _RESOURCE = re.compile(r"(requests\.|limits\.|)(.*?)(?:/(.*))?", re.DOTALL)
 _BUILT_IN_RESOURCE = re.compile(
     r"cpu|memory|gpu|pods|(ephemeral-)?storage|hugepages-\w+|services(\.(loadbalancer|nodeport)s)?"
     r"|secrets|configmaps|persistentvolumeclaims|replicationcontrollers|resourcequotas"
 )
+#: What plugins read in their arguments, though a label or a queue may be called the same.
+_SETTING = re.compile(r"-?[\d.]+|resources|type|weight|enable|policy|binpack|spread")
 _NUMBERS_AND_UIDS = r"(?:-\d{1,9}|-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})*"
 _UPSTREAM_VERSION = re.compile(r"v?\d+\.\d+(\.\d+)?(-(alpha|beta|rc)[.\d]*)?")
 
@@ -49,7 +54,13 @@ def anonymized(capture: Capture) -> Capture:
     renamer = _Renamer(capture, reserved)
     _renamed(capture, renamer)
     renamer.replacements = replacements(renamer.seen, reserved)
-    return _renamed(capture, renamer)
+    schedulers = (
+        replace(each, configuration=spelled_out(each.configuration, renamer.resources))
+        if each.configuration and (spelled_out := CAPTURING[each.name].with_prefixes_expanded)
+        else each
+        for each in capture.schedulers
+    )
+    return _renamed(replace(capture, schedulers=tuple(schedulers)), renamer)
 
 
 def replacements(names: Collection[str], reserved: Collection[str]) -> dict[str, str]:
@@ -76,12 +87,12 @@ class _Renamer:
 
     def __init__(self, capture: Capture, reserved: Collection[str]) -> None:
         self.seen: set[str] = set()
+        self.resources: set[str] = set()
         self.replacements: dict[str, str] = {}
         self._reserved = reserved
         self._uids: set[str] = set()
         #: The keys whose values some selector compares as numbers.
         self._numeric: set[str] = set()
-        self._resources: set[str] = set()
         self._derived = dict(filter(None, map(_derivation, capture.everything())))
 
     def __call__(self, role: Role, value: Any, parent: Obj) -> Any:
@@ -95,7 +106,7 @@ class _Renamer:
             case Role.VALUE:
                 return self._value(value, parent)
             case Role.RESOURCE:
-                self._resources.add(value)
+                self.resources.add(value)
                 return self._resource(value)
             case Role.TEXT:
                 return re.sub(r"[\w.-]+(/[\w.-]+)?", lambda word: self._word(word[0]), value)
@@ -145,6 +156,10 @@ class _Renamer:
             return old if public or not dot else f"count/{self.name(rest)}"
         if rest is None and _BUILT_IN_RESOURCE.fullmatch(domain):
             return old
+        if _VENDOR.fullmatch(domain):
+            return (
+                old if not rest or _DEVICE.fullmatch(rest) else f"{use}{domain}/{self.name(rest)}"
+            )
         if "storageclass" not in domain and (
             _PUBLIC_RESOURCE.fullmatch(domain) or _is_a_schedulers(domain)
         ):
@@ -154,11 +169,12 @@ class _Renamer:
     def _word(self, old: str) -> str:
         """In a setting, only what is a name, a key or a resource elsewhere is replaced."""
         for start in (0, *(dot.end() for dot in re.finditer(r"\.", old))):
-            if old[start:] in self._resources:
+            if old[start:] in self.resources:
                 return old[:start] + self._resource(old[start:])
         if "/" in old:
             return self.key(old) if known_key(old) or old in self.seen else self._resource(old)
-        return old if _BUILT_IN_RESOURCE.fullmatch(old) else self.replacements.get(old, old)
+        fixed = _BUILT_IN_RESOURCE.fullmatch(old) or _SETTING.fullmatch(old)
+        return old if fixed else self.replacements.get(old, old)
 
 
 def _is_a_schedulers(domain: str) -> bool:

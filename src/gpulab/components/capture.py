@@ -1,6 +1,6 @@
 """What `gpulab capture` keeps of one scheduler."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from gpulab.documents import Obj, dig
@@ -82,6 +82,8 @@ class Capturing:
     normalize: Callable[[Obj], None] = lambda _: None
     #: One of its objects with each pattern replaced by the names, among all objects, that match.
     without_patterns: Callable[[Obj, Snapshot], Obj] = lambda obj, _: obj
+    #: Its configuration with the resources, among all, that each prefix matches named in full.
+    with_prefixes_expanded: Callable[[Obj, Collection[str]], Obj] | None = None
 
 
 def class_priority(group: Obj, cluster: Snapshot, default: int) -> int:

@@ -2,11 +2,13 @@
 
 import random
 import re
+from dataclasses import replace
 
 import pytest
 
 from gpulab.capture.anonymous import anonymized, replacements
 from gpulab.capture.folder import read_capture, write_capture
+from gpulab.capture.model import CapturedScheduler
 from gpulab.components.kai.markers import MARKERS
 from gpulab.components.registry import system_namespaces
 from gpulab.hardware.shape import CONTROL_PLANE
@@ -121,3 +123,55 @@ def test_a_pattern_of_names_becomes_the_names_that_it_matched(recorded, captured
     hidden = anonymized(captured([*others, rack]))
     named = [each["selector"] for each in hidden.all(kind)[0]["spec"]["members"]]
     assert named == [{"exactMatch": {"name": name(node)}} for node in hidden.all(NODE)[1:3]]
+
+
+def test_names_under_well_known_keys_and_vendors_are_replaced(recorded, captured):
+    objects = recorded("kueue-partial-admission")
+    taints = [{"key": k, "value": "acme-ml"} for k in ("nvidia.com/gpu", CONTROL_PLANE)]
+    own = dict.fromkeys(("rdma/acme_ib", "intel.com/sriov_acme", "nvidia.com/gpu-acme"), "1")
+    devices = dict.fromkeys(("nvidia.com/gpu", "nvidia.com/mig-1g.10gb", "amd.com/gpu"), "1")
+    for obj in objects:
+        if obj["kind"] == "Node":
+            obj["spec"]["taints"], obj["status"]["allocatable"] = taints, own | devices
+        if obj["kind"] == "Pod":
+            obj["spec"]["tolerations"] = taints
+            obj["spec"]["containers"][0]["resources"] = {"limits": own | devices}
+    hidden = anonymized(captured(objects))
+    assert "acme" not in repr(hidden)
+    node, pod = hidden.all(NODE)[0], hidden.workloads[0].pods[0]["spec"]
+    assert pod["tolerations"] == node["spec"]["taints"]
+    assert [taint["key"] for taint in pod["tolerations"]] == ["nvidia.com/gpu", CONTROL_PLANE]
+    assert pod["containers"][0]["resources"]["limits"] == node["status"]["allocatable"]
+    assert devices.items() < node["status"]["allocatable"].items()
+
+
+def test_a_plugins_settings_stay_though_a_label_is_called_the_same(recorded, captured):
+    capture = captured(recorded("volcano-queue-capacity"))
+    capture.all(NODE)[0]["metadata"]["labels"] |= {"type": "10", "acme-hall": "spread"}
+    fit = {"resources": {"nvidia.com/gpu": {"type": "spread", "weight": "10"}}}
+    plugin = {"name": "fit", "arguments": fit | {"label": "acme-hall"}}
+    volcano = CapturedScheduler("volcano", configuration={"tiers": [{"plugins": [plugin]}]})
+    hidden = anonymized(replace(capture, schedulers=(volcano,)))
+    arguments = hidden.schedulers[0].configuration["tiers"][0]["plugins"][0]["arguments"]
+    assert arguments.pop("label") in labels(hidden.all(NODE)[0]).keys() - {"acme-hall"}
+    assert arguments == fit
+
+
+@pytest.mark.parametrize("prefix", ["acme", "acme.io", "acme.io/", "acme.io/fp"])
+def test_kueue_excludes_the_same_resources(prefix, recorded, captured):
+    capture = captured(recorded("kueue-partial-admission"))
+    capture.all(NODE)[0]["status"]["allocatable"] = {"acme.io/fpga": "1", "other.io/nic": "2"}
+    configuration = {"resources": {"excludeResourcePrefixes": [prefix]}}
+    kueue = CapturedScheduler("kueue", configuration=configuration)
+    hidden = anonymized(replace(capture, schedulers=(kueue,)))
+    prefixes = tuple(hidden.schedulers[0].configuration["resources"]["excludeResourcePrefixes"])
+    amounts = hidden.all(NODE)[0]["status"]["allocatable"]
+    assert [amount for key, amount in amounts.items() if key.startswith(prefixes)] == ["1"]
+    assert "acme" not in repr(hidden)
+
+
+@pytest.mark.parametrize("fixed", ["main", "leader", "worker"])
+def test_the_pod_sets_that_kueue_names_keep_their_names(fixed, recorded, captured):
+    capture = captured(recorded("kueue-partial-admission"))
+    capture.workloads[0].records[0]["spec"]["podSets"][0]["name"] = fixed
+    assert anonymized(capture).workloads[0].records[0]["spec"]["podSets"][0]["name"] == fixed

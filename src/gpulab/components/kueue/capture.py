@@ -1,5 +1,7 @@
 """What a capture keeps of Kueue."""
 
+from collections.abc import Collection
+
 from gpulab.components import registry
 from gpulab.components.capture import Capturing, ConfigFile, Flags, Keys, Standing
 from gpulab.components.kueue import versions
@@ -207,6 +209,16 @@ def _values(configuration: Obj | None, _: Flags) -> Obj:
     return {"managerConfig": {"controllerManagerConfigYaml": file}}
 
 
+def _with_prefixes_expanded(configuration: Obj, resources: Collection[str]) -> Obj:
+    if not (prefixes := dig(configuration, "resources", "excludeResourcePrefixes")):
+        return configuration
+    excluded = sorted(
+        {*prefixes, *(each for each in resources if each.startswith(tuple(prefixes)))}
+    )
+    section = configuration["resources"] | {"excludeResourcePrefixes": excluded}
+    return configuration | {"resources": section}
+
+
 CAPTURING = Capturing(
     cluster_fields=_CLUSTER,
     workload_fields={WORKLOAD: _WORKLOAD},
@@ -214,7 +226,7 @@ CAPTURING = Capturing(
     record=WORKLOAD,
     standing=_standing,
     keys=_KEYS,
-    reserved_names=("main",),  # the pod set of a Job
+    reserved_names=("main", "leader", "worker"),  # the pod sets of a Job and a LeaderWorkerSet
     image=r"kueue(-rhel\d+)?",
     configured_by=ConfigFile("config", "kueue-manager-config"),
     configuration_fields=_CONFIGURATION,
@@ -223,4 +235,5 @@ CAPTURING = Capturing(
     configuration_left_out=_left_out,
     values=_values,
     normalize=versions.normalize,
+    with_prefixes_expanded=_with_prefixes_expanded,
 )
