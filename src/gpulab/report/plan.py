@@ -1,8 +1,9 @@
 """A plan for a terminal and as Markdown, and what a copy lacks."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from gpulab.capture.copy.states import Fidelity, WorkloadName
 from gpulab.capture.model import Omission
@@ -14,6 +15,8 @@ from gpulab.progress import printable
 
 #: Rows of one table in Markdown, which must fit in a pull request's comment. JSON has them all.
 _MOST_ROWS = 50
+#: Of all tables together. GitHub refuses a comment of more than 65,536.
+_MOST_CHARACTERS = 60_000
 _MOST_NAMES = 3
 _GROUPS = ("Stopped", "Can never start", "Started", "Waiting", "Gone")
 
@@ -37,7 +40,7 @@ def copy_lines(fidelity: Fidelity | None, omissions: Sequence[Omission]) -> list
 def _text(sections: Sequence[_Section]) -> Iterator[str]:
     for section in sections:
         yield from ("", section.title)
-        rows = [[" ".join(cell.split()) for cell in row] for row in section.rows]
+        rows = [list(map(_one_line, row)) for row in section.rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for row in rows:
             yield f"  {'  '.join(map(str.ljust, row, widths))}".rstrip()
@@ -45,18 +48,27 @@ def _text(sections: Sequence[_Section]) -> Iterator[str]:
 
 def markdown(plan: Prediction) -> str:
     text = [f"### gpulab plan\n\n**{_summary(plan)}**\n\n{_about(plan)}"]
-    for section in _sections(plan):
-        rows = [section.header, ("---",) * len(section.header)]
-        rows += [tuple(map(_code, row)) for row in section.rows[:_MOST_ROWS]]
-        text += [f"#### {section.title}", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
-        if (more := len(section.rows) - _MOST_ROWS) > 0:
+    for section in (sections := _sections(plan)):
+        head = [_table_row(section.header), _table_row(["---"] * len(section.header))]
+        rows = [_table_row(map(_code, row)) for row in section.rows[:_MOST_ROWS]]
+        shown = sum(size <= _MOST_CHARACTERS / len(sections) for size in accumulate(map(len, rows)))
+        text += [f"#### {section.title}", "\n".join([*head, *rows[:shown]])]
+        if more := len(section.rows) - shown:
             text.append(f"And {more} more.")
     return "\n\n".join(text) + "\n"
 
 
+def _table_row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _one_line(cell: str) -> str:
+    return " ".join(printable(cell).split())
+
+
 def _code(cell: str) -> str:
     """In a code span, nothing is a link, a mention or HTML."""
-    if not (cell := " ".join(printable(cell).split())[:300]):
+    if not (cell := _one_line(cell)[:300]):
         return ""
     fence = "`" * (1 + max(map(len, re.findall("`+", cell)), default=0))
     pad = " " if "`" in cell else ""
