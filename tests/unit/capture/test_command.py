@@ -1,0 +1,30 @@
+"""`gpulab capture --dump`, as a user runs it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def capture(recorded, write, tmp_path):
+    write("dump.json", json.dumps(recorded("kueue-preemption")))
+    command = [sys.executable, "-m", "gpulab", "capture", "out", "--dump", "dump.json"]
+    return lambda *more: subprocess.run(
+        [*command, *more], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+
+
+def test_it_says_what_it_saved_and_how_to_get_the_rest(capture):
+    done = capture()
+    assert done.returncode == 0
+    assert "  workloads   2 pending, 4 running\n" in done.stdout
+    assert "server does not have one, run it again without that one" in done.stdout
+
+
+@pytest.mark.parametrize("option", ["--inventory=kind", "--name=a", "--pin=kueue=0.19.2"])
+def test_a_labs_option_is_refused_and_not_ignored(option, capture, tmp_path):
+    done = capture(option)
+    assert (done.returncode, (tmp_path / "out").exists()) == (2, False)
+    assert "--dump reads no cluster" in done.stderr
