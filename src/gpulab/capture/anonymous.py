@@ -36,7 +36,7 @@ _BUILT_IN_RESOURCE = re.compile(
     r"|secrets|configmaps|persistentvolumeclaims|replicationcontrollers|resourcequotas"
 )
 #: What plugins read in their arguments, though a label or a queue may be called the same.
-_SETTING = re.compile(r"-?[\d.]+|resources|type|weight|enable|policy|binpack|spread")
+_SETTING = re.compile(r"-?\d+(\.\d+)?|resources|type|weight|enable|policy|binpack|spread")
 _NUMBERS_AND_UIDS = r"(?:-\d{1,9}|-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})*"
 _UPSTREAM_VERSION = re.compile(r"v?\d+\.\d+(\.\d+)?(-(alpha|beta|rc)[.\d]*)?")
 

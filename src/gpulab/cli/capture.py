@@ -46,10 +46,8 @@ def capture(
     from gpulab.targets import target_for
 
     check_destination(folder := user_path(folder))
-    if dump and options != LabOptions(approve=options.approve):
-        raise InputError(
-            "--dump reads no cluster, so it takes no --inventory, --name or other option of a lab"
-        )
+    if dump and options.inventory:
+        raise InputError("--dump reads no cluster, so it takes no --inventory")
     if dump:
         taken, missing = capture_dumps(dump, keep_label or ())
     else:

@@ -23,8 +23,7 @@ def test_it_says_what_it_saved_and_how_to_get_the_rest(capture):
     assert "server does not have one, run it again without that one" in done.stdout
 
 
-@pytest.mark.parametrize("option", ["--inventory=kind", "--name=a", "--pin=kueue=0.19.2"])
-def test_a_labs_option_is_refused_and_not_ignored(option, capture, tmp_path):
-    done = capture(option)
+def test_an_inventory_is_refused_and_not_ignored(capture, tmp_path):
+    done = capture("--inventory=kind")
     assert (done.returncode, (tmp_path / "out").exists()) == (2, False)
     assert "--dump reads no cluster" in done.stderr
