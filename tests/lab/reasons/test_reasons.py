@@ -87,7 +87,8 @@ def runs(tmp_path_factory):
         patch.setenv("GPULAB_HOME", str(driver.home))
         try:
             with open_session(describe(LabOptions()), lambda _: None, restore=False) as session:
-                yield Runs(session, driver.home)
+                yield (shared := Runs(session, driver.home))
+                shared.end()
         finally:
             driver("down")
 

@@ -25,8 +25,8 @@ from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Refusal, reason_in
 
 #: The reasons of the gate UnadmittedWorkloadsObservability that say enough by themselves.
+#: WaitingForQuota does not: Kueue also gives it when others' pods fill a topology.
 _CONDITIONS = {
-    "WaitingForQuota": Reason.QUOTA_IN_USE,
     "WaitingForPreemptedWorkloads": Reason.QUOTA_IN_USE,
     "ExceedsMaxQuota": Reason.QUOTA_TOO_SMALL,
     "TopologyPlacementFailed": Reason.NO_DOMAIN,
@@ -93,6 +93,8 @@ def stated(workload: Obj, snapshot: Snapshot) -> Refusal | None:
     said = _CONDITIONS.get(reserved["reason"]) or reason_in(last, _PHRASES)
     if reserved["reason"] == "PendingEvaluation" and said is Reason.UNEXPLAINED:
         return None
+    if reserved["reason"] == "WaitingForQuota" and said is Reason.UNEXPLAINED:
+        said = Reason.QUOTA_IN_USE
     passing = any(phrase in message for phrase in _PASSING)
     if len(queues) < 2:  # the user may not read them
         return Refusal("kueue", Explanation(said), message, transient=passing)
