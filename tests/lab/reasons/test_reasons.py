@@ -427,7 +427,7 @@ def test_gang_incomplete(t):
         spec = job("", schedulerName=scheduler)["spec"]["template"]["spec"]
         pod = obj("v1", "Pod", f"{t.queue}-{number}", **spec)
         t.apply(pod | {"metadata": pod["metadata"] | marks})
-    t.lab.check("both are there", lambda: len(t.lab.pods(group)) == 2)
+    t.lab.check("both are there", lambda: len(t.lab.objects("v1", "Pod")) == 2)
     row = t.waits(group, "gang-incomplete", NEVER)
     assert numbers(row) == [("pods", 1, 2, 3)]
     t.run_command(row)

@@ -20,6 +20,8 @@ from gpulab.observe.snapshot import Snapshot
 
 _LOWEST_PRIORITY = -(2**31)
 _TOO_MUCH = "1G"
+#: Kueue can be told to ignore any real resource, and would then admit a marker that asked for it.
+_RESOURCE = "gpulab.dev/marker"
 
 
 class KueueBarrier(Barrier):
@@ -53,9 +55,10 @@ class KueueBarrier(Barrier):
 
     def _set_quota(self) -> str:
         """A change to a queue makes a retry due. Returns the quota, as Kueue will write it."""
-        self._retry_due, amount = True, f"{2 * next(self._numbers) + 1}m"
-        flavors = [{"name": MARKER, "resources": [{"name": "cpu", "nominalQuota": amount}]}]
-        groups = [{"coveredResources": ["cpu"], "flavors": flavors}]
+        # Odd, so that it gets no suffix, and larger than any other number in a refusal.
+        self._retry_due, amount = True, str(10**8 + 2 * next(self._numbers) + 1)
+        flavors = [{"name": MARKER, "resources": [{"name": _RESOURCE, "nominalQuota": amount}]}]
+        groups = [{"coveredResources": [_RESOURCE], "flavors": flavors}]
         spec = {"namespaceSelector": {}, "resourceGroups": groups}
         self._make(new(self._ref(CLUSTER_QUEUE), spec=spec))
         return amount
@@ -112,7 +115,7 @@ def _marker_in(local: Obj) -> Ref:
 
 def _marker(ref: Ref, queue: str, number: int) -> Obj:
     """A refusal names the pod set, so the number tells an answer from an earlier one."""
-    asked = dict.fromkeys(("cpu",) if queue == MARKER else ("cpu", GPU), _TOO_MUCH)
+    asked = dict.fromkeys((_RESOURCE,) if queue == MARKER else (_RESOURCE, "cpu", GPU), _TOO_MUCH)
     container = {"name": "marker", "image": IMAGE, "resources": {"requests": asked}}
     pods = {"name": f"try-{number}", "count": 1, "template": {"spec": {"containers": [container]}}}
     return new(ref, spec={"queueName": queue, "priority": _LOWEST_PRIORITY, "podSets": [pods]})
