@@ -13,8 +13,12 @@ from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Gang, Refusal
 
-_EXCEEDED = re.compile(r"exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)")
-_UNSTATED = re.compile(r"failed quota: (\S+): must specify (\S+)")
+# A controller may quote the refusal in the middle of its own message.
+_LIST = r"([\w./=,-]*\w)"
+_EXCEEDED = re.compile(
+    rf"exceeded quota: (\S+), requested: {_LIST}, used: {_LIST}, limited: {_LIST}"
+)
+_UNSTATED = re.compile(rf"failed quota: (\S+): must specify {_LIST}")
 
 
 def of_missing_pods(gang: Gang, snapshot: Snapshot) -> Refusal | None:
