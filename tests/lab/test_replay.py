@@ -168,7 +168,7 @@ def test_two_runs_agree(replay, scheduler):
     sizes = [(1, 1), (2, 1), (4, 1), (8, 1), (2, 2), (1, 3)]
     rows = "".join(
         "job-{},{},{},{},{},{},team\n".format(
-            n, 10 * (n // 2), 10 * draw.randint(1, 6), *draw.choice(sizes), draw.randint(1, 3)
+            n, 10 * (n // 4), 10 * draw.randint(1, 6), *draw.choice(sizes), draw.randint(1, 3)
         )
         for n in range(24)
     )

@@ -97,7 +97,12 @@ class KueueSubmitter(Submitter):
         pods = self._current_pods(name)
         if not pods:
             unmade = self._new_pod(demand, 0, {})
-            unmade["metadata"] |= {"uid": name, "namespace": ref.namespace}
+            created = self._workload(name)["metadata"]["creationTimestamp"]
+            unmade["metadata"] |= {
+                "uid": name,
+                "namespace": ref.namespace,
+                "creationTimestamp": created,
+            }
             unmade["metadata"]["annotations"]["kueue.x-k8s.io/prebuilt-workload-name"] = ref.name
             pods = [unmade] * demand.pods
         return Gang(pods[0], name, pods, demand.pods)

@@ -1,5 +1,6 @@
 """Why Volcano has not placed a PodGroup. It names neither a queue's bound nor a topology."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -10,7 +11,16 @@ from gpulab.components.volcano.api import POD_GROUP, QUEUE, VOLCANO_JOB
 from gpulab.documents import Obj, dig
 from gpulab.hardware import resources
 from gpulab.hardware.resources import Resources
-from gpulab.kube.objects import NODE, Kind, annotations_of, condition, name, namespace
+from gpulab.kube.objects import (
+    NODE,
+    Kind,
+    annotations_of,
+    condition,
+    deleting,
+    is_true,
+    name,
+    namespace,
+)
 from gpulab.observe import exclusions, fit, members, placement
 from gpulab.observe.explanation import Explanation, amount, figure, merge_patch, number
 from gpulab.observe.reasons import Outlook, Reason
@@ -23,6 +33,7 @@ _NOT_ENQUEUED = (
     ("resource quota insufficient, requested", Reason.RESOURCE_QUOTA),
     ("resource in cluster is overused", Reason.NODES_FULL),
 )
+_PIPELINED = re.compile(r"assigned to (\S+), once resource is released")
 _ZERO = Decimal(0)
 
 
@@ -91,8 +102,20 @@ def _not_placed(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:
     asked = resources.total(map(resources.requests, found.needed))
     derived = _decisive(by_nodes, _over_capability(group, asked, snapshot, enqueueing=False))
     stated = kube_scheduler.stated(reason_in(message, kube_scheduler.PHRASES))
-    making_room = any("once resource is released" in text for text in texts)
-    return Refusal.of("volcano", message, stated, derived, making_room)
+    promised = filter(None, map(promised_node, refused))
+    passing = any(derived is None or is_making_room(node, snapshot) for node in promised)
+    return Refusal.of("volcano", message, stated, derived, passing)
+
+
+def promised_node(pod: Obj) -> str | None:
+    """Where Volcano would put a pod after evictions. It also says so of those that it gave up."""
+    found = _PIPELINED.search(condition(pod, "PodScheduled").get("message", ""))
+    return found[1] if found else None
+
+
+def is_making_room(node: str | None, snapshot: Snapshot) -> bool:
+    there = snapshot.derive(placement.bound).get(node or "", ())
+    return any(deleting(pod) or is_true(pod, "DisruptionTarget") for pod in there)
 
 
 def _decisive(*found: Explanation | None) -> Explanation | None:

@@ -4,15 +4,18 @@ from collections import Counter
 
 from gpulab import timeouts
 from gpulab.components.rest import MARKER, PodBarrier, Resting, marker_pod
+from gpulab.components.volcano import reasons
 from gpulab.components.volcano.api import POD_GROUP, QUEUE
 from gpulab.documents import Obj, dig
 from gpulab.kube.client import ApiError
-from gpulab.kube.objects import POD, annotations_of, condition, name, namespace, new
+from gpulab.kube.objects import POD, annotations_of, deleting, name, namespace, new, phase
 from gpulab.waiting import wait_for
 
 SCHEDULER_NAME = "volcano"
 GROUP_KEY = str(POD_GROUP.group_key)
 _GROUP = f"{MARKER}-volcano"
+#: A PodGroup's namespace and name.
+_Group = tuple[str | None, str | None]
 
 
 class VolcanoBarrier(PodBarrier):
@@ -43,21 +46,25 @@ class VolcanoBarrier(PodBarrier):
 
     def _under_way(self) -> str | None:
         """Volcano binds and evicts after a cycle's end, but reports its decisions before."""
-        bound: Counter[tuple[str | None, str | None]] = Counter()
-        waiting = set()
-        for pod in self.cluster.snapshot().all(POD):
+        cluster, waiting, promised = self.cluster.snapshot(), set(), False
+        bound, running = Counter[_Group](), Counter[_Group]()
+        for pod in cluster.all(POD):
             group = namespace(pod), annotations_of(pod).get(GROUP_KEY)
             if "nodeName" in pod["spec"]:
                 bound[group] += 1
-            elif "once resource is released" in condition(pod, "PodScheduled").get("message", ""):
+                running[group] += phase(pod) == "Running" and not deleting(pod)
+            elif reasons.is_making_room(node := reasons.promised_node(pod), cluster):
                 return f"Volcano is making room for {namespace(pod)}/{name(pod)}"
             else:
                 waiting.add(group)
+                promised |= node is not None
         for found in self.kube.items(POD_GROUP.kind):
-            group = namespace(found), name(found)
-            placed = dig(found, "status", "phase") == "Running"
+            group, status = (namespace(found), name(found)), found.get("status", {})
+            placed = status.get("phase") == "Running"
             if placed and group in waiting and bound[group] < found["spec"].get("minMember", 1):
                 return f"Volcano is binding {namespace(found)}/{name(found)}"
+            if promised and status.get("running", 0) < running[group]:
+                return f"Volcano is evicting from {namespace(found)}/{name(found)}"
         return None
 
 
