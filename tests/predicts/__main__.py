@@ -28,17 +28,22 @@ def run(name, numbers, keep):
     with tempfile.TemporaryDirectory() as home, original(Path(home), name) as lab:
         for number in numbers:
             started = time.monotonic()
-            outcomes.append(outcome := lab.run(Seed(number)))
+            if (outcome := lab.run(Seed(number))) is None:
+                print(f"{name} {number}: left out, since it loops before any change")
+                continue
+            outcomes.append(outcome)
             counts = f"{outcome.changed} changed, {len(outcome.ties)} ties"
-            verdict = "DISAGREES" if outcome.wrong else "agrees"
+            verdict = "agrees" if outcome.agrees else "DISAGREES"
             seconds = time.monotonic() - started
             print(f"{name} {number}: {verdict}; {outcome.change}; {counts}; {seconds:.0f} s")
             for workload, (planned, happened) in sorted(outcome.disagreed.items()):
                 tie = " (a tie)" if workload in outcome.ties else ""
                 print(f"  {workload}: (state, stopped) planned {planned}, was {happened}{tie}")
+            if any(outcome.loops):
+                print("  a preemption loop: planned {}, was {}".format(*outcome.loops))
             if outcome.unfaithful:
                 print(f"  the copy differed from the start: {', '.join(outcome.unfaithful)}")
-            if keep and outcome.disagreed:
+            if keep and (outcome.disagreed or not outcome.agrees):
                 skipped = shutil.ignore_patterns("labs", ".*")
                 shutil.copytree(home, keep / f"{name}-{number}", ignore=skipped, dirs_exist_ok=True)
     return outcomes
@@ -51,7 +56,7 @@ def summary(name, outcomes):
     ties, disagreed, wrong = (
         sum(len(getattr(o, key)) for o in outcomes) for key in ("ties", "disagreed", "wrong")
     )
-    whole = sum(not outcome.wrong for outcome in outcomes)
+    whole = sum(outcome.agrees for outcome in outcomes)
     return (
         f"{name}: {whole} of {len(outcomes)} seeds agree but for ties. Of {workloads} workloads, "
         f"{changed} changed, {ties} were ties, and {workloads - disagreed} agree "
@@ -75,7 +80,7 @@ def main():
     for name in options.schedulers:
         outcomes = run(name, options.seeds, options.keep)
         print(summary(name, outcomes))
-        failed |= any(outcome.wrong for outcome in outcomes)
+        failed |= not all(outcome.agrees for outcome in outcomes)
     return int(failed)
 
 

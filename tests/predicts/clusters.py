@@ -108,13 +108,13 @@ class Kai:
         )
 
 
-#: gpulab's own has no `preempt`. The copy must get this from the capture.
+#: gpulab's own does not preempt, and evicts pod by pod. The copy must get this from the capture.
 _VOLCANO_CONFIGURATION = """
-actions: enqueue, allocate, preempt, reclaim, backfill
+actions: enqueue, allocate, backfill, gangreclaim, gangpreempt
 tiers:
   - plugins:
       - {name: priority}
-      - {name: gang, enablePreemptable: false}
+      - {name: gang}
       - {name: conformance}
   - plugins:
       - {name: drf, enablePreemptable: false}

@@ -32,6 +32,13 @@ class Outcome:
     disagreed: dict
     #: Those whose state in the copy was not the captured one.
     unfaithful: list
+    #: Whether the plan, and the original, ended in a preemption loop.
+    loops: tuple[bool, bool] = (False, False)
+
+    @property
+    def agrees(self):
+        """In a loop no workload has a lasting state, so the plan need only report it."""
+        return all(self.loops) if any(self.loops) else not self.wrong
 
     @property
     def wrong(self):
@@ -76,7 +83,7 @@ class Original:
         assert done.returncode == 0, done.stderr
 
     def at_rest(self):
-        """Each workload's state, and the UIDs of its running pods."""
+        """Each workload's state, and the UIDs of its running pods. None in a preemption loop."""
         kube = self.driver.kube
 
         def orphaned():
@@ -89,29 +96,34 @@ class Original:
         wait_for("the pods of a deleted job", orphaned, 120)
         with Watcher(kube, [self.scheduler], target_for(self.spec)) as watcher:
             rest = wait_for_rest(kube, watcher, [self.scheduler])
+        if rest.loop:
+            return None
         return {
             workload.name: (str(workload.state), set(map(uid, workload.pods)))
             for workload in CATALOG.user_workloads(rest.snapshot)
         }
 
     def run(self, seed):
+        """None if the cluster is in a preemption loop before any change."""
         jobs = list(map(self.objects.job, seed.gangs))
         self.kubectl("apply", objects=list(map(self.objects.queue, seed.teams)))
         self.at_rest()
         # One at a time, so that they are not all of one second, and so all ties.
         for job in jobs:
-            self.kubectl("create", objects=[job])
-        before = self.at_rest()
-        change = seed.change({name for name, (_, pods) in before.items() if pods})
-        self.driver("capture", "captured")
-        plan = self.plan(change)
-        self.make(change)
-        after = self.at_rest()
-        if change.drained:
-            self.kubectl("uncordon", change.drained)
-        made = [self.objects.job(change.submitted)] if change.submitted else []
-        self.kubectl("delete", "--ignore-not-found", objects=jobs + made)
-        return _compared(change.what, plan, before, after)
+            self.kubectl("create", "--validate=false", objects=[job])
+        outcome = None
+        if before := self.at_rest():
+            change = seed.change({name for name, (_, pods) in before.items() if pods})
+            self.driver("capture", "captured")
+            plan = self.plan(change)
+            self.make(change)
+            outcome = _compared(change.what, plan, before, self.at_rest())
+            if change.drained:
+                self.kubectl("uncordon", change.drained)
+            if change.submitted:
+                jobs.append(self.objects.job(change.submitted))
+        self.kubectl("delete", "--ignore-not-found", objects=jobs)
+        return outcome
 
     def plan(self, change):
         if change.drained:
@@ -150,6 +162,9 @@ def _text(objects):
 
 def _compared(what, plan, before, after):
     """Two agree on a workload if it ends in the same state, and was stopped in both or neither."""
+    unfaithful = [row["name"] for row in plan["fidelity"]["differ"]]
+    if any(loops := (bool(plan["loop"]), after is None)):
+        return Outcome(what, 0, 0, set(), {}, unfaithful, loops)
     unchanged = {name: (state, False) for name, (state, _) in before.items()}
     planned = unchanged | {row["name"]: (row["after"], row["stopped"]) for row in plan["changes"]}
     happened = {}
@@ -164,5 +179,5 @@ def _compared(what, plan, before, after):
         changed=sum(fate != unchanged.get(name) for name, fate in happened.items()),
         ties=ties,
         disagreed={n: (planned.get(n), f) for n, f in happened.items() if planned.get(n) != f},
-        unfaithful=[row["name"] for row in plan["fidelity"]["differ"]],
+        unfaithful=unfaithful,
     )
