@@ -10,7 +10,7 @@ from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Eviction, Gang, Observer, Refusal, Verdict, reason_in
 
-_NAME = "default-scheduler"
+NAME = "default-scheduler"
 _VOLUMES_AND_PORTS = (
     " PersistentVolume",
     "volume node affinity",
@@ -52,7 +52,7 @@ def stated(reason: Reason) -> Explanation:
 
 
 def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
-    ours = (pod for pod in gang.pods if pod["spec"].get("schedulerName") == _NAME)
+    ours = (pod for pod in gang.pods if pod["spec"].get("schedulerName") == NAME)
     if pod := next(filter(placement.was_refused, ours), None):
         # The second half says why preemption does not help, which is another question.
         said = condition(pod, "PodScheduled")["message"]
@@ -62,7 +62,7 @@ def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
             "nominatedNodeName" in pod["status"],
         )
         why = stated(reason_in(message, PHRASES))
-        return Verdict(refusal=Refusal.of(_NAME, message, why, derived, making_room))
+        return Verdict(refusal=Refusal.of(NAME, message, why, derived, making_room))
     refusal = resource_quota.of_missing_pods(gang, snapshot)
     return Verdict(refusal=refusal) if refusal else None
 

@@ -74,3 +74,13 @@ def test_a_replica_that_a_drain_moves_is_one_workload_and_no_tie():
     (moved,) = changes(before, [serve, pod("serve-c", "n2", serve), kept], drained=["n1"]).values()
     assert (moved.workload.name, moved.before, moved.after) == ("serve-a", "running", "running")
     assert (moved.stopped, moved.cause, moved.tied_with) == (True, "drain", ())
+
+
+def test_pods_that_the_change_made_race_for_the_nodes():
+    waiting = pod("waiting")
+    urgent = pod("urgent", second=5)
+    urgent["spec"]["priority"] = 100
+    after = [pod("won", "n1", second=3), pod("lost", second=4), waiting, urgent]
+    found = changes([waiting], after)
+    assert names(found["won"].tied_with) == ["lost", "waiting"]
+    assert found["urgent"].tied_with == ()

@@ -5,17 +5,17 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from dataclasses import dataclass, replace
 
 from gpulab.capture.copy.states import WorkloadName, workloads_in
+from gpulab.capture.plan import ties
+from gpulab.capture.plan.ties import Workloads
 from gpulab.components import CATALOG
 from gpulab.components.registry import schedulers
-from gpulab.documents import Obj
-from gpulab.kube.objects import NAMESPACE, NODE, POD, Ref, uid
+from gpulab.kube.objects import NAMESPACE, NODE, Ref, uid
 from gpulab.observe.picture import natural
 from gpulab.observe.reasons import Outlook
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Queue, Refusal
 from gpulab.observe.workloads import State, Workload
 
-Workloads = Mapping[WorkloadName, Workload]
 #: The evictions for which a scheduler picks its victims.
 _CHOICES = ("preemption", "reclaim", "consolidation")
 
@@ -71,8 +71,9 @@ def workload_changes(before: Snapshot, after: Snapshot, done: Actions) -> list[W
         if change.stopped:
             changed[name] = _explained(change, old[name], done, gains)
     added = {name: new[name] for name in new.keys() - old.keys()}
-    ranks = _ranks(old, before, old) | _ranks(added, after, old)
-    return sorted(_with_ties(changed, ranks), key=lambda change: natural(str(change.workload)))
+    ranks = ties.ranks(old, before, old) | ties.ranks(added, after, old)
+    marked = _with_ties(changed, ranks, ties.races(new, before, after))
+    return sorted(marked, key=lambda change: natural(str(change.workload)))
 
 
 def _with_replicas_matched(old: Workloads, new: Workloads) -> Workloads:
@@ -136,30 +137,10 @@ def _explained(
     return replace(change, cause=cause, by=tuple(sorted(by - {change.workload})))
 
 
-def _ranks(workloads: Workloads, cluster: Snapshot, old: Workloads) -> dict[WorkloadName, Hashable]:
-    """Each by the first scheduler that it meets, among those that ran or those that did not."""
-    restorers = [own.restoring for own in schedulers().values() if own.restoring]
-    keepers = [(each.record, each.rank) for each in restorers] + [(POD, _pod_rank)]
-    records = {
-        uid(record): (position, record)
-        for position, (kind, _) in enumerate(keepers)
-        for record in cluster.all(kind)
-    }
-    ranks: dict[WorkloadName, Hashable] = {}
-    for name, workload in workloads.items():
-        if known := [records[key] for key in sorted(workload.subjects) if key in records]:
-            position, record = min(known, key=lambda pair: pair[0])
-            ran = bool(_pods(old.get(name)))
-            ranks[name] = position, ran, keepers[position][1](record, ran)
-    return ranks
-
-
-def _pod_rank(pod: Obj, _runs: bool) -> Hashable:
-    return pod["spec"].get("priority"), pod["metadata"]["creationTimestamp"]
-
-
 def _with_ties(
-    changed: Mapping[WorkloadName, WorkloadChange], ranks: Mapping[WorkloadName, Hashable]
+    changed: Mapping[WorkloadName, WorkloadChange],
+    ranks: Mapping[WorkloadName, Hashable],
+    races: Mapping[WorkloadName, set[WorkloadName]],
 ) -> Iterator[WorkloadChange]:
     def chosen(change: WorkloadChange) -> bool:
         """The scheduler picked it, to evict or to start."""
@@ -174,7 +155,7 @@ def _with_ties(
             passed_over[rank].append(name)
     for name, change in changed.items():
         tied = passed_over[ranks[name]] if chosen(change) and name in ranks else []
-        yield replace(change, tied_with=tuple(tied))
+        yield replace(change, tied_with=tuple(sorted({*tied, *races.get(name, ())})))
 
 
 def queue_changes(before: Snapshot, after: Snapshot) -> list[QueueChange]:
