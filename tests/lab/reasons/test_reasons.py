@@ -463,7 +463,7 @@ def test_the_docs_print_this_matrix():
     page = (REPOSITORY / "docs" / "why.md").read_text()
     printed = {}
     for reason, cells in re.findall(
-        r"^\|[^|]*\| `([a-z-]+)` \|[^|]*\|((?:[^|]*\|){4})$", page, re.M
+        r"^\|[^|\n]*\| `([a-z-]+)` \|[^|\n]*\|((?:[^|\n]*\|){4})$", page, re.M
     ):
         ticks = zip((KUEUE, KAI, VOLCANO, KUBE), cells.split("|"), strict=False)
         printed[reason] = {scheduler for scheduler, cell in ticks if cell.strip() == "yes"}
