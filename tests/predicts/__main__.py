@@ -32,7 +32,7 @@ def run(name, numbers, keep):
                 print(f"{name} {number}: left out, since it loops before any change")
                 continue
             outcomes.append(outcome)
-            counts = f"{outcome.changed} changed, {len(outcome.ties)} ties"
+            counts = f"{outcome.changed} of {outcome.workloads} changed, {len(outcome.ties)} ties"
             verdict = "agrees" if outcome.agrees else "DISAGREES"
             seconds = time.monotonic() - started
             print(f"{name} {number}: {verdict}; {outcome.change}; {counts}; {seconds:.0f} s")

@@ -4,6 +4,7 @@ import json
 import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from driver import Driver
 from gpulab.artifacts import conda
@@ -12,12 +13,15 @@ from gpulab.components.registry import scheduler
 from gpulab.components.volcano.api import VOLCANO_JOB
 from gpulab.kube.objects import JOB, POD, owners, uid
 from gpulab.labs import inventory
+from gpulab.provision.health import not_ready_reason
 from gpulab.runner.rest import wait_for_rest
 from gpulab.runner.watcher import Watcher
 from gpulab.targets import target_for
 from gpulab.waiting import wait_for
 from predicts.clusters import NAMESPACE, SCHEDULERS, manifest
 from predicts.seeds import GPUS_PER_NODE, NODES
+
+_KAI_SCHEDULER = "app=kai-scheduler-default"
 
 
 @dataclass(frozen=True)
@@ -82,8 +86,7 @@ class Original:
         done = subprocess.run(command, input=_text(objects), text=True, capture_output=True)
         assert done.returncode == 0, done.stderr
 
-    def at_rest(self):
-        """Each workload's state, and the UIDs of its running pods. None in a preemption loop."""
+    def await_collection(self):
         kube = self.driver.kube
 
         def orphaned():
@@ -94,6 +97,11 @@ class Original:
             )
 
         wait_for("the pods of a deleted job", orphaned, 120)
+
+    def at_rest(self):
+        """Each workload's state, and the UIDs of its running pods. None in a preemption loop."""
+        self.await_collection()
+        kube = self.driver.kube
         with Watcher(kube, [self.scheduler], target_for(self.spec)) as watcher:
             rest = wait_for_rest(kube, watcher, [self.scheduler])
         if rest.loop:
@@ -123,7 +131,16 @@ class Original:
             if change.submitted:
                 jobs.append(self.objects.job(change.submitted))
         self.kubectl("delete", "--ignore-not-found", objects=jobs)
+        if self.scheduler.name == "kai":
+            self.restart_kai()
         return outcome
+
+    def restart_kai(self):
+        """Its scheduler retries a patch of a deleted PodGroup without end, and so slows down."""
+        self.await_collection()
+        self.kubectl("delete", "pod", "-n", self.scheduler.namespace, "-l", _KAI_SCHEDULER)
+        working = partial(not_ready_reason, self.driver.kube, self.scheduler)
+        wait_for("KAI's scheduler", working, 120)
 
     def plan(self, change):
         if change.drained:
