@@ -4,17 +4,17 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 RIG := PYTHONPATH=tests $(BIN)/python -m rig
 
-TESTS := test test-thorough test-images test-library test-all test-kills test-kind test-nodes
+TESTS := test test-thorough test-images test-library test-all test-kills test-predicts test-kind test-nodes
 # Which thorough tests to run, by their markers.
 THOROUGH := thorough
 # Options for scripts/run_library.py.
 LIBRARY :=
 
-.PHONY: demo $(TESTS) lint benchmarks benchmarks-kind lock
+.PHONY: demo $(TESTS) lint benchmarks benchmarks-openb benchmarks-kind lock
 .NOTPARALLEL:
 
 # Only `demo` takes published images, as a user's first command does.
-$(TESTS) benchmarks benchmarks-kind: export GPULAB_SOURCE := build
+$(TESTS) benchmarks benchmarks-openb benchmarks-kind: export GPULAB_SOURCE := build
 
 demo: $(INSTALLED)  ## Start the local lab, run one scenario, and leave it there to look at
 	$(BIN)/gpulab run kueue-preemption --keep
@@ -37,6 +37,9 @@ test-all: test test-library test-images test-thorough  ## Those four
 test-kills: $(INSTALLED)  ## kill -9 at 20 seeded points of up and run
 	$(BIN)/pytest tests/kills
 
+test-predicts: $(INSTALLED)  ## plan against the same change made for real, 30 seeds a scheduler
+	PYTHONPATH=tests $(BIN)/python -m predicts kueue kai volcano
+
 test-kind: $(INSTALLED)  ## Faults, then every scenario and control, on real nine-node kind
 	$(RIG) kind sh -ec '$(BIN)/pytest tests/kind; $(BIN)/python scripts/run_library.py -i "$$RIG_INVENTORY"'
 
@@ -56,7 +59,14 @@ benchmarks: $(INSTALLED)
 	$(BIN)/python benchmarks/library.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/status.py
+	$(BIN)/python benchmarks/why.py
+	$(BIN)/python benchmarks/capture.py
+	$(BIN)/python benchmarks/plan.py
 	$(BIN)/python benchmarks/migrate.py
+
+benchmarks-openb: $(INSTALLED)  ## With OPENB=FOLDER, which holds that trace's CSV files
+	$(BIN)/python benchmarks/pools.py "$(OPENB)/openb_node_list_gpu_node.csv"
+	$(BIN)/python benchmarks/replay.py "$(OPENB)/openb_pod_list_default.csv"
 
 benchmarks-kind: $(INSTALLED)
 	$(RIG) kind $(BIN)/python benchmarks/kind.py
