@@ -46,14 +46,17 @@ SET_UPS = {
 }
 #: Each test's reason, and the set-ups that it runs under.
 MATRIX = []
+#: The commonest reasons. The rest of the matrix is marked slow.
+IN_CI = dict.fromkeys(("quota-in-use", "nodes-full", "selector"), (KUBE, KUEUE, KAI, VOLCANO))
 
 
 def gives(reason, *set_ups):
     def mark(test):
         MATRIX.append((reason, set_ups))
-        # Those that CI runs: one set-up for each scheduler.
-        slow = {GATED: pytest.mark.slow, ENQUEUED: pytest.mark.slow}
-        cases = [pytest.param(each, marks=slow.get(each, ())) for each in set_ups]
+        cases = [
+            pytest.param(each, marks=() if each in IN_CI.get(reason, ()) else pytest.mark.slow)
+            for each in set_ups
+        ]
         return pytest.mark.thorough(pytest.mark.parametrize("t", cases, indirect=True)(test))
 
     return mark
