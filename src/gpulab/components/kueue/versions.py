@@ -16,6 +16,8 @@ def normalize(obj: Obj) -> None:
         _cluster_queue(spec)
     elif obj["kind"] == "Cohort":
         _rename(spec, "parent", "parentName")
+        if not spec:  # Kueue's conversion adds an empty one
+            obj.pop("spec", None)
     elif obj["kind"] == "AdmissionCheck":
         spec.pop("retryDelayMinutes", None)
     elif obj["kind"] == "Workload":
