@@ -66,7 +66,8 @@ def evict(
                 stopping.append(pod)
             elif why := _unusable(budgets) or _request(kube, pod):
                 blocked[_key(pod)] = why
-                settled &= all(_is_settled(budget, nodes, cluster) for budget in budgets)
+                if len(budgets) == 1:  # with several, no pod is ever evicted
+                    settled &= _is_settled(budgets[0], nodes, cluster)
             else:
                 evicted[uid(pod)] = _key(pod)
                 stopping.append(pod)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gpulab.errors import ExpectationFailed, InputError, unknown
 from gpulab.hardware.shape import LEVELS
-from gpulab.observe.reasons import BECAUSE, Reason
+from gpulab.observe.reasons import BECAUSE, Outlook, Reason
 from gpulab.observe.types import Refusal
 from gpulab.observe.workloads import State, Workload
 from gpulab.runner.groups import GroupState
@@ -132,6 +132,9 @@ class Expectation:
                 messages.setdefault(f"runs in {', '.join(domains)}", []).append(workload.name)
             elif text := _why(workload):
                 messages.setdefault(text, []).append(workload.name)
+                refusal = workload.refusal
+                if refusal and refusal.outlook is Outlook.NEVER and refusal.why.fix:
+                    messages.setdefault(refusal.why.fix, []).append("fix")
         for name, reasons in state.evictions.items() if self.evicted_because else ():
             messages.setdefault(f"was evicted for: {', '.join(reasons)}", []).append(name)
         return [(names[0], text) for text, names in messages.items()][:_MOST_DETAILS]
