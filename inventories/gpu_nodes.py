@@ -11,8 +11,8 @@ lab = [
             "target": "gpu_nodes",
             "lab": "gpus",
             "components": ["gpu-operator", "kueue", "kai", "volcano", "lws", "grove"],
-            # "host" for a driver that is installed on the hosts themselves.
-            "driver": "operator",
+            # Who installs the driver: "operator", or "host" where the hosts have their own.
+            # "driver": "operator",
             # "older" for the stack from before Run:ai v3.0, as the start of an upgrade.
             "stack": "current",
         },

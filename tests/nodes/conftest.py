@@ -2,6 +2,8 @@
 
 import os
 import socket
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from driver import Driver
+from driver import REPOSITORY, Driver
 from gpulab.components.kueue.install import KUEUE
 from gpulab.labs.inventory import load_inventory
 from gpulab.labs.options import LabOptions, describe
@@ -65,6 +67,13 @@ class Site:
         inventory.write_text(f'lab = [("@local", {data})]\nnodes = ({nodes}, {ssh})\n')
         return Driver(self.folder, "gpus", ["-i", inventory])
 
+    def pyinfra(self, lab, *options, deploy="deploy.py", code=0):
+        """Run the pyinfra command with a lab's inventory, and return all that it printed."""
+        command = [Path(sys.executable).with_name("pyinfra"), lab.options[-1], deploy, *options]
+        done = subprocess.run(command, cwd=REPOSITORY, env=lab.env, capture_output=True, text=True)
+        assert done.returncode == code, done.stderr[-3000:]
+        return done.stdout + done.stderr
+
 
 @pytest.fixture(scope="session")
 def mirrors(tmp_path_factory):
@@ -92,7 +101,7 @@ def site(tmp_path_factory, mirrors):
     network = client.networks.create("site", ipam=pools)
     charts = load_inventory(os.environ["RIG_INVENTORY"]).data["chart_source"]
     settings = mirrors | {"chart_source": charts, "kubeadm_patches": hosts.PATCHES}
-    settings |= {"driver": "host", "components": []}
+    settings |= {"components": []}
     yield Site(folder, network, new_key(folder / "key"), settings)
     for container in client.containers.list(all=True):
         container.remove(force=True, v=True)

@@ -86,7 +86,9 @@ class Rehearsal:
     def start_from_the_older_stack(self, driver):
         folder = self.site.folder
         (folder / "kai.yaml").write_text("global: {gpuSharing: true}")
-        (folder / "nri.yaml").write_text("cdi: {nriPluginEnabled: true}")
+        # NVIDIA publishes no driver image for these hosts' Debian.
+        values = {"cdi": {"nriPluginEnabled": True}, "driver": {"repository": "stand-in"}}
+        (folder / "nri.yaml").write_text(json.dumps(values))
         self.lab = self.site.lab(
             {2: {}, 3: {}},
             stack="older",

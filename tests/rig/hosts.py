@@ -67,8 +67,9 @@ def download_mirror(folder, lab):
     contents["runc"] = debian.ENGINE.program("runc").read_bytes()
     contents["containerd"] = _archive({f"bin/{p.name}": p.read_bytes() for p in containerd})
     contents["cni-plugins"] = _archive({Path(p).name: each for p, each in plugins.items()})
-    for name, paths in downloads.addresses(lab, "amd64").items():
-        file, checksum = (folder / path for path in paths)
+    for download in downloads.of(lab, "amd64"):
+        name, file = download.name, folder / download.address
+        checksum = folder / download.checksum_address
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(contents[name])
         named = "" if name.startswith("kube") else f"  {file.name}\n"  # as each maker writes it
@@ -86,6 +87,7 @@ def start(client, lab, network, name, address, key, driver, gpus):
     """A host that comes back when it reboots. Its /var/lib is a volume, for overlayfs's sake."""
     files, drivers = node_image.tree(_FILES), (lab.pin("older-driver"), lab.pin("driver"))
     files["rig/nvidia-smi"] = files["usr/local/bin/nvidia-smi"]
+    files["etc/gpulab/containerd/conf.d/rig.toml"] = files["etc/containerd/conf.d/rig.toml"]
     sources = [*files.values(), Path(driver_packages.__file__)]
     recipe = node_image.recipe(), [each.read_text() for each in sources], drivers
 

@@ -3,7 +3,7 @@
 import os
 import re
 import runpy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -41,6 +41,8 @@ class Inventory:
     data: Mapping[str, Any]
     #: The data of each other host.
     hosts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    #: The names of the hosts in each group.
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -59,6 +61,7 @@ def load_inventory(name_or_path: str) -> Inventory:
     except (Exception, SystemExit) as error:
         raise in_user_file(error, path) from None
     found: dict[str, dict[str, Any]] = {}
+    members: dict[str, list[str]] = {}
     for name, group in groups.items():
         hosts, shared = group if isinstance(group, tuple) and len(group) == 2 else (group, {})
         if name.startswith("_") or not isinstance(hosts, list):
@@ -67,10 +70,11 @@ def load_inventory(name_or_path: str) -> Inventory:
             address, data = host if isinstance(host, tuple) and len(host) == 2 else (host, {})
             if isinstance(address, str) and isinstance(data, dict) and isinstance(shared, dict):
                 found[address] = {**shared, **found.get(address, {}), **data}
+                members.setdefault(name, []).append(address)
     if "target" not in (data := found.pop("@local", {})):
         fix = 'lab = [("@local", {"target": "local"})]'
         raise InputError(f"no host names a target; add: {fix}", path)
-    return Inventory(path, data, found)
+    return Inventory(path, data, found, members)
 
 
 def choices(
@@ -147,7 +151,7 @@ def describe(
         if key not in COMMON_KEYS and value is not None and not str(key).startswith(("ssh_", "_"))
     }
     if data["target"] == "gpu_nodes":
-        settings["hosts"] = dict(inventory.hosts)
+        settings["hosts"] = _nodes(inventory)
     merged = own.then(chosen or Choices())
     return LabSpec(
         name=name,
@@ -160,6 +164,15 @@ def describe(
         source=_setting(inventory, "source", _source) or Source.AUTO,
         registry=_setting(inventory, "registry", _registry),
     )
+
+
+def _nodes(inventory: Inventory) -> dict[str, Mapping[str, Any]]:
+    """The hosts to make nodes of: those of `node_group`, or else all."""
+    if (group := inventory.data.get("node_group")) is None:
+        return dict(inventory.hosts)
+    if str(group) not in inventory.groups:
+        raise InputError(unknown("node_group", group, inventory.groups), inventory.path)
+    return {name: data for name, data in inventory.hosts.items() if name in inventory.groups[group]}
 
 
 def _setting(inventory: Inventory, key: str, parse: Callable[[str], T]) -> T | None:

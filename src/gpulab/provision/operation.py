@@ -18,6 +18,9 @@ from gpulab.spec.lock import hold_lab_lock
 
 P = ParamSpec("P")
 
+#: The host on which all work with the cluster is done.
+LOCAL = "@local"
+
 
 @dataclass
 class ConvergeResult:
@@ -25,6 +28,8 @@ class ConvergeResult:
 
     changes: list[str] = field(default_factory=list)
     error: Exception | None = None
+    #: A change was tried and failed, so no host may make another.
+    failed: bool = False
     announce: Callable[[str], None] = pyinfra.logger.info
 
 
@@ -50,13 +55,21 @@ class Change(FunctionCommand):
                 result.changes.append(self.description)
             self.function(*self.args)
         except Exception as error:
+            result.error = result.error if result.failed else error
+            result.failed = True
             if pyinfra.is_cli:
                 if not isinstance(error, GpulabError):
                     raise
                 pyinfra.logger.error(str(error))
-            result.error = error
             return False
         return True
+
+
+class _Stop(Change):
+    """Fails its host with no message, since another host's error has been shown."""
+
+    def execute(self, state: State, host: Host, connector_arguments: Any) -> bool:
+        return False
 
 
 def _raise(error: Exception) -> None:
@@ -66,30 +79,44 @@ def _raise(error: Exception) -> None:
 def lab_operation(
     generator: Callable[Concatenate[LabSpec, P], Iterator[Change]],
 ) -> Callable[..., object]:
-    """Make a pyinfra operation of a generator that takes a lab and yields its changes."""
+    """Make a pyinfra operation of a generator that takes a lab and yields its changes.
+
+    It acts on `@local`. The lab's other hosts have it too, which is how pyinfra knows its turn.
+    """
 
     @operation()
     @wraps(generator)
     def run(spec: LabSpec, /, *args: P.args, **kwargs: P.kwargs) -> Any:
-        state, host = ctx_state.get(), ctx_host.get()
-        if state.is_executing:
-            hold_lab_lock(spec.name)
-        try:
-            changes: Iterable[Change] = generator(spec, *args, **kwargs)
-            if not state.is_executing:  # for a plan, pyinfra itself looks no further than the first
-                changes = list(changes)
-                result_of(state).changes += (change.description for change in changes)
-            yield from changes
-        except GpulabError as error:
-            if not state.is_executing and isinstance(error, Unreachable):
-                # A plan is made before anything runs, so the cluster may not exist yet.
-                title = min(state.get_op_meta(host.current_op_hash).names)
-                result_of(state).changes.append(f"{title} (once the cluster is up)")
-            elif not state.is_executing:
-                result_of(state).error = error
-            yield Change("", _raise, error)
+        if ctx_host.get().name == LOCAL:
+            if ctx_state.get().is_executing:
+                hold_lab_lock(spec.name)
+            yield from commands(lambda: generator(spec, *args, **kwargs))
 
     return run
+
+
+def commands(read_changes: Callable[[], Iterable[Change]]) -> Iterator[Change]:
+    """What an operation yields to pyinfra: its changes, or one that fails with its error."""
+    state, host = ctx_state.get(), ctx_host.get()
+    result = result_of(state)
+    if result.failed:  # pyinfra would go on with the hosts that are left
+        yield _Stop("", lambda: None)
+        return
+    try:
+        changes = read_changes()
+        if not state.is_executing:  # for a plan, pyinfra itself looks no further than the first
+            changes = list(changes)
+            result.changes.extend([change.description for change in changes if change.description])
+        yield from changes
+    except GpulabError as error:
+        if not state.is_executing and isinstance(error, Unreachable):
+            # A plan is made before anything runs, so the cluster may not exist yet.
+            title = min(state.get_op_meta(host.current_op_hash).names).rpartition(" | ")[2]
+            where = "" if host.name == LOCAL else f"{host.name}: "
+            result.changes.append(f"{where}{title} (once the cluster is up)")
+        elif not state.is_executing:
+            result.error = error
+        yield Change("", _raise, error)
 
 
 def namespace_changes(

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from gpulab import progress
 from gpulab.documents import Document, Obj, dig
-from gpulab.errors import NotApplicable
 from gpulab.hardware import gpus
 from gpulab.kube.objects import name
 from gpulab.spec.lab import LabSpec
@@ -58,7 +58,7 @@ def _tolerates(toleration: Obj, taint: Obj) -> bool:
 
 
 def check_nodes(nodes: Iterable[Obj], spec: LabSpec, needed: int) -> None:
-    """Raise `NotApplicable` if only taints keep a run from the GPUs that it needs."""
+    """Warn if a run needs GPUs behind a taint. Its pods, or the cluster, may yet tolerate that."""
     offering = [node for node in nodes if gpus.allocatable(node) and not gpus.why_closed(node)]
     tainted = [node for node in offering if untolerated(node, spec)]
     total = sum(map(gpus.allocatable, offering))
@@ -66,7 +66,7 @@ def check_nodes(nodes: Iterable[Obj], spec: LabSpec, needed: int) -> None:
     if reachable < needed <= total:
         keys = sorted({taint["key"] for node in tainted for taint in untolerated(node, spec)})
         setting = json.dumps([{"key": key} for key in keys])
-        raise NotApplicable(
-            f"it needs {needed} GPUs, and all but {reachable} are on tainted nodes, such as "
-            f'{name(tainted[0])}; to use them, add to the inventory: "tolerations": {setting}'
+        progress.say_once(
+            f"This needs {needed} GPUs, and all but {reachable} are on tainted nodes, such as "
+            f'{name(tainted[0])}. If its pods wait, add to the inventory: "tolerations": {setting}'
         )

@@ -103,6 +103,10 @@ class Target(ABC):
     def down(self) -> None:
         """Remove everything that gpulab made for the lab, except the lab's folder."""
 
+    def listed_hosts(self) -> list[tuple[str, dict[str, Any]]]:
+        """The lab's hosts but `@local`, as an inventory lists them, without any password."""
+        return []
+
     def await_restart(self) -> None:  # noqa: B027
         """Wait for the API server, if a command that was cut off left its machine rebooting."""
 

@@ -4,7 +4,7 @@ import pytest
 
 from driver import job
 from gpulab.documents import read_documents
-from gpulab.errors import InputError, NotApplicable
+from gpulab.errors import InputError
 from gpulab.labs.options import LabOptions, describe
 from gpulab.runner import tolerations
 from gpulab.targets import target_for
@@ -57,12 +57,14 @@ def test_a_toleration_matches_as_in_kubernetes(lab, named, tolerated):
     assert found == ([] if tolerated else [GPU_TAINT])
 
 
-def test_gpus_behind_a_taint_are_named_with_the_setting_that_reaches_them(lab):
+def test_gpus_behind_a_taint_are_named_with_the_setting_that_reaches_them(lab, capsys):
     nodes = [node("a"), node("b", GPU_TAINT)]
     tolerations.check_nodes(nodes, lab(), 8)
     tolerations.check_nodes(nodes, lab(tolerations=[GPU_TAINT]), 16)
-    with pytest.raises(NotApplicable, match=r'such as b.*: \[\{"key": "nvidia.com/gpu"\}\]'):
-        tolerations.check_nodes(nodes, lab(), 16)
+    assert capsys.readouterr().err == ""
+    tolerations.check_nodes(nodes, lab(), 16)
+    said = capsys.readouterr().err
+    assert "such as b" in said and '"tolerations": [{"key": "nvidia.com/gpu"}]' in said
 
 
 @pytest.mark.parametrize("given", ["gpu", ["gpu"], [{}], [{"key": "a", "effect": "noschedule"}]])

@@ -1,22 +1,41 @@
 import json
-import subprocess
+import shlex
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from pyinfra.api import Config, Inventory, State
+from pyinfra.context import ctx_host
 
-from gpulab.components.gpu_operator.install import GPU_OPERATOR
+from gpulab.components.gpu_operator.install import GPU_OPERATOR, on_hosts
 from gpulab.errors import InputError
 from gpulab.labs import options
 from gpulab.labs.options import LabOptions
+from gpulab.spec.hosts import PATHS, HostsState, write_hosts_state
 from gpulab.spec.pins import default_pins
 from gpulab.targets import target_for
-from gpulab.targets.gpu_nodes import checks, facts, steps
+from gpulab.targets.gpu_nodes import checks, downloads, facts, gpu_checks, services
 from gpulab.targets.gpu_nodes.fleet import Fleet
 from gpulab.targets.gpu_nodes.hosts import Host
-from gpulab.targets.gpu_nodes.state import HostsState
 
-GOOD = facts.Facts("ubuntu 24.04", "x86_64", "gpu-1", "10.0.0.1", "", 2, True, True, gpus=8)
+H100 = {"address": "0000:01:00.0", "kind": "gpu", "device_id": 0x2330}
+V100 = H100 | {"device_id": 0x1DB5}
+GOOD = facts.Facts("ubuntu 24.04", "x86_64", "gpu-1", "10.0.0.1", "", 2, True, True, gpus=(H100,))
+NEW_LAB = HostsState("mark", "gpu-1", paths="separate")
+SECURE = {"enabled": True, "dkms_key_enrolled": False}
+STORED = Path(__file__).parents[1] / "stored"
+
+
+def loaded(version, cuda=None, on_host=True):
+    return {"version": version, "cuda": cuda, "on_host": on_host, "gpus": []}
+
+
+def failing(spec, state=NEW_LAB, **changes):
+    """The fix of each check that fails, on a good host with these changes."""
+    state = replace(state, driver=spec.settings.get("driver", "operator"))
+    found = checks.judge(spec, state, Host("gpu-1", {}), replace(GOOD, **changes))
+    return {check.subject: check.fix for check in found if check.fix}
 
 
 @pytest.fixture
@@ -53,6 +72,9 @@ def test_an_inventory_can_ask_for_the_older_stack(describe):
         ({"driver": "hots"}, "did you mean 'host'"),
         ({"download_mirror": "example.com"}, "must start with https://"),
         ({"kubeadm_patches": {"KubeletConfig": {}}}, "did you mean 'KubeletConfiguration'"),
+        ({"pod_network": "10.1.0.0/24"}, "an IPv4 network from /8 to /23"),
+        ({"pod_network": "10.1.0.1/16"}, "an IPv4 network from /8 to /23"),
+        ({"node_group": "host"}, "did you mean 'hosts'"),
         ({"host": {"rack": "a; reboot"}}, "cannot be a label"),
         ({"host": {"address": "$(id)"}}, "not an IPv4 address"),
         ({"host": {"rakc": "a"}}, "did you mean 'rack'"),
@@ -69,73 +91,119 @@ def test_the_built_in_inventory_asks_for_hosts():
         target_for(options.describe(LabOptions("gpu_nodes")))
 
 
-def test_a_fact_that_cannot_be_read_is_unknown():
-    lines = {"gpu": ["H100, [N/A], [N/A]"], "cgroup": ["odd"], "device": ["0000:01:00.0"]}
-    found = facts.parse(lines)
-    assert (found.driver, found.cuda, found.cgroup) == (None, None, None)
-    assert found.models == ("H100, unknown memory",)
-
-
-def test_the_loaded_module_tells_the_driver_where_nvidia_smi_does_not():
-    module = "NVIDIA UNIX Open Kernel Module for x86_64  615.71.09  Release Build"
-    assert facts.parse({"module": [module]}).driver == "615.71.09"
+def test_other_deploys_hosts_and_data_are_left_alone(tmp_path):
+    (inventory := tmp_path / "site.py").write_text(
+        'lab = [("@local", {"target": "gpu_nodes", "node_group": "gpus"})]\n'
+        'gpus = (["gpu-1"], {"timezone": "UTC", "rack": "r1"})\n'
+        'web = [("www", {"rack": "not a label"})]\n'
+    )
+    target = target_for(options.describe(LabOptions(str(inventory))))
+    assert target.listed_hosts() == [("gpu-1", {"rack": "r1"})]
 
 
 @pytest.mark.parametrize(
-    ("changes", "failing"),
+    ("changes", "subjects"),
     [
         ({}, []),
         ({"os": None}, ["os"]),
         ({"os": "ubuntu 20.04"}, ["os"]),
         ({"cgroup": None}, ["cgroup"]),
         ({"cgroup": 1}, ["cgroup"]),
-        ({"driver": "615.71.09"}, ["driver"]),  # and its CUDA version is unknown
-        ({"driver": "615.71.09", "cuda": "13.4", "host_driver": True}, ["driver"]),
-        ({"containerd": "1.7.24"}, ["containerd"]),
-        ({"data": ("/var/lib/etcd",)}, ["containerd"]),
+        ({"driver": loaded("615.71.09", on_host=False)}, ["driver"]),  # its CUDA is unknown
+        ({"driver": loaded("615.71.09", "13.4")}, ["driver"]),
+        ({"etcd_data": True}, ["Kubernetes"]),
         ({"lab": "another-labs-mark"}, ["Kubernetes"]),
+        ({"lab": "mark", "joined": "v1.34.0"}, ["pin"]),
         ({"unreadable": "Input/output error"}, ["Kubernetes"]),
     ],
 )
-def test_unknown_is_never_a_pass(describe, changes, failing):
-    host, known = Host("gpu-1", {}), replace(GOOD, **changes)
-    found = checks.judge(describe(), host, known, ours=False, kubernetes="v1.35.1")
-    assert [check.subject for check in found if check.fix] == failing
+def test_unknown_is_never_a_pass(describe, changes, subjects):
+    assert list(failing(describe(), **changes)) == subjects
 
 
-@pytest.mark.parametrize(("loaded", "passes"), [("580.126.20", True), ("615.71.09", False)])
-def test_nvidia_smi_may_fail_only_on_a_driver_that_up_replaces(describe, loaded, passes):
-    known = replace(GOOD, driver=loaded, host_driver=True)
-    lab, host = describe(driver="host"), Host("gpu-1", {})
-    found = checks.judge(lab, host, known, ours=True, kubernetes="v1.35.1")
-    assert all(check.fix is None for check in found) == passes
+@pytest.mark.parametrize("theirs", [{"containerd": "1.7.24"}, {"containerd_data": ("/etc/c",)}])
+def test_a_hosts_own_containerd_is_refused_only_by_a_lab_that_would_replace_it(describe, theirs):
+    assert failing(describe(), **theirs) == {}
+    assert list(failing(describe(), HostsState("mark", "gpu-1"), **theirs)) == ["containerd"]
+
+
+@pytest.mark.parametrize(("version", "passes"), [("580.126.20", True), ("615.71.09", False)])
+def test_nvidia_smi_may_fail_only_on_a_driver_that_up_replaces(describe, version, passes):
+    assert (failing(describe(driver="host"), driver=loaded(version)) == {}) == passes
 
 
 @pytest.mark.parametrize(
-    "fields",
+    ("settings", "changes", "fix"),
     [
-        {"cuda_version": "13.4"},
-        {"cuda_umd_version": "13.4"},
-        {"cuda_version": "Deprecated; removed in CUDA 14.0", "cuda_umd_version": "13.4"},
+        ({}, {"gpus": (H100, V100)}, 'set "stack": "older"'),
+        ({"stack": "older"}, {"gpus": (V100,)}, None),
+        ({"stack": "older", "driver": "host"}, {"gpus": (V100,)}, "nvidia-open cannot run it"),
+        (
+            {"stack": "older", "driver": "host"},
+            {"gpus": (V100,), "driver": loaded("580.126.20", "13.0")},
+            None,
+        ),
+        ({}, {"gpus": (H100 | {"device_id": 0x1EB8},)}, None),  # a T4
+        ({}, {"os": "debian 12"}, "use an LTS Ubuntu"),
+        ({}, {"os": "ubuntu 25.04"}, "use an LTS Ubuntu"),
+        ({"driver": "host"}, {"os": "debian 12"}, None),
+        ({}, {"secure_boot": SECURE}, "install a signed driver and set"),
+        ({"driver": "host"}, {"secure_boot": SECURE}, "mokutil --import"),
+        ({"driver": "host"}, {"secure_boot": SECURE | {"dkms_key_enrolled": True}}, None),
+        ({"driver": "host"}, {"secure_boot": SECURE, "driver": loaded("615.71.09", "13.4")}, None),
+        ({}, {"routes": ("10.0.0.0/8",)}, 'set "pod_network"'),
+        ({}, {"address": "10.244.3.4"}, 'set "pod_network"'),
+        ({}, {"routes": ("0.0.0.0/1", "172.17.0.0/16", "10.243.0.1")}, None),
+        ({}, {"routes": ("10.244.1.0/24",), "lab": "mark"}, None),
     ],
 )
-def test_the_cuda_version_is_read_from_either_field(tmp_path, fields):
-    xml = "".join(f"\t<{tag}>{text}</{tag}>\n" for tag, text in fields.items())
-    (smi := tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{xml}'")
-    smi.chmod(0o755)
-    fact, env = facts.Nvidia(), {"PATH": f"{tmp_path}:/usr/bin:/bin"}
-    said = subprocess.check_output(["sh", "-c", fact.command()], env=env, text=True)
-    assert facts.parse(fact.process(said.splitlines())).cuda == "13.4"
+def test_what_would_fail_later_is_refused_with_its_fix(describe, settings, changes, fix):
+    fixes = list(failing(describe(components=["gpu-operator"], **settings), **changes).values())
+    assert [fix in found for found in fixes] == ([True] if fix else [])
 
 
-def test_a_mirrors_name_reaches_curl_as_one_word(describe, tmp_path):
+def test_a_mixed_fleet_is_refused_only_with_the_operators_driver(describe):
+    lab = describe(components=["gpu-operator"])
+    systems = {"a": "ubuntu 24.04", "b": "ubuntu 22.04", "c": "ubuntu 24.04"}
+    (check,) = gpu_checks.mixed_fleet(lab, NEW_LAB, systems)
+    assert (check.where, check.found) == ("b", "ubuntu 22.04, and a has ubuntu 24.04")
+    assert not list(gpu_checks.mixed_fleet(lab, replace(NEW_LAB, driver="host"), systems))
+
+
+def test_the_operator_is_pointed_at_the_labs_containerd_whatever_else_it_is_given(
+    describe, tmp_path
+):
+    (tmp_path / "mine.yaml").write_text("toolkit: {env: [{name: MINE, value: x}]}")
+    lab = describe(values={"gpu-operator": "mine.yaml"})
+    write_hosts_state(lab, NEW_LAB)
+    env = {each["name"]: each["value"] for each in GPU_OPERATOR.values(lab)["toolkit"]["env"]}
+    config = tomllib.loads(services.containerd_config(PATHS["separate"], "v2.2.1", "pause"))
+    assert (env["MINE"], env["CONTAINERD_SOCKET"]) == ("x", config["grpc"]["address"])
+    assert Path(env["RUNTIME_DROP_IN_CONFIG"]).match(config["imports"][0])
+    write_hosts_state(lab, HostsState("mark", "gpu-1"))
+    assert GPU_OPERATOR.values(lab)["toolkit"]["env"] == [{"name": "MINE", "value": "x"}]
+
+
+def test_a_mirrors_name_reaches_curl_as_one_word(describe):
     mirror = "https://m/a b'; touch owned; '$(touch owned)"
-    (curl := tmp_path / "curl").write_text('#!/bin/sh\nfor last; do :; done; echo "$last"; exit 1')
-    curl.chmod(0o755)
-    _, programs, _ = steps.prepare(describe(download_mirror=mirror), "x86_64")
-    env = {"PATH": f"{tmp_path}:/usr/bin:/bin", "TMPDIR": str(tmp_path)}
-    done = subprocess.run(["sh", "-ec", programs.script], env=env, capture_output=True, text=True)
-    assert done.stdout.startswith(f"{mirror}/") and done.stdout.endswith("/kubelet\n")
+    lab = describe(download_mirror=mirror)
+    inventory = Inventory((["@local"], {}))
+    State(inventory, Config())
+    with ctx_host.use(inventory.get_host("@local")):
+        commands = downloads.install(lab, PATHS["separate"], [*downloads.of(lab, "amd64")][:1])
+        (fetch,) = (shlex.split(str(each)) for each in commands if mirror[:11] in str(each))
+    assert f"{mirror}/dl.k8s.io/release/{lab.pin('kubeadm')}/bin/linux/amd64/kubelet" in fetch
+
+
+def test_a_version_2_hosts_state_opens_whole(describe):
+    lab = describe({"ssh_user": "ubuntu"})
+    lab.folder.mkdir(parents=True)
+    (stored := lab.folder / "hosts.json").write_text(
+        sample := (STORED / "hosts-v2.json").read_text()
+    )
+    assert on_hosts(lab) and not on_hosts(describe(driver="operator"))
+    Fleet(lab).store(Fleet(lab).stored())
+    assert json.loads(stored.read_text()) == json.loads(sample)
 
 
 def test_a_version_1_hosts_state_opens_whole(describe):
@@ -147,7 +215,7 @@ def test_a_version_1_hosts_state_opens_whole(describe):
 
 def test_a_hosts_state_that_lists_its_hosts_opens_whole(describe):
     lab = describe({"ssh_user": "ubuntu"})
-    sample = (Path(__file__).parents[1] / "stored" / "hosts-v1-listed.json").read_text()
+    sample = (STORED / "hosts-v1-listed.json").read_text()
     lab.folder.mkdir(parents=True)
     (stored := lab.folder / "hosts.json").write_text(sample)
     fleet = Fleet(lab)
@@ -158,7 +226,7 @@ def test_a_hosts_state_that_lists_its_hosts_opens_whole(describe):
 
 
 def test_a_name_that_passes_to_another_machine_leaves_the_first_recorded(describe):
-    first = Fleet(describe({"ssh_hostname": "192.0.2.1"}))
+    first = Fleet(describe({"ssh_hostname": "192.0.2.1"}, driver="host"))
     first.store(first.hosts)
     assert first.unlisted() == []
     second = Fleet(describe({"ssh_hostname": "192.0.2.2"}))
@@ -167,6 +235,9 @@ def test_a_name_that_passes_to_another_machine_leaves_the_first_recorded(describ
 
 def test_no_password_is_stored(describe):
     secrets = dict.fromkeys(("ssh_password", "ssh_key_password", "_sudo_password"), "hunter2")
-    lab = describe(secrets | {"ssh_paramiko_connect_kwargs": {"password": "hunter2"}})
+    lab = describe(
+        secrets | {"ssh_paramiko_connect_kwargs": {"password": "hunter2"}}, driver="host"
+    )
     Fleet(lab).store(Fleet(lab).hosts)
     assert "hunter2" not in (lab.folder / "hosts.json").read_text()
+    assert "hunter2" not in str(target_for(lab).listed_hosts())

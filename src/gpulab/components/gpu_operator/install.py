@@ -8,7 +8,9 @@ from gpulab.components.gpu_operator import observe as gpu_stack
 from gpulab.documents import Obj, dig
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import CRD, NAMESPACE, NODE, Ref, new
+from gpulab.spec.hosts import PATHS, HostPaths, read_hosts_state
 from gpulab.spec.lab import LabSpec
+from gpulab.spec.values import merge
 from gpulab.versions import at_least
 
 _SETTINGS = {"driver": Literal["operator", "host"], "stack": Literal["current", "older"]}
@@ -16,7 +18,22 @@ _SETTINGS = {"driver": Literal["operator", "host"], "stack": Literal["current", 
 
 def on_hosts(spec: LabSpec) -> bool:
     """The driver is installed on the hosts, and not by the operator."""
-    return spec.settings.get("driver") == "host"
+    if named := spec.settings.get("driver"):
+        return bool(named == "host")
+    state = read_hosts_state(spec)
+    return state is not None and state.driver == "host"
+
+
+def _toolkit_env(paths: HostPaths) -> list[Obj]:
+    """Has the container toolkit configure and restart the lab's containerd, and not the host's."""
+    env = {
+        "CONTAINERD_CONFIG": paths.config,
+        "CONTAINERD_SOCKET": paths.socket,
+        "RUNTIME_DROP_IN_CONFIG": paths.nvidia_config,
+        # By default it reads `containerd config dump`, which is the host's own program.
+        "RUNTIME_CONFIG_SOURCE": "file",
+    }
+    return [{"name": name, "value": value} for name, value in env.items()]
 
 
 def is_node_report(ref: Ref, component: Component) -> bool:
@@ -53,6 +70,14 @@ class GpuOperator(Component):
 
     def lab_values(self, spec: LabSpec) -> Obj:
         return {"driver": {"enabled": not on_hosts(spec), "version": spec.pin("driver")}}
+
+    def values(self, spec: LabSpec) -> Obj:
+        values, state = super().values(spec), read_hosts_state(spec)
+        if state is None or state.paths == "standard":
+            return values
+        # After the user's own, since a list in their values would replace this one.
+        env = [*dig(values, "toolkit", "env", default=[]), *_toolkit_env(PATHS[state.paths])]
+        return merge(values, {"toolkit": {"env": env}})
 
     def probe(self, kube: Kube) -> str | None:
         why = gpu_stack.policy_problem(kube.get(gpu_stack.POLICY))

@@ -1,14 +1,15 @@
 """Whether a host can be a node. Unknown is never a pass."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
+from ipaddress import ip_network
 
-from gpulab.components.gpu_operator.install import on_hosts
 from gpulab.provision.checks import Check
+from gpulab.spec.hosts import STATE, HostsState
 from gpulab.spec.lab import LabSpec
-from gpulab.targets.gpu_nodes.downloads import ARCHITECTURES
-from gpulab.targets.gpu_nodes.facts import STATE, Facts
+from gpulab.targets.gpu_nodes import gpu_checks
+from gpulab.targets.gpu_nodes.downloads import ARCHITECTURES, kubernetes_version
+from gpulab.targets.gpu_nodes.facts import Facts
 from gpulab.targets.gpu_nodes.hosts import Host
 from gpulab.versions import at_least
 
@@ -37,8 +38,8 @@ def unconnected(host: Host, error: str) -> Check:
     return Check("ssh", error, fix, host.name)
 
 
-def judge(spec: LabSpec, host: Host, facts: Facts, *, ours: bool, kubernetes: str) -> list[Check]:
-    """Check one host. `ours` says that it has this lab's mark, so the lab put there what it has."""
+def judge(spec: LabSpec, state: HostsState, host: Host, facts: Facts) -> list[Check]:
+    """Check one host, for a lab that has this state or will have it."""
 
     def check(subject: str, found: object, fine: object, fix: str) -> Check:
         return Check(subject, str(found or _UNKNOWN), None if fine else fix, host.name)
@@ -47,54 +48,61 @@ def judge(spec: LabSpec, host: Host, facts: Facts, *, ours: bool, kubernetes: st
     supported = system in _SYSTEMS and at_least(release or None, _SYSTEMS[system])
     name, address = node_name(host, facts), node_address(host, facts)
     # From 1.35 the kubelet refuses cgroup v1.
-    cgroup_fine = facts.cgroup == 2 or (facts.cgroup == 1 and not at_least(kubernetes, "1.35"))
-    models = ", ".join(f"{count} x {model}" for model, count in Counter(facts.models).items())
+    takes_v1 = not at_least(kubernetes_version(spec), "1.35")
+    rows = [*gpu_checks.rows(spec, state, facts), *_installed(spec, state, facts)]
     return [
         check("root", "yes" if facts.root else "no", facts.root, "allow sudo with no password"),
         check("os", facts.os, supported and facts.systemd, "use Ubuntu 22.04+ or Debian 12+"),
         check("machine", facts.machine, facts.machine in ARCHITECTURES, "use x86_64 or aarch64"),
         check("node name", name, _NODE_NAME.fullmatch(name), "set node_name to a DNS name"),
         check("address", address, address, "set address: it has no default route"),
+        Check("pod network", *_pod_network(state, facts, address), host.name),
         check(
             "cgroup",
             facts.cgroup and f"v{facts.cgroup}",
-            cgroup_fine,
+            facts.cgroup == 2 or (facts.cgroup == 1 and takes_v1),
             "boot with systemd.unified_cgroup_hierarchy=1",
         ),
-        check("GPUs", models or f"{facts.gpus} devices", facts.gpus, "use a host with NVIDIA GPUs"),
-        Check("driver", *_driver(spec, facts), where=host.name),
-        *_installed(host, facts, ours=ours),
+        *(Check(subject, found, fix, host.name) for subject, found, fix in rows),
     ]
 
 
-def _installed(host: Host, facts: Facts, *, ours: bool) -> Iterator[Check]:
-    """Whether the host has a containerd or a Kubernetes that is not this lab's."""
+def _pod_network(state: HostsState, facts: Facts, address: str) -> tuple[str, str | None]:
+    if facts.lab == state.mark:  # its routes to pods are the lab's own
+        return state.pod_network, None
+    for route in (*facts.routes, *filter(None, [address])):
+        # A VPN takes the place of the default route with two of length 1.
+        if ip_network(route).prefixlen > 1 and ip_network(route).overlaps(
+            ip_network(state.pod_network)
+        ):
+            fix = 'set "pod_network" to a range that the hosts do not use, such as 100.64.0.0/16'
+            return f"{state.pod_network} overlaps the host's {route}", fix
+    return state.pod_network, None
+
+
+def _installed(spec: LabSpec, state: HostsState, facts: Facts) -> Iterator[gpu_checks.Row]:
+    """Whether the host has a containerd or a Kubernetes that the lab's would replace."""
     if facts.unreadable:
-        fix = f"let gpulab read {STATE} as root"
-        yield Check("Kubernetes", f"{_UNKNOWN}: {facts.unreadable}", fix, host.name)
+        yield "Kubernetes", f"{_UNKNOWN}: {facts.unreadable}", f"let gpulab read {STATE} as root"
         return
-    found = facts.containerd or ", ".join(facts.data)
-    fix = "gpulab did not put it there, and would replace it; remove it, with any Docker"
-    yield Check("containerd", found or "none", fix if found and not ours else None, host.name)
-    if not ours and (facts.lab or facts.cluster or facts.kubelet):
-        found = f"in another cluster ({facts.cluster or 'not yet joined'})"
-        fix = "take it out of that cluster first, or use that one with `-i existing`"
-        yield Check("Kubernetes", found, fix, host.name)
+    ours, found = facts.lab == state.mark, facts.containerd or ", ".join(facts.containerd_data)
+    if not found or (ours and state.paths == "standard"):
+        yield "containerd", found or "none", None
+    elif state.paths == "separate":
+        yield "containerd", f"{found}; the lab runs its own beside it", None
     else:
-        yield Check("Kubernetes", facts.kubelet or "none", None, host.name)
-
-
-def _driver(spec: LabSpec, facts: Facts) -> tuple[str, str | None]:
-    """What was found, and any fix. A missing or old driver needs none: `up` installs it."""
-    conflict = facts.host_driver and not on_hosts(spec)
-    if facts.driver is None:
-        fix = 'remove the host\'s driver packages, or set "driver": "host"'
-        return (_UNKNOWN, fix) if conflict else ("none is loaded", None)
-    found = f"{facts.driver}, CUDA {facts.cuda or _UNKNOWN}"
-    if conflict:
-        return found, 'the GPU Operator cannot replace a host\'s own driver: set "driver": "host"'
-    old = not at_least(facts.driver, wanted := spec.pin("driver"))
-    # Between an upgrade's install and its reboot, nvidia-smi does not match the loaded module.
-    if facts.cuda is None and not (old and on_hosts(spec)):
-        return found, "see why `nvidia-smi --query` fails there"
-    return f"{found}; `up` brings {wanted}" if old else found, None
+        fix = "an earlier gpulab made this lab, which would replace it: run `gpulab down` first"
+        yield "containerd", found, fix
+    if ours:
+        pin = kubernetes_version(spec)
+        fix = f"gpulab does not upgrade Kubernetes: pin {facts.joined}, or run `gpulab down`"
+        yield "Kubernetes", facts.joined or "none", None
+        if facts.joined not in (None, pin):
+            yield "pin", f"it was joined at {facts.joined}", fix
+    elif facts.lab or facts.cluster or facts.kubelet:
+        fix = "take it out of that cluster first, or use that one with `-i existing`"
+        yield "Kubernetes", f"in another cluster ({facts.cluster or 'not yet joined'})", fix
+    elif facts.etcd_data:
+        yield "Kubernetes", "/var/lib/etcd exists", "move it away, since `down` would delete it"
+    else:
+        yield "Kubernetes", "none", None

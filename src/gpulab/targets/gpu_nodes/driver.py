@@ -1,34 +1,56 @@
-"""Upgrading the NVIDIA driver that is installed on a host, from NVIDIA's apt repository."""
+"""Upgrading the NVIDIA driver that is installed on a host, with its node out of service."""
 
 import time
+from collections.abc import Iterator
 from shlex import quote
+
+from pyinfra.operations import apt
 
 from gpulab.errors import InputError, LabError
 from gpulab.kube.client import connect
+from gpulab.operations import nvidia_driver
+from gpulab.provision.operation import Change
+from gpulab.spec.hosts import DriverUpgrade
 from gpulab.spec.request import Approve
-from gpulab.targets.gpu_nodes import nodes, steps
+from gpulab.targets.gpu_nodes import nodes
 from gpulab.targets.gpu_nodes.facts import REBOOTING
 from gpulab.targets.gpu_nodes.fleet import Fleet
 from gpulab.targets.gpu_nodes.hosts import Host
-from gpulab.targets.gpu_nodes.state import DriverUpgrade
 from gpulab.versions import at_least
 
 
-def upgrade(fleet: Fleet, host: Host, approve: Approve) -> None:
+def is_due(fleet: Fleet, host: Host) -> bool:
+    return fleet.driver() == "host" and not at_least(_loaded(fleet, host), fleet.spec.pin("driver"))
+
+
+def _loaded(fleet: Fleet, host: Host) -> str | None:
+    return fleet.facts(host).driver["version"]
+
+
+def upgraded(fleet: Fleet, host: Host, approve: Approve) -> Iterator[Change]:
+    if is_due(fleet, host):
+        versions = f"{_loaded(fleet, host) or 'none'} to {fleet.spec.pin('driver')}"
+        doing = f"{host.name}: upgrade its driver from {versions}, and reboot it"
+        yield Change(doing, _upgrade, fleet, host, approve)
+    yield Change(f"{host.name}: return it to service", _return_to_service, fleet, host)
+
+
+def _upgrade(fleet: Fleet, host: Host, approve: Approve) -> None:
     """Drain, install, reboot, and see the new driver loaded. Nothing starts without consent."""
     spec, node, in_cluster = fleet.spec, fleet.node(host), _in_cluster(fleet, host)
     wanted = spec.pin("driver")
     plan = [f"Evict the pods of {node.name}"] if in_cluster else []
     plan += [f"Install driver {wanted} on {host.name}", f"Reboot {host.name}"]
     if not spec.settings.get("reboot") and not approve(plan):
-        raise InputError(
-            f"{host.name} needs a reboot for driver {wanted}, and that was not approved; "
-            'pass --yes, or set "reboot": True in the inventory'
-        )
+        message = f"{host.name} needs a reboot for driver {wanted}, and that was not approved; "
+        message += 'pass --yes, or set "reboot": True in the inventory'
+        if loaded := _loaded(fleet, host):
+            message += f'. To keep its driver, set "stack": "older" and pin driver at {loaded}'
+        raise InputError(message)
     pinning = quote(f"nvidia-driver-pinning-{wanted}")
     missing = "add NVIDIA's CUDA repository to apt there (its package cuda-keyring does that)"
-    look = f"apt-get update -q; apt-cache show {pinning} || {{ echo {quote(missing)}; exit 1; }}"
-    host.run(f"find driver {wanted}", f"{steps.LOCK}\n{look}")
+    look = f"apt-cache show {pinning} || {{ echo {quote(missing)}; exit 1; }}"
+    host.apply(f"find driver {wanted}", [*apt.update._inner(), look])
     resumed = fleet.upgrading() is host
     fleet.store_upgrade(DriverUpgrade(host.name))
     if in_cluster:
@@ -40,23 +62,25 @@ def upgrade(fleet: Fleet, host: Host, approve: Approve) -> None:
                 nodes.uncordon(connect(spec.kubeconfig), node.name)
                 fleet.store_upgrade(None)
             raise
-    host.run(f"install driver {wanted}", _install_script(pinning, fleet.facts(host).nvswitch))
+    host.apply(f"install driver {wanted}", nvidia_driver._inner(wanted))
     fleet.store_upgrade(DriverUpgrade(host.name, rebooted_at=time.time()))
+    # Not `server.reboot`, whose wait a later run could not take up.
     soon = "systemd-run --on-active=1 --timer-property=AccuracySec=1ms"
-    host.run("reboot", f"{soon} systemctl reboot; touch {REBOOTING}")
+    host.apply("reboot", [f"{soon} systemctl reboot && touch {REBOOTING}"])
     fleet.await_reboot()
-    if not at_least(loaded := fleet.facts(host).driver, wanted):
+    if not at_least(loaded := _loaded(fleet, host), wanted):
         raise LabError(f"{host.name} came back with driver {loaded or 'unknown'}, not {wanted}")
 
 
-def return_to_service(fleet: Fleet, host: Host, *, await_gpus: bool) -> None:
+def _return_to_service(fleet: Fleet, host: Host) -> None:
     """End a host's upgrade: uncordon its node once the restarted kubelet is Ready."""
     if _in_cluster(fleet, host):
         nodes.await_api(fleet.spec)
         kube, name = connect(fleet.spec.kubeconfig), fleet.node(host).name
         nodes.await_ready(kube, name, fleet.facts(host).boot)
         nodes.uncordon(kube, name)
-        if await_gpus:
+        # The GPU Operator's own readiness covers the last, once any fault in it is repaired.
+        if any(is_due(fleet, other) for other in fleet.hosts):
             nodes.await_gpus(kube, name, fleet.spec.pin("driver"))
     fleet.store_upgrade(None)
 
@@ -71,15 +95,3 @@ def await_restart(fleet: Fleet) -> None:
 
 def _in_cluster(fleet: Fleet, host: Host) -> bool:
     return all(map(fleet.is_joined, (host, fleet.hosts[0]))) and fleet.spec.kubeconfig.exists()
-
-
-def _install_script(pinning: str, nvswitch: bool) -> str:
-    packages = "nvidia-open nvidia-fabricmanager" if nvswitch else "nvidia-open"
-    # Driver packages carry no branch in their names: a pinning package picks it, one at a time.
-    return f"""{steps.LOCK}
-        export DEBIAN_FRONTEND=noninteractive; dpkg --configure -a
-        dpkg-query -W -f '${{Package}}\\n' 'nvidia-driver-pinning-*' 2> /dev/null |
-          grep -vxF {pinning} | xargs -r apt-get purge -qy
-        apt-get install -qy {pinning}
-        headers=linux-headers-$(uname -r); apt-cache show $headers > /dev/null 2>&1 || headers=
-        apt-get install -qy $headers {packages}"""

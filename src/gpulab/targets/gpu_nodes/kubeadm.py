@@ -6,17 +6,21 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import yaml
+from pyinfra.api import StringCommand
+from pyinfra.operations import systemd
 
 from gpulab.documents import Obj, read_document
 from gpulab.kube.client import connect
 from gpulab.kube.kubeconfig import kubeconfig_text
 from gpulab.kube.objects import SECRET, Ref, new
+from gpulab.operations import Commands
 from gpulab.paths import write_private
+from gpulab.spec.hosts import PATHS, STATE, HostPaths, HostsState
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import merge
-from gpulab.targets.gpu_nodes import steps
-from gpulab.targets.gpu_nodes.downloads import BIN, kubernetes_version
-from gpulab.targets.gpu_nodes.facts import STATE
+from gpulab.targets.gpu_nodes import services
+from gpulab.targets.gpu_nodes.downloads import kubernetes_version
+from gpulab.targets.gpu_nodes.facts import JOINED
 from gpulab.targets.gpu_nodes.hosts import Host
 
 _KUBEADM = "kubeadm.k8s.io/v1beta4"
@@ -30,8 +34,6 @@ API_VERSIONS = {
 }
 _PORT = 6443
 _CONFIG, _DISCOVERY = f"{STATE}/kubeadm.yaml", f"{STATE}/discovery.conf"
-#: A host keeps this step's name, and the version, once kubeadm has finished with it.
-JOINED = "joined"
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,10 @@ class ClusterHost:
     address: str
 
 
-def init(spec: LabSpec, node: ClusterHost) -> None:
+def init(spec: LabSpec, state: HostsState, node: ClusterHost) -> Commands:
+    paths = PATHS[state.paths]
     documents: dict[str, Obj] = {
-        "InitConfiguration": _registration(node)
+        "InitConfiguration": _registration(node, paths)
         | {
             "localAPIEndpoint": {"advertiseAddress": node.address, "bindPort": _PORT},
             "bootstrapTokens": [{"ttl": "1s"}],  # kubeadm makes one whether or not it is wanted
@@ -53,18 +56,18 @@ def init(spec: LabSpec, node: ClusterHost) -> None:
         "ClusterConfiguration": {
             "clusterName": f"gpulab-{spec.name}",
             "kubernetesVersion": kubernetes_version(spec),
-            "networking": {"podSubnet": steps.POD_NETWORK},
+            "networking": {"podSubnet": state.pod_network},
             "apiServer": {"certSANs": [node.host.reached_at]},
         },
         # Swap stays as it is; pods do not use it.
         "KubeletConfiguration": {"cgroupDriver": "systemd", "failSwapOn": False},
         "KubeProxyConfiguration": {},
     }
-    _kubeadm(spec, node, "init --skip-token-print", documents)
+    yield from _kubeadm(spec, paths, "init --skip-token-print", documents)
 
 
 def fetch_kubeconfig(spec: LabSpec, node: ClusterHost) -> None:
-    admin = yaml.safe_load(node.host.run("read the kubeconfig", "cat /etc/kubernetes/admin.conf"))
+    admin = yaml.safe_load(node.host.read_secret("/etc/kubernetes/admin.conf"))
     at = node.host.reached_at
     server = f"https://{f'[{at}]' if ':' in at else at}:{_PORT}"
     cluster = admin["clusters"][0]["cluster"] | {"server": server}
@@ -72,7 +75,7 @@ def fetch_kubeconfig(spec: LabSpec, node: ClusterHost) -> None:
     write_private(spec.kubeconfig, kubeconfig_text(f"gpulab-{spec.name}", cluster, user))
 
 
-def join(spec: LabSpec, node: ClusterHost, first: ClusterHost) -> None:
+def join(spec: LabSpec, state: HostsState, node: ClusterHost, first: ClusterHost) -> None:
     """The token is made here, travels on standard input, and is gone when this returns."""
     kube, name, secret = connect(spec.kubeconfig), _random(6), _random(16)
     token = {
@@ -87,34 +90,45 @@ def join(spec: LabSpec, node: ClusterHost, first: ClusterHost) -> None:
     cluster = read_document(spec.kubeconfig).body["clusters"][0]["cluster"]
     cluster["server"] = f"https://{first.address}:{_PORT}"
     discovery = kubeconfig_text("lab", cluster, {"token": f"{name}.{secret}"})
-    joining = _registration(node) | {"discovery": {"file": {"kubeConfigPath": _DISCOVERY}}}
+    paths, source = PATHS[state.paths], {"file": {"kubeConfigPath": _DISCOVERY}}
+    joining = {"JoinConfiguration": _registration(node, paths) | {"discovery": source}}
+    handover = StringCommand(f"umask 077; cat > {_DISCOVERY}", _stdin=discovery)
     try:
-        node.host.run("hand over a token", f"umask 077; cat > {_DISCOVERY}", discovery)
-        _kubeadm(spec, node, "join", {"JoinConfiguration": joining})
+        node.host.apply("hand over a token", [handover])
+        node.host.apply("run kubeadm join", _kubeadm(spec, paths, "join", joining))
     finally:
         kube.delete(ref)
 
 
-def _registration(node: ClusterHost) -> Obj:
-    # No taint, even on the control plane: its GPUs are part of the lab.
-    arguments = [{"name": "node-ip", "value": node.address}]
-    return {"nodeRegistration": {"name": node.name, "taints": [], "kubeletExtraArgs": arguments}}
+def reset(paths: HostPaths) -> str:
+    """Takes a host out of its cluster. Unless told the socket, it might stop others' pods."""
+    kubeadm, socket = f"{paths.bin}/kubeadm", f"--cri-socket=unix://{paths.socket}"
+    return f"[ ! -x {kubeadm} ] || {kubeadm} reset --force {socket} > /dev/null"
 
 
-def _kubeadm(spec: LabSpec, node: ClusterHost, command: str, documents: dict[str, Obj]) -> None:
+def _registration(node: ClusterHost, paths: HostPaths) -> Obj:
+    return {
+        "nodeRegistration": {
+            "name": node.name,
+            "criSocket": f"unix://{paths.socket}",
+            "taints": [],  # not even on the control plane: its GPUs are part of the lab
+            "kubeletExtraArgs": [{"name": "node-ip", "value": node.address}],
+        }
+    }
+
+
+def _kubeadm(spec: LabSpec, paths: HostPaths, command: str, documents: dict[str, Obj]) -> Commands:
     patches = spec.settings.get("kubeadm_patches", {})
     config = yaml.safe_dump_all(
         merge({"apiVersion": API_VERSIONS[kind], "kind": kind, **body}, patches.get(kind, {}))
         for kind, body in documents.items()
     )
-    script = [
-        f"trap 'rm -f {_DISCOVERY}' EXIT; cat > {_CONFIG}",
-        steps.LOCK,
-        steps.RESET,  # what a kubeadm that was cut off left
-        f"PATH=$PATH:{BIN} kubeadm {command} --config {_CONFIG}",
-        steps.write(f"{STATE}/steps/{JOINED}", kubernetes_version(spec)),
-    ]
-    node.host.run(f"run kubeadm {command.split()[0]}", "\n".join(script), config)
+    yield f"rm -f {JOINED}; {reset(paths)}"  # what a kubeadm that was cut off left
+    yield from systemd.daemon_reload._inner()
+    yield StringCommand(f"umask 077; cat > {_CONFIG}", _stdin=config)
+    run = f"PATH={paths.bin}:$PATH kubeadm {command} --config {_CONFIG}"
+    yield f"trap 'rm -f {_DISCOVERY}' EXIT; {run}"
+    yield from services.put(JOINED, kubernetes_version(spec))
 
 
 def _random(length: int) -> str:

@@ -1,34 +1,43 @@
 """Taking a lab's hosts down. One that cannot be cleaned stays in the lab's state."""
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+from pyinfra.context import ctx_host
+from pyinfra.facts.files import File
+from pyinfra.operations import files, systemd
 
 from gpulab.errors import LabError
-from gpulab.targets.gpu_nodes import steps
+from gpulab.operations import Commands
+from gpulab.provision import ssh
+from gpulab.spec.hosts import PATHS, STATE, HostsState, state_file
+from gpulab.targets.gpu_nodes import downloads, kubeadm, network, services
 from gpulab.targets.gpu_nodes.fleet import Fleet
 from gpulab.targets.gpu_nodes.hosts import Host, Unconnected
-from gpulab.targets.gpu_nodes.state import state_file
 
 
 @dataclass(frozen=True)
 class Removal:
-    #: The hosts that have the lab's mark, with the control plane last.
+    #: The hosts that have the lab's mark.
     marked: list[Host]
     #: The hosts that may have it, and why it could not be read.
     unread: dict[Host, str]
 
 
 def plan(fleet: Fleet) -> Removal:
-    if (state := fleet.read_state()) is None:
+    if fleet.read_state() is None:
         return Removal([], {})
     marked, unread = [], {}
     stored = {host.endpoint for host in fleet.stored()}
-    for host in (*fleet.listed, *fleet.unlisted()):
-        if why := _why_unread(fleet, host):
+    hosts = [*fleet.listed, *fleet.unlisted()]
+    for host, why in zip(hosts, ssh.on_each(partial(_why_unread, fleet), hosts), strict=True):
+        if why:
             if host.endpoint in stored:
                 unread[host] = why
         elif fleet.is_ours(host):
             marked.append(host)
-    return Removal(sorted(marked, key=lambda host: host.name == state.control_plane), unread)
+    return Removal(marked, unread)
 
 
 def _why_unread(fleet: Fleet, host: Host) -> str | None:
@@ -40,12 +49,8 @@ def _why_unread(fleet: Fleet, host: Host) -> str | None:
 
 def carry_out(fleet: Fleet, removal: Removal) -> None:
     """Clean every host that can be cleaned, and then raise if any is left."""
-    left = dict(removal.unread)
-    for host in removal.marked:
-        try:
-            host.run("remove Kubernetes", steps.REMOVE)
-        except LabError as error:
-            left[host] = str(error)
+    failures = ssh.on_each(partial(_why_not_cleaned, fleet), removal.marked)
+    left = removal.unread | {h: why for h, why in zip(removal.marked, failures, strict=True) if why}
     if not left:
         return
     fleet.store(list(left))
@@ -56,3 +61,34 @@ def carry_out(fleet: Fleet, removal: Removal) -> None:
         f"    if they are gone for good, first delete {state_file(fleet.spec)}",
     ]
     raise LabError("\n".join(lines))
+
+
+def _why_not_cleaned(fleet: Fleet, host: Host) -> str | None:
+    try:
+        host.apply("remove Kubernetes", _removed(fleet.state()))
+    except LabError as error:
+        return str(error)
+    return None
+
+
+def _removed(state: HostsState) -> Commands:
+    """Debian's packages and the driver stay. The lab's mark goes last, so this can be run again."""
+    paths = PATHS[state.paths]
+    yield kubeadm.reset(paths)
+    for service in ("kubelet", paths.service, network.SERVICE):
+        if ctx_host.get().get_fact(File, path=services.unit_file(service)):
+            # `running=False` would pass over one that is waiting to restart.
+            yield from systemd.service._inner(service, running=None, command="stop", enabled=False)
+            yield from files.file._inner(services.unit_file(service), present=False)
+    yield from systemd.daemon_reload._inner()
+    yield from network.undo(state.pod_network)
+    settings = (paths.config, paths.nvidia_config, services.mirror_file(paths), services.SYSCTL)
+    for path in (*chain(*downloads.programs(paths).values()), *settings, network.cni_file(paths)):
+        yield from files.file._inner(path, present=False)
+    # Not `files.directory`, which would also empty a volume that a pod has left mounted there.
+    data = f"/var/lib/kubelet /var/lib/etcd /var/lib/{paths.service}"
+    yield f"rm -rf --one-file-system {data}"
+    if state.paths == "separate":
+        yield "find /opt/gpulab /etc/gpulab -type d -empty -delete 2> /dev/null || true"
+    for folder in ("/etc/kubernetes", STATE):
+        yield from files.directory._inner(folder, present=False)

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from ipaddress import IPv4Network
 from typing import Any, ClassVar, Literal
 
 from gpulab import progress
-from gpulab.components.gpu_operator.install import GPU_OPERATOR, on_hosts
+from gpulab.components.gpu_operator.install import GPU_OPERATOR
 from gpulab.provision.checks import Check
 from gpulab.provision.image_mirror import MIRROR_URL
 from gpulab.spec.lab import LabSpec
@@ -13,14 +14,24 @@ from gpulab.spec.request import ConvergeRequest
 from gpulab.targets.gpu_nodes import driver, kubeadm, operations, removal
 from gpulab.targets.gpu_nodes.downloads import kubernetes_version
 from gpulab.targets.gpu_nodes.fleet import UNLISTED, Fleet
+from gpulab.targets.gpu_nodes.hosts import KEYS
 from gpulab.targets.target import CONTAINERS, Target
+from gpulab.validation import Rule
 from gpulab.versions import at_least
+
+# Kubernetes gives each node a /24, out of at most 65536.
+_POD_NETWORK = Rule(
+    lambda value: isinstance(value, str) and 8 <= IPv4Network(value).prefixlen <= 23,
+    "{key} must be an IPv4 network from /8 to /23, such as 100.64.0.0/16",
+)
 
 
 class GpuNodesTarget(Target):
     features = frozenset({CONTAINERS})
     settings: ClassVar[Mapping[str, Any]] = {
         "hosts": dict,
+        "node_group": str,
+        "pod_network": _POD_NETWORK,
         "reboot": bool,
         "download_mirror": MIRROR_URL,
         "image_mirror": MIRROR_URL,
@@ -42,13 +53,27 @@ class GpuNodesTarget(Target):
         spec, fleet = self.spec, self._fleet
         for host in fleet.unlisted():
             progress.say_once(f"{host}: {UNLISTED}")
-        operations.stored(spec, fleet, fleet.hosts, name="Record the hosts")
-        operations.prepared(spec, fleet, name="Install containerd and Kubernetes on each host")
-        if on_hosts(spec):
-            operations.host_drivers(spec, fleet, request.approve, name="Upgrade each host's driver")
-        operations.cluster(spec, fleet, name="Start the control plane")
-        operations.joined(spec, fleet, name="Join the other hosts")
-        operations.open_nodes(spec, fleet, name="Connect and label the nodes")
+        operations.stored(spec, fleet, name="Record the hosts")
+        operations.programs(fleet, name="Install containerd and Kubernetes")
+        operations.runtime(fleet, name="Start containerd")
+        approve = request.approve
+        operations.cut_off_upgrade(fleet, approve, name="Finish a driver upgrade", _serial=True)
+        operations.host_driver(fleet, approve, name="Upgrade the driver", _serial=True)
+        operations.control_plane(fleet, name="Start the control plane")
+        operations.kubeconfig(spec, fleet, name="Fetch the kubeconfig")
+        operations.joined(fleet, name="Join the cluster")
+        operations.pod_ranges(spec, fleet, name="Wait for pod addresses")
+        operations.pod_network(fleet, name="Set up the pod network")
+        operations.open_nodes(spec, fleet, name="Label the nodes")
+
+    def listed_hosts(self) -> list[tuple[str, dict[str, Any]]]:
+        return [
+            (
+                host.name,
+                {key: str(host.data[key]) for key in KEYS if key in host.data} | host.stored.ssh,
+            )
+            for host in self._fleet.listed
+        ]
 
     def checks(self) -> list[Check]:
         return self._fleet.checks()
@@ -62,7 +87,7 @@ class GpuNodesTarget(Target):
         return removal.plan(self._fleet)
 
     def removals(self) -> list[str]:
-        what = "Remove Kubernetes and containerd, with their data"
+        what = "Remove Kubernetes and the lab's containerd, with their data"
         return [f"{what}, from {host}" for host in self._removal.marked]
 
     def down(self) -> None:
