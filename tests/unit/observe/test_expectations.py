@@ -118,3 +118,16 @@ def test_details_give_the_schedulers_words_and_mark_what_is_inferred(queues):
     assert details["twin-2"].startswith("kueue: ")
     assert details["twin-2"].endswith("8 more needed")
     assert details["twin-3"].endswith("8 more needed (inferred)")
+
+
+def test_details_give_the_reasons_of_evictions_only_where_they_are_expected(preemption):
+    group = seen(preemption, "routine", {"routine-1": ["preemption", "InClusterQueue"]})
+    said = "was evicted for: preemption, InClusterQueue"
+    assert ("routine-1", said) in Expectation(evicted_because="reclaim").details(group)
+    assert said not in dict(Expectation(running=4).details(group)).values()
+
+
+def test_a_level_does_not_hide_why_a_workload_waits(queues):
+    group = seen(queues, "twin")
+    plain = Expectation(running=3).details(group)
+    assert Expectation(running=3, within="node").details(group) == plain

@@ -20,6 +20,8 @@ from gpulab.scenario.expectation import Expectation, failure
             "0 pending, 1 partly running (capacity)",
         ),
         ({"finished": 2, "failed": 1}, "2 finished, 1 failed"),
+        ({"finished": 1, "failed": 1}, "1 finished, 1 failed"),
+        ({"finished": 0}, "0 finished"),
         ({"pods": 5, "ready": 4}, "5 pods Running, 4 pods Ready"),
         ({"evicted": 2, "evicted_because": "reclaim"}, "2 evicted (reclaim)"),
     ],
