@@ -56,9 +56,12 @@ def _record(
 ) -> None:
     for name in settled.evicted:
         history = histories[name]
-        history.evictions += 1
-        if ends.pop(name, None) is not None:
+        was_running = ends.pop(name, None) is not None
+        if was_running:
             history.stints[-1] = Stint(history.stints[-1].start, now, evicted=True)
+        # How often a job is placed and evicted again on the way to rest depends on timing.
+        if was_running or settled.looping:
+            history.evictions += 1
     for name in sorted(settled.running - ends.keys()):
         # Rounded, so that an end and an arrival at 0.1 + 0.2 and at 0.3 are at one instant.
         ends[name] = max(now, round(now + histories[name].job.duration, 6))
