@@ -5,7 +5,9 @@ import json
 import pytest
 
 from driver import Driver
+from gpulab import timeouts
 from gpulab.components.registry import component
+from gpulab.waiting import wait_for
 
 pytestmark = [pytest.mark.thorough, pytest.mark.slow]
 WEIGHTS = {"a": 1, "b": 1, "c": 2}
@@ -18,7 +20,8 @@ WEIGHT_BLIND = {
     "volcano": {
         "custom": {
             "scheduler_config_override": {
-                "actions": "enqueue, allocate",
+                # With `enqueue`, a queue whose jobs have no pods yet seems to ask for nothing.
+                "actions": "allocate",
                 "tiers": [{"plugins": [{"name": n} for n in ("gang", "predicates", "proportion")]}],
             }
         }
@@ -39,7 +42,8 @@ def audited(lab, folder, *options, code):
     report = folder / "report.json"
     command = ("audit", "fairness", "--scheduler", lab.name, "--runs", 2, "--json", report)
     lab(*command, *options, code=code)
-    assert lab.leftovers() == []
+    # Volcano writes about 1,000 events, and a namespace with more is left to its controller.
+    wait_for("clean-up", lambda: ", ".join(lab.leftovers()) or None, timeouts.DELETE)
     return {f["subject"] or f["check"]: f for f in json.loads(report.read_text())["findings"]}
 
 
