@@ -10,6 +10,7 @@ from rig import host_docker
 
 @pytest.fixture(scope="module")
 def machine(site):
+    site.settings["driver"] = "host"  # such a lab has to say so
     folder = site.lab({}).folder
     folder.mkdir(parents=True)
     state = {"version": 1, "mark": "gpus-0123456789abcdef", "control_plane": site.address(2)}
@@ -37,4 +38,5 @@ def test_it_is_taken_down(site, machine):
     left = "find /usr/local/bin /opt /etc/containerd /var/lib/containerd /var/lib/gpulab -type f"
     found = machine.exec_run(left, stderr=False).output.decode().split()
     assert sorted(found) == ["/etc/containerd/conf.d/rig.toml", "/usr/local/bin/nvidia-smi"]
-    assert machine.exec_run("pgrep 'kube|shim|etcd|containerd'").output == b""
+    for program in ("kube", "etcd", "containerd"):
+        assert machine.exec_run(f"pgrep {program}").output == b""
