@@ -60,7 +60,7 @@ def summary(name, outcomes):
     return (
         f"{name}: {whole} of {len(outcomes)} seeds agree but for ties. Of {workloads} workloads, "
         f"{changed} changed, {ties} were ties, and {workloads - disagreed} agree "
-        f"({1 - disagreed / workloads:.1%}); {wrong} that were no ties disagree."
+        f"({1 - disagreed / max(workloads, 1):.1%}); {wrong} that were no ties disagree."
     )
 
 
