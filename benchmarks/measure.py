@@ -142,7 +142,7 @@ def report(figures: Sequence[Figure]) -> int:
         over = target is not None and sign * median > sign * target
         missed |= over
         spread = f"{min(figure.samples):.3g} to {max(figure.samples):.3g}"
-        aim = f"{target:.3g} {unit}" if target is not None else ""
+        aim = f"{target:.4g} {unit}" if target is not None else ""
         if over:
             aim += ", MISSED"
         print(f"| {figure.what} | {median:.3g} {unit} | {spread} | {aim} |")

@@ -21,7 +21,9 @@ def enough(holding: Iterable[tuple[Obj, Resources]], short: Resources) -> tuple[
     """The first of these holders that, between them, hold what is short."""
     chosen, freed = [], dict[str, Decimal]()
     for holder, held in holding:
-        if any(map(held.get, resources.shortfall(short, freed))):
+        if not (missing := resources.shortfall(short, freed)):
+            break
+        if any(map(held.get, missing)):
             chosen.append(holder)
             freed = resources.total([freed, held])
     return tuple(chosen)

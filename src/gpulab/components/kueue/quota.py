@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 
 from gpulab.components.kueue import api
 from gpulab.components.kueue.api import CLUSTER_QUEUE, COHORT, WORKLOAD, FlavorResource
@@ -44,8 +45,9 @@ class QuotaNode:
         """What it never lends."""
         return _ZERO if self.lending_limit is None else max(_ZERO, self.total - self.lending_limit)
 
-    @property
+    @cached_property
     def used(self) -> Decimal:
+        """Read it only once the tree is whole."""
         shared = (max(_ZERO, child.used - child.kept) for child in self.children)
         return sum((held for _, held in self.holders), _ZERO) + sum(shared)
 
@@ -161,14 +163,14 @@ def _in_flavor(
         numbers.append(
             figure(source, resource, asks, own.used, ceiling, limit_name=called, flavor=flavor)
         )
-        missing, rivals = asks - own.available(), list(own.holders)
+        missing, rivals = asks - own.available(), [own]
         if not never and own.used + asks <= ceiling:  # so the rest of the cohort has what it lacks
             root = own.root
             source = f"Cohort {root.name}"
             numbers.append(figure(source, resource, asks, root.used, root.total, flavor=flavor))
             others = sorted(root.tree(), key=lambda each: each.nominal - each.used)
-            rivals += (held for each in others if each is not own for held in each.holders)
-        holding = ((holder, {resource: held}) for holder, held in rivals)
+            rivals += (each for each in others if each is not own)
+        holding = ((holder, {resource: held}) for each in rivals for holder, held in each.holders)
         holders += placement.enough(holding, {resource: missing})
         raised[resource] = own.nominal + missing
     paths = quotas(queue)
