@@ -45,7 +45,7 @@ def test_a_stopped_node_is_started_and_takes_pods(nine_nodes, tmp_path):
 def test_a_node_that_lost_its_gpus_gets_them_back(nine_nodes):
     lost = {"status": {"capacity": {GPU: "0"}, "allocatable": {GPU: "0"}}}
     nine_nodes.kube.patch(Ref(NODE, "node-5"), lost, "status")
-    assert "to each of 1 workers" in nine_nodes("up", "kueue")
+    assert "fake GPUs to 1 of the workers" in nine_nodes("up", "kueue")
     assert [node["gpus"] for node in nine_nodes.status()["nodes"]] == [8] * 8
 
 

@@ -82,7 +82,7 @@ def fake_gpus(spec: LabSpec) -> Iterator[Change]:
     kube = _reach(spec)
     if wrong := _wrong_workers(kube, spec):
         yield Change(
-            f"Give {len(wrong)} workers their labels and fake GPUs", _give_gpus, kube, spec
+            f"Give labels and fake GPUs to {len(wrong)} of the workers", _give_gpus, kube, spec
         )
     else:
         unchanged(f"{spec.shape.nodes} workers offer {spec.shape.gpus} GPUs")
