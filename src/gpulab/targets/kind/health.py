@@ -30,8 +30,9 @@ def not_ready_reason(spec: LabSpec, containers: Sequence[Container]) -> str | No
         pods = kube.items(POD, "kube-system")
     except (Unreachable, ApiError) as error:
         return str(error)
+    workers = [node.name for node in spec.shape.fake_nodes()]
     for container in containers:
-        node, started = _node_name(container), container.attrs["State"]["StartedAt"]
+        node, started = _node_name(container, workers), container.attrs["State"]["StartedAt"]
         # A node that restarted still shows its earlier Ready condition, for up to a minute.
         if dig(leases.get(node), "spec", "renewTime", default="") < started:
             return f"{node} has not reported since it started"
@@ -46,8 +47,8 @@ def not_ready_reason(spec: LabSpec, containers: Sequence[Container]) -> str | No
     return None
 
 
-def _node_name(container: Container) -> str:
-    """kind calls its containers worker, worker2 and so on."""
+def _node_name(container: Container, workers: Sequence[str]) -> str:
+    """kind calls its containers worker, worker2 and so on, in the order of the shape's nodes."""
     if container.labels["io.x-k8s.kind.role"] != "worker":
         return "control-plane"
-    return f"node-{str(container.name).rpartition('-worker')[2] or 1}"
+    return workers[int(str(container.name).rpartition("-worker")[2] or 1) - 1]
