@@ -5,7 +5,10 @@ import re
 import tomllib
 
 from driver import REPOSITORY
+from gpulab.labs.options import LabOptions, describe
 from gpulab.scenario import loader
+from gpulab.targets.local import sandbox
+from gpulab.targets.local.target import LocalTarget
 
 
 def read(name):
@@ -31,3 +34,11 @@ def test_the_dev_container_runs_as_the_documented_command_does():
     assert container["securityOpt"] == re.findall(r"--security-opt (\S+)", command)
     assert container["init"] and "--init" in command
     assert f"\nUSER {container['remoteUser']}\n" in read("Dockerfile")
+
+
+def test_where_sandboxes_are_refused_doctor_gives_the_documented_options(monkeypatch):
+    monkeypatch.setattr(sandbox, "not_ready_reason", lambda: "Operation not permitted")
+    checks = LocalTarget(describe(LabOptions("local"))).checks()
+    (fix,) = [check.fix for check in checks if check.subject == "user namespaces"]
+    (options,) = re.findall(r"(?:--security-opt \S+ )+", read("docs/container.md"))
+    assert f"In a container: docker run {options.strip()}." in fix

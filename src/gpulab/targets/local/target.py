@@ -113,7 +113,8 @@ class LocalTarget(Target):
             return []
         why = sandbox.not_ready_reason()
         fix = (
-            f"{needing} needs them. On Ubuntu: sudo sysctl "
+            f"allow them, for {needing}. In a container: docker run --security-opt "
+            "seccomp=unconfined --security-opt apparmor=unconfined. On Ubuntu: sudo sysctl "
             "kernel.apparmor_restrict_unprivileged_userns=0. Or run the lab with `-i kind`"
         )
         return [Check("user namespaces", why or "allowed", fix if why else None)]
