@@ -121,6 +121,10 @@ spec:
     matchExpressions:
       - jq: {key: .metadata.deletionTimestamp, operator: Exists}
       - jq: {key: .status.phase, operator: In, values: [Pending, Running]}
+      - jq:
+          key: .metadata.annotations["gpulab.dev/ignores-sigterm"] == "true"
+          operator: In
+          values: ["false"]
   steps:
     - patch:
         subresource: status
@@ -131,6 +135,39 @@ spec:
           conditions:
           - {type: ContainersReady, status: "False"}
           - {type: Ready, status: "False"}
+---
+# The same at the end of the grace period, when a kubelet would send SIGKILL.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata:
+  name: kill
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - jq: {key: .metadata.deletionTimestamp, operator: Exists}
+      - jq: {key: .status.phase, operator: In, values: [Pending, Running]}
+      - jq:
+          key: .metadata.annotations["gpulab.dev/ignores-sigterm"] == "true"
+          operator: In
+          values: ["true"]
+  delay:
+    # The deletion timestamp is the end of the grace period, rounded down.
+    durationFrom:
+      jq:
+        expression: (.metadata.deletionTimestamp | fromdate) + 1 | todate
+  steps:
+    - patch:
+        subresource: status
+        type: strategic
+        # With the version, this cannot reach a new pod that has taken the name meanwhile.
+        template: |
+          metadata: {resourceVersion: {{ Quote .metadata.resourceVersion }} }
+          status:
+            phase: Failed
+            conditions:
+            - {type: ContainersReady, status: "False"}
+            - {type: Ready, status: "False"}
 ---
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage

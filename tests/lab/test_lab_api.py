@@ -1,4 +1,4 @@
-"""`lab.refused`, `lab.kubectl`, kustomizations and `gpulab.dev/duration`."""
+"""`lab.refused`, `lab.kubectl`, kustomizations, and the annotations that time a pod's end."""
 
 import json
 import re
@@ -153,6 +153,27 @@ def test_a_pod_succeeds_after_its_duration_however_often_it_is_edited(gpulab, tm
     """
     brief, long = lasting("brief", "0.05m1000ms"), lasting("long", "1h")
     gpulab("run", write_scenario(tmp_path, body, brief=brief, long=long))
+
+
+def test_only_a_pod_that_ignores_sigterm_uses_its_grace_period(gpulab, tmp_path):
+    body = """
+        import time
+        lab.expect(lab.submit("slow.yaml") + lab.submit("quick.yaml"), running=2, hold=0)
+        lab.kubectl("annotate", "pods", "-ljob-name=slow", "gpulab.dev/ignores-sigterm=true")
+        quick, slow = sorted(pod["metadata"]["name"] for pod in lab.objects("v1", "Pod"))
+
+        def gone(name):
+            return all(pod["metadata"]["name"] != name for pod in lab.objects("v1", "Pod"))
+
+        deleted = time.monotonic()
+        lab.kubectl("delete", "pod", slow, "--grace-period=4", "--wait=false")
+        lab.kubectl("delete", "pod", quick, "--grace-period=3600", "--wait=false")
+        lab.check("the slow one goes", lambda: gone(slow), hold=0)
+        assert time.monotonic() - deleted >= 4
+        lab.check("the quick one has gone", lambda: gone(quick), hold=0)
+    """
+    slow, quick = job("slow", gpus=1), job("quick", gpus=1)
+    gpulab("run", write_scenario(tmp_path, body, slow=slow, quick=quick))
 
 
 def test_on_another_target_the_run_ends_the_pod_and_asks_before_kubectl(gpulab, tmp_path):

@@ -14,6 +14,10 @@ spec:
     - name: worker
       replicas: 2
       template:
+        metadata:
+          annotations:
+            # As `sleep` does on a real node. Volcano can stay in Restarting if pods end at once.
+            gpulab.dev/ignores-sigterm: "true"
         spec:
           restartPolicy: Never
           terminationGracePeriodSeconds: 1
