@@ -129,6 +129,12 @@ def test_a_probe_is_not_retried(kube, proxy):
     assert kube.not_ready_reason() == "etcd failed"
 
 
+def test_a_server_that_is_not_ready_is_described_by_its_failed_checks_alone(kube, proxy):
+    answer = "[+]ping ok\n[-]etcd failed: reason withheld\n[-]shutdown failed: reason withheld\n"
+    proxy.answer(500, "/readyz", times=1, message=f"{answer}readyz check failed\n")
+    assert kube.not_ready_reason() == "the API server's readiness checks fail: etcd, shutdown"
+
+
 def test_after_a_dropped_connection_only_a_create_is_not_sent_again(kube, proxy, ref):
     proxy.drop("configmaps", times=1)
     with pytest.raises(Unreachable):

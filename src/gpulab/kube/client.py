@@ -171,7 +171,9 @@ class Kube:
         try:
             self.send("GET", "/readyz", query={"exclude": excluding}, retry_for=0)
         except (Unreachable, LoginFailed, ApiError) as error:
-            return str(error)
+            # Its answer has a line for each of some thirty checks, including those that pass.
+            failed = ", ".join(re.findall(r"(?m)^\[-\](\S+)", str(error)))
+            return f"the API server's readiness checks fail: {failed}" if failed else str(error)
         return None
 
     def version(self, retry_for: float = timeouts.TRANSPORT) -> str:
