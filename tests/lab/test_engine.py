@@ -1,11 +1,13 @@
 """The Lab API, through scenarios such as a user would write."""
 
+import json
 import re
 
 import pytest
 
+from bundled_chart import crd
 from driver import REPOSITORY, job, write_scenario
-from gpulab.kube.objects import CONFIG_MAP, NODE, Ref
+from gpulab.kube.objects import CONFIG_MAP, CRD, NODE, Ref
 
 pytestmark = pytest.mark.thorough
 QUEUES = (REPOSITORY / "scenarios/kueue-preemption/manifests/queues.yaml").read_text()
@@ -154,6 +156,18 @@ def test_node_edits_are_undone(gpulab, tmp_path):
     before = nodes()
     gpulab("run", write_scenario(tmp_path, body, job=job("a")))
     assert nodes() == before
+
+
+def test_crds_that_nothing_has_used_are_removed(gpulab, tmp_path):
+    """So many, because the API server stalls on only a few of them."""
+    crds = [crd(f"unused{n}", f"group{n}.example.com") for n in range(60)]
+    manifest = "\n---\n".join(map(json.dumps, crds))
+    body = """
+        lab.apply("crds.yaml")
+        lab.expect(lab.submit("job.yaml"), running=1)
+    """
+    gpulab("run", write_scenario(tmp_path, body, crds=manifest, job=job("a")))
+    assert not set(map(Ref.of, crds)) & set(map(Ref.of, gpulab.kube.items(CRD, metadata_only=True)))
 
 
 def test_a_refused_manifest_names_its_line_and_leaves_nothing(gpulab, tmp_path):

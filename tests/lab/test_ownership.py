@@ -18,6 +18,7 @@ from gpulab.artifacts import conda
 from gpulab.components.grove.install import GROVE
 from gpulab.components.grove.observe import POD_CLIQUE_SET
 from gpulab.errors import InputError, LabError
+from gpulab.kube.deletion import delete_and_wait
 from gpulab.kube.objects import CONFIG_MAP, CRD, NAMESPACE, Kind, Ref, name
 from gpulab.labs import lifecycle
 from gpulab.labs.options import LabOptions, describe, fresh_request
@@ -27,6 +28,7 @@ from gpulab.waiting import wait_for
 pytestmark = pytest.mark.thorough
 
 SPACE = Ref(NAMESPACE, GROVE.namespace)
+TEMPLATED = Ref(CRD, "templated.example.com")
 FEATURE = Kind("nfd.k8s-sigs.io/v1", "NodeFeature")
 #: Of the stand-in chart, by their plurals.
 ENABLED = {"podcliquesets", "nodefeatures", "templated", "folderon", "archiveon", "undeclared"}
@@ -127,9 +129,7 @@ class Cluster:
         added = self.kube.items(CRD, metadata_only=True)
         refs = [Ref.of(found) for found in added if name(found) not in self._before]
         refs += [SPACE, Ref(NAMESPACE, "elsewhere")]
-        for ref in refs:
-            self.kube.delete(ref)
-        wait_for("clean-up", lambda: any(map(self.kube.get, refs)) and "something is left", 90)
+        delete_and_wait(self.kube, refs, "clean-up")
 
 
 @pytest.fixture
@@ -241,7 +241,7 @@ def test_someones_crd_in_the_charts_templates_stops_the_install(cluster):
 @pytest.mark.slow
 def test_an_object_that_someone_replaced_stops_an_upgrade_and_down(cluster):
     cluster.up()
-    cluster.kubectl("delete", "crd", "templated.example.com")
+    delete_and_wait(cluster.kube, [TEMPLATED], "the chart's CRD to go")
     cluster.create(crd("templated", version="v2"))
     before = cluster.crds()
     for command in (cluster.upgrade, cluster.down):
@@ -272,7 +272,7 @@ def roll_back(cluster):
 
 def reinstall(cluster, namespace=GROVE.namespace):
     cluster.helm("uninstall", "grove")
-    cluster.kubectl("wait", "--for=delete", "crd/templated.example.com")
+    delete_and_wait(cluster.kube, [TEMPLATED], "the chart's CRD to go")
     cluster.helm("install", "grove", cluster.chart, "--create-namespace", namespace=namespace)
 
 

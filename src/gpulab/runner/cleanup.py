@@ -1,6 +1,6 @@
 """Removing what a run made, in an order that no finalizer blocks."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import suppress
 
 from gpulab import timeouts
@@ -8,6 +8,7 @@ from gpulab.components import CATALOG
 from gpulab.documents import Obj
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.concurrency import concurrently
+from gpulab.kube.deletion import delete_and_wait, still_there
 from gpulab.kube.objects import NAMESPACE, Kind, Ref, deleting, labels, namespace, owners, uid
 from gpulab.observe.kinds import family
 from gpulab.runner import node_edits, outages
@@ -35,9 +36,7 @@ def clean(kube: Kube, journal: Journal) -> None:
     remove_workloads(kube, workloads, {space.name for space in spaces})
 
     rest = [ref for ref in reversed(refs) if ref.kind not in (NAMESPACE, *CATALOG.kinds)]
-    for ref in rest:
-        kube.delete(ref)
-    wait_for("clean-up", lambda: _lingering(filter(None, map(kube.get, rest))), timeouts.DELETE)
+    delete_and_wait(kube, rest, "clean-up")
     for space in spaces:
         _remove_namespace(kube, space)
     node_edits.undo(kube, journal.node_edits)
@@ -72,16 +71,9 @@ def remove_workloads(kube: Kube, roots: list[Obj], emptied: Collection[str] = ()
             if not deleting(obj) and all(map(deleting, owning)):
                 doomed.append(Ref.of(obj))
         concurrently(kube.delete, doomed)
-        return _lingering(left.values())
+        return still_there(left.values())
 
     wait_for("workloads to go", remaining, timeouts.DELETE + timeouts.DELETE_EACH * len(roots))
-
-
-def _lingering(objects: Iterable[Obj]) -> str | None:
-    for obj in objects:
-        finalizers = ", ".join(obj["metadata"].get("finalizers", []))
-        return f"{Ref.of(obj)} is still there" + (f", held by {finalizers}" if finalizers else "")
-    return None
 
 
 def _remove_namespace(kube: Kube, space: Ref) -> None:

@@ -2,16 +2,16 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from gpulab import progress, timeouts
+from gpulab import progress
 from gpulab.components.base import Component
 from gpulab.components.gpu_operator.install import is_node_report
 from gpulab.documents import Obj
 from gpulab.errors import InputError
 from gpulab.kube.client import Kube, connect
+from gpulab.kube.deletion import delete_and_wait
 from gpulab.kube.objects import NAMESPACE, OWNED, Kind, Ref, deleting, matches, name, owners
 from gpulab.provision import crds, manifest, releases
 from gpulab.spec.lab import LabSpec
-from gpulab.waiting import wait_for
 
 # What Kubernetes and controllers leave in any namespace, with no owner.
 _BYPRODUCT_KINDS = ("Event", "Lease", "Endpoints")
@@ -57,13 +57,7 @@ def forget(
 
 
 def _delete(kube: Kube, component: Component, refs: Sequence[Ref]) -> None:
-    for ref in refs:
-        kube.delete(ref)
-
-    def lingering() -> str | None:
-        return next((f"{ref} is still there" for ref in refs if kube.get(ref)), None)
-
-    wait_for(f"{component.name} to go", lingering, timeouts.DELETE)
+    delete_and_wait(kube, refs, f"{component.name} to go")
 
 
 def _made_since_install(kube: Kube, component: Component, refs: Sequence[Ref]) -> list[Ref]:
