@@ -12,10 +12,11 @@ from gpulab.components import CATALOG
 from gpulab.components.base import Component, Scheduler
 from gpulab.components.kube_scheduler_rest import KubeSchedulerBarrier
 from gpulab.components.rest import MARKER, Barrier
+from gpulab.documents import Obj
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import POD, Ref, deleting, name, phase, uid
+from gpulab.kube.objects import POD, Ref, deleting, ended, name, phase, uid
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.workloads import State, Workload
+from gpulab.observe.workloads import Workload
 from gpulab.runner.follower import Follower
 from gpulab.runner.watcher import Watcher
 
@@ -120,12 +121,16 @@ def _differs(state: object, snapshot: Snapshot) -> bool:
     return _state(snapshot) != state
 
 
+def _holds_a_node(pod: Obj) -> bool:
+    return "nodeName" in pod["spec"] and not deleting(pod) and not ended(pod)
+
+
 class _LoopFinder:
-    """Counts how often each submitted object starts again after an eviction."""
+    """Counts how often each submitted object loses its place, which it may before its pods run."""
 
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
-        self._running: dict[str, tuple[Workload, set[str]]] = {}
+        self._placed: dict[str, tuple[Workload, frozenset[str]]] = {}
         self._lost: Counter[Ref] = Counter()
         self._sizes: Counter[Ref] = Counter()
         self._subjects: defaultdict[Ref, set[str]] = defaultdict(set)
@@ -133,14 +138,15 @@ class _LoopFinder:
     def look(self, snapshot: Snapshot) -> None:
         workloads = _workloads(snapshot)
         alive = {uid(pod) for pod in snapshot.all(POD) if phase(pod) != "Failed"}
-        for key, (workload, pods) in list(self._running.items()):
+        bound = {uid(pod) for pod in snapshot.all(POD) if _holds_a_node(pod)}
+        for key, (workload, pods) in list(self._placed.items()):
             if not pods <= alive:
                 self._lost[workload.root] += 1
-                del self._running[key]
+                del self._placed[key]
         self._sizes |= Counter(workload.root for workload in workloads)
         for workload in workloads:
-            if workload.state is State.RUNNING:
-                self._running[workload.key] = workload, set(map(uid, workload.pods))
+            if (pods := workload.subjects & bound) and len(pods) >= workload.size:
+                self._placed[workload.key] = workload, pods
                 self._subjects[workload.root] |= workload.subjects
         looping = {
             root
