@@ -103,8 +103,15 @@ def test_a_workload_that_no_scheduler_takes_is_named(bench):
 def test_a_preemption_loop_ends_the_wait(bench):
     # Nothing says which of two jobs may evict the other, so each may.
     plugins = [{"name": "gang", "enablePreemptable": False}, {"name": "conformance"}]
+    train = scheduler("volcano").tenancy.job("train", "default", 8)
+    pod = train["spec"]["tasks"][0]["template"]
+    # A pod that has lost its nominated node preempts again only if a predicate fails there.
+    plugins.append({"name": "predicates"})
+    pod["spec"]["containers"][0]["ports"] = [{"containerPort": 8080, "hostPort": 8080}]
+    # Volcano can stay in Restarting if pods end at once.
+    pod["metadata"] = {"annotations": {"gpulab.dev/ignores-sigterm": "true"}}
     loops = {"actions": "allocate, preempt", "tiers": [{"plugins": plugins}]}
     custom = {"scheduler_config_override": loops, "scheduler_schedule_period": "200ms"}
     with bench("volcano", values={"volcano": {"custom": custom}}, shape="single") as it:
-        it.lab.submit(it.file(scheduler("volcano").tenancy.job("train", "default", 8)), copies=2)
+        it.lab.submit(it.file(train), copies=2)
         assert it.rest().loop == tuple(f"{it.lab.namespace}/train-{n}" for n in (1, 2))
