@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from gpulab.components import CATALOG
+from gpulab.kube.objects import condition
 
 
 def test_preempted_jobs_wait_for_quota_while_urgent_ones_run(preemption):
@@ -92,3 +93,34 @@ def test_a_refusal_from_before_a_queue_was_released_no_longer_counts(queues):
     held.update(spec=working["spec"], status=working["status"])
     queues.all("LocalQueue", "held")[0]["status"] = queues.all("LocalQueue", "open")[0]["status"]
     assert queues.workloads()["held"].state == "undecided"
+
+
+LOST_CYCLE = "Workload no longer fits after processing another workload"
+
+
+@pytest.mark.parametrize(
+    ("said", "strategy", "at_rest"),
+    [
+        (LOST_CYCLE, "BestEffortFIFO", True),
+        (LOST_CYCLE, "StrictFIFO", False),
+        ("insufficient unused quota. Pending the preemption of 1", "BestEffortFIFO", False),
+    ],
+)
+def test_a_job_that_lost_a_cycle_is_skipped_once_its_copy_is_refused(
+    queues, said, strategy, at_rest
+):
+    [refused], [skipped] = (queues.all("Workload", f"job-twin-{n}-") for n in (2, 3))
+    skipped["metadata"]["creationTimestamp"] = "2000-01-01T00:00:00Z"
+    reserved = condition(refused, "QuotaReserved") | {"message": said}
+    skipped["status"] = {"conditions": [reserved]}
+    queues.all("ClusterQueue", "open")[0]["spec"]["queueingStrategy"] = strategy
+    found = queues.workloads()["twin-3"]
+    assert (found.state, found.at_rest) == ("pending", at_rest)
+    assert found.refusal.message.startswith("identical to job-twin-2-" if at_rest else said)
+
+
+def test_a_job_that_lost_a_cycle_is_tried_again_if_no_copy_is_refused(queues):
+    condition(queues.all("Workload", "job-twin-2-")[0], "QuotaReserved")["message"] = LOST_CYCLE
+    found = queues.workloads()
+    assert (found["twin-2"].at_rest, found["twin-3"].at_rest) == (False, False)
+    assert found["twin-2"].refusal.message == LOST_CYCLE

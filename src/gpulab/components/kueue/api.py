@@ -61,3 +61,7 @@ def reserved(workload: Obj) -> dict[FlavorResource, Decimal]:
                 key = (dig(pods, "flavors", resource, default=""), resource)
                 held[key] = held.get(key, 0) + used * left / pods["count"]
     return held
+
+
+def is_strict(queue: Obj) -> bool:
+    return bool(queue["spec"].get("queueingStrategy") == "StrictFIFO")

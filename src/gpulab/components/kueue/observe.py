@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gpulab.components.kueue import api, quota, reasons, unevaluated
+from gpulab.components.kueue import api, quota, unevaluated
 from gpulab.components.kueue.api import (
     CLUSTER_QUEUE,
     COHORT,
@@ -60,7 +60,7 @@ def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
     return Verdict(
         workload,
         queue,
-        reasons.stated(workload, snapshot) or unevaluated.inferred(workload, snapshot),
+        unevaluated.stated_or_inferred(workload, snapshot),
         withheld=True,
         charges=charges,
         templates=() if shared else api.templates(workload),

@@ -53,12 +53,8 @@ _PHRASES = (
     (" TopologyAwareScheduling", Reason.NO_SUCH_TOPOLOGY),
     ("does not contain the requested level", Reason.NO_SUCH_TOPOLOGY),
 )
-_PASSING = (
-    "Pending the preemption of",
-    "Pending the migration of",
-    "no longer fits after processing",
-    "has overlapping preemption targets",
-)
+_LOST_CYCLE = ("no longer fits after processing", "has overlapping preemption targets")
+_PASSING = ("Pending the preemption of", "Pending the migration of", *_LOST_CYCLE)
 _INACTIVE = {
     "FlavorNotFound": Reason.NO_SUCH_FLAVOR,
     "TopologyNotFound": Reason.NO_SUCH_TOPOLOGY,
@@ -100,6 +96,11 @@ def stated(workload: Obj, snapshot: Snapshot) -> Refusal | None:
         return Refusal("kueue", Explanation(said), message, transient=passing)
     why = _explained(said, last, pod_set, workload, queues[1], snapshot)
     return Refusal("kueue", why, message, why.reason is not said, passing)
+
+
+def lost_a_cycle(refusal: Refusal) -> bool:
+    """Another Workload took what it needed in the same cycle, so Kueue put it back in its queue."""
+    return any(phrase in refusal.message for phrase in _LOST_CYCLE)
 
 
 def _unchecked(workload: Obj) -> Refusal | None:

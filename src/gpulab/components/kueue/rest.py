@@ -10,7 +10,13 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import count
 
-from gpulab.components.kueue.api import CLUSTER_QUEUE, LOCAL_QUEUE, RESOURCE_FLAVOR, WORKLOAD
+from gpulab.components.kueue.api import (
+    CLUSTER_QUEUE,
+    LOCAL_QUEUE,
+    RESOURCE_FLAVOR,
+    WORKLOAD,
+    is_strict,
+)
 from gpulab.components.rest import MARKER, REPEAT_AFTER, Barrier, Followed, Resting, since
 from gpulab.components.tenancy import IMAGE
 from gpulab.documents import Obj, dig
@@ -40,7 +46,7 @@ class KueueBarrier(Barrier):
             self._await_retries()
         waiting = _queues_with_waiting(self.cluster.snapshot())
         # The head of a StrictFIFO queue is tried in every cycle, and nothing behind it ever is.
-        in_turn = [local for local, queue in waiting if not _is_strict(queue)]
+        in_turn = [local for local, queue in waiting if not is_strict(queue)]
         self._await_refusals([(_marker_in(local), name(local)) for local in in_turn])
         if len(in_turn) < len(waiting):
             self._await_cycle()
@@ -128,10 +134,6 @@ def _was_tried(marker: Obj) -> bool:
     # A user's queue may refuse it for another reason, such as its namespace.
     is_fresh = bool(said) and said.get("observedGeneration") == marker["metadata"]["generation"]
     return is_fresh and marker["spec"]["queueName"] != MARKER
-
-
-def _is_strict(queue: Obj) -> bool:
-    return bool(queue["spec"].get("queueingStrategy") == "StrictFIFO")
 
 
 def _queues_with_waiting(cluster: Snapshot) -> list[tuple[Obj, Obj]]:

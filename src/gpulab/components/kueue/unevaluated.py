@@ -14,6 +14,15 @@ from gpulab.observe.types import Refusal
 _PLACEMENT_FIELDS = ("nodeSelector", "affinity", "tolerations", "resourceClaims")
 
 
+def stated_or_inferred(workload: Obj, snapshot: Snapshot) -> Refusal | None:
+    """One that lost a cycle keeps that message for good if a copy of it is refused first."""
+    own = reasons.stated(workload, snapshot)
+    if own and not reasons.lost_a_cycle(own):
+        return own
+    other = inferred(workload, snapshot)
+    return other if other and not other.transient else own or other
+
+
 def inferred(workload: Obj, snapshot: Snapshot) -> Refusal | None:
     queues = api.queues_of(workload, snapshot)
     if len(queues) < 2 or is_true(workload, "QuotaReserved"):
@@ -24,7 +33,7 @@ def inferred(workload: Obj, snapshot: Snapshot) -> Refusal | None:
         return replace(
             refusal, message=f"identical to {name(other)}: {refusal.message}", inferred=True
         )
-    if not refused or queues[1]["spec"].get("queueingStrategy") != "StrictFIFO":
+    if not refused or not api.is_strict(queues[1]):
         return None
     head, refusal = next(iter(refused.values()))
     why = (
@@ -47,7 +56,7 @@ def _behind(head: Obj, refusal: Refusal, queue: Obj) -> Explanation:
 
 
 def _refused(snapshot: Snapshot) -> dict[str, dict[str, tuple[Obj, Refusal]]]:
-    """For each ClusterQueue, in queue order, the first refusal of each Workload signature."""
+    """For each ClusterQueue, in queue order, the refusal that holds for each signature."""
     found: dict[str, dict[str, tuple[Obj, Refusal]]] = {}
     waiting = (each for each in snapshot.all(api.WORKLOAD) if not is_true(each, "Finished"))
     for workload in sorted(waiting, key=_queue_order):
@@ -55,7 +64,9 @@ def _refused(snapshot: Snapshot) -> dict[str, dict[str, tuple[Obj, Refusal]]]:
         refusal = reasons.stated(workload, snapshot)
         if len(queues) == 2 and refusal and _applies_to_others(refusal):
             signatures = found.setdefault(name(queues[1]), {})
-            signatures.setdefault(_signature(workload), (workload, refusal))
+            first = signatures.get(signature := _signature(workload))
+            if not first or (reasons.lost_a_cycle(first[1]) and not api.is_strict(queues[1])):
+                signatures[signature] = workload, refusal
     return found
 
 
