@@ -167,7 +167,12 @@ def test_resource_not_covered(t):
 def test_behind_head(t):
     t.open(limit=12, queueingStrategy="StrictFIFO")
     t.runs(t.submit())
-    t.waits(head := t.submit(), "quota-in-use", TURN)
+    # By priority, since Kueue orders two Workloads of the same second by their random UIDs.
+    priority = {"kind": "WorkloadPriorityClass", "metadata": {"name": t.queue}, "value": 1}
+    t.apply({"apiVersion": t.API} | priority)
+    first = {"kueue.x-k8s.io/priority-class": t.queue}
+    head = t.submit(edit=lambda made: made["metadata"]["labels"].update(first))
+    t.waits(head, "quota-in-use", TURN)
     row = t.waits(group := t.submit(gpus=4), "behind-head", TURN)
     assert [t.groups[holder] for holder in row.holders] == [head]
     t.run_command(row)
