@@ -15,8 +15,11 @@ from gpulab.report.terminal import Terminal
 app = Typer(help="Upgrade to the GPU fractions of Run:ai v3.0.", no_args_is_help=True)
 
 FormOption = Annotated[
-    Literal["guide", "kai"],
-    Option(help="As Run:ai's guide has it, or as KAI's validator accepts it."),
+    Literal["guide", "kai"] | None,
+    Option(
+        help="As Run:ai's guide has it, or as KAI's validator accepts it. "
+        "Without it: the guide's, and exit 1 where the two differ."
+    ),
 ]
 NamespaceOption = Annotated[
     str | None,
@@ -34,7 +37,7 @@ def list_fractions(
     paths: Annotated[
         list[str], Argument(metavar="PATH", help="Files and folders, or - for standard input.")
     ],
-    form: FormOption = "guide",
+    form: FormOption = None,
     json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """List each manifest that asks for a fraction, and what it needs. Needs no cluster."""
@@ -57,7 +60,7 @@ def migrate(
     check: Annotated[
         bool, Option("--check", help="List what still needs migrating; exit 1 if anything does.")
     ] = False,
-    form: FormOption = "guide",
+    form: FormOption = None,
     json: JsonFile = None,
 ) -> None:
     """Turn RUNAI_GPU_MEMORY_LIMIT into its annotation, and print the diff. Needs no cluster."""

@@ -49,7 +49,7 @@ def test_a_limit_to_migrate_and_then_migrated(pod):
     assert row.asks == {"gpu-fraction": "0.3", VARIABLE: "0.6"}
     assert row.details == [f'{PORTION_LIMIT}: "0.6"']
     after = migrate_text(pod()).text
-    assert brief(after) == [(6, "nothing", {"gpu-fraction": "0.3", PORTION_LIMIT: "0.6"})]
+    assert brief(after) == [(6, "unknown", {"gpu-fraction": "0.3", PORTION_LIMIT: "0.6"})]
     assert rows(after)[0].warnings == row.warnings != []
 
 
@@ -64,7 +64,8 @@ def test_a_static_fraction_needs_no_change(static, request_):
 
 def test_the_form_decides_whether_the_guides_pair_is_done(static):
     text = static(MEMORY, also=[f"{SIZE}.limit: 3G"])
-    assert [rows(text, form)[0].needs for form in ("guide", "kai")] == ["nothing", "migrate"]
+    needs = [rows(text, form)[0].needs for form in (None, "guide", "kai")]
+    assert needs == ["person", "unknown", "migrate"]
     assert "--form kai" in rows(text)[0].warnings[0]
 
 
@@ -235,3 +236,46 @@ def test_a_report_never_replaces_a_manifest(gpulab, write, pod, report):
     paths = {write(name, text): text for name, text in texts.items()}
     assert gpulab("migrate", "--write", "--json", report, "b.yaml", "values.yaml").returncode == 2
     assert {path: path.read_text() for path in paths} == paths
+
+
+@pytest.mark.parametrize("form", [None, "guide", "kai"])
+@pytest.mark.parametrize(("asks", "limit"), [(MEMORY, "3G"), (PORTION, '"0.6"')])
+def test_no_row_needs_no_change_beside_a_refusal(pod, asks, limit, form):
+    text = listing_text(listed(migrate_text(pod(asks, limit)).text, form))
+    assert "needs no change" not in text
+    assert "refuse" in text or (form, asks) == ("kai", MEMORY)
+
+
+def test_the_pair_that_kai_refuses_passes_only_if_its_form_was_chosen(gpulab, write, pod):
+    path = write("pod.yaml", pod(MEMORY, "3G"))
+    for options in ([], ["--write"], ["--check"], []):
+        done = gpulab("migrate", ".", *options)
+        assert done.returncode == 1 and "--form kai writes the pair" in done.stderr
+    assert MEMORY in path.read_text() and f"{SIZE}.limit" in path.read_text()
+
+    chosen = gpulab("migrate", ".", "--check", "--form", "guide")
+    assert chosen.returncode == 0 and "warning: Pod 'tagger': KAI refuses" in chosen.stderr
+    assert gpulab("migrate", ".", "--write", "--form", "kai").returncode == 0
+    assert gpulab("migrate", ".", "--check").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("annotations", "cause"),
+    [
+        (['gpu-fraction: "1.5"'], "between 0 and 1"),
+        ([PORTION, MEMORY], "exclude each other"),
+        ([PORTION, f'{PORTION_LIMIT}: "0.3"'], "equal to the request"),
+        ([PORTION, f"{SIZE}.limit: 3G"], "is a size"),
+        (["nvidia.com/container.other.gpu-memory.request: 1Gi"], "does not have"),
+        ([f"{SIZE}.request: 2Gi", f"{SIZE}.limit: 2G"], "below the request"),
+        ([f"{SIZE}.request: 2Gi", "gpu-fraction-container-name: other"], "one container only"),
+        (["gpu-memory: $SIZE", f"{SIZE}.limit: $LIMIT"], "KAI refuses gpu-memory"),
+    ],
+)
+def test_what_a_validator_refuses_fails_the_check_though_it_sets_no_variable(
+    gpulab, write, static, annotations, cause
+):
+    write("pod.yaml", static(annotations[0], also=annotations[1:]))
+    done = gpulab("migrate", "--check", ".")
+    assert done.returncode == 1 and "pod.yaml:6: needs a person" in done.stderr
+    assert cause in done.stderr

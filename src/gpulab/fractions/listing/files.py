@@ -49,7 +49,7 @@ class Listing:
         return [*map(str, self.warnings), *(f"error: {error}" for error in self.errors), summary]
 
 
-def list_fractions(paths: Sequence[str], form: Form, stdin: BinaryIO) -> Listing:
+def list_fractions(paths: Sequence[str], form: Form | None, stdin: BinaryIO) -> Listing:
     """The requests in files and folders, or in `stdin` for `-`, judged as `migrate` would."""
     reader = ManifestReader(may_ask, partial(parsed_rows, form=form), searched_rows)
     rows = [(source.path, row) for source, _, found in reader.read(paths, stdin) for row in found]

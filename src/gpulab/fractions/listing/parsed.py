@@ -9,14 +9,14 @@ from gpulab.documents.cycles import collector_paused
 from gpulab.fractions.listing.requests import NATIVE_KINDS, FractionRequest, requests
 from gpulab.fractions.listing.rows import FractionRow, Need
 from gpulab.fractions.listing.unparsed import may_ask, searched_requests, searched_rows
-from gpulab.fractions.migrate import plans
-from gpulab.fractions.migrate.findings import Level, NeedsPerson, Remark, line_starts
+from gpulab.fractions.migrate.findings import Level, Remark, line_starts
 from gpulab.fractions.migrate.kinds import LAYOUTS, Object, Place, dotted, objects
 from gpulab.fractions.migrate.rewrite import migrate_document, why_unreadable
-from gpulab.fractions.migrate.rules import Form
+from gpulab.fractions.migrate.rules import REFUSALS, Form
 from gpulab.fractions.migrate.tree import TreeDocument, Unreadable, documents
 
 _UNCHANGED = "delete it before the upgrade, and resubmit it unchanged"
+_MAY_BE_REFUSED = "it is migrated, but in a form that the new platform may not take; try one pod"
 _NATIVE = "suspend it before the upgrade, and submit a copy after it; it cannot be resumed"
 _MISPLACED = "the request annotates the workload, not its pod template; move it there"
 _PATCH = "the request is in a patch; list the output of kubectl kustomize"
@@ -24,7 +24,7 @@ _PATCHES = ("patches.*.patch", "patchesJson6902.*.patch", "patchesStrategicMerge
 
 
 @collector_paused()
-def parsed_rows(text: str, form: Form) -> list[FractionRow]:
+def parsed_rows(text: str, form: Form | None) -> list[FractionRow]:
     starts = line_starts(text)
     rows: list[FractionRow] = []
     try:
@@ -37,7 +37,7 @@ def parsed_rows(text: str, form: Form) -> list[FractionRow]:
 
 
 def _document_rows(
-    text: str, document: TreeDocument, form: Form, starts: list[int]
+    text: str, document: TreeDocument, form: Form | None, starts: list[int]
 ) -> Iterator[FractionRow]:
     remarks: list[Remark] = []
     migrate_document(text, document, form, remarks)
@@ -79,11 +79,6 @@ def _row(
     said: dict[Level, list[str]] = {level: [] for level in Level}
     for remark in remarks:
         said[remark.level].append(remark.message.removeprefix(f"{owner}: "))
-    if request.template and not remarks:
-        try:
-            said[Level.WARNING] = plans.review(request.template)
-        except NeedsPerson as reason:
-            said[Level.PERSON] = [str(reason)]
     if said[Level.PERSON]:
         needs, details = Need.PERSON, list(dict.fromkeys(said[Level.PERSON]))
     elif said[Level.CHANGE]:
@@ -92,6 +87,8 @@ def _row(
         needs, details = Need.COPY, [_NATIVE]
     elif owner.kind in LAYOUTS and request.part.keys[-2:] == ("metadata", "annotations"):
         needs, details = Need.PERSON, [_MISPLACED]
+    elif any(warning in REFUSALS for warning in said[Level.WARNING]):
+        needs, details = Need.UNKNOWN, [_MAY_BE_REFUSED]
     else:
         needs, details = Need.NOTHING, [_UNCHANGED]
     line, part = bisect_right(starts, request.at), request.part.keys[len(owner.place.keys) :]

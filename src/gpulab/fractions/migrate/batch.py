@@ -100,7 +100,7 @@ class _Run:
 
 def migrate(
     paths: Sequence[str],
-    form: Form,
+    form: Form | None,
     *,
     write: bool,
     check: bool,
@@ -118,9 +118,7 @@ def migrate(
         raise InputError("- filters standard input, so it takes neither --write nor other paths")
     if report and holds_objects(report):  # as after `--json a.yaml b.yaml`
         raise InputError("it holds a manifest, so the report needs another file", report)
-    reader = ManifestReader(
-        partial(concerns, form=form), partial(migrate_text, form=form), list_mentions
-    )
+    reader = ManifestReader(concerns, partial(migrate_text, form=form), list_mentions)
     run = _Run(reader, write=write, check=check, filtered=filtered)
     for source, content, outcome in reader.read(paths, stdin, report):
         run.add(source, content, outcome)

@@ -1,6 +1,6 @@
 """Decides what changes in one pod template, or why nothing may."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import dataclass
 
 from gpulab.fractions.migrate import rules
@@ -67,6 +67,15 @@ def in_guide_form(template: Template) -> bool:
     """Whether an earlier migration left `gpu-memory` beside an absolute limit."""
     keys = (template.annotations.node.keys if template.annotations else None) or {}
     return MEMORY in keys and any(map(rules.MEMORY_LIMIT_KEY.fullmatch, keys))
+
+
+def first_request(template: Template) -> Place | None:
+    """The first annotation that asks for a fraction or limits one. An empty one asks nothing."""
+    for place in template.annotations.find("*") if template.annotations else ():
+        key = str(place.keys[-1])
+        if place.node.text and (key in (FRACTION, MEMORY) or rules.NEW_KEY.fullmatch(key)):
+            return place
+    return None
 
 
 def plan(template: Template, found: list[Setting], form: Form) -> Plan:
@@ -138,7 +147,31 @@ def review(template: Template) -> list[str]:
             if new.limit[0] != key:
                 raise NeedsPerson(f"{key} does not go with {request}; name it {new.limit[0]}")
             warnings += new.warnings
-    return warnings
+    _check_sizes(values)
+    # KAI refuses that pair whatever a template fills it in with.
+    return warnings or ([rules.PAIR_REFUSED] if in_guide_form(template) else [])
+
+
+def _check_sizes(annotations: Mapping[str, str]) -> None:
+    """The annotations that name a container must agree on it, and on the order of its sizes."""
+    names = {found[1] for found in map(rules.CONTAINER_KEY.fullmatch, annotations) if found}
+    if names and CONTAINER_NAME in annotations:
+        names.add(annotations[CONTAINER_NAME])
+    if len(names) > 1:
+        raise NeedsPerson(
+            f"KAI takes a fraction for one container only {rules.VALIDATOR}, and the annotations "
+            f"name {' and '.join(sorted(names))}; keep one"
+        )
+    for name in names:
+        request, limit = (
+            annotations.get(key.format(name), "")
+            for key in (rules.MEMORY_REQUEST, rules.MEMORY_LIMIT)
+        )
+        asked, most = rules.size_in_bytes(request), rules.size_in_bytes(limit)
+        if asked is not None and most is not None and most < asked:
+            raise NeedsPerson(
+                f"the limit {limit} is below the request {request}; raise or remove it"
+            )
 
 
 def _cautions(template: Template, container: PodContainer, limited: bool) -> Iterator[str]:

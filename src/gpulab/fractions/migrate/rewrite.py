@@ -20,7 +20,7 @@ from gpulab.fractions.migrate.findings import (
 from gpulab.fractions.migrate.kinds import Place, Template, dotted, objects, templates
 from gpulab.fractions.migrate.mentions import list_mentions, other_mentions
 from gpulab.fractions.migrate.plans import Plan, Setting
-from gpulab.fractions.migrate.rules import MEMORY, Form
+from gpulab.fractions.migrate.rules import FRACTION, MEMORY, PAIR_REFUSED, Form
 from gpulab.fractions.migrate.tree import OverLimit, TreeDocument, TreeNode, Unreadable, documents
 from gpulab.fractions.migrate.variables import MENTION
 
@@ -30,6 +30,7 @@ _ALIASED = (
     "write the shared part out, and run again"
 )
 _MOVED = "the comments on the variable move to the annotations; check that they still hold"
+_CHOOSE_A_FORM = f"{PAIR_REFUSED}, and --form guide keeps the one in Run:ai's guide"
 _ODD_LAYOUT = "gpulab cannot edit this layout without changing more; edit it by hand"
 
 
@@ -41,19 +42,22 @@ class Refused(InputError):
         self.reason, self.line, self.over_limit = reason, line, over_limit
 
 
-def concerns(text: str, form: Form) -> bool:
-    """Whether a text can have anything to migrate. This is much quicker than parsing it."""
-    return bool(MENTION.search(text)) or (form == "kai" and ".gpu-memory.limit" in text)
+def concerns(text: str) -> bool:
+    """Whether a text can have anything to migrate or refuse. This is much quicker than parsing."""
+    return FRACTION in text or MEMORY in text or bool(MENTION.search(text))
 
 
 @collector_paused()
-def migrate_text(text: str, form: Form = "guide") -> TextResult:
-    """Migrate YAML or JSON. What cannot be migrated stays as it is, and has a finding."""
+def migrate_text(text: str, form: Form | None = "guide") -> TextResult:
+    """Migrate YAML or JSON. What cannot be migrated stays as it is, and has a finding.
+
+    With no `form` it writes the guide's, and asks for a choice wherever KAI would refuse that.
+    """
     edits: list[Edit] = []
     remarks: list[Remark] = []
     try:
         for document in documents(text):
-            if document.mentions or concerns(text[document.start : document.end], form):
+            if document.mentions or concerns(text[document.start : document.end]):
                 edits += migrate_document(text, document, form, remarks)
     except Unreadable as error:
         return list_mentions(text, why_unreadable(text, error))
@@ -74,7 +78,7 @@ def why_unreadable(text: str, error: Unreadable) -> str:
 
 
 def migrate_document(
-    text: str, document: TreeDocument, form: Form, remarks: list[Remark]
+    text: str, document: TreeDocument, form: Form | None, remarks: list[Remark]
 ) -> list[Edit]:
     """The edits to one document. What there is to say about it is added to `remarks`."""
     found = list(objects(Place(document.root)))
@@ -84,6 +88,13 @@ def migrate_document(
     def remark(template: Template, place: Place, level: Level, message: str) -> None:
         message = f"{template.owner}: {message}"
         remarks.append(Remark(place.start, level, message, dotted(template.place.keys)))
+
+    def warn(template: Template, place: Place, warnings: list[str]) -> None:
+        for warning in warnings:
+            if warning == PAIR_REFUSED and form is None:
+                remark(template, place, Level.PERSON, _CHOOSE_A_FORM)
+            else:
+                remark(template, place, Level.WARNING, warning)
 
     def decline(
         template: Template, settings: list[Setting], request: Place | None, why: str
@@ -97,9 +108,14 @@ def migrate_document(
         settings = plans.settings(template)
         if settings or (form == "kai" and plans.in_guide_form(template)):
             try:
-                planned.append(plans.plan(template, settings, form))
+                planned.append(plans.plan(template, settings, form or "guide"))
             except NeedsPerson as reason:
                 decline(template, settings, template.annotation(MEMORY), str(reason))
+        elif request := plans.first_request(template):
+            try:
+                warn(template, request, plans.review(template))
+            except NeedsPerson as reason:
+                remark(template, request, Level.PERSON, str(reason))
 
     moved: set[int] = set()
     edits, done = _safe_edits(text, document, planned)
@@ -112,8 +128,7 @@ def migrate_document(
         remark(template, setting.name if setting else plan.request, Level.CHANGE, plan.summary)
         comments = moved_comments(text, plan)
         moved.update(comments)
-        for warning in [*plan.warnings, _MOVED] if comments else plan.warnings:
-            remark(template, plan.request, Level.WARNING, warning)
+        warn(template, plan.request, [*plan.warnings, _MOVED] if comments else plan.warnings)
         # If only an alias goes, the mention stays where its anchor is.
         entry = removed.entry if removed else None
         if setting and entry and entry.start <= setting.name.node.start < entry.end:

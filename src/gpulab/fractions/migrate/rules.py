@@ -28,7 +28,7 @@ CONTAINER_KEY = re.compile(
 
 _PORTION_LIMIT = "kai.scheduler/container.{}.gpu-memory.portion.limit"
 MEMORY_LIMIT = "nvidia.com/container.{}.gpu-memory.limit"
-_MEMORY_REQUEST = "nvidia.com/container.{}.gpu-memory.request"
+MEMORY_REQUEST = "nvidia.com/container.{}.gpu-memory.request"
 _LONGEST_NAME = 63
 _MOST_DECIMALS = 5
 
@@ -46,7 +46,7 @@ VALIDATOR = (
     "(read, not run: pkg/common/resources/gpu_sharing_validation.go "
     "in kai-scheduler/KAI-Scheduler at d7acf7d)"
 )
-_PAIR_REFUSED = (
+PAIR_REFUSED = (
     f"KAI refuses {MEMORY} beside this limit {VALIDATOR}; "
     "--form kai writes the pair that it accepts"
 )
@@ -54,6 +54,8 @@ _PORTION_REFUSED = (
     f"KAI may refuse {FRACTION} once its binder turns the portion limit into a size limit "
     f"{VALIDATOR}; try one pod, and if it does not bind, give the request and the limit as sizes"
 )
+#: The warnings that say that KAI refuses a form, or may.
+REFUSALS = (PAIR_REFUSED, _PORTION_REFUSED)
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ def translate(form: Form, container: str, key: str, request: str, limit: str) ->
 def _portion(container: str, request: str, limit: str) -> Annotations:
     # A portion has one form. To write it as sizes would take the size of the card.
     if not _DECIMAL.fullmatch(limit) or Decimal(limit) > 1:
-        size = _bytes(limit)
+        size = size_in_bytes(limit)
         if size is not None and size >= 1000:
             raise NeedsPerson(
                 f"the limit {limit} is a size, but {FRACTION} is a portion; pair like with like"
@@ -119,7 +121,7 @@ def _portion(container: str, request: str, limit: str) -> Annotations:
 
 
 def _memory(form: Form, container: str, request: str, limit: str) -> Annotations:
-    if (size := _bytes(limit)) is None:
+    if (size := size_in_bytes(limit)) is None:
         raise NeedsPerson(f"the limit {limit!r} is not a quantity; write it like 2500M or 4Gi")
     bare = _DECIMAL.fullmatch(limit)
     if bare and 0 < size <= 1:
@@ -131,7 +133,7 @@ def _memory(form: Form, container: str, request: str, limit: str) -> Annotations
         raise NeedsPerson(
             f"the limit {limit}{unit} is below the request of {request} MiB; raise or remove it"
         )
-    warnings = [_PAIR_REFUSED] if form == "guide" else []
+    warnings = [PAIR_REFUSED] if form == "guide" else []
     if size < int(request) * 2**20:
         doubt = (
             f"the limit {limit} is below the request if that is {request} MiB, though not if it "
@@ -140,12 +142,12 @@ def _memory(form: Form, container: str, request: str, limit: str) -> Annotations
         if form == "kai":  # which spells the request in Mi, and so would settle the doubt
             raise NeedsPerson(doubt)
         warnings.append(doubt)
-    renamed = (_key(_MEMORY_REQUEST, container), f"{request}Mi") if form == "kai" else None
+    renamed = (_key(MEMORY_REQUEST, container), f"{request}Mi") if form == "kai" else None
     bursts = size > int(request) * 2**20
     return Annotations((_key(MEMORY_LIMIT, container), limit), renamed, warnings, bursts=bursts)
 
 
-def _bytes(quantity: str) -> Decimal | None:
+def size_in_bytes(quantity: str) -> Decimal | None:
     if found := _QUANTITY.fullmatch(quantity):
         return Decimal(found[1]).scaleb(int(found[3] or 0)) * _UNITS[found[2]]
     return None
