@@ -15,6 +15,8 @@ defaultQueue:
 # Not the chart's: gpulab adds these fields to the spec of the default SchedulingShard, for
 # settings such as usageDBConfig that the chart has no value for.
 shardSpec: {}
+# In the same way, `fractioningSpec` is added to the GpuFractioningConfig of KAI 0.18 and later.
+# On gpu_nodes, gpulab puts the sockets of the lab's own containerd there.
 
 # Small enough for all of a lab's controllers to share a laptop.
 binder: &small

@@ -13,7 +13,7 @@ import pytest
 
 from driver import Driver, read_until
 from gpulab.components.gpu_operator.install import GPU_OPERATOR
-from gpulab.components.gpu_operator.observe import POLICY
+from gpulab.components.gpu_operator.observe import CLUSTER_POLICY
 from gpulab.documents import dig, read_document
 from gpulab.kube.objects import CRD, NODE, Ref
 from gpulab.labs.options import LabOptions, describe
@@ -22,6 +22,7 @@ from gpulab.spec.pins import default_pins
 
 pytestmark = pytest.mark.thorough
 PIN, DRIVER = default_pins()["gpu-operator"], default_pins()["driver"]
+POLICY = Ref(CLUSTER_POLICY, "cluster-policy")
 PUBLISHED = os.environ.get("GPU_OPERATOR_CHART")
 published = pytest.mark.skipif(not PUBLISHED, reason="GPU_OPERATOR_CHART is not set")
 

@@ -4,6 +4,7 @@ Each test puts the one cluster back on the older stack, starts two fractions, an
 """
 
 import json
+import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +44,12 @@ OLD, NEW = PINS["older-driver"], PINS["driver"]
 TEAM = "team"
 PORTION = "kai.scheduler/container.work.gpu-memory.portion.limit"
 SIZE = "nvidia.com/container.work.gpu-memory.limit"
+AS_IF_ON_CGROUP_2 = """
+from gpulab import cli
+from gpulab.fractions import stack
+stack._cgroup = lambda *_: "2"
+cli.main()
+"""
 
 
 def fraction(asks, limit, node, **more):
@@ -109,6 +116,11 @@ class Rehearsal:
         for workload in workloads():
             kube.create(workload)
         until("both fractions run", lambda: len(self.running()) == 2)
+        if not Path("/sys/fs/cgroup/cgroup.controllers").exists():
+            # These hosts have this machine's cgroups, which must keep the upgrade from starting.
+            assert "cgroup: 1, and fractions need 2" in self.lab(*upgrade("stack-first"), code=1)
+            assert len(self.running()) == 2
+            self.lab.command = [sys.executable, "-c", AS_IF_ON_CGROUP_2]
 
     def stop_fractions(self):
         for workload in workloads():
@@ -127,7 +139,7 @@ class Rehearsal:
     def stack(self):
         """The loaded drivers, the operator's version, whether NRI is on, and KAI's version."""
         loaded = [shell(machine, "cat /run/rig-driver") for machine in self.machines]
-        policy = self.lab.kube.get(observe.POLICY)
+        policy = observe.find_policy(self.lab.kube)
         nri = dig(policy, "spec", "cdi", "nriPluginEnabled")
         return loaded, observe.operator_version(policy), nri, health.version(self.lab.kube, KAI)
 
@@ -148,13 +160,11 @@ class Rehearsal:
 
     def finish(self, command):
         """Run the upgrade to its end, and see the fractions back with their limits."""
-        # These hosts have this machine's cgroups, and verify must refuse version 1.
-        v1 = not Path("/sys/fs/cgroup/cgroup.controllers").exists()
-        said = self.lab(*command, "--json", report := self.site.folder / "out.json", code=int(v1))
+        said = self.lab(*command, "--json", report := self.site.folder / "out.json")
         outcome = json.loads(report.read_text())
         assert outcome["problems"] == [], said
-        failed = [row["subject"] for row in outcome["checks"] if row["status"] == "failed"]
-        assert failed == (["cgroup", "cgroup"] if v1 else []), said
+        passed = [row["subject"] for row in outcome["checks"] if row["status"] == "passed"]
+        assert passed.count("runtime") == passed.count("cgroup") == 2, said
         probed = [row["found"] for row in outcome["checks"] if row["subject"] == "a small fraction"]
         assert probed == ["Running", "Running"]
         assert self.stack() == ([NEW, NEW], PINS["gpu-operator"], False, PINS["kai"])

@@ -10,7 +10,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gpulab.components.gpu_operator.observe import POLICY
+from gpulab.components.gpu_operator.observe import CLUSTER_POLICY
 from gpulab.documents import dig
 from gpulab.errors import LabError
 from gpulab.hardware.shape import GPU
@@ -20,6 +20,7 @@ from gpulab.spec.pins import default_pins
 from rig import node_image
 from rig.archives import image, layer
 
+POLICY = Ref(CLUSTER_POLICY, "cluster-policy")
 VERSIONS = (default_pins()["older-gpu-operator"], default_pins()["gpu-operator"])
 DRIVER = "nvidia.com/cuda.driver-version.full"
 UPGRADE = "nvidia.com/gpu-driver-upgrade-state"

@@ -124,16 +124,16 @@ def upgrade(
     from gpulab.spec.lock import lab_lock
 
     writable(json)
-    printer = UpgradePrinter(Terminal())
+    printer, probing = UpgradePrinter(Terminal()), Probing(namespace, image)
     if dry:
-        steps = runbook(commands.prepare(options, order, folder, printer.line))
+        steps = runbook(commands.prepare(options, order, folder, probing, printer.line))
         for step in steps:
             printer.step(step)
         report, exit_code = runbook_json(order, steps), 0
     else:
         with lab_lock(describe(options).name):
-            context = commands.prepare(options, order, folder, printer.line)
-            outcome = commands.upgrade(options, context, Probing(namespace, image), printer.step)
+            context = commands.prepare(options, order, folder, probing, printer.line)
+            outcome = commands.upgrade(options, context, printer.step)
         printer.outcome(outcome)
         report, exit_code = outcome_json(outcome), outcome.exit_code
     if json:
@@ -149,9 +149,12 @@ def verify(
     image: ImageOption = None,
     json: JsonFile = None,
 ) -> None:
-    """Check that fractions work after the upgrade, with a pod on each node. Exits 1 if not."""
+    """Check that fractions work after the upgrade, with a pod on each node.
+
+    Exits 1 if a check fails, and 3 if no real GPU was free to try.
+    """
     from gpulab.fractions.commands import verify_lab
-    from gpulab.fractions.verify import Probing
+    from gpulab.fractions.verify import Probing, exit_code
     from gpulab.report.fraction_upgrade import UpgradePrinter
 
     writable(json)
@@ -159,4 +162,4 @@ def verify(
     UpgradePrinter(Terminal()).checks(checks)
     if json:
         json.write_text(as_json.checks(checks), encoding="utf-8")
-    raise Exit(int(any(found.failed for found in checks)))
+    raise Exit(exit_code(checks))

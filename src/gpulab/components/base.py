@@ -77,8 +77,8 @@ class HelmRelease:
     """What Helm has just installed."""
 
     objects: list[Ref]
-    #: The manifest of each hook, by name.
-    hooks: Mapping[str, str]
+    #: The manifest of each hook, by its kind and name.
+    hooks: Mapping[tuple[str, str], str]
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from gpulab.components.gpu_operator.install import GPU_OPERATOR
 from gpulab.components.gpu_operator.observe import MINIMUM
 from gpulab.components.kai.install import KAI
 from gpulab.errors import InputError
-from gpulab.fractions.saved.record import Order, Record, folder_for, last_folder, remember_folder
+from gpulab.fractions.saved.record import Order, Record, last_folder, new_folder, remember_folder
+from gpulab.fractions.upgrade import gpu_stack, platform
 from gpulab.fractions.upgrade.context import Context
 from gpulab.fractions.upgrade.runbook import PlannedStep, UpgradeOutcome, perform
-from gpulab.fractions.verify import Probing, verify
+from gpulab.fractions.verify import Probing, run_probes, verify
 from gpulab.kube.client import connect
 from gpulab.labs.options import LabOptions, chosen_in, describe
 from gpulab.paths import user_path
@@ -28,35 +29,64 @@ from gpulab.versions import at_least
 
 
 def prepare(
-    options: LabOptions, order: Order, folder: Path | None, tell: Callable[[str], None]
+    options: LabOptions,
+    order: Order,
+    folder: Path | None,
+    probing: Probing,
+    tell: Callable[[str], None],
 ) -> Context:
-    """The upgrade that these options begin, or the unfinished one that they go on with."""
+    """The lab's last upgrade, to go on with or to verify again, or else one for a new goal."""
     chosen, spec = _goals(options), _lab(options)
     target = target_for(spec)
     target.await_restart()
     cluster = identity(connect(target.spec.kubeconfig))
-    folder = user_path(folder).resolve() if folder else folder_for(spec)
-    record = Record.read(folder) or Record(order, cluster)
-    if record.cluster != cluster:
-        raise InputError("this is the upgrade of another cluster; give another --folder", folder)
-    if record.is_finished:
-        raise InputError("this upgrade is finished; give another --folder, or none", folder)
-    if record.order != order and record.done:
-        raise InputError(f"this upgrade began with --order {record.order}; go on with that", folder)
-    record.order, record.choices = order, record.choices.then(chosen)
 
     def converge(component: str, choices: Choices) -> None:
         _converge(options, (component,), choices)
 
-    return Context(spec, folder, record, options.approve, tell, converge)
+    given = user_path(folder).resolve() if folder else None
+    last = given or last_folder(spec) or new_folder(spec)
+    record = Record.read(last) or Record(order, cluster)
+    context = Context(spec, last, record, options.approve, tell, converge, probing)
+    is_ours = record.cluster == cluster
+    if record.is_past_resubmission and (not is_ours or _has_new_goal(context, chosen)):
+        if given:
+            raise InputError("this upgrade is over; give another --folder, or none", given)
+        return replace(context, folder=new_folder(spec), record=Record(order, cluster, chosen))
+    if not is_ours:
+        raise InputError("this is the upgrade of another cluster; give another --folder", last)
+    if not record.done:
+        record.order = order
+    elif record.order != order and not record.is_past_resubmission:
+        raise InputError(f"this upgrade began with --order {record.order}; go on with that", last)
+    record.choices = record.choices.then(chosen)
+    return context
+
+
+def _has_new_goal(context: Context, chosen: Choices) -> bool:
+    """Whether the command asks for more than an upgrade that is over has reached.
+
+    A node that has since fallen behind is no cause to stop every fraction. It fails its check.
+    """
+    earlier = context.record.choices
+    goal = Choices(pins={**earlier.pins, **chosen.pins}, values=chosen.values)
+    trial = replace(context, record=replace(context.record, choices=goal))
+    new_pins = {name for name, _ in chosen.pins.items() - earlier.pins.items()}
+    new_values = {
+        name
+        for name, files in chosen.values.items()
+        if any(file not in earlier.values.get(name, ()) for file in files)
+    }
+    asks_of_stack = bool((new_pins | new_values) - {KAI.name})
+    return platform.is_outdated(trial) or (asks_of_stack and gpu_stack.is_outdated(trial))
 
 
 def upgrade(
-    options: LabOptions, context: Context, probing: Probing, announce: Callable[[PlannedStep], None]
+    options: LabOptions, context: Context, announce: Callable[[PlannedStep], None]
 ) -> UpgradeOutcome:
     _attach(options)
     remember_folder(context.spec, context.folder)
-    return perform(context, probing, announce)
+    return perform(context, announce)
 
 
 def verify_lab(options: LabOptions, probing: Probing) -> list[Check]:
@@ -65,7 +95,8 @@ def verify_lab(options: LabOptions, probing: Probing) -> list[Check]:
         connect(target_for(spec).spec.kubeconfig).version()
         _attach(options)
         wanted = spec.choices.pins.get(KAI.name)
-        return verify(spec, probing, options.approve, wanted, last_folder(spec))
+        probes = run_probes(spec, probing, options.approve)
+        return verify(spec, probes, wanted, last_folder(spec))
 
 
 def _goals(options: LabOptions) -> Choices:

@@ -34,7 +34,6 @@ def upgrade(lab: Lab, order: Order, kai: str) -> UpgradeOutcome:
     from gpulab.fractions.saved.record import Record
     from gpulab.fractions.upgrade.context import Context
     from gpulab.fractions.upgrade.runbook import perform
-    from gpulab.fractions.verify import Probing
     from gpulab.fractions.workloads import all_workloads
 
     run = lab.run
@@ -51,7 +50,7 @@ def upgrade(lab: Lab, order: Order, kai: str) -> UpgradeOutcome:
         say=say,
         converge=lambda _, choices: run.reconfigure(choices),
     )
-    outcome = perform(context, Probing(), lambda step: say(f"{step.number}. {step.title}"))
+    outcome = perform(context, lambda step: say(f"{step.number}. {step.title}"))
     if outcome.problems:
         raise ExpectationFailed(f"  the upgrade stopped: {'; '.join(outcome.problems)}")
     return outcome
@@ -66,7 +65,7 @@ def check(lab: Lab) -> list[Check]:
 
 def verify(lab: Lab) -> list[Check]:
     """The rows of `gpulab fractions verify`, with the KAI that the run began with as the goal."""
-    from gpulab.fractions.verify import Probing, verify
+    from gpulab.fractions.verify import Probing, run_probes, verify
 
     spec = lab.run.spec
-    return verify(spec, Probing(), refuse, spec.pin(KAI.name))
+    return verify(spec, run_probes(spec, Probing(), refuse), spec.pin(KAI.name))

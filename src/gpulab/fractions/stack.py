@@ -1,4 +1,4 @@
-"""Whether the drivers and the GPU Operator are fit for fractions. An unknown value fails."""
+"""Whether the nodes and the GPU Operator are fit for fractions. An unknown value fails."""
 
 import re
 from collections.abc import Iterator
@@ -6,17 +6,36 @@ from collections.abc import Iterator
 from gpulab.components.gpu_operator import observe as gpu_stack
 from gpulab.components.gpu_operator.install import GPU_OPERATOR
 from gpulab.components.gpu_operator.observe import MINIMUM
+from gpulab.components.kai.sharing import AGENT_READY
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import FAKE_GPUS
 from gpulab.kube.client import ApiError, Kube
-from gpulab.kube.objects import NODE, POD, Ref, condition, ended, has_kubelet, is_true, labels, name
+from gpulab.kube.objects import (
+    NODE,
+    POD,
+    Kind,
+    Ref,
+    condition,
+    ended,
+    has_kubelet,
+    is_true,
+    labels,
+    name,
+)
+from gpulab.provision import health
 from gpulab.provision.checks import Check
 from gpulab.targets.target import Target
-from gpulab.versions import at_least
+from gpulab.versions import at_least, first_version
 
-#: Set by the platform's node agent, from KAI 0.18 and Run:ai 3.0 on.
-_FRACTIONS_READY = "gpu-fractioning.nvidia.com/Ready"
-_UNKNOWN = "unknown"
+UNKNOWN = "unknown"
+#: The first release of each runtime that has NRI on by default. The node agent is an NRI plugin.
+_RUNTIMES = {"containerd": "2.0", "cri-o": "1.30"}
+#: The GPU Operator's parts that fractions depend on: each one's key, name and first fit version.
+_OPERANDS = {
+    "toolkit": ("container toolkit", "1.20.1"),
+    "devicePlugin": ("device plugin", "0.20.1"),
+}
+_OLM_RELEASE = Kind("operators.coreos.com/v1alpha1", "ClusterServiceVersion")
 _OPERATOR = "GPU Operator"
 NO_NODES = Check("nodes", "none is known to have a GPU", "install the GPU Operator", "Nodes")
 
@@ -36,7 +55,7 @@ def on_fake_gpus(subject: str, why: str, where: str) -> Check:
 def _versioned(subject: str, found: str | None, minimum: str, fix: str, where: str) -> Check:
     if at_least(found, minimum):
         return Check(subject, str(found), None, where)
-    cause = f"{found}, and fractions need {minimum}" if found else _UNKNOWN
+    cause = f"{found}, and fractions need {minimum}" if found else UNKNOWN
     return Check(subject, cause, fix, where)
 
 
@@ -54,20 +73,35 @@ def driver_checks(node: Obj) -> list[Check]:
 
 
 def node_checks(kube: Kube, node: Obj) -> Iterator[Check]:
-    where = f"Node {name(node)}"
     yield from driver_checks(node)
-    if is_fake(node) and not has_kubelet(node):
-        yield on_fake_gpus("cgroup", "a fake node has none", where)
-    else:
-        cgroup = _cgroup(kube, node)
-        fix = "boot it with systemd.unified_cgroup_hierarchy=1"
-        fix = fix if cgroup else "its kubelet did not say; there, run `stat -fc %T /sys/fs/cgroup`"
-        yield _versioned("cgroup", cgroup, "2", fix, where)
-    if is_true(node, _FRACTIONS_READY):
+    yield from host_checks(kube, node)
+    where = f"Node {name(node)}"
+    if is_true(node, AGENT_READY):
         yield Check("node agent", "ready for fractions", None, where)
-    elif said := condition(node, _FRACTIONS_READY):
+    elif said := condition(node, AGENT_READY):
         why = said.get("message") or said.get("reason") or "not ready for fractions"
         yield Check("node agent", why, "read the logs of its gpu-fractioning pods", where)
+
+
+def host_checks(kube: Kube, node: Obj) -> list[Check]:
+    """What fractions need of a node, and no step of the upgrade changes."""
+    where = f"Node {name(node)}"
+    if is_fake(node) and not has_kubelet(node):
+        return [on_fake_gpus(what, "a fake node has none", where) for what in ("cgroup", "runtime")]
+    cgroup = _cgroup(kube, node)
+    fix = "boot it with systemd.unified_cgroup_hierarchy=1"
+    fix = fix if cgroup else "its kubelet did not say; there, run `stat -fc %T /sys/fs/cgroup`"
+    return [_versioned("cgroup", cgroup, "2", fix, where), _runtime_check(node, where)]
+
+
+def _runtime_check(node: Obj, where: str) -> Check:
+    reported = dig(node, "status", "nodeInfo", "containerRuntimeVersion", default="")
+    runtime, _, version = reported.partition("://")
+    if runtime in _RUNTIMES and at_least(version, _RUNTIMES[runtime]):
+        return Check("runtime", f"{runtime} {version}, which has NRI on by default", None, where)
+    needed = " or ".join(f"{each} {minimum}" for each, minimum in _RUNTIMES.items())
+    found = f"{runtime} {version}, and fractions need {needed}" if reported else UNKNOWN
+    return Check("runtime", found, f"give it {needed} or later, and leave NRI on", where)
 
 
 def _cgroup(kube: Kube, node: Obj) -> str | None:
@@ -83,7 +117,7 @@ def _cgroup(kube: Kube, node: Obj) -> str | None:
 
 def operator_checks(kube: Kube, target: Target, nodes: list[Obj]) -> Iterator[Check]:
     minimum = MINIMUM["gpu-operator"]
-    if (policy := kube.get(gpu_stack.POLICY)) is None:
+    if (policy := gpu_stack.find_policy(kube)) is None:
         if nodes and all(map(is_fake, nodes)):
             yield on_fake_gpus("version", "fake nodes have no GPU Operator", _OPERATOR)
         else:
@@ -91,13 +125,52 @@ def operator_checks(kube: Kube, target: Target, nodes: list[Obj]) -> Iterator[Ch
             yield Check("version", "there is no ClusterPolicy", fix, _OPERATOR)
         return
     fix = "upgrade it one release line at a time, and apply its CRDs first"
-    yield _versioned("version", gpu_stack.operator_version(policy), minimum, fix, _OPERATOR)
+    version = operator_version(kube, target, policy)
+    yield _versioned("version", version, minimum, fix, _OPERATOR)
     operator = target.adopted(GPU_OPERATOR) or GPU_OPERATOR
     pods = [pod for pod in kube.items(POD, operator.namespace) if not ended(pod)]
     unready = (f"{name(pod)} is not Ready" for pod in pods if not is_true(pod, "Ready"))
     why = gpu_stack.policy_problem(policy) or next(unready, None if pods else "it has none")
     yield Check("pods", why or f"{len(pods)} Ready", why and "read its pods' logs", _OPERATOR)
     nri = dig(policy, "spec", "cdi", "nriPluginEnabled")
-    found = {None: _UNKNOWN, True: "on, so fractions fail though every version is right"}
+    found = {None: UNKNOWN, True: "on, so fractions fail though every version is right"}
     fix = "set cdi.nriPluginEnabled=false, which restarts its pods"
     yield Check("NRI plugin", found.get(nri, "off"), None if nri is False else fix, _OPERATOR)
+    yield from operand_checks(policy["spec"], version)
+
+
+def operator_version(kube: Kube, target: Target, policy: Obj) -> str | None:
+    """From Helm's label, or else from OLM's record of the release, or else from the image."""
+    if labelled := gpu_stack.operator_version(policy):
+        return labelled
+    operator = target.adopted(GPU_OPERATOR) or GPU_OPERATOR
+    installed = [
+        release
+        for release in kube.items(_OLM_RELEASE, operator.namespace)
+        if name(release).startswith(GPU_OPERATOR.name)
+        and dig(release, "status", "phase") == "Succeeded"
+    ]
+    if installed:
+        return first_version(dig(installed[0], "spec", "version", default=""))
+    return first_version(health.version(kube, operator))
+
+
+def operand_checks(settings: Obj, operator: str | None) -> Iterator[Check]:
+    """`settings` is a ClusterPolicy's spec, or the Helm values, which have the same keys."""
+    for key, (subject, minimum) in _OPERANDS.items():
+        pin = str(dig(settings, key, "version", default=""))
+        by_hand = f"see by hand that each node has {minimum} or later"
+        if dig(settings, key, "enabled") is False:
+            found = "the GPU Operator does not install it"
+            yield Check(subject, found, by_hand, _OPERATOR, checked=False)
+        elif version := first_version(pin):
+            fix = f"set {key}.version to v{minimum} or later, or remove that setting"
+            yield _versioned(subject, version, minimum, fix, _OPERATOR)
+        elif pin:
+            found = f"it is pinned at {pin}, which shows no version"
+            yield Check(subject, found, by_hand, _OPERATOR, checked=False)
+        else:
+            is_fit = at_least(operator, MINIMUM["gpu-operator"])
+            upgrade = None if is_fit else f"upgrade the GPU Operator, which brings {minimum}"
+            found = f"the default of GPU Operator {operator}" if operator else UNKNOWN
+            yield Check(subject, found, upgrade, _OPERATOR)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -13,8 +12,21 @@ from gpulab.fractions.listing.unparsed import may_ask
 from gpulab.fractions.migrate.kinds import LAYOUTS, Keys, Object, Place
 from gpulab.fractions.migrate.tree import documents
 from gpulab.fractions.pods import has_fraction, live_pods
-from gpulab.kube.client import ApiError, Kube
-from gpulab.kube.objects import POD, Kind, Ref, deleting, is_true, namespace, owners, phase, uid
+from gpulab.kube.client import ApiError, Kube, Resource
+from gpulab.kube.concurrency import concurrently
+from gpulab.kube.objects import (
+    CRON_JOB,
+    JOB,
+    POD,
+    Kind,
+    Ref,
+    deleting,
+    is_true,
+    namespace,
+    owners,
+    phase,
+    uid,
+)
 
 #: The conditions and states by which the kinds in `LAYOUTS` say that they have ended.
 _ENDINGS = ("Complete", "Completed", "Succeeded", "Failed", "Aborted", "Terminated")
@@ -25,8 +37,8 @@ class FractionWorkload:
     root: Obj
     #: Those that ask for a fraction, and run or wait.
     pods: list[Obj] = field(default_factory=list)
-    #: The UIDs of the root and of the objects between it and its pods.
-    controllers: set[str] = field(default_factory=set)
+    #: The root's own controller has been deleted, so garbage collection is about to take it.
+    abandoned: bool = False
 
     @property
     def ref(self) -> Ref:
@@ -37,35 +49,57 @@ class FractionWorkload:
         return sum(phase(pod) == "Running" and not deleting(pod) for pod in self.pods)
 
     @property
+    def is_going(self) -> bool:
+        return self.abandoned or deleting(self.root)
+
+    @property
     def is_native(self) -> bool:
         """It is one of Run:ai's own, which only Run:ai can suspend and copy."""
         return self.root["kind"] in NATIVE_KINDS
 
 
 def with_pods(kube: Kube) -> dict[str, FractionWorkload]:
-    """Those that have a fraction running or waiting, by UID."""
+    """Those that have a fraction running or waiting, by UID.
+
+    A CronJob's Job is a workload of its own, since a new CronJob would not make it again.
+    """
     get = cache(kube.get)
     found: dict[str, FractionWorkload] = {}
     for pod in filter(has_fraction, live_pods(kube)):
-        chain = {uid(root := pod)}
+        root, chain, abandoned = pod, {uid(pod)}, False
         while (owner := _controller(root)) and owner["uid"] not in chain:
             above = get(Ref(Kind.of(owner), owner["name"], namespace(pod)))
             if above is None or uid(above) != owner["uid"]:
+                abandoned = True
                 break
-            chain.add(uid(root := above))
-        workload = found.setdefault(uid(root), FractionWorkload(root))
-        workload.pods.append(pod)
-        workload.controllers |= chain - {uid(pod)}
+            if Kind.of(above) == CRON_JOB and not _controller(above):
+                break
+            root = above
+            chain.add(uid(root))
+        found.setdefault(uid(root), FractionWorkload(root, abandoned=abandoned)).pods.append(pod)
     return found
 
 
 def all_workloads(kube: Kube) -> list[FractionWorkload]:
     """Those with pods, and those that may make one, such as a CronJob. Oldest first."""
     found = with_pods(kube)
-    for obj in (obj for kind in _kinds_with_templates(kube) for obj in kube.items(kind)):
-        if not _controller(obj) and not has_ended(obj) and fraction_templates(obj):
-            found.setdefault(uid(obj), FractionWorkload(obj, controllers={uid(obj)}))
+    objects = [obj for kind in _kinds_with_templates(kube) for obj in kube.items(kind)]
+    cron_jobs = {
+        Ref.of(obj) for obj in objects if Kind.of(obj) == CRON_JOB and not _controller(obj)
+    }
+    for obj in objects:
+        is_root = not _controller(obj) or cron_job_of(obj) in cron_jobs
+        if is_root and not has_ended(obj) and fraction_templates(obj):
+            found.setdefault(uid(obj), FractionWorkload(obj))
     return sorted(found.values(), key=lambda w: w.root["metadata"]["creationTimestamp"])
+
+
+def cron_job_of(obj: Obj) -> Ref | None:
+    """The CronJob that made a Job, if one did."""
+    owner = _controller(obj)
+    if owner and (Kind.of(obj), Kind.of(owner)) == (JOB, CRON_JOB):
+        return Ref(CRON_JOB, owner["name"], namespace(obj))
+    return None
 
 
 def has_ended(obj: Obj) -> bool:
@@ -102,11 +136,27 @@ def _controller(obj: Obj) -> Obj | None:
 
 
 def _kinds_with_templates(kube: Kube) -> Iterator[Kind]:
-    seen = {("", POD.name), ("", "PodTemplate"), ("", "Service")}
+    without_pods = {("", POD.name), ("", "PodTemplate"), ("", "Service")}
+    kinds, _ = served_kinds(kube)  # an aggregated API that is down serves no workloads
+    for kind in kinds:
+        if kind.name in LAYOUTS and (kind.group, kind.name) not in without_pods:
+            yield kind
+
+
+def served_kinds(kube: Kube) -> tuple[dict[Kind, Resource], list[str]]:
+    """Each kind in the first version that has it, and the API versions that do not answer."""
+
+    def discover(version: str) -> dict[Kind, Resource] | None:
+        try:
+            return kube.discover(version)
+        except ApiError:
+            return None
+
     groups = kube.call("GET", "/apis")["groups"]
-    for version in ("v1", *(v["groupVersion"] for group in groups for v in group["versions"])):
-        with suppress(ApiError):  # an aggregated API that is down serves no workloads
-            for kind in kube.discover(version):
-                if kind.name in LAYOUTS and (kind.group, kind.name) not in seen:
-                    seen.add((kind.group, kind.name))
-                    yield kind
+    versions = ["v1", *(each["groupVersion"] for group in groups for each in group["versions"])]
+    answers = dict(zip(versions, concurrently(discover, versions), strict=True))
+    first: dict[tuple[str, str], tuple[Kind, Resource]] = {}
+    for served in filter(None, answers.values()):
+        for kind, resource in served.items():
+            first.setdefault((kind.group, kind.name), (kind, resource))
+    return dict(first.values()), [version for version in versions if answers[version] is None]

@@ -285,9 +285,18 @@ class Kube:
         headers = {"Content-Type": f"application/{form}+json"}
         return self.call("PATCH", self.path(ref, subresource), patch, headers=headers)
 
-    def delete(self, ref: Ref, grace: int | None = None) -> None:
-        """Delete an object, without waiting. It is no error if it does not exist."""
-        options = {"propagationPolicy": "Background", "gracePeriodSeconds": grace}
+    def delete(
+        self, ref: Ref, grace: int | None = None, *, orphan: bool = False, dry_run: bool = False
+    ) -> None:
+        """Delete an object, without waiting. It is no error if it does not exist.
+
+        What the object owns is deleted after it, or is left behind if `orphan`.
+        """
+        options = {
+            "propagationPolicy": "Orphan" if orphan else "Background",
+            "gracePeriodSeconds": grace,
+            "dryRun": ["All"] if dry_run else None,
+        }
         try:
             self.send("DELETE", self.path(ref), options)
         except ApiError as error:

@@ -50,6 +50,7 @@ class Ref:
 
 CONFIG_MAP = Kind("v1", "ConfigMap")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+CRON_JOB = Kind("batch/v1", "CronJob")
 DAEMON_SET = Kind("apps/v1", "DaemonSet")
 DEPLOYMENT = Kind("apps/v1", "Deployment")
 EVENT = Kind("v1", "Event")

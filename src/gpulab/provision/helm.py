@@ -75,7 +75,7 @@ def _install(spec: LabSpec, component: Component, chart: Path, content: str, sha
             raise InputError(f"{message}\n  fix the values given for {component.name}") from None
         raise LabError(message) from None
     objects = list(manifest.refs(kube, status["manifest"], component.namespace))
-    hooks = {hook["name"]: hook["manifest"] for hook in status.get("hooks") or []}
+    hooks = {(hook["kind"], hook["name"]): hook["manifest"] for hook in status.get("hooks") or []}
     refs += objects + component.after_install(kube, values, HelmRelease(objects, hooks))
     generations = releases.generations(kube, refs)
     # Some charts change a ConfigMap and leave running the pods that read it when they started.

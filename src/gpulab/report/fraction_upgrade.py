@@ -35,11 +35,16 @@ class UpgradePrinter:
         if outcome.problems:
             self.terminal.print(Text("The upgrade cannot go on:", "bold red"))
             self.terminal.print(*outcome.problems, indent=2)
-            self.terminal.print("See to that, and run the same command again.")
+            self.terminal.print("Fix these, then run the same command again.")
         else:
             self.checks(outcome.checks)
-            self.terminal.print(f"Fractions were unavailable for {_span(outcome)}.")
-        self.terminal.print(f"The saved manifests stay in {outcome.folder}")
+            if outcome.unavailable_seconds is not None:
+                span = _span(outcome.unavailable_seconds)
+                self.terminal.print(f"Fractions were unavailable for {span}.")
+            if outcome.exit_code:
+                self.terminal.print("The same command now only verifies again, and stops nothing.")
+        if outcome.problems or outcome.record.workloads:
+            self.terminal.print(f"The saved manifests stay in {outcome.folder}")
 
 
 def _merged(checks: Sequence[Check]) -> list[Check]:
@@ -57,8 +62,8 @@ def _merged(checks: Sequence[Check]) -> list[Check]:
     ]
 
 
-def _span(outcome: UpgradeOutcome) -> str:
-    minutes, seconds = divmod(round(outcome.unavailable_seconds or 0), 60)
+def _span(length: float) -> str:
+    minutes, seconds = divmod(round(length), 60)
     return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
 
 

@@ -38,6 +38,12 @@ class HostPaths:
     def socket(self) -> str:
         return f"/run/{self.service}/containerd.sock"
 
+    @property
+    def nri_socket(self) -> str:
+        """By default, every containerd 2 on a host claims the same one."""
+        folder = "/var/run" if self.service == "containerd" else f"/run/{self.service}"
+        return f"{folder}/nri/nri.sock"
+
 
 PATHS = {
     # Shares nothing with the containerd that a host has for Docker.
@@ -96,6 +102,12 @@ def read_hosts_state(spec: LabSpec) -> HostsState | None:
         return None
     fix = f"its mark is in {STATE}/lab on each host"
     return read_stored(path, _VERSION, parser(HostsState), fix)
+
+
+def separate_paths(spec: LabSpec) -> HostPaths | None:
+    """The lab's paths, if it has hosts and its containerd is not where programs look for one."""
+    state = read_hosts_state(spec)
+    return PATHS[state.paths] if state and state.paths == "separate" else None
 
 
 def write_hosts_state(spec: LabSpec, state: HostsState) -> None:

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from gpulab.components import CATALOG
 from gpulab.observe.snapshot import Snapshot
 
@@ -44,3 +46,27 @@ def test_the_schedulers_name_is_a_setting(recorded):
 
     assert late({}) == "undecided"
     assert late({"kai": {"scheduler_name": "runai-scheduler"}}) == "pending"
+
+
+@pytest.mark.parametrize("sees_nodes", [True, False])
+def test_a_node_that_is_not_ready_for_fractions_is_the_reason(recorded, sees_nodes):
+    """KAI 0.18 has no recording, so its words are put into one of v0.16."""
+    said = (
+        "no nodes with enough resources were found: 1 node is not ready for fractional GPU "
+        "scheduling. Condition gpu-fractioning.nvidia.com/Ready is Unknown."
+    )
+    recording = recorded("kai-priority-preemption")
+    for group in recording.all("PodGroup"):
+        if group["status"].get("schedulingConditions"):
+            group["status"]["schedulingConditions"] = [{"message": said}]
+    for pod in recording.all("Pod"):
+        if "nodeName" not in pod["spec"]:
+            pod["metadata"]["annotations"]["gpu-fraction"] = "0.5"
+            pod["spec"]["containers"][0]["resources"] = {}
+    if not sees_nodes:
+        recording.remove("Node")
+    refusals = [each.refusal for each in recording.workloads().values() if each.state == "pending"]
+    assert [(each.reason, each.outlook, each.inferred) for each in refusals] == [
+        ("fractions", "unknown", False)
+    ] * 2
+    assert ("no agent has reported" in refusals[0].why.fix) == sees_nodes

@@ -8,7 +8,8 @@ import pytest
 from gpulab.errors import InputError
 from gpulab.fractions.saved.record import Record
 from gpulab.hardware.shape import Shape
-from gpulab.kube.objects import JOB, NAMESPACE, Ref
+from gpulab.kube.objects import CRON_JOB, JOB, NAMESPACE, Ref
+from gpulab.provision.checks import Check
 from gpulab.runner.journal import journals
 from gpulab.spec.lab import Choices, LabSpec
 from gpulab.spec.state import LabState, read_lab_state, write_lab_state
@@ -52,7 +53,15 @@ def test_a_version_1_upgrade_record_opens_whole(write):
     record = Record.read(path.parent)
     assert record.workloads[0].ref == Ref(JOB, "tune", "team") and not record.is_finished
     record.write(path.parent)
-    assert json.loads(path.read_text()) == json.loads(sample)
+    assert json.loads(path.read_text()) == json.loads(sample) | {"jobs": [], "probes": []}
+
+
+def test_an_upgrade_record_keeps_its_jobs_and_probes(tmp_path):
+    jobs = [(Ref(JOB, "nightly-1", "team"), Ref(CRON_JOB, "nightly", "team"))]
+    probes = [Check("a small fraction", "it is cordoned", "verify again", "Node a", checked=False)]
+    record = Record("stack-first", "a cluster", jobs=jobs, probes=probes)
+    record.write(tmp_path)
+    assert Record.read(tmp_path) == record
 
 
 @pytest.mark.parametrize("value", ["on", "1.10", "\N{ROCKET}", 1e-05, None])

@@ -9,6 +9,7 @@ from pyinfra.api import Config, Inventory, State
 from pyinfra.context import ctx_host
 
 from gpulab.components.gpu_operator.install import GPU_OPERATOR, on_hosts
+from gpulab.components.kai.install import KAI
 from gpulab.errors import InputError
 from gpulab.labs import options
 from gpulab.labs.options import LabOptions
@@ -182,6 +183,17 @@ def test_the_operator_is_pointed_at_the_labs_containerd_whatever_else_it_is_give
     assert Path(env["RUNTIME_DROP_IN_CONFIG"]).match(config["imports"][0])
     write_hosts_state(lab, HostsState("mark", "gpu-1"))
     assert GPU_OPERATOR.values(lab)["toolkit"]["env"] == [{"name": "MINE", "value": "x"}]
+
+
+def test_the_fraction_agents_and_the_toolkit_are_given_the_labs_own_sockets(describe):
+    lab = describe(pins={"kai": "v0.18.3"})
+    write_hosts_state(lab, HostsState("mark", "gpu-1", paths="separate"))
+    config = tomllib.loads(services.containerd_config(PATHS["separate"], "v2.2.1", "pause"))
+    nri = config["plugins"]["io.containerd.nri.v1.nri"]["socket_path"]
+    assert nri.startswith(f"{config['state']}/")
+    sockets = {"criSocketPath": config["grpc"]["address"], "nriSocketPath": nri}
+    assert KAI.values(lab)["fractioningSpec"] == {"fractioningAgent": sockets}
+    assert {"name": "NRI_SOCKET", "value": nri} in GPU_OPERATOR.values(lab)["toolkit"]["env"]
 
 
 def test_a_mirrors_name_reaches_curl_as_one_word(describe):

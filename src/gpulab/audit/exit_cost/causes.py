@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from gpulab.audit.exit_cost.outcomes import End, TrialResult
-from gpulab.audit.exit_cost.pod_sets import CRON_JOB, PodSet, needs_operator, pod_sets, run_keys
+from gpulab.audit.exit_cost.pod_sets import PodSet, needs_operator, pod_sets, run_keys
 from gpulab.audit.exit_cost.portable import REQUIRED_NODES
 from gpulab.audit.exit_cost.references import Scanned, VendorReference
 from gpulab.audit.exit_cost.sources import Keys
 from gpulab.components.markers import Feature, Markers
-from gpulab.kube.objects import JOB, Kind
+from gpulab.kube.objects import CRON_JOB, JOB, Kind
 
 
 class Failure(StrEnum):

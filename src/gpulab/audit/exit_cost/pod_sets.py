@@ -11,9 +11,17 @@ from gpulab.components.operators import APP_WRAPPER, JOB_SET, LEADER_WORKER_SET,
 from gpulab.components.tenancy import plain_pod
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import GPU
-from gpulab.kube.objects import DAEMON_SET, DEPLOYMENT, JOB, POD, REPLICA_SET, STATEFUL_SET, Kind
+from gpulab.kube.objects import (
+    CRON_JOB,
+    DAEMON_SET,
+    DEPLOYMENT,
+    JOB,
+    POD,
+    REPLICA_SET,
+    STATEFUL_SET,
+    Kind,
+)
 
-CRON_JOB = Kind("batch/v1", "CronJob")
 #: The kinds that Kubernetes runs by itself, and the path to the pod template of each.
 BUILT_IN: dict[Kind, tuple[str, ...]] = {
     POD: (),

@@ -8,7 +8,7 @@ from gpulab.components.gpu_operator import observe as gpu_stack
 from gpulab.documents import Obj, dig
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import CRD, NAMESPACE, NODE, Ref, new
-from gpulab.spec.hosts import PATHS, HostPaths, read_hosts_state
+from gpulab.spec.hosts import HostPaths, read_hosts_state, separate_paths
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import merge
 from gpulab.versions import at_least
@@ -29,6 +29,7 @@ def _toolkit_env(paths: HostPaths) -> list[Obj]:
     env = {
         "CONTAINERD_CONFIG": paths.config,
         "CONTAINERD_SOCKET": paths.socket,
+        "NRI_SOCKET": paths.nri_socket,
         "RUNTIME_DROP_IN_CONFIG": paths.nvidia_config,
         # By default it reads `containerd config dump`, which is the host's own program.
         "RUNTIME_CONFIG_SOURCE": "file",
@@ -72,19 +73,19 @@ class GpuOperator(Component):
         return {"driver": {"enabled": not on_hosts(spec), "version": spec.pin("driver")}}
 
     def values(self, spec: LabSpec) -> Obj:
-        values, state = super().values(spec), read_hosts_state(spec)
-        if state is None or state.paths == "standard":
+        values, paths = super().values(spec), separate_paths(spec)
+        if paths is None:
             return values
         # After the user's own, since a list in their values would replace this one.
-        env = [*dig(values, "toolkit", "env", default=[]), *_toolkit_env(PATHS[state.paths])]
+        env = [*dig(values, "toolkit", "env", default=[]), *_toolkit_env(paths)]
         return merge(values, {"toolkit": {"env": env}})
 
     def probe(self, kube: Kube) -> str | None:
-        why = gpu_stack.policy_problem(kube.get(gpu_stack.POLICY))
+        why = gpu_stack.policy_problem(gpu_stack.find_policy(kube))
         return why or gpu_stack.node_problem(kube.items(NODE), None, exactly=False)
 
     def verify_settings(self, kube: Kube, spec: LabSpec) -> str | None:
-        values, policy = self.values(spec), kube.get(gpu_stack.POLICY) or {"metadata": {}}
+        values, policy = self.values(spec), gpu_stack.find_policy(kube) or {"metadata": {}}
         if (found := gpu_stack.operator_version(policy)) != spec.pin("gpu-operator"):
             return f"its ClusterPolicy is of version {found or 'unknown'}"
         wanted, managed = values["driver"]["version"], values["driver"]["enabled"]

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import GPU
-from gpulab.kube.objects import Kind, Ref, condition, labels, name
+from gpulab.kube.client import Kube
+from gpulab.kube.objects import Kind, condition, labels, name
 from gpulab.versions import at_least
 
-POLICY = Ref(Kind("nvidia.com/v1", "ClusterPolicy"), "cluster-policy")
+CLUSTER_POLICY = Kind("nvidia.com/v1", "ClusterPolicy")
 
 #: What the fractions of Run:ai v3.0 need.
 MINIMUM = {"gpu-operator": "26.7.1", "driver": "615", "cuda": "13.4"}
@@ -25,7 +26,14 @@ def gpu_nodes(nodes: Iterable[Obj]) -> list[Obj]:
     return [n for n in nodes if gpus.allocatable(n) or "true" in map(labels(n).get, _PRESENT)]
 
 
+def find_policy(kube: Kube) -> Obj | None:
+    """The ClusterPolicy in force, under any name. The operator marks all others as ignored."""
+    policies = kube.items(CLUSTER_POLICY)
+    return next((each for each in policies if dig(each, "status", "state") != "ignored"), None)
+
+
 def operator_version(policy: Obj) -> str | None:
+    """As the Helm chart labels it. A ClusterPolicy that was made for OLM has no such label."""
     return labels(policy).get("app.kubernetes.io/version")
 
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 
 import yaml
 
+from gpulab import timeouts
 from gpulab.artifacts.go import Module
 from gpulab.components import prometheus
 from gpulab.components.base import Chart, Component, HelmRelease, Program, Scheduler
@@ -33,11 +34,16 @@ from gpulab.kube.objects import (
     new,
     owners,
 )
+from gpulab.spec.hosts import separate_paths
 from gpulab.spec.lab import LabSpec
+from gpulab.spec.values import merge
+from gpulab.versions import at_least
+from gpulab.waiting import wait_for
 
 _NAMESPACE = "kai-scheduler"
 _REGISTRY = "ghcr.io/kai-scheduler/kai-scheduler"
 _CONFIG = Kind("kai.scheduler/v1", "Config")
+_FRACTIONING_CONFIG = "GpuFractioningConfig"
 _SHARD = Ref(Kind("kai.scheduler/v1", "SchedulingShard"), "default")
 _RESERVATION_ACCOUNT = Ref(SERVICE_ACCOUNT, "kai-resource-reservation", "kai-resource-reservation")
 _TOPOLOGY = Kind("kai.scheduler/v1alpha1", "Topology")
@@ -62,27 +68,52 @@ class Kai(Scheduler):
         """Hand Helm the account that KAI's operator made, or a chart before v0.16 is refused."""
         account = kube.get(_RESERVATION_ACCOUNT)
         if account and any(owner["kind"] == _CONFIG.name for owner in owners(account)):
-            release = {"name": self.name, "namespace": self.namespace}
-            marks = {
-                "labels": {"app.kubernetes.io/managed-by": "Helm"},
-                "annotations": {f"meta.helm.sh/release-{key}": release[key] for key in release},
-            }
-            kube.patch(_RESERVATION_ACCOUNT, {"metadata": marks})
+            kube.patch(_RESERVATION_ACCOUNT, {"metadata": self._helm_marks()})
         return []
 
+    def _helm_marks(self) -> Obj:
+        """The metadata with which Helm takes an existing object into this release."""
+        release = {"name": self.name, "namespace": self.namespace}
+        return {
+            "labels": {"app.kubernetes.io/managed-by": "Helm"},
+            "annotations": {f"meta.helm.sh/release-{key}": release[key] for key in release},
+        }
+
+    def lab_values(self, spec: LabSpec) -> Obj:
+        if (paths := separate_paths(spec)) is None or not at_least(spec.pin(self.name), "0.18"):
+            return {}
+        sockets = {"criSocketPath": paths.socket, "nriSocketPath": paths.nri_socket}
+        return {"fractioningSpec": {"fractioningAgent": sockets}}
+
     def after_install(self, kube: Kube, values: Obj, release: HelmRelease) -> list[Ref]:
-        """Apply the Config that a hook Job would, and `shardSpec`, which the chart lacks."""
-        if hook := release.hooks.get("kai-config-manifest"):
+        """Apply the objects that hooks would, and the specs that the chart has no values for."""
+        if hook := release.hooks.get((CONFIG_MAP.name, "kai-config-manifest")):
             configs = [yaml.safe_load(text) for text in yaml.safe_load(hook)["data"].values()]
         else:  # before v0.16, the Config is itself a hook, and has a namespace that it cannot use
-            configs = list(yaml.safe_load_all(release.hooks.get("kai-config", "")))
+            configs = list(yaml.safe_load_all(release.hooks.get((_CONFIG.name, "kai-config"), "")))
             for config in configs:
                 config["metadata"] = {"name": name(config)}
         made = [Ref.of(kube.apply(config)) for config in configs]
         if _SHARD in (*release.objects, *made):
             # Even with no fields, which removes those that an earlier apply set.
             kube.apply(new(_SHARD, spec=values.get("shardSpec") or {}))
-        return made
+        return made + self._start_node_agents(kube, values.get("fractioningSpec") or {}, release)
+
+    def _start_node_agents(self, kube: Kube, spec: Obj, release: HelmRelease) -> list[Ref]:
+        """Apply the object that starts the agents which enforce fractions, if the chart has one.
+
+        Up to gpu-fractioning 0.1.8 it is a hook. It is marked for Helm, since later it is not.
+        """
+        for ref in release.objects:
+            if ref.kind.name == _FRACTIONING_CONFIG:
+                kube.apply(new(ref, spec=spec))
+        if not (hook := release.hooks.get((_FRACTIONING_CONFIG, "default"))):
+            return []
+        config = merge(yaml.safe_load(hook), {"spec": spec})
+        config["metadata"] = {"name": name(config), **self._helm_marks()}
+        kind = Kind.of(config)  # its CRD is a moment old
+        wait_for(str(kind), lambda: None if kube.serves(kind) else "not served", timeouts.REQUEST)
+        return [Ref.of(kube.apply(config))]
 
     def probe(self, kube: Kube) -> str | None:
         for obj in (obj for kind in (_CONFIG, _SHARD.kind) for obj in kube.items(kind)):

@@ -34,6 +34,7 @@ _PHRASES = (
     ("couldn't be satisfied for", Reason.NO_DOMAIN),
     ("node-group(s) didn't", Reason.NO_DOMAIN),
     ("can allocate only", Reason.NO_DOMAIN),
+    ("not ready for fractional GPU scheduling", Reason.FRACTIONS),
     ("is topped at", Reason.TOO_LARGE),
     ("No node in the ", Reason.TOO_LARGE),
     *kube_scheduler.AFTER_RESOURCES,
@@ -70,8 +71,15 @@ def refusal(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:
     level = dig(group, "spec", "topologyConstraint", "requiredTopologyLevel")
     domains = snapshot.derive(fit.domains_of, level) if level and not found.placed else None
     derived = fit.explain(((each, 1) for each in found.needed), snapshot, domains, found.staying)
-    if not derived and sharing.asks_for_fraction(pod) and snapshot.all(NODE):
-        derived = sharing.no_room(pod, snapshot)
+    if stated.reason is Reason.FRACTIONS:
+        stated = sharing.agents_not_ready()
+    if sharing.asks_for_fraction(pod) and snapshot.all(NODE):
+        # KAI names a node's agent only if the node has room, so a full cluster hides that cause.
+        needs_agent = stated.reason is Reason.FRACTIONS or snapshot.derive(sharing.has_agents)
+        no_room = sharing.no_room(pod, snapshot, needs_agent=needs_agent)
+        no_agent = no_room is not None and no_room.reason is Reason.FRACTIONS
+        if derived is None or (no_agent and derived.reason is Reason.NODES_FULL):
+            derived = no_room
     return Refusal.of("kai", message, stated, derived)
 
 

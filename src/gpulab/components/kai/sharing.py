@@ -2,16 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import ceil
 
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.hardware.resources import quantity
 from gpulab.hardware.shape import GPU
-from gpulab.kube.objects import NODE, POD, ended, labels, name
+from gpulab.kube.objects import NODE, POD, condition, ended, is_true, labels, name
 from gpulab.observe import devices, exclusions, placement, selectors
-from gpulab.observe.explanation import Explanation
+from gpulab.observe.explanation import Explanation, some
 from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import GpuShare, SharedGpu
@@ -21,6 +21,8 @@ _PORTION, _MEMORY, _DEVICES = "gpu-fraction", "gpu-memory", "gpu-fraction-num-de
 _CONTAINER_MEMORY = re.compile(r"nvidia\.com/container\..+\.gpu-memory\.(request|limit)")
 #: The label that names a pod's GPU. A pod with several has one `runai-gpu-group/ID` for each.
 _GROUP = "runai-gpu-group"
+#: The node condition that the agents of KAI 0.18 and Run:ai 3.0 set. No fraction runs without it.
+AGENT_READY = "gpu-fractioning.nvidia.com/Ready"
 _NODE_MEMORY = "nvidia.com/gpu.memory"
 
 
@@ -45,7 +47,21 @@ def shared_gpus(snapshot: Snapshot) -> Iterator[SharedGpu]:
             yield SharedGpu(node, shares, next(filter(gpus.requested, pods), None))
 
 
-def no_room(pod: Obj, snapshot: Snapshot) -> Explanation | None:
+def has_agents(snapshot: Snapshot) -> bool:
+    return any(condition(node, AGENT_READY) for node in snapshot.all(NODE))
+
+
+def agents_not_ready(nodes: Sequence[Obj] = ()) -> Explanation:
+    states = [
+        f"{name(node)} ({condition(node, AGENT_READY).get('reason') or 'no agent has reported'})"
+        for node in nodes
+    ]
+    where = some(states) or "the GPU nodes"
+    fix = f"make {AGENT_READY} true on {where}; `gpulab fractions check` says what it takes"
+    return Explanation(Reason.FRACTIONS, fix)
+
+
+def no_room(pod: Obj, snapshot: Snapshot, *, needs_agent: bool) -> Explanation | None:
     """Why no node has enough GPUs, idle or shared, with room for a pod's fraction."""
     stated = pod["metadata"]["annotations"].get(_DEVICES, "")
     wanted = int(stated) if stated.isdecimal() else 1
@@ -65,6 +81,11 @@ def no_room(pod: Obj, snapshot: Snapshot) -> Explanation | None:
         most = max(map(_gpu_memory, usable), default=0)
         fix = f"ask for at most {most} MiB of a GPU" if most else "add a node with GPUs"
         return Explanation(Reason.TOO_LARGE, fix)
+    if needs_agent:
+        ready = [node for node in large_enough if is_true(node, AGENT_READY)]
+        if not ready:
+            return agents_not_ready(large_enough)
+        large_enough = ready
     for node in large_enough:
         left = snapshot.derive(_left_on_shared).get(name(node), [])
         idle = gpus.allocatable(node) - placement.taken(node, snapshot).get(GPU, 0)

@@ -4,6 +4,7 @@ from copy import deepcopy
 
 from gpulab.documents import Obj, dig
 from gpulab.fractions.pods import containers
+from gpulab.fractions.workloads import cron_job_of
 from gpulab.kube.objects import DEPLOYMENT, JOB, POD, Kind, annotations_of, labels
 
 _METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences")
@@ -17,6 +18,8 @@ def manifest_of(live: Obj) -> Obj:
     """The object without its status, and without what the cluster added to it."""
     obj = deepcopy({key: value for key, value in live.items() if key != "status"})
     obj["metadata"] = {key: obj["metadata"][key] for key in _METADATA if key in obj["metadata"]}
+    if cron_job_of(obj):  # it is given back to the CronJob once both are in the cluster again
+        del obj["metadata"]["ownerReferences"]
     if Kind.of(obj) == DEPLOYMENT:
         _drop(annotations_of(obj), "deployment.kubernetes.io/revision")
     elif Kind.of(obj) == JOB and not obj["spec"].get("manualSelector"):

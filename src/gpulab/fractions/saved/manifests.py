@@ -33,16 +33,21 @@ def migrated(manifest: Obj, form: Form) -> Obj:
     return result
 
 
-def save(root: Path, live: Obj) -> Path:
-    """Write what is not yet on disk, and return the folder. A changed workload gets a new one."""
+def folder_of(root: Path, live: Obj) -> Path:
+    """Where a workload is saved, or will be. One that has changed since gets a new folder."""
     ref, manifest = Ref.of(live), manifest_of(live)
     base = root / (ref.namespace or "cluster") / str(ref.kind).lower()
     folders = (base / ref.name if n == 1 else base / ref.name / f"saved-{n}" for n in count(1))
-    folder = next(
+    return next(
         folder
         for folder in folders
         if not (folder / ORIGINAL).exists() or read_document(folder / ORIGINAL).body == manifest
     )
+
+
+def save(root: Path, live: Obj) -> Path:
+    """Write what is not yet on disk, and return the folder."""
+    folder, manifest = folder_of(root, live), manifest_of(live)
     files = {ORIGINAL: manifest} | {form_file(f): migrated(manifest, f) for f in get_args(Form)}
     for name, content in files.items():
         if not (folder / name).exists():
@@ -50,12 +55,18 @@ def save(root: Path, live: Obj) -> Path:
     return folder
 
 
-def unmigrated(manifest: Obj) -> list[str]:
-    """What keeps a manifest from being fit for the new platform."""
+def form_of(folder: Path, live: Obj, form: Form) -> Obj:
+    """A workload in that form: as its file has it, or as it would be saved."""
+    file = folder / form_file(form)
+    return read_document(file).body if file.exists() else migrated(manifest_of(live), form)
+
+
+def unmigrated(manifest: Obj, form: Form | None = "guide") -> list[str]:
+    """What keeps a manifest from being in that form. None is any form that KAI accepts."""
     manifest = deepcopy(manifest)
     annotations_of(manifest).pop(_LAST_APPLIED, None)
-    outcome = migrate_text(json.dumps(manifest))
-    left = [f"it still sets the variable; write {f.message}" for f in outcome.at(Level.CHANGE)]
+    outcome = migrate_text(json.dumps(manifest), form)
+    left = [f"it is not migrated; write {f.message}" for f in outcome.at(Level.CHANGE)]
     return [finding.message for finding in outcome.at(Level.PERSON)] + left
 
 

@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from gpulab.kube.objects import Ref
 from gpulab.paths import home
+from gpulab.provision.checks import Check
 from gpulab.spec.lab import Choices, LabSpec
 from gpulab.stored import read_stored, write_stored
 from gpulab.validation import parser
@@ -48,6 +49,10 @@ class Record:
     #: When the first workload was stopped, and when all ran again, in seconds since 1970.
     stopped_at: float | None = None
     resumed_at: float | None = None
+    #: Each Job that the upgrade has parted from its CronJob, and that CronJob.
+    jobs: list[tuple[Ref, Ref]] = field(default_factory=list)
+    #: What the probe pods found. Once the workloads are back, no GPU may be free for another.
+    probes: list[Check] = field(default_factory=list)
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
@@ -63,6 +68,11 @@ class Record:
     def is_finished(self) -> bool:
         return "verify" in self.done
 
+    @property
+    def is_past_resubmission(self) -> bool:
+        """Nothing is left to stop, upgrade or submit, though a check may have failed."""
+        return self.is_finished or "resubmit" in self.done
+
 
 def last_folder(spec: LabSpec) -> Path | None:
     """The folder of the lab's last upgrade."""
@@ -70,10 +80,7 @@ def last_folder(spec: LabSpec) -> Path | None:
     return link.resolve() if link.exists() else None
 
 
-def folder_for(spec: LabSpec) -> Path:
-    """The folder of the lab's unfinished upgrade, or else a new one."""
-    if (last := last_folder(spec)) and not ((record := Record.read(last)) and record.is_finished):
-        return last
+def new_folder(spec: LabSpec) -> Path:
     return home() / "upgrades" / f"{spec.name}-{datetime.now(UTC):%Y%m%d-%H%M%S}"
 
 

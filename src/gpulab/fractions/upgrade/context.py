@@ -1,19 +1,22 @@
 """What the steps of one upgrade share."""
 
-import time
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gpulab import timeouts
+from gpulab.components.kai.install import KAI
 from gpulab.errors import InputError, LabError
-from gpulab.fractions.platform import Platform, find_platform
+from gpulab.fractions.platform import RUNAI, Platform, find_platform
 from gpulab.fractions.saved.record import Record
+from gpulab.fractions.verify import Probing
 from gpulab.kube.client import Kube, connect
 from gpulab.spec.lab import Choices, LabSpec
 from gpulab.spec.request import Approve
 from gpulab.targets import target_for
 from gpulab.targets.target import Target
+from gpulab.waiting import wait_aloud
 
 
 class Blocked(Exception):
@@ -34,6 +37,7 @@ class Context:
     say: Callable[[str], None]
     #: Converges one component with these choices, and has the lab keep them.
     converge: Callable[[str, Choices], None]
+    probing: Probing = field(default_factory=Probing)
 
     @property
     def target(self) -> Target:
@@ -46,6 +50,17 @@ class Context:
     @property
     def platform(self) -> Platform:
         return find_platform(self.kube, self.target)
+
+    @property
+    def wanted_version(self) -> str | None:
+        """KAI's, where one was named."""
+        return None if self.platform.name == RUNAI else self.record.choices.pins.get(KAI.name)
+
+    @property
+    def will_enforce_limits(self) -> bool:
+        """Whether the platform to reach has the new fractions. A rehearsal's does not."""
+        wanted = self.wanted_version
+        return wanted is None or replace(self.platform, version=wanted).enforces_limits
 
     def save(self) -> None:
         self.record.write(self.folder)
@@ -60,19 +75,19 @@ class Context:
                 "that was not approved, so the upgrade ends here; a script passes --yes"
             )
 
-    def wait_for_admin(self, not_done_reason: Callable[[], str | None]) -> None:
+    def wait(self, what: str, not_done_reason: Callable[[], str | None], timeout: float) -> None:
+        wait_aloud(what, not_done_reason, timeout, self.say)
+
+    def wait_for_admin(self, what: str, not_done_reason: Callable[[], str | None]) -> None:
         """Wait, with no time limit, for work that someone else must do."""
-        said = None
-        while True:
+
+        def reason() -> str | None:
             try:
-                reason = not_done_reason()
+                return not_done_reason()
             except LabError as error:  # the API server may restart along with its node
-                reason = str(error)
-            if reason is None:
-                return
-            if reason != said:
-                self.say(f"Waiting: {(said := reason)}")
-            time.sleep(timeouts.RECHECK)
+                return str(error)
+
+        wait_aloud(what, reason, math.inf, self.say, pause=timeouts.RECHECK)
 
 
 @dataclass(frozen=True)

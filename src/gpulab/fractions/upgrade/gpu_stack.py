@@ -1,6 +1,7 @@
 """The steps that upgrade the drivers and the GPU Operator."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from gpulab.components.gpu_operator import observe
 from gpulab.components.gpu_operator.install import GPU_OPERATOR, on_hosts
@@ -10,8 +11,9 @@ from gpulab.fractions import stack
 from gpulab.fractions.upgrade.context import Blocked, Context, UpgradeStep
 from gpulab.kube.objects import Ref, name
 from gpulab.provision.checks import Check
-from gpulab.spec.lab import Choices
+from gpulab.spec.lab import Choices, LabSpec
 from gpulab.spec.pins import default_pins
+from gpulab.targets import target_for
 from gpulab.targets.target import FAKE_NODES, SHARED
 from gpulab.versions import at_least
 
@@ -24,14 +26,51 @@ def _version(context: Context, pin: str) -> str:
     return asked or (own if at_least(own, MINIMUM[pin]) else default_pins()[pin])
 
 
-def _owns_operator(context: Context) -> bool:
+def owns_operator(context: Context) -> bool:
     listed = GPU_OPERATOR.name in context.spec.components
     return listed and not context.target.adopted(GPU_OPERATOR)
 
 
 def _owns_drivers(context: Context) -> bool:
     theirs = SHARED in context.target.features and on_hosts(context.spec)
-    return _owns_operator(context) and not theirs
+    return owns_operator(context) and not theirs
+
+
+def _operator_choices(context: Context) -> Choices:
+    own = GPU_OPERATOR.name
+    values = context.record.choices.values.get(own, ())
+    if dig(GPU_OPERATOR.values(context.spec), "cdi", "nriPluginEnabled"):
+        values = (*values, _NRI_OFF)
+    return Choices(pins={own: _version(context, own)}, values={own: values} if values else {})
+
+
+def goal_of(context: Context) -> LabSpec:
+    """The lab once the operator's step has ended."""
+    return replace(context.spec, choices=context.spec.choices.then(_operator_choices(context)))
+
+
+def fetch(context: Context) -> None:
+    """Get the operator's new chart while fractions still run: it may not exist."""
+    if owns_operator(context):
+        target_for(goal_of(context)).fetch(GPU_OPERATOR)
+
+
+def is_outdated(context: Context) -> bool:
+    """Whether a driver or the operator is known to be short of its goal. Unwell is not outdated."""
+    kube, asked = context.kube, context.record.choices.pins
+    driver = (_owns_drivers(context) and asked.get("driver")) or MINIMUM["driver"]
+    drivers = filter(None, map(observe.driver, stack.gpu_nodes(kube)))
+    if not all(at_least(found, driver) for found in drivers):
+        return True
+    if (policy := observe.find_policy(kube)) is None:
+        return False
+    goal = MINIMUM[GPU_OPERATOR.name]
+    if owns_operator(context):
+        goal = asked.get(GPU_OPERATOR.name, goal)
+        if GPU_OPERATOR.values(goal_of(context)) != GPU_OPERATOR.values(context.spec):
+            return True
+    version = stack.operator_version(kube, context.target, policy) or goal
+    return not at_least(version, goal) or bool(dig(policy, "spec", "cdi", "nriPluginEnabled"))
 
 
 def _old_nodes(context: Context) -> list[Obj]:
@@ -61,7 +100,7 @@ def _plan_driver(context: Context) -> list[str]:
                 "Drain, install and reboot" if on_hosts(context.spec) else "Have the operator move"
             )
             return [f"{how} {move}" for move in moves] or [f"Install driver {version}: {why}"]
-        managed = dig(context.kube.get(observe.POLICY), "spec", "driver", "enabled")
+        managed = dig(observe.find_policy(context.kube), "spec", "driver", "enabled")
         how = "on each host, a node at a time, after draining it"
         if managed:
             how = f"with the GPU Operator's Helm value driver.version={version}"
@@ -84,7 +123,7 @@ def _driver(context: Context) -> None:
         context.change(GPU_OPERATOR.name, Choices(pins={"driver": version}))
         _require(_drivers_not_done(context))
     else:
-        context.wait_for_admin(lambda: _drivers_not_done(context))
+        context.wait_for_admin(f"driver r{MINIMUM['driver']}", lambda: _drivers_not_done(context))
 
 
 def _operator_not_done(context: Context) -> str | None:
@@ -103,26 +142,26 @@ def _plan_operator(context: Context) -> list[str]:
         return [f"{'Done' if checks[0].checked else 'Skipped'}: {checks[0].found}"]
     version, driver = _version(context, GPU_OPERATOR.name), _version(context, "driver")
     values = f"driver.version={driver} and cdi.nriPluginEnabled=false"
-    if _owns_operator(context):
+    if owns_operator(context):
         return [f"Upgrade the GPU Operator to {version}, with {values}", why]
-    return [f"Wait until you have upgraded it to {version}, CRDs first, with {values}", why]
+    unpinned = "Let it bring its own toolkit and device plugin: do not reuse their old versions"
+    return [
+        f"Wait until you have upgraded it to {version}, CRDs first, with {values}",
+        unpinned,
+        why,
+    ]
 
 
 def _operator(context: Context) -> None:
     if FAKE_NODES in context.target.features:
         return
-    if _owns_operator(context):
-        own = GPU_OPERATOR.name
-        values = context.record.choices.values.get(own, ())
-        if dig(GPU_OPERATOR.values(context.spec), "cdi", "nriPluginEnabled"):
-            values = (*values, _NRI_OFF)
+    if owns_operator(context):
         if _operator_not_done(context):
             context.ask(_plan_operator(context)[:1])
-        pins = {own: _version(context, own)}
-        context.change(own, Choices(pins=pins, values={own: values} if values else {}))
+        context.change(GPU_OPERATOR.name, _operator_choices(context))
         _require(_operator_not_done(context))
     else:
-        context.wait_for_admin(lambda: _operator_not_done(context))
+        context.wait_for_admin("the GPU Operator", lambda: _operator_not_done(context))
 
 
 def _require(problem: str | None) -> None:

@@ -4,19 +4,20 @@ from dataclasses import replace
 
 from gpulab.components.kai.install import KAI
 from gpulab.errors import InputError
+from gpulab.fractions import stack
 from gpulab.fractions.platform import RUNAI, version_check
 from gpulab.fractions.upgrade.context import Blocked, Context, UpgradeStep
 from gpulab.fractions.upgrade.stopping import stop
+from gpulab.fractions.verify.pods import probe_namespace
 from gpulab.fractions.workloads import with_pods
 from gpulab.provision import health
 from gpulab.spec.lab import Choices
+from gpulab.spec.values import merge
 from gpulab.targets import target_for
 from gpulab.versions import at_least
 
-
-def wanted_version(context: Context) -> str | None:
-    """KAI's, where one was named."""
-    return None if context.platform.name == RUNAI else context.record.choices.pins.get(KAI.name)
+#: Has the chart of KAI 0.18 and later install the node agents, without which no limit is enforced.
+_ENFORCED = {"global": {"gpuSharingMode": "NvFractions", "nvFractions": {"set": True}}}
 
 
 def _is_own(context: Context) -> bool:
@@ -24,16 +25,34 @@ def _is_own(context: Context) -> bool:
 
 
 def _choices(context: Context) -> Choices:
-    asked, own = context.record.choices, KAI.name
+    own = KAI.name
+    values = context.record.choices.values.get(own, ())
+    if context.will_enforce_limits and not all(map(stack.is_fake, stack.gpu_nodes(context.kube))):
+        given = merge(KAI.values(context.spec), *values)["global"]
+        if not given.keys() & _ENFORCED["global"].keys():
+            values = (*values, _ENFORCED)
     return Choices(
-        pins={own: wanted_version(context) or context.spec.pin(own)},
-        values={own: asked.values[own]} if own in asked.values else {},
+        pins={own: context.wanted_version or context.spec.pin(own)},
+        values={own: values} if values else {},
     )
 
 
+def is_outdated(context: Context) -> bool:
+    """Whether the platform is known to be short of the version, or the values, to reach."""
+    platform = context.platform
+    if platform.version is None:
+        return False
+    if version_check(platform, context.wanted_version).failed:
+        return True
+    if not _is_own(context):
+        return False
+    now = KAI.values(context.spec)
+    return merge(now, *_choices(context).values.get(KAI.name, ())) != now
+
+
 def check_reachable(context: Context) -> None:
-    """Raise unless there is a platform, and a version of it to reach."""
-    platform, wanted = context.platform, wanted_version(context)
+    """Raise unless there is a platform, a version of it to reach, and a place for the probes."""
+    platform, wanted = context.platform, context.wanted_version
     if platform.version is None:
         raise InputError("this cluster has neither Run:ai nor KAI, so no fractions to upgrade")
     if platform.name == RUNAI and KAI.name in context.record.choices.pins:
@@ -42,6 +61,7 @@ def check_reachable(context: Context) -> None:
         raise InputError(f"this lab has {platform}; name the version to reach: --pin kai=VERSION")
     if wanted and not at_least(wanted, platform.version):
         raise InputError(f"this cluster has {platform}, and {wanted} is older")
+    probe_namespace(context.kube, platform, context.probing.namespace)
 
 
 def fetch(context: Context) -> None:
@@ -52,7 +72,7 @@ def fetch(context: Context) -> None:
 
 
 def _plan(context: Context) -> list[str]:
-    platform, wanted = context.platform, wanted_version(context)
+    platform, wanted = context.platform, context.wanted_version
     if not version_check(platform, wanted).failed:
         return [f"It is at {platform}"]
     goal = wanted or platform.minimum
@@ -69,7 +89,7 @@ def _plan(context: Context) -> list[str]:
 
 def _not_done(context: Context) -> str | None:
     platform = context.platform
-    if (check := version_check(platform, wanted_version(context))).failed:
+    if (check := version_check(platform, context.wanted_version)).failed:
         late = [str(workload.ref) for workload in with_pods(context.kube).values()]
         hold = f". Do not upgrade now: press Ctrl-C, and run again to stop {', '.join(late)}"
         return f"{platform.name} is at {check.found}{hold if late else ''}"
@@ -91,7 +111,7 @@ def _run(context: Context) -> None:
             raise Blocked(why)
     else:
         context.say("No fraction runs or waits, so you can upgrade it now")
-        context.wait_for_admin(lambda: _not_done(context))
+        context.wait_for_admin("the new platform", lambda: _not_done(context))
 
 
 PLATFORM = UpgradeStep("platform", "The platform", _plan, _run)

@@ -1,21 +1,25 @@
-"""The step that submits the stopped workloads again, and waits for them to run."""
+"""The step that probes the free GPUs, submits the stopped workloads again, and waits for them."""
 
 import time
 from collections import Counter
 from collections.abc import Iterator
 
 from gpulab import timeouts
-from gpulab.documents import Obj
-from gpulab.fractions.migrate import Form
+from gpulab.components.kai.sharing import AGENT_READY
+from gpulab.errors import GpulabError
+from gpulab.fractions import stack
 from gpulab.fractions.saved import manifests
 from gpulab.fractions.saved.record import StoppedWorkload
+from gpulab.fractions.upgrade import forms
 from gpulab.fractions.upgrade.context import Blocked, Context, UpgradeStep
 from gpulab.fractions.upgrade.platform import not_working
 from gpulab.fractions.upgrade.stopping import to_stop
-from gpulab.fractions.workloads import fraction_templates, has_ended, with_pods
-from gpulab.kube.client import ApiError
-from gpulab.kube.objects import POD, Kind, Ref, annotations_of, condition, labels, new
-from gpulab.waiting import TimedOut, wait_for
+from gpulab.fractions.verify import run_probes
+from gpulab.fractions.workloads import has_ended, with_pods
+from gpulab.hardware import gpus
+from gpulab.kube.client import Kube
+from gpulab.kube.objects import Ref, condition, is_true, name, owners, uid
+from gpulab.waiting import TimedOut
 
 
 def _action(ref: Ref, native: bool) -> str:
@@ -28,25 +32,58 @@ def _plan(context: Context) -> list[str]:
     native = {entry.ref: not entry.folder for entry in context.record.workloads}
     if "stop" not in context.record.done:
         native |= {workload.ref: workload.is_native for workload in to_stop(context.kube)}
-    return [_action(*pair) for pair in native.items()] or ["There is nothing to submit"]
+    actions = [_action(*pair) for pair in native.items()] or ["There is nothing to submit"]
+    return ["Run a small fraction on each node, while its GPUs are free", *actions]
 
 
 def _run(context: Context) -> None:
     # The drains of a driver upgrade evict its controllers too.
-    wait_for("the platform", lambda: not_working(context), timeouts.COMPONENT)
+    context.wait("the platform's controllers", lambda: not_working(context), timeouts.COMPONENT)
+    _probe_free_gpus(context)
     entries = [entry for entry in context.record.workloads if entry.folder]
     ran = [entry for entry in entries if entry.running]
     problems = [problem for entry in ran for problem in _submit(context, entry)]
     try:
         # Before those that only waited, which could otherwise take their GPUs.
-        wait_for("fractions to run", lambda: _not_running(context, ran), timeouts.COMPONENT)
+        context.wait("fractions to run", lambda: _not_running(context, ran), timeouts.COMPONENT)
     except TimedOut as error:
         problems.append(str(error))
     problems += [p for entry in entries if not entry.running for p in _submit(context, entry)]
     if problems:
         raise Blocked(*problems)
-    context.wait_for_admin(lambda: _not_copied(context))
+    context.wait_for_admin("copies of Run:ai's workloads", lambda: _not_copied(context))
     context.record.resumed_at = time.time()
+
+
+def probe(context: Context) -> None:
+    """Probe the nodes that have not yet passed, and record what was found."""
+    record = context.record
+    record.probes = run_probes(context.spec, context.probing, context.approve, record.probes)
+    context.save()
+
+
+def _probe_free_gpus(context: Context) -> None:
+    """Nothing that goes wrong here keeps the workloads down: the last step probes again."""
+    try:
+        if context.platform.enforces_limits:
+            context.wait(
+                "the node agents", lambda: _without_agent(context.kube), timeouts.COMPONENT
+            )
+    except TimedOut as error:
+        context.say(str(error))
+    try:
+        probe(context)
+    except GpulabError as error:
+        context.say(f"Going on without the probes: {error}")
+
+
+def _without_agent(kube: Kube) -> str | None:
+    for node in stack.gpu_nodes(kube):
+        if not (stack.is_fake(node) or gpus.why_closed(node) or is_true(node, AGENT_READY)):
+            said = condition(node, AGENT_READY)
+            why = said.get("message") or said.get("reason") or "no agent has reported"
+            return f"{name(node)} is not ready for fractions: {why}"
+    return None
 
 
 def _submit(context: Context, entry: StoppedWorkload) -> Iterator[str]:
@@ -57,18 +94,10 @@ def _submit(context: Context, entry: StoppedWorkload) -> Iterator[str]:
     if context.kube.get(entry.ref):
         context.say(f"{entry.ref} is there already")
     else:
-        # An older platform does not know the second form, and would run it with no GPU at all.
-        forms: tuple[Form, ...] = (
-            ("guide", "kai") if context.platform.enforces_limits else ("guide",)
-        )
-        for form, manifest in manifests.usable_forms(folder, forms):
-            try:
-                for obj in (*_trial_pods(manifest), manifest):
-                    context.kube.create(obj, dry_run=True)
-            except ApiError as error:
-                if error.code >= 500:  # a webhook that is down has not judged the form
-                    raise
-                refusals.append(f"{form}: {error}")
+        known = forms.forms_for(enforces_limits=context.platform.enforces_limits)
+        for form, manifest in manifests.usable_forms(folder, known):
+            if refused := forms.refusal(context.kube, manifest):
+                refusals.append(f"{form}: {refused}")
                 continue
             entry.form = form
             context.save()
@@ -79,29 +108,27 @@ def _submit(context: Context, entry: StoppedWorkload) -> Iterator[str]:
             why = "; ".join(refusals) or "neither is migrated"
             yield f"no form of {entry.ref} passes a dry run; edit one in {folder} ({why})"
             return
+    for job, cron_job in context.record.jobs:
+        if entry.ref in (job, cron_job):
+            _give_back(context.kube, job, cron_job)
     entry.resubmitted = True
     context.save()
 
 
-def _trial_pods(manifest: Obj) -> Iterator[Obj]:
-    """Pods with the same fractions. The platform's webhook sees pods, and not their owners."""
-    ref = Ref(POD, "gpulab-dry-run", manifest["metadata"]["namespace"])
-    for template in fraction_templates(manifest) if Kind.of(manifest) != POD else ():
-        spec = template["spec"]
-        kept = ("schedulerName", "runtimeClassName", "priorityClassName", "securityContext")
-        trial: Obj = {key: spec[key] for key in kept if key in spec}
-        for group in ("containers", "initContainers"):
-            trial[group] = list(map(_trial_container, spec.get(group, [])))
-        # Where an operator names the container, the pod that it will make is not known.
-        if all("name" in container for container in trial["containers"]):
-            pod = new(ref, labels(template), spec=trial)
-            pod["metadata"]["annotations"] = annotations_of(template)
-            yield pod
-
-
-def _trial_container(container: Obj) -> Obj:
-    kept = ("name", "image", "resources", "securityContext", "restartPolicy")
-    return {"image": "unknown"} | {key: container[key] for key in kept if key in container}
+def _give_back(kube: Kube, job_ref: Ref, cron_ref: Ref) -> None:
+    """Make a Job its CronJob's again, so that its concurrency policy and history limits apply."""
+    job, cron_job = kube.get(job_ref), kube.get(cron_ref)
+    if job is None or cron_job is None:
+        return
+    if not owners(job):
+        kind = {"apiVersion": cron_ref.kind.api_version, "kind": cron_ref.kind.name}
+        owner = kind | {"name": cron_ref.name, "uid": uid(cron_job), "controller": True}
+        kube.patch(job_ref, {"metadata": {"ownerReferences": [owner]}})
+    active = cron_job.get("status", {}).get("active", [])
+    if not has_ended(job) and all(each["uid"] != uid(job) for each in active):
+        kind = {"apiVersion": job_ref.kind.api_version, "kind": job_ref.kind.name}
+        entry = kind | {"namespace": job_ref.namespace, "name": job_ref.name, "uid": uid(job)}
+        kube.patch(cron_ref, {"status": {"active": [*active, entry]}}, "status")
 
 
 def _not_running(context: Context, entries: list[StoppedWorkload]) -> str | None:
@@ -136,4 +163,4 @@ def _not_copied(context: Context) -> str | None:
     return f"copy each of these in Run:ai, or delete it: {', '.join(left)}" if left else None
 
 
-RESUBMIT = UpgradeStep("resubmit", "Submit the workloads again", _plan, _run)
+RESUBMIT = UpgradeStep("resubmit", "Probe, and submit the workloads again", _plan, _run)

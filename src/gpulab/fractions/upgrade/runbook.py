@@ -5,20 +5,27 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpulab.fractions.saved.record import Order, Record
-from gpulab.fractions.upgrade import platform
+from gpulab.fractions.upgrade import gpu_stack, platform
 from gpulab.fractions.upgrade.context import Blocked, Context, UpgradeStep
 from gpulab.fractions.upgrade.gpu_stack import DRIVER, OPERATOR
-from gpulab.fractions.upgrade.resubmitting import RESUBMIT
+from gpulab.fractions.upgrade.resubmitting import RESUBMIT, probe
 from gpulab.fractions.upgrade.stopping import MIGRATE, STOP
-from gpulab.fractions.verify import Probing, verify
+from gpulab.fractions.verify import exit_code, verify
 from gpulab.provision.checks import Check
+
+
+def _probe_the_rest(context: Context) -> None:
+    if not (context.record.is_finished and context.record.probes):
+        probe(context)
+
 
 _VERIFY = UpgradeStep(
     "verify",
     "Verify",
-    lambda _: ["Check the versions and the limits, and run a small fraction on each node"],
-    lambda _: None,  # its checks are the upgrade's result, so `perform` makes them
+    lambda _: ["Check the versions and the limits, and probe each node that has not yet passed"],
+    _probe_the_rest,
 )
+_AT_GOAL = "Skipped: the platform, the drivers and the GPU Operator need no upgrade"
 _STEPS: dict[Order, tuple[UpgradeStep, ...]] = {
     "stack-first": (STOP, MIGRATE, DRIVER, OPERATOR, platform.PLATFORM, RESUBMIT, _VERIFY),
     "platform-first": (STOP, MIGRATE, platform.PLATFORM, DRIVER, OPERATOR, RESUBMIT, _VERIFY),
@@ -51,42 +58,58 @@ class UpgradeOutcome:
 
     @property
     def exit_code(self) -> int:
-        return int(bool(self.problems) or any(check.failed for check in self.checks))
+        return 1 if self.problems else exit_code(self.checks)
 
 
-def _planned(context: Context, step: UpgradeStep, *, with_lines: bool = True) -> PlannedStep:
-    number, done = _STEPS[context.record.order].index(step) + 1, step.name in context.record.done
-    lines = step.plan(context) if with_lines and not done else []
+def _planned(
+    context: Context, step: UpgradeStep, *, at_goal: bool, with_lines: bool = True
+) -> PlannedStep:
+    number, lines = _STEPS[context.record.order].index(step) + 1, []
+    done = step.name in context.record.done and step is not _VERIFY
+    if at_goal and not done and step is not _VERIFY:
+        lines = [_AT_GOAL] if step is STOP else ["Skipped"]
+    elif with_lines and not done:
+        lines = step.plan(context)
     return PlannedStep(number, step.name, step.title, done, lines)
 
 
-def runbook(context: Context) -> list[PlannedStep]:
-    """What `perform` would do. This only reads."""
-    if platform.PLATFORM.name not in context.record.done:
-        platform.check_reachable(context)
-    return [_planned(context, step) for step in _STEPS[context.record.order]]
-
-
-def perform(
-    context: Context, probing: Probing, announce: Callable[[PlannedStep], None]
-) -> UpgradeOutcome:
-    record, checks = context.record, []
+def _is_at_goal(context: Context) -> bool:
+    """Whether there is no cause to stop a workload. Raises if the goal cannot be reached."""
+    record = context.record
+    if record.is_past_resubmission:
+        return True
     if platform.PLATFORM.name not in record.done:
         platform.check_reachable(context)
-        platform.fetch(context)
+    has_begun = record.stopped_at is not None
+    return not (has_begun or platform.is_outdated(context) or gpu_stack.is_outdated(context))
+
+
+def runbook(context: Context) -> list[PlannedStep]:
+    """What `perform` would do. This changes nothing."""
+    at_goal = _is_at_goal(context)
+    return [_planned(context, step, at_goal=at_goal) for step in _STEPS[context.record.order]]
+
+
+def perform(context: Context, announce: Callable[[PlannedStep], None]) -> UpgradeOutcome:
+    record, at_goal = context.record, _is_at_goal(context)
+    for step, fetch in ((platform.PLATFORM, platform.fetch), (OPERATOR, gpu_stack.fetch)):
+        if not at_goal and step.name not in record.done:
+            fetch(context)
     try:
         for step in _STEPS[record.order]:
             # These say what they do as they go.
             quiet = step in (STOP, MIGRATE, RESUBMIT, _VERIFY)
-            announce(planned := _planned(context, step, with_lines=not quiet))
-            if planned.done:
-                continue
-            step.run(context)
+            announce(planned := _planned(context, step, at_goal=at_goal, with_lines=not quiet))
             if step is _VERIFY:
-                wanted = platform.wanted_version(context)
-                checks = verify(context.spec, probing, context.approve, wanted, context.folder)
-            record.done.append(step.name)
-            context.save()
+                step.run(context)
+            elif not planned.done and not at_goal:
+                step.run(context)
+                record.done.append(step.name)
+                context.save()
     except Blocked as blocked:
         return UpgradeOutcome(context.folder, record, blocked.problems)
+    checks = verify(context.spec, record.probes, context.wanted_version, context.folder)
+    if exit_code(checks) == 0 and not record.is_finished:
+        record.done.append(_VERIFY.name)
+        context.save()
     return UpgradeOutcome(context.folder, record, checks=checks)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from gpulab import timeouts
@@ -12,29 +13,64 @@ from gpulab.fractions.pods import containers, limits
 from gpulab.fractions.saved import manifests
 from gpulab.fractions.saved.export import manifest_of
 from gpulab.fractions.saved.record import StoppedWorkload
+from gpulab.fractions.upgrade import dependents, forms, prerequisites
 from gpulab.fractions.upgrade.context import Blocked, Context, UpgradeStep
 from gpulab.fractions.workloads import (
     FractionWorkload,
     all_workloads,
+    cron_job_of,
     fraction_templates,
     with_pods,
 )
-from gpulab.kube.client import Kube
-from gpulab.kube.objects import CONFIG_MAP, Kind, Ref, annotations_of, deleting, owners, uid
-from gpulab.waiting import wait_for
+from gpulab.kube.client import ApiError, Kube
+from gpulab.kube.concurrency import concurrently
+from gpulab.kube.objects import CONFIG_MAP, CRON_JOB, JOB, Ref, annotations_of, uid
 
-_CLAIM = Kind("v1", "PersistentVolumeClaim")
 _GUIDE = manifests.form_file("guide")
 
 
+@dataclass(frozen=True)
+class _Review:
+    """What stopping the workloads would do, as far as that can be known beforehand."""
+
+    #: By the UID of each workload, the lines that a person approves.
+    actions: dict[str, list[str]]
+    #: Any of these keeps every workload running.
+    problems: list[str]
+    unknowns: list[str]
+
+
 def to_stop(kube: Kube) -> list[FractionWorkload]:
-    """Without those that are going already: being deleted, or left by a deleted owner."""
-    found = all_workloads(kube)
-    return [w for w in found if not deleting(w.root) and not _is_orphan(w.root)]
+    return [workload for workload in all_workloads(kube) if not workload.is_going]
 
 
-def _is_orphan(root: Obj) -> bool:
-    return any(owner.get("controller") for owner in owners(root))
+def _review(context: Context, workloads: list[FractionWorkload]) -> _Review:
+    kube, enforces_limits = context.kube, context.will_enforce_limits
+    roots = [workload.root for workload in workloads if not workload.is_native]
+    found = dependents.find_dependents(kube, roots)
+
+    def problems_of(root: Obj) -> list[str]:
+        folder = manifests.folder_of(context.folder, root)
+        return [
+            *dependents.losses(root, found.of[uid(root)]),
+            *_hidden_limits(kube, root),
+            *_undeletable(kube, Ref.of(root)),
+            *forms.unfit(kube, folder, root, enforces_limits=enforces_limits),
+        ]
+
+    # Once fractions are down, the way to bring them back is onward.
+    has_begun = context.record.stopped_at is not None
+    problems, unknowns = ([], []) if has_begun else prerequisites.unmet(context)
+    problems += [problem for each in concurrently(problems_of, roots) for problem in each]
+    problems += [f"what the workloads own cannot be told: {why}" for why in sorted(found.unlisted)]
+    unknowns += [
+        f"what the workloads own in {api}, which does not answer" for api in found.unserved
+    ]
+    actions = {
+        uid(each.root): [_action(each), *dependents.describe(found.of[uid(each.root)])]
+        for each in workloads
+    }
+    return _Review(actions, problems, [f"Not known beforehand: {each}" for each in unknowns])
 
 
 def _action(workload: FractionWorkload) -> str:
@@ -42,36 +78,41 @@ def _action(workload: FractionWorkload) -> str:
     pods = f"{workload.running} running, {waiting} waiting"
     if workload.is_native:
         return f"Wait until you suspend {workload.ref} in Run:ai ({pods})"
+    if workload.ref.kind == CRON_JOB:
+        return f"Delete {workload.ref}, without its Jobs"
     return f"Delete {workload.ref} ({pods})"
 
 
-def _risks(kube: Kube, workloads: list[FractionWorkload]) -> Iterator[str]:
-    """What deleting these and submitting them again would lose."""
-    claims = kube.items(_CLAIM, metadata_only=True)
-    for workload in (workload for workload in workloads if not workload.is_native):
-        ref = workload.ref
-        if ref.namespace is None:
-            yield f"{ref} belongs to the whole cluster; stop its fractions by hand"
-        going = {*workload.controllers, uid(workload.root)}
-        for claim in claims:
-            if any(owner["uid"] in going for owner in owners(claim)):
-                yield f"{ref} owns {Ref.of(claim)}, which would go with it; remove that ownership"
-        sources = {
-            Ref(CONFIG_MAP, source["configMapRef"]["name"], ref.namespace)
-            for pod in fraction_templates(manifest_of(workload.root))
-            for container in containers(pod)
-            for source in container.get("envFrom", [])
-            if "configMapRef" in source
-        }
-        for source in sorted(sources, key=str):
-            if VARIABLE in dig(kube.get(source), "data", default={}):
-                yield f"{ref} takes {VARIABLE} from {source}; move it into the container's env"
+def _hidden_limits(kube: Kube, root: Obj) -> Iterator[str]:
+    """A limit that comes from a ConfigMap cannot be migrated in the manifest."""
+    ref = Ref.of(root)
+    sources = {
+        Ref(CONFIG_MAP, source["configMapRef"]["name"], ref.namespace)
+        for pod in fraction_templates(manifest_of(root))
+        for container in containers(pod)
+        for source in container.get("envFrom", [])
+        if "configMapRef" in source
+    }
+    for source in sorted(sources, key=str):
+        if VARIABLE in dig(kube.get(source), "data", default={}):
+            yield f"{ref} takes {VARIABLE} from {source}; move it into the container's env"
+
+
+def _undeletable(kube: Kube, ref: Ref) -> Iterator[str]:
+    try:
+        kube.delete(ref, dry_run=True)
+    except ApiError as error:
+        yield f"{ref} cannot be deleted: {error}"
 
 
 def _plan_stop(context: Context) -> list[str]:
-    workloads = to_stop(context.kube)
-    risks = [f"Needs a person first: {risk}" for risk in _risks(context.kube, workloads)]
-    return [*map(_action, workloads), *risks] or ["No workload asks for a fraction"]
+    review = _review(context, to_stop(context.kube))
+    actions = [line for lines in review.actions.values() for line in lines]
+    return [
+        *(actions or ["No workload asks for a fraction"]),
+        *review.unknowns,
+        *(f"Needs a person first: {problem}" for problem in review.problems),
+    ]
 
 
 def _save_and_ask(context: Context) -> list[tuple[FractionWorkload, Path | None]]:
@@ -80,16 +121,17 @@ def _save_and_ask(context: Context) -> list[tuple[FractionWorkload, Path | None]
     while True:  # the cluster may change while the question is open, so look again afterwards
         workloads = to_stop(context.kube)
         saved = [None if w.is_native else manifests.save(context.folder, w.root) for w in workloads]
-        folders = list(filter(None, saved))
         context.save()
-        unfit = (problem for folder in folders for problem in _unfit(folder))
-        if problems := [*_risks(context.kube, workloads), *unfit]:
-            raise Blocked(*problems)
-        if not (new := [workload for workload in workloads if uid(workload.root) not in approved]):
+        review = _review(context, workloads)
+        if review.problems:
+            raise Blocked(*review.problems)
+        if not (new := [key for key in review.actions if key not in approved]):
             return list(zip(workloads, saved, strict=True))
-        context.say(f"Saved {counted(len(folders), 'workload')} in {context.folder}")
-        context.ask(list(map(_action, new)))
-        approved.update(uid(workload.root) for workload in new)
+        context.say(f"Saved {counted(sum(map(bool, saved)), 'workload')} in {context.folder}")
+        for line in review.unknowns:
+            context.say(line)
+        context.ask([line for key in new for line in review.actions[key]])
+        approved.update(new)
 
 
 def stop(context: Context) -> None:
@@ -98,17 +140,23 @@ def stop(context: Context) -> None:
     for workload, folder in _save_and_ask(context):
         workloads.append(workload)
         _enter(context, workload, folder)
-    record.stopped_at = record.stopped_at or time.time()
+    refs = {workload.ref for workload in workloads}
+    for job in kube.items(JOB, metadata_only=True) if refs else ():
+        if (cron_job := cron_job_of(job)) and refs & {Ref.of(job), cron_job}:
+            record.jobs.append((Ref.of(job), cron_job))
+    record.stopped_at, record.probes = record.stopped_at or time.time(), []
     context.save()
     for workload in workloads:
         if workload.is_native:
             context.say(f"Suspend {workload.ref} in Run:ai")
         else:
-            kube.delete(workload.ref)
+            # A Job that the CronJob made a moment ago is not saved yet, so it must stay.
+            kube.delete(workload.ref, orphan=workload.ref.kind == CRON_JOB)
             context.say(f"Deleted {workload.ref}")
-    context.wait_for_admin(lambda: _unsuspended(kube))
+    context.wait_for_admin("Run:ai's workloads to stop", lambda: _unsuspended(kube))
     graces = (pod["spec"]["terminationGracePeriodSeconds"] for w in workloads for pod in w.pods)
-    wait_for("fractions to stop", lambda: _left(context), timeouts.DELETE + max(graces, default=0))
+    timeout = timeouts.DELETE + max(graces, default=0)
+    context.wait("fractions to stop", lambda: _left(context), timeout)
 
 
 def _enter(context: Context, workload: FractionWorkload, folder: Path | None) -> None:
@@ -119,11 +167,6 @@ def _enter(context: Context, workload: FractionWorkload, folder: Path | None) ->
     entries.append(StoppedWorkload(ref, uid(workload.root), ran, relative))
 
 
-def _unfit(folder: Path) -> list[str]:
-    reasons = manifests.unmigrated(read_document(folder / _GUIDE).body)
-    return [f"{folder / _GUIDE}: {reason}" for reason in reasons]
-
-
 def _unsuspended(kube: Kube) -> str | None:
     refs = [str(workload.ref) for workload in with_pods(kube).values() if workload.is_native]
     return f"not yet suspended: {', '.join(refs)}" if refs else None
@@ -132,7 +175,7 @@ def _unsuspended(kube: Kube) -> str | None:
 def _left(context: Context) -> str | None:
     kube, known = context.kube, {entry.uid for entry in context.record.workloads}
     for workload in with_pods(kube).values():
-        if uid(workload.root) in known or deleting(workload.root) or _is_orphan(workload.root):
+        if uid(workload.root) in known or workload.is_going:
             return f"{Ref.of(workload.pods[0])} is still there"
         raise Blocked(f"{workload.ref} has just been created; pause whatever submits fractions")
     for entry in context.record.workloads:

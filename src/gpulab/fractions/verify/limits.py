@@ -9,7 +9,7 @@ from gpulab.fractions.migrate.variables import VARIABLE
 from gpulab.fractions.pods import containers, limits, sets_variable
 from gpulab.fractions.saved.manifests import form_file
 from gpulab.fractions.saved.record import Record
-from gpulab.fractions.workloads import FractionWorkload, fraction_templates, with_pods
+from gpulab.fractions.workloads import FractionWorkload, cron_job_of, fraction_templates, with_pods
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import Ref, annotations_of, name
 from gpulab.provision.checks import Check
@@ -22,11 +22,16 @@ _Limits = list[dict[str, str]]
 def limit_checks(kube: Kube, upgrade: Path | None) -> list[Check]:
     saved = dict(_saved_limits(upgrade)) if upgrade else {}
     live = {workload.ref: workload for workload in with_pods(kube).values()}
-    rows = [row for ref, found in live.items() if (row := _check(found, saved.get(ref, [])))]
+    rows, with_a_pod = [], set(live)
+    for ref, workload in live.items():
+        made_by = cron_job_of(workload.root) or ref
+        with_a_pod.add(made_by)
+        if row := _check(workload, saved.get(ref) or saved.get(made_by, [])):
+            rows.append(row)
     rows += [
         _unchecked(str(ref), "it has no pod now")
         for ref, wanted in saved.items()
-        if ref not in live and any(wanted)
+        if ref not in with_a_pod and any(wanted)
     ]
     return rows or [_unchecked("pods", "none that runs or waits has a limit")]
 

@@ -23,13 +23,14 @@ from gpulab.kube.objects import (
     new,
     phase,
 )
+from gpulab.progress import say
 from gpulab.provision.checks import Check
 from gpulab.runner import cleanup, consent
 from gpulab.runner.journal import Journal, journals
 from gpulab.spec.request import Approve
 from gpulab.spec.values import fingerprint
 from gpulab.targets.target import CONTAINERS, SHARED, Target
-from gpulab.waiting import TimedOut, wait_for
+from gpulab.waiting import TimedOut, wait_aloud
 
 _RUN = "fractions-verify"
 _UNBOUNDED = {"quota": 0, "limit": -1, "overQuotaWeight": 1}
@@ -69,10 +70,11 @@ class ProbePods:
                 last[node] = found.get(name(wanted[node]), {"metadata": {}})
                 if verdict := judge(last[node]):
                     verdicts[node] = verdict
-            return next(iter(wanted.keys() - verdicts.keys()), None)
+            late = min(wanted.keys() - verdicts.keys(), default=None)
+            return late and f"on {late} it is {_why_waiting(last[late])}"
 
         with suppress(TimedOut):
-            wait_for("the probes", undecided, self.timeout)
+            wait_aloud(f"the probe of {subject}", undecided, self.timeout, say)
         cleanup.remove_workloads(self.kube, created)
         fix = "see the table of symptoms in docs/fraction-upgrade.md"
         results = {node: verdicts.get(node) or (False, _why_waiting(last[node])) for node in wanted}
@@ -115,9 +117,7 @@ def open_probes(
 ) -> Iterator[ProbePods]:
     """A namespace and a queue for the pods. All is journalled, so a killed run is cleaned up."""
     spec, kube = target.spec, connect(target.spec.kubeconfig)
-    given = namespace or (_a_project(kube) if platform.name == RUNAI else None)
-    if given and not kube.get(Ref(NAMESPACE, given)):
-        raise InputError(f"this cluster has no namespace {given}")
+    given = probe_namespace(kube, platform, namespace)
     stale = [journal for journal in journals(spec) if journal.scenario == _RUN]
     if SHARED in target.features:
         action = f"Run small fraction pods on {nodes} nodes, in {given or 'a new namespace'}"
@@ -144,6 +144,14 @@ def open_probes(
         yield ProbePods(kube, journal, home, own | queue_label, platform.scheduler_name, timeout)
     finally:
         cleanup.clean(kube, journal)
+
+
+def probe_namespace(kube: Kube, platform: Platform, wanted: str | None) -> str | None:
+    """The existing namespace in which probes must run. None where gpulab may make one."""
+    given = wanted or (_a_project(kube) if platform.name == RUNAI else None)
+    if given and not kube.get(Ref(NAMESPACE, given)):
+        raise InputError(f"this cluster has no namespace {given}")
+    return given
 
 
 def _a_project(kube: Kube) -> str:

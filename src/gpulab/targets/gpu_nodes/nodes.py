@@ -57,5 +57,5 @@ def await_gpus(kube: Kube, name: str, driver: str) -> None:
         node = kube.get(Ref(NODE, name))
         return gpu_stack.node_problem([node] if node else [], driver, exactly=False)
 
-    if kube.get(gpu_stack.POLICY):
+    if gpu_stack.find_policy(kube):
         wait_for(f"the GPUs of {name}", not_offered, timeouts.REBOOT)

@@ -120,6 +120,8 @@ state = "/run/{paths.service}"
 imports = ["{paths.config_dir}/conf.d/*.toml"]
 [grpc]
 address = "{paths.socket}"
+[plugins."io.containerd.nri.v1.nri"]
+socket_path = "{paths.nri_socket}"
 [plugins."io.containerd.internal.v1.opt"]
 path = "/var/lib/{paths.service}/opt"
 [plugins."io.containerd.cri.v1.runtime".cni]

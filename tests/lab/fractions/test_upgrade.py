@@ -9,24 +9,43 @@ from pathlib import Path
 import pytest
 import yaml
 
-from driver import Driver, job, read_until
-from gpulab.components.gpu_operator.observe import CUDA_LABEL, DRIVER_LABEL, POLICY
+from driver import job, read_until
+from fraction_lab import (
+    CLAIM,
+    NEW,
+    OLD,
+    POLICY,
+    PORTION,
+    SIZE,
+    TEAM,
+    UPGRADE,
+    bare_pod,
+    deployment,
+    fractions,
+    job_spec,
+    reference_to,
+    refuse_pods,
+    running,
+    saved,
+    set_drivers,
+    submit,
+    until,
+    up,
+)
+from gpulab.components.gpu_operator.observe import DRIVER_LABEL
 from gpulab.components.kai.api import QUEUE
 from gpulab.components.kai.install import KAI
 from gpulab.fractions.platform import RUNAI_PUBLIC, Platform
-from gpulab.fractions.pods import has_fraction, limits, live_pods, sets_variable
+from gpulab.fractions.pods import limits, sets_variable
 from gpulab.fractions.verify.probes import Probing, probe_checks
 from gpulab.hardware.shape import FAKE_GPUS
-from gpulab.kube.client import ApiError
 from gpulab.kube.objects import (
     CONFIG_MAP,
-    CRD,
+    CRON_JOB,
     DEPLOYMENT,
     JOB,
-    NAMESPACE,
     NODE,
     POD,
-    SERVICE_ACCOUNT,
     Kind,
     Ref,
     annotations_of,
@@ -38,105 +57,12 @@ from gpulab.kube.objects import (
 )
 from gpulab.labs.options import LabOptions, describe
 from gpulab.provision import health
-from gpulab.runner.cleanup import remove_workloads
 from gpulab.runner.writer import succeed
 from gpulab.scenario.loader import LIBRARY
 from gpulab.spec.request import refuse
 from gpulab.targets import target_for
-from gpulab.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
-
-OLD, NEW = "v0.15.2", "v0.16.9"
-TEAM = "team"
-SIZE = "nvidia.com/container.work.gpu-memory.limit"
-PORTION = "kai.scheduler/container.work.gpu-memory.portion.limit"
-CRON_JOB = Kind("batch/v1", "CronJob")
-CLAIM = Kind("v1", "PersistentVolumeClaim")
-UPGRADE = ("fractions", "upgrade", "--pin", f"kai={NEW}", "--order")
-
-
-def up(lab):
-    lab("up", "kai", "--shape", "small", "--pin", f"kai={OLD}")
-
-
-@pytest.fixture(scope="module")
-def kai_lab(tmp_path_factory):
-    lab = Driver(tmp_path_factory.mktemp("fractions"))
-    try:
-        up(lab)
-        unbounded = {"quota": -1, "limit": -1, "overQuotaWeight": 1}
-        resources = dict.fromkeys(("gpu", "cpu", "memory"), unbounded)
-        lab.kube.create(new(Ref(QUEUE, "default-queue"), spec={"resources": resources}))
-        lab.kube.create(new(Ref(NAMESPACE, TEAM)))
-        lab.kube.apply(new(Ref(SERVICE_ACCOUNT, "default", TEAM)))
-        yield lab
-    finally:
-        lab("down")
-
-
-@pytest.fixture
-def lab(kai_lab):
-    """The lab, with an old driver on each node, and no upgrade begun."""
-    set_drivers(kai_lab.kube, "580.126.20", "13.0")
-    yield kai_lab
-    for cron in kai_lab.kube.items(CRON_JOB, TEAM):
-        kai_lab.kube.delete(Ref.of(cron))
-    remove_workloads(kai_lab.kube, [], [TEAM])
-    shutil.rmtree(kai_lab.home / "upgrades", ignore_errors=True)
-
-
-def set_drivers(kube, driver, cuda):
-    for node in kube.items(NODE, labels={FAKE_GPUS: "true"}):
-        kube.patch(Ref.of(node), {"metadata": {"labels": {DRIVER_LABEL: driver, CUDA_LABEL: cuda}}})
-
-
-def template(app, asks, limit=None, **spec):
-    container = {"name": "work", "image": "busybox:1.37"}
-    if limit:
-        container["env"] = [{"name": "RUNAI_GPU_MEMORY_LIMIT", "value": limit}]
-    spec = {"schedulerName": "kai-scheduler", "containers": [container], **spec}
-    return {"metadata": {"labels": {"app": app}, "annotations": asks}, "spec": spec}
-
-
-def deployment(app, asks, limit=None, replicas=1):
-    spec = {"selector": {"matchLabels": {"app": app}}, "template": template(app, asks, limit)}
-    return new(Ref(DEPLOYMENT, app, TEAM), spec=spec | {"replicas": replicas})
-
-
-def job_spec(app, limit, **spec):
-    return {
-        "template": template(app, {"gpu-fraction": "0.25"}, limit, restartPolicy="Never", **spec)
-    }
-
-
-def bare_pod(app, limit=None):
-    pod = new(Ref(POD, app, TEAM))
-    made = template(app, {"gpu-fraction": "0.3"}, limit)
-    return pod | {"metadata": pod["metadata"] | made["metadata"], "spec": made["spec"]}
-
-
-def running(kube):
-    return [pod for pod in kube.items(POD, TEAM) if phase(pod) == "Running"]
-
-
-def until(condition):
-    wait_for("the test's workloads", lambda: None if condition() else "not yet", 60)
-
-
-def submit(kube, *objects, running_pods):
-    made = [kube.create(obj) for obj in objects]
-    until(lambda: len(running(kube)) == running_pods)
-    return made
-
-
-def fractions(kube):
-    return list(filter(has_fraction, live_pods(kube)))
-
-
-def saved(lab, *parts):
-    (folder,) = (lab.home / "upgrades").iterdir()
-    return folder.joinpath(TEAM, *parts)
 
 
 def test_a_dry_run_prints_this_clusters_runbook_and_changes_nothing(lab):
@@ -214,11 +140,6 @@ def test_what_would_be_lost_stops_it_before_anything_is_deleted(lab):
     assert len(running(kube)) == 2
 
 
-def reference_to(owner):
-    keys = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True}
-    return keys | {"name": name(owner), "uid": uid(owner)}
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("order", ["stack-first", "platform-first"])
 def test_killed_at_each_step_it_loses_no_workload(lab, order):
@@ -255,8 +176,8 @@ def test_killed_at_each_step_it_loses_no_workload(lab, order):
             submit(kube, bare_pod("late", "0.6"), running_pods=2)
         if mark == "Install kai":
             assert fractions(kube) == []
-    other = "platform-first" if order == "stack-first" else "stack-first"
-    assert f"began with --order {order}" in lab(*UPGRADE, other, code=2)
+            other = "platform-first" if order == "stack-first" else "stack-first"
+            assert f"began with --order {order}" in lab(*UPGRADE, other, code=2)
     output = lab("fractions", "upgrade", "--order", order, "--yes", "--json", "report.json")
 
     report = json.loads((lab.home / "report.json").read_text())
@@ -305,80 +226,6 @@ def test_the_scenario_passes_in_the_other_order_too(lab, tmp_path):
     assert health.version(lab.kube, KAI) == OLD
 
 
-def serve_kind(kube, group, version, kind, scope):
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    plural = f"{kind.lower()}s"
-    spec = {
-        "group": group,
-        "scope": scope,
-        "names": {"kind": kind, "plural": plural},
-        "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
-    }
-    ref = Ref(CRD, f"{plural}.{group}")
-    kube.create(new(ref, spec=spec))
-    until(lambda: kube.serves(Kind(f"{group}/{version}", kind)))
-    return ref
-
-
-def refuse_the_guides_pair(kube):
-    """As KAI's new validator does. This tests the choice of form, and says nothing of KAI."""
-    kinds = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
-    policy, binding = (Ref(Kind("admissionregistration.k8s.io/v1", k), "pair") for k in kinds)
-    rule = {
-        "apiGroups": [""],
-        "apiVersions": ["v1"],
-        "operations": ["CREATE"],
-        "resources": ["pods"],
-    }
-    both = f"['gpu-memory', '{SIZE}'].all(k, k in object.metadata.?annotations.orValue({{}}))"
-    validations = [{"expression": f"!{both}", "message": "cannot combine"}]
-    spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": validations}
-    kube.create(new(policy, spec=spec))
-    kube.create(new(binding, spec={"policyName": "pair", "validationActions": ["Deny"]}))
-    trial = bare_pod("trial")
-    trial["metadata"]["annotations"] = {"gpu-memory": "1", SIZE: "1G"}
-
-    def is_refused():
-        try:
-            kube.create(trial, dry_run=True)
-        except ApiError as error:
-            return "cannot combine" in str(error)
-        return False
-
-    until(is_refused)
-    return [binding, policy]
-
-
-@pytest.fixture
-def runai(lab, tmp_path):
-    """A guest on the lab, which is made to look like Run:ai 2.26 with an older GPU Operator."""
-    kube = lab.kube
-    made = [
-        serve_kind(kube, "run.ai", "v2alpha1", "TrainingWorkload", "Namespaced"),
-        serve_kind(kube, "nvidia.com", "v1", "ClusterPolicy", "Cluster"),
-        RUNAI_PUBLIC,
-    ]
-    for space in ("runai", "gpu-operator"):
-        kube.apply(new(Ref(NAMESPACE, space)))
-        kube.apply(new(Ref(SERVICE_ACCOUNT, "default", space)))
-    kube.create(new(RUNAI_PUBLIC, data={"cluster-version": "2.26.4"}))
-    operator = deployment("gpu-operator", {})
-    operator["metadata"]["namespace"] = "gpu-operator"
-    del operator["spec"]["template"]["spec"]["schedulerName"]
-    made.append(Ref.of(kube.create(operator)))
-    version = {"app.kubernetes.io/version": "v26.3.3"}
-    kube.create(
-        new(POLICY, version, spec={"cdi": {"nriPluginEnabled": True}}, status={"state": "ready"})
-    )
-    shutil.copy(lab.folder / "kubeconfig", tmp_path / "theirs")
-    data = {"target": "existing", "kubeconfig": "theirs", "context": "gpulab-local"}
-    data["kai"] = {"scheduler_name": "kai-scheduler"}
-    (tmp_path / "guest.py").write_text(f'lab = [("@local", {data})]')
-    yield Driver(tmp_path, "guest", ["-i", tmp_path / "guest.py"]), made
-    for ref in made:
-        kube.delete(ref)
-
-
 def native(kube, stem):
     """A native workload, and the pod that Run:ai would make for it."""
     owner = kube.create(new(Ref(Kind("run.ai/v2alpha1", "TrainingWorkload"), stem, TEAM), spec={}))
@@ -399,21 +246,24 @@ def test_on_someone_elses_run_ai_it_waits_for_each_step_that_is_not_its_own(lab,
         read_until(process, "not yet suspended: TrainingWorkload.run.ai team/train")
         kube.delete(Ref.of(pod))
 
-        read_until(process, "Waiting: Node node-1, driver: 580.126.20")
+        read_until(process, "Waiting for driver r615. Now: Node node-1, driver: 580.126.20")
         assert kube.get(Ref(NODE, "node-1"))["metadata"]["labels"][DRIVER_LABEL] == "580.126.20"
         set_drivers(kube, "615.71.09", "13.4")
 
-        read_until(process, "Waiting: GPU Operator, version: v26.3.3")
+        read_until(process, "Waiting for the GPU Operator. Now: GPU Operator, version: v26.3.3")
         kube.patch(POLICY, {"metadata": {"labels": {"app.kubernetes.io/version": "v26.7.1"}}})
-        read_until(process, "Waiting: GPU Operator, NRI plugin: on")
+        read_until(process, "Waiting for the GPU Operator. Now: GPU Operator, NRI plugin: on")
         kube.patch(POLICY, {"spec": {"cdi": {"nriPluginEnabled": False}}})
 
-        assert "its UI" in read_until(process, "Waiting: Run:ai is at 2.26.4")
+        assert "its UI" in read_until(
+            process, "Waiting for the new platform. Now: Run:ai is at 2.26.4"
+        )
         assert fractions(kube) == []
         late = kube.create(bare_pod("late"))
         read_until(process, "Do not upgrade now")
         kube.delete(Ref.of(late))
-        made += refuse_the_guides_pair(kube)
+        # As KAI's new validator does. This tests the choice of form, and says nothing of KAI.
+        made += refuse_pods(kube, {"gpu-memory": "1", SIZE: "1G"}, "cannot combine")
         kube.patch(RUNAI_PUBLIC, {"data": {"cluster-version": "3.0.20"}})
 
         read_until(process, "copy each of these in Run:ai, or delete it: TrainingWorkload")
