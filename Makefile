@@ -76,6 +76,7 @@ lock: $(INSTALLED)  ## After an edit of cluster/versions.yaml
 
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gpulab needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import ensurepip, venv' 2> /dev/null || $(PYTHON) -c 'import sys; sys.exit("$(PYTHON) cannot make a virtual environment. On Debian and Ubuntu: sudo apt install python%d.%d-venv" % sys.version_info[:2])'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@$(BIN)/python -m compileall -q src

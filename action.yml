@@ -38,7 +38,7 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
-      run: '"$PYTHON" "$GITHUB_ACTION_PATH/scripts/action" prepare'
+      run: 'sh "$GITHUB_ACTION_PATH/scripts/action/step.sh" prepare'
     - id: venv
       if: inputs.cache == 'true' && steps.prepare.outputs.first-use == 'true'
       uses: actions/cache/restore@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
@@ -49,7 +49,7 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
-      run: '"$PYTHON" "$GITHUB_ACTION_PATH/scripts/action" install'
+      run: 'sh "$GITHUB_ACTION_PATH/scripts/action/step.sh" install'
     - if: inputs.cache == 'true' && steps.install.outputs.installed == 'true'
       uses: actions/cache/save@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
       with:
@@ -69,7 +69,7 @@ runs:
         INPUT_RUN: ${{ inputs.run }}
         INPUT_PLAN: ${{ inputs.plan }}
         INPUT_REPORTS: ${{ inputs.reports }}
-      run: 'exec "$PYTHON" "$GITHUB_ACTION_PATH/scripts/action" execute'
+      run: 'exec sh "$GITHUB_ACTION_PATH/scripts/action/step.sh" execute'
     - if: ${{ !cancelled() && inputs.cache == 'true' && steps.gpulab.outputs.tools-key }}
       uses: actions/cache/save@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
       with:

@@ -22,6 +22,7 @@ def main() -> int:
     toolchains: list[float] = []
     with serving() as registry:
         upstream.publish(registry, "etcd", "kwok", "kueue")
+        upstream.publish_kubernetes(registry, upstream.PINS["kubernetes"])
         for _ in RUNS:
             with open_bench() as bench:
                 cache = bench.home / "cache"

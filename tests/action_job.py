@@ -19,20 +19,20 @@ _FILES = ("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY")
 class ActionJob:
     """A job in `folder`. If `cached`, the venv of these tests stands in for a restored one."""
 
-    def __init__(self, folder, cached=True, **env):
+    def __init__(self, folder, cached=True, python=sys.executable, **env):
         self.folder, self.temp = folder, folder / "runner"
         (self.temp / "gpulab").mkdir(parents=True)
         self.env = os.environ | {name: str(self.temp / name) for name in _FILES}
         self.env |= {"RUNNER_TEMP": str(self.temp), "GITHUB_ACTION_PATH": str(REPOSITORY)}
         # The action's own cache starts empty, so a lab would build every program again.
         self.env |= {"RUNNER_ENVIRONMENT": "self-hosted", "GPULAB_CACHE": str(cache()), **env}
-        self._cached = cached
+        self._cached, self._python = cached, str(python)
 
     def use(self, **inputs):
         """Return the exit code of the step that failed, or 0."""
         given = {name: each["default"] for name, each in ACTION["inputs"].items()} | inputs
         self.values = {f"inputs.{name}": value for name, value in given.items()}
-        self.values["steps.python.outputs.python-path"] = sys.executable
+        self.values["steps.python.outputs.python-path"] = self._python
         self.log, code, venv = "", 0, self.temp / "gpulab" / "venv"
         for step in ACTION["runs"]["steps"]:
             if step.get("id") == "venv" and self._cached and not venv.exists():

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,10 @@ FOLDERS = {
 }
 TOOLS = FOLDERS["GPULAB_CACHE"] / "tools"
 _ALLOW_USER_NAMESPACES = "sudo -n sysctl -e kernel.apparmor_restrict_unprivileged_userns=0"
+#: For the job's later steps, which lack the library path that step.sh sets.
+_WRAPPER = """#!/bin/sh
+LD_LIBRARY_PATH={libraries}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}" exec {gpulab} "$@"
+"""
 
 
 def prepare() -> int:
@@ -43,15 +48,17 @@ def install() -> int:
     needed = not GPULAB.exists()
     if needed:
         pip = [VENV / "bin" / "pip", "install", "--quiet", "--disable-pip-version-check"]
-        for command in ([sys.executable, "-m", "venv", VENV], [*pip, "--editable", SOURCE]):
-            if subprocess.call(command):
+        for step in ([sys.executable, "-m", "venv", VENV], [*pip, "--editable", SOURCE]):
+            if subprocess.call(step):
                 return 3
     # Not the venv's own folder, whose `python` would replace the job's.
-    link = WORK / "bin" / "gpulab"
-    if not link.is_symlink():
-        link.parent.mkdir()
-        link.symlink_to(GPULAB)
-        append("GITHUB_PATH", str(link.parent))
+    command = WORK / "bin" / "gpulab"
+    if not command.exists():
+        command.parent.mkdir()
+        libraries = shlex.quote(str(Path(sys.executable).parents[1] / "lib"))
+        command.write_text(_WRAPPER.format(libraries=libraries, gpulab=shlex.quote(str(GPULAB))))
+        command.chmod(0o755)
+        append("GITHUB_PATH", str(command.parent))
     assign("GITHUB_OUTPUT", {"installed": needed})
     return 0
 

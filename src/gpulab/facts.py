@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 
 from pyinfra.api import FactBase
 
-from gpulab.artifacts import conda
+from gpulab.artifacts import conda, kubernetes
 from gpulab.spec.lab import lab_folder
 from gpulab.spec.pins import default_pins
 from gpulab.versions import first_version
@@ -167,8 +167,10 @@ def client(program: str, lab: str | None, *arguments: str) -> str:
     """A command line for `helm` or `kubectl`: the host's own, or else gpulab's, set to a lab."""
     if lab is None:
         return join([program, *arguments])
-    package = conda.HELM if program == "helm" else conda.KUBECTL
-    path = package.at(default_pins()[package.pin]).ensured(program)
+    if program == "helm":
+        path = conda.HELM.at(default_pins()["helm"]).ensured(program)
+    else:
+        path = kubernetes.default_kubectl()
     return join([str(path), f"--kubeconfig={lab_folder(lab) / 'kubeconfig'}", *arguments])
 
 

@@ -9,11 +9,13 @@ from typing import Any, BinaryIO
 
 from gpulab.errors import LabError, last_lines
 
+_LIBRARY_PATH = "LD_LIBRARY_PATH"
+
 # Only the child can ask to be killed with its parent. Python code between fork and exec can
 # deadlock beside threads, so a new interpreter asks, and then becomes the command.
 _LAUNCHER = """
 import _signal, ctypes, os, sys
-parent, errors, *command = sys.argv[1:]
+parent, errors, libraries, *command = sys.argv[1:]
 PR_SET_PDEATHSIG = 1
 ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, _signal.SIGKILL)
 if os.getppid() != int(parent):
@@ -21,6 +23,9 @@ if os.getppid() != int(parent):
 for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):
     _signal.signal(ignored_by_python, _signal.SIG_DFL)
 os.set_inheritable(int(errors), False)
+os.environ.pop("LD_LIBRARY_PATH", None)
+if libraries:
+    os.environ["LD_LIBRARY_PATH"] = libraries
 try:
     os.execvp(command[0], command)
 except OSError as error:
@@ -39,16 +44,30 @@ def spawn(command: Sequence[str | Path], **options: Any) -> subprocess.Popen[byt
         raise LabError(f"cannot run {command[0]}: {error.strerror}") from None
 
 
+def for_python(env: Mapping[str, str]) -> tuple[dict[str, str], str]:
+    """An environment in which this Python starts, and the library path to restore before an exec.
+
+    An interpreter from an environment module finds libpython only through `LD_LIBRARY_PATH`.
+    """
+    own = {_LIBRARY_PATH: os.environ[_LIBRARY_PATH]} if _LIBRARY_PATH in os.environ else {}
+    others = {key: value for key, value in env.items() if key != _LIBRARY_PATH}
+    return others | own, env.get(_LIBRARY_PATH, "")
+
+
 def _launch(
-    command: Sequence[str | Path], pass_fds: Sequence[int] = (), **options: Any
+    command: Sequence[str | Path],
+    pass_fds: Sequence[int] = (),
+    env: Mapping[str, str] | None = None,
+    **options: Any,
 ) -> subprocess.Popen[bytes]:
     """Returns once the launcher has become the command, which closes its end of the pipe."""
+    env, libraries = for_python(os.environ if env is None else env)
     ours, theirs = os.pipe()
     launcher = [sys.executable, "-I", "-S", "-c", _LAUNCHER, str(os.getpid()), str(theirs)]
     with os.fdopen(ours, "rb") as errors:
         with os.fdopen(theirs, "wb"):
             process = subprocess.Popen(
-                [*launcher, *command], pass_fds=[theirs, *pass_fds], **options
+                [*launcher, libraries, *command], pass_fds=[theirs, *pass_fds], env=env, **options
             )
         if number := errors.read():
             process.communicate()

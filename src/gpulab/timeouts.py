@@ -12,8 +12,14 @@ IMAGE_PULL = 90.0
 REQUEST = 30.0
 #: How long a request is repeated while the connection, not the request, is at fault.
 TRANSPORT = 3.0
-#: For a registry to show that it has an image, before a build is used instead.
-REGISTRY = 4.0
+#: For a connection to a registry or another host of downloads, before it counts as out of reach.
+CONNECT = 4.0
+#: For one that is in reach to send a manifest, or to begin an answer.
+REGISTRY = 30.0
+#: The pauses before a pull's second and third try.
+PULL_PAUSES = (2.0, 5.0)
+#: How long a build that stood in for images is used before their registry is asked again.
+FALLBACK = 86400.0
 #: How long a download may go without data.
 DOWNLOAD = 60.0
 #: For the API server and its nodes to come up.

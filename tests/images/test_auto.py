@@ -1,6 +1,7 @@
 """The default source: what is cached, else the published images, else a build."""
 
 import json
+import os
 import socket
 import time
 from collections import Counter
@@ -27,8 +28,11 @@ def useless(request, registry):
     with socket.socket() as closed:  # it keeps the port from any listener
         closed.bind(("127.0.0.1", 0))
         registry.silent = request.param == "silent"
-        unreachable = f"127.0.0.1:{closed.getsockname()[1]}"
-        yield unreachable if request.param == "unreachable" else registry.address
+        yield {
+            "unreachable": f"127.0.0.1:{closed.getsockname()[1]}",
+            "silent": f"https://{registry.host}",  # it never ends the handshake
+            "lacking": registry.address,
+        }[request.param]
 
 
 def fallbacks(output):
@@ -66,7 +70,9 @@ def test_a_command_says_so_in_one_line_and_starts_the_build(useless, new_lab, re
 def test_a_run_of_several_scenarios_waits_for_a_silent_registry_once(new_lab, registry, cache):
     caches.link(cache, conda.GO.at(PINS["go"]))
     registry.silent = True
-    new_lab()("run", "kueue-preemption", "kai-reclaim", "volcano-gang", code=3)
+    new_lab(address=f"https://{registry.host}")(
+        "run", "kueue-preemption", "kai-reclaim", "volcano-gang", code=3
+    )
     first = [ETCD_IMAGE, KWOK_IMAGE, *upstream.images("kueue")]
     assert 0 < len(registry.requests) <= 2 * len(first)
 
@@ -83,6 +89,44 @@ def test_only_what_the_registry_lacks_is_built(new_lab, registry, lacking):
     (line,) = fallbacks(output)
     assert f"{FALLBACK}kueue in place" in line and "(404)" in line
     assert f"Put etcd-image {PINS['etcd']}" in output and f"Put kueue {PINS['kueue']}" in output
+
+
+def test_a_proxy_that_allows_only_the_registrys_own_name_means_a_build(new_lab, registry, publish):
+    for image in (ETCD_IMAGE, KWOK_IMAGE):
+        publish(image)
+        registry.fail(image, Fault.STORAGE_BLOCKED)
+    (line,) = fallbacks(new_lab()("up", "kueue", "--dry"))
+    assert f"{FALLBACK}etcd, kwok" in line and "blocked by the proxy" in line
+
+
+def test_a_pull_that_fails_after_the_registry_has_answered_means_a_build(
+    new_lab, registry, publish, cache
+):
+    caches.link(cache, conda.GO.at(PINS["go"]))
+    publish(ETCD_IMAGE)
+    registry.fail(ETCD_IMAGE, Fault.CORRUPT)
+    output = new_lab()("up", "kueue", code=3)
+    assert f"{FALLBACK}etcd in place of images" in output and "Building etcd" in output
+
+
+def test_a_build_that_stood_in_for_images_is_used_for_a_day(new_lab, registry, publish, cache):
+    lab, pulling = new_lab(), f"Put etcd-image {PINS['etcd']}"
+
+    def a_day_passes():
+        for mark in cache.glob("tools/*.fallback"):
+            then = mark.stat().st_mtime - 86401
+            os.utime(mark, (then, then))
+
+    assert len(fallbacks(lab("up", "kueue", "--dry"))) == 1
+    caches.link(cache, *map(upstream.built, ("etcd", "kwok", "kueue")))
+    a_day_passes()
+    assert len(fallbacks(lab("up", "kueue", "--dry"))) == 1  # which starts another day
+
+    publish(ETCD_IMAGE)
+    registry.requests.clear()
+    assert pulling not in lab("up", "kueue", "--dry") and registry.requests == []
+    a_day_passes()
+    assert pulling in lab("up", "kueue", "--dry")
 
 
 def test_the_variable_wins_over_the_inventory(new_lab, registry, tmp_path):

@@ -69,6 +69,7 @@ def test_a_tag_that_has_moved_is_refused_until_its_record_is_deleted(
     output = lab("up", "kueue", code=3)
     assert f"{ETCD}: its digest is now {second}, and was {first}" in output
     assert f"delete {record}" in output and not entry.exists()
+    assert f"delete {record}" in new_lab("auto")("up", "kueue", code=3)  # and no build
 
     record.unlink()
     assert PAST_ETCD in lab("up", "kueue", code=3)

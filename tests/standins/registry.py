@@ -5,10 +5,12 @@ registry.k8s.io does.
 """
 
 import json
+import math
 import re
 import secrets
 import shutil
 import threading
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -26,6 +28,10 @@ class Fault(Enum):
     CORRUPT = auto()
     #: A layer stops halfway, until `resume` is called.
     STALL = auto()
+    #: The connection closes halfway through a layer.
+    DROPPED = auto()
+    #: The server that blobs are redirected to refuses them, as a proxy that does not know it would.
+    STORAGE_BLOCKED = auto()
 
 
 _REFUSALS = {
@@ -53,6 +59,12 @@ class Registry:
         self.faults = {}
         #: It accepts connections, and answers none until `resume` is called.
         self.silent = False
+        #: By repository, how many more times its fault occurs. By default, every time.
+        self.times = {}
+        #: The seconds that each answer takes.
+        self.delay = 0
+        #: The Authorization header without which no token is given. With None, any is refused.
+        self.login = None
         #: Set when a layer has stalled.
         self.stalled = threading.Event()
         self.host = self.storage = None
@@ -72,8 +84,15 @@ class Registry:
     def withdraw(self, reference):
         del self._tags[_within(reference)]
 
-    def fail(self, image, fault):
+    def fail(self, image, fault, times=math.inf):
         self.faults[_within(image)[0]] = fault
+        self.times[_within(image)[0]] = times
+
+    def _occurs(self, repository, *faults):
+        if self.faults.get(repository) not in faults or self.times[repository] <= 0:
+            return None
+        self.times[repository] -= 1
+        return self.faults[repository]
 
     def resume(self):
         """End every fault, and let what has stalled go on."""
@@ -101,7 +120,10 @@ class Registry:
 
     def _answer(self, http):
         url = urlsplit(http.path)
+        time.sleep(self.delay)
         if url.path == "/token":
+            if http.headers["Authorization"] != self.login:  # as ghcr.io refuses an expired login
+                return http.refuse(Fault.UNAUTHORIZED)
             token = secrets.token_hex()
             self._tokens[f"Bearer {token}"] = " ".join(parse_qs(url.query).get("scope", [])).split()
             return http.reply(200, json.dumps({"token": token}).encode())
@@ -117,7 +139,7 @@ class Registry:
         if not route or not route["repository"].startswith(self.prefix):
             return http.refuse(Fault.NOT_FOUND)
         repository = route["repository"].removeprefix(self.prefix)
-        if (fault := self.faults.get(repository)) in _REFUSALS:
+        if fault := self._occurs(repository, *_REFUSALS):
             return http.refuse(fault, headers if fault is Fault.UNAUTHORIZED else {})
         digest = self._tags.get((repository, route["reference"]), route["reference"])
         if digest not in self._files:
@@ -133,6 +155,8 @@ class Registry:
         if "Authorization" in http.headers:  # as S3 answers a signed address
             return http.reply(400, b"Only one auth mechanism allowed")
         repository, _, digest = http.path[1:].rpartition("/")
+        if self._occurs(repository, Fault.STORAGE_BLOCKED):
+            return http.reply(403, b"blocked by the proxy")
         file = self._files[digest]
         size = file.stat().st_size
         http.begin(200, size, {"Content-Type": "application/octet-stream"})
@@ -140,7 +164,11 @@ class Registry:
             return None
         with file.open("rb") as blob:
             is_layer = blob.peek(2).startswith(b"\x1f\x8b")
-            fault = self.faults.get(repository) if is_layer else None
+            of_layers = Fault.CORRUPT, Fault.STALL, Fault.DROPPED
+            fault = self._occurs(repository, *of_layers) if is_layer else None
+            if fault is Fault.DROPPED:
+                http.close_connection = True
+                return http.wfile.write(blob.read(size // 2))
             if fault is Fault.CORRUPT:
                 # In gzip's time stamp, so that the digest is the only check that can notice.
                 http.wfile.write(blob.read(5)[:4] + b"\xff")

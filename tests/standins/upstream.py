@@ -12,6 +12,7 @@ from pathlib import Path
 
 import yaml
 
+from gpulab.artifacts import conda
 from gpulab.artifacts.cache import Entry
 from gpulab.components.registry import COMPONENTS
 from gpulab.spec.pins import default_pins
@@ -28,6 +29,7 @@ ARCHITECTURE, OTHER_ARCHITECTURE = (
 )
 ETCD_IMAGE = f"gcr.io/etcd-development/etcd:{PINS['etcd']}"
 KWOK_IMAGE = f"registry.k8s.io/kwok/kwok:{PINS['kwok']}"
+SERVERS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 #: A file of each image's first layer, which a later layer deletes.
 DELETED = "etc/deleted-by-a-later-layer"
 
@@ -61,6 +63,14 @@ class Dockerfile:
 _DOCKERFILES = {
     "etcd": Dockerfile(_DISTROLESS, "usr/local/bin/etcd", {"Cmd": ["/usr/local/bin/etcd"]}),
     "kwok": Dockerfile(_ALPINE, "usr/local/bin/kwok", {"Entrypoint": ["/usr/local/bin/kwok"]}),
+    **{
+        program: Dockerfile(
+            _DISTROLESS | {"go-runner": "a stand-in"},
+            f"usr/local/bin/{program}",
+            {"Entrypoint": ["/go-runner"]},
+        )
+        for program in (*SERVERS, "kubectl")
+    },
     "kueue": Dockerfile(_DISTROLESS, "manager", {"Entrypoint": ["/manager"], "User": "65532"}),
     "kai": Dockerfile(
         # As on Debian. A pod's token is mounted below this link.
@@ -133,6 +143,26 @@ def _release(name):
         (folder / "tags.json").write_text(json.dumps(tags))
 
     return Entry(f"standin-{name}", build.version, fingerprint(build.recipe, _RECIPE), fill)
+
+
+def kubernetes_images(version):
+    return {name: f"registry.k8s.io/{name}:v{version}" for name in (*SERVERS, "kubectl")}
+
+
+def publish_kubernetes(registry, version):
+    """Serve conda-forge's programs of the pinned version, in images that are tagged `version`."""
+
+    def fill(folder):
+        store, indexes = Store(folder), {}
+        for name in kubernetes_images(version):
+            package = conda.KUBERNETES if name in SERVERS else conda.KUBECTL
+            indexes[name] = image(store, name, package.at(PINS["kubernetes"]).ensured(name))
+        (folder / "indexes.json").write_text(json.dumps(indexes))
+
+    folder = Entry("standin-kubernetes", PINS["kubernetes"], fingerprint(_RECIPE), fill).ensure()
+    indexes = json.loads((folder / "indexes.json").read_text())
+    for name, reference in kubernetes_images(version).items():
+        registry.publish(reference, indexes[name], folder)
 
 
 def publish(registry, *names):

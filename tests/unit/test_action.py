@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 
 import pytest
 
@@ -25,6 +26,15 @@ def test_with_no_input_it_puts_gpulab_alone_on_the_path(job):
     added = job.env["PATH"].partition(os.pathsep)[0]
     assert shutil.which("gpulab", path=added) and not shutil.which("python", path=added)
     assert (job.summary, job.outputs["exit-code"]) == ("", "")
+
+
+def test_a_python_that_needs_its_library_path_runs_every_step(tmp_path, write):
+    needs = f'[ -e "${{LD_LIBRARY_PATH%%:*}}/libpython.so" ] && exec {sys.executable} "$@"'
+    write("python/lib/libpython.so", "")
+    (python := write("python/bin/python", f"#!/bin/sh\n{needs}\n")).chmod(0o755)
+    job = ActionJob(tmp_path, python=python)
+    assert job.use(run="no-such-scenario") == 2 and "unknown scenario" in job.log
+    assert job.env.get("LD_LIBRARY_PATH") == os.environ.get("LD_LIBRARY_PATH")
 
 
 def test_every_value_that_a_step_reads_is_set(job):

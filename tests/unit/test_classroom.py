@@ -1,7 +1,11 @@
 """The course, and the container."""
 
 import json
+import os
 import re
+import shutil
+import subprocess
+import sys
 import tomllib
 
 from driver import REPOSITORY
@@ -42,3 +46,14 @@ def test_where_sandboxes_are_refused_doctor_gives_the_documented_options(monkeyp
     (fix,) = [check.fix for check in checks if check.subject == "user namespaces"]
     (options,) = re.findall(r"(?:--security-opt \S+ )+", read("docs/container.md"))
     assert f"In a container: docker run {options.strip()}." in fix
+
+
+def test_make_names_the_package_that_a_python_without_venv_lacks(tmp_path, write):
+    write("lacking/ensurepip.py", "raise ImportError")
+    for file in ("Makefile", "pyproject.toml"):
+        shutil.copy(REPOSITORY / file, tmp_path)
+    env = os.environ | {"PYTHONPATH": str(tmp_path / "lacking")}
+    command = ["make", "demo", f"PYTHON={sys.executable}"]
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert done.returncode and f"apt install python3.{sys.version_info.minor}-venv" in done.stderr
+    assert not (tmp_path / ".venv").exists()

@@ -55,3 +55,16 @@ def test_a_child_inherits_only_what_it_is_given():
         assert not ignored & 1 << signal.SIGPIPE - 1
     os.close(ours)
     os.close(theirs)
+
+
+@pytest.mark.parametrize("own", [{}, {"LD_LIBRARY_PATH": "/the/childs"}])
+def test_a_python_that_needs_its_library_path_starts_a_child_without_it(tmp_path, monkeypatch, own):
+    python = tmp_path / "python"
+    python.write_text(
+        f'#!/bin/sh\n[ "$LD_LIBRARY_PATH" = /pythons ] || exit 127\nexec {sys.executable} "$@"\n'
+    )
+    python.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(python))
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/pythons")
+    lines = run(["/usr/bin/env", "--"], env=own).decode().splitlines()
+    assert dict(line.split("=") for line in lines if line.startswith("LD_")) == own

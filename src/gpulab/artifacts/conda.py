@@ -1,6 +1,7 @@
 """Programs from conda-forge."""
 
 import platform
+import re
 import shutil
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ from gpulab.documents import Obj, read_versioned
 from gpulab.errors import LabError
 from gpulab.paths import DATA
 from gpulab.spec.lab import LabSpec
+from gpulab.spec.sources import from_environment, parse_conda_mirror
 
 LOCK = DATA / "cluster" / "locks" / "conda.yaml"
 _CHANNEL = "conda-forge"
@@ -53,6 +55,14 @@ def subdir() -> str:
     return _SUBDIRS.get(system, "-".join(system).lower())
 
 
+def _channel() -> str:
+    return from_environment("conda_mirror", parse_conda_mirror) or _CHANNEL
+
+
+def _without_password(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@|(?<=/)t/[^/\s]+/", "", text)
+
+
 def resolve(package: Package, version: str, for_subdir: str | None = None) -> Obj:
     """Ask the channel which file holds this version, and for its checksum."""
     import asyncio
@@ -60,7 +70,7 @@ def resolve(package: Package, version: str, for_subdir: str | None = None) -> Ob
     import rattler
 
     solving = rattler.solve(
-        [_CHANNEL],
+        [_channel()],
         [f"{package.variant or package.name} =={version}"],
         platforms=[for_subdir or subdir(), "noarch"],  # type: ignore[list-item]
         virtual_packages=rattler.VirtualPackage.detect(),
@@ -77,15 +87,19 @@ def resolve(package: Package, version: str, for_subdir: str | None = None) -> Ob
 
 
 def _install(package: Package, version: str, folder: Path) -> None:
-    progress.say(f"Fetching {package.name} {version} from {_CHANNEL}")
+    channel = _without_password(_channel())
+    progress.say(f"Fetching {package.name} {version} from {channel}")
     wanted = {"name": package.name, "version": version, "subdir": subdir()}
     rows = read_versioned(LOCK, 1, ["packages"]).body["packages"]
     locked = next((row for row in rows if wanted.items() <= row.items()), None)
     try:
         _unpack(locked or resolve(package, version), folder)
     except Exception as error:  # rattler's errors share no base class
-        message = f"cannot fetch {package.name} {version} for {subdir()} from {_CHANNEL}: {error}"
-        raise LabError(message.strip()) from None
+        raise LabError(
+            f"cannot fetch {package.name} {version} for {subdir()} from {channel}: "
+            f"{_without_password(str(error)).strip()}\n"
+            "  fix: check the pin; behind a firewall, set GPULAB_CONDA_MIRROR"
+        ) from None
 
 
 def _unpack(row: Obj, folder: Path) -> None:
@@ -93,7 +107,7 @@ def _unpack(row: Obj, folder: Path) -> None:
 
     import rattler
 
-    channel = rattler.Channel(_CHANNEL).base_url
+    channel = rattler.Channel(_channel()).base_url
     package = rattler.PackageRecord(
         row["name"],
         row["version"],

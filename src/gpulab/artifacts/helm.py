@@ -24,14 +24,22 @@ class _BlockingCommand(pyhelm3.Command):
     `flags` are those that pyhelm3 has no argument for.
     """
 
-    def __init__(self, program: Path, kubeconfig: Path, history: int, *flags: str) -> None:
+    def __init__(
+        self,
+        program: Path,
+        kubeconfig: Path,
+        history: int,
+        *flags: str,
+        environ: Mapping[str, str] = os.environ,
+        kill_after: float | None = None,
+    ) -> None:
         timeout = f"{timeouts.COMPONENT:.0f}s"
         super().__init__(default_timeout=timeout, history_max_revisions=history)
-        self._program, self._flags = program, flags
+        self._program, self._flags, self._kill_after = program, flags, kill_after
         # The user's HELM_* could point at another cluster; only registry logins carry over.
         self._env = {
             key: value
-            for key, value in os.environ.items()
+            for key, value in environ.items()
             if not key.startswith("HELM_") or key == "HELM_REGISTRY_CONFIG"
         } | {
             "KUBECONFIG": str(kubeconfig),
@@ -41,7 +49,8 @@ class _BlockingCommand(pyhelm3.Command):
         }
 
     async def run(self, command: list[Any], input: bytes | None = None) -> bytes:
-        return run([self._program, *map(str, command), *self._flags], self._env, stdin=input or b"")
+        arguments: list[str | Path] = [self._program, *map(str, command), *self._flags]
+        return run(arguments, self._env, stdin=input or b"", timeout=self._kill_after)
 
 
 def _complete(coroutine: Coroutine[Any, Any, Any]) -> Any:
@@ -87,7 +96,14 @@ class Helm:
         _complete(self._command().uninstall(release, namespace=namespace, no_hooks=True))
 
     def pull(
-        self, chart: str, repository: str | None, version: str, folder: Path, *, plain_http: bool
+        self,
+        chart: str,
+        repository: str | None,
+        version: str,
+        folder: Path,
+        env: Mapping[str, str],
+        *,
+        plain_http: bool,
     ) -> None:
         """Unpack a published chart into a folder of its name within `folder`."""
         command = ["pull", chart, "--version", version, "--untar", "--untardir", folder]
@@ -95,4 +111,4 @@ class Helm:
             command += ["--repo", repository]
         if plain_http:
             command.append("--plain-http")
-        _complete(self._command().run(command))
+        _complete(self._command(environ=env, kill_after=timeouts.DOWNLOAD).run(command))

@@ -11,13 +11,15 @@ import hashlib
 import json
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
 from gpulab import progress
 from gpulab.artifacts.cache import Entry
-from gpulab.artifacts.registry import Crane, PullError, architecture, mirrored
+from gpulab.artifacts.registry import Crane, PullError, PullFailure, architecture, mirrored
 from gpulab.documents import Obj
 from gpulab.paths import cache
 from gpulab.spec.values import fingerprint
@@ -62,36 +64,62 @@ class Image:
         return f"{self.name}:{self.tag}"
 
 
-def _fill(image: Image, crane: Crane, folder: Path) -> None:
+@dataclass(frozen=True)
+class _Description:
+    digest: str
+    layers: list[Obj]
+    config: Obj
+
+
+#: What `check_pullable` was told, kept for the pull: Docker Hub rations manifests.
+_described: dict[tuple[Image, Crane], _Description] = {}
+
+
+def check_pullable(image: Image, crane: Crane) -> None:
+    """Raise unless the registry serves its manifest and a blob. Blobs come from other hosts."""
+    with _errors_of(image, crane):
+        _described[image, crane] = _describe(image, crane)
+
+
+def _describe(image: Image, crane: Crane) -> _Description:
+    reference, text = mirrored(str(image), crane.mirror), crane.manifest(str(image))
+    digest, manifest = f"sha256:{hashlib.sha256(text).hexdigest()}", json.loads(text)
+    if _digest_file(image).exists():
+        _check_digest(reference, digest, _digest_file(image))
+    config = json.loads(crane.blob(str(image), manifest["config"]["digest"]))
+    if (platform := f"{config['os']}/{config['architecture']}") != f"linux/{architecture()}":
+        raise PullError.from_output(reference, f"no child with platform other than {platform}")
+    return _Description(digest, manifest["layers"], config)
+
+
+@contextmanager
+def _errors_of(image: Image, crane: Crane) -> Iterator[None]:
     import tarfile
     import zlib
 
     reference = mirrored(str(image), crane.mirror)
     try:
-        _pull(image, crane, folder)
+        yield
     except (OSError, tarfile.TarError, EOFError, zlib.error, ValueError, KeyError) as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise PullError.from_output(reference, os.strerror(error.errno)) from None
         fix = "check the pin and any mirror, or set GPULAB_SOURCE=build"
-        raise PullError(reference, "it cannot be unpacked", fix, repr(error)) from None
+        raise PullError(reference, PullFailure("it cannot be unpacked", fix), repr(error)) from None
+
+
+def _fill(image: Image, crane: Crane, folder: Path) -> None:
+    with _errors_of(image, crane):
+        _pull(image, crane, folder)
 
 
 def _pull(image: Image, crane: Crane, folder: Path) -> None:
     from gpulab.artifacts import rootfs
 
-    reference = mirrored(str(image), crane.mirror)
-    text = crane.manifest(str(image))
-    digest, manifest = f"sha256:{hashlib.sha256(text).hexdigest()}", json.loads(text)
-    digest_file = cache() / "digests" / f"{image.entry().path.name}.json"
-    if digest_file.exists():
-        _check_digest(reference, digest, digest_file)
-
-    blobs = _download(image, crane, [manifest["config"], *manifest["layers"]], folder)
-    config = json.loads(blobs[manifest["config"]["digest"]].read_bytes())
-    if (platform := f"{config['os']}/{config['architecture']}") != f"linux/{architecture()}":
-        raise PullError.from_output(reference, f"no child with platform other than {platform}")
+    about = _described.pop((image, crane), None) or _describe(image, crane)
+    digest, config = about.digest, about.config
+    blobs = _download(image, crane, about.layers, folder)
     (root := folder / "root").mkdir()
-    for layer in manifest["layers"]:
+    for layer in about.layers:
         rootfs.apply_layer(root, blobs[layer["digest"]])
     for blob in blobs.values():
         blob.unlink()
@@ -108,14 +136,19 @@ def _pull(image: Image, crane: Crane, folder: Path) -> None:
     env = dict(variable.partition("=")[::2] for variable in settings.get("Env") or [])
     found = ImageConfig(digest, f"/{program.relative_to(root)}", env, workdir)
     (folder / "image.json").write_text(json.dumps(asdict(found)))
-    write_stored(digest_file, _DIGEST_VERSION, {"image": str(image), "digest": digest})
+    write_stored(_digest_file(image), _DIGEST_VERSION, {"image": str(image), "digest": digest})
+
+
+def _digest_file(image: Image) -> Path:
+    return cache() / "digests" / f"{image.entry().path.name}.json"
 
 
 def _check_digest(reference: str, digest: str, digest_file: Path) -> None:
     first = read_stored(digest_file, _DIGEST_VERSION, lambda body: body["digest"], "delete it")
     if first != digest:
         cause = f"its digest is now {digest}, and was {first} at its first pull"
-        raise PullError(reference, cause, f"if you trust the new image, delete {digest_file}")
+        fix = f"if you trust the new image, delete {digest_file}"
+        raise PullError(reference, PullFailure(cause, fix, is_final=True))
 
 
 def _download(image: Image, crane: Crane, blobs: list[Obj], folder: Path) -> dict[str, Path]:

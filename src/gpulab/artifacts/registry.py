@@ -2,76 +2,193 @@
 
 from __future__ import annotations
 
+import json
+import os
 import platform
 import re
 import subprocess
+import tempfile
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
-from gpulab import timeouts
+from gpulab import progress, timeouts
 from gpulab.artifacts import conda
 from gpulab.errors import LabError
 from gpulab.processes import CommandFailed, run, spawn
 from gpulab.spec.pins import default_pins
 
+T = TypeVar("T")
+Environment = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class PullFailure:
+    """One way in which a pull fails."""
+
+    cause: str
+    fix: str
+    #: Another try may succeed.
+    is_passing: bool = False
+    #: A pull without the user's Docker login may succeed.
+    may_be_login: bool = False
+    #: A build must not take the image's place.
+    is_final: bool = False
+
+
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _OTHER_WAYS = "set GPULAB_REGISTRY to a mirror, or GPULAB_SOURCE=build"
-_UNREACHABLE = "the registry cannot be reached", f"check the network, or {_OTHER_WAYS}"
-#: What crane or Helm printed, what that means, and the fix.
-_FAILURES = (
-    (
-        r"no space left on device|disk quota exceeded",
+_CHECK_NETWORK = f"check the network, or {_OTHER_WAYS}"
+_UNREACHABLE = PullFailure("the registry cannot be reached", _CHECK_NETWORK, may_be_login=True)
+_REFUSED = PullFailure(
+    "the registry refuses access (401 or 403)",
+    f"check the pin, log in with `docker login`, or {_OTHER_WAYS}",
+    may_be_login=True,
+)
+#: By what crane or Helm printed. The first that matches is meant.
+_FAILURES = {
+    r"no space left on device|disk quota exceeded": PullFailure(
         "the disk is full",
         "free some space, or set GPULAB_CACHE to a folder on another disk",
+        is_final=True,
     ),
-    (
-        r"error verifying|does not match|mismatch",
+    r"error getting credentials|docker-credential-|config\.json": PullFailure(
+        "your Docker login is broken, and the registry wants one",
+        "repair the file config.json in $DOCKER_CONFIG or ~/.docker, and run `docker login`",
+        may_be_login=True,
+    ),
+    r"\bEOF\b|connection reset|stream error|GOAWAY|error verifying size|no data for": PullFailure(
+        "the connection was dropped", _CHECK_NETWORK, is_passing=True
+    ),
+    r"error verifying|does not match|mismatch": PullFailure(
         "what was sent does not match its digest",
         "try again; if it persists, the registry or a proxy is damaged, so use another mirror",
     ),
-    (
-        r"TOOMANYREQUESTS|status code 429",
+    r"TOOMANYREQUESTS|status code 429": PullFailure(
         "the registry's rate limit is reached (429)",
         f"wait, log in with `docker login`, or {_OTHER_WAYS}",
+        is_passing=True,
     ),
-    (
-        r"UNAUTHORIZED|DENIED|status code 40[13]",
-        "the registry refuses access (401 or 403)",
-        f"check the pin, log in with `docker login`, or {_OTHER_WAYS}",
+    r"status code 5\d\d": PullFailure(
+        "the registry has a fault of its own (5xx)", f"wait, or {_OTHER_WAYS}", is_passing=True
     ),
-    (
-        r"no child with platform",
-        "it is not published for this platform",
-        "pin another version, or set GPULAB_SOURCE=build",
+    # A credential program that waits for a password looks the same.
+    r"no answer in|TLS handshake timeout": PullFailure(
+        "the registry is too slow", _CHECK_NETWORK, is_passing=True, may_be_login=True
     ),
-    (
-        r"(MANIFEST|NAME|BLOB)_UNKNOWN|NOT_FOUND|status code 404|not found",
+    r"x509:": PullFailure(
+        "the registry's certificate is not trusted",
+        "if a proxy inspects TLS, set SSL_CERT_FILE to a file with its authority",
+    ),
+    r"UNAUTHORIZED|DENIED|status code 40[13]": _REFUSED,
+    r"no child with platform": PullFailure(
+        "it is not published for this platform", "pin another version, or set GPULAB_SOURCE=build"
+    ),
+    r"(MANIFEST|NAME|BLOB)_UNKNOWN|NOT_FOUND|status code 404|not found": PullFailure(
         "the registry does not have it (404)",
         "check the pin and any mirror, or set GPULAB_SOURCE=build",
     ),
-)
+}
 
 
 class PullError(LabError):
     """An image or a chart could not be pulled."""
 
-    def __init__(self, reference: str, cause: str, fix: str, detail: str = "") -> None:
-        said = f"\n  said: {detail.strip().splitlines()[-1][:400]}" if detail.strip() else ""
-        super().__init__(f"cannot pull {reference}: {cause}{said}\n  fix: {fix}")
-        self.reference, self.cause, self.fix = reference, cause, fix
+    def __init__(self, reference: str, failure: PullFailure, output: str = "") -> None:
+        self.reference, self.failure = reference, failure
+        #: The last line that the tool printed.
+        self.said = output.strip().rpartition("\n")[2][:400]
+        said = f"\n  said: {self.said}" if self.said else ""
+        super().__init__(f"cannot pull {reference}: {failure.cause}{said}\n  fix: {failure.fix}")
 
     @classmethod
     def from_output(cls, reference: str, output: str) -> PullError:
-        known = (row[1:] for row in _FAILURES if re.search(row[0], output, re.IGNORECASE))
-        cause, fix = next(known, _UNREACHABLE)
-        return cls(reference, cause, fix, output)
+        # crane also prints the failures that it has got over, so its last error counts.
+        last = output.strip().rpartition("Error: ")[2]
+        known = (each for text, each in _FAILURES.items() if re.search(text, last, re.IGNORECASE))
+        return cls(reference, next(known, _UNREACHABLE), output)
 
     @property
     def unreachable(self) -> bool:
-        return self.cause == _UNREACHABLE[0]
+        return self.failure is _UNREACHABLE
+
+
+def pull_with_retries(reference: str, host: str, request: Callable[[Environment], T]) -> T:
+    """Run crane or Helm, in the environment that `request` is given, until it succeeds or cannot.
+
+    `host` is the address that it asks, with its scheme.
+    """
+    if why := _out_of_reach(host):
+        raise PullError(reference, _UNREACHABLE, why)
+
+    def attempt(*, logged_in: bool) -> T:
+        try:
+            with _environment(logged_in=logged_in) as env:
+                return request(env)
+        except CommandFailed as error:
+            raise PullError.from_output(reference, error.output) from None
+
+    def with_login_or_without() -> T:
+        try:
+            return attempt(logged_in=True)
+        except PullError as with_login:
+            if not with_login.failure.may_be_login:
+                raise
+            try:
+                return attempt(logged_in=False)
+            except PullError as without_login:
+                needs_login = without_login.failure is _REFUSED
+                raise (with_login if needs_login else without_login) from None
+
+    for pause in timeouts.PULL_PAUSES:
+        try:
+            return with_login_or_without()
+        except PullError as error:
+            if not error.failure.is_passing:
+                raise
+            progress.say(f"{reference}: {error.failure.cause}; trying again in {pause:g} s")
+        time.sleep(pause)
+    return with_login_or_without()
+
+
+@cache
+def _out_of_reach(host: str) -> str | None:
+    """crane and Helm wait minutes for a host that a firewall hides, so this asks it first."""
+    import requests
+
+    try:
+        # `auth` keeps any password in ~/.netrc from being sent.
+        limits = timeouts.CONNECT, timeouts.REGISTRY
+        requests.head(f"{host}/v2/", timeout=limits, auth=lambda request: request)
+    except requests.Timeout:
+        return f"{host} does not answer"
+    except OSError:  # the tool will meet the same fault, and name it
+        pass
+    return None
+
+
+@contextmanager
+def _environment(*, logged_in: bool) -> Iterator[Environment]:
+    if logged_in:
+        yield os.environ
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        # With no entry at all, Helm would look for a credential program of the system's.
+        config = Path(folder, "config.json")
+        config.write_text(json.dumps({"auths": {"none.invalid": {}}}))
+        env = {key: value for key, value in os.environ.items() if key != "DOCKER_AUTH_CONFIG"}
+        yield env | {"DOCKER_CONFIG": folder, "HELM_REGISTRY_CONFIG": str(config)}
+
+
+def host_of(name: str, mirror: str | None) -> str:
+    """The scheme and host that serve `HOST/PATH`."""
+    scheme = "http" if (mirror or "").startswith("http://") else "https"
+    host = mirrored(name, mirror).partition("/")[0]
+    return f"{scheme}://{'index.docker.io' if host == 'docker.io' else host}"
 
 
 def architecture() -> str:
@@ -95,44 +212,72 @@ class Crane:
     def ensure(self) -> Path:
         return conda.CRANE.at(self.version or default_pins()["crane"]).ensured("crane")
 
-    def manifest(self, image: str, timeout: float = timeouts.REQUEST) -> bytes:
+    def manifest(self, image: str) -> bytes:
         """The manifest of `NAME:TAG` for this machine's platform."""
-        reference = mirrored(image, self.mirror)
-        try:
-            return run(self._command("manifest", reference), timeout=timeout)
-        except CommandFailed as error:
-            raise PullError.from_output(reference, error.output) from None
+        return self._read(image, "manifest", mirrored(image, self.mirror))
+
+    def blob(self, image: str, digest: str) -> bytes:
+        """A small blob, such as the image's configuration."""
+        return self._read(image, "blob", self._blob_name(image, digest))
 
     def download(self, image: str, blobs: dict[str, Path], report: Callable[[int], None]) -> None:
-        """Download each blob to its file, in parallel. `report` gets the bytes so far."""
-        reference = mirrored(image, self.mirror)
-        with ExitStack() as stack:
-            processes = []
-            for digest, path in blobs.items():
-                command = self._command("blob", f"{reference.rpartition(':')[0]}@{digest}")
-                with path.open("wb") as file:
-                    process = spawn(command, stdout=file, stderr=subprocess.PIPE)
-                processes.append(stack.enter_context(process))
-                stack.callback(process.kill)
-            received, changed = 0, time.monotonic()
-            for process in processes:
-                while (output := _output_if_ended(process)) is None:
-                    if (total := sum(path.stat().st_size for path in blobs.values())) != received:
-                        received, changed = total, time.monotonic()
-                    elif time.monotonic() - changed > timeouts.DOWNLOAD:
-                        silence = f"no data for {timeouts.DOWNLOAD:.0f} s"
-                        raise PullError.from_output(reference, silence)
-                    report(received)
-                if process.returncode:
-                    raise PullError.from_output(reference, output)
+        """Download each blob to its file, in parallel. `report` gets the bytes so far.
+
+        Another try fetches only the blobs that did not arrive whole.
+        """
+        missing = dict(blobs)
+
+        def request(env: Environment) -> None:
+            with ExitStack() as stack:
+                processes = {}
+                for digest, path in missing.items():
+                    command = self._command("blob", self._blob_name(image, digest))
+                    with path.open("wb") as file:
+                        process = spawn(command, env=env, stdout=file, stderr=subprocess.PIPE)
+                    processes[digest] = stack.enter_context(process)
+                    stack.callback(process.kill)
+                failures = []
+                for digest, process in processes.items():
+                    if failure := _await_download(process, blobs.values(), report):
+                        failures.append(failure)
+                    else:
+                        del missing[digest]
+                if failures:
+                    raise CommandFailed(["crane", "blob"], failures[0])
+
+        pull_with_retries(mirrored(image, self.mirror), host_of(image, self.mirror), request)
+
+    def _read(self, image: str, *arguments: str) -> bytes:
+        command = self._command(*arguments)
+        return pull_with_retries(
+            mirrored(image, self.mirror),
+            host_of(image, self.mirror),
+            lambda env: run(command, env, timeout=timeouts.REGISTRY),
+        )
+
+    def _blob_name(self, image: str, digest: str) -> str:
+        return f"{mirrored(image, self.mirror).rpartition(':')[0]}@{digest}"
 
     def _command(self, *arguments: str) -> list[str | Path]:
         plain = ["--insecure"] if (self.mirror or "").startswith("http://") else []
         return [self.ensure(), *arguments, f"--platform=linux/{architecture()}", *plain]
 
 
-def _output_if_ended(process: subprocess.Popen[bytes]) -> str | None:
-    try:
-        return process.communicate(timeout=0.5)[1].decode(errors="replace")
-    except subprocess.TimeoutExpired:
-        return None
+def _await_download(
+    process: subprocess.Popen[bytes], files: Collection[Path], report: Callable[[int], None]
+) -> str | None:
+    """Why it failed, if it did. Raises once none of the image's `files` grows."""
+    received, changed = 0, time.monotonic()
+    while True:
+        try:
+            output = process.communicate(timeout=0.5)[1].decode(errors="replace")
+        except subprocess.TimeoutExpired:
+            if (total := sum(path.stat().st_size for path in files)) != received:
+                received, changed = total, time.monotonic()
+            elif time.monotonic() - changed > timeouts.DOWNLOAD:
+                raise CommandFailed(
+                    ["crane", "blob"], f"no data for {timeouts.DOWNLOAD:.0f} s"
+                ) from None
+            report(received)
+        else:
+            return (output or "crane was killed") if process.returncode else None

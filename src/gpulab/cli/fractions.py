@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Context, Exit, Option, Typer
 
 from gpulab.cli.options import lab_options
 from gpulab.cli.reports import JsonFile, writable
@@ -15,10 +15,10 @@ from gpulab.report.terminal import Terminal
 app = Typer(help="Upgrade to the GPU fractions of Run:ai v3.0.", no_args_is_help=True)
 
 FormOption = Annotated[
-    Literal["guide", "kai"] | None,
+    Literal["guide", "kai"],
     Option(
         help="As Run:ai's guide has it, or as KAI's validator accepts it. "
-        "Without it: the guide's, and exit 1 where the two differ."
+        "Unless it is given, a manifest that KAI refuses in the guide's form is exit 1."
     ),
 ]
 NamespaceOption = Annotated[
@@ -34,17 +34,18 @@ ImageOption = Annotated[
 
 @app.command("list")
 def list_fractions(
+    context: Context,
     paths: Annotated[
         list[str], Argument(metavar="PATH", help="Files and folders, or - for standard input.")
     ],
-    form: FormOption = None,
+    form: FormOption = "guide",
     json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """List each manifest that asks for a fraction, and what it needs. Needs no cluster."""
     from gpulab.fractions.listing import list_fractions
     from gpulab.report.fractions import listing_json, listing_text
 
-    listing = list_fractions(paths, form, sys.stdin.buffer)
+    listing = list_fractions(paths, form if _form_is_given(context) else None, sys.stdin.buffer)
     text = listing_json(listing) if json else listing_text(listing)
     _finish(
         text.encode(sys.stdout.encoding, "backslashreplace"), listing.messages, listing.exit_code
@@ -53,6 +54,7 @@ def list_fractions(
 
 @app.command()
 def migrate(
+    context: Context,
     paths: Annotated[
         list[str], Argument(metavar="PATH", help="Files and folders, or - to filter a stream.")
     ],
@@ -60,7 +62,7 @@ def migrate(
     check: Annotated[
         bool, Option("--check", help="List what still needs migrating; exit 1 if anything does.")
     ] = False,
-    form: FormOption = None,
+    form: FormOption = "guide",
     json: JsonFile = None,
 ) -> None:
     """Turn RUNAI_GPU_MEMORY_LIMIT into its annotation, and print the diff. Needs no cluster."""
@@ -68,10 +70,16 @@ def migrate(
     from gpulab.report.fractions import migration_json
 
     writable(json)
-    report = migrate(paths, form, write=write, check=check, stdin=sys.stdin.buffer, report=json)
+    chosen = form if _form_is_given(context) else None
+    report = migrate(paths, chosen, write=write, check=check, stdin=sys.stdin.buffer, report=json)
     if json:
         json.write_text(migration_json(report), encoding="utf-8")
     _finish(bytes(report.output), report.messages, report.exit_code)
+
+
+def _form_is_given(context: Context) -> bool:
+    source = context.get_parameter_source("form")
+    return source is not None and source.name != "DEFAULT"
 
 
 def _finish(output: bytes, messages: list[str], exit_code: int) -> None:

@@ -1,7 +1,6 @@
 """From an inventory's host data, and a user's choices, to the description of a lab."""
 
 import os
-import re
 import runpy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from gpulab.hardware.shape import load_shape
 from gpulab.paths import DATA, named_file, user_path
 from gpulab.spec.lab import COMMON_KEYS, Choices, LabSpec, Source, lab_folder
 from gpulab.spec.pins import checked_pin, default_pins
+from gpulab.spec.sources import from_environment, parse_registry, parse_source
 from gpulab.validation import Rule, check
 
 BUILT_IN = DATA / "inventories"
@@ -26,10 +26,6 @@ _FILES = Rule(
 )
 _TYPES = {"components": list[str], "pins": dict, "values": _FILES, "shape": str}
 _STACK = ("gpu-operator", "driver")
-_REGISTRY = re.compile(
-    r"((?P<scheme>https?|oci)://)?"
-    r"(?P<address>(?P<host>[\w.-]+|\[[0-9a-f:]+\])(?P<port>:\d+)?(/[a-z0-9._-]+)*)/?"
-)
 
 T = TypeVar("T")
 
@@ -161,8 +157,8 @@ def describe(
         shape=merged.shape or load_shape("default"),
         choices=merged,
         settings=settings,
-        source=_setting(inventory, "source", _source) or Source.AUTO,
-        registry=_setting(inventory, "registry", _registry),
+        source=_setting(inventory, "source", parse_source) or Source.AUTO,
+        registry=_setting(inventory, "registry", parse_registry),
     )
 
 
@@ -177,30 +173,10 @@ def _nodes(inventory: Inventory) -> dict[str, Mapping[str, Any]]:
 
 def _setting(inventory: Inventory, key: str, parse: Callable[[str], T]) -> T | None:
     """From its environment variable, or else from the inventory."""
-    from_variable = os.environ.get(variable := f"GPULAB_{key.upper()}", "").strip()
-    given = from_variable or inventory.data.get(key)
+    given = inventory.data.get(key)
     try:
-        return None if given is None else parse(str(given).strip())
+        return from_environment(key, parse) or (
+            None if given is None else parse(str(given).strip())
+        )
     except ValueError as error:
-        if from_variable:
-            raise InputError(f"{variable}: {error}") from None
         raise InputError(str(error), inventory.path) from None
-
-
-def _source(text: str) -> Source:
-    if text.lower() not in tuple(Source):
-        raise ValueError(unknown("source", text, Source))
-    return Source(text.lower())
-
-
-def _registry(text: str) -> str:
-    """With its scheme. Where none is given, that is https, or http on loopback."""
-    found = _REGISTRY.fullmatch(text)
-    # Without a dot or a port, crane would take the host for a name on Docker Hub.
-    if not found or not re.search("[.:]", found["host"] + (found["port"] or "")):
-        raise ValueError(f"'{text}' is no registry; give HOST[:PORT][/PATH], as in mirror.lan:5000")
-    loopback = re.fullmatch(r"localhost|127(\.\d+){3}|\[::1\]", found["host"])
-    if found["scheme"] == "http" and not loopback:
-        raise ValueError(f"only a registry on loopback may be plain HTTP, and {text} is not one")
-    scheme = found["scheme"] if found["scheme"] in ("http", "https") else None
-    return f"{scheme or ('http' if loopback else 'https')}://{found['address']}"

@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import yaml
 
 from gpulab.artifacts.cache import Entry
-from gpulab.artifacts.registry import PullError, mirrored
+from gpulab.artifacts.registry import Environment, PullError, host_of, mirrored, pull_with_retries
 from gpulab.components.base import Component
 from gpulab.documents import Obj, dig, read_document
 from gpulab.errors import InputError
-from gpulab.processes import CommandFailed
 from gpulab.provision import kustomized
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import fingerprint
@@ -134,12 +134,21 @@ def _pull(
 ) -> None:
     from gpulab.artifacts.helm import Helm
 
+    if repository:
+        address = urlsplit(repository)
+        host = f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
+    else:
+        host = host_of(reference.removeprefix("oci://"), mirror)
     if mirror:
         reference = f"oci://{mirrored(reference.removeprefix('oci://'), mirror)}"
-    plain_http = (mirror or "").startswith("http://")
+    helm, plain_http = Helm(spec), (mirror or "").startswith("http://")
+
+    def request(env: Environment) -> None:
+        shutil.rmtree(into, ignore_errors=True)  # what an earlier try has left
+        helm.pull(reference, repository, tag, into, env, plain_http=plain_http)
+
     try:
-        Helm(spec).pull(reference, repository, tag, into, plain_http=plain_http)
-    except CommandFailed as error:
-        cause = PullError.from_output(reference, error.output).cause
+        pull_with_retries(f"the chart {reference} {tag}", host, request)
+    except PullError as error:
         fix = "check the pin; behind a firewall, set chart_source in the inventory"
-        raise PullError(f"the chart {reference} {tag}", cause, fix, error.output) from None
+        raise PullError(error.reference, replace(error.failure, fix=fix), error.said) from None

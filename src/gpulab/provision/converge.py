@@ -12,6 +12,8 @@ from pyinfra.api.operations import run_host_op
 from pyinfra.api.state import StateStage
 from pyinfra.context import ctx_config, ctx_host, ctx_inventory, ctx_state
 
+from gpulab.artifacts import sources
+from gpulab.artifacts.registry import PullError
 from gpulab.errors import LabError
 from gpulab.paths import DATA
 from gpulab.provision import ssh
@@ -28,6 +30,15 @@ def converge(
 ) -> list[str]:
     """Run deploy.py for a lab. Returns what changed or, if `dry`, what would."""
     require_inventory(request.spec)
+    while True:
+        try:
+            return _deploy(request, announce, dry=dry)
+        except PullError as error:  # the operations hold the programs' paths, so start again
+            if not sources.replace_by_build(request.spec, error):
+                raise
+
+
+def _deploy(request: ConvergeRequest, announce: Callable[[str], None], *, dry: bool) -> list[str]:
     if dry:  # nothing is changed, so there is nothing to ask
         request = replace(request, approve=lambda _: True)
     others = request.spec.settings.get("hosts", {}).items()

@@ -1,5 +1,6 @@
 """A chart around the kustomization that ships in a module which has no chart."""
 
+import io
 import json
 import shutil
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import cast
 import yaml
 
 from gpulab import progress, timeouts
-from gpulab.artifacts import conda
+from gpulab.artifacts import kubernetes, sources
 from gpulab.artifacts.cache import Entry
 from gpulab.artifacts.go import Module
 from gpulab.components.base import Component
@@ -17,7 +18,6 @@ from gpulab.errors import LabError
 from gpulab.kube.objects import CRD, NAMESPACE, name
 from gpulab.paths import DATA
 from gpulab.processes import run
-from gpulab.provision import sources
 from gpulab.spec.lab import LabSpec, Source
 from gpulab.spec.values import fingerprint
 
@@ -34,7 +34,7 @@ def chart(spec: LabSpec, component: Component, kustomization: str) -> Entry:
         _fetch(spec, module, files, overlay := folder / "overlay")
         moved = {"namespace": component.namespace, "resources": [kustomization]}
         (overlay / "kustomization.yaml").write_text(json.dumps(moved))
-        kubectl = conda.KUBECTL.entry(spec).ensured("kubectl")
+        kubectl = kubernetes.kubectl(spec)
         rendered = run([kubectl, "kustomize", overlay], env={"HOME": str(overlay)})
         shutil.rmtree(overlay)
         objects = list(yaml.load_all(rendered, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
@@ -72,8 +72,8 @@ def _fetch(spec: LabSpec, module: Module, files: Entry, into: Path) -> None:
 
 def _download(module: Module, version: str, into: Path) -> None:
     import tarfile
-    from http.client import HTTPException
-    from urllib.request import urlopen
+
+    import requests
 
     from gpulab.artifacts.archives import extract_files
 
@@ -90,11 +90,10 @@ def _download(module: Module, version: str, into: Path) -> None:
         return None
 
     try:
-        with (
-            urlopen(url, timeout=timeouts.REGISTRY) as response,
-            tarfile.open(fileobj=response, mode="r|gz") as archive,
-        ):
+        response = requests.get(url, timeout=(timeouts.CONNECT, timeouts.REGISTRY))
+        response.raise_for_status()
+        with tarfile.open(fileobj=io.BytesIO(response.content), mode="r:gz") as archive:
             extract_files(archive, into, place)
-    except (OSError, HTTPException, tarfile.TarError) as error:
+    except (OSError, EOFError, tarfile.TarError) as error:
         shutil.rmtree(into, ignore_errors=True)
         raise LabError(f"cannot fetch {url}: {error}; check the pin, or give --chart") from None

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpulab import timeouts
-from gpulab.artifacts import conda
+from gpulab.artifacts import kubernetes
 from gpulab.components import CATALOG
 from gpulab.documents import Obj, read_document
 from gpulab.errors import InputError, LabError, last_lines
@@ -27,7 +27,7 @@ def call(
     spec: LabSpec, kube: Kube, arguments: Sequence[str | Path], namespace: str, folder: Path
 ) -> str:
     """Run the lab's kubectl in `folder`, with `namespace` as its default, and return its output."""
-    program = conda.KUBECTL.entry(spec).ensured("kubectl")
+    program = kubernetes.kubectl(spec)
     with tempfile.TemporaryDirectory() as scratch:
         # With `--namespace`, kubectl would refuse a manifest that names another.
         (context := Path(scratch, "context")).write_text(json.dumps(_context(kube, namespace)))
@@ -62,7 +62,7 @@ def look(kube: Kube, namespace: str | None, kind: Kind = POD) -> str:
 def showing(spec: LabSpec, kube: Kube, cluster: Snapshot) -> list[str]:
     """Lines for a shell: where pods run, each queue's use, and why workloads wait."""
     lines = [f"export KUBECONFIG={shlex.quote(str(kube.kubeconfig))}"]
-    cached = conda.KUBECTL.entry(spec).program("kubectl")
+    cached = kubernetes.kubectl_entry(spec, ask=False).program("kubectl")
     if not shutil.which("kubectl") and cached.exists():
         lines.append(f'export PATH={shlex.quote(str(cached.parent))}:"$PATH"')
     found = CATALOG.user_workloads(cluster)

@@ -4,11 +4,10 @@ import tempfile
 from pathlib import Path
 
 from gpulab import timeouts
-from gpulab.artifacts import conda
+from gpulab.artifacts import kubernetes
 from gpulab.documents import Document, dig, read_documents
 from gpulab.errors import InputError, last_lines
 from gpulab.processes import CommandFailed, run
-from gpulab.spec.pins import default_pins
 
 FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
@@ -30,7 +29,7 @@ def folder_of(path: Path) -> Path | None:
 
 def render(folder: Path) -> list[Document]:
     # Not the lab's own version: manifests are checked before there is a lab.
-    kubectl = conda.KUBECTL.at(default_pins()["kubernetes"]).ensured("kubectl")
+    kubectl = kubernetes.default_kubectl()
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch, "objects.yaml")
         try:

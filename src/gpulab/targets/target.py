@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from gpulab.artifacts import sources
 from gpulab.components.base import Component
 from gpulab.hardware.shape import LEVELS
-from gpulab.provision import charts, sources
+from gpulab.provision import charts
 from gpulab.provision.checks import Check
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.request import ConvergeRequest

@@ -37,6 +37,7 @@ from gpulab.kube.objects import (
     uid,
 )
 from gpulab.labs.options import LabOptions
+from gpulab.spec.lock import lab_lock
 from gpulab.spec.pins import default_pins
 
 pytestmark = pytest.mark.thorough
@@ -132,7 +133,8 @@ def test_the_upgrade_probes_the_gpus_that_its_workloads_fill_again(lab, as_real)
     submit(
         lab.kube, deployment("serve", {"gpu-fraction": "0.9"}, replicas=count), running_pods=count
     )
-    outcome = perform(prepare(as_real, "stack-first", None, Probing(), print), lambda _: None)
+    with lab_lock(lab.name):  # or the upgrade would keep it until this process ends
+        outcome = perform(prepare(as_real, "stack-first", None, Probing(), print), lambda _: None)
     probed = [check.found for check in outcome.checks if check.subject == "a small fraction"]
     assert (outcome.exit_code, set(probed)) == (0, {"Running"})
     assert exit_code(verify_lab(as_real, Probing())) == 3

@@ -76,7 +76,7 @@ def test_an_archive_cannot_write_outside_its_folder(publish, fetch, tmp_path):
 
 
 def test_a_missing_archive_is_an_error_for_images_and_a_module_for_auto(publish, fetch, capsys):
-    with pytest.raises(LabError, match=r"cannot fetch .*v1.0.0.tar.gz: HTTP Error 404.*--chart"):
+    with pytest.raises(LabError, match=r"cannot fetch .*v1.0.0.tar.gz: 404 Client Error.*--chart"):
         fetch(APPWRAPPER, Source.IMAGES)
     assert fetch(APPWRAPPER, Source.AUTO) == ["config/from-module"]
     assert "Using the Go module of appwrapper" in capsys.readouterr().err

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gpulab.artifacts.sources import one_line
 from gpulab.capture.copy.objects import complete, contents
 from gpulab.capture.model import Capture, CapturedScheduler, Omission
 from gpulab.components.base import Scheduler
@@ -14,7 +15,6 @@ from gpulab.hardware.fake_node import HOST_LABEL, FakeNode
 from gpulab.hardware.pools import PoolShape
 from gpulab.hardware.syntax import InvalidField
 from gpulab.kube.objects import NODE, Kind, labels, name
-from gpulab.provision.sources import one_line
 from gpulab.spec.lab import Choices, LabSpec
 from gpulab.spec.pins import checked_pin
 from gpulab.spec.values import yaml_or_none

@@ -1,7 +1,7 @@
 """Taking a node out of service, and seeing it back in."""
 
 from gpulab import timeouts
-from gpulab.artifacts import conda
+from gpulab.artifacts import kubernetes
 from gpulab.components.gpu_operator import observe as gpu_stack
 from gpulab.documents import dig
 from gpulab.kube.client import Kube, connect
@@ -24,7 +24,7 @@ def drain(spec: LabSpec, name: str) -> None:
     if not dig(kube.get(node), "spec", "unschedulable"):  # an admin's cordon is theirs to lift
         cordon = {"metadata": {"annotations": {CORDONED: "true"}}, "spec": {"unschedulable": True}}
         kube.patch(node, cordon)
-    kubectl = conda.KUBECTL.entry(spec).ensured("kubectl")
+    kubectl = kubernetes.kubectl(spec)
     options = ["--ignore-daemonsets", "--delete-emptydir-data", f"--timeout={timeouts.REBOOT:.0f}s"]
     env = {"KUBECONFIG": str(spec.kubeconfig), "HOME": str(spec.folder)}
     run([kubectl, "drain", name, *options], env)

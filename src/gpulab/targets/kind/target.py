@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from gpulab.artifacts import conda
+from gpulab.artifacts import conda, kubernetes
 from gpulab.components.base import Component
 from gpulab.errors import LabError
 from gpulab.paths import cache, home
@@ -30,14 +30,16 @@ class KindTarget(Target):
         super().__init__(spec)
         workers.check_shape(spec.shape)
         self.kind = Cluster(spec)
-        self._tools = [tool.entry(spec) for tool in (KIND, conda.KUBECTL, conda.HELM)]
+        self._tools = [tool.entry(spec) for tool in (KIND, conda.HELM)]
         self.kind.config()  # so that bad kind_patches are refused before anything runs
 
     def cluster(self, request: ConvergeRequest) -> None:
         spec = self.spec
         # Asked before any operation runs, so that a refusal leaves `lab.json` as it is too.
         may_replace = remake.approved(request, self._node_count())
-        for tool in self._tools:
+        # kind needs no kubectl, and conda-forge has none for an Intel Mac.
+        kubectl = [] if conda.subdir() == "osx-64" else [kubernetes.kubectl_entry(spec)]
+        for tool in (*self._tools, *kubectl):
             state.cached(spec, tool, name=f"Cache {tool}")
         if spec.image_mirror:
             operations.mirror(spec, name="Point the nodes at the image mirror")

@@ -1,8 +1,9 @@
 """Exec a program in new user, mount and network namespaces. It needs no privilege.
 
-    python -I -S jail.py CHANNEL ROOT API_PORT WORKDIR [TARGET SOURCE]... -- PROGRAM [ARGUMENT...]
+    python -I -S jail.py CHANNEL ROOT API_PORT WORKDIR LIBRARIES [TARGET SOURCE]... -- COMMAND...
 
-Each SOURCE on this machine is mounted, read-only, at its TARGET within ROOT.
+Each SOURCE on this machine is mounted, read-only, at its TARGET within ROOT. LIBRARIES is the
+program's own `LD_LIBRARY_PATH`, which may be empty.
 
 Nothing leads out of that network. Over the socket CHANNEL, the supervisor gets a listener on
 API_PORT there, and then a fresh socket there for each byte that it sends. This file runs by
@@ -50,7 +51,9 @@ def _mount(source: str, target: str, flags: int) -> None:
     _check(_libc.mount(os.fsencode(source), os.fsencode(target), None, flags, None))
 
 
-def main(channel_fd: str, root: str, api_port: str, workdir: str, *rest: str) -> None:
+def main(
+    channel_fd: str, root: str, api_port: str, workdir: str, libraries: str, *rest: str
+) -> None:
     mounts, command = rest[: rest.index("--")], rest[rest.index("--") + 1 :]
     _isolate()
     with socket.socket(fileno=int(channel_fd)) as channel:
@@ -66,6 +69,9 @@ def main(channel_fd: str, root: str, api_port: str, workdir: str, *rest: str) ->
         _mount(source, root + target, _REMOUNT_READ_ONLY | locked)
     os.chroot(root)
     os.chdir(workdir)
+    os.environ.pop("LD_LIBRARY_PATH", None)
+    if libraries:
+        os.environ["LD_LIBRARY_PATH"] = libraries
     os.execv(command[0], command)
 
 

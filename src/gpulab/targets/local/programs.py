@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from gpulab.artifacts import conda
+from gpulab.artifacts import conda, kubernetes, sources
 from gpulab.artifacts.cache import Entry
 from gpulab.artifacts.go import Module
 from gpulab.artifacts.oci import Image, ImageConfig
@@ -14,7 +14,7 @@ from gpulab.components.registry import COMPONENTS, in_order
 from gpulab.documents import Obj
 from gpulab.errors import InputError
 from gpulab.paths import DATA
-from gpulab.provision import charts, sources
+from gpulab.provision import charts
 from gpulab.spec.lab import LabSpec, Source
 from gpulab.spec.values import fingerprint
 from gpulab.targets.local import control_plane
@@ -23,9 +23,10 @@ from gpulab.targets.target import Origins
 ETCD = Module("etcd", "go.etcd.io/etcd/server/v3", {"etcd": ""}, minutes=1)
 KWOK = Module("kwok", "sigs.k8s.io/kwok", {"kwok": "cmd/kwok"}, minutes=2)
 _IMAGES = {"etcd": "gcr.io/etcd-development/etcd", "kwok": "registry.k8s.io/kwok/kwok"}
-_SERVERS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 #: Raise it when a running supervisor could no longer serve this code.
 _SUPERVISOR = 2
+
+Software = Component | Module | conda.Package
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,11 @@ class Executable:
         return {"path": str(self.path), "source": "custom", "mtime": self.path.stat().st_mtime_ns}
 
 
-def candidates(spec: LabSpec, software: Component | Module) -> sources.Candidates:
+def candidates(spec: LabSpec, software: Software) -> sources.Candidates:
     """The ways to get what the user has not supplied of it."""
     name = software.name
+    if isinstance(software, conda.Package):
+        return kubernetes.candidates(software, spec.pin(software.pin))
     if isinstance(software, Module):
         image = Image(_IMAGES[name], spec.pin(name), name)
         return sources.Candidates(name, [image], None, software.entry(spec))
@@ -69,7 +72,7 @@ def choose_sources(spec: LabSpec) -> None:
     sources.choose(spec, [candidates(spec, software) for software in _software(spec)])
 
 
-def executables(spec: LabSpec, software: Component | Module) -> dict[str, Executable]:
+def executables(spec: LabSpec, software: Software) -> dict[str, Executable]:
     ways = candidates(spec, software)
     own = spec.choices.programs.get(software.name, {})
     found = {name: Executable(Path(path)) for name, path in own.items()}
@@ -92,7 +95,7 @@ def host_chart(spec: LabSpec, component: Component) -> Entry:
 
 def entries(spec: LabSpec) -> list[Entry]:
     """All that the lab takes from the cache."""
-    found = [package.entry(spec) for package in (conda.KUBERNETES, conda.KUBECTL, conda.HELM)]
+    found = [conda.HELM.entry(spec)]
     for software in _software(spec):
         found += filter(None, (program.entry for program in executables(spec, software).values()))
         if isinstance(software, Component):
@@ -102,7 +105,8 @@ def entries(spec: LabSpec) -> list[Entry]:
 
 def gib_needed(spec: LabSpec, missing: list[Entry]) -> float:
     """The disk space that these entries take. Go's own caches are most of a build's."""
-    builds = (candidates(spec, software).build for software in _software(spec))
+    ways = (candidates(spec, software) for software in _software(spec))
+    builds = (each.build for each in ways if not each.is_packaged)
     if {entry.path for entry in missing} & {build.path for build in builds if build}:
         return 5
     return 1.5 if missing else 0
@@ -114,7 +118,8 @@ def origins(spec: LabSpec) -> Origins:
     for software in _software(spec):
         programs = executables(spec, software).values()
         custom = spec.choices.is_custom(software.name)
-        found.sources[software.name] = "custom" if custom else next(iter(programs)).source
+        if not isinstance(software, conda.Package):  # Kubernetes shows only among the images
+            found.sources[software.name] = "custom" if custom else next(iter(programs)).source
         for program in programs:
             if program.image and program.entry:
                 found.images[str(program.image)] = ImageConfig.read(program.entry.path).digest
@@ -124,8 +129,8 @@ def origins(spec: LabSpec) -> Origins:
 def plan(spec: LabSpec) -> Obj:
     """All that decides what a supervisor runs. One with another plan is restarted."""
     stages = DATA / "cluster" / "kwok-stages.yaml"
-    programs = {name: conda.KUBERNETES.entry(spec).program(name) for name in _SERVERS}
-    programs |= {m.name: executables(spec, m)[m.name].path for m in (ETCD, KWOK)}
+    servers = [executables(spec, software) for software in (conda.KUBERNETES, ETCD, KWOK)]
+    programs = {name: program.path for each in servers for name, program in each.items()}
     forms = [component.programs for component in COMPONENTS.values()]
     flags = control_plane.storage(), control_plane.api_server(0), control_plane.clients("")
     return {
@@ -144,5 +149,5 @@ def state_key(spec: LabSpec) -> str:
     return fingerprint(plan(spec), spec.shape, releases)
 
 
-def _software(spec: LabSpec) -> list[Component | Module]:
-    return [ETCD, KWOK, *in_order(spec.components)]
+def _software(spec: LabSpec) -> list[Software]:
+    return [conda.KUBERNETES, conda.KUBECTL, ETCD, KWOK, *in_order(spec.components)]

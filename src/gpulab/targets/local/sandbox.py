@@ -18,7 +18,7 @@ from gpulab import timeouts
 from gpulab.artifacts.oci import ImageConfig
 from gpulab.observe.snapshot import Snapshot
 from gpulab.paths import write_private
-from gpulab.processes import CommandFailed, run, spawn
+from gpulab.processes import CommandFailed, for_python, run, spawn
 from gpulab.targets.local.container import TOKEN_MOUNT, Account, Container
 from gpulab.targets.local.egress import splice
 
@@ -73,12 +73,14 @@ class Sandbox(Container):
             "KUBERNETES_SERVICE_HOST": "127.0.0.1",
             "KUBERNETES_SERVICE_PORT": str(account.port),
         }
+        env, libraries = for_python(env)
         channel, theirs = socket.socketpair()
         channel.settimeout(timeouts.REQUEST)
         self._sockets.append(channel)
         with theirs:
             command = [*_JAIL, str(theirs.fileno()), str(self.root), str(account.port)]
-            command += [image.workdir, *(str(path) for pair in mounts.items() for path in pair)]
+            command += [image.workdir, libraries]
+            command += [str(path) for pair in mounts.items() for path in pair]
             command += ["--", inside, *self.declared_arguments(cluster)]
             options = {"pass_fds": [theirs.fileno()], "stdout": log, "stderr": log}
             process = spawn(command, env=env, cwd=self.root, **options)

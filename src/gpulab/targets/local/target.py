@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
-from gpulab.artifacts import conda
+from gpulab.artifacts import conda, sources
 from gpulab.components.base import Component
 from gpulab.components.registry import in_order
 from gpulab.hardware.shape import Shape
 from gpulab.paths import cache, home
-from gpulab.provision import machine, sources
+from gpulab.provision import machine
 from gpulab.provision.checks import Check
 from gpulab.spec.lab import LabSpec, Source
 from gpulab.spec.request import ConvergeRequest

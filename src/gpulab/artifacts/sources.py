@@ -1,12 +1,15 @@
-"""Choosing between the published images of etcd, KWOK or a component, and a build of it."""
+"""Choosing between the published images of a piece of software, and a build or a package of it."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from gpulab import progress, timeouts
 from gpulab.artifacts.cache import Entry
-from gpulab.artifacts.oci import Image
+from gpulab.artifacts.oci import Image, check_pullable
 from gpulab.artifacts.registry import Crane, PullError, mirrored
 from gpulab.errors import GpulabError
 from gpulab.paths import cache
@@ -23,6 +26,8 @@ class Candidates:
     chart: Entry | None
     #: None for software that gpulab cannot build.
     build: Entry | None
+    #: `build` is conda-forge's package. That takes seconds and no Go, so any source allows it.
+    is_packaged: bool = False
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -35,6 +40,8 @@ class _Answers:
 
     chosen: dict[tuple[object, ...], Source] = field(default_factory=dict)
     refusals: dict[tuple[object, ...], str] = field(default_factory=dict)
+    #: What was chosen as images though a build would do, by the reference of each image.
+    replaceable: dict[str, Candidates] = field(default_factory=dict)
     #: Why no registry could be reached, if none could.
     offline: str | None = None
     online: bool = False
@@ -57,8 +64,10 @@ def image_entry(spec: LabSpec, image: Image) -> Entry:
 
 
 def chosen(spec: LabSpec, candidates: Candidates) -> Source:
-    """Images or a build. What `choose` has not been asked about counts as images."""
-    return _without_asking(spec, candidates) or Source.IMAGES
+    """Images or a build. Until `choose` has been asked, that is a cached build or else images."""
+    if decided := _without_asking(spec, candidates):
+        return decided
+    return Source.BUILD if candidates.build and candidates.build.is_whole() else Source.IMAGES
 
 
 def unavailable(spec: LabSpec, candidates: Candidates) -> str | None:
@@ -80,29 +89,67 @@ def choose(spec: LabSpec, wanted: Iterable[Candidates]) -> None:
     missing = [image for candidates in undecided for image in candidates.images]
     missing = [image for image in missing if not image_entry(spec, image).is_whole()]
     refused = _ask(spec, missing) if missing else {}
-    fallen_back: dict[str, str] = {}
+    fallen_back = []
     for candidates in undecided:
         refusals = (refused[image] for image in candidates.images if image in refused)
         why = next(refusals, None) or chart_refusal(candidates.chart)
-        known.chosen[candidates.key] = Source.BUILD if why and candidates.build else Source.IMAGES
+        known.chosen[candidates.key] = Source.IMAGES
         if why:
             known.refusals[candidates.key] = why
         if why and candidates.build:
-            fallen_back[candidates.name] = why
-    if fallen_back:
-        names, why = ", ".join(fallen_back), next(iter(fallen_back.values()))
-        progress.say(f"Using a build of {names} in place of images: {why}")
+            fallen_back.append(candidates)
+        elif candidates.build:
+            references = (mirrored(str(image), spec.registry) for image in candidates.images)
+            known.replaceable |= dict.fromkeys(references, candidates)
+    _fall_back(known, fallen_back)
+
+
+def replace_by_build(spec: LabSpec, error: PullError) -> bool:
+    """Choose the build of software whose pull has failed, if that is allowed. Returns whether."""
+    known = _known(spec)
+    candidates = known.replaceable.pop(error.reference, None)
+    if candidates is None or error.failure.is_final:
+        return False
+    known.refusals[candidates.key] = one_line(error)
+    _fall_back(known, [candidates])
+    return True
+
+
+def _fall_back(known: _Answers, refused: Sequence[Candidates]) -> None:
+    for candidates in refused:
+        known.chosen[candidates.key] = Source.BUILD
+        if candidates.build and not candidates.is_packaged:
+            with suppress(OSError):  # a class may share a cache that only its teacher writes
+                _fallback_mark(candidates.build).parent.mkdir(parents=True, exist_ok=True)
+                _fallback_mark(candidates.build).touch()
+    for is_packaged, what in ((True, "conda-forge's"), (False, "a build of")):
+        if alike := [each for each in refused if each.is_packaged == is_packaged]:
+            names, why = ", ".join(each.name for each in alike), known.refusals[alike[0].key]
+            progress.say(f"Using {what} {names} in place of images: {why}")
+
+
+def _fallback_mark(build: Entry) -> Path:
+    """An empty file, whose time is when the images last failed. A build by choice has none."""
+    return Path(f"{build.path}.fallback")
+
+
+def _is_stale_fallback(build: Entry) -> bool:
+    mark = _fallback_mark(build)
+    return mark.exists() and time.time() - mark.stat().st_mtime > timeouts.FALLBACK
 
 
 def _without_asking(spec: LabSpec, candidates: Candidates) -> Source | None:
-    if spec.source is Source.BUILD or (spec.source is Source.IMAGES and candidates.build):
-        return spec.source
+    build = candidates.build
+    if spec.source is Source.BUILD:
+        return Source.BUILD
+    if spec.source is Source.IMAGES and build and not candidates.is_packaged:
+        return Source.IMAGES
     chosen = _known(spec).chosen
     if candidates.key not in chosen:
         published = [image_entry(spec, image) for image in candidates.images]
         if all(entry.is_whole() for entry in (*published, candidates.chart) if entry):
             chosen[candidates.key] = Source.IMAGES
-        elif candidates.build and candidates.build.is_whole():
+        elif build and build.is_whole() and not _is_stale_fallback(build):
             chosen[candidates.key] = Source.BUILD
     return chosen.get(candidates.key)
 
@@ -112,13 +159,12 @@ def _ask(spec: LabSpec, images: Sequence[Image]) -> dict[Image, str]:
     from concurrent.futures import ThreadPoolExecutor
 
     known, crane = _known(spec), Crane(spec.registry, spec.pin("crane"))
-    timeout = timeouts.REGISTRY if spec.source is Source.AUTO else timeouts.REQUEST
 
     def refusal(image: Image) -> PullError | None:
         try:
-            crane.manifest(str(image), timeout)
+            check_pullable(image, crane)
         except PullError as error:
-            return error
+            return None if error.failure.is_final else error  # the pull itself will end on it
         return None
 
     if known.offline:
@@ -149,5 +195,6 @@ def chart_refusal(chart: Entry | None) -> str | None:
 
 def one_line(error: Exception) -> str:
     if isinstance(error, PullError):
-        return f"{error.reference}: {error.cause}; {error.fix}"
+        said = f" ({error.said})" if error.said else ""
+        return f"{error.reference}: {error.failure.cause}{said}; {error.failure.fix}"
     return " ".join(str(error).split())

@@ -1,0 +1,63 @@
+"""Kubernetes' own programs: from their published images, or else from conda-forge.
+
+conda-forge lags behind the releases, and lacks most of them for Arm.
+"""
+
+from pathlib import Path
+
+from gpulab.artifacts import conda, sources
+from gpulab.artifacts.cache import Entry
+from gpulab.artifacts.oci import Image
+from gpulab.artifacts.registry import PullError
+from gpulab.errors import LabError
+from gpulab.spec.lab import LabSpec, Source
+from gpulab.spec.pins import default_pins
+from gpulab.spec.sources import from_environment, parse_registry, parse_source
+
+_PROGRAMS = {
+    conda.KUBERNETES: ("kube-apiserver", "kube-controller-manager", "kube-scheduler"),
+    conda.KUBECTL: ("kubectl",),
+}
+
+
+def candidates(package: conda.Package, version: str) -> sources.Candidates:
+    images = [Image(f"registry.k8s.io/{name}", f"v{version}", name) for name in _PROGRAMS[package]]
+    return sources.Candidates(package.name, images, None, package.at(version), is_packaged=True)
+
+
+def kubectl_entry(spec: LabSpec, *, ask: bool = True) -> Entry:
+    """The cache entry for the lab's kubectl. Unless `ask`, no registry is asked for it."""
+    ways = candidates(conda.KUBECTL, spec.pin("kubernetes"))
+    if _runs_images() and ask:
+        sources.choose(spec, [ways])
+    if _runs_images() and sources.chosen(spec, ways) is Source.IMAGES:
+        return sources.image_entry(spec, ways.images[0])
+    return conda.KUBECTL.entry(spec)
+
+
+def kubectl(spec: LabSpec) -> Path:
+    try:
+        return kubectl_entry(spec).ensured("kubectl")
+    except PullError as error:
+        if not sources.replace_by_build(spec, error):
+            raise
+        return kubectl_entry(spec).ensured("kubectl")
+
+
+def default_kubectl() -> Path:
+    """For work that knows no lab. Its inventory may forbid registries, so conda-forge is first."""
+    version = default_pins()["kubernetes"]
+    (image,) = candidates(conda.KUBECTL, version).images
+    pulled = image.entry(from_environment("registry", parse_registry))
+    if pulled.is_whole():
+        return pulled.program("kubectl")
+    try:
+        return conda.KUBECTL.at(version).ensured("kubectl")
+    except LabError:
+        if not _runs_images() or from_environment("source", parse_source) is Source.BUILD:
+            raise
+        return pulled.ensured("kubectl")
+
+
+def _runs_images() -> bool:
+    return conda.subdir().startswith("linux")
