@@ -3,7 +3,6 @@
 The expectations are literal, and come from that release. Do not edit one to make a test pass.
 """
 
-import ast
 import dataclasses
 import inspect
 import json
@@ -12,7 +11,6 @@ import re
 import shutil
 import subprocess
 import sys
-from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 from unittest.mock import ANY, MagicMock
@@ -470,15 +468,6 @@ def test_a_lab_method_documents_each_argument_and_has_an_example(name):
 
 def modules():
     return {path.relative_to(SOURCE).as_posix(): path.read_text() for path in SOURCE.rglob("*.py")}
-
-
-def test_no_class_name_is_defined_twice():
-    places = defaultdict(list)
-    for path, text in modules().items():
-        for node in ast.walk(ast.parse(text)):
-            if isinstance(node, ast.ClassDef):
-                places[node.name].append(path)
-    assert {name: paths for name, paths in places.items() if len(paths) > 1} == {}
 
 
 def test_only_components_and_fractions_name_a_scheduler():

@@ -27,6 +27,7 @@ from gpulab.kube.objects import (
     phase,
     uid,
 )
+from gpulab.kube.owners import owner_chain
 
 #: The conditions and states by which the kinds in `LAYOUTS` say that they have ended.
 _ENDINGS = ("Complete", "Completed", "Succeeded", "Failed", "Aborted", "Terminated")
@@ -64,18 +65,19 @@ def with_pods(kube: Kube) -> dict[str, FractionWorkload]:
     A CronJob's Job is a workload of its own, since a new CronJob would not make it again.
     """
     get = cache(kube.get)
+
+    def live_controller(obj: Obj) -> Obj | None:
+        if (reference := _controller(obj)) is None:
+            return None
+        live = get(Ref(Kind.of(reference), reference["name"], namespace(obj)))
+        return live if live and uid(live) == reference["uid"] else None
+
     found: dict[str, FractionWorkload] = {}
     for pod in filter(has_fraction, live_pods(kube)):
-        root, chain, abandoned = pod, {uid(pod)}, False
-        while (owner := _controller(root)) and owner["uid"] not in chain:
-            above = get(Ref(Kind.of(owner), owner["name"], namespace(pod)))
-            if above is None or uid(above) != owner["uid"]:
-                abandoned = True
-                break
-            if Kind.of(above) == CRON_JOB and not _controller(above):
-                break
-            root = above
-            chain.add(uid(root))
+        *below, root = owner_chain(pod, live_controller)
+        abandoned = _controller(root) is not None and live_controller(root) is None
+        if Kind.of(root) == CRON_JOB and not abandoned:
+            root = below[-1]
         found.setdefault(uid(root), FractionWorkload(root, abandoned=abandoned)).pods.append(pod)
     return found
 

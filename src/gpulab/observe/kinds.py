@@ -20,6 +20,7 @@ from gpulab.kube.objects import (
     phase,
     uid,
 )
+from gpulab.kube.owners import owner_chain, owner_stub, parent_among
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Gang, Gangs, Observer
 
@@ -104,11 +105,12 @@ def family(kinds: Kinds) -> list[Kind]:
 def gangs(snapshot: Snapshot, kinds: Kinds, observers: Sequence[Observer]) -> Iterator[Gang]:
     """Every gang in the cluster. A pod is in that of its outermost owner, or else its PodGroup."""
     known = {uid(obj): obj for kind in family(kinds) for obj in snapshot.all(kind)}
+    parent = parent_among(known.get)
     foreign = _foreign(snapshot, kinds, observers)
     group_kinds = [row for row in kinds.values() if row.group_key]
     members: dict[str, list[Obj]] = {}
     for pod in snapshot.all(POD):
-        chain = _owner_chain(pod, known)
+        chain = owner_chain(pod, parent)
         root = next(link for link in reversed(chain) if Kind.of(link) in kinds)
         above = owners(chain[-1])
         if root is pod:
@@ -143,24 +145,8 @@ def _foreign(
         for record in snapshot.all(kind):
             for owner in owners(record)[:1]:
                 if (Kind.of(owner).group, owner["kind"]) not in watched:
-                    metadata = {
-                        "name": owner["name"],
-                        "uid": owner["uid"],
-                        "namespace": namespace(record),
-                        "creationTimestamp": record["metadata"]["creationTimestamp"],
-                    }
-                    head = {"apiVersion": owner["apiVersion"], "kind": owner["kind"]}
-                    found.setdefault(owner["uid"], (head | {"metadata": metadata}, record, read))
+                    found.setdefault(owner["uid"], (owner_stub(owner, record), record, read))
     return found
-
-
-def _owner_chain(pod: Obj, known: dict[str, Obj]) -> list[Obj]:
-    chain = [pod]
-    while found := [known[o["uid"]] for o in owners(chain[-1]) if o["uid"] in known]:
-        if any(found[0] is link for link in chain):
-            break
-        chain.append(found[0])
-    return chain
 
 
 def _named_group(pod: Obj, snapshot: Snapshot, row: WorkloadKind) -> Obj | None:

@@ -15,10 +15,6 @@ class Cause(StrEnum):
     MISCONFIGURED = "misconfigured"
     UNEXPLAINED = "unexplained"
 
-    def matches(self, because: str) -> bool:
-        """Whether it is what a scenario expects. `unexplained` covers `misconfigured` too."""
-        return because == self or (self is Cause.MISCONFIGURED and because == Cause.UNEXPLAINED)
-
 
 class Outlook(StrEnum):
     """What becomes of a waiting workload if nobody changes anything."""
@@ -67,7 +63,7 @@ class Reason(StrEnum):
 
     def matches(self, because: str) -> bool:
         """Whether a scenario that expects `because` expects this reason, or its family."""
-        return because == self or self.family.matches(because)
+        return because in (self, self.family)
 
 
 #: All that `because=` takes.

@@ -10,6 +10,7 @@ from gpulab.errors import LabError, NotApplicable
 from gpulab.hardware.shape import GPU, LEVELS
 from gpulab.observe import fit
 from gpulab.observe.picture import picture
+from gpulab.observe.reasons import Reason
 from gpulab.observe.types import Cause
 from gpulab.report.gpu_map import draw
 from gpulab.runner.capacity import check_free, check_sharing
@@ -121,9 +122,9 @@ def test_a_resource_that_a_device_class_serves_is_not_misconfigured(mixed):
     assert mixed.workloads()["mistyped"].refusal.cause is Cause.CAPACITY
 
 
-def test_unexplained_covers_misconfigured_and_not_the_reverse():
-    assert [c for c in Cause if Cause.MISCONFIGURED.matches(c)] == ["misconfigured", "unexplained"]
-    assert [c for c in Cause if Cause.UNEXPLAINED.matches(c)] == ["unexplained"]
+def test_a_known_cause_does_not_pass_for_unexplained():
+    assert [c for c in Cause if Reason.NO_SUCH_QUEUE.matches(c)] == ["misconfigured"]
+    assert [r for r in Reason if r.matches("unexplained")] == ["unexplained"]
 
 
 def test_sharing_is_skipped_only_where_real_containers_meet_fake_gpus():

@@ -26,6 +26,7 @@ from gpulab.kube.objects import (
     owners,
     uid,
 )
+from gpulab.kube.owners import dependents
 from gpulab.observe.explanation import some
 
 _VOLUMES = ("PersistentVolumeClaim", "VolumeSnapshot")
@@ -49,29 +50,20 @@ def find_dependents(kube: Kube, roots: Sequence[Obj]) -> Dependents:
     A CronJob is deleted without its Jobs, so it has none.
     """
     found = Dependents()
-    going = {uid(root): uid(root) for root in roots if Kind.of(root) != CRON_JOB}
+    going = [uid(root) for root in roots if Kind.of(root) != CRON_JOB]
     if not going:
         return found
-    owned = defaultdict(list)
-    for obj in _owned_objects(kube, set(map(namespace, roots)), found):
-        for owner in owners(obj):
-            owned[owner["uid"]].append(obj)
     get = cache(kube.get)
 
-    def stays(owner: Obj, home: str | None) -> bool:
-        if owner["uid"] in going:
-            return False
-        live = get(Ref(Kind.of(owner), owner["name"], home))
-        return live is not None and uid(live) == owner["uid"]
+    def owner_stays(reference: Obj, obj: Obj) -> bool:
+        live = get(Ref(Kind.of(reference), reference["name"], namespace(obj)))
+        return live is not None and uid(live) == reference["uid"]
 
-    unvisited = list(going)
-    while unvisited:
-        parent = unvisited.pop()
-        for obj in owned[parent]:
-            if uid(obj) not in going and not any(stays(o, namespace(obj)) for o in owners(obj)):
-                going[uid(obj)] = going[parent]
-                found.of[going[parent]].append(obj)
-                unvisited.append(uid(obj))
+    objects = list(_owned_objects(kube, set(map(namespace, roots)), found))
+    root_of = dependents(going, objects, owner_stays)
+    for obj in objects:
+        if root_of.get(uid(obj), uid(obj)) != uid(obj):
+            found.of[root_of[uid(obj)]].append(obj)
     return found
 
 
@@ -97,10 +89,10 @@ def _owned_objects(kube: Kube, namespaces: set[str | None], found: Dependents) -
         yield from objects
 
 
-def describe(dependents: Iterable[Obj]) -> list[str]:
+def describe(objects: Iterable[Obj]) -> list[str]:
     """A line for each kind. Every object is named, but for long lists of pods."""
     names = defaultdict(list)
-    for obj in dependents:
+    for obj in objects:
         names[str(Kind.of(obj))].append(name(obj))
     return [
         f"  and with it, {kind}: {(some if kind == str(POD) else ', '.join)(sorted(names[kind]))}"
@@ -108,7 +100,7 @@ def describe(dependents: Iterable[Obj]) -> list[str]:
     ]
 
 
-def losses(root: Obj, dependents: Sequence[Obj]) -> Iterator[str]:
+def losses(root: Obj, owned: Sequence[Obj]) -> Iterator[str]:
     """What deleting a workload would lose, though it is submitted again. Each takes a person."""
     ref, by_hand = Ref.of(root), "stop its fractions yourself, and start them again afterwards"
     if ref.namespace is None:
@@ -116,13 +108,13 @@ def losses(root: Obj, dependents: Sequence[Obj]) -> Iterator[str]:
     elif ref.kind.name not in LAYOUTS:
         yield f"gpulab does not know what deleting a {ref.kind} does; for {ref}, {by_hand}"
     inputs = _inputs(root) if ref.kind.group in _BUILT_IN_GROUPS else set()
-    for dependent in map(Ref.of, dependents):
+    for dependent in map(Ref.of, owned):
         if dependent.kind.name in _VOLUMES or dependent in inputs:
             yield (
                 f"{ref} owns {dependent}, which would go with it; "
                 f"remove that ownership, or {by_hand}"
             )
-    pods = (obj for obj in dependents if Kind.of(obj) == POD)
+    pods = (obj for obj in owned if Kind.of(obj) == POD)
     if others := sorted(name(pod) for pod in pods if _is_other_gpu_work(pod)):
         yield f"{ref} also has GPU work that is no fraction, in {some(others)}; {by_hand}"
 
