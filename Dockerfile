@@ -1,4 +1,4 @@
-# The `local` lab, for a machine that does not run Linux. docs/container.md says how to run it.
+# The `local` lab, for a machine that does not run Linux. docs/targets.md says how to run it.
 ARG BASE=python:3.12-slim-bookworm
 FROM ${BASE}
 

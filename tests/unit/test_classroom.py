@@ -21,7 +21,7 @@ def read(name):
 
 def test_the_course_has_each_scenario_once():
     lessons = re.findall(
-        r"(?m)^\| \[([\w-]+)\]\(\.\./scenarios/\1/README\.md\)", read("docs/course.md")
+        r"(?m)^\| \[([\w-]+)\]\(\.\./scenarios/\1/README\.md\)", read("docs/teaching.md")
     )
     assert sorted(lessons) == [folder.name for folder in loader.folders_in(loader.LIBRARY)]
 
@@ -33,7 +33,7 @@ def test_the_image_is_given_all_that_the_wheel_holds():
 
 
 def test_the_dev_container_runs_as_the_documented_command_does():
-    container, page = json.loads(read(".devcontainer/devcontainer.json")), read("docs/container.md")
+    container, page = json.loads(read(".devcontainer/devcontainer.json")), read("docs/targets.md")
     (command,) = re.findall(r"(?m)^docker run .*", page)
     assert container["securityOpt"] == re.findall(r"--security-opt (\S+)", command)
     assert container["init"] and "--init" in command
@@ -44,7 +44,7 @@ def test_where_sandboxes_are_refused_doctor_gives_the_documented_options(monkeyp
     monkeypatch.setattr(sandbox, "not_ready_reason", lambda: "Operation not permitted")
     checks = LocalTarget(describe(LabOptions("local"))).checks()
     (fix,) = [check.fix for check in checks if check.subject == "user namespaces"]
-    (options,) = re.findall(r"(?:--security-opt \S+ )+", read("docs/container.md"))
+    (options,) = re.findall(r"(?:--security-opt \S+ )+", read("docs/targets.md"))
     assert f"In a container: docker run {options.strip()}." in fix
 
 

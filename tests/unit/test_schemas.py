@@ -43,7 +43,7 @@ def test_each_is_valid_and_documented_and_only_a_shape_refuses_other_keys(name):
     schema = validator(name).schema
     Draft202012Validator.check_schema(schema)
     assert ('"additionalProperties": false' in json.dumps(schema)) == (name == "shape")
-    assert f"(../schemas/{name}.json)" in (REPOSITORY / "docs/schemas.md").read_text()
+    assert f"(../schemas/{name}.json)" in (REPOSITORY / "docs/reference.md").read_text()
 
 
 def test_a_report_may_gain_keys_but_not_lose_or_change_one():
