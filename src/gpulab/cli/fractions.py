@@ -11,6 +11,7 @@ from gpulab.cli.reports import JsonFile, writable
 from gpulab.labs.options import LabOptions, describe
 from gpulab.report import as_json
 from gpulab.report.terminal import Terminal
+from gpulab.text import one_line
 
 app = Typer(help="Upgrade to the GPU fractions of Run:ai v3.0.", no_args_is_help=True)
 
@@ -83,14 +84,12 @@ def _form_is_given(context: Context) -> bool:
 
 
 def _finish(output: bytes, messages: list[str], exit_code: int) -> None:
-    from gpulab.report.fractions import printable
-
     if sys.stdout.isatty():  # as text, so that control characters are escaped
         sys.stdout.write(output.decode(sys.stdout.encoding, "backslashreplace"))
     else:
         sys.stdout.buffer.write(output)
     sys.stdout.flush()
-    print("\n".join(map(printable, messages)), file=sys.stderr)
+    print("\n".join(map(one_line, messages)), file=sys.stderr)
     raise Exit(exit_code)
 
 

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from gpulab.progress import printable
+from gpulab.text import printable
 
 _STDIN, _STDOUT, _STDERR = range(3)
 

@@ -10,9 +10,10 @@ from gpulab.hardware.resources import Resources
 from gpulab.kube.objects import NODE, labels, name, namespace
 from gpulab.observe import packing, placement, selectors
 from gpulab.observe.devices import DEVICE_CLASS
-from gpulab.observe.explanation import Explanation, some
+from gpulab.observe.explanation import Explanation
 from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
+from gpulab.text import some
 
 
 def unknown_resource(asked: Iterable[str], snapshot: Snapshot) -> Explanation | None:

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -10,8 +10,9 @@ from gpulab.documents import Obj
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import Ref
 from gpulab.observe.reasons import Outlook, Reason
+from gpulab.text import plural
+from gpulab.text import some as some
 
-_MOST_NAMED = 3
 _BINARY = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20))
 _NOUNS = {GPU: "GPU", "cpu": "CPU", "pods": "pod"}
 
@@ -78,16 +79,8 @@ def number(resource: str, value: Decimal) -> str:
 def amount(resource: str, value: Decimal | int) -> str:
     """`8 GPUs`, `256Gi of memory`."""
     if noun := _NOUNS.get(resource):
-        return f"{number(resource, Decimal(value))} {noun}{'' if value == 1 else 's'}"
+        return f"{number(resource, Decimal(value))} {plural(noun, value)}"
     return f"{number(resource, Decimal(value))} of {resource}"
-
-
-def some(names: Iterable[str], joint: str = "and") -> str:
-    """`a`, `a and b`, or `a, b, c and 7 more`."""
-    every = list(names)
-    if len(every) > _MOST_NAMED + 1:
-        every[_MOST_NAMED:] = [f"{len(every) - _MOST_NAMED} more"]
-    return f" {joint} ".join(filter(None, (", ".join(every[:-1]), *every[-1:])))
 
 
 def kubectl(verb: str, obj: Obj, *arguments: str) -> str:

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field, replace
 
 from gpulab.documents import Obj
 from gpulab.hardware import gpus, resources
-from gpulab.observe.explanation import Figure, some
+from gpulab.observe.explanation import Figure
 from gpulab.observe.reasons import Cause, Outlook, Reason
 from gpulab.observe.types import Charge, Queue, Refusal
 from gpulab.observe.usage import Usage
 from gpulab.observe.workloads import State, Workload
-
-_MOST_AHEAD = 3
+from gpulab.text import MOST_NAMED, some
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ def workload_rows(
             command=refusal.why.command,
             numbers=refusal.why.numbers,
             holders=holders,
-            ahead=tuple(each.key for each in line[: min(place, _MOST_AHEAD)]),
+            ahead=tuple(each.key for each in line[: min(place, MOST_NAMED)]),
             ahead_count=place,
             asks=tuple(PodCount(count, each) for each, count in workload.asks.items()),
         )

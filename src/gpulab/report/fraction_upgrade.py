@@ -10,6 +10,7 @@ from gpulab.fractions.upgrade.runbook import PlannedStep, UpgradeOutcome
 from gpulab.provision.checks import Check
 from gpulab.report.as_json import check_row, document
 from gpulab.report.terminal import Terminal
+from gpulab.text import duration
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class UpgradePrinter:
         else:
             self.checks(outcome.checks)
             if outcome.unavailable_seconds is not None:
-                span = _span(outcome.unavailable_seconds)
+                span = duration(round(outcome.unavailable_seconds))
                 self.terminal.print(f"Fractions were unavailable for {span}.")
             if outcome.exit_code:
                 self.terminal.print("The same command now only verifies again, and stops nothing.")
@@ -60,11 +61,6 @@ def _merged(checks: Sequence[Check]) -> list[Check]:
         for found, (first, *others) in alike.items()
         for check in found
     ]
-
-
-def _span(length: float) -> str:
-    minutes, seconds = divmod(round(length), 60)
-    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
 
 
 def runbook_json(order: Order, steps: Sequence[PlannedStep]) -> str:

@@ -8,6 +8,7 @@ from gpulab.fractions.listing import FractionRow, Listing, Need
 from gpulab.fractions.migrate import Level, Report
 from gpulab.fractions.migrate.findings import FileFinding
 from gpulab.report.as_json import document
+from gpulab.text import one_line
 
 _LABELS = {
     Need.NOTHING: "needs no change",
@@ -19,16 +20,9 @@ _LABELS = {
 _LEVELS = {Level.CHANGE: "change", Level.WARNING: "warning", Level.PERSON: "person"}
 
 
-def printable(line: str) -> str:
-    """A line with control characters escaped, so that a terminal does not act on them."""
-    if line.isprintable():
-        return line
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
-
-
 def listing_text(listing: Listing) -> str:
     lines = (line for path, row in listing.rows for line in _lines(path, row))
-    return "".join(f"{printable(line)}\n" for line in lines)
+    return "".join(f"{one_line(line)}\n" for line in lines)
 
 
 def _lines(path: Path, row: FractionRow) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The GPU map: a letter for each GPU in use, and a line for each workload and queue."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby, zip_longest
+from itertools import groupby
 from math import ceil
 from string import ascii_letters, digits
 
@@ -11,6 +11,7 @@ from gpulab.observe.picture import DeviceRow, NodeRow, Picture, ShareRow, Worklo
 from gpulab.observe.workloads import State
 from gpulab.report.node_groups import groups, is_large, remarks
 from gpulab.report.rows import detail, parts, tally, use
+from gpulab.text import columns
 
 MARKS = ascii_letters.swapcase() + digits
 _COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "red")
@@ -47,22 +48,6 @@ def draw(picture: Picture, numbers: dict[str, int] | None = None) -> list[Text]:
         columns([[queue, flavor, use(part)] for queue, flavor, part in parts(picture.queues)]),
     ]
     return [line for section in sections if section for line in (Text(), *section)][1:]
-
-
-def columns(rows: Sequence[Sequence[Text | str]]) -> list[Text]:
-    """Rows as lines, with their cells aligned. Nothing is cut or wrapped, so a pipe gets it all."""
-    texts = [[Text.assemble(cell) for cell in row] for row in rows]
-    by_column = zip_longest(*texts, fillvalue=Text())
-    widths = [max(cell.cell_len for cell in column) for column in by_column]
-    lines = []
-    for row in texts:
-        cells = zip(row, widths, strict=False)
-        line = Text("  ").join(
-            cell + " " * (width - cell.cell_len) for cell, width in cells if width
-        )
-        line.rstrip()
-        lines.append(line)
-    return lines
 
 
 def _pools(nodes: Sequence[NodeRow], marks: Mapping[str, Text]) -> list[Text]:

@@ -6,8 +6,8 @@ from rich.text import Text
 
 from gpulab.labs.status import Overview
 from gpulab.labs.view import View
-from gpulab.report.gpu_map import columns
 from gpulab.report.terminal import Terminal
+from gpulab.text import columns
 
 
 def lines(view: View, asked_for: str | None = None) -> list[Text]:

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from gpulab.hardware.fake_node import CLOSED_TAINTS, Taint
 from gpulab.observe.picture import NodeRow, natural
+from gpulab.text import counted, some
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -14,7 +15,6 @@ T = TypeVar("T")
 MOST_NODES = 64
 _MOST_GROUPS = 24
 _MOST_REMARKS = 12
-_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class NodeGroup:
 
     @property
     def size(self) -> str:
-        return _count(len(self.nodes), "node")
+        return counted(len(self.nodes), "node")
 
     @property
     def use(self) -> tuple[float, float]:
@@ -42,7 +42,7 @@ class NodeGroup:
 
     @property
     def in_use(self) -> str:
-        used, total = (f"{amount:.1f}".removesuffix(".0") for amount in self.use)
+        used, total = (f"{amount:,.1f}".removesuffix(".0") for amount in self.use)
         what = "GPUs in use" if any(node.gpus for node in self.nodes) else "CPUs requested"
         return f"{used} of {total} {what}"
 
@@ -54,7 +54,7 @@ class NodeGroup:
 
     @property
     def tainted(self) -> str:
-        return f"tainted {_some(list(map(str, self.taints)))}" if self.taints else ""
+        return f"tainted {some(map(str, self.taints))}" if self.taints else ""
 
 
 def is_large(nodes: Sequence[NodeRow]) -> bool:
@@ -67,7 +67,7 @@ def groups(nodes: Sequence[NodeRow]) -> list[NodeGroup]:
     if is_large(nodes) and not found[0].title:
         blocks = _gathered(nodes, lambda node: node.block)
         if len(blocks) > _MOST_GROUPS:
-            return [NodeGroup(f"{len(blocks)} blocks", nodes, found[0].product)]
+            return [NodeGroup(counted(len(blocks), "block"), nodes, found[0].product)]
         return [NodeGroup(block, members) for block, members in blocks.items()]
     if len(found) <= _MOST_GROUPS:
         return found
@@ -75,7 +75,7 @@ def groups(nodes: Sequence[NodeRow]) -> list[NodeGroup]:
     shown, rest = found[: _MOST_GROUPS - 2], found[_MOST_GROUPS - 2 :]
     for sort in _gathered(rest, lambda group: group.has_gpus).values():
         members = [node for group in sort for node in group.nodes]
-        shown.append(NodeGroup(_count(len(sort), "more pool"), members))
+        shown.append(NodeGroup(counted(len(sort), "more pool"), members))
     return shown
 
 
@@ -110,7 +110,7 @@ def remarks(nodes: Sequence[NodeRow]) -> list[tuple[str, str]]:
         states[f"tainted {pairs[0][0] if is_one else f'{key}:{effect}'}"] = [n for _, n in pairs]
     lines = [(state, _named(members)) for state, members in states.items() if members]
     if len(lines) > _MOST_REMARKS:
-        more = _count(len(lines) - _MOST_REMARKS + 1, "more taint")
+        more = counted(len(lines) - _MOST_REMARKS + 1, "more taint")
         lines[_MOST_REMARKS - 1 :] = [(more, "see `gpulab status --json`")]
     return lines
 
@@ -121,18 +121,9 @@ def _taints(node: NodeRow) -> list[Taint]:
 
 
 def _named(nodes: Sequence[NodeRow]) -> str:
-    names = _some(sorted((node.name for node in nodes), key=natural))
+    names = some(sorted((node.name for node in nodes), key=natural))
     gpus = sum(node.gpus for node in nodes)
-    return f"{names} ({_count(gpus, 'GPU')})" if gpus else names
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
-
-
-def _count(count: int, what: str) -> str:
-    return f"{count} {what}{'' if count == 1 else 's'}"
+    return f"{names} ({counted(gpus, 'GPU')})" if gpus else names
 
 
 def _gathered(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

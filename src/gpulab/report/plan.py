@@ -11,13 +11,12 @@ from gpulab.capture.plan.difference import QueueChange, WorkloadChange
 from gpulab.capture.plan.planning import Prediction
 from gpulab.observe.types import Queue
 from gpulab.observe.workloads import State
-from gpulab.progress import printable
+from gpulab.text import columns, printable, some
 
 #: Rows of one table in Markdown, which must fit in a pull request's comment. JSON has them all.
 _MOST_ROWS = 50
 #: Of all tables together. GitHub refuses a comment of more than 65,536.
 _MOST_CHARACTERS = 60_000
-_MOST_NAMES = 3
 _GROUPS = ("Stopped", "Can never start", "Started", "Waiting", "Gone")
 
 
@@ -40,10 +39,8 @@ def copy_lines(fidelity: Fidelity | None, omissions: Sequence[Omission]) -> list
 def _text(sections: Sequence[_Section]) -> Iterator[str]:
     for section in sections:
         yield from ("", section.title)
-        rows = [list(map(_one_line, row)) for row in section.rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            yield f"  {'  '.join(map(str.ljust, row, widths))}".rstrip()
+        rows = (list(map(_single_spaced, row)) for row in section.rows)
+        yield from (f"  {line}" for line in columns(rows))
 
 
 def markdown(plan: Prediction) -> str:
@@ -62,13 +59,13 @@ def _table_row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _one_line(cell: str) -> str:
+def _single_spaced(cell: str) -> str:
     return " ".join(printable(cell).split())
 
 
 def _code(cell: str) -> str:
     """In a code span, nothing is a link, a mention or HTML."""
-    if not (cell := _one_line(cell)[:300]):
+    if not (cell := _single_spaced(cell)[:300]):
         return ""
     fence = "`" * (1 + max(map(len, re.findall("`+", cell)), default=0))
     pad = " " if "`" in cell else ""
@@ -132,25 +129,20 @@ def _of_copy(fidelity: Fidelity | None, omissions: Sequence[Omission]) -> list[_
 def _row(change: WorkloadChange) -> tuple[str, ...]:
     why = []
     if change.cause:
-        why.append(f"{change.cause} for {_names(change.by)}" if change.by else change.cause)
+        why.append(f"{change.cause} for {some(map(str, change.by))}" if change.by else change.cause)
     if change.refusal:
         never = change.never and _group(change) != "Can never start"
         why.append(f"{'can never start: ' if never else ''}{change.refusal.reason}")
     elif change.stopped and change.after is State.RUNNING:
         why.append("starts again")
     if change.tied_with:
-        why.append(f"a tie with {_names(change.tied_with)}")
+        why.append(f"a tie with {some(map(str, change.tied_with))}")
     state = f"{change.before or 'new'} -> {change.after or 'gone'}"
     return str(change.workload), _kind(change.workload), state, "; ".join(why)
 
 
 def _kind(workload: WorkloadName) -> str:
     return workload.kind.partition(".")[0]
-
-
-def _names(workloads: Sequence[WorkloadName]) -> str:
-    more = len(workloads) - _MOST_NAMES
-    return ", ".join(map(str, workloads[:_MOST_NAMES])) + (f" and {more} more" if more > 0 else "")
 
 
 def _queue_row(row: QueueChange) -> tuple[str, ...]:

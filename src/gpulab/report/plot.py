@@ -5,8 +5,8 @@ from math import ceil
 
 from rich.text import Text
 
-from gpulab.report.gpu_map import columns
 from gpulab.runner.events import Plotted
+from gpulab.text import columns, counted
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _ASCII_BARS = " _.-:=+*#"
@@ -25,5 +25,6 @@ def draw(plot: Plotted, ascii_only: bool = False) -> list[Text]:
     for queue in queues:
         gpus = [used.get(queue, 0) for used in shown]
         bars = "".join(levels[ceil(count * (len(levels) - 1) / top)] for count in gpus)
-        rows.append([queue, f"|{bars}|", f"{max(gpus)} GPUs at most, {gpus[-1]} at the end"])
+        most = counted(max(gpus), "GPU")
+        rows.append([queue, f"|{bars}|", f"{most} at most, {gpus[-1]} at the end"])
     return [Text(f"GPUs in use over {times[-1]:.0f} s, {step} s a column"), *columns(rows)]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from gpulab.observe.types import Flavor, Queue
 from gpulab.observe.workload_rows import WorkloadRow
 from gpulab.observe.workloads import State
+from gpulab.text import counted
 
 
 def detail(row: WorkloadRow) -> str:
@@ -14,7 +15,7 @@ def detail(row: WorkloadRow) -> str:
         cause = f"{_cause(row)} (inferred)" if row.inferred else _cause(row)
         text = f"{cause} - {row.message}"
     else:
-        held = [gpu_count(count)] if (count := row.gpus + row.gpu_fraction) else []
+        held = [counted(count, "GPU")] if (count := row.gpus + row.gpu_fraction) else []
         held += (f"{count} of {sort}" for sort, count in row.devices.items())
         text = row.note or ", ".join(held)
     if row.pods and (row.size > 1 or row.state is not State.RUNNING):
@@ -33,7 +34,7 @@ def tally(workloads: Sequence[WorkloadRow]) -> list[list[str]]:
 
 
 def use(queue: Queue | Flavor) -> str:
-    words = [f"{gpu_count(queue.used - queue.reserved)} in use"]
+    words = [f"{counted(queue.used - queue.reserved, 'GPU')} in use"]
     if queue.reserved:
         words.append(f"{queue.reserved:g} reserved")
     words.append("no quota" if queue.quota is None else f"quota {queue.quota:g}")
@@ -53,7 +54,3 @@ def parts(queues: Sequence[Queue]) -> list[tuple[str, str, Queue | Flavor]]:
         for queue in queues
         for part in queue.flavors or [queue]
     ]
-
-
-def gpu_count(count: float) -> str:
-    return "1 GPU" if count == 1 else f"{round(count, 2):g} GPUs"

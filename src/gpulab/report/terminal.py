@@ -14,10 +14,11 @@ from gpulab import progress
 from gpulab.labs.status import Overview
 from gpulab.provision.checks import Check
 from gpulab.report import plot
-from gpulab.report.gpu_map import columns, draw
+from gpulab.report.gpu_map import draw
 from gpulab.runner import events
 from gpulab.runner.results import Report, Result, Status, Tally
 from gpulab.scenario.loader import Scenario
+from gpulab.text import columns, printable
 
 _STYLES = {
     Status.PASSED: "bold green",
@@ -34,7 +35,7 @@ class _Console(Console):
         self, renderable: RenderableType, options: ConsoleOptions | None = None
     ) -> Iterator[Segment]:
         for text, style, control in super().render(renderable, options):
-            yield Segment(text if control else progress.printable(text), style, control)
+            yield Segment(text if control else printable(text), style, control)
 
 
 class Terminal:

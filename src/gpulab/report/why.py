@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from gpulab.labs.view import View
-from gpulab.observe.explanation import Figure, amount, some
+from gpulab.observe.explanation import Figure
 from gpulab.observe.reasons import Outlook
 from gpulab.observe.types import Queue
 from gpulab.observe.workload_rows import WorkloadRow
 from gpulab.observe.workloads import State
-from gpulab.report.gpu_map import columns
-from gpulab.report.rows import gpu_count
+from gpulab.text import columns, counted, some
 
 _HEADLINES = {
     Outlook.TURN: ("is waiting its turn", "yellow"),
@@ -35,7 +34,7 @@ def lines(view: View) -> Iterator[Text]:
 
 def _headline(row: WorkloadRow) -> Text:
     sizes = [
-        amount("pods", each.pods) + (f" of {gpu_count(each.gpus)}" if each.gpus else "")
+        counted(each.pods, "pod") + (f" of {counted(each.gpus, 'GPU')}" if each.gpus else "")
         for each in row.asks
     ]
     about = ", ".join(filter(None, (row.kind.partition(".")[0], some(sizes))))
@@ -59,8 +58,7 @@ def _evidence(row: WorkloadRow, queues: Sequence[Queue]) -> Iterator[tuple[str, 
         yield "queue", row.queue
     yield from of_queue
     if row.ahead:
-        more = row.ahead_count - len(row.ahead)
-        yield "ahead", ", ".join(row.ahead) + (f" and {more} more" if more else "")
+        yield "ahead", some(row.ahead, total=row.ahead_count)
     yield "said", row.message
     if row.fix:
         yield "fix", row.fix

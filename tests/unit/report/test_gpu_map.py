@@ -69,8 +69,8 @@ def test_a_large_lab_is_summed_up_by_block_and_by_state():
     nodes = [node(n, "aaaa" if n <= 500 else "", block=1 + n // 500) for n in range(1000)]
     workloads = [replace(RUNNING, name=f"a{n}") for n in range(501)] + [PENDING] * 99
     assert lines(nodes, workloads) == [
-        "block-1  500 nodes  [####################]  2000 of 2000 GPUs in use",
-        "block-2  500 nodes  [#...................]  4 of 2000 GPUs in use",
+        "block-1  500 nodes  [####################]  2,000 of 2,000 GPUs in use",
+        "block-2  500 nodes  [#...................]  4 of 2,000 GPUs in use",
         "",
         "team  501 running",
         "team  99 pending   quota: quota-in-use",
@@ -131,8 +131,8 @@ def unlabelled(number, **fields):
 def test_a_large_cluster_with_no_labels_of_gpulab_is_summed_up_by_model():
     nodes = [unlabelled(n, product="T4" if n % 4 else "H100", ready=n > 4) for n in range(1000)]
     assert lines(nodes) == [
-        "H100  250 nodes  [....................]  0 of 1000 GPUs in use",
-        "T4    750 nodes  [....................]  0 of 3000 GPUs in use",
+        "H100  250 nodes  [....................]  0 of 1,000 GPUs in use",
+        "T4    750 nodes  [....................]  0 of 3,000 GPUs in use",
         "",
         "not Ready  node-0, node-1, node-2 and 2 more (20 GPUs)",
     ]
@@ -147,9 +147,9 @@ def test_the_map_stays_short_though_every_node_differs():
     drawn = lines([unlabelled(n, pool=f"p{n // 2}", taints=taints(n)) for n in range(1000)])
     assert len(drawn) == 23 + 1 + 12
     assert drawn[22].startswith("478 more pools  956 nodes")
-    assert drawn[24].endswith("node-0, node-1, node-2 and 997 more (4000 GPUs)")
+    assert drawn[24].endswith("node-0, node-1, node-2 and 997 more (4,000 GPUs)")
     assert drawn[-1].startswith("990 more taints")
-    assert lines([node(n, block=n) for n in range(1000)])[0].startswith("1000 blocks  1000 nodes")
+    assert lines([node(n, block=n) for n in range(1000)])[0].startswith("1,000 blocks  1,000 nodes")
 
 
 def test_many_cpu_nodes_do_not_hide_a_few_gpu_nodes_and_long_names_wrap_sooner():
@@ -160,5 +160,5 @@ def test_many_cpu_nodes_do_not_hide_a_few_gpu_nodes_and_long_names_wrap_sooner()
         "a3  2 nodes  0 of 8 GPUs in use",
         f"  {name}0  [....]",
         f"  {name}1  [....]",
-        "web  500 nodes  0 of 2000 CPUs requested",
+        "web  500 nodes  0 of 2,000 CPUs requested",
     ]

@@ -150,7 +150,7 @@ def test_settings_that_only_look_like_secrets_stay():
 
 def test_a_large_lab_is_summarised():
     found = Page(page_of(run(nodes=1000)))
-    assert "1000 nodes 8 of 8000 GPUs in use" in found.text
+    assert "1,000 nodes 8 of 8,000 GPUs in use" in found.text
     assert len(found.tags) < 200
 
 
@@ -189,9 +189,9 @@ def test_the_map_shows_pools_taints_and_dead_nodes_as_text(count):
     told[told.index(step)] = replace(step, picture=replace(step.picture, nodes=tuple(nodes)))
     found = Page(page_of((result, told)))
     for words in (
-        f"{MARKUP} {count} nodes",
+        f"{MARKUP} {count:,} nodes",
         "H100",
-        f"8 of {8 * count} GPUs in use",
+        f"8 of {8 * count:,} GPUs in use",
         "tainted reserved:NoSchedule",
         "0 of 4 CPUs requested",
         "not Ready job-1 (8 GPUs)",

@@ -17,6 +17,7 @@ from gpulab.report.html import figures
 from gpulab.report.html.recording import Chapter
 from gpulab.runner.redaction import scrubbed, without_secrets
 from gpulab.runner.results import Report
+from gpulab.text import some
 
 # A controller's log may hold these, and neither HTML nor UTF-8 has a place for them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff]")
@@ -44,7 +45,7 @@ def page(found: Report | Audit | Comparison, chapters: Sequence[Chapter]) -> str
     templates.globals.update(
         figures=figures, gpu_map=gpu_map, node_groups=node_groups, release=version("gpulab")
     )
-    templates.filters.update(as_yaml=_as_yaml, short=lambda key: key.rpartition("/")[2])
+    templates.filters.update(as_yaml=_as_yaml, short=lambda key: key.rpartition("/")[2], some=some)
     return templates.get_template(_TEMPLATES[type(found)]).render(found=found, chapters=chapters)
 
 

@@ -4,9 +4,9 @@ from importlib.metadata import version
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from gpulab.progress import printable
 from gpulab.replay.results import Replay
 from gpulab.report.replay import plots, tables
+from gpulab.text import printable
 
 
 def replay_page(found: Replay) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 
 from gpulab.replay.results import GroupWaits, Replay, ReplayedJob, ReplayRun
+from gpulab.text import counted, duration, one_line, some_lines
 
 #: How many jobs or loops a finding names. The JSON has them all.
 _NAMED = 5
@@ -18,21 +19,16 @@ class SideBySide:
     rows: list[list[str]]
 
 
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return "-"
-    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{round(seconds / size, 1):g} {unit}"
-    return f"{round(seconds, 1):g} s"
+def _wait(seconds: float | None) -> str:
+    return "-" if seconds is None else duration(seconds)
 
 
 _SUMMARY: dict[str, Callable[[ReplayRun], str]] = {
     "Makespan": lambda run: duration(run.makespan),
     "GPU use": lambda run: f"{run.gpu_use:.1%}",
-    "Median wait": lambda run: duration(run.wait.p50),
-    "95th percentile": lambda run: duration(run.wait.p95),
-    "Worst wait": lambda run: duration(run.wait.max),
+    "Median wait": lambda run: _wait(run.wait.p50),
+    "95th percentile": lambda run: _wait(run.wait.p95),
+    "Worst wait": lambda run: _wait(run.wait.max),
     "GPU-hours idle while jobs wait": lambda run: f"{run.idle_gpu_hours:,.1f}",
     "Evictions": lambda run: str(run.evictions),
     "GPU-hours lost to evictions": lambda run: f"{run.lost_gpu_hours:,.1f}",
@@ -43,7 +39,7 @@ _SUMMARY: dict[str, Callable[[ReplayRun], str]] = {
 
 def summary(found: Replay) -> str:
     run = found.runs[0]
-    return f"{_count(len(run.jobs), 'job')} on {_count(run.gpus, 'GPU')}"
+    return f"{counted(len(run.jobs), 'job')} on {counted(run.gpus, 'GPU')}"
 
 
 def tables(found: Replay) -> list[SideBySide]:
@@ -58,10 +54,10 @@ def tables(found: Replay) -> list[SideBySide]:
 
 
 def _waits(runs: Sequence[Sequence[GroupWaits]], unit: str) -> list[list[str]]:
-    cells = [{g.name: " / ".join(map(duration, astuple(g.wait))) for g in run} for run in runs]
+    cells = [{g.name: " / ".join(map(_wait, astuple(g.wait))) for g in run} for run in runs]
     counts = {group.name: group.jobs for run in runs for group in run}
     return [
-        [f"{_one_line(name)}{unit} ({_count(jobs, 'job')})", *(run.get(name, "") for run in cells)]
+        [f"{one_line(name)}{unit} ({counted(jobs, 'job')})", *(run.get(name, "") for run in cells)]
         for name, jobs in counts.items()
     ]
 
@@ -74,17 +70,17 @@ def findings(found: Replay, run: ReplayRun) -> Iterator[tuple[str, list[str]]]:
     for (never, reason), jobs in stuck.items():
         what = "never started" if never else "never started again after an eviction"
         yield (
-            f"{_count(len(jobs), 'job')} {what}: {reason}",
-            _some([f"{job.name}  {job.message}" for job in jobs]),
+            f"{counted(len(jobs), 'job')} {what}: {reason}",
+            _details([f"{job.name}  {job.message}" for job in jobs]),
         )
     if run.loops:
         loops = [f"at {loop.time} s: {', '.join(loop.jobs)}" for loop in run.loops]
-        yield _count(len(loops), "preemption loop"), _some(loops)
+        yield counted(len(loops), "preemption loop"), _details(loops)
     if run.over_max_wait:
         longest = sorted(run.jobs, key=lambda job: -(job.wait or 0))[: run.over_max_wait]
         yield (
-            f"{_count(len(longest), 'job')} waited longer than {found.max_wait:.15g} s",
-            _some([f"{job.name}  {job.wait} s" for job in longest]),
+            f"{counted(len(longest), 'job')} waited longer than {found.max_wait:.15g} s",
+            _details([f"{job.name}  {job.wait} s" for job in longest]),
         )
 
 
@@ -100,16 +96,6 @@ def notes(found: Replay) -> list[str]:
     ]
 
 
-def _some(lines: list[str]) -> list[str]:
-    if (more := len(lines) - _NAMED) > 1:
-        lines = [*lines[:_NAMED], f"and {more:,} more"]
-    return list(map(_one_line, lines))
-
-
-def _one_line(text: str) -> str:
-    """A line end in a name would start what looks like a row of its own."""
-    return text.replace("\n", r"\n").replace("\t", r"\t")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _details(lines: Sequence[str]) -> list[str]:
+    # A line end in a name would start what looks like a row of its own.
+    return list(map(one_line, some_lines(lines, _NAMED)))

@@ -11,9 +11,9 @@ from gpulab.replay.clock import Tick
 from gpulab.replay.results import Replay
 from gpulab.replay.runs import RunBegan, RunEnded
 from gpulab.report.as_json import document
-from gpulab.report.gpu_map import columns
 from gpulab.report.replay import tables
 from gpulab.runner.events import Provisioning
+from gpulab.text import columns, duration
 
 #: Seconds between two lines of progress.
 _INTERVAL = 5.0
@@ -34,7 +34,7 @@ class ReplayProgress:
                 if time.monotonic() - self._said >= _INTERVAL:
                     self._said = time.monotonic()
                     counts = f"{ended} of {jobs} jobs ended, {running} running, {waiting} waiting"
-                    progress.say(f"{self._title}: at {tables.duration(now)}, {counts}")
+                    progress.say(f"{self._title}: at {duration(now)}, {counts}")
             case RunEnded(seconds, cpu):
                 progress.say(
                     f"{self._title}: replayed in {seconds:.1f} s, with {cpu.controllers:.1f} s of "
