@@ -123,7 +123,7 @@ def test_a_copy_has_the_captured_places_and_order_and_keeps_them(other, tmp_path
         }
 
     ran = {uid(pod): pod["spec"]["nodeName"] for each in captured for pod in each.pods}
-    assert "5 of 5 workloads are as they were captured" in other("up", "--from", EXAMPLE)
+    assert "5 of 5 workloads are in the state that was captured" in other("up", "--from", EXAMPLE)
     assert placed() == ran
     jobs = {name(job): job["metadata"]["creationTimestamp"] for job in other.kube.items(JOB)}
     by_age = sorted(captured, key=lambda each: (each.created, each.name))

@@ -86,18 +86,20 @@ def test_one_that_will_never_start_shows_what_it_holds_and_what_would_fit(shared
     lines = shared("why", "wide", "-n", busy).splitlines()
     assert lines[:3] + lines[4:] == [
         f"{busy}/wide (Job, 1 pod of 9 GPUs) will never start: too-large (inferred)",
-        "  queue  b, flavor a100: 9 reserved for it, 0 in use, quota 12",
-        "  nodes  8 are open to it, and the largest has 8 GPUs",
-        "  fix    ask for at most 8 GPUs a pod",
+        "  queue    b, flavor a100: 9 GPUs reserved for this workload, 0 in use, quota 12",
+        "  nodes    8 eligible nodes: 9 GPUs requested per pod, and the largest node has 8",
+        "  fix      ask for at most 8 GPUs per pod",
     ]
-    assert lines[3].startswith("  said   default-scheduler: 0/9 nodes are available")
+    assert lines[3].startswith("  message  default-scheduler: 0/9 nodes are available")
 
 
 def test_one_that_waits_its_turn_names_the_holder_and_who_is_ahead(shared, busy):
     output = shared("why", "second")
     assert "is waiting its turn: quota-in-use" in output
-    assert f"  ahead  {busy}/first\n" in output
-    assert f"  fix    wait for {busy}/holder to end, or raise the quota of ClusterQueue a" in output
+    assert f"  ahead    {busy}/first\n" in output
+    assert (
+        f"  fix      wait for {busy}/holder to end, or raise the quota of ClusterQueue a" in output
+    )
 
 
 def test_bare_it_has_the_entries_of_status_for_all_that_wait(shared, busy):
@@ -106,7 +108,7 @@ def test_bare_it_has_the_entries_of_status_for_all_that_wait(shared, busy):
     }
     assert why(shared) == waiting and set(waiting) == {"wide", "first", "second", "serve-2"}
     assert why(shared, "-n", "default") == {}
-    assert shared("why", "-n", "default") == "Nothing waits in namespace default.\n"
+    assert shared("why", "-n", "default") == "No workload is waiting in namespace default.\n"
 
 
 def test_a_workload_has_several_names(shared, busy):

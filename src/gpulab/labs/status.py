@@ -50,7 +50,7 @@ class Overview:
 @dataclass(frozen=True)
 class _Installed:
     components: Sequence[ComponentStatus]
-    #: The rights for want of which a component was not found, or not probed.
+    #: The rights that the user lacks to find or to probe a component.
     needs: Sequence[str]
 
 
@@ -66,7 +66,7 @@ def overview(spec: LabSpec, namespace: str | None = None) -> Overview:
 
 @collector_paused()
 def waiting(spec: LabSpec, namespace: str | None = None, name: str | None = None) -> View:
-    """The workloads that wait or, given a name, those that it means in whatever state."""
+    """The workloads that wait or, given a name, the workloads of that name in any state."""
     with _connected(target := target_for(spec)) as (kube, _):
         cluster, access = _read(kube, spec, namespace)
         if name is None:
@@ -77,7 +77,7 @@ def waiting(spec: LabSpec, namespace: str | None = None, name: str | None = None
             every = view(cluster, target.levels, access).workloads
             where = f" in namespace {found.namespace}" if found.namespace else ""
             near = get_close_matches(name.rpartition("/")[2], {row.name for row in every}, n=1)
-            hint = f"did you mean {near[0]}?" if near else "`gpulab status` lists them"
+            hint = f"did you mean {near[0]}?" if near else "`gpulab status` lists the workloads"
             raise InputError(f"there is no workload '{name}'{where}; {hint}")
         return found
 
@@ -141,6 +141,8 @@ def _connected(target: Target) -> Iterator[tuple[Kube, str]]:
         kube = connect(spec.kubeconfig)
         yield kube, kube.version(retry_for=_FIRST_CONTACT)
     except Unreachable as error:
+        if spec.target == "existing" and spec.kubeconfig.exists():  # `up` cannot start this one
+            raise LabError(f"cannot reach the cluster of lab '{spec.name}': {error}") from None
         why = target.failure_reason() or (
             error if spec.kubeconfig.exists() else "it was never started"
         )

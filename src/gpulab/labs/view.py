@@ -37,7 +37,7 @@ class Hidden:
     """A part of the status that is left out."""
 
     what: str
-    #: The rights that it takes and the user lacks.
+    #: The rights that the user lacks for this part.
     needs: tuple[str, ...]
 
 
@@ -57,7 +57,7 @@ class Access:
     asked: str | None
     #: The right that is missing, for each kind that was not read in full.
     missing: dict[Kind, str] = field(default_factory=dict)
-    #: Those of these kinds that were read in the one namespace.
+    #: The kinds in `missing` that could be read in the user's own namespace.
     narrowed: set[Kind] = field(default_factory=set)
 
     @property
@@ -89,7 +89,7 @@ class Access:
         except Forbidden as here:
             if kind == POD:
                 fix = "" if self.asked else "; name a namespace of yours with -n"
-                raise LabError(f"this needs the right to {here.right}{fix}") from None
+                raise LabError(f"you lack the right to {here.right}{fix}") from None
             self.missing[kind] = here.right
         else:
             self.missing[kind] += " in all namespaces"
@@ -144,7 +144,7 @@ def view(
         "devices": access.lacks(kind for kind in CATALOG.watched if kind not in known),
         "queues": tuple(right for needs in queue_needs for right in needs),
         "some workloads": access.lacks_here(family(CATALOG.kinds)),
-        "some causes": (*map_needs, *access.lacks_here([EVENT, *of_verdicts])),
+        "some reasons": (*map_needs, *access.lacks_here([EVENT, *of_verdicts])),
     }
     return View(
         nodes=() if map_needs else whole.nodes,

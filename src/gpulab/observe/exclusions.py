@@ -24,7 +24,7 @@ def unknown_resource(asked: Iterable[str], snapshot: Snapshot) -> Explanation | 
     for resource in sorted(set(asked) - listed):
         if "/" in resource or "hugepages-" in resource:
             near = get_close_matches(resource, sorted(listed), n=1, cutoff=0.8)
-            fix = f"ask for {near[0]}" if near else "drop it, or install its device plugin"
+            fix = f"ask for {near[0]}" if near else "drop the request, or install the device plugin"
             return Explanation(Reason.UNKNOWN_RESOURCE, f"no node lists {resource}: {fix}")
     return None
 
@@ -54,14 +54,15 @@ def by_rules(
 
 def _by_selector(spec: Obj, nodes: Sequence[Obj]) -> Explanation:
     """None of these nodes matches the pod's selector or affinity."""
-    lead = f"of the {len(nodes)} nodes with what it asks for, none"
+    lead = "no node with the requested resources"
     for key, value in (spec.get("nodeSelector") or {}).items():
         values = sorted({labels(node)[key] for node in nodes if key in labels(node)})
         if value not in values:
             other = f"select {key}={some(values, 'or')}"
-            fix = other if values else f"drop {key} from its node selector"
+            fix = other if values else f"drop {key} from the node selector"
             return Explanation(Reason.SELECTOR, f"{lead} has {key}={value}: {fix}")
-    return Explanation(Reason.SELECTOR, f"{lead} matches all its rules: loosen its node affinity")
+    fix = "loosen the node selector or the node affinity"
+    return Explanation(Reason.SELECTOR, f"{lead} matches every rule: {fix}")
 
 
 def by_taint(spec: Obj, nodes: Sequence[Obj]) -> Explanation:

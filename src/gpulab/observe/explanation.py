@@ -27,7 +27,7 @@ class Figure:
     asked: float
     used: float
     limit: float
-    #: The same in words.
+    #: The amounts in words.
     text: str
     flavor: str | None = None
 
@@ -35,14 +35,14 @@ class Figure:
 @dataclass(frozen=True)
 class Explanation:
     reason: Reason
-    #: What to change so that it starts.
+    #: What to change so that the workload starts.
     fix: str | None = None
     #: A shell command that makes that change.
     command: str | None = None
     numbers: tuple[Figure, ...] = ()
-    #: Pods, or a scheduler's records, whose end would make room for it.
+    #: Pods, or a scheduler's records, whose end would make room for the workload.
     holders: tuple[Obj, ...] = field(default=(), hash=False)
-    #: Where it is not the reason's usual one.
+    #: Set only where it differs from the reason's usual outlook.
     outlook: Outlook | None = None
 
 
@@ -57,7 +57,7 @@ def figure(
     flavor: str | None = None,
 ) -> Figure:
     text = (
-        f"asks for {amount(resource, asked)}, {number(resource, used)} taken, "
+        f"{amount(resource, asked)} requested, {number(resource, used)} in use, "
         f"{limit_name} {number(resource, limit)}"
     )
     return Figure(source, resource, _plain(asked), _plain(used), _plain(limit), text, flavor)
@@ -78,7 +78,7 @@ def number(resource: str, value: Decimal) -> str:
 
 def amount(resource: str, value: Decimal | int) -> str:
     """`8 GPUs`, `256Gi of memory`."""
-    if noun := _NOUNS.get(resource):
+    if noun := _NOUNS.get(resource.removeprefix("requests.")):
         return f"{number(resource, Decimal(value))} {plural(noun, value)}"
     return f"{number(resource, Decimal(value))} of {resource}"
 

@@ -16,10 +16,11 @@ from gpulab.hardware.resources import Resources
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import NODE, labels, name, uid
 from gpulab.observe import exclusions, packing, selectors
-from gpulab.observe.explanation import Explanation, amount, figure
+from gpulab.observe.explanation import Explanation, Figure, amount, figure, number
 from gpulab.observe.packing import PodDemand
 from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
+from gpulab.text import counted
 
 _RULES = ("nodeSelector", "affinity", "tolerations")
 _ZERO = Decimal(0)
@@ -29,14 +30,14 @@ _ZERO = Decimal(0)
 class Domains:
     """Sets of nodes, one of which must take a whole gang."""
 
-    #: What one is called: a node label, or a tier.
+    #: What a domain is called: a node label, or a tier.
     level: str
     nodes: tuple[frozenset[str], ...]
 
 
 @dataclass(frozen=True)
-class _Sort:
-    """Pods that are the same to a scheduler. Equal ones share one answer in a snapshot."""
+class _PodShape:
+    """Pods that are the same to a scheduler. Equal shapes share one answer in a snapshot."""
 
     rules: str
     asks: tuple[tuple[str, Decimal], ...]
@@ -50,9 +51,9 @@ class _Sort:
 
 @dataclass(frozen=True)
 class _Candidates:
-    """Each list is a part of the one before."""
+    """The nodes that a pod might use. Each list is a subset of the one before."""
 
-    #: They have some of each resource that the pod asks for.
+    #: These nodes have some of each resource that the pod asks for.
     equipped: list[Obj]
     selected: list[Obj]
     usable: list[Obj]
@@ -72,26 +73,26 @@ def explain(
     domains: Domains | None = None,
     placed: Iterable[Obj] = (),
 ) -> Explanation | None:
-    """None where, by the numbers, they fit, or where the user may not list nodes.
+    """Why the pods do not fit. None if they do by the numbers, or if the user may not list nodes.
 
     `pods` are pods or templates, each with a count. `placed` are the gang's pods that have nodes.
     """
-    sorts = _sorted_out(pods, snapshot)
-    if not sorts or not snapshot.all(NODE):
+    shapes = _group_by_shape(pods, snapshot)
+    if not shapes or not snapshot.all(NODE):
         return None
-    found = snapshot.derive(_by_room, sorts, domains, frozenset(map(uid, placed)))
-    return found or _by_neighbours(sorts, snapshot)
+    found = snapshot.derive(_by_room, shapes, domains, frozenset(map(uid, placed)))
+    return found or _by_neighbours(shapes, snapshot)
 
 
-def _sorted_out(pods: Iterable[tuple[Obj, int]], snapshot: Snapshot) -> tuple[_Sort, ...]:
-    found: dict[tuple[object, ...], _Sort] = {}
+def _group_by_shape(pods: Iterable[tuple[Obj, int]], snapshot: Snapshot) -> tuple[_PodShape, ...]:
+    found: dict[tuple[object, ...], _PodShape] = {}
     on_devices = snapshot.derive(exclusions.from_devices)
     for pod, count in pods:
         rules = json.dumps({key: pod["spec"].get(key) for key in _RULES}, sort_keys=True)
         asks = tuple(sorted(r for r in resources.requests(pod).items() if r[0] not in on_devices))
-        sort = found.get((rules, asks), _Sort(rules, asks, 0, pod))
-        found[rules, asks] = replace(sort, count=sort.count + count)
-    return tuple(sort for sort in found.values() if sort.count)
+        shape = found.get((rules, asks), _PodShape(rules, asks, 0, pod))
+        found[rules, asks] = replace(shape, count=shape.count + count)
+    return tuple(shape for shape in found.values() if shape.count)
 
 
 def _candidates(snapshot: Snapshot, rules: str, asked: frozenset[str]) -> _Candidates:
@@ -102,29 +103,32 @@ def _candidates(snapshot: Snapshot, rules: str, asked: frozenset[str]) -> _Candi
     return _Candidates(equipped, selected, usable)
 
 
-def _nodes_for(sort: _Sort, snapshot: Snapshot) -> _Candidates:
-    return snapshot.derive(_candidates, sort.rules, frozenset(sort.wanted))
+def _nodes_for(shape: _PodShape, snapshot: Snapshot) -> _Candidates:
+    return snapshot.derive(_candidates, shape.rules, frozenset(shape.wanted))
 
 
 def _by_room(
-    snapshot: Snapshot, sorts: Sequence[_Sort], domains: Domains | None, staying: frozenset[str]
+    snapshot: Snapshot,
+    shapes: Sequence[_PodShape],
+    domains: Domains | None,
+    staying: frozenset[str],
 ) -> Explanation | None:
-    for sort in sorts:
-        if excluded := _excluded(sort, snapshot):
+    for shape in shapes:
+        if excluded := _excluded(shape, snapshot):
             return excluded
-    demands = [_demand(sort, _nodes_for(sort, snapshot).usable) for sort in sorts]
+    demands = [_demand(shape, _nodes_for(shape, snapshot).usable) for shape in shapes]
     usable = frozenset[str]().union(*(demand.nodes for demand in demands))
     ending = packing.must_end(demands, usable, snapshot, staying)
     if ending is None:
-        return _too_large(sorts, demands, snapshot, staying)
+        return _too_large(shapes, demands, snapshot, staying)
     if domains is None:
         return _full(demands, usable, ending, snapshot) if ending else None
     tried = ((each, packing.must_end(demands, each, snapshot, staying)) for each in domains.nodes)
     possible = [(nodes, pods) for nodes, pods in tried if pods is not None]
-    fix = f"require a wider level than {domains.level}, or only prefer it"
+    fix = f"require a wider level than {domains.level}, or make that level only preferred"
     if not possible:
         widest = max(domains.nodes, key=lambda nodes: len(nodes & usable), default=usable)
-        found = _full(demands, widest & usable, [], snapshot, f"the largest {domains.level}")
+        found = _full(demands, widest & usable, [], snapshot, f"the largest {domains.level} domain")
         numbers = found.numbers if domains.nodes else ()
         return Explanation(Reason.NO_DOMAIN, fix, numbers=numbers, outlook=Outlook.NEVER)
     nearest, in_domain = min(possible, key=lambda found: len(found[1]))
@@ -132,19 +136,21 @@ def _by_room(
         return None
     if ending:
         return _full(demands, usable, in_domain, snapshot)
-    found = _full(demands, nearest & usable, in_domain, snapshot, f"the emptiest {domains.level}")
+    found = _full(
+        demands, nearest & usable, in_domain, snapshot, f"the emptiest {domains.level} domain"
+    )
     return replace(found, reason=Reason.NO_DOMAIN, fix=fix)
 
 
-def _demand(sort: _Sort, nodes: Iterable[Obj]) -> PodDemand:
-    return PodDemand(sort.wanted, sort.count, frozenset(map(name, nodes)))
+def _demand(shape: _PodShape, nodes: Iterable[Obj]) -> PodDemand:
+    return PodDemand(shape.wanted, shape.count, frozenset(map(name, nodes)))
 
 
-def _excluded(sort: _Sort, snapshot: Snapshot) -> Explanation | None:
-    if unknown := exclusions.unknown_resource(sort.wanted, snapshot):
+def _excluded(shape: _PodShape, snapshot: Snapshot) -> Explanation | None:
+    if unknown := exclusions.unknown_resource(shape.wanted, snapshot):
         return unknown
-    nodes = _nodes_for(sort, snapshot)
-    return exclusions.by_rules(sort.pod["spec"], nodes.equipped, nodes.selected, nodes.usable)
+    nodes = _nodes_for(shape, snapshot)
+    return exclusions.by_rules(shape.pod["spec"], nodes.equipped, nodes.selected, nodes.usable)
 
 
 def _full(
@@ -170,16 +176,19 @@ def _full(
     limit = sum((room.when_empty.get(resource, _ZERO) for room in rooms), _ZERO)
     free = [room.free.get(resource, _ZERO) for room in rooms]
     used = limit - sum(free)
-    found = figure("nodes", resource, asked[resource], used, limit, limit_name="out of")
-    text = f"{among or f'{len(rooms)} are open to it'}: {found.text}"
+    text = (
+        f"{among or counted(len(rooms), 'eligible node')}: "
+        f"{amount(resource, asked[resource])} requested, "
+        f"{number(resource, used)} of {number(resource, limit)} in use"
+    )
     if limit - used >= asked[resource]:
         text += f"; no node has more than {amount(resource, max(free))} free"
-    numbers = (replace(found, text=text),)
+    numbers = (replace(figure("nodes", resource, asked[resource], used, limit), text=text),)
     return Explanation(Reason.NODES_FULL, numbers=numbers, holders=tuple(holders))
 
 
 def _too_large(
-    sorts: Sequence[_Sort],
+    shapes: Sequence[_PodShape],
     demands: Sequence[PodDemand],
     snapshot: Snapshot,
     staying: frozenset[str],
@@ -189,58 +198,63 @@ def _too_large(
     def most(demand: PodDemand) -> int:
         return sum(packing.slots(demand.wanted, rooms[node].when_empty) for node in demand.nodes)
 
-    sort, demand = min(zip(sorts, demands, strict=True), key=lambda s: most(s[1]) / s[1].count)
-    nodes = _nodes_for(sort, snapshot)
+    shape, demand = min(zip(shapes, demands, strict=True), key=lambda s: most(s[1]) / s[1].count)
+    nodes = _nodes_for(shape, snapshot)
     if most(demand):
-        found = _too_many(demands, most(demand), staying, snapshot)
+        found = _too_many_pods(demands, most(demand), staying, snapshot)
     else:
         sizes = [rooms[node].when_empty for node in demand.nodes or rooms]
         by_selector = len(nodes.equipped) > len(nodes.selected) == len(sizes)
-        which = "match its selector" if by_selector else "are open to it"
-        found = _too_big(sort.wanted, sizes, f"{len(sizes)} {which}")
+        among = counted(len(sizes), "selected node" if by_selector else "eligible node")
+        found = _pod_too_large(shape.wanted, sizes, among)
 
     def would_fit(more: Iterable[Obj]) -> bool:
-        wider = [_demand(sort, more) if each is demand else each for each in demands]
+        wider = [_demand(shape, more) if each is demand else each for each in demands]
         return packing.must_end(wider, rooms, snapshot, staying) is not None
 
     barred = [
         node
         for node in nodes.selected
         if name(node) not in demand.nodes
-        and packing.slots(sort.wanted, rooms[name(node)].when_empty)
+        and packing.slots(shape.wanted, rooms[name(node)].when_empty)
     ]
     if barred and would_fit([*nodes.usable, *barred]):
-        tainted = exclusions.by_taint(sort.pod["spec"], barred)
+        tainted = exclusions.by_taint(shape.pod["spec"], barred)
         fix = f"{tainted.fix}, or {found.fix}"
         return replace(tainted, reason=Reason.TOO_LARGE, fix=fix, numbers=found.numbers)
-    open_ = [node for node in nodes.equipped if not selectors.untolerated(sort.pod["spec"], node)]
+    tolerated = [
+        node for node in nodes.equipped if not selectors.untolerated(shape.pod["spec"], node)
+    ]
     for called, read in (("pool", pool_of), ("model", product_of)):
-        for value in sorted(filter(None, {read(labels(node)) for node in open_})):
-            if would_fit(node for node in open_ if read(labels(node)) == value):
+        for value in sorted(filter(None, {read(labels(node)) for node in tolerated})):
+            if would_fit(node for node in tolerated if read(labels(node)) == value):
                 return replace(found, fix=f"{found.fix}, or select the {called} {value}")
     return found
 
 
-def _too_big(wanted: Resources, sizes: Sequence[Resources], among: str) -> Explanation:
-    """One pod is more than any node. The numbers are those of the node that comes nearest."""
+def _pod_too_large(wanted: Resources, sizes: Sequence[Resources], among: str) -> Explanation:
+    """One pod is larger than any node. The numbers are those of the node that comes nearest."""
 
     def missing(size: Resources) -> Decimal:
         return sum((n / wanted[r] for r, n in resources.shortfall(wanted, size).items()), _ZERO)
 
     nearest = min(sizes, key=missing)
     short = {r: max(nearest.get(r, _ZERO), _ZERO) for r in resources.shortfall(wanted, nearest)}
-    lead = f"{among}, and the largest has"
-    numbers = tuple(
-        replace(figure("nodes", r, wanted[r], _ZERO, has), text=f"{lead} {amount(r, has)}")
-        for r, has in short.items()
-    )
-    fix = f"ask for at most {' and '.join(amount(r, has) for r, has in short.items())} a pod"
+
+    def shortage(resource: str, has: Decimal) -> Figure:
+        asked = wanted[resource]
+        text = f"{amount(resource, asked)} requested per pod, and the largest node has"
+        found = figure("nodes", resource, asked, _ZERO, has)
+        return replace(found, text=f"{among}: {text} {number(resource, has)}")
+
+    numbers = tuple(shortage(resource, has) for resource, has in short.items())
+    fix = f"ask for at most {' and '.join(amount(r, has) for r, has in short.items())} per pod"
     if not all(short.values()):
         fix = f"add a node with {' and '.join(amount(r, wanted[r]) for r in short)}"
     return Explanation(Reason.TOO_LARGE, fix, numbers=numbers)
 
 
-def _too_many(
+def _too_many_pods(
     demands: Sequence[PodDemand], most: int, staying: frozenset[str], snapshot: Snapshot
 ) -> Explanation:
     usable = frozenset[str]().union(*(demand.nodes for demand in demands))
@@ -250,9 +264,11 @@ def _too_many(
     return Explanation(Reason.TOO_LARGE, f"ask for at most {amount('pods', most)}", numbers=numbers)
 
 
-def _by_neighbours(sorts: Sequence[_Sort], snapshot: Snapshot) -> Explanation | None:
-    for sort in sorts:
-        nodes = _nodes_for(sort, snapshot).usable
-        if found := exclusions.by_anti_affinity(sort.pod, sort.wanted, sort.count, nodes, snapshot):
+def _by_neighbours(shapes: Sequence[_PodShape], snapshot: Snapshot) -> Explanation | None:
+    for shape in shapes:
+        nodes = _nodes_for(shape, snapshot).usable
+        if found := exclusions.by_anti_affinity(
+            shape.pod, shape.wanted, shape.count, nodes, snapshot
+        ):
             return found
     return None

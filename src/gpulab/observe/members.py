@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from gpulab.documents import Obj
 from gpulab.kube.objects import ended, name, owners
 from gpulab.observe import placement
-from gpulab.observe.explanation import Explanation, Figure, amount, merge_patch
+from gpulab.observe.explanation import Explanation, Figure, merge_patch
 from gpulab.observe.reasons import Reason
 from gpulab.observe.types import Gang
+from gpulab.text import counted
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Members:
 
     minimum: int
     placed: list[Obj]
-    #: Those that were refused come first.
+    #: The pods with no node, those that were refused first.
     waiting: list[Obj]
 
     @property
@@ -31,7 +32,7 @@ class Members:
 
     @property
     def staying(self) -> list[Obj]:
-        """The placed pods that cannot make way for those, since the minimum includes them."""
+        """The placed pods that cannot make way for `needed`, since the minimum includes them."""
         return self.placed if len(self.placed) < self.minimum else []
 
 
@@ -48,15 +49,15 @@ def members(group: Obj, pods: Iterable[Obj]) -> Members:
 
 
 def incomplete(group: Obj, found: Members, gang: Gang) -> Explanation | None:
-    """It has fewer pods than its minimum, and no controller is going to make more."""
+    """Explain a PodGroup with fewer pods than its minimum, if no controller will make more."""
     more_to_come = owners(group) and sum(not ended(pod) for pod in gang.pods) < gang.size
     if found.count >= found.minimum or more_to_come:
         return None
     missing = found.minimum - found.count
-    text = f"it has {amount('pods', found.count)}, and a minimum of {found.minimum}"
+    text = f"{counted(found.count, 'pod')}, fewer than its minimum of {found.minimum}"
     return Explanation(
         Reason.GANG_INCOMPLETE,
-        f"add {amount('pods', missing)}, or lower its minimum to {found.count}",
+        f"add {counted(missing, 'pod')}, or lower the PodGroup's minimum to {found.count}",
         # A controller would write an owned group's minimum back.
         None if owners(group) else merge_patch(group, minMember=found.count),
         (Figure(f"PodGroup {name(group)}", "pods", missing, found.count, found.minimum, text),),

@@ -29,7 +29,7 @@ def enough(holding: Iterable[tuple[Obj, Resources]], short: Resources) -> tuple[
     return tuple(chosen)
 
 
-def rooms(snapshot: Snapshot) -> list[Resources]:
+def _free_resources(snapshot: Snapshot) -> list[Resources]:
     """What is free on each node that takes pods, the one with the fewest GPUs first."""
     nodes = (node for node in snapshot.all(NODE) if not gpus.why_closed(node))
     left = (resources.minus(resources.allocatable(n), taken(n, snapshot)) for n in nodes)
@@ -38,7 +38,7 @@ def rooms(snapshot: Snapshot) -> list[Resources]:
 
 def free(snapshot: Snapshot) -> list[int]:
     """The free GPUs of each node that takes pods, fewest first."""
-    return [int(_gpus(room)) for room in snapshot.derive(rooms)]
+    return [int(_gpus(room)) for room in snapshot.derive(_free_resources)]
 
 
 def taken(node: Obj, snapshot: Snapshot) -> Resources:

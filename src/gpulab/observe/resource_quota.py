@@ -40,7 +40,7 @@ def refusal(message: str, gang: Gang, missing: int, snapshot: Snapshot) -> Refus
     if found := _EXCEEDED.search(message):
         return Refusal("ResourceQuota", _exceeded(found, gang, missing, snapshot), message)
     if found := _UNSTATED.search(message):
-        fix = f"state {found[2]} for each container, as ResourceQuota {found[1]} demands"
+        fix = f"set {found[2]} on each container, as ResourceQuota {found[1]} requires"
         why = Explanation(Reason.RESOURCE_QUOTA, fix, outlook=Outlook.NEVER)
         return Refusal("ResourceQuota", why, message)
     return None

@@ -7,7 +7,7 @@ from gpulab.observe.types import Gang
 
 
 def explain(gang: Gang, queue: str | None, snapshot: Snapshot) -> str:
-    """Say what it waits for. One that was submitted by hand may have no controller at all."""
+    """Say what a gang waits for. A gang that was submitted by hand may have no controller."""
     pods = [pod for pod in gang.pods if not ended(pod)]
     if deleting(gang.root) or any(map(deleting, pods)):
         return "it is stopping"
@@ -27,9 +27,10 @@ def _of_pod(pod: Obj, snapshot: Snapshot) -> str:
     if "nodeName" in spec:
         statuses = dig(pod, "status", "containerStatuses", default=[])
         reasons = (dig(status, "state", "waiting", "reason") for status in statuses)
-        return f"pod {name(pod)} is starting: {next(filter(None, reasons), 'it has a node')}"
+        starting, reason = f"pod {name(pod)} is starting", next(filter(None, reasons), None)
+        return f"{starting}: {reason}" if reason else f"{starting} on {spec['nodeName']}"
     if gates := spec.get("schedulingGates"):
-        return f"pod {name(pod)} is behind the scheduling gate {gates[0]['name']}"
+        return f"pod {name(pod)} is held by the scheduling gate {gates[0]['name']}"
     asked = f"no scheduler named {spec.get('schedulerName')} has answered"
     return _warning(pod, snapshot) or asked
 

@@ -48,7 +48,7 @@ class Usage:
         return self._nodes[name]
 
     def is_reservation(self, pod: Obj) -> bool:
-        """It only keeps a GPU for the pods that share it."""
+        """Whether the pod only keeps a GPU for other pods to share."""
         return uid(pod) in self._reservations
 
     def portions(self, pods: Iterable[Obj]) -> list[float]:

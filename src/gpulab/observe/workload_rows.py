@@ -67,17 +67,17 @@ def workload_rows(
     workloads: Sequence[Workload], usage: Usage, key: Callable[[Obj], str]
 ) -> tuple[WorkloadRow, ...]:
     """`key` names the workload that a pod or a scheduler's record belongs to."""
-    lines: dict[object, list[Workload]] = {}
+    waiting_in: dict[object, list[Workload]] = {}
     for each in sorted(workloads, key=lambda workload: workload.rank):
         if each.line and each.refusal and each.refusal.outlook is Outlook.TURN:
-            lines.setdefault(each.line, []).append(each)
+            waiting_in.setdefault(each.line, []).append(each)
 
     def row(workload: Workload) -> WorkloadRow:
         if not (refusal := workload.refusal):
             return _row(workload, usage)
-        line = lines.get(workload.line, []) if refusal.outlook is Outlook.TURN else []
+        queue = waiting_in.get(workload.line, []) if refusal.outlook is Outlook.TURN else []
         # Ages count whole seconds, so of two that came in the same second neither is ahead.
-        place = bisect_left(line, workload.rank, key=lambda each: each.rank)
+        place = bisect_left(queue, workload.rank, key=lambda each: each.rank)
         holders = tuple(dict.fromkeys(map(key, refusal.why.holders)))
         waiting = f"wait for {some(holders)} to end" if holders else None
         return replace(
@@ -88,7 +88,7 @@ def workload_rows(
             command=refusal.why.command,
             numbers=refusal.why.numbers,
             holders=holders,
-            ahead=tuple(each.key for each in line[: min(place, MOST_NAMED)]),
+            ahead=tuple(each.key for each in queue[: min(place, MOST_NAMED)]),
             ahead_count=place,
             asks=tuple(PodCount(count, each) for each, count in workload.asks.items()),
         )
@@ -99,7 +99,9 @@ def workload_rows(
 def _fix(refusal: Refusal, waiting: str | None) -> str | None:
     if refusal.outlook is not Outlook.TURN:
         return refusal.why.fix
-    return ", or ".join(filter(None, (waiting, refusal.why.fix))) or "wait for others to end"
+    return (
+        ", or ".join(filter(None, (waiting, refusal.why.fix))) or "wait for other workloads to end"
+    )
 
 
 def with_reserved(queues: Iterable[Queue], workloads: Iterable[Workload]) -> list[Queue]:

@@ -27,4 +27,4 @@ def missing_lines(kinds: Sequence[Kind]) -> Iterator[str]:
         yield f"The dump has no {', '.join(map(str, kinds))}."
         yield "If the cluster has any, add the output of:"
         yield f"  {kubectl_command(kinds)}"
-        yield "If kubectl says that the server does not have one, run it again without that one."
+        yield "If kubectl says that the server lacks a kind, run it again without that kind."

@@ -7,16 +7,17 @@ from rich.text import Text
 from gpulab.labs.status import Overview
 from gpulab.labs.view import View
 from gpulab.report.terminal import Terminal
-from gpulab.text import columns
+from gpulab.text import UNLIMITED, columns, wrap
 
 
-def lines(view: View, asked_for: str | None = None) -> list[Text]:
-    """The namespace `asked_for` goes without saying."""
+def lines(view: View, asked_for: str | None = None, width: int = UNLIMITED) -> list[Text]:
+    """What the view leaves out. That it shows only the namespace `asked_for` is not said."""
     narrowed = view.namespace not in (None, asked_for)
     found = [Text(f"Workloads of namespace {view.namespace} only.")] if narrowed else []
     if view.hidden:
-        found.append(Text("Not shown, and the rights that it would take:", "yellow"))
-        found += columns([[f"  {part.what}", ", ".join(part.needs)] for part in view.hidden])
+        found.append(Text("Not shown, because you lack these rights:", "yellow"))
+    found = [wrapped for line in found for wrapped in wrap(line, width)]
+    found += columns(([f"  {part.what}", ", ".join(part.needs)] for part in view.hidden), width)
     return [Text(), *found] if found else []
 
 
@@ -24,7 +25,7 @@ def announced(frames: Iterable[Overview], terminal: Terminal) -> Iterator[Overvi
     """The frames, with these lines printed before the first and whenever they change."""
     said: list[Text] = []
     for frame in frames:
-        if (now := lines(frame.picture)) != said:
+        if (now := lines(frame.picture, width=terminal.width)) != said:
             terminal.print(*now[1:], "")
             said = now
         yield frame

@@ -28,7 +28,7 @@ class _Section:
 
 
 def lines(plan: Prediction) -> list[str]:
-    return [_about(plan), *_text(_sections(plan)), "", _summary(plan)]
+    return [_about(plan), *_text(_sections(plan)), "", *_tie_note(plan), _summary(plan)]
 
 
 def copy_lines(fidelity: Fidelity | None, omissions: Sequence[Omission]) -> list[str]:
@@ -52,7 +52,7 @@ def markdown(plan: Prediction) -> str:
         text += [f"#### {section.title}", "\n".join([*head, *rows[:shown]])]
         if more := len(section.rows) - shown:
             text.append(f"And {more} more.")
-    return "\n\n".join(text) + "\n"
+    return "\n\n".join([*text, *_tie_note(plan)]) + "\n"
 
 
 def _table_row(cells: Iterable[str]) -> str:
@@ -74,12 +74,13 @@ def _code(cell: str) -> str:
 
 def _about(plan: Prediction) -> str:
     versions = [f"{name} {_arrow(a, b)}" for name, (a, b) in plan.versions.items()]
-    return f"A copy with {', '.join(versions) or 'kube-scheduler'}: {_matched(plan.fidelity)}."
+    components = ", ".join(versions) or "kube-scheduler"
+    return f"Tried on a copy with {components}: {_matched(plan.fidelity)}."
 
 
 def _matched(fidelity: Fidelity) -> str:
     same = fidelity.workloads - len(fidelity.differ)
-    return f"{same} of {fidelity.workloads} workloads are as they were captured"
+    return f"{same} of {fidelity.workloads} workloads are in the state that was captured"
 
 
 def _summary(plan: Prediction) -> str:
@@ -88,6 +89,11 @@ def _summary(plan: Prediction) -> str:
     groups = list(map(_group, plan.changes))
     counts = [f"{groups.count(group)} {group.lower()}" for group in _GROUPS if group in groups]
     return f"Workloads: {', '.join(counts)}."
+
+
+def _tie_note(plan: Prediction) -> list[str]:
+    note = "The scheduler has no fixed order for tied workloads, so the cluster may pick another."
+    return [note] if any(change.tied_with for change in plan.changes) else []
 
 
 def _group(change: WorkloadChange) -> str:
@@ -107,8 +113,12 @@ def _sections(plan: Prediction) -> list[_Section]:
         for group in _GROUPS
     ]
     sections += [
-        _Section("Evicting each other without end", ("Workload",), [(name,) for name in plan.loop]),
-        _Section("Not drained", ("Pod", "Why"), list(plan.blocked.items())),
+        _Section(
+            "Preemption loop: these workloads keep evicting each other",
+            ("Workload",),
+            [(name,) for name in plan.loop],
+        ),
+        _Section("Pods that the drain could not evict", ("Pod", "Why"), list(plan.blocked.items())),
         _Section("Queues, in GPUs", ("Queue", "Used", "Quota"), list(map(_queue_row, plan.queues))),
     ]
     return [*(s for s in sections if s.rows), *_of_copy(plan.fidelity, plan.omissions)]
@@ -120,8 +130,16 @@ def _of_copy(fidelity: Fidelity | None, omissions: Sequence[Omission]) -> list[_
         for each in (fidelity.differ if fidelity else ())
     ]
     sections = (
-        _Section("Different in the copy, with no change", ("Workload", "Kind", "State"), differ),
-        _Section("Not copied as it is", ("What", "Why"), [(o.what, o.why) for o in omissions]),
+        _Section(
+            "Different in the copy before any change (captured -> copy)",
+            ("Workload", "Kind", "State"),
+            differ,
+        ),
+        _Section(
+            "Left out of the copy, or altered in it",
+            ("What", "Why"),
+            [(o.what, o.why) for o in omissions],
+        ),
     )
     return [section for section in sections if section.rows]
 
@@ -132,11 +150,12 @@ def _row(change: WorkloadChange) -> tuple[str, ...]:
         why.append(f"{change.cause} for {some(map(str, change.by))}" if change.by else change.cause)
     if change.refusal:
         never = change.never and _group(change) != "Can never start"
-        why.append(f"{'can never start: ' if never else ''}{change.refusal.reason}")
+        lead = "can never start: " if never else "now waits: " if change.stopped else ""
+        why.append(f"{lead}{change.refusal.reason}")
     elif change.stopped and change.after is State.RUNNING:
         why.append("starts again")
     if change.tied_with:
-        why.append(f"a tie with {some(map(str, change.tied_with))}")
+        why.append(f"tied with {some(map(str, change.tied_with))}")
     state = f"{change.before or 'new'} -> {change.after or 'gone'}"
     return str(change.workload), _kind(change.workload), state, "; ".join(why)
 

@@ -14,11 +14,11 @@ from gpulab import progress
 from gpulab.labs.status import Overview
 from gpulab.provision.checks import Check
 from gpulab.report import plot
-from gpulab.report.gpu_map import draw
+from gpulab.report.gpu_map import draw, legend
 from gpulab.runner import events
 from gpulab.runner.results import Report, Result, Status, Tally
 from gpulab.scenario.loader import Scenario
-from gpulab.text import columns, printable
+from gpulab.text import UNLIMITED, columns, printable, wrap
 
 _STYLES = {
     Status.PASSED: "bold green",
@@ -43,6 +43,11 @@ class Terminal:
         # Names and messages come from outside, so none of it is read as markup.
         self._console = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
+    @property
+    def width(self) -> int:
+        """The terminal's. A pipe or a file has none, so that `grep` finds a row on one line."""
+        return self._console.width if self._console.is_terminal else UNLIMITED
+
     def print(self, *lines: Text | str, indent: int = 0) -> None:
         for line in lines:
             self._console.print(Text.assemble(" " * indent if line else "", line))
@@ -60,7 +65,7 @@ class Terminal:
                 mark = ("ok", "green") if checked else ("not checked", "yellow")
                 self.print(Text.assemble(mark, "  ", text), indent=5)
             case events.FinalSnapshot(picture):
-                self.print("", *draw(picture), "", indent=2)
+                self.print("", *draw(picture, width=self.width - 2), "", indent=2)
             case events.Plotted():
                 self.print("", *plot.draw(event, self._console.options.ascii_only), indent=2)
             case events.Note(text):
@@ -91,7 +96,7 @@ class Terminal:
         self.print(*columns([[Text(found.name, "bold"), found.summary] for found in scenarios]))
 
     def overview(self, overview: Overview) -> None:
-        self.print(*_overview(overview, {}))
+        self.print(*_overview(overview, {}, self.width))
 
     def follow(self, overviews: Iterable[Overview]) -> None:
         """Redraw in place or, in a pipe, print each frame under its time."""
@@ -100,12 +105,14 @@ class Terminal:
         letters: dict[str, int] = {}
         if not self._console.is_terminal:
             for overview in overviews:
-                self.print(time.strftime("%H:%M:%S"), *_overview(overview, letters), "")
+                frame = _overview(overview, letters, self.width)
+                self.print(time.strftime("%H:%M:%S"), *frame, "")
             return
         # Redirected, standard output would take rich's own colours for text, and escape them.
         with Live(console=self._console, auto_refresh=False, redirect_stdout=False) as live:
             for overview in overviews:
-                live.update(Text("\n").join(_overview(overview, letters)), refresh=True)
+                frame = _overview(overview, letters, self.width)
+                live.update(Text("\n").join(frame), refresh=True)
 
     def checks(self, checks: Sequence[Check]) -> None:
         for where, about in groupby(checks, lambda check: check.where):
@@ -121,16 +128,20 @@ class Terminal:
             self.print(*columns(rows), indent=2 if where else 0)
 
 
-def _overview(overview: Overview, letters: dict[str, int]) -> Iterator[Text]:
+def _overview(overview: Overview, letters: dict[str, int], width: int) -> Iterator[Text]:
     spec = overview.spec
     versions = [f"Kubernetes {overview.kubernetes}"]
     versions += [f"{component.name} {component.version}" for component in overview.components]
-    yield Text.assemble((f"lab {spec.name}", "bold"), f" on {spec.target}: {', '.join(versions)}")
+    title = Text.assemble((f"lab {spec.name}", "bold"), f" on {spec.target}: {', '.join(versions)}")
+    yield from wrap(title, width)
     for component in overview.components:
         if component.problem:
-            yield Text(f"{component.name} is not working: {component.problem}", "red")
-    for line in (Text(), *draw(overview.picture, letters)):
+            problem = Text(f"{component.name} is not working: {component.problem}", "red")
+            yield from wrap(problem, width)
+    for line in (Text(), *draw(overview.picture, letters, width - 2)):
         yield Text.assemble("  " if line else "", line)
+    if symbols := legend(overview.picture.nodes):
+        yield from (Text(), *wrap(Text(symbols, "dim"), width, indent=0))
 
 
 def _tallies(report: Report) -> list[Text]:

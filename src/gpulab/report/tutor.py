@@ -26,12 +26,14 @@ class Tutor(Terminal):
                     self._pause("What will the GPU map show? Press Enter to find out.")
                 self._asked = False
             case events.StepSnapshot(picture=picture, commands=commands):
-                lines = draw(picture, self._letters)
+                lines = draw(picture, self._letters, self.width - 2)
                 self.print("", *lines, "", "See the same with kubectl:", indent=2)
                 self.print(*(Text(command, "dim") for command in commands), indent=4)
             case events.BodyFinished(failure):
                 self._asked = False
-                self.print("", *([Text("  It did not hold:", "red"), failure] if failure else ()))
+                self.print(
+                    "", *([Text("  The expectation failed:", "red"), failure] if failure else ())
+                )
                 self._pause("The lab is still live. Press Enter to end the scenario.")
             case events.FinalSnapshot():
                 pass  # it has just been shown

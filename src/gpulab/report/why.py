@@ -8,7 +8,7 @@ from gpulab.labs.view import View
 from gpulab.observe.explanation import Figure
 from gpulab.observe.reasons import Outlook
 from gpulab.observe.types import Queue
-from gpulab.observe.workload_rows import WorkloadRow
+from gpulab.observe.workload_rows import PodCount, WorkloadRow
 from gpulab.observe.workloads import State
 from gpulab.text import columns, counted, some
 
@@ -23,7 +23,8 @@ _OTHER_STATES = {State.RUNNING: "is running", State.FINISHED: "has finished"}
 
 def lines(view: View) -> Iterator[Text]:
     if not view.workloads:
-        yield Text(f"Nothing waits{f' in namespace {view.namespace}' if view.namespace else ''}.")
+        where = f" in namespace {view.namespace}" if view.namespace else ""
+        yield Text(f"No workload is waiting{where}.")
     for number, row in enumerate(view.workloads):
         if number:
             yield Text()
@@ -33,19 +34,25 @@ def lines(view: View) -> Iterator[Text]:
 
 
 def _headline(row: WorkloadRow) -> Text:
-    sizes = [
-        counted(each.pods, "pod") + (f" of {counted(each.gpus, 'GPU')}" if each.gpus else "")
-        for each in row.asks
-    ]
-    about = ", ".join(filter(None, (row.kind.partition(".")[0], some(sizes))))
+    about = ", ".join(filter(None, (row.kind.partition(".")[0], _size(row.asks))))
     subject = Text.assemble((row.key, "bold"), f" ({about}) ")
     if row.state is State.PARTIAL:
-        subject.append(f"runs {row.pods} of its {row.size} pods, and the next ")
+        subject.append(f"runs {row.pods} of its {row.size} pods, and the next pod ")
     if row.outlook is None:
-        default = "is starting" if row.state is State.PARTIAL else "has no verdict yet"
+        default = (
+            "is starting" if row.state is State.PARTIAL else "has not been admitted or refused yet"
+        )
         return subject + Text(_OTHER_STATES.get(row.state, default))
     mark = " (inferred)" if row.inferred else ""
     return Text.assemble(subject, _HEADLINES[row.outlook], f": {row.reason}{mark}")
+
+
+def _size(asks: Sequence[PodCount]) -> str:
+    """`3 pods of 8 GPUs and 1 other pod`. A pod with no whole GPU may have a fraction."""
+    sizes = [f"{counted(a.pods, 'pod')} of {counted(a.gpus, 'GPU')}" for a in asks if a.gpus]
+    if others := sum(ask.pods for ask in asks if not ask.gpus):
+        sizes.append(counted(others, "other pod" if sizes else "pod"))
+    return some(sizes)
 
 
 def _evidence(row: WorkloadRow, queues: Sequence[Queue]) -> Iterator[tuple[str, str]]:
@@ -59,17 +66,18 @@ def _evidence(row: WorkloadRow, queues: Sequence[Queue]) -> Iterator[tuple[str, 
     yield from of_queue
     if row.ahead:
         yield "ahead", some(row.ahead, total=row.ahead_count)
-    yield "said", row.message
+    yield "message", row.message
     if row.fix:
         yield "fix", row.fix
     if row.command:
-        yield "", row.command
+        yield "command", row.command
 
 
 def _charges(row: WorkloadRow, queues: Sequence[Queue]) -> Iterator[tuple[str, str]]:
     flavors = {(q.scheduler, q.name, flavor.name): flavor for q in queues for flavor in q.flavors}
     for charge in row.charges:
-        text = f"{charge.queue}, flavor {charge.flavor}: {charge.gpus:g} reserved for it"
+        gpus = counted(charge.gpus, "GPU")
+        text = f"{charge.queue}, flavor {charge.flavor}: {gpus} reserved for this workload"
         if flavor := flavors.get((charge.scheduler, charge.queue, charge.flavor)):
             text += f", {flavor.used - flavor.reserved:g} in use, quota {flavor.quota:g}"
         yield "queue", text
@@ -77,6 +85,6 @@ def _charges(row: WorkloadRow, queues: Sequence[Queue]) -> Iterator[tuple[str, s
 
 def _figure(figure: Figure) -> tuple[str, str]:
     kind, _, name = figure.object.partition(" ")
-    label = "queue" if kind.endswith("Queue") else kind.lower()
+    label = "queue" if kind.endswith("Queue") else kind
     where = f"{name}, flavor {figure.flavor}" if figure.flavor else name
     return label, f"{where}: {figure.text}" if where else figure.text

@@ -222,7 +222,7 @@ def test_a_pod_larger_than_any_node(t):
     t.open()
     row = t.waits(group := t.submit(gpus=9), "too-large", NEVER)
     assert numbers(row) == [(GPU, 9, 0, 8)]
-    t.resubmit(group, gpus=int(suggested(row, r"at most (\d+) GPUs a pod")))
+    t.resubmit(group, gpus=int(suggested(row, r"at most (\d+) GPUs per pod")))
 
 
 @gives("too-large", KUEUE, KAI, VOLCANO, ENQUEUED)

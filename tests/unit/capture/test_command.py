@@ -20,7 +20,7 @@ def test_it_says_what_it_saved_and_how_to_get_the_rest(capture):
     done = capture()
     assert done.returncode == 0
     assert "  workloads   2 pending, 4 running\n" in done.stdout
-    assert "server does not have one, run it again without that one" in done.stdout
+    assert "server lacks a kind, run it again without that kind" in done.stdout
 
 
 def test_an_inventory_is_refused_and_not_ignored(capture, tmp_path):

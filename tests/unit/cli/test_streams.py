@@ -27,11 +27,12 @@ print("approved:", _approve(["A change"], yes=False))
 """
 FOLLOW = r"""
 from types import SimpleNamespace as Row
+from gpulab.observe.picture import Picture
 from gpulab.report import terminal
 
-terminal.draw = lambda *_: []
+empty = Picture((), (), ())
 spec = Row(name="a", target="local")
-terminal.Terminal().follow([Row(spec=spec, kubernetes="\x1b[2J", components=[], picture=None)])
+terminal.Terminal().follow([Row(spec=spec, kubernetes="\x1b[2J", components=[], picture=empty)])
 """
 
 

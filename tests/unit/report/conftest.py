@@ -17,3 +17,16 @@ def report():
             Result("unsuited", Status.SKIPPED, 0.0, "it has no control", control=True),
         ],
     )
+
+
+@pytest.fixture
+def terminal_of_width(monkeypatch):
+    """Make standard output count as a terminal with that many columns, and with no styles."""
+
+    def resize(width):
+        monkeypatch.setenv("TTY_COMPATIBLE", "1")
+        monkeypatch.setenv("TERM", "dumb")
+        monkeypatch.setenv("COLUMNS", str(width))
+        monkeypatch.setenv("LINES", "50")
+
+    return resize

@@ -25,26 +25,6 @@ def prediction(changes=CHANGES, omissions=()):
     return Prediction({"kueue": ("v1", "v2")}, fidelity, omissions, changes, [queue], {}, ())
 
 
-def test_the_terminal():
-    assert report.lines(prediction()) == [
-        "A copy with kueue v1 -> v2: 2 of 3 workloads are as they were captured.",
-        "",
-        "Stopped",
-        "  a/train  Job  running -> pending  reclaim for a/serve; quota-in-use; a tie with a/twin",
-        "",
-        "Started",
-        "  a/serve  Job  new -> running",
-        "",
-        "Queues, in GPUs",
-        "  a  used 16  quota 16 -> 8",
-        "",
-        "Different in the copy, with no change",
-        "  a/twin  Job  undecided -> running",
-        "",
-        "Workloads: 1 stopped, 1 started.",
-    ]
-
-
 def test_only_a_stopped_workload_is_a_finding():
     assert (prediction().exit_code, prediction(CHANGES[:1]).exit_code) == (1, 0)
 

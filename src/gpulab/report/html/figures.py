@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import cycle
 
 from gpulab.observe.picture import natural
-from gpulab.report.gpu_map import MARKS
+from gpulab.report.gpu_map import LETTERS
 from gpulab.report.html.recording import Chapter
 from gpulab.runner.events import History, Holding, Message
 
@@ -14,18 +14,20 @@ _COLOURS = 8
 
 
 @dataclass(frozen=True)
-class Mark:
+class Badge:
+    """The letter and the colour that stand for a workload."""
+
     letter: str
     colour: int
 
 
-def marks(chapter: Chapter) -> Mapping[str, Mark]:
+def badges(chapter: Chapter) -> Mapping[str, Badge]:
     """A workload keeps its letter and colour through a run, from one map to the next."""
     pictures = (scene.shown.picture for scene in chapter.scenes if scene.shown)
     keys = {holder for picture in pictures for holder in picture.holders}
     keys |= {holding.workload for holding in chapter.history.holdings} if chapter.history else set()
-    letters = MARKS if len(keys) <= len(MARKS) else " " * len(keys)
-    made = map(Mark, letters, cycle(range(_COLOURS)))
+    letters = LETTERS if len(keys) <= len(LETTERS) else " " * len(keys)
+    made = map(Badge, letters, cycle(range(_COLOURS)))
     return dict(zip(sorted(keys, key=natural), made, strict=False))
 
 

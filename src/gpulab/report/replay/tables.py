@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 
-from gpulab.replay.results import GroupWaits, Replay, ReplayedJob, ReplayRun
+from gpulab.replay.results import GroupWaits, Replay, ReplayedJob, ReplayRun, WaitSpread
 from gpulab.text import counted, duration, one_line, some_lines
 
 #: How many jobs or loops a finding names. The JSON has them all.
@@ -27,7 +27,7 @@ _SUMMARY: dict[str, Callable[[ReplayRun], str]] = {
     "Makespan": lambda run: duration(run.makespan),
     "GPU use": lambda run: f"{run.gpu_use:.1%}",
     "Median wait": lambda run: _wait(run.wait.p50),
-    "95th percentile": lambda run: _wait(run.wait.p95),
+    "95th percentile wait": lambda run: _wait(run.wait.p95),
     "Worst wait": lambda run: _wait(run.wait.max),
     "GPU-hours idle while jobs wait": lambda run: f"{run.idle_gpu_hours:,.1f}",
     "Evictions": lambda run: str(run.evictions),
@@ -44,22 +44,30 @@ def summary(found: Replay) -> str:
 
 def tables(found: Replay) -> list[SideBySide]:
     overall = [[name, *map(cell, found.runs)] for name, cell in _SUMMARY.items()]
-    by_queue = _waits([run.wait_by_queue for run in found.runs], "")
-    by_size = _waits([run.wait_by_size for run in found.runs], " GPU")
+    by_queue = _waits([run.wait_by_queue for run in found.runs], one_line)
+    by_size = _waits([run.wait_by_size for run in found.runs], _size)
     return [
         SideBySide("", overall),
         SideBySide("Wait by queue: median / 95th percentile / worst", by_queue),
-        SideBySide("Wait by size: median / 95th percentile / worst", by_size),
+        SideBySide("Wait by job size: median / 95th percentile / worst", by_size),
     ]
 
 
-def _waits(runs: Sequence[Sequence[GroupWaits]], unit: str) -> list[list[str]]:
-    cells = [{g.name: " / ".join(map(_wait, astuple(g.wait))) for g in run} for run in runs]
+def _waits(runs: Sequence[Sequence[GroupWaits]], label: Callable[[str], str]) -> list[list[str]]:
+    cells = [{g.name: _spread(g.wait) for g in run} for run in runs]
     counts = {group.name: group.jobs for run in runs for group in run}
     return [
-        [f"{one_line(name)}{unit} ({counted(jobs, 'job')})", *(run.get(name, "") for run in cells)]
+        [f"{label(name)} ({counted(jobs, 'job')})", *(run.get(name, "") for run in cells)]
         for name, jobs in counts.items()
     ]
+
+
+def _spread(wait: WaitSpread) -> str:
+    return "none started" if wait.max is None else " / ".join(map(_wait, astuple(wait)))
+
+
+def _size(gpus: str) -> str:
+    return "1 GPU" if gpus == "1" else f"{gpus} GPUs"
 
 
 def findings(found: Replay, run: ReplayRun) -> Iterator[tuple[str, list[str]]]:
@@ -80,7 +88,7 @@ def findings(found: Replay, run: ReplayRun) -> Iterator[tuple[str, list[str]]]:
         longest = sorted(run.jobs, key=lambda job: -(job.wait or 0))[: run.over_max_wait]
         yield (
             f"{counted(len(longest), 'job')} waited longer than {found.max_wait:.15g} s",
-            _details([f"{job.name}  {job.wait} s" for job in longest]),
+            _details([f"{job.name}  waited {job.wait} s" for job in longest]),
         )
 
 
@@ -89,7 +97,7 @@ def notes(found: Replay) -> list[str]:
     return [
         *found.notes,
         *(
-            f"Not to scale, since {scheduler} times them by the wall clock: {'; '.join(names)}."
+            f"Not to scale, since {scheduler} runs these timers in real time: {'; '.join(names)}."
             for scheduler, names in timers.items()
             if names
         ),
