@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from gpulab.cli.options import lab_options
+from gpulab.cli.options import (
+    LAB_CONTENTS,
+    lab_options,
+)
 from gpulab.cli.reports import HtmlFile, JsonFile, Reports
 from gpulab.components.registry import schedulers
 from gpulab.labs.options import LabOptions, describe
@@ -33,7 +36,8 @@ QueuesFile = Annotated[
     Path | None, Option("--queues", metavar="FILE", help="Manifests of your own queues.")
 ]
 Tenants = Annotated[
-    list[str] | None, Option("--tenant", metavar="QUEUE", help="One of your queues; repeat it.")
+    list[str] | None,
+    Option("--tenant", metavar="QUEUE", help="One of your queues. Can be repeated."),
 ]
 
 
@@ -52,7 +56,7 @@ def _show(audit: Callable[[Listener], Audit], json: Path | None, html: Path | No
 
 
 @app.command()
-@lab_options
+@lab_options(*LAB_CONTENTS, "yes")
 def quota(
     options: LabOptions,
     scheduler: Scheduler,
@@ -74,7 +78,7 @@ def quota(
 
 
 @app.command()
-@lab_options
+@lab_options(*LAB_CONTENTS, "yes")
 def fairness(
     options: LabOptions,
     scheduler: Scheduler,
@@ -93,7 +97,7 @@ def fairness(
 
 
 @app.command("exit-cost")
-@lab_options
+@lab_options("shape", "pin")
 def exit_cost(
     options: LabOptions,
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Your manifests, or folders.")],

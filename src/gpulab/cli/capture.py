@@ -5,7 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from gpulab.cli.options import lab_options
+from gpulab.cli.options import (
+    CLUSTER_COMMANDS,
+    lab_options,
+)
 from gpulab.errors import InputError
 from gpulab.labs.options import LabOptions, describe
 from gpulab.paths import user_path
@@ -14,8 +17,8 @@ from gpulab.report.terminal import Terminal
 app = Typer()
 
 
-@app.command()
-@lab_options
+@app.command(rich_help_panel=CLUSTER_COMMANDS)
+@lab_options()
 def capture(
     options: LabOptions,
     folder: Annotated[

@@ -7,7 +7,13 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from gpulab.cli import audit, capture, completion, examples, fractions, plan, replay, status
-from gpulab.cli.options import lab_options
+from gpulab.cli.options import (
+    AUDIT_COMMANDS,
+    LAB_COMMANDS,
+    LAB_CONTENTS,
+    SCENARIO_COMMANDS,
+    lab_options,
+)
 from gpulab.cli.reports import HtmlFile, JsonFile, JsonFlag, JunitFile, Reports
 from gpulab.errors import InputError, LabError
 from gpulab.labs import lifecycle
@@ -22,7 +28,9 @@ from gpulab.suite import sequential
 from gpulab.targets import target_for
 
 app = Typer(
-    help="Labs for Kubernetes GPU schedulers: which workloads run, which wait, and why.",
+    help="Labs for Kubernetes GPU schedulers: which workloads run, which wait, and why.\n\n"
+    f"Start with `gpulab run {scaffold.STARTER} --keep`, which makes a lab on this machine and "
+    "runs one scenario in it. Then look at the lab with `gpulab status`.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -30,8 +38,8 @@ app = Typer(
 
 for module in (status, capture, plan, replay, examples):
     app.add_typer(module.app)
-app.add_typer(audit.app, name="audit")
-app.add_typer(fractions.app, name="fractions")
+app.add_typer(audit.app, name="audit", rich_help_panel=AUDIT_COMMANDS)
+app.add_typer(fractions.app, name="fractions", rich_help_panel=AUDIT_COMMANDS)
 
 
 def _show_version(wanted: bool) -> None:
@@ -51,7 +59,7 @@ def _root(
     pass
 
 
-@app.command("list")
+@app.command("list", rich_help_panel=SCENARIO_COMMANDS)
 def list_scenarios(
     folder: Annotated[str | None, Argument(help="A folder of your own scenarios.")] = None,
     json: JsonFlag = False,
@@ -64,19 +72,21 @@ def list_scenarios(
         Terminal().scenarios(scenarios)
 
 
-@app.command()
-@lab_options
+@app.command(rich_help_panel=SCENARIO_COMMANDS)
+@lab_options(*LAB_CONTENTS, "yes")
 def run(
     options: LabOptions,
     names: Annotated[
         list[str] | None,
         Argument(
-            metavar="[SCENARIO]...", help="A name or a folder.", autocompletion=completion.scenarios
+            metavar="[SCENARIO]...",
+            help="A library name or a folder.",
+            autocompletion=completion.scenarios,
         ),
     ] = None,
     everything: Annotated[bool, Option("--all", help="Run the whole library.")] = False,
     control: Annotated[
-        bool, Option("--control", help="Run each one's control, which must fail.")
+        bool, Option("--control", help="Run each scenario's control, which must fail.")
     ] = False,
     keep: Annotated[
         bool, Option("--keep", help="Leave the last scenario's objects in the lab.")
@@ -87,11 +97,11 @@ def run(
     repeat: Annotated[
         int,
         Option(
-            metavar="N", min=1, max=100_000, help="Run them N times, and say how often each passed."
+            metavar="N", min=1, max=100_000, help="Run each scenario N times, and count the passes."
         ),
     ] = 1,
     jobs: Annotated[
-        int, Option("--jobs", "-j", metavar="N", min=1, help="Run them in N labs at once.")
+        int, Option("--jobs", "-j", metavar="N", min=1, help="Run the scenarios in N labs at once.")
     ] = 1,
     json: JsonFile = None,
     junit_file: JunitFile = None,
@@ -130,7 +140,7 @@ def run(
     raise Exit(report.exit_code)
 
 
-@app.command()
+@app.command(rich_help_panel=SCENARIO_COMMANDS)
 def new(
     name: Annotated[
         Path,
@@ -141,7 +151,7 @@ def new(
         Option(
             "--from",
             metavar="SCENARIO",
-            help="The one to copy.",
+            help="The scenario to copy.",
             autocompletion=completion.scenarios,
         ),
     ] = scaffold.STARTER,
@@ -154,14 +164,16 @@ def new(
     print(f"  gpulab run {called} --step")
 
 
-@app.command()
-@lab_options
+@app.command(rich_help_panel=SCENARIO_COMMANDS)
+@lab_options(*LAB_CONTENTS)
 def compare(
     options: LabOptions,
     names: Annotated[
         list[str],
         Argument(
-            metavar="SCENARIO...", help="A name or a folder.", autocompletion=completion.scenarios
+            metavar="SCENARIO...",
+            help="A library name or a folder.",
+            autocompletion=completion.scenarios,
         ),
     ],
     versions: Annotated[str, Option(metavar="COMPONENT=A,B", help="The versions to compare.")],
@@ -181,15 +193,15 @@ def compare(
     raise Exit(comparison.exit_code)
 
 
-@app.command()
-@lab_options
+@app.command(rich_help_panel=LAB_COMMANDS)
+@lab_options(*LAB_CONTENTS, "yes")
 def up(
     options: LabOptions,
     components: Annotated[
         list[str] | None,
         Argument(
             metavar="[COMPONENT]...",
-            help="Without any: the inventory's.",
+            help="The components to install. By default, the inventory's.",
             autocompletion=completion.components,
         ),
     ] = None,
@@ -200,12 +212,12 @@ def up(
         bool,
         Option(
             "--prefetch",
-            help="Get all that scenarios need to run with no network. Name scenarios or "
-            "components; without any, the whole library.",
+            help="Download all that scenarios need to run with no network. Name scenarios or "
+            "components; by default, the whole library.",
         ),
     ] = False,
     source: Annotated[
-        str | None, Option("--from", metavar="FOLDER", help="Make it a copy of this capture.")
+        str | None, Option("--from", metavar="FOLDER", help="Make the lab a copy of this capture.")
     ] = None,
 ) -> None:
     """Bring the lab up, or repair it. Later commands remember its shape, pins and values."""
@@ -235,8 +247,8 @@ def up(
         terminal.print(f"Lab '{spec.name}' is up. Its kubeconfig is {spec.kubeconfig}")
 
 
-@app.command()
-@lab_options
+@app.command(rich_help_panel=LAB_COMMANDS)
+@lab_options()
 def kubeconfig(options: LabOptions) -> None:
     """Print the path of the lab's own kubeconfig."""
     spec = describe(options)
@@ -245,13 +257,13 @@ def kubeconfig(options: LabOptions) -> None:
     print(spec.kubeconfig)
 
 
-@app.command()
-@lab_options
+@app.command(rich_help_panel=LAB_COMMANDS)
+@lab_options("yes")
 def clean(
     options: LabOptions,
     scenario: Annotated[
         str | None,
-        Argument(help="Without it: every scenario.", autocompletion=completion.scenarios),
+        Argument(help="By default, every scenario.", autocompletion=completion.scenarios),
     ] = None,
 ) -> None:
     """Remove what kept or interrupted runs left in the lab."""
@@ -260,8 +272,8 @@ def clean(
     terminal.print(f"Cleaned up after {', '.join(cleaned)}." if cleaned else "Nothing to clean.")
 
 
-@app.command()
-@lab_options
+@app.command(rich_help_panel=LAB_COMMANDS)
+@lab_options("yes")
 def down(options: LabOptions) -> None:
     """Remove the lab. The cache of downloads and builds stays."""
     spec = fresh_request(options).spec
@@ -269,8 +281,8 @@ def down(options: LabOptions) -> None:
     print(f"Lab '{spec.name}' is gone." if existed else f"There is no lab '{spec.name}'.")
 
 
-@app.command()
-@lab_options
+@app.command(rich_help_panel=LAB_COMMANDS)
+@lab_options("shape", "pin", "program", "chart")
 def doctor(options: LabOptions) -> None:
     """Check that this machine can run the lab, and say how to fix each failed check."""
     checks = target_for(describe(options)).checks()

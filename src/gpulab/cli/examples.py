@@ -6,13 +6,16 @@ from typing import Annotated
 
 from typer import Argument, Typer
 
+from gpulab.cli.options import (
+    CLUSTER_COMMANDS,
+)
 from gpulab.errors import InputError
 from gpulab.paths import DATA, user_path
 
 app = Typer()
 
 
-@app.command()
+@app.command(rich_help_panel=CLUSTER_COMMANDS)
 def examples(
     folder: Annotated[
         Path, Argument(help="The folder to make.", callback=lambda path: user_path(path))

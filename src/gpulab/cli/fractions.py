@@ -94,7 +94,7 @@ def _finish(output: bytes, messages: list[str], exit_code: int) -> None:
 
 
 @app.command()
-@lab_options
+@lab_options()
 def check(options: LabOptions, json: JsonFile = None) -> None:
     """Check that a cluster is ready for the fractions of v3.0. Exits 1 if it is not."""
     from gpulab.fractions.check import check
@@ -108,7 +108,7 @@ def check(options: LabOptions, json: JsonFile = None) -> None:
 
 
 @app.command()
-@lab_options
+@lab_options("pin", "values", "yes")
 def upgrade(
     options: LabOptions,
     order: Annotated[
@@ -149,7 +149,7 @@ def upgrade(
 
 
 @app.command()
-@lab_options
+@lab_options("pin", "yes")
 def verify(
     options: LabOptions,
     namespace: NamespaceOption = None,

@@ -1,9 +1,10 @@
-"""The options that every command which touches a lab shares."""
+"""What the commands share: the options for a lab, and the groups in `gpulab --help`."""
 
 import inspect
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial, wraps
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from typer import Option
 
@@ -12,7 +13,17 @@ from gpulab.cli import completion
 from gpulab.errors import InputError
 from gpulab.labs.options import LabOptions
 
+SCENARIO_COMMANDS = "Run scenarios"
+LAB_COMMANDS = "Manage a lab"
+CLUSTER_COMMANDS = "Ask about a cluster"
+AUDIT_COMMANDS = "Audit and upgrade"
+
+#: The options that say what a lab is made of.
+LAB_CONTENTS = ("shape", "pin", "values", "program", "chart")
+_WHICH_LAB = ("inventory", "name")
 _PANEL = "The lab"
+
+_Command = Callable[..., None]
 
 
 def _option(flags: str, metavar: str, help: str, offers: Callable[[], list[str]] | None) -> Any:
@@ -26,24 +37,26 @@ def _gather(
         _option(
             "--inventory -i",
             "NAME|PATH",
-            "Where it runs: local by default.",
+            "Where the lab runs: local by default.",
             completion.inventories,
         ),
     ] = None,
     name: Annotated[
-        str | None, _option("--name", "LAB", "Which lab, to have several.", completion.labs)
+        str | None,
+        _option("--name", "LAB", "The lab's name, if you have several.", completion.labs),
     ] = None,
     shape: Annotated[
         str | None,
         _option(
             "--shape",
             "NAME|PATH",
-            "default, small, single, large, mixed, a file.",
+            "The nodes: default, small, single, large, mixed or a file.",
             completion.shapes,
         ),
     ] = None,
     pin: Annotated[
-        list[str] | None, _option("--pin", "COMPONENT=VERSION", "Another version.", completion.pins)
+        list[str] | None,
+        _option("--pin", "COMPONENT=VERSION", "A component's version.", completion.pins),
     ] = None,
     values: Annotated[
         list[str] | None, _option("--values", "COMPONENT=FILE", "More Helm values.", None)
@@ -57,7 +70,7 @@ def _gather(
     ] = None,
     yes: Annotated[
         bool,
-        Option("--yes", "-y", help="Approve every plan without asking.", rich_help_panel=_PANEL),
+        Option("--yes", "-y", help="Make changes without asking first.", rich_help_panel=_PANEL),
     ] = False,
 ) -> LabOptions:
     if name == "":  # an unset shell variable, with which `down` would remove the default lab
@@ -85,16 +98,33 @@ def _approve(plan: Sequence[str], *, yes: bool) -> bool:
     return answer.strip().lower() in ("y", "yes")
 
 
-def lab_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the lab's options, gathered into its first parameter."""
+def lab_options(*used: str) -> Callable[[_Command], _Command]:
+    """Give a command the lab's options, gathered into its first parameter.
+
+    Its help shows --inventory, --name and the `used` options. The rest are still accepted, so
+    that a script can pass one set of options to every command.
+    """
     shared = inspect.signature(_gather, eval_str=True).parameters
-    _, *own = inspect.signature(command, eval_str=True).parameters.values()
+    shown = {shared[name] for name in (*_WHICH_LAB, *used)}
+    offered = [option if option in shown else _hidden(option) for option in shared.values()]
 
-    @wraps(command)
-    def gathered(**given: Any) -> None:
-        command(_gather(**{name: given.pop(name) for name in shared}), **given)
+    def decorate(command: _Command) -> _Command:
+        _, *own = inspect.signature(command, eval_str=True).parameters.values()
 
-    parameters = [*own, *shared.values()]
-    gathered.__dict__["__signature__"] = inspect.Signature(parameters)
-    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return gathered
+        @wraps(command)
+        def gathered(**given: Any) -> None:
+            command(_gather(**{name: given.pop(name) for name in shared}), **given)
+
+        parameters = [*own, *offered]
+        gathered.__dict__["__signature__"] = inspect.Signature(parameters)
+        gathered.__annotations__ = {each.name: each.annotation for each in parameters}
+        return gathered
+
+    return decorate
+
+
+def _hidden(parameter: inspect.Parameter) -> inspect.Parameter:
+    kind, option = get_args(parameter.annotation)
+    option = copy(option)
+    option.hidden = True
+    return parameter.replace(annotation=Annotated[kind, option])

@@ -6,6 +6,9 @@ from typing import Annotated, Any
 from typer import Exit, Option, Typer
 
 from gpulab.cli import completion
+from gpulab.cli.options import (
+    CLUSTER_COMMANDS,
+)
 from gpulab.cli.reports import JsonFile, Reports
 from gpulab.labs import inventory
 from gpulab.labs.options import LabOptions, chosen_in
@@ -19,9 +22,11 @@ def _change(flags: str, metavar: str, help: str, **more: Any) -> Any:
     return Option(*flags.split(), metavar=metavar, help=help, rich_help_panel="The change", **more)
 
 
-@app.command()
+@app.command(rich_help_panel=CLUSTER_COMMANDS)
 def plan(
-    source: Annotated[str, Option("--from", metavar="FOLDER", help="A capture.")],
+    source: Annotated[
+        str, Option("--from", metavar="FOLDER", help="A folder made by `gpulab capture`.")
+    ],
     applied: Annotated[
         list[str] | None, _change("--filename -f", "PATH", "Manifests or a kustomization to apply.")
     ] = None,
@@ -31,7 +36,12 @@ def plan(
     drained: Annotated[list[str] | None, _change("--drain", "NODE", "A node to drain.")] = None,
     pin: Annotated[
         list[str] | None,
-        _change("--pin", "COMPONENT=VERSION", "Another version.", autocompletion=completion.pins),
+        _change(
+            "--pin",
+            "COMPONENT=VERSION",
+            "A component's new version.",
+            autocompletion=completion.pins,
+        ),
     ] = None,
     values: Annotated[
         list[str] | None, _change("--values", "COMPONENT=FILE", "More Helm values.")
@@ -61,8 +71,8 @@ def plan(
     reports = Reports(terminal.event, None, {plan_json: json, report.markdown: markdown})
     choices = chosen_in(LabOptions(pins=pin or (), values=values or (), programs=program or ()))
     capture = read_capture(user_path(source))
-    files, doomed = (list(map(user_path, given or ())) for given in (applied, deleted))
-    proposal = read_proposal(capture, files, doomed, drained or (), choices)
+    to_apply, to_delete = (list(map(user_path, given or ())) for given in (applied, deleted))
+    proposal = read_proposal(capture, to_apply, to_delete, drained or (), choices)
     base = inventory.describe(inventory.load_inventory("local"))
     prediction = planning.plan(capture, proposal, base, reports.event)
     reports.write(prediction)

@@ -9,7 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 from gpulab import progress
-from gpulab.cli.options import lab_options
+from gpulab.cli.options import (
+    CLUSTER_COMMANDS,
+    LAB_CONTENTS,
+    lab_options,
+)
 from gpulab.cli.reports import JsonFile, Reports
 from gpulab.components.registry import COMPONENTS, schedulers
 from gpulab.errors import InputError
@@ -28,24 +32,28 @@ def _option(flags: str, metavar: str, help: str, **more: Any) -> Any:
     return Option(*flags.split(), metavar=metavar, help=help, show_default=False, **more)
 
 
-@app.command()
-@lab_options
+@app.command(rich_help_panel=CLUSTER_COMMANDS)
+@lab_options(*LAB_CONTENTS)
 def replay(
     options: LabOptions,
     trace: Annotated[str, Argument(metavar="TRACE", help="Jobs, as CSV or from sacct.")],
     format: Annotated[
-        str | None, _option("--format", "gpulab|openb|sacct", "By default, what its header shows.")
+        str | None, _option("--format", "gpulab|openb|sacct", "By default, read from the header.")
     ] = None,
     start: Annotated[
-        str | None, _option("--start", "TIME", "From then: 90, 148d or a date.")
+        str | None,
+        _option("--start", "TIME", "Skip jobs submitted before this: 90, 148d or a date."),
     ] = None,
-    end: Annotated[str | None, _option("--end", "TIME", "Until then, or a length: +1d.")] = None,
+    end: Annotated[
+        str | None,
+        _option("--end", "TIME", "Skip jobs submitted from this time on. A length works too: +1d."),
+    ] = None,
     scheduler: Annotated[
         list[str] | None,
         _option(
             "--scheduler",
             "|".join(_SCHEDULERS),
-            "A scheduler to try; repeat it.",
+            "A scheduler to try. Can be repeated.",
             autocompletion=lambda: _SCHEDULERS,
         ),
     ] = None,

@@ -5,7 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from gpulab.cli.options import lab_options
+from gpulab.cli.options import (
+    CLUSTER_COMMANDS,
+    lab_options,
+)
 from gpulab.cli.reports import JsonFlag
 from gpulab.errors import LabError
 from gpulab.labs.options import LabOptions, describe
@@ -21,12 +24,14 @@ Namespace = Annotated[
 ]
 
 
-@app.command()
-@lab_options
+@app.command(rich_help_panel=CLUSTER_COMMANDS)
+@lab_options()
 def status(
     options: LabOptions,
     json: JsonFlag = False,
-    watch: Annotated[bool, Option("--watch", "-w", help="Follow it, until Ctrl-C.")] = False,
+    watch: Annotated[
+        bool, Option("--watch", "-w", help="Redraw on each change, until Ctrl-C.")
+    ] = False,
     namespace: Namespace = None,
 ) -> None:
     """Show the GPU map, the queues, and why each workload waits."""
@@ -44,19 +49,19 @@ def status(
         print(as_json.overview(found), end="")
     else:
         terminal.overview(found)
-        terminal.print(*hidden.lines(found.picture))
+        terminal.print(*hidden.lines(found.picture, width=terminal.width))
     broken = any(component.problem for component in found.components)
     raise Exit(LabError.exit_code if broken else 0)
 
 
-@app.command()
-@lab_options
+@app.command(rich_help_panel=CLUSTER_COMMANDS)
+@lab_options()
 def why(
     options: LabOptions,
     workload: Annotated[
         str | None,
         Argument(
-            metavar="[NAME]", help="A workload or one of its pods. Without it: all that wait."
+            metavar="[NAME]", help="A workload or one of its pods. By default, all that wait."
         ),
     ] = None,
     namespace: Namespace = None,
