@@ -98,22 +98,31 @@ def _approve(plan: Sequence[str], *, yes: bool) -> bool:
     return answer.strip().lower() in ("y", "yes")
 
 
+def _hidden(parameter: inspect.Parameter) -> inspect.Parameter:
+    kind, option = get_args(parameter.annotation)
+    option = copy(option)
+    option.hidden = True
+    return parameter.replace(annotation=Annotated[kind, option])
+
+
+_SHOWN = inspect.signature(_gather, eval_str=True).parameters
+_HIDDEN = {name: _hidden(parameter) for name, parameter in _SHOWN.items()}
+
+
 def lab_options(*used: str) -> Callable[[_Command], _Command]:
     """Give a command the lab's options, gathered into its first parameter.
 
     Its help shows --inventory, --name and the `used` options. The rest are still accepted, so
     that a script can pass one set of options to every command.
     """
-    shared = inspect.signature(_gather, eval_str=True).parameters
-    shown = {shared[name] for name in (*_WHICH_LAB, *used)}
-    offered = [option if option in shown else _hidden(option) for option in shared.values()]
+    offered = (_HIDDEN | {name: _SHOWN[name] for name in (*_WHICH_LAB, *used)}).values()
 
     def decorate(command: _Command) -> _Command:
         _, *own = inspect.signature(command, eval_str=True).parameters.values()
 
         @wraps(command)
         def gathered(**given: Any) -> None:
-            command(_gather(**{name: given.pop(name) for name in shared}), **given)
+            command(_gather(**{name: given.pop(name) for name in _SHOWN}), **given)
 
         parameters = [*own, *offered]
         gathered.__dict__["__signature__"] = inspect.Signature(parameters)
@@ -121,10 +130,3 @@ def lab_options(*used: str) -> Callable[[_Command], _Command]:
         return gathered
 
     return decorate
-
-
-def _hidden(parameter: inspect.Parameter) -> inspect.Parameter:
-    kind, option = get_args(parameter.annotation)
-    option = copy(option)
-    option.hidden = True
-    return parameter.replace(annotation=Annotated[kind, option])
