@@ -2,13 +2,15 @@
 
 import json
 
+import psutil
 import pytest
 
-from driver import Driver, job, write_scenario
+from driver import Driver, job, read_until, write_scenario
 from gpulab.audit import pinned
 from gpulab.errors import InputError
 from gpulab.labs.options import LabOptions, describe
 from gpulab.spec.pins import default_pins
+from gpulab.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 OLD, NEW = "1.34.0", default_pins()["kubernetes"]
@@ -41,6 +43,23 @@ def test_each_version_has_its_own_lab_and_a_difference_is_exit_1(tmp_path):
     html = page.read_text()
     assert html.count(f" on kubernetes {OLD}") == html.count(f" on kubernetes {NEW}") == 2
     assert [path for path in tmp_path.glob("labs/*") if path.is_dir()] == []
+
+
+def test_a_killed_compare_leaves_no_lab(tmp_path):
+    body = """
+        lab.check("it has started", lambda: True, hold=0)
+        lab.check("for ever", lambda: True, hold=600)
+    """
+    endless = write_scenario(tmp_path / "endless", body)
+    versions = f"kubernetes={NEW},{OLD}"
+    with Driver(tmp_path).started("compare", "--versions", versions, endless) as process:
+        read_until(process, "ok  it has started")
+        (folder,) = tmp_path.glob("labs/*/")
+        running = Driver(tmp_path, folder.name).processes()
+        process.kill()
+    wait_for("the lab to go", lambda: "it is there" if folder.exists() else None, 120)
+    assert running
+    assert psutil.wait_procs(running, timeout=60)[1] == []
 
 
 def test_the_images_that_run_must_be_those_of_the_pin(gpulab, monkeypatch):

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from driver import Driver, job, read_until, write_scenario
+from gpulab.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 
@@ -124,12 +125,27 @@ def test_a_worker_that_dies_is_exit_3(named, endless):
     assert lab_names(named) == ["local"]
 
 
+def test_the_watchdog_removes_the_extra_lab_when_the_workers_are_killed_too(named, endless):
+    with named.started("run", endless, "--jobs", 2) as run:
+        read_until(run, "ok  both run")
+        extra = extra_of(named)
+        run.send_signal(signal.SIGSTOP)  # or it would clean up after its workers
+        for worker in psutil.Process(run.pid).children():
+            worker.kill()
+    wait_for("the extra lab to go", lambda: "it is there" if extra.folder.exists() else None, 120)
+    assert extra.processes() == []
+    named("clean")
+
+
 def test_the_next_run_removes_what_kill_9_left(named, endless, tmp_path):
     with named.started("run", endless, "--jobs", 2) as run:
         read_until(run, "ok  both run")
         run.send_signal(signal.SIGSTOP)  # or it would clean up after its workers
-        for worker in psutil.Process(run.pid).children():
-            worker.kill()
+        workers = psutil.Process(run.pid).children()
+        children = [child for worker in workers for child in worker.children()]
+        (watchdog,) = (child for child in children if "remove_temporary" in str(child.cmdline()))
+        for process in (watchdog, *workers):
+            process.kill()
     extra = extra_of(named)
     assert extra.processes()
     named("run", write_scenario(tmp_path / "c", "assert lab.namespace"), "--jobs", 2)

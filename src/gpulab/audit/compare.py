@@ -6,13 +6,12 @@ from functools import partial
 
 from gpulab.audit import pinned
 from gpulab.errors import InputError
-from gpulab.labs import lifecycle
+from gpulab.labs.throwaway import throwaway
 from gpulab.runner.events import Configured, Event, Listener, Note
 from gpulab.runner.results import Report, Result, Status
 from gpulab.scenario.loader import Scenario
 from gpulab.spec.lab import Choices, LabSpec
 from gpulab.spec.pins import checked_pin
-from gpulab.spec.values import fingerprint
 from gpulab.suite import sequential
 from gpulab.targets import DISPOSABLE
 
@@ -72,13 +71,9 @@ def compare(
     for pin in pins:
         emit(Note(f"With {component} {pin}:"))
         choices = spec.choices.then(Choices(pins={component: pin}))
-        name = f"compare-{fingerprint(spec.name, component, pin)}"
-        own = replace(spec, name=name, choices=choices)
-        try:
-            checking = partial(_emit_and_check, emit, own, component)
-            reports[pin] = sequential.run(own, scenarios, checking, named=named)
-        finally:
-            lifecycle.down(own)
+        with throwaway(replace(spec, choices=choices), "compare", keep_target=True) as lab:
+            checking = partial(_emit_and_check, emit, lab, component)
+            reports[pin] = sequential.run(lab, scenarios, checking, named=named)
     return Comparison(component, reports)
 
 

@@ -7,8 +7,7 @@ from dataclasses import replace
 from gpulab.components.registry import COMPONENTS, in_order
 from gpulab.errors import InputError, unknown
 from gpulab.kube.client import connect
-from gpulab.labs import extra_labs
-from gpulab.labs.options import LabOptions, fresh_request
+from gpulab.labs.throwaway import remove_abandoned
 from gpulab.paths import user_path
 from gpulab.runner import cleanup, consent, node_edits, outages
 from gpulab.runner.contents import images_in
@@ -74,10 +73,9 @@ def clean(spec: LabSpec, scenario: str | None, emit: Listener, approve: Approve)
 
 
 def down(spec: LabSpec, approve: Approve = refuse) -> bool:
-    """Remove the lab. Returns whether there was one. The cache stays."""
+    """Remove the lab, and any abandoned temporary labs. Returns whether the lab existed."""
     target = target_for(spec)
     with lab_lock(spec.name):
-        remove_extras(spec)
         existed = spec.folder.exists()
         runs = journals(spec) if existed and SHARED in target.features else []
         consent.ask(approve, [*consent.to_remove(runs), *target.removals()])
@@ -86,11 +84,5 @@ def down(spec: LabSpec, approve: Approve = refuse) -> bool:
         target.down()
         if existed:
             shutil.rmtree(spec.folder)
+    remove_abandoned()
     return existed
-
-
-def remove_extras(owner: LabSpec) -> None:
-    """Remove the extra labs that a killed `run --jobs` left."""
-    for name in extra_labs.find(owner):
-        # Use its own lab.json: the owner may not have written one yet.
-        down(fresh_request(LabOptions(name=name)).spec)

@@ -11,14 +11,13 @@ from multiprocessing.connection import Connection, Pipe, wait
 
 from gpulab.components.registry import COMPONENTS
 from gpulab.errors import GpulabError, InputError, LabError
-from gpulab.labs import extra_labs, lifecycle
+from gpulab.labs.throwaway import remove_abandoned, remove_temporary, temporary_name
 from gpulab.provision import machine
 from gpulab.runner.events import Event, Listener, StepSnapshot
 from gpulab.runner.results import Report
 from gpulab.runner.session import installed
 from gpulab.scenario.loader import Scenario
 from gpulab.spec.lab import LabSpec
-from gpulab.spec.lock import lab_lock
 from gpulab.suite import sequential, worker
 from gpulab.suite.assignment import Demand, choose
 from gpulab.suite.sequencer import Sequencer
@@ -56,11 +55,10 @@ def run(
             f"--jobs needs a cluster for each job, which {spec.target} cannot make; leave it out"
         )
     target_for(spec)  # which checks the inventory's settings
-    with lab_lock(spec.name):
-        lifecycle.remove_extras(spec)
+    remove_abandoned()  # before the check of free memory
     tasks = sequential.tasks(scenarios, control, named, repeat)
     order = worker.Order(spec, [scenario.folder for scenario in scenarios], control, named, repeat)
-    extras = [extra_labs.describe(spec) for _ in range(min(jobs, len(tasks)) - 1)]
+    extras = [replace(spec, name=temporary_name("job")) for _ in range(min(jobs, len(tasks)) - 1)]
     if (memory := machine.memory(_GIB_A_LAB * len(extras))).fix:
         raise LabError(f"{len(extras)} more labs do not fit in {memory.found}; lower --jobs")
     sequencer = Sequencer(emit)
@@ -81,7 +79,7 @@ def _started(order: worker.Order, extras: Sequence[LabSpec]) -> Iterator[list[_J
     processes: list[subprocess.Popen[bytes]] = []
     with ExitStack() as last_resorts, ExitStack() as connections:
         for extra in extras:
-            last_resorts.callback(lifecycle.down, extra)
+            last_resorts.callback(remove_temporary, extra.name)
         connections.callback(lambda: [process.wait() for process in processes])
         jobs = []
         for spec in (order.spec, *extras):
@@ -97,7 +95,7 @@ def _started(order: worker.Order, extras: Sequence[LabSpec]) -> Iterator[list[_J
                 )
             processes.append(process)
             last_resorts.callback(process.kill)
-            ours.send((order, spec))
+            ours.send((order, spec.name))
             jobs.append(_Job(spec, ours))
         yield jobs
 

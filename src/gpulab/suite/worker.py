@@ -21,12 +21,11 @@ from queue import SimpleQueue
 from typing import IO
 
 from gpulab.errors import GpulabError, InputError, LabError
-from gpulab.labs import extra_labs, lifecycle
+from gpulab.labs.throwaway import throwaway
 from gpulab.runner.events import Event, Note
 from gpulab.runner.results import Report
 from gpulab.scenario import loader
 from gpulab.spec.lab import LabSpec
-from gpulab.spec.lock import lab_lock
 from gpulab.suite import sequential
 
 Message = Event | Report | GpulabError | None
@@ -51,11 +50,11 @@ class Worker:
         self._printed = printed
         self._indexes: SimpleQueue[int | None] = SimpleQueue()
 
-    def serve(self, order: Order, spec: LabSpec) -> None:
+    def serve(self, order: Order, lab_name: str) -> None:
         signal.signal(signal.SIGTERM, _interrupt_once)
         threading.Thread(target=self._listen, daemon=True).start()
         try:
-            self._send(self._run(order, spec))
+            self._send(self._run(order, lab_name))
         except InputError as error:
             self._send(InputError(str(error)))
         except (GpulabError, OSError) as error:
@@ -63,17 +62,13 @@ class Worker:
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
-    def _run(self, order: Order, spec: LabSpec) -> Report:
+    def _run(self, order: Order, lab_name: str) -> Report:
         scenarios = [loader.load(folder) for folder in order.folders]
         tasks = self._given(sequential.tasks(scenarios, order.control, order.named, order.repeat))
-        with lab_lock(spec.name):
-            if spec.name == order.spec.name:
-                return sequential.run_tasks(spec, tasks, self._emit)
-            extra_labs.mark(spec, order.spec)
-            try:
-                return sequential.run_tasks(spec, tasks, self._emit, restore=False)
-            finally:
-                lifecycle.down(spec)
+        if lab_name == order.spec.name:
+            return sequential.run_tasks(order.spec, tasks, self._emit)
+        with throwaway(order.spec, "job", keep_target=True, name=lab_name) as spec:
+            return sequential.run_tasks(spec, tasks, self._emit, restore=False)
 
     def _given(self, tasks: Sequence[sequential.Task]) -> Iterator[sequential.Task]:
         for index in iter(self._indexes.get, None):

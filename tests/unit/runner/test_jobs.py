@@ -5,8 +5,6 @@ import sys
 
 import pytest
 
-from gpulab.labs import extra_labs, lifecycle
-from gpulab.labs.options import LabOptions, describe
 from gpulab.runner.events import Note
 from gpulab.runner.needs import Needs
 from gpulab.suite.assignment import Demand, choose
@@ -49,16 +47,6 @@ def test_events_come_out_in_the_order_given_and_as_early_as_they_can():
     assert said == ["a", "b", "c"]
     sequencer.flush()
     assert said == ["a", "b", "c", "e"]
-
-
-def test_down_removes_its_own_extra_labs_and_no_other_lab():
-    first, second = (describe(LabOptions(name=name)) for name in ("a", "a-b"))
-    own, anothers, users = (extra_labs.describe(first) for _ in range(3))
-    extra_labs.mark(own, first)
-    extra_labs.mark(anothers, second)
-    users.folder.mkdir()
-    lifecycle.down(first)
-    assert [spec.folder.exists() for spec in (own, anothers, users)] == [False, True, True]
 
 
 @pytest.mark.parametrize(

@@ -1,26 +1,39 @@
 """What does leaving a scheduler cost? Run the user's manifests on a lab without it, and count."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gpulab.audit.exit_cost import checks, references, sources
 from gpulab.audit.exit_cost.attempts import try_manifests
-from gpulab.audit.exit_cost.scratch import scratch
 from gpulab.audit.findings import Audit
 from gpulab.components import registry
+from gpulab.kube.client import connect
+from gpulab.labs import lifecycle
+from gpulab.labs.throwaway import throwaway
 from gpulab.runner.events import Listener, Note
-from gpulab.spec.lab import LabSpec
+from gpulab.spec.lab import Choices, LabSpec
+from gpulab.spec.request import ConvergeRequest
 
 
 def audit(spec: LabSpec, scheduler: str, paths: Sequence[Path], emit: Listener) -> Audit:
-    """`spec` gives a scratch lab its shape. The lab that it describes is never touched."""
+    """Audit the manifests on a temporary lab with the shape of `spec`, which is never touched."""
     markers, documents = registry.scheduler(scheduler).markers, sources.read(paths)
     files = references.scan(documents, markers)
     findings = [coupling for file in files for coupling in checks.couplings(file)]
-    emit(Note(f"Running the manifests on a scratch lab without {scheduler}."))
-    with scratch(spec, emit) as kube:
+    emit(Note(f"Running the manifests on a temporary lab without {scheduler}."))
+    with throwaway(_without_components(spec), "audit-exit-cost") as lab:
+        lifecycle.up(ConvergeRequest(lab), (), emit)
+        kube = connect(lab.kubeconfig)
         versions = {"kubernetes": kube.version().removeprefix("v")}
         findings += try_manifests(kube, spec.shape.gpus, files, markers)
     findings.sort(key=checks.position)
     listed = [*findings, checks.total(findings, documents)]
     return Audit("exit-cost", scheduler, versions, listed, checks.summary(findings, documents))
+
+
+def _without_components(spec: LabSpec) -> LabSpec:
+    """A lab with the shape and Kubernetes version of `spec`, and none of its other settings."""
+    pins = {name: pin for name, pin in spec.choices.pins.items() if name not in registry.COMPONENTS}
+    choices = Choices(shape=spec.shape, pins=pins if spec.target == "local" else {})
+    return replace(spec, components=(), choices=choices, settings={})
