@@ -163,7 +163,7 @@ class SecureBoot(FactBase[SecureBootInfo]):
         )
 
 
-def client(program: str, lab: str | None, *arguments: str) -> str:
+def command_line(program: str, lab: str | None, *arguments: str) -> str:
     """A command line for `helm` or `kubectl`: the host's own, or else gpulab's, set to a lab."""
     if lab is None:
         return join([program, *arguments])
@@ -197,7 +197,7 @@ class HelmReleases(FactBase[dict[str, dict[str, str]]]):
     def command(self, namespace: str = "default", lab: str | None = None) -> str:
         states = ("--deployed", "--failed", "--pending", "--uninstalling")
         arguments = ("list", f"--namespace={namespace}", *states, "--output=json")
-        return _once_up(lab, client("helm", lab, *arguments))
+        return _once_up(lab, command_line("helm", lab, *arguments))
 
     def process(self, output: list[str]) -> dict[str, dict[str, str]]:
         return {release["name"]: release for release in json.loads("\n".join(output))}
@@ -219,7 +219,7 @@ class HelmValues(FactBase[dict[str, Any]]):
 
     def command(self, release: str, namespace: str = "default", lab: str | None = None) -> str:
         arguments = ("get", "values", release, f"--namespace={namespace}", "--output=json")
-        return _once_up(lab, client("helm", lab, *arguments))
+        return _once_up(lab, command_line("helm", lab, *arguments))
 
     def process(self, output: list[str]) -> dict[str, Any]:
         return json.loads("\n".join(output)) or {}
@@ -241,7 +241,7 @@ class ManifestDiffers(FactBase[bool]):
 
     def command(self, path: str, namespace: str | None = None, lab: str | None = None) -> str:
         where = [f"--namespace={namespace}"] if namespace else []
-        diff = client("kubectl", lab, "diff", *SERVER_SIDE, f"--filename={path}", *where)
+        diff = command_line("kubectl", lab, "diff", *SERVER_SIDE, f"--filename={path}", *where)
         return f"{diff} > /dev/null 2>&1; echo $?"
 
     def process(self, output: list[str]) -> bool:

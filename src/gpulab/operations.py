@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Generator
+from shlex import quote
 from typing import Any
 
 from pyinfra import host
@@ -10,14 +11,16 @@ from pyinfra.facts.deb import DebPackages
 from pyinfra.facts.server import Command, KernelVersion
 from pyinfra.operations import apt
 
+from gpulab.artifacts import helm
 from gpulab.facts import (
     SERVER_SIDE,
     HelmReleases,
     HelmValues,
     ManifestDiffers,
     NvidiaDevices,
-    client,
+    command_line,
 )
+from gpulab.spec.values import fingerprint
 
 __all__ = ["helm_release", "manifest", "nvidia_driver"]
 
@@ -49,8 +52,8 @@ def helm_release(
     + present: whether the release should exist
     + lab: the name of a lab, for use on ``@local``; by default, the host's own Helm and cluster
 
-    A release is upgraded if its version or values differ, or its last upgrade failed. The values
-    go to Helm on standard input, so no command line shows them.
+    A release is upgraded if its version or values differ, a file of a local chart has changed, or
+    its last upgrade failed. The values go to Helm on standard input, so no command line shows them.
 
     **Example:**
 
@@ -64,33 +67,62 @@ def helm_release(
             lab="local",
         )
     """
-    found = host.get_fact(HelmReleases, namespace=namespace, lab=lab).get(release)
+    listed = host.get_fact(HelmReleases, namespace=namespace, lab=lab).get(release)
     if not present:
-        if found:
-            yield client("helm", lab, "uninstall", release, f"--namespace={namespace}")
+        if listed:
+            yield command_line("helm", lab, *helm.uninstall_arguments(release, namespace))
         else:
             host.noop(f"release {release} is not installed")
         return
     if chart is None:
         raise ValueError("helm_release needs a chart, unless present=False")
-    wanted = json.dumps(values or {})
-    if (
-        found
-        and found["status"] == "deployed"
-        and (not version or found["chart"].endswith(_endings(version)))
-        and host.get_fact(HelmValues, release, namespace, lab) == json.loads(wanted)
-    ):
-        host.noop(f"release {release} is deployed with these values")
+    description = None if repo else _describe_local_chart(chart)
+    wanted = helm.Release(version, _content(values or {}, description))
+    found = _listed_release(listed, version, lab, is_local=bool(description)) if listed else None
+    if not helm.difference(found, wanted):
+        host.noop(f"release {release} is deployed with this chart and these values")
         return
-    options = [f"--{key}={value}" for key, value in (("version", version), ("repo", repo)) if value]
-    options += [f"--namespace={namespace}", "--create-namespace", "--reset-values", "--values=-"]
-    upgrade = client("helm", lab, "upgrade", "--install", release, chart, *options)
-    yield StringCommand(upgrade, _stdin=wanted)
+    arguments = helm.upgrade_arguments(release, namespace, chart)
+    arguments += [*helm.source_arguments(repo, version), "--create-namespace"]
+    if description:
+        arguments.append(f"--description={description}")
+    yield StringCommand(command_line("helm", lab, *arguments), _stdin=json.dumps(values or {}))
 
 
-def _endings(version: str) -> tuple[str, str]:
-    """Helm finds a chart's version with or without its `v`."""
-    return f"-{version.removeprefix('v')}", f"-v{version.removeprefix('v')}"
+def _describe_local_chart(chart: str) -> str | None:
+    """A revision's description, with a digest of the chart. None if it is no path on the host.
+
+    Unlike a label, a description is not copied to a later revision that someone else makes.
+    """
+    path = quote(chart if chart.startswith("/") else f"./{chart}")
+    checksums = host.get_fact(
+        Command,
+        f"if [ -f {path} ]; then cksum < {path}; elif [ -d {path} ]; then "
+        f"cd {path} && find -L . -name .git -prune -o -type f -exec cksum {{}} +; fi",
+    )
+    return f"Local chart {fingerprint(sorted(checksums.splitlines()))}" if checksums else None
+
+
+def _content(values: dict[str, Any], description: str | None) -> str:
+    """A digest of a release's values and local chart. To Helm, 1 and 1.0 are the same value."""
+    return fingerprint(json.loads(json.dumps(values), parse_int=float), description)
+
+
+def _listed_release(
+    listed: dict[str, str], wanted_version: str | None, lab: str | None, *, is_local: bool
+) -> helm.Release:
+    """Complete a row of `helm list` with the release's values and, if local, its chart's digest."""
+    release, namespace = listed["name"], listed["namespace"]
+    description = None
+    if is_local:
+        arguments = ("history", release, f"--namespace={namespace}", "--max=1", "--output=json")
+        history = json.loads(host.get_fact(Command, command_line("helm", lab, *arguments)))
+        description = history[-1]["description"]
+    content = _content(host.get_fact(HelmValues, release, namespace, lab), description)
+    # The row has NAME-VERSION, and Helm finds a version with or without its `v`.
+    number = (wanted_version or "").removeprefix("v")
+    is_wanted = listed["chart"].endswith((f"-{number}", f"-v{number}"))
+    return helm.Release(wanted_version if is_wanted else listed["chart"], content, listed["status"])
 
 
 @operation()
@@ -112,18 +144,18 @@ def manifest(
 
         operations.manifest(name="Apply the queues", path="queues.yaml", lab="local")
     """
-    which = [f"--filename={path}", *([f"--namespace={namespace}"] if namespace else [])]
+    selection = [f"--filename={path}", *([f"--namespace={namespace}"] if namespace else [])]
     if present:
         if host.get_fact(ManifestDiffers, path=path, namespace=namespace, lab=lab):
-            yield client("kubectl", lab, "apply", *SERVER_SIDE, *which)
+            yield command_line("kubectl", lab, "apply", *SERVER_SIDE, *selection)
         else:
             host.noop(f"the objects of {path} are up to date")
         return
-    which.append("--ignore-not-found")
-    # If they cannot be looked for, the delete is tried, and says why.
-    look = f"{client('kubectl', lab, 'get', *which, '--output=name')} 2> /dev/null || echo unknown"
-    if host.get_fact(Command, look):
-        yield client("kubectl", lab, "delete", *which)
+    selection.append("--ignore-not-found")
+    get = command_line("kubectl", lab, "get", *selection, "--output=name")
+    # If kubectl cannot list the objects, the delete is tried, and says why it fails.
+    if host.get_fact(Command, f"{get} 2> /dev/null || echo unknown"):
+        yield command_line("kubectl", lab, "delete", *selection)
     else:
         host.noop(f"the objects of {path} do not exist")
 

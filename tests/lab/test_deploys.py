@@ -1,25 +1,29 @@
 """gpulab's deploy, operations and facts, in a deploy.py of someone else's."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from gpulab.artifacts import conda
 from gpulab.kube.objects import CONFIG_MAP, Ref
+from gpulab.spec.pins import default_pins
 
 pytestmark = pytest.mark.thorough
 
 
 @pytest.fixture
 def pyinfra(shared, tmp_path):
-    def run(deploy, *options, inventory="@local", code=0):
+    def run(deploy, *options, inventory="@local", code=0, env=None):
         """Returns what it printed, which ends with its table of results."""
         imports = "from gpulab import operations\nfrom gpulab.deploys import lab\n"
         (tmp_path / "site.py").write_text(imports + deploy)
         command = [Path(sys.executable).with_name("pyinfra"), inventory, "site.py", *options]
-        done = subprocess.run(command, cwd=tmp_path, env=shared.env, capture_output=True, text=True)
+        env = shared.env | (env or {})
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
         assert done.returncode == code, done.stderr
         return done.stderr
 
@@ -56,6 +60,30 @@ def test_a_release_and_a_manifest_converge(gpulab, space, pyinfra, tmp_path):
     assert deploy("new") == (2, [{"word": "new"}, {"a": "b"}])
     assert deploy("new", present=False) == (2, [None, None])
     assert deploy("new", present=False)[0] == 0
+
+
+@pytest.mark.parametrize("lab", ["local", None], ids=["gpulab's helm", "the host's helm"])
+def test_an_edit_of_a_local_chart_is_an_upgrade(gpulab, space, pyinfra, tmp_path, lab):
+    (templates := tmp_path / "my chart/templates").mkdir(parents=True)
+    (templates.parent / "Chart.yaml").write_text("{apiVersion: v2, name: mine, version: 1.0.0}")
+    helm = conda.HELM.at(default_pins()["helm"]).ensured("helm")
+    hosts_own = {
+        "PATH": f"{helm.parent}:{os.environ['PATH']}",
+        "KUBECONFIG": str(gpulab.folder / "kubeconfig"),
+    }
+
+    def deploy(word):
+        config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "chart"}}
+        (templates / "map.yaml").write_text(json.dumps(config_map | {"data": {"word": word}}))
+        arguments = f"{space!r}, values={{'weight': 1.0}}, lab={lab!r}"
+        operation = f"operations.helm_release('mine', 'my chart', {arguments})"
+        said = pyinfra(operation, "-y", env=None if lab else hosts_own)
+        return changed(said), gpulab.kube.get(Ref(CONFIG_MAP, "chart", space))["data"]["word"]
+
+    assert deploy("one") == (1, "one")
+    assert deploy("one") == (0, "one")
+    assert deploy("two") == (1, "two")
+    assert deploy("two") == (0, "two")
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import yaml
 
 from gpulab.artifacts.cache import Entry
+from gpulab.artifacts.helm import Helm
 from gpulab.artifacts.registry import Environment, PullError, host_of, mirrored, pull_with_retries
 from gpulab.components.base import Component
 from gpulab.documents import Obj, dig, read_document
@@ -132,8 +133,6 @@ def unpack(chart: Path, into: Path) -> None:
 def _pull(
     spec: LabSpec, reference: str, repository: str | None, tag: str, mirror: str | None, into: Path
 ) -> None:
-    from gpulab.artifacts.helm import Helm
-
     if repository:
         address = urlsplit(repository)
         host = f"{address.scheme}://{address.netloc.rpartition('@')[2]}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpulab.artifacts.cache import Entry
+from gpulab.artifacts.helm import Helm
 from gpulab.components.base import Component, HelmRelease
 from gpulab.errors import InputError, LabError, last_lines
 from gpulab.kube.client import connect
@@ -43,8 +44,6 @@ def release(
 
 
 def _install(spec: LabSpec, component: Component, chart: Path, content: str, shared: bool) -> None:
-    from gpulab.artifacts.helm import Helm  # slow to import, and most runs install nothing
-
     kube, pin = connect(spec.kubeconfig), releases.label(spec, component)
     wanted_crds = chart_crds.read(chart, values := component.values(spec))
     if shared:

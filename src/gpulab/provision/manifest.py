@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import yaml
 
+from gpulab.artifacts.helm import Helm
 from gpulab.components.base import Component
 from gpulab.errors import InputError
 from gpulab.kube.client import Kube
@@ -31,8 +32,6 @@ def own_objects(spec: LabSpec, kube: Kube, component: Component) -> list[Ref]:
 
     Helm checks whose an object is only when the object first enters a release.
     """
-    from gpulab.artifacts.helm import Helm  # slow to import
-
     if releases.latest_revision(kube, component) is None:
         return []
     manifest = Helm(spec).manifest(component.name, component.namespace)

@@ -8,6 +8,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
+from gpulab.artifacts import helm
 from gpulab.components.base import Component
 from gpulab.documents import Obj
 from gpulab.errors import LabError
@@ -130,16 +131,20 @@ def generations(kube: Kube, refs: list[Ref]) -> dict[str, int]:
 def difference(kube: Kube, component: Component, pin: str, content: str) -> str | None:
     """How the release in the cluster differs from the wanted one, if it does."""
     revision, state = latest_revision(kube, component), read_state(kube, component)
-    if revision is None:
-        return "it is not installed"
-    if revision.status != "deployed":
-        return f"its release is {revision.status}"
+    installed = _installed(revision, state) if revision else None
+    if reason := helm.difference(installed, helm.Release(pin, content)):
+        return reason
+    return _changed_object(kube, state) if state else None
+
+
+def _installed(revision: Revision, state: ReleaseState | None) -> helm.Release:
     if state is None or state.revision != revision.number:
-        return "its last install was interrupted, or not gpulab's"
-    if state.pin != pin:
-        return f"it is at {state.pin}"
-    if state.content != content:
-        return "its values changed"
+        return helm.Release(version=None, content=None, status=revision.status)
+    return helm.Release(state.pin, state.content, revision.status)
+
+
+def _changed_object(kube: Kube, state: ReleaseState) -> str | None:
+    """Say which object of the release has been deleted or edited, if any has."""
     refs = [Ref.from_row(row) for row in state.objects]
     found = live(kube, refs)
     for ref in refs:
