@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from gpulab.errors import InputError
-from gpulab.hardware.pools import PoolShape
 from gpulab.spec.lab import Choices, LabSpec, lab_folder
 from gpulab.stored import Damaged, read_stored, write_stored
 from gpulab.validation import parser
@@ -53,13 +52,4 @@ def require_inventory(spec: LabSpec) -> None:
 
 
 def write_lab_state(lab_name: str, state: LabState) -> None:
-    """In the oldest version that can hold it, so that an earlier gpulab can still read the lab."""
-    body = asdict(state)
-    if isinstance(state.choices.shape, PoolShape):
-        version = 3
-    elif state.choices.programs or state.choices.charts:
-        version = 2
-    else:
-        version = 1
-        del body["choices"]["programs"], body["choices"]["charts"]
-    write_stored(lab_folder(lab_name) / "lab.json", version, body)
+    write_stored(lab_folder(lab_name) / "lab.json", _VERSION, asdict(state))

@@ -10,6 +10,7 @@ from gpulab.hardware.pools import Pool, PoolShape
 from gpulab.hardware.shape import load_shape
 from gpulab.spec.state import read_lab_state, write_lab_state
 from gpulab.stored import Damaged
+from gpulab.targets.fake_nodes import amounts_patch, node_patch
 
 HERE = Path(__file__).parent
 STATE_PATH = "home/labs/local/lab.json"
@@ -47,11 +48,25 @@ def test_a_version_3_lab_state_opens_whole(write):
     assert read_lab_state("local").choices.shape == PoolShape("mine", POOLS, [LISTED])
 
 
+def test_a_node_record_says_what_another_shape_takes_away():
+    node = json.loads((HERE / "node-v1.json").read_text())
+    record = json.loads(node["metadata"]["annotations"]["gpulab.dev/applied"])
+    node["metadata"]["labels"]["added-by"] = "a-user"
+    bare = FakeNode("h100-1", {}, {})
+    patch = node_patch(node, bare, {})
+    assert patch["metadata"]["labels"] == dict.fromkeys(record["labels"])
+    assert patch["spec"] == {"taints": []}
+    assert amounts_patch(node, bare)["capacity"] == dict.fromkeys(record["resources"])
+
+
 @pytest.mark.parametrize("version", [1, 2, 3])
-def test_a_lab_state_is_written_in_the_oldest_version_that_holds_it(write, version):
-    file = write(STATE_PATH, sample := (HERE / f"lab-v{version}.json").read_text())
-    write_lab_state("local", read_lab_state("local"))
-    assert json.loads(file.read_text()) == json.loads(sample)
+def test_a_lab_state_of_any_version_is_written_back_whole_as_version_3(write, version):
+    file = write(STATE_PATH, (HERE / f"lab-v{version}.json").read_text())
+    sample, state = json.loads(file.read_text()), read_lab_state("local")
+    write_lab_state("local", state)
+    choices = {"programs": {}, "charts": {}} | sample["choices"]
+    assert json.loads(file.read_text()) == sample | {"version": 3, "choices": choices}
+    assert read_lab_state("local") == state
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_a_version_2_lab_state(place, home):
     assert state.choices.programs == {"kueue": {"kueue": "/opt/kueue/bin/manager"}}
     assert state.choices.charts == {"kueue": "/opt/kueue/charts/kueue"}
     write_lab_state("local", state)
-    assert json.loads((home / "labs/local/lab.json").read_text()) == {"version": 2, **stored}
+    assert json.loads((home / "labs/local/lab.json").read_text()) == {"version": 3, **stored}
 
 
 def test_the_state_of_a_kind_cluster(place):
