@@ -5,7 +5,7 @@ from typing import Any
 from pyinfra.api import deploy
 
 from gpulab.components.registry import in_order
-from gpulab.labs import deploy as deploying
+from gpulab.labs.deploy import errors_logged, lab_of_current_host
 from gpulab.provision import preflight, state
 
 __all__ = ["lab"]
@@ -30,12 +30,14 @@ def lab(components: list[str] | None = None, **settings: Any) -> None:
         lab(target="kind", shape="small")
     """
     given = settings if components is None else settings | {"components": components}
-    with deploying.errors_logged():
-        if (found := deploying.of_this_host(given)) is None:
+    with errors_logged():
+        if (found := lab_of_current_host(given)) is None:
             return
         request, target, spec = found.request, found.target, found.request.spec
 
-        preflight.fit(spec, target.checks, name="Check every machine, before any is changed")
+        preflight.checks_pass(
+            spec, target.checks, name="Check every machine, before any is changed"
+        )
         if found.inventory:
             state.inventory(spec, found.inventory, name="Record the lab's inventory")
         state.record(spec, request.remember, name="Record the lab")

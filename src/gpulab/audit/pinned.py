@@ -41,16 +41,16 @@ def _why_unused(spec: LabSpec, pin: str, scenario: Scenario) -> str | None:
     installed = [found.name for found in in_order([*needs.components, *needs.values])]
     if pin not in COMPONENTS:
         if pin == "kubernetes" and spec.settings.get("node_image"):
-            return "the inventory's node_image decides which one runs; take that setting out"
+            return "the inventory's node_image decides which version runs; remove that setting"
         # A new `local` lab may start from a saved state, and then never runs Helm.
         runs_helm = pin == "helm" and spec.target == "kind" and installed
         used = pin in _CLUSTER[spec.target] or runs_helm
-        return None if used else f"it is no part of a {spec.target} lab's cluster"
+        return None if used else f"it is not part of a {spec.target} lab's cluster"
     if pin not in installed:
         return f"{scenario.name} does not need it, so it would never run; leave that scenario out"
     if programs := spec.choices.programs.get(pin):
         return (
-            f"your own build of {', '.join(programs)} would run in place of each; "
+            f"your own build of {', '.join(programs)} would replace every version; "
             "drop --program, and run `gpulab up` without it if the lab remembers one"
         )
     layers = [("the lab's values", layer) for layer in spec.choices.values.get(pin, ())]
@@ -60,12 +60,12 @@ def _why_unused(spec: LabSpec, pin: str, scenario: Scenario) -> str | None:
     for whose, values in layers:
         for key in COMPONENTS[pin].version_keys:
             if dig(values, *key.split(".")) is not None:
-                return f"{whose} set {key}, which takes the place of the pin; take that key out"
+                return f"{whose} set {key}, which overrides the pin; remove that key"
     return None
 
 
 def _image_tags(spec: LabSpec, component: Component) -> dict[str, str]:
-    """The tag of each of its own images. Some charts have a value for each program's."""
+    """The tag of each of the component's images. Some charts have a value for each program's."""
     kube, tags = connect(spec.kubeconfig), {}
     own = {program.image.rpartition("/")[2] for program in component.programs}
     for name in component.deployments:

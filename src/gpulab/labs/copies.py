@@ -1,4 +1,4 @@
-"""What a lab that is a copy of a capture remembers of that (`copy.json`)."""
+"""What a lab made by `up --from` remembers of its capture (`copy.json`)."""
 
 from dataclasses import asdict, dataclass, replace
 
@@ -22,14 +22,16 @@ class CopyState:
     #: The capture's own versions and configuration, without the user's on top.
     pins: dict[str, str]
     values: dict[str, tuple[dict[str, object], ...]]
-    #: False until its objects are in it.
+    #: False until the capture's objects are in the lab.
     whole: bool = False
 
 
 def read_copy_state(lab_name: str) -> CopyState | None:
     if not (path := lab_folder(lab_name) / _FILE).exists():
         return None
-    return read_stored(path, _VERSION, parser(CopyState), "run `gpulab down`, and copy it again")
+    return read_stored(
+        path, _VERSION, parser(CopyState), "run `gpulab down`, then `up --from` again"
+    )
 
 
 def write_copy_state(lab_name: str, state: CopyState) -> None:
@@ -43,9 +45,14 @@ def request_for_up(options: LabOptions) -> ConvergeRequest:
     if (copy := read_copy_state(name)) is None or (state := read_lab_state(name)) is None:
         return request
     if not copy.whole:
-        raise InputError(f"lab '{name}' is half a copy; run `gpulab up --from` again, or `down`")
+        raise InputError(
+            f"`gpulab up --from` was interrupted in lab '{name}'; "
+            f"run it again, or remove the lab with `gpulab down --name {name}`"
+        )
     if options.shape:
-        raise InputError(f"lab '{name}' is a copy, and another shape would remove its nodes")
+        raise InputError(
+            f"lab '{name}' is a copy of a capture, and --shape would remove the captured nodes"
+        )
     chosen = Choices(state.choices.shape, copy.pins, copy.values).then(chosen_in(options))
     shape = chosen.shape or request.spec.shape
     spec = replace(request.spec, components=copy.components, shape=shape, choices=chosen)

@@ -23,7 +23,7 @@ from gpulab.targets import settings_of, target_for, with_available
 from gpulab.targets.target import Target
 
 #: The settings that may be paths, beside `values`.
-_PATHS = ("shape", "chart_source", "kubeconfig")
+_PATH_SETTINGS = ("shape", "chart_source", "kubeconfig")
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,14 @@ def errors_logged() -> Iterator[None]:
         raise SystemExit(error.exit_code) from None
 
 
-def of_this_host(given: Mapping[str, Any]) -> DeployedLab | None:
+def lab_of_current_host(given: Mapping[str, Any]) -> DeployedLab | None:
     """The lab with these settings, or None if the current host has no part in it."""
     host = ctx_host.get()
     if (local := host.inventory.get_host(LOCAL, None)) is None:
         raise InputError(f'a lab needs the host {LOCAL} in the inventory: lab = ["{LOCAL}"]')
     labs: dict[str, DeployedLab] = local.connector_data.setdefault("gpulab", {})
     if repr(given) not in labs:
-        labs.setdefault(repr(given), _described(local, given))
+        labs.setdefault(repr(given), _describe_lab(local, given))
     lab = labs[repr(given)]
     members = [LOCAL, *lab.request.spec.settings.get("hosts", {})]
     if host.name not in members:
@@ -66,7 +66,7 @@ def of_this_host(given: Mapping[str, Any]) -> DeployedLab | None:
     return lab
 
 
-def _described(local: Host, given: Mapping[str, Any]) -> DeployedLab:
+def _describe_lab(local: Host, given: Mapping[str, Any]) -> DeployedLab:
     request, text = local.host_data.get(REQUEST), None
     if request is None:
         request, text = _from_inventory(local, given)
@@ -89,8 +89,9 @@ def _from_inventory(local: Host, given: Mapping[str, Any]) -> tuple[ConvergeRequ
     found = inventory.Inventory(path, {"target": "local", **data, **given}, others, groups)
     spec = inventory.describe(found)
     target = target_for(spec)
-    for key in given.keys() - (known := settings_of(spec.target)).keys():
-        raise InputError(unknown("argument of lab()", key, known))
+    known = settings_of(spec.target)
+    if misspelt := given.keys() - known.keys():
+        raise InputError(unknown("argument of lab()", min(misspelt), known))
     # `--data shape=small` is remembered, as `gpulab up --shape small` is.
     chosen = inventory.choices(overrides.get("shape"), {}, [], Path())
     if file and "target" in data and not given:
@@ -108,6 +109,6 @@ def _with_absolute_paths(data: dict[str, Any], spec: LabSpec) -> dict[str, Any]:
         path = user_path(str(setting), Path(spec.inventory).parent)
         return str(path.resolve() if path.exists() else setting)
 
-    paths = {key: absolute(data[key]) for key in _PATHS if data.get(key)}
+    paths = {key: absolute(data[key]) for key in _PATH_SETTINGS if data.get(key)}
     values = {name: absolute(file) for name, file in data.get("values", {}).items()}
     return data | paths | ({"values": values} if values else {})

@@ -18,14 +18,14 @@ from gpulab.spec.sources import from_environment, parse_registry, parse_source
 from gpulab.validation import Rule, check
 
 BUILT_IN = DATA / "inventories"
-_FILES = Rule(
+_VALUES_FILES = Rule(
     lambda files: (
         isinstance(files, dict) and all(isinstance(f, str | Path) for f in files.values())
     ),
     "'values' maps each component to the path of a values file",
 )
-_TYPES = {"components": list[str], "pins": dict, "values": _FILES, "shape": str}
-_STACK = ("gpu-operator", "driver")
+_TYPES = {"components": list[str], "pins": dict, "values": _VALUES_FILES, "shape": str}
+_GPU_STACK_PINS = ("gpu-operator", "driver")
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Inventory:
     path: Path
-    #: The data of its `@local` host, on which all work with the cluster is done.
+    #: The data of the `@local` host, on which all work with the cluster is done.
     data: Mapping[str, Any]
     #: The data of each other host.
     hosts: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -119,7 +119,7 @@ def _is_chart(path: Path) -> bool:
 
 
 def _absolute(file: str) -> Path:
-    """An absolute path with its links unresolved, so that one to the newest build stays current."""
+    """An absolute path with links unresolved, so that a link to the newest build stays current."""
     return user_path(file).absolute()
 
 
@@ -135,7 +135,7 @@ def describe(
         files = list(data.get("values", {}).items())
         pins = data.get("pins", {})
         if data.get("stack") == "older":
-            pins = {name: default_pins()[f"older-{name}"] for name in _STACK} | pins
+            pins = {name: default_pins()[f"older-{name}"] for name in _GPU_STACK_PINS} | pins
         own = choices(data.get("shape"), pins, files, inventory.path.parent)
     except InputError as error:
         raise error if error.path else InputError(str(error), inventory.path) from None
@@ -157,8 +157,8 @@ def describe(
         shape=merged.shape or load_shape("default"),
         choices=merged,
         settings=settings,
-        source=_setting(inventory, "source", parse_source) or Source.AUTO,
-        registry=_setting(inventory, "registry", parse_registry),
+        source=_read_setting(inventory, "source", parse_source) or Source.AUTO,
+        registry=_read_setting(inventory, "registry", parse_registry),
     )
 
 
@@ -171,8 +171,8 @@ def _nodes(inventory: Inventory) -> dict[str, Mapping[str, Any]]:
     return {name: data for name, data in inventory.hosts.items() if name in inventory.groups[group]}
 
 
-def _setting(inventory: Inventory, key: str, parse: Callable[[str], T]) -> T | None:
-    """From its environment variable, or else from the inventory."""
+def _read_setting(inventory: Inventory, key: str, parse: Callable[[str], T]) -> T | None:
+    """Read a setting from its environment variable, or else from the inventory."""
     given = inventory.data.get(key)
     try:
         return from_environment(key, parse) or (

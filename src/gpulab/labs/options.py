@@ -33,7 +33,7 @@ class LabOptions:
 def describe(options: LabOptions) -> LabSpec:
     """The lab as `up` left it, with these options on top."""
     chosen = chosen_in(options)
-    found, name = _locate(options, replacing=False)
+    found, name = _inventory_and_name(options, replacing=False)
     state = read_lab_state(name)
     return inventory.describe(found, name, state.choices.then(chosen) if state else chosen)
 
@@ -41,20 +41,20 @@ def describe(options: LabOptions) -> LabSpec:
 def fresh_request(options: LabOptions) -> ConvergeRequest:
     """For `up` and `down`: the lab as its inventory has it, whatever an earlier `up` was given."""
     chosen = chosen_in(options)
-    spec = inventory.describe(*_locate(options, replacing=True), chosen)
+    spec = inventory.describe(*_inventory_and_name(options, replacing=True), chosen)
     return ConvergeRequest(spec, options.approve, remember=chosen, may_remake=True)
 
 
 def chosen_in(options: LabOptions) -> Choices:
-    pins = _pairs("--pin", "VERSION", options.pins)
-    values = _pairs("--values", "FILE", options.values)
+    """Read and check the shape, pins, values, programs and charts that the options name."""
+    pins = _parse_pairs("--pin", "VERSION", options.pins)
+    values = _parse_pairs("--values", "FILE", options.values)
     chosen = inventory.choices(options.shape, dict(pins), values, Path())
-    programs = _pairs("--program", "PATH", options.programs, "COMPONENT/NAME")
-    return chosen.then(inventory.custom(programs, _pairs("--chart", "PATH", options.charts)))
+    programs = _parse_pairs("--program", "PATH", options.programs, "COMPONENT/NAME")
+    return chosen.then(inventory.custom(programs, _parse_pairs("--chart", "PATH", options.charts)))
 
 
-def _locate(options: LabOptions, *, replacing: bool) -> tuple[inventory.Inventory, str]:
-    """The lab's inventory, and its name."""
+def _inventory_and_name(options: LabOptions, *, replacing: bool) -> tuple[inventory.Inventory, str]:
     if options.inventory is None:
         name = options.name or "local"
         return _recorded_inventory(name, replacing=replacing), name
@@ -63,7 +63,7 @@ def _locate(options: LabOptions, *, replacing: bool) -> tuple[inventory.Inventor
 
 
 def _recorded_inventory(name: str, *, replacing: bool) -> inventory.Inventory:
-    """The one that the lab was made from, or `local` for a new lab."""
+    """The inventory that the lab was made from, or `local` for a new lab."""
     try:
         state = read_lab_state(name)
     except Damaged as error:
@@ -80,7 +80,7 @@ def _recorded_inventory(name: str, *, replacing: bool) -> inventory.Inventory:
     return replace(inventory.load_inventory(state.target), path=Path(state.inventory))
 
 
-def _pairs(
+def _parse_pairs(
     option: str, what: str, given: Sequence[str], key: str = "COMPONENT"
 ) -> list[tuple[str, str]]:
     pairs = [(name, value) for name, _, value in (text.partition("=") for text in given)]

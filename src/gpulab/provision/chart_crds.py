@@ -10,7 +10,7 @@ from gpulab.spec.values import merge
 
 
 def read(chart: Path, values: Obj) -> list[Obj]:
-    """Those of disabled subcharts are left out. Published charts bundle them all the same."""
+    """A chart's CRDs, without those of the disabled subcharts that it bundles."""
     with tempfile.TemporaryDirectory() as scratch:
         files = dict.fromkeys(_files(chart, values, Path(scratch)))
         return [_checked(document) for file in files for document in read_documents(file)]

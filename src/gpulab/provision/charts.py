@@ -109,7 +109,7 @@ def _fill(origin: object, fetch: Callable[[Path], object], folder: Path) -> None
     fetch(scratch := folder / "fetched")
     inside = next(scratch.glob("*/Chart.yaml"), None)
     if inside is None:
-        raise InputError(f"{origin} is no Helm chart: it has no Chart.yaml")
+        raise InputError(f"{origin} is not a Helm chart: it has no Chart.yaml")
     shutil.copytree(inside.parent, folder, dirs_exist_ok=True)
     shutil.rmtree(scratch)
 

@@ -11,7 +11,7 @@ class Check:
     fix: str | None = None
     #: The host that it is about, where that is not this machine.
     where: str | None = None
-    #: False where this cluster cannot show it. That is no pass, so it has a `fix`.
+    #: False where this cluster cannot show it. Such a check has not passed, so it has a `fix`.
     checked: bool = True
 
     @property

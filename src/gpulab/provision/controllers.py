@@ -14,7 +14,7 @@ from gpulab.spec.lab import LabSpec
 from gpulab.waiting import wait_for
 
 #: After this many crashes, waiting longer will not help.
-_CRASHES = 3
+_MAX_CRASHES = 3
 _FATAL_REASONS = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName", "RunContainerError")
 
 
@@ -22,9 +22,9 @@ _FATAL_REASONS = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName", "
 def ready(spec: LabSpec, component: Component) -> Iterator[Change]:
     """The component's Deployments are rolled out, and its webhook answers a server-side dry run."""
     kube = connect(spec.kubeconfig)
-    if late := _arrived_since_start(kube, component):
+    if crd := _crd_newer_than_pods(kube, component):
         ref = Ref(DEPLOYMENT, component.deployments[0], component.namespace)
-        yield Change(f"Restart {component.name}, so that it sees {late}", restart, kube, ref)
+        yield Change(f"Restart {component.name}, so that it sees {crd}", restart, kube, ref)
     if _not_ready_reason(kube, spec, component):
         yield Change(f"Wait for {component.name} to answer", _wait, spec, component)
     else:
@@ -36,18 +36,22 @@ def _not_ready_reason(kube: Kube, spec: LabSpec, component: Component) -> str | 
 
 
 def restart(kube: Kube, deployment: Ref) -> None:
-    """Delete its pods. `kubectl rollout restart` would count as an edit of the Deployment."""
+    """Delete a Deployment's pods. `kubectl rollout restart` would count as an edit of it."""
     found = kube.get(deployment)
-    for pod in pods_of(found, kube.items(POD, deployment.namespace)) if found else ():
+    if not found:
+        return
+    for pod in pods_of(found, kube.items(POD, deployment.namespace)):
         kube.delete(Ref.of(pod))
 
 
-def _arrived_since_start(kube: Kube, component: Component) -> str | None:
+def _crd_newer_than_pods(kube: Kube, component: Component) -> str | None:
     if not (crds := component.restart_after_crds()):
         return None
     pods = (pod for pod in kube.items(POD, component.namespace) if not deleting(pod))
     started = min((pod["metadata"]["creationTimestamp"] for pod in pods), default=None)
-    for crd in kube.items(CRD, metadata_only=True) if started else ():
+    if started is None:
+        return None
+    for crd in kube.items(CRD, metadata_only=True):
         if Ref.of(crd) in crds and crd["metadata"]["creationTimestamp"] > started:
             return name(crd)
     return None
@@ -62,7 +66,7 @@ def _wait(spec: LabSpec, component: Component) -> None:
             crashes = restarts(pod) - first_seen.setdefault(uid(pod), restarts(pod))
             # An operator's agents may well crash while they wait for one another.
             own = any(name(pod).startswith(f"{prefix}-") for prefix in component.deployments)
-            failing = (own and crashes >= _CRASHES) or (
+            failing = (own and crashes >= _MAX_CRASHES) or (
                 _has_no_image(pod) and uid(pod) not in before
             )
             if failing and not is_true(pod, "Ready") and not deleting(pod):

@@ -22,7 +22,7 @@ def apply(
     refs = []
     for crd in wanted:
         if (found := kube.get(Ref.of(crd))) and not _is_own(found, component, listed):
-            progress.say(f"Using the cluster's {name(crd)} as it is: it is not {component.name}'s")
+            progress.say(f"Leaving the CRD {name(crd)} as it is: another installer manages it")
             continue
         marked = {"annotations": annotations_of(crd) | {MADE_FOR: component.name}}
         refs.append(Ref.of(kube.apply(crd | {"metadata": crd["metadata"] | marked})))

@@ -27,7 +27,7 @@ def _rollout(kube: Kube, component: Component) -> str | None:
 
 
 def version(kube: Kube, component: Component) -> str:
-    """The tag of the image that it runs, whoever installed it. A custom one is marked."""
+    """The tag of the component's image, whoever installed it. A custom build is marked."""
     deployment = kube.get(
         Ref(component.deployment_kind, component.deployments[0], component.namespace)
     )

@@ -17,7 +17,7 @@ _FAST_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 def refs(kube: Kube, manifest: str, namespace: str) -> Iterator[Ref]:
-    """Its objects, but for those of a kind that the cluster does not serve."""
+    """The manifest's objects, except those of a kind that the cluster does not serve."""
     for text in re.split(r"(?m)^---\s*$", manifest):
         if f"\nkind: {CRD.name}\n" in text:
             # Schemas are nearly all of a manifest, and take a second to parse.

@@ -9,10 +9,10 @@ from gpulab.spec.lab import LabSpec
 
 
 @lab_operation
-def fit(spec: LabSpec, checks: Callable[[], list[Check]]) -> Iterator[Change]:
+def checks_pass(spec: LabSpec, checks: Callable[[], list[Check]]) -> Iterator[Change]:
     """Every check of `gpulab doctor` passes. A failed one is reported with its fix, not fixed."""
     if failed := [check for check in checks() if check.fix]:
-        lines = [f"lab '{spec.name}' cannot run like this:"]
+        lines = [f"lab '{spec.name}' cannot start until these checks pass:"]
         for check in failed:
             subject = f"{check.where}: {check.subject}" if check.where else check.subject
             lines += [f"  {subject}: {check.found}", f"    fix: {check.fix}"]

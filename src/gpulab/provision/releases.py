@@ -46,7 +46,7 @@ class ReleaseState:
 
 
 def label(spec: LabSpec, component: Component) -> str:
-    """The version to store in its release state."""
+    """The version to store in the component's release state."""
     pin = spec.pin(component.name)
     return pin + CUSTOM if spec.choices.is_custom(component.name) else pin
 
@@ -89,7 +89,7 @@ def is_in_release(obj: Obj, component: Component) -> bool:
 
 
 def live(kube: Kube, refs: Sequence[Ref]) -> dict[Ref, Obj]:
-    """The metadata of those that exist."""
+    """The metadata of each of these objects that exists."""
     found = {
         Ref.of(obj): obj
         for kind, namespace in {(ref.kind, ref.namespace) for ref in refs}

@@ -74,7 +74,7 @@ class DriverUpgrade:
     """The upgrade of one host, from before its drain until it is back in service."""
 
     host: str
-    #: When it was told to reboot, in seconds since the epoch.
+    #: When the host was told to reboot, in seconds since the epoch.
     rebooted_at: float | None = None
 
 
@@ -83,7 +83,7 @@ class HostsState:
     #: Written on each host before anything else is, to mark it as this lab's.
     mark: str
     control_plane: str
-    #: Each is entered before it is marked. None in a file from before this key.
+    #: A host is listed here before it is marked. None in a file from before this key.
     hosts: tuple[StoredHost, ...] | None = None
     upgrading: DriverUpgrade | None = None
     # The rest is of version 2, and the defaults are what version 1 stands for.
@@ -111,7 +111,7 @@ def separate_paths(spec: LabSpec) -> HostPaths | None:
 
 
 def write_hosts_state(spec: LabSpec, state: HostsState) -> None:
-    """An earlier gpulab must not read version 2: its `down` would delete Docker's containerd."""
+    """Write `hosts.json`. A lab with containerd's standard paths keeps version 1 until `down`."""
     body, version = asdict(state), _VERSION
     if state.paths == "standard":
         version = 1

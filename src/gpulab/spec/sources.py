@@ -35,7 +35,7 @@ def parse_source(text: str) -> Source:
 
 
 def parse_registry(text: str) -> str:
-    """With its scheme. Where none is given, that is https, or http on loopback."""
+    """A registry's address with its scheme: by default https, or http on loopback."""
     found = _REGISTRY.fullmatch(text)
     # Without a dot or a port, crane would take the host for a name on Docker Hub.
     if not found or not re.search("[.:]", found["host"] + (found["port"] or "")):
@@ -48,7 +48,7 @@ def parse_registry(text: str) -> str:
 
 
 def parse_conda_mirror(text: str) -> str:
-    """It may hold a password, so no message repeats it."""
+    """Check a mirror's address. It may hold a password, so no message repeats it."""
     url = urlsplit(text)
     if url.scheme == "http" and not _LOOPBACK.fullmatch(url.hostname or ""):
         raise ValueError("only a mirror on loopback may be plain HTTP")

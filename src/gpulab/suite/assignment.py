@@ -11,31 +11,36 @@ from gpulab.runner.needs import Needs
 
 
 @dataclass(frozen=True)
-class Demand:
+class InstallNeeds:
     components: frozenset[str]
-    #: It has values of its own, which take one install to set and another to take back.
+    #: The scenario has values of its own, which take one install to set and another to take back.
     reconfigures: bool
 
     @classmethod
-    def of(cls, needs: Needs) -> Demand:
+    def of(cls, needs: Needs) -> InstallNeeds:
         components = in_order([*needs.components, *needs.values])
         return cls(frozenset(component.name for component in components), bool(needs.values))
 
 
-def choose(waiting: Mapping[int, Demand], own: Set[str], others: Sequence[Set[str]]) -> int:
-    """`waiting` is keyed by place in the order given. `own` and `others` are what the labs have."""
+def next_task(
+    waiting: Mapping[int, InstallNeeds], own: Set[str], others: Sequence[Set[str]]
+) -> int:
+    """Return the index of the waiting task that a free lab should take.
+
+    `own` has the components installed in that lab, and `others` those in each other lab.
+    """
     elsewhere = set[str]().union(*others)
-    counts = Counter(demand.components - own for demand in waiting.values())
+    counts = Counter(needs.components - own for needs in waiting.values())
 
     def cost(index: int) -> tuple[int, ...]:
-        demand = waiting[index]
-        missing = demand.components - own
-        twice = missing & elsewhere
+        needs = waiting[index]
+        missing = needs.components - own
+        duplicated = missing & elsewhere
         return (
-            len(twice),
-            -counts[missing] if twice else 0,  # a second install should serve many scenarios
-            sum(demand.components <= other for other in others),  # leave others what they can run
-            demand.reconfigures,  # so that one's values replace another's, with no restore between
+            len(duplicated),
+            -counts[missing] if duplicated else 0,  # a second install should serve many tasks
+            sum(needs.components <= other for other in others),  # leave others what they can run
+            needs.reconfigures,  # last, so that no restore is needed between them
             index,
         )
 

@@ -18,12 +18,12 @@ class Ending:
 
 
 def judge(steps: Steps, file: Path, *, asserts: bool) -> Ending:
-    """`asserts` says that its source has checks of its own."""
+    """Judge a scenario's run. `asserts` says that its source has assert statements."""
     if steps.failure:
-        return _failed(_told(steps.failure))
+        return _failed(_describe_failure(steps.failure))
     if not steps.checked and not asserts:
         if steps.unchecked:
-            why = "all that it expects needs containers, which this target does not run"
+            why = "each of its expectations needs containers, which this target does not run"
         else:
             why = "add a lab.expect or a lab.check"
         raise InputError(f"it checked nothing: {why}", file)
@@ -33,12 +33,14 @@ def judge(steps: Steps, file: Path, *, asserts: bool) -> Ending:
 
 
 def judge_control(control: Control, steps: Steps, file: Path, named: Collection[Path]) -> Ending:
-    """`named` has the manifests that the scenario's source names, in any step."""
+    """Judge a control's run. `named` has every manifest that the scenario's source names."""
     at, title, failure = control.fails_at, f"the control ({control.description})", steps.failure
     if failure and failure.caught:
-        return _failed(_told(failure))
+        return _failed(_describe_failure(failure))
     if failure and (failure.step[0] if failure.step else int(steps.whole)) != at:
-        return _failed(f"{title} should fail at step {at}, but failed at {_told(failure)}")
+        return _failed(
+            f"{title} should fail at step {at}, but failed at {_describe_failure(failure)}"
+        )
     if not failure and at > max(len(steps.done), steps.whole):
         raise InputError(f"fails_at={at}, but only {len(steps.done)} steps ran", file)
     for old in control.replace:
@@ -47,9 +49,9 @@ def judge_control(control: Control, steps: Steps, file: Path, named: Collection[
         if path not in steps.replaced and not (steps.replaced and path in named):
             message = f"its control replaces {old}, which is not applied or submitted by step {at}"
             raise InputError(message, file)
-    for name in sorted(control.vary.keys() - steps.varied):
+    if unused := control.vary.keys() - steps.varied:
         raise InputError(
-            f"its control varies '{name}', which lab.vary is not given by step {at}", file
+            f"its control varies '{min(unused)}', which lab.vary is not given by step {at}", file
         )
     if not failure:
         if steps.done and steps.done[-1].status is StepStatus.NOT_CHECKED:
@@ -66,7 +68,7 @@ def _failed(message: str) -> Ending:
     return Ending(Status.FAILED, message, 1)
 
 
-def _told(failure: FirstFailure) -> str:
+def _describe_failure(failure: FirstFailure) -> str:
     where = "step {}: {}".format(*failure.step) if failure.step else "outside any step"
     note = "\n  The scenario caught this failure, which does not undo it." if failure.caught else ""
     return f"{where}\n{failure.error}{note}"

@@ -19,12 +19,12 @@ from gpulab.runner.session import installed
 from gpulab.scenario.loader import Scenario
 from gpulab.spec.lab import LabSpec
 from gpulab.suite import sequential, worker
-from gpulab.suite.assignment import Demand, choose
+from gpulab.suite.assignment import InstallNeeds, next_task
 from gpulab.suite.sequencer import Sequencer
 from gpulab.targets import DISPOSABLE, target_for
 
 #: Each lab checks for this much as it starts, which tells nothing when they all start at once.
-_GIB_A_LAB = 1.5
+_GIB_PER_LAB = 1.5
 
 
 @dataclass
@@ -33,9 +33,9 @@ class _Job:
 
     spec: LabSpec
     connection: Connection[object, worker.Message]
-    #: What it has, or is installing.
+    #: The components that the lab has, or is installing.
     components: set[str] = field(default_factory=set)
-    #: The place, in the order given, of the task that it has now.
+    #: The place, in the order given, of the lab's current task.
     index: int = 0
 
 
@@ -57,12 +57,16 @@ def run(
     target_for(spec)  # which checks the inventory's settings
     remove_abandoned()  # before the check of free memory
     tasks = sequential.tasks(scenarios, control, named, repeat)
-    order = worker.Order(spec, [scenario.folder for scenario in scenarios], control, named, repeat)
+    request = worker.RunRequest(
+        spec, [scenario.folder for scenario in scenarios], control, named, repeat
+    )
     extras = [replace(spec, name=temporary_name("job")) for _ in range(min(jobs, len(tasks)) - 1)]
-    if (memory := machine.memory(_GIB_A_LAB * len(extras))).fix:
-        raise LabError(f"{len(extras)} more labs do not fit in {memory.found}; lower --jobs")
+    if (memory := machine.memory(_GIB_PER_LAB * len(extras))).fix:
+        raise LabError(
+            f"there is too little memory for {len(extras)} more labs ({memory.found}); lower --jobs"
+        )
     sequencer = Sequencer(emit)
-    with _started(order, extras) as started:
+    with _running_workers(request, extras) as started:
         started[0].components.update(installed(spec, list(COMPONENTS.values())))
         try:
             _dispatch(started, tasks, sequencer)
@@ -72,17 +76,17 @@ def run(
 
 
 @contextmanager
-def _started(order: worker.Order, extras: Sequence[LabSpec]) -> Iterator[list[_Job]]:
-    """A worker for each lab. Afterwards, however it ends, none is left, nor any extra lab."""
+def _running_workers(request: worker.RunRequest, extras: Sequence[LabSpec]) -> Iterator[list[_Job]]:
+    """Start a worker for each lab. However the run ends, no worker or extra lab is left."""
     # Workers clean up by themselves once their connections close, and are waited for. The last
-    # resorts are for one that was killed, and for a second Ctrl-C during that wait.
+    # resorts are for a worker that was killed, and for a second Ctrl-C during that wait.
     processes: list[subprocess.Popen[bytes]] = []
     with ExitStack() as last_resorts, ExitStack() as connections:
         for extra in extras:
             last_resorts.callback(remove_temporary, extra.name)
         connections.callback(lambda: [process.wait() for process in processes])
         jobs = []
-        for spec in (order.spec, *extras):
+        for spec in (request.spec, *extras):
             ours, theirs = Pipe()
             connections.enter_context(ours)
             with theirs:
@@ -95,19 +99,19 @@ def _started(order: worker.Order, extras: Sequence[LabSpec]) -> Iterator[list[_J
                 )
             processes.append(process)
             last_resorts.callback(process.kill)
-            ours.send((order, spec.name))
+            ours.send((request, spec.name))
             jobs.append(_Job(spec, ours))
         yield jobs
 
 
 def _dispatch(jobs: list[_Job], tasks: Sequence[sequential.Task], sequencer: Sequencer) -> None:
     """Keep every lab busy until no task waits."""
-    waiting = dict(enumerate(Demand.of(task.scenario.definition.needs) for task in tasks))
+    waiting = dict(enumerate(InstallNeeds.of(task.scenario.definition.needs) for task in tasks))
     active = {job.connection: job for job in jobs}
 
     def assign(job: _Job) -> None:
         others = [other.components for other in active.values() if other is not job]
-        index = choose(waiting, job.components, others) if waiting else None
+        index = next_task(waiting, job.components, others) if waiting else None
         if index is None:
             job.index = len(tasks)  # putting the lab back comes after every task
         else:
@@ -130,7 +134,8 @@ def _dispatch(jobs: list[_Job], tasks: Sequence[sequential.Task], sequencer: Seq
                 case GpulabError():
                     raise message
                 case _:
-                    sequencer.add(job.index, _as_in(jobs[0].spec, job.spec, message))
+                    event = _with_named_lab_folder(jobs[0].spec, job.spec, message)
+                    sequencer.add(job.index, event)
 
 
 def _receive(job: _Job) -> worker.Message:
@@ -140,8 +145,8 @@ def _receive(job: _Job) -> worker.Message:
         return LabError(f"the process that ran scenarios in lab '{job.spec.name}' died")
 
 
-def _as_in(named: LabSpec, actual: LabSpec, event: Event) -> Event:
-    """The commands on an HTML page are for the lab that its reader will have."""
+def _with_named_lab_folder(named: LabSpec, actual: LabSpec, event: Event) -> Event:
+    """Point the commands of an HTML report at the named lab, since extra labs are removed."""
     if not isinstance(event, StepSnapshot):
         return event
     folders = str(actual.folder), str(named.folder)

@@ -33,7 +33,7 @@ class Sequencer:
             self._release(index)
 
     def report(self, inventory: str) -> Report:
-        """Of all that has been passed on."""
+        """The report of all the results that have been passed on."""
         origins = self._origins
         return Report(inventory, self._versions, self._results, origins.sources, origins.images)
 

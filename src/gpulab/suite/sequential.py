@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from gpulab.errors import (
     ExpectationFailed,
@@ -64,7 +65,7 @@ def run(
 ) -> Report:
     """Run scenarios in turn, and all of them `repeat` times.
 
-    One that the lab cannot serve is skipped, unless it is in `named`.
+    A scenario that the lab cannot serve is skipped, unless it is in `named`.
     """
     planned = tasks(scenarios, control, named, repeat)
     if keep:
@@ -79,7 +80,7 @@ def run_tasks(
     approve: Approve = refuse,
     restore: bool = True,
 ) -> Report:
-    """`restore` puts the lab's values and shape back afterwards."""
+    """Run tasks in one lab. `restore` puts the lab's values and shape back afterwards."""
     results: list[Result] = []
     versions: Mapping[str, str] = {}
     origins = Origins()
@@ -115,14 +116,14 @@ def run_one(session: Session, task: Task) -> Result:
             scenario.name, scenario.folder, needs, control.values if control else {}
         )
         with session.start_run(plan, keep=task.keep) as run:
-            failure = steps.failure = _call(scenario, run, steps)
+            failure = steps.failure = _call_scenario(scenario, run, steps)
             if failure or not steps.done:
                 run.recorder.show(failure.step[1] if failure and failure.step else "At the end")
             session.emit(BodyFinished(str(failure.error) if failure else None))
             with suppress(InputError):  # raised below, where it does not cancel `keep`
-                if (ending := _judged(scenario, control, steps)).status is Status.FAILED:
+                if (ending := _judge_run(scenario, control, steps)).status is Status.FAILED:
                     plan.saver.save(ending.message)
-        ending = _judged(scenario, control, steps)
+        ending = _judge_run(scenario, control, steps)
     except (NotApplicable, Unavailable) as error:
         ending = Ending(Status.SKIPPED, str(error))
         if task.named:
@@ -143,7 +144,7 @@ def run_one(session: Session, task: Task) -> Result:
     )
 
 
-def _judged(scenario: Scenario, control: Control | None, steps: Steps) -> Ending:
+def _judge_run(scenario: Scenario, control: Control | None, steps: Steps) -> Ending:
     if not control:
         return judge(steps, scenario.file, asserts=scenario.asserts)
     named = [path.resolve() for path in scenario.manifests()]
@@ -152,14 +153,16 @@ def _judged(scenario: Scenario, control: Control | None, steps: Steps) -> Ending
 
 def _validate(scenario: Scenario, control: Control | None) -> None:
     scenario.validate()
-    for path in (path for pair in control.replace.items() for path in pair) if control else ():
+    if control is None:
+        return
+    for path in chain.from_iterable(control.replace.items()):
         try:
             read_manifests(scenario.folder / path)
         except InputError as error:
             raise in_user_file(error, scenario.file) from None
 
 
-def _call(scenario: Scenario, run: Run, steps: Steps) -> FirstFailure | None:
+def _call_scenario(scenario: Scenario, run: Run, steps: Steps) -> FirstFailure | None:
     """Run the scenario's function, and return the first expectation that failed, if one did."""
     lab, ended_with = Lab(run, steps, scenario.folder), None
     try:
@@ -169,35 +172,35 @@ def _call(scenario: Scenario, run: Run, steps: Steps) -> FirstFailure | None:
     except AssertionError as error:
         steps.note(ended_with := error)
     except (Exception, SystemExit) as error:
-        raise _placed(error, scenario) from None
+        raise _with_source_line(error, scenario) from None
     if steps.raised is None:
         if scenario.asserts:  # they read the watches, and no expectation may have followed them
             run.watcher.confirm()
         return None
     if not isinstance(first := steps.raised, AssertionError):
-        raise _placed(first, scenario) from None
-    caught = first not in _chain(ended_with)
-    failed = _assertion(first, scenario)
+        raise _with_source_line(first, scenario) from None
+    caught = first not in _exception_chain(ended_with)
+    failed = _as_failed_expectation(first, scenario)
     if steps.must_fail and failed.settled and not steps.missed and not caught:
         # A bare assertion reads one moment, and the feature may have been about to act.
         failed.settled = Waits(run, steps, lab).stays_unchanged()
     return FirstFailure(failed, steps.raised_in, caught)
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
+def _exception_chain(error: BaseException | None) -> Iterator[BaseException]:
     """An exception, and each one that was being handled when it was raised."""
     while error:
         yield error
         error = error.__context__
 
 
-def _assertion(error: AssertionError, scenario: Scenario) -> ExpectationFailed:
+def _as_failed_expectation(error: AssertionError, scenario: Scenario) -> ExpectationFailed:
     if isinstance(error, ExpectationFailed):
         return error
     where = f"{scenario.file}:{line_in(error, scenario.file)}"
     return ExpectationFailed(f"  {where}: assertion failed: {error}".rstrip(": "), settled=True)
 
 
-def _placed(error: BaseException, scenario: Scenario) -> BaseException:
+def _with_source_line(error: BaseException, scenario: Scenario) -> BaseException:
     own = isinstance(error, LabError | NotApplicable)
     return error if own else in_user_file(error, scenario.file)

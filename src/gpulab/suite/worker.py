@@ -1,8 +1,8 @@
 """The process that drives one lab for `run --jobs`. pyinfra's state allows one lab a process.
 
-It receives an `Order`, then the index of one task at a time, then None. It sends each task's
-events and then None, and at the end its `Report`, or the error that stopped it. If the connection
-closes, for whatever reason, it cleans up as after Ctrl-C.
+A worker receives a `RunRequest` with its lab's name, then the index of one task at a time, then
+None. It sends each task's events and then None, and at the end its `Report`, or the error that
+stopped it. If the connection closes, for whatever reason, it cleans up as after Ctrl-C.
 """
 
 from __future__ import annotations
@@ -32,8 +32,8 @@ Message = Event | Report | GpulabError | None
 
 
 @dataclass(frozen=True)
-class Order:
-    """The command's `sequential.run`, in a form that can be pickled."""
+class RunRequest:
+    """The arguments of `sequential.run`, in a form that can be pickled."""
 
     #: The lab that the command names.
     spec: LabSpec
@@ -50,11 +50,11 @@ class Worker:
         self._printed = printed
         self._indexes: SimpleQueue[int | None] = SimpleQueue()
 
-    def serve(self, order: Order, lab_name: str) -> None:
+    def serve(self, request: RunRequest, lab_name: str) -> None:
         signal.signal(signal.SIGTERM, _interrupt_once)
         threading.Thread(target=self._listen, daemon=True).start()
         try:
-            self._send(self._run(order, lab_name))
+            self._send(self._run(request, lab_name))
         except InputError as error:
             self._send(InputError(str(error)))
         except (GpulabError, OSError) as error:
@@ -62,15 +62,17 @@ class Worker:
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
-    def _run(self, order: Order, lab_name: str) -> Report:
-        scenarios = [loader.load(folder) for folder in order.folders]
-        tasks = self._given(sequential.tasks(scenarios, order.control, order.named, order.repeat))
-        if lab_name == order.spec.name:
-            return sequential.run_tasks(order.spec, tasks, self._emit)
-        with throwaway(order.spec, "job", keep_target=True, name=lab_name) as spec:
+    def _run(self, request: RunRequest, lab_name: str) -> Report:
+        scenarios = [loader.load(folder) for folder in request.folders]
+        tasks = self._assigned_tasks(
+            sequential.tasks(scenarios, request.control, request.named, request.repeat)
+        )
+        if lab_name == request.spec.name:
+            return sequential.run_tasks(request.spec, tasks, self._emit)
+        with throwaway(request.spec, "job", keep_target=True, name=lab_name) as spec:
             return sequential.run_tasks(spec, tasks, self._emit, restore=False)
 
-    def _given(self, tasks: Sequence[sequential.Task]) -> Iterator[sequential.Task]:
+    def _assigned_tasks(self, tasks: Sequence[sequential.Task]) -> Iterator[sequential.Task]:
         for index in iter(self._indexes.get, None):
             yield tasks[index]
             self._send(None)

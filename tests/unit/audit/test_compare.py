@@ -85,10 +85,10 @@ def test_a_scenario_that_run_would_skip_is_exit_2(scenario):
     ("versions", "declared", "lab", "message"),
     [
         ("kai=0.16.8,0.16.9", 'needs=["kueue"]', {}, "s does not need it"),
-        ("driver=1.0.0,2.0.0", "", {}, "no part of a local lab"),
-        ("kind=0.30.0,0.31.0", "", {}, "no part of a local lab"),
-        ("helm=3.19.0,4.2.0", 'needs=["kueue"]', {}, "no part of a local lab"),
-        ("etcd=3.6.17,3.6.18", "", {"target": "kind"}, "no part of a kind lab"),
+        ("driver=1.0.0,2.0.0", "", {}, "not part of a local lab"),
+        ("kind=0.30.0,0.31.0", "", {}, "not part of a local lab"),
+        ("helm=3.19.0,4.2.0", 'needs=["kueue"]', {}, "not part of a local lab"),
+        ("etcd=3.6.17,3.6.18", "", {"target": "kind"}, "not part of a kind lab"),
         (
             "kubernetes=1.34.0,1.34.3",
             "",

@@ -7,7 +7,7 @@ import pytest
 
 from gpulab.runner.events import Note
 from gpulab.runner.needs import Needs
-from gpulab.suite.assignment import Demand, choose
+from gpulab.suite.assignment import InstallNeeds, next_task
 from gpulab.suite.sequencer import Sequencer
 
 KUEUE, KAI, VOLCANO = {"kueue"}, {"kai"}, {"volcano"}
@@ -25,13 +25,13 @@ KUEUE, KAI, VOLCANO = {"kueue"}, {"kai"}, {"volcano"}
     ],
 )
 def test_a_free_lab_installs_little_that_another_has(waiting, own, others, taken):
-    demands = (Demand.of(Needs(list(components))) for components in waiting)
-    assert choose(dict(enumerate(demands)), own, others) == taken
+    demands = (InstallNeeds.of(Needs(list(components))) for components in waiting)
+    assert next_task(dict(enumerate(demands)), own, others) == taken
 
 
 def test_scenarios_with_values_of_their_own_come_last():
     waiting = [Needs(["kueue"], {"kueue": "values.yaml"}), Needs(["kueue"])]
-    assert choose(dict(enumerate(map(Demand.of, waiting))), KUEUE, [KAI]) == 1
+    assert next_task(dict(enumerate(map(InstallNeeds.of, waiting))), KUEUE, [KAI]) == 1
 
 
 def test_events_come_out_in_the_order_given_and_as_early_as_they_can():

@@ -36,7 +36,7 @@ def test_up_takes_a_copy_back_to_its_capture_and_not_its_inventory(stored):
     assert list(spec.choices.values["kueue"]) == json.loads(SAMPLE)["values"]["kueue"]
 
 
-def test_half_a_copy_is_not_repaired_as_if_it_were_whole(stored):
+def test_an_interrupted_copy_is_not_repaired_as_if_it_were_complete(stored):
     write_copy_state("local", replace(read_copy_state("local"), whole=False))
-    with pytest.raises(InputError, match="half a copy"):
+    with pytest.raises(InputError, match="`gpulab up --from` was interrupted"):
         request_for_up(LabOptions())

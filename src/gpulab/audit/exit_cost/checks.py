@@ -13,11 +13,11 @@ from gpulab.documents import Document
 
 #: Each check, in the order of the report: the name of its count, and its rule.
 _CHECKS = {
-    "hard-failure": ("hard failures", "it is refused or never starts, for want of the scheduler"),
-    "silent-loss": ("silent losses", "it was seen to run, and nothing acts on what it asks for"),
-    "coupling": ("coupled surfaces", "a file names something of the scheduler's"),
+    "hard-failure": ("hard failures", "without the scheduler, it is refused or never starts"),
+    "silent-loss": ("silent losses", "it ran, but nothing acts on what it asks of the scheduler"),
+    "coupling": ("coupled surfaces", "a file refers to the scheduler"),
     "not-tried": ("not tried", "something else kept it from running, so its cost is unknown"),
-    "no-loss": ("ran without loss", "it was seen to run, and asks for nothing that is gone"),
+    "no-loss": ("ran without loss", "it ran, and asks nothing of the scheduler"),
 }
 _BAD = ("hard-failure", "silent-loss")
 

@@ -43,12 +43,12 @@ class TrialResult:
 def outcome(
     root: Obj, pods: Sequence[Obj], events: Sequence[Obj], last: bool
 ) -> TrialResult | None:
-    """None while something is under way, unless this is the `last` look."""
+    """The trial's result, or None while it is under way, unless this is the `last` look."""
     wanted = max(size(root), len(pods))
     if not wanted:
         return TrialResult(End.UNKNOWN, "it asks for no pods")
     running = [pod for pod in pods if phase(pod) == "Running"]
-    waits = [wait for pod in pods if (wait := _wait(pod))]
+    waits = [wait for pod in pods if (wait := _why_pending(pod))]
     # A StatefulSet makes no more pods while one waits.
     all_made = len(pods) == wanted or (bool(waits) and Kind.of(root) == STATEFUL_SET)
     if pods and (last or (all_made and len(running) + len(waits) == len(pods))):
@@ -58,12 +58,12 @@ def outcome(
             return TrialResult(End.RAN, "", no_room, len(running), wanted, without_gpu=bare)
         if waits:
             return waits[0]
-    if not pods and (stopped := _podless(root, events)):
+    if not pods and (stopped := _why_no_pods(root, events)):
         return stopped
     return TrialResult(End.UNKNOWN, "it neither ran nor was refused in time") if last else None
 
 
-def _wait(pod: Obj) -> TrialResult | None:
+def _why_pending(pod: Obj) -> TrialResult | None:
     spec, scheduled = pod["spec"], condition(pod, "PodScheduled")
     if spec.get("nodeName"):
         return None
@@ -79,7 +79,7 @@ def _wait(pod: Obj) -> TrialResult | None:
     return None
 
 
-def _podless(root: Obj, events: Sequence[Obj]) -> TrialResult | None:
+def _why_no_pods(root: Obj, events: Sequence[Obj]) -> TrialResult | None:
     for event in events:
         if event.get("reason") == "FailedCreate":
             return TrialResult(End.REFUSED, event["message"])

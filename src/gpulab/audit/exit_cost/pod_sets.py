@@ -54,7 +54,7 @@ def needs_operator(obj: Obj) -> bool:
 
 
 def is_workload(obj: Obj) -> bool:
-    """Whether it makes pods, though the audit may be unable to try it."""
+    """Whether the object makes pods, though the audit may be unable to try it."""
     named = obj["kind"].endswith(("Job", "Workload"))
     return named or Kind.of(obj) in BUILT_IN or any(_templates(obj.get("spec"), ("spec",), "", 1))
 
@@ -87,7 +87,7 @@ def _templates(found: object, keys: Keys, role: str, count: int) -> Iterator[Pod
 
 
 def _trainer(train_job: Obj) -> PodSet:
-    """Its pod template is in its runtime, so this is a plain one with its GPUs."""
+    """A plain pod with a TrainJob's GPUs, since the real template is in its runtime."""
     trainer = mapping(train_job, "spec", "trainer")
     resources = mapping(trainer, "resourcesPerNode")
     gpus = dig(resources, "limits", GPU, default=dig(resources, "requests", GPU, default=0))
@@ -111,7 +111,7 @@ def submitted(obj: Obj) -> list[Obj]:
 
 
 def _as_built_in(obj: Obj) -> Obj:
-    """Itself or, for a CronJob, the Job that it would make."""
+    """The object itself or, for a CronJob, the Job that it would make."""
     template = mapping(obj, "spec", "jobTemplate")
     if Kind.of(obj) != CRON_JOB or not template:
         return obj
@@ -143,7 +143,7 @@ def how_tried(obj: Obj) -> str | None:
 
 
 def size(workload: Obj, at: tuple[str, ...] = ("spec",)) -> int:
-    """How many pods it wants at once. For a DaemonSet, one will do."""
+    """How many pods a workload wants at once. For a DaemonSet, one will do."""
     spec = mapping(workload, *at)
     wanted = _count(spec, "replicas", default=_count(spec, "parallelism"))
     return min(wanted, _count(spec, "completions", default=wanted))

@@ -36,7 +36,7 @@ class FixCost:
 
 
 def by_workload(findings: Sequence[Finding], documents: Sequence[Document]) -> list[WorkloadCost]:
-    """The worst first."""
+    """A row for each workload that was judged, the worst first."""
     judged: dict[tuple[object, ...], list[Finding]] = defaultdict(list)
     for found in findings:
         if found.check in _RESULTS:

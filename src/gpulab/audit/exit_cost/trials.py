@@ -25,7 +25,7 @@ from gpulab.kube.objects import (
 from gpulab.waiting import wait_for
 
 #: With the lab's start and end, and a last batch, this keeps an audit within two minutes.
-_BUDGET = 2 * timeouts.EXPECT
+_TIME_LIMIT = 2 * timeouts.EXPECT
 _SETTLE_TIMEOUT = timeouts.EXPECT / 2
 _OUT_OF_TIME = TrialResult(End.UNKNOWN, "the audit's time ran out; give it fewer files")
 
@@ -37,7 +37,7 @@ class Trials:
     def __init__(self, kube: Kube, capacity: int) -> None:
         self._kube, self._capacity = kube, capacity
         self._numbers = count(1)
-        self._deadline = time.monotonic() + _BUDGET
+        self._deadline = time.monotonic() + _TIME_LIMIT
 
     def try_create(self, obj: Obj, keep: bool = False) -> TrialResult | None:
         """Create an object that is not a workload, and return the API server's refusal, if any.
@@ -47,7 +47,7 @@ class Trials:
         if time.monotonic() > self._deadline:
             return _OUT_OF_TIME
         if self._kube.resource(Kind.of(obj)).namespaced:
-            obj = _placed(obj, "default")
+            obj = _in_namespace(obj, "default")
         try:
             self._kube.create(obj, dry_run=not keep)
         except ApiError as error:
@@ -55,7 +55,7 @@ class Trials:
         return None
 
     def run(self, workloads: Sequence[Obj]) -> list[list[TrialResult]]:
-        """Return the result of each pod set of each. One that finds no room is run again alone."""
+        """Return each workload's results, by pod set. One that finds no room is rerun alone."""
         parts = [
             {(index, part): obj for part, obj in enumerate(submitted(workload))}
             for index, workload in enumerate(workloads)
@@ -86,37 +86,39 @@ class Trials:
             return dict.fromkeys(batch, _OUT_OF_TIME)
         outcomes, roots = {}, {}
         for key, workload in batch.items():
-            placed = _placed(workload, self._namespace())
+            placed = _in_namespace(workload, self._create_namespace())
             try:
                 roots[key] = Ref.of(self._kube.create(placed))
             except ApiError as error:
                 outcomes[key] = _refusal(error)
         if not roots:
             return outcomes
-        self._settle(roots)
+        self._wait_for_results(roots)
         # A pod counts as ignored only if the lab has since run a newer one.
-        canary = self._canary()
-        outcomes |= self._look(roots, last=True)
+        canary = self._run_canary()
+        outcomes |= self._read_results(roots, last=True)
         self._remove([*roots.values(), canary])
         return outcomes
 
-    def _namespace(self) -> str:
+    def _create_namespace(self) -> str:
         name = f"trial-{next(self._numbers)}"
         self._kube.create(new(Ref(NAMESPACE, name)))
         self._kube.apply(new(Ref(SERVICE_ACCOUNT, "default", name)))  # its controller may be late
         return name
 
-    def _settle(self, roots: Mapping[_Key, Ref]) -> None:
+    def _wait_for_results(self, roots: Mapping[_Key, Ref]) -> None:
         waiting, deadline = dict(roots), time.monotonic() + _SETTLE_TIMEOUT
 
         def busy() -> str | None:
-            for key in self._look(waiting, last=False):
+            for key in self._read_results(waiting, last=False):
                 del waiting[key]
-            return "they are busy" if waiting and time.monotonic() < deadline else None
+            return (
+                "their pods are still starting" if waiting and time.monotonic() < deadline else None
+            )
 
         wait_for("the workloads", busy, _SETTLE_TIMEOUT + timeouts.REQUEST)
 
-    def _look(self, roots: Mapping[_Key, Ref], last: bool) -> dict[_Key, TrialResult]:
+    def _read_results(self, roots: Mapping[_Key, Ref], last: bool) -> dict[_Key, TrialResult]:
         outcomes = {}
         for key, ref in roots.items():
             pods = self._kube.items(POD, ref.namespace)
@@ -127,8 +129,8 @@ class Trials:
                 outcomes[key] = found
         return outcomes
 
-    def _canary(self) -> Ref:
-        pod = _placed(plain_pod("canary", 0), self._namespace())
+    def _run_canary(self) -> Ref:
+        pod = _in_namespace(plain_pod("canary", 0), self._create_namespace())
         pod["spec"]["priorityClassName"] = "system-node-critical"  # it runs on full nodes too
         ref = Ref.of(self._kube.create(pod))
 
@@ -146,12 +148,12 @@ class Trials:
 
         def held() -> str | None:
             pods = (pod for pod in self._kube.items(POD) if namespace(pod) in namespaces)
-            return None if all(map(ended, pods)) else "they still hold their nodes"
+            return None if all(map(ended, pods)) else "they are still running"
 
         wait_for("the pods of a trial to go", held, timeouts.DELETE)
 
 
-def _placed(obj: Obj, where: str) -> Obj:
+def _in_namespace(obj: Obj, where: str) -> Obj:
     return obj | {"metadata": obj["metadata"] | {"namespace": where}}
 
 
