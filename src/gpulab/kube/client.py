@@ -17,7 +17,7 @@ from gpulab.documents import Obj
 from gpulab.errors import LabError
 from gpulab.kube import retries
 from gpulab.kube.login import Login, LoginFailed, log_in
-from gpulab.kube.objects import Kind, Ref
+from gpulab.kube.objects import SERVICE_ACCOUNT, Kind, Ref, new
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
@@ -302,6 +302,18 @@ class Kube:
         except ApiError as error:
             if error.code != 404:
                 raise
+
+
+def ensure_default_service_account(kube: Kube, namespace: str) -> None:
+    """Create a namespace's `default` ServiceAccount, unless it exists.
+
+    Pods are refused until it does, and the controller that creates it may be a moment late.
+    """
+    try:
+        kube.create(new(Ref(SERVICE_ACCOUNT, "default", namespace)))
+    except ApiError as error:
+        if error.code != 409:
+            raise
 
 
 def typed(item: Obj, kind: Kind) -> Obj:

@@ -1,6 +1,6 @@
 """Names for Kubernetes objects, and readers of the fields that they all share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -124,6 +124,26 @@ def phase(pod: Obj) -> str:
 
 def ended(pod: Obj) -> bool:
     return phase(pod) in ("Succeeded", "Failed")
+
+
+def pod_specs(value: object) -> Iterator[Obj]:
+    """Each pod spec within an object of any kind: every mapping with a list of `containers`."""
+    if isinstance(value, dict) and isinstance(value.get("containers"), list):
+        yield value
+    elif isinstance(value, dict | list):
+        children = value.values() if isinstance(value, dict) else value
+        for child in children:
+            yield from pod_specs(child)
+
+
+def tolerates(pod_spec: Obj, taint: Obj) -> bool:
+    """Whether a pod may run on a node with this taint. PreferNoSchedule keeps no pod away."""
+    return taint["effect"] == "PreferNoSchedule" or any(
+        (each.get("effect") or taint["effect"]) == taint["effect"]
+        and (each.get("key") or taint["key"]) == taint["key"]
+        and (each.get("operator") == "Exists" or each.get("value", "") == taint.get("value", ""))
+        for each in pod_spec.get("tolerations") or ()
+    )
 
 
 def has_kubelet(node: Obj) -> bool:

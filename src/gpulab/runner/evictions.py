@@ -24,12 +24,11 @@ from gpulab.kube.objects import (
     phase,
     uid,
 )
+from gpulab.kube.scheduling_fields import DISRUPTION_BUDGET
 from gpulab.observe import placement, selectors
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner.wait import Reading
 from gpulab.runner.watcher import Watcher
-
-BUDGET = Kind("policy/v1", "PodDisruptionBudget")
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def evict(
         stopping.clear()
         settled = True
         for pod in sorted(pods, key=_key):
-            budgets = [budget for budget in cluster.all(BUDGET) if _covers(budget, pod)]
+            budgets = [budget for budget in cluster.all(DISRUPTION_BUDGET) if _covers(budget, pod)]
             if uid(pod) in evicted or deleting(pod):
                 stopping.append(pod)
             elif why := _unusable(budgets) or _request(kube, pod):
@@ -73,7 +72,7 @@ def evict(
                 stopping.append(pod)
         return Reading(settled and not stopping, len(evicted), at_rest=False)
 
-    watcher.objects(BUDGET)
+    watcher.objects(DISRUPTION_BUDGET)
     watcher.confirm()
     miss = watcher.until(read, timeout, 0, None, confirm=True)
     if blocked and not miss:  # a scheduler may be about to try a refused replacement again
@@ -94,7 +93,7 @@ def _stays(pod: Obj) -> bool:
 def _request(kube: Kube, pod: Obj) -> str | None:
     """Ask for a pod's eviction. Returns the refusal, if there is one."""
     eviction = {
-        "apiVersion": BUDGET.api_version,
+        "apiVersion": DISRUPTION_BUDGET.api_version,
         "kind": "Eviction",
         "metadata": {"name": name(pod), "namespace": namespace(pod)},
         "deleteOptions": {"preconditions": {"uid": uid(pod)}},

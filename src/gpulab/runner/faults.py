@@ -7,8 +7,8 @@ from gpulab import timeouts
 from gpulab.documents import Obj, dig
 from gpulab.hardware.fake_node import taints_of
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import Ref, has_kubelet, name
-from gpulab.observe import placement, selectors
+from gpulab.kube.objects import Ref, has_kubelet, name, tolerates
+from gpulab.observe import placement
 from gpulab.runner import node_edits
 from gpulab.runner.evictions import Drained, evict
 from gpulab.runner.journal import Journal
@@ -38,7 +38,7 @@ def fail(kube: Kube, journal: Journal, watcher: Watcher, nodes: Sequence[Obj]) -
     def remaining() -> str | None:
         bound = watcher.snapshot().derive(placement.bound)
         pods = (pod for node in names for pod in bound.get(node, ()))
-        left = [pod for pod in pods if not selectors.tolerates(pod["spec"], _OUT_OF_SERVICE)]
+        left = [pod for pod in pods if not tolerates(pod["spec"], _OUT_OF_SERVICE)]
         for pod in left:
             # A dead node gives its containers no time to stop.
             if dig(pod, "metadata", "deletionGracePeriodSeconds", default=0) > 1:

@@ -2,59 +2,39 @@
 
 import json
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import replace
-from typing import Any
 
 from gpulab import progress
 from gpulab.documents import Document, Obj, dig
 from gpulab.hardware import gpus
-from gpulab.kube.objects import name
+from gpulab.kube.objects import name, pod_specs, tolerates
 from gpulab.spec.lab import LabSpec
 
 
-def _named(spec: LabSpec) -> list[Obj]:
-    """One that gives no value matches any, where Kubernetes would match only an empty one."""
+def _inventory_tolerations(spec: LabSpec) -> list[Obj]:
+    """The inventory's tolerations. Unlike in Kubernetes, no `value` means any value."""
     given = spec.settings.get("tolerations") or []
     return [{"operator": "Equal" if "value" in each else "Exists", **each} for each in given]
 
 
 def added(documents: list[Document], spec: LabSpec) -> list[Document]:
-    """The documents, with the inventory's tolerations after each pod's own."""
-    if not (named := _named(spec)):
+    """Copies of the documents, with the inventory's tolerations after each pod's own."""
+    if not (extra := _inventory_tolerations(spec)):
         return documents
-    return [replace(document, body=_in_pods(document.body, named)) for document in documents]
-
-
-def _in_pods(value: Any, named: list[Obj]) -> Any:
-    if isinstance(value, list):
-        return [_in_pods(item, named) for item in value]
-    if not isinstance(value, dict):
-        return value
-    own = value.get("tolerations") or []
-    if isinstance(value.get("containers"), list) and isinstance(own, list):
-        return value | {"tolerations": own + [each for each in named if each not in own]}
-    return {key: _in_pods(item, named) for key, item in value.items()}
+    copies = [replace(document, body=deepcopy(document.body)) for document in documents]
+    for pod_spec in pod_specs([document.body for document in copies]):
+        own = pod_spec.get("tolerations") or []
+        if isinstance(own, list):  # anything else is left for the API server to refuse
+            pod_spec["tolerations"] = own + [each for each in extra if each not in own]
+    return copies
 
 
 def untolerated(node: Obj, spec: LabSpec) -> list[Obj]:
-    """The node's taints that keep pods away, and that the inventory does not name."""
-    return [
-        taint
-        for taint in dig(node, "spec", "taints", default=[])
-        if taint["effect"] != "PreferNoSchedule"
-        and not any(_tolerates(toleration, taint) for toleration in _named(spec))
-    ]
-
-
-def _tolerates(toleration: Obj, taint: Obj) -> bool:
-    return (
-        toleration.get("key") in (None, "", taint["key"])
-        and toleration.get("effect") in (None, "", taint["effect"])
-        and (
-            toleration["operator"] == "Exists"
-            or toleration.get("value", "") == taint.get("value", "")
-        )
-    )
+    """The node's taints that keep away a pod that has only the inventory's tolerations."""
+    pod_spec = {"tolerations": _inventory_tolerations(spec)}
+    taints = dig(node, "spec", "taints", default=[])
+    return [taint for taint in taints if not tolerates(pod_spec, taint)]
 
 
 def check_nodes(nodes: Iterable[Obj], spec: LabSpec, needed: int) -> None:

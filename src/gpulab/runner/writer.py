@@ -10,9 +10,9 @@ from gpulab.components.registry import COMPONENTS
 from gpulab.documents import Document, Obj
 from gpulab.errors import LabError
 from gpulab.hardware.shape import LEVELS
-from gpulab.kube.client import ApiError, Kube
+from gpulab.kube.client import ApiError, Kube, ensure_default_service_account
 from gpulab.kube.concurrency import concurrently
-from gpulab.kube.objects import NAMESPACE, OWNED, SERVICE_ACCOUNT, Kind, Ref, labels, new
+from gpulab.kube.objects import NAMESPACE, OWNED, Kind, Ref, labels, new
 from gpulab.runner.cleanup import RUN_LABEL
 from gpulab.runner.journal import Journal
 from gpulab.runner.manifests import errors_located_in
@@ -46,7 +46,7 @@ class Writer:
         ref = Ref(NAMESPACE, self._journal.namespace)
         self._journal.add([ref])
         self._kube.create(new(ref, {RUN_LABEL: ref.name}))
-        self._add_account(ref.name)
+        ensure_default_service_account(self._kube, ref.name)
 
     def apply(self, document: Document) -> None:
         with errors_located_in(document):
@@ -62,7 +62,7 @@ class Writer:
             self._journal.add([ref])
             self._kube.apply(obj)
         if ref.kind == NAMESPACE:
-            self._add_account(ref.name)
+            ensure_default_service_account(self._kube, ref.name)
         for component in COMPONENTS.values():
             not_ready = partial(component.object_not_ready, self._kube, ref)
             wait_for(str(ref), not_ready, timeouts.EXPECT)
@@ -124,14 +124,6 @@ class Writer:
         if isinstance(value, list):
             return list(map(self._translated, value))
         return self._relabelled.get(value, value)
-
-    def _add_account(self, namespace: str) -> None:
-        """Pods are refused until their account exists, and its controller may be a moment late."""
-        try:
-            self._kube.create(new(Ref(SERVICE_ACCOUNT, "default", namespace)))
-        except ApiError as error:
-            if error.code != 409:
-                raise
 
 
 def succeed(kube: Kube, pod: Obj) -> None:

@@ -9,7 +9,8 @@ from gpulab.documents import Obj, dig
 from gpulab.hardware.fake_node import HOST_LABEL, HOST_NODE
 from gpulab.kube.client import Kube, connect
 from gpulab.kube.concurrency import concurrently
-from gpulab.kube.objects import NODE, OWNED, POD, Kind, Ref, deleting, matches, name, new
+from gpulab.kube.objects import NODE, OWNED, POD, Ref, deleting, matches, name, new
+from gpulab.kube.scheduling_fields import RUNTIME_CLASS
 from gpulab.provision.operation import Change, lab_operation, namespace_changes, unchanged
 from gpulab.spec.lab import LabSpec
 from gpulab.targets.local import lifecycle, programs
@@ -20,7 +21,7 @@ from gpulab.targets.local.pod import image_id, image_key
 from gpulab.targets.local.saved import SavedState, save
 
 _TO_HOST = {"scheduler.alpha.kubernetes.io/node-selector": f"{HOST_LABEL}=true"}
-_RUNTIME_CLASS = Ref(Kind("node.k8s.io/v1", "RuntimeClass"), "nvidia")
+_NVIDIA_RUNTIME = Ref(RUNTIME_CLASS, "nvidia")
 _SOURCES = {"image": "its images", "build": "a build", "custom": "a program of yours"}
 
 
@@ -82,11 +83,11 @@ def _write_nodes(kube: Kube, writes: list[Callable[[], None]], extra: set[str]) 
 def runtime_class(spec: LabSpec) -> Iterator[Change]:
     """Pods can name the RuntimeClass that the GPU Operator gives a cluster with real GPUs."""
     kube = connect(spec.kubeconfig)
-    if kube.get(_RUNTIME_CLASS):
-        unchanged(f"the RuntimeClass {_RUNTIME_CLASS.name} exists")
+    if kube.get(_NVIDIA_RUNTIME):
+        unchanged(f"the RuntimeClass {_NVIDIA_RUNTIME.name} exists")
     else:
-        wanted = new(_RUNTIME_CLASS, handler=_RUNTIME_CLASS.name)
-        yield Change(f"Make the RuntimeClass {_RUNTIME_CLASS.name}", kube.create, wanted)
+        wanted = new(_NVIDIA_RUNTIME, handler=_NVIDIA_RUNTIME.name)
+        yield Change(f"Make the RuntimeClass {_NVIDIA_RUNTIME.name}", kube.create, wanted)
 
 
 @lab_operation
