@@ -45,7 +45,7 @@ def pytest_configure(config: pytest.Config) -> None:
     )
 
 
-def _open(config: pytest.Config) -> AbstractContextManager[Session]:
+def _open_session(config: pytest.Config) -> AbstractContextManager[Session]:
     def given(name: str) -> Any:
         return config.getoption(f"--gpulab-{name}")
 
@@ -61,7 +61,7 @@ def _open(config: pytest.Config) -> AbstractContextManager[Session]:
     return open_session(describe(options), lambda _: None, lambda _: given("yes"))
 
 
-def _marked(needs: Sequence[str] = (), *args: Any, **kwargs: Any) -> Needs:
+def _needs_of_marker(needs: Sequence[str] = (), *args: Any, **kwargs: Any) -> Needs:
     return Needs(needs, *args, **kwargs)
 
 
@@ -72,9 +72,9 @@ def lab(request: pytest.FixtureRequest) -> Iterator[Lab]:
     Paths are relative to the test's file. What the test makes is removed afterwards.
     """
     folder, marker = request.path.parent, request.node.get_closest_marker("gpulab")
-    with _open(request.config) as session:
+    with _open_session(request.config) as session:
         if marker:
-            needs = _marked(*marker.args, **marker.kwargs)
+            needs = _needs_of_marker(*marker.args, **marker.kwargs)
         else:
             needs = Needs(with_available(session.spec).components)
         try:
@@ -95,14 +95,14 @@ def lab(request: pytest.FixtureRequest) -> Iterator[Lab]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, object]:
-    """Hold a test that takes `lab` to what a scenario is held to."""
+    """Judge a test that takes `lab` by the same rules as a scenario."""
     if _RUN not in pyfuncitem.stash:
         return (yield)
     run, steps = pyfuncitem.stash[_RUN]
     test = pyfuncitem.obj
 
     def call(**fixtures: object) -> None:
-        arguments.returned(test(**fixtures))
+        arguments.check_returned(test(**fixtures))
 
     if not inspect.iscoroutinefunction(test):  # that is for pytest to refuse, or a plugin to run
         pyfuncitem.obj = call
@@ -163,7 +163,7 @@ class ScenarioItem(pytest.Item):
 
     def runtest(self) -> None:
         task = sequential.Task(self.scenario, 1, control=self.name == "control", named=False)
-        with _open(self.config) as session:
+        with _open_session(self.config) as session:
             result = sequential.run_one(session, task)
         if result.status is Status.SKIPPED:
             pytest.skip(result.message)

@@ -128,8 +128,8 @@ def test_kind_leaves_a_workers_own_size_alone(lab):
     lab.kube.patch(ref, {"status": {"capacity": size, "allocatable": size}}, "status")
     taints = (Taint(key="own", effect="NoSchedule"),)
     (wanted,) = Pool("node", 1, gpus=2, taints=taints, resources={"rdma/ib": 1}).fake_nodes()
-    assert not workers.is_right(node(lab, "node-1"), wanted)
+    assert not workers.is_up_to_date(node(lab, "node-1"), wanted)
     workers.write(lab.kube, wanted)
     found = node(lab, "node-1")
-    assert workers.is_right(found, wanted) and taints_of(found) == taints
+    assert workers.is_up_to_date(found, wanted) and taints_of(found) == taints
     assert found["status"]["allocatable"] == MACHINE | size | {GPU: "2", "rdma/ib": "1"}

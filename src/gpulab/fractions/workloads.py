@@ -9,7 +9,7 @@ from typing import Any
 from gpulab.documents import Obj, dig
 from gpulab.fractions.listing.requests import NATIVE_KINDS, requests
 from gpulab.fractions.listing.unparsed import may_ask
-from gpulab.fractions.migrate.kinds import LAYOUTS, Keys, Object, Place
+from gpulab.fractions.migrate.kinds import LAYOUTS, Keys, ManifestObject, YamlPath
 from gpulab.fractions.migrate.tree import documents
 from gpulab.fractions.pods import has_fraction, live_pods
 from gpulab.kube.client import ApiError, Kube, Resource
@@ -114,12 +114,12 @@ def fraction_templates(obj: Obj) -> list[Obj]:
     """Each of an object's pod templates that asks for a fraction, as `metadata` and `spec`."""
     if not may_ask(text := json.dumps(obj)):
         return []
-    owner = Object(obj["kind"], Place(next(documents(text)).root))
+    owner = ManifestObject(obj["kind"], YamlPath(next(documents(text)).root))
     return [
         {
             "metadata": _at(obj, template.annotations.keys[:-1]),
-            "spec": {"containers": [_at(obj, c.place.keys) for c in template.containers]}
-            | dig(_at(obj, template.place.keys), *filter(None, template.layout.spec.split("."))),
+            "spec": {"containers": [_at(obj, c.path.keys) for c in template.containers]}
+            | dig(_at(obj, template.path.keys), *filter(None, template.layout.spec.split("."))),
         }
         for request in requests(owner)
         if (template := request.template) and template.annotations and template.containers

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _JSON = "application/json"
 _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-_WRITING = {"fieldManager": "gpulab", "fieldValidation": "Strict"}
+_WRITE_OPTIONS = {"fieldManager": "gpulab", "fieldValidation": "Strict"}
 _NOT_AUTHORIZED = re.compile(
     r'User ".*" cannot (\w+) resource "(.*?)" in API group "(.*?)"(?: in the namespace "(.*?)")?'
 )
@@ -106,7 +106,7 @@ class Kube:
         retry_for: float = timeouts.TRANSPORT,
         read_timeout: float = timeouts.REQUEST,
     ) -> BaseHTTPResponse:
-        """One request, sent again where `retries` allows it.
+        """Send a request, and retry it where `retries` allows.
 
         `retry_for` is how long a connection may keep failing. With 0, a 5xx is final too.
         """
@@ -130,7 +130,7 @@ class Kube:
                 )
                 if response.status < 400:
                     return response
-                refusal = _refusal(response.status, response.data)
+                refusal = _api_error(response.status, response.data)
             except HTTPError as error:
                 if retries.repeatable_failure(method, error) and backoff.pause(retry_for):
                     continue
@@ -180,14 +180,14 @@ class Kube:
         return str(self.call("GET", "/version", retry_for=retry_for)["gitVersion"])
 
     def preferred_versions(self) -> list[str]:
-        """One version of each API group: the one that the cluster prefers."""
+        """The preferred version of each API group."""
         groups = self.call("GET", "/apis")["groups"]
         return ["v1", *(group["preferredVersion"]["groupVersion"] for group in groups)]
 
     def discover(self, api_version: str) -> dict[Kind, Resource]:
-        """What one API group and version serves now."""
+        """The kinds that one API group and version serves now."""
         try:
-            listed = self.call("GET", _root(api_version))["resources"]
+            listed = self.call("GET", _api_root(api_version))["resources"]
         except ApiError as error:
             if error.code != 404:
                 raise
@@ -213,7 +213,7 @@ class Kube:
     def collection(self, kind: Kind, namespace: str | None = None) -> str:
         resource = self.resource(kind)
         scope = f"/namespaces/{quote(namespace, '')}" if namespace and resource.namespaced else ""
-        return f"{_root(kind.api_version)}{scope}/{resource.plural}"
+        return f"{_api_root(kind.api_version)}{scope}/{resource.plural}"
 
     def path(self, ref: Ref, subresource: str = "") -> str:
         path = f"{self.collection(ref.kind, ref.namespace)}/{quote(ref.name, '')}"
@@ -248,7 +248,7 @@ class Kube:
         metadata_only: bool = False,
         enough: Callable[[str], bool] = lambda _: False,
     ) -> ObjectList:
-        """A kind's objects at one moment, page by page. It stops early if `enough(version)`."""
+        """List a kind's objects page by page, stopping early if `enough(resource_version)`."""
         path, items = self.collection(kind, namespace), list[Obj]()
         headers = {"Accept": _METADATA_ONLY if metadata_only else _JSON}
         paging: Obj = {"limit": PAGE}
@@ -260,10 +260,10 @@ class Kube:
             except ApiError as error:
                 if error.code != 410 or "continue" not in paging:
                     raise
-                # The server has dropped the first page's moment. One answer cannot outlast its own.
+                # The continue token has expired. A list without paging needs none.
                 items, paging = [], {}
                 continue
-            items += (typed(item, kind) for item in page["items"] or [])
+            items += (with_kind(item, kind) for item in page["items"] or [])
             version = str(page["metadata"].get("resourceVersion", ""))
             paging["continue"] = page["metadata"].get("continue")
             if not paging["continue"] or enough(version):
@@ -271,16 +271,16 @@ class Kube:
 
     def create(self, obj: Obj, dry_run: bool = False) -> Obj:
         path = self.collection(Kind.of(obj), obj["metadata"].get("namespace"))
-        return self.call("POST", path, obj, query=_WRITING | {"dryRun": dry_run and "All"})
+        return self.call("POST", path, obj, query=_WRITE_OPTIONS | {"dryRun": dry_run and "All"})
 
     def apply(self, obj: Obj, dry_run: bool = False) -> Obj:
-        """Create or update, on the server's side."""
+        """Create or update an object with a server-side apply."""
         headers = {"Content-Type": "application/apply-patch+yaml"}
-        query = _WRITING | {"force": "true", "dryRun": dry_run and "All"}
+        query = _WRITE_OPTIONS | {"force": "true", "dryRun": dry_run and "All"}
         return self.call("PATCH", self.path(Ref.of(obj)), obj, query=query, headers=headers)
 
     def patch(self, ref: Ref, patch: Obj, subresource: str = "", strategic: bool = False) -> Obj:
-        """A merge patch. A strategic one merges lists too, for the built-in kinds."""
+        """Send a merge patch. A strategic one merges lists too, for the built-in kinds."""
         form = "strategic-merge-patch" if strategic else "merge-patch"
         headers = {"Content-Type": f"application/{form}+json"}
         return self.call("PATCH", self.path(ref, subresource), patch, headers=headers)
@@ -316,17 +316,17 @@ def ensure_default_service_account(kube: Kube, namespace: str) -> None:
             raise
 
 
-def typed(item: Obj, kind: Kind) -> Obj:
-    """An object with its kind, which a list leaves out, and without its bulky field owners."""
+def with_kind(item: Obj, kind: Kind) -> Obj:
+    """Add the kind, which a list's items lack, and drop the bulky `managedFields`."""
     item["metadata"].pop("managedFields", None)
     return item | {"apiVersion": kind.api_version, "kind": kind.name}
 
 
-def _root(api_version: str) -> str:
+def _api_root(api_version: str) -> str:
     return "/api/v1" if api_version == "v1" else f"/apis/{quote(api_version)}"
 
 
-def _refusal(code: int, body: bytes) -> ApiError:
+def _api_error(code: int, body: bytes) -> ApiError:
     try:
         status = json.loads(body)
     except ValueError:

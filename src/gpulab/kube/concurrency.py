@@ -15,9 +15,9 @@ IN_FLIGHT = 8
 def concurrently(request: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`request(item)` for each item, with the results in the items' order.
 
-    The requests arrive in no particular order. After an error, or Ctrl-C, those that have not
-    started are dropped, and those in flight end before it is raised, so that none can arrive
-    after a clean-up. Of several errors, it raises that of the first item.
+    The requests arrive in no particular order. After an error or Ctrl-C, requests that have not
+    started are dropped, and requests in flight end before the error is raised, so that none can
+    arrive after a clean-up. If several requests fail, the first item's error is raised.
     """
     items = list(items)
     if len(items) < 2:

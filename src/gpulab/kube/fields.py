@@ -41,7 +41,7 @@ _PLAIN, _TEXT = Role.PLAIN, Role.TEXT
 
 @dataclass(frozen=True)
 class Form:
-    """A single value that is no name, and that must be of some form."""
+    """A schema for a scalar that is not a name, and must have a certain format."""
 
     holds: Callable[[Any], object]
     wanted: str
@@ -72,7 +72,7 @@ TIME = Form(_is_time, "a time such as '2026-01-31T09:00:00Z'")
 
 @dataclass(frozen=True)
 class Each:
-    """A mapping with any keys."""
+    """A schema for a mapping with any keys."""
 
     key: Role
     value: "Schema"
@@ -80,7 +80,7 @@ class Each:
 
 @dataclass(frozen=True)
 class Whole:
-    """A mapping that is itself visited, after its fields."""
+    """A schema for a mapping that is itself visited, after its fields."""
 
     role: Role
     fields: dict[str, Any]

@@ -1,7 +1,7 @@
-"""From a kubeconfig to credentials and connections, by way of the kubernetes package.
+"""Turning a kubeconfig into credentials and connections, with the kubernetes package.
 
-Its generated models are left alone: they take a second to import, and know nothing of the
-schedulers' own kinds.
+The package's generated models are not used: they take a second to import, and know nothing of
+the schedulers' own kinds.
 """
 
 from __future__ import annotations
@@ -19,12 +19,12 @@ from gpulab.errors import InputError, LabError, last_lines
 if TYPE_CHECKING:
     from urllib3 import PoolManager
 
-#: Each watch holds one.
+#: The size of the connection pool. Each watch holds a connection.
 _CONNECTIONS = 64
 
 
 class LoginFailed(LabError):
-    """There are no credentials that the API server accepts. This is no answer to a request."""
+    """The kubeconfig yields no credentials that the API server accepts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,23 +92,25 @@ def _run_plugin(user: Obj, cluster: Obj, folder: str) -> datetime | None:
     try:
         status = provider(node("exec", plugin), folder, node("cluster", cluster)).run()
     except AttributeError:  # how the provider fails once the plugin has written to the terminal
-        raise _failed(plugin, "its own message is above") from None
+        raise _plugin_error(plugin, "its own message is above") from None
     except ConfigException as error:
-        raise _failed(plugin, str(error).removeprefix("exec: ")) from None
+        raise _plugin_error(plugin, str(error).removeprefix("exec: ")) from None
     except OSError as error:
-        raise _failed(plugin, f"{error.strerror}\n{plugin.get('installHint') or ''}") from None
+        raise _plugin_error(
+            plugin, f"{error.strerror}\n{plugin.get('installHint') or ''}"
+        ) from None
     if status.get("token"):
         user["token"] = status["token"]
     elif status.get("clientCertificateData") and status.get("clientKeyData"):
         user["client-certificate-data"] = b64encode(status["clientCertificateData"].encode())
         user["client-key-data"] = b64encode(status["clientKeyData"].encode())
     else:
-        raise _failed(plugin, "it printed neither a token nor a certificate with its key")
+        raise _plugin_error(plugin, "it printed neither a token nor a certificate with its key")
     expires = status.get("expirationTimestamp")
     return datetime.fromisoformat(expires) if expires else None
 
 
-def _failed(plugin: Obj, why: str) -> LoginFailed:
+def _plugin_error(plugin: Obj, why: str) -> LoginFailed:
     return LoginFailed(
         f"the kubeconfig's credential plugin `{plugin.get('command')}` failed; "
         f"if your login has expired, log in again:\n{last_lines(why)}"

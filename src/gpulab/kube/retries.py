@@ -17,7 +17,7 @@ _LONGEST_PAUSE = 1.0
 
 
 class Backoff:
-    """The pauses between the attempts at one thing. Its time counts from the first failure."""
+    """The pauses between the attempts at one request. Time counts from the first failure."""
 
     def __init__(self) -> None:
         self._first_failure: float | None = None
@@ -41,12 +41,12 @@ def repeatable_failure(method: str, error: Exception) -> bool:
 
     if method == "POST":  # one that may have arrived must not be sent twice
         return isinstance(error, NewConnectionError)
-    return not isinstance(error, ReadTimeoutError)  # that has had its time
+    return not isinstance(error, ReadTimeoutError)  # a timeout has waited long enough
 
 
 def repeatable_answer(method: str, path: str, code: int, message: str) -> bool:
     """Whether an error may pass by itself, and sending the request again can do no harm."""
-    # These are the answers of a webhook, a pod or a node, which callers ask in order to hear.
+    # The error comes from a webhook, a pod or a node, and the caller wants to see it.
     if "webhook" in message or "/proxy/" in path:
         return False
     if method == "GET":

@@ -114,7 +114,7 @@ JOB_SPEC = {
 _REPLICAS = {"replicas": NUMBER, "selector": SELECTOR, "template": POD_TEMPLATE}
 _ROLLOUT = {"type": Role.PLAIN, "rollingUpdate": plain("maxSurge maxUnavailable partition")}
 
-#: Those that workloads are made of.
+#: The fields of the kinds that workloads are made of.
 WORKLOAD_FIELDS: dict[Kind, dict[str, Any]] = {
     POD: {"spec": _POD_SPEC, "status": {"phase": Role.PLAIN, "startTime": TIME}},
     JOB: {
@@ -139,7 +139,7 @@ WORKLOAD_FIELDS: dict[Kind, dict[str, Any]] = {
 
 _LIMITS = ("max", "min", "default", "defaultRequest", "maxLimitRequestRatio")
 _SCOPE = {**plain("scopeName operator"), "values": [Role.NAME]}
-#: Those that decide what workloads get.
+#: The fields of the kinds that decide what workloads get.
 CLUSTER_FIELDS: dict[Kind, dict[str, Any]] = {
     NODE: {
         "spec": {"unschedulable": Role.PLAIN, "taints": [TAINT]},

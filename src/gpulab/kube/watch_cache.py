@@ -16,7 +16,7 @@ from gpulab import timeouts
 from gpulab.documents import Obj
 from gpulab.errors import GpulabError, LabError
 from gpulab.kube import retries
-from gpulab.kube.client import ApiError, Kube, typed
+from gpulab.kube.client import ApiError, Kube, with_kind
 from gpulab.kube.objects import POD, Kind, Ref, uid
 from gpulab.waiting import TimedOut
 
@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 #: The server ends each watch after this many seconds, so one that is silent for longer is dead.
 WATCH_SECONDS = 60
 #: How many watches are confirmed at once.
-_CONFIRMING = 8
+_CONFIRM_THREADS = 8
 #: How long a watch may trail a list before its connection is replaced.
-_IN_FLIGHT = 0.25
+_ALLOWED_LAG = 0.25
 
 
 @dataclass(eq=False)
@@ -47,7 +47,7 @@ class _Watch:
     missed_changes: bool = False
 
     def holds(self, versions: Mapping[str, int]) -> bool:
-        """Whether it has just these UIDs, each at this resource version."""
+        """Whether the store has exactly these UIDs, each at this resource version."""
         return len(versions) == len(self.store) and all(
             versions.get(key) == _version(obj) for key, obj in self.store.items()
         )
@@ -60,7 +60,10 @@ class _Watch:
 
 
 class WatchCache:
-    """`on_object` sees every version of every object, including those that last an instant."""
+    """The current objects of the watched kinds.
+
+    `on_object` is called with every version of every object, however short-lived.
+    """
 
     def __init__(self, kube: Kube, on_object: Callable[[Obj], None] = lambda _: None) -> None:
         self._kube = kube
@@ -89,7 +92,7 @@ class WatchCache:
             threading.Thread(target=self._follow, args=(watch,), daemon=True).start()
 
     def objects(self) -> dict[Kind, list[Obj]]:
-        """Everything, as of one moment. Raises if a watch has broken, since it would be stale."""
+        """All cached objects at one moment. Raises if a watch has broken, as they may be stale."""
         found: dict[Kind, list[Obj]] = {}
         with self._changed:
             if self._error:
@@ -124,7 +127,7 @@ class WatchCache:
         What a frozen watch had held back is applied meanwhile, so look at `objects` again.
         """
         deadline, watches = time.monotonic() + timeout, list(self._watches.values())
-        pool = ThreadPoolExecutor(_CONFIRMING)
+        pool = ThreadPoolExecutor(_CONFIRM_THREADS)
         try:
             results = [pool.submit(self._confirm, watch, deadline) for watch in watches]
             for watch, result in zip(watches, results, strict=True):
@@ -154,7 +157,7 @@ class WatchCache:
             watch.kind, watch.namespace, watch.selectors, metadata_only=True, enough=reached
         )
         versions = {uid(obj): _version(obj) for obj in listed.items}
-        patience = _IN_FLIGHT
+        patience = _ALLOWED_LAG
         while not self._await(current, min(deadline, time.monotonic() + patience)):
             self._reconnect(watch, deadline)
             patience *= 4
@@ -213,8 +216,8 @@ class WatchCache:
                 continue
             error = ApiError(status.get("code", 500), status)
             # 410: the server no longer has history back to the watch's position.
-            passing = error.code in (410, 429) or error.code >= 500
-            if not passing or not backoff.pause(retries.SERVER_ERRORS):
+            transient = error.code in (410, 429) or error.code >= 500
+            if not transient or not backoff.pause(retries.SERVER_ERRORS):
                 raise error
             if error.code == 410:
                 self._list(watch)
@@ -246,7 +249,7 @@ class WatchCache:
             for event in _events(stream):
                 if event["type"] == "ERROR":
                     return dict(event["object"])
-                self._apply(watch, event["type"], typed(event["object"], watch.kind))
+                self._apply(watch, event["type"], with_kind(event["object"], watch.kind))
         return None
 
     def _apply(self, watch: _Watch, change: str, obj: Obj) -> None:
@@ -267,7 +270,10 @@ class WatchCache:
 
 
 def _events(stream: BaseHTTPResponse) -> Iterator[Obj]:
-    """A stream that breaks just ends. It is the resuming that fails if the server is gone."""
+    """Yield a watch's events until its stream ends or breaks.
+
+    A break is no error here: if the server is gone, resuming the watch fails.
+    """
     from urllib3.exceptions import HTTPError
 
     with suppress(HTTPError, OSError, ValueError):

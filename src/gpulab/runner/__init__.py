@@ -1,1 +1,1 @@
-"""One run in a lab: its session, watches, writes, journal and clean-up."""
+"""Running one scenario in a lab: the session, watches, writes, journal and clean-up."""

@@ -28,7 +28,7 @@ def shape_for(target: Target, needs: Needs, wanted: AnyShape | None) -> tuple[An
     spec = target.spec
     if FAKE_NODES not in target.features:
         nodes = connect(spec.kubeconfig).items(NODE)
-        if wanted and not _is_shaped(nodes, wanted, target.levels):
+        if wanted and not _matches_shape(nodes, wanted, target.levels):
             needed = f"shape {wanted.name} ({wanted})"
             raise NotApplicable(f"it needs {needed}, which this cluster is not")
         return spec.shape, divisor(needs, list(map(gpus.allocatable, nodes)), "this cluster")
@@ -36,7 +36,7 @@ def shape_for(target: Target, needs: Needs, wanted: AnyShape | None) -> tuple[An
     is_default = isinstance(spec.shape, Shape) and spec.shape.name == "default"
     if shape != spec.shape and not (RESHAPE in target.features and is_default):
         raise NotApplicable(f"it needs shape {shape.name} ({shape}), and this lab is {spec.shape}")
-    sizes = [node.gpus for node in _usable(replace(spec, shape=shape), needs)]
+    sizes = [node.gpus for node in _usable_nodes(replace(spec, shape=shape), needs)]
     where = f"shape {shape.name}"
     if apart := shape.gpus - sum(sizes):
         closed = f"{apart} GPUs on nodes that are tainted, cordoned or not Ready"
@@ -47,25 +47,25 @@ def shape_for(target: Target, needs: Needs, wanted: AnyShape | None) -> tuple[An
     return shape, divisor(needs, sizes, where)
 
 
-def _usable(spec: LabSpec, needs: Needs) -> list[FakeNode]:
-    """The nodes that a scenario can count on. Only one that names its shape knows the taints."""
+def _usable_nodes(spec: LabSpec, needs: Needs) -> list[FakeNode]:
+    """The nodes that a scenario can use. Tainted ones count only if it names its shape."""
     return [
         node
         for node in spec.shape.fake_nodes()
-        if node.is_open and (needs.shape or not any(_keeps_away(t, spec) for t in node.taints))
+        if node.is_open and (needs.shape or not any(_is_untolerated(t, spec) for t in node.taints))
     ]
 
 
-def _keeps_away(taint: Taint, spec: LabSpec) -> bool:
+def _is_untolerated(taint: Taint, spec: LabSpec) -> bool:
     return bool(tolerations.untolerated({"spec": {"taints": [taint.manifest()]}}, spec))
 
 
 def offered(spec: LabSpec) -> list[int]:
-    """The GPUs of each node."""
+    """The number of allocatable GPUs on each node."""
     return list(map(gpus.allocatable, connect(spec.kubeconfig).items(NODE)))
 
 
-def _is_shaped(nodes: list[Obj], shape: AnyShape, levels: Mapping[str, str]) -> bool:
+def _matches_shape(nodes: list[Obj], shape: AnyShape, levels: Mapping[str, str]) -> bool:
     if not isinstance(shape, Shape):
         pooled = [
             FakeNode.of(node) for node in nodes if POOL in labels(node) or gpus.allocatable(node)
@@ -93,16 +93,16 @@ def _pools(nodes: list[FakeNode]) -> Counter[tuple[object, ...]]:
 def check_lab(
     cluster: Snapshot, spec: LabSpec, needs: Needs, by: int, kept: Mapping[str, str]
 ) -> None:
-    """The fake nodes are as their shape has them, and those that the run can use have room."""
+    """Check that the fake nodes match their shape, and have enough free GPUs for the run."""
     check_nodes(cluster, spec)
-    usable = _usable(spec, needs)
+    usable = _usable_nodes(spec, needs)
     needed = sum(node.gpus for node in usable) if needs.gpus is None else needs.gpus // by
     others = {node.name for node in spec.shape.fake_nodes()} - {node.name for node in usable}
     check_free(cluster, needed, kept, others)
 
 
 def check_nodes(cluster: Snapshot, spec: LabSpec) -> None:
-    """Every fake node offers its GPUs, and is as open to pods as its shape says."""
+    """Check that every fake node offers its GPUs, and is as schedulable as its shape says."""
     nodes = [node for node in cluster.all(NODE) if FAKE_GPUS in labels(node)]
     shape = spec.shape
     described = {node.name: node for node in shape.fake_nodes()}
@@ -114,7 +114,7 @@ def check_nodes(cluster: Snapshot, spec: LabSpec) -> None:
             fix = f"kubectl uncordon {name(node)}" if "cordoned" in closed else "gpulab up"
             raise LabError(f"node {name(node)} {closed}, so its GPUs are not on offer; run `{fix}`")
         for taint in taints_of(node):
-            if _keeps_away(taint, spec) and not (wanted and taint in wanted.taints):
+            if _is_untolerated(taint, spec) and not (wanted and taint in wanted.taints):
                 fix = f"kubectl taint node {name(node)} {taint.key}-"
                 raise LabError(f"node {name(node)} has the taint {taint.key}; run `{fix}`")
     if (offered := sum(map(gpus.allocatable, nodes))) != shape.gpus:
@@ -133,7 +133,7 @@ def check_sharing(target: Target, component: Component, values: Obj) -> None:
 def check_free(
     cluster: Snapshot, needed: int, kept: Mapping[str, str], apart_from: Collection[str] = ()
 ) -> None:
-    """`needed` GPUs are free, on other nodes than those named in `apart_from`.
+    """Check that `needed` GPUs are free on the nodes that are not named in `apart_from`.
 
     `kept` maps the namespace of each kept run to its scenario.
     """
@@ -143,28 +143,28 @@ def check_free(
         for n in cluster.all(NODE)
         if not gpus.why_closed(n) and name(n) not in apart_from
     ]
-    free = sum(max(gpus.allocatable(node) - use.gpus - _claimed(use), 0) for node, use in nodes)
+    free = sum(max(gpus.allocatable(node) - use.gpus - _dra_gpus(use), 0) for node, use in nodes)
     if free >= needed:
         return
     held: Counter[tuple[str, str]] = Counter()
     for _, use in nodes:
         for pod, count in use.whole:
-            held["GPUs", _holder(pod, kept)] += count
+            held["GPUs", _describe_holder(pod, kept)] += count
         for gpu in use.shared:
-            for who in dict.fromkeys(_holder(share.pod, kept) for share in gpu.shares):
+            for who in dict.fromkeys(_describe_holder(share.pod, kept) for share in gpu.shares):
                 held["shared GPUs", who] += 1
         for other in use.others:
-            held[f"of {other.sort}", _holder(other.holder, kept)] += other.count
+            held[f"of {other.sort}", _describe_holder(other.holder, kept)] += other.count
     lines = [f"  {n} {what} are held by {who}" for (what, who), n in list(held.items())[:8]]
     raise LabError("\n".join([f"this needs {needed} free GPUs, and the lab has {free}", *lines]))
 
 
-def _claimed(use: NodeUse) -> int:
+def _dra_gpus(use: NodeUse) -> int:
     """The GPUs that pods have through DRA, which a node goes on listing as allocatable."""
     return sum(held.count for held in use.others if held.sort == gpus.DRA_DRIVER)
 
 
-def _holder(obj: Obj, kept: Mapping[str, str]) -> str:
+def _describe_holder(obj: Obj, kept: Mapping[str, str]) -> str:
     if (space := namespace(obj) or "") in kept:
         return f"the kept run of {kept[space]}; free them with `gpulab clean {kept[space]}`"
     owner = next(iter(owners(obj)), {"kind": obj["kind"], "name": name(obj)})

@@ -19,13 +19,16 @@ from gpulab.waiting import wait_for
 RUN_LABEL = "gpulab.dev/run"
 
 # Workloads, and all that controllers make from them.
-_FAMILY = [*family(CATALOG.kinds), *(kind for o in CATALOG.observers for kind in o.records)]
-#: More of one kind, such as the events of a thousand jobs, are left to the namespace's controller.
-_MOST_AT_ONCE = 1000
+_WORKLOAD_AND_DEPENDENT_KINDS = [
+    *family(CATALOG.kinds),
+    *(kind for o in CATALOG.observers for kind in o.records),
+]
+#: More objects of a kind, such as a thousand jobs' events, are left to the namespace controller.
+_MAX_DELETES_PER_KIND = 1000
 
 
 def clean(kube: Kube, journal: Journal) -> None:
-    """Workloads first; then queues, flavors and the rest, newest first; then namespaces."""
+    """Delete a run's workloads, then its other objects newest first, then its namespaces."""
     outages.restore(kube, journal)  # finalizers need their controllers
     # The journal lists what was about to be made, which may have turned out to be someone else's.
     found = filter(None, concurrently(kube.get, journal.objects))
@@ -48,9 +51,9 @@ def remove_workloads(kube: Kube, roots: list[Obj], emptied: Collection[str] = ()
 
     Dependents are deleted here too, since the garbage collector can take 30 s to learn of a kind.
     """
-    going = {uid(root) for root in roots}
+    to_remove = {uid(root) for root in roots}
     spaces = {namespace(root) for root in roots} | set(emptied)
-    kinds = [kind for kind in _FAMILY if kube.serves(kind)]
+    kinds = [kind for kind in _WORKLOAD_AND_DEPENDENT_KINDS if kube.serves(kind)]
 
     def remaining() -> str | None:
         present = {
@@ -60,17 +63,17 @@ def remove_workloads(kube: Kube, roots: list[Obj], emptied: Collection[str] = ()
             for obj in kube.items(kind, space, metadata_only=True)
         }
         parents = {key: {owner["uid"] for owner in owners(obj)} for key, obj in present.items()}
-        going.update(key for key, obj in present.items() if namespace(obj) in emptied)
-        while more := {key for key in present.keys() - going if parents[key] & going}:
-            going.update(more)
-        left = {key: obj for key, obj in present.items() if key in going}
-        doomed = []
+        to_remove.update(key for key, obj in present.items() if namespace(obj) in emptied)
+        while more := {key for key in present.keys() - to_remove if parents[key] & to_remove}:
+            to_remove.update(more)
+        left = {key: obj for key, obj in present.items() if key in to_remove}
+        to_delete_now = []
         for key, obj in left.items():
             # An owner that is not yet being deleted would only make it again.
             owning = (present[parent] for parent in parents[key] & present.keys())
             if not deleting(obj) and all(map(deleting, owning)):
-                doomed.append(Ref.of(obj))
-        concurrently(kube.delete, doomed)
+                to_delete_now.append(Ref.of(obj))
+        concurrently(kube.delete, to_delete_now)
         return still_there(left.values())
 
     wait_for("workloads to go", remaining, timeouts.DELETE + timeouts.DELETE_EACH * len(roots))
@@ -88,7 +91,7 @@ def _remove_namespace(kube: Kube, space: Ref) -> None:
                 if not resource.namespaced or "delete" not in resource.verbs:
                     continue
                 if left := kube.items(kind, space.name, metadata_only=True):
-                    if len(left) > _MOST_AT_ONCE:
+                    if len(left) > _MAX_DELETES_PER_KIND:
                         return
                     # One request for the whole collection can outlast its timeout.
                     concurrently(kube.delete, map(Ref.of, left))

@@ -22,9 +22,9 @@ def calls_kubectl(folder: Path) -> bool:
 
 
 def _objects(folder: Path) -> Iterator[Obj]:
-    """From the files beside a scenario and one folder down, and kustomizations up to three down.
+    """The objects in files up to one folder down, and in kustomizations up to three down.
 
-    Not all of the files need be manifests.
+    Files that are not manifests are skipped.
     """
     for pattern in ("", "[!.]*/", "[!.]*/*/", "[!.]*/*/*/"):
         for file in (found for name in kustomize.FILES for found in folder.glob(pattern + name)):

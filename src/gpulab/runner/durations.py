@@ -18,7 +18,7 @@ _Keys = tuple[str | int, ...]
 
 
 def seconds(text: object) -> float | None:
-    """None for what is no duration."""
+    """A duration such as `1h30m` in seconds, or None if the text is not a duration."""
     if not isinstance(text, str) or not _WHOLE.fullmatch(text):
         return None
     return sum(float(number) * _SECONDS[unit] for number, unit in _TERM.findall(text))
@@ -45,22 +45,24 @@ def _mentions(value: object, keys: _Keys) -> Iterator[tuple[_Keys, object]]:
     if keys[-2:] in (("annotations", DURATION), ("labels", DURATION)):
         yield keys, value
     elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        children = value.items() if isinstance(value, dict) else enumerate(value)
+        for key, item in children:
             yield from _mentions(item, (*keys, key))
 
 
 def overdue(pods: Iterable[Obj], now: float) -> list[Obj]:
     """The running pods whose time is up. `now` is in seconds since 1970."""
-    return [pod for pod in pods if (end := _end(pod)) is not None and end <= now]
+    return [pod for pod in pods if (end := _end_time(pod)) is not None and end <= now]
 
 
-def _end(pod: Obj) -> float | None:
+def _end_time(pod: Obj) -> float | None:
     duration = seconds(annotations_of(pod).get(DURATION))
     if duration is None or phase(pod) != "Running" or deleting(pod):
         return None
     # The pod's own start time comes before its images are pulled.
     statuses = dig(pod, "status", "containerStatuses", default=[])
     starts = filter(None, (dig(status, "state", "running", "startedAt") for status in statuses))
-    if not (start := min(starts, default=None)):
+    start = min(starts, default=None)
+    if not start:
         return None
     return datetime.fromisoformat(start).timestamp() + 1 + duration  # it was rounded down

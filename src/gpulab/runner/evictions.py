@@ -1,4 +1,4 @@
-"""Emptying nodes through the Eviction API, which keeps disruption budgets."""
+"""Draining nodes through the Eviction API, which respects disruption budgets."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ from gpulab.runner.watcher import Watcher
 
 @dataclass(frozen=True)
 class Drained:
-    """How a drain ended. Pods go by `namespace/name`."""
+    """The result of a drain. Pods are named `namespace/name`."""
 
     nodes: tuple[str, ...]
     evicted: tuple[str, ...]
@@ -44,7 +44,7 @@ class Drained:
 def evict(
     kube: Kube, watcher: Watcher, nodes: Sequence[str], timeout: float = timeouts.DELETE
 ) -> Drained:
-    """Evict the pods of cordoned nodes, but for static pods and those of DaemonSets.
+    """Evict the pods of cordoned nodes, except static pods and the pods of DaemonSets.
 
     A refused eviction is tried again while its budget may yet gain a healthy pod. The drain ends
     when the nodes are empty, when nothing is under way that could change a refusal, or on timeout.
@@ -55,20 +55,22 @@ def evict(
 
     def read(cluster: Snapshot) -> Reading:
         bound = cluster.derive(placement.bound)
-        pods = [pod for node in nodes for pod in bound.get(node, ()) if not _stays(pod)]
+        pods = [
+            pod for node in nodes for pod in bound.get(node, ()) if not _is_daemon_or_static(pod)
+        ]
         blocked.clear()
         stopping.clear()
         settled = True
-        for pod in sorted(pods, key=_key):
+        for pod in sorted(pods, key=_pod_key):
             budgets = [budget for budget in cluster.all(DISRUPTION_BUDGET) if _covers(budget, pod)]
             if uid(pod) in evicted or deleting(pod):
                 stopping.append(pod)
-            elif why := _unusable(budgets) or _request(kube, pod):
-                blocked[_key(pod)] = why
+            elif why := _why_budget_has_no_status(budgets) or _request_eviction(kube, pod):
+                blocked[_pod_key(pod)] = why
                 if len(budgets) == 1:  # with several, no pod is ever evicted
                     settled &= _is_settled(budgets[0], nodes, cluster)
             else:
-                evicted[uid(pod)] = _key(pod)
+                evicted[uid(pod)] = _pod_key(pod)
                 stopping.append(pod)
         return Reading(settled and not stopping, len(evicted), at_rest=False)
 
@@ -78,19 +80,19 @@ def evict(
     if blocked and not miss:  # a scheduler may be about to try a refused replacement again
         watcher.until(read, timeout, timeouts.SETTLE, None, confirm=True)
     if stopping:
-        raise LabError(f"gave up after {timeout:.0f} s on the drain: {_key(stopping[0])} stays")
+        raise LabError(f"gave up after {timeout:.0f} s on the drain: {_pod_key(stopping[0])} stays")
     return Drained(tuple(nodes), tuple(evicted.values()), blocked)
 
 
-def _key(pod: Obj) -> str:
+def _pod_key(pod: Obj) -> str:
     return f"{namespace(pod)}/{name(pod)}"
 
 
-def _stays(pod: Obj) -> bool:
+def _is_daemon_or_static(pod: Obj) -> bool:
     return any(Kind.of(owner) in (DAEMON_SET, NODE) for owner in owners(pod))
 
 
-def _request(kube: Kube, pod: Obj) -> str | None:
+def _request_eviction(kube: Kube, pod: Obj) -> str | None:
     """Ask for a pod's eviction. Returns the refusal, if there is one."""
     eviction = {
         "apiVersion": DISRUPTION_BUDGET.api_version,
@@ -111,8 +113,8 @@ def _request(kube: Kube, pod: Obj) -> str | None:
     return None
 
 
-def _unusable(budgets: Sequence[Obj]) -> str | None:
-    """Why a budget has no status to go by. The API server would only ask for patience."""
+def _why_budget_has_no_status(budgets: Sequence[Obj]) -> str | None:
+    """Why a budget has no current status. The API server would only answer "try again"."""
     for budget in budgets:
         if not _is_observed(budget):
             why = _sync_error(budget) or "its controller has not read it yet"
@@ -130,7 +132,7 @@ def _sync_error(budget: Obj) -> str | None:
 
 
 def _is_settled(budget: Obj, nodes: Sequence[str], cluster: Snapshot) -> bool:
-    """Whether its status counts the pods as they are, and no other is about to be healthy."""
+    """Whether a budget's status is current, and no more of its pods are about to be healthy."""
     if _sync_error(budget):
         return True
     covered = [pod for pod in cluster.all(POD) if _covers(budget, pod) and not deleting(pod)]

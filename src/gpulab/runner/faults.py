@@ -1,4 +1,4 @@
-"""Nodes that die or are drained, and their return."""
+"""Failing and draining nodes, and restoring them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,7 +29,7 @@ _UNREACHABLE = {"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnkno
 def fail(kube: Kube, journal: Journal, watcher: Watcher, nodes: Sequence[Obj]) -> None:
     """Take nodes out of service, and wait until their pods have ended."""
     change = NodeEdit(taints=[_OUT_OF_SERVICE], fault="failed")
-    if not any(map(has_kubelet, nodes)):  # one that runs would report Ready again within seconds
+    if not any(map(has_kubelet, nodes)):  # a real kubelet would soon report Ready again
         change = replace(change, conditions=[_UNREACHABLE])
     watcher.confirm()
     node_edits.edit(kube, journal, nodes, change)

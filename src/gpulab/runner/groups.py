@@ -12,22 +12,22 @@ from gpulab.observe.workloads import State, Workload
 
 @dataclass(frozen=True)
 class GroupState:
-    """One group at one moment."""
+    """The workloads of one group, at one moment."""
 
     workloads: Sequence[Workload]
-    #: For each of its workloads that was ever evicted, every name of every reason.
+    #: The reasons for the evictions of each workload that was ever evicted.
     evictions: Mapping[str, Sequence[str]]
     cluster: Snapshot
     #: The node label for each level of the topology.
     levels: Mapping[str, str]
-    #: Its objects that are gone, though the scenario did not delete them and none was evicted.
+    #: Objects that are gone, though the scenario did not delete them and none was evicted.
     missing: Sequence[Ref] = ()
-    #: It has never had a workload, as a Deployment of no replicas has none.
+    #: The group has never had a workload, as with a Deployment of zero replicas.
     empty: bool = False
 
     @property
     def whole(self) -> bool:
-        """Whether a count of zero says anything about it."""
+        """Whether the group has had workloads and lost none, so that a zero count has meaning."""
         return not self.missing and not self.empty
 
     @property
@@ -61,7 +61,7 @@ class GroupState:
 
 
 class Groups:
-    """What a run remembers of its workloads, since their objects may go."""
+    """Remembers a run's workloads and their evictions, since their objects may be deleted."""
 
     def __init__(self, levels: Mapping[str, str]) -> None:
         self._levels = levels
@@ -75,7 +75,7 @@ class Groups:
             self._evicted.setdefault(eviction.subject, {}).update(dict.fromkeys(eviction.reasons))
 
     def note_deleted(self, roots: Iterable[Ref]) -> None:
-        """These were deleted by the scenario itself."""
+        """Record that the scenario itself deleted these workloads."""
         self._deleted.update(roots)
 
     def evictions(self, subjects: Collection[str]) -> list[str]:

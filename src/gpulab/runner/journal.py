@@ -26,7 +26,7 @@ _VERSION = 2
 class Journal:
     path: Path
     scenario: str
-    #: The components that its objects need alive in order to go.
+    #: The components that must be running for the run's objects to be deleted.
     components: list[str]
     #: Left on purpose, by `--keep`.
     kept: bool = False

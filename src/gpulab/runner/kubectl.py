@@ -30,7 +30,8 @@ def call(
     program = kubernetes.kubectl(spec)
     with tempfile.TemporaryDirectory() as scratch:
         # With `--namespace`, kubectl would refuse a manifest that names another.
-        (context := Path(scratch, "context")).write_text(json.dumps(_context(kube, namespace)))
+        context = Path(scratch, "context")
+        context.write_text(json.dumps(_context(kube, namespace)))
         env = os.environ | {
             "KUBECONFIG": f"{context}{os.pathsep}{kube.kubeconfig}",
             "KUBECACHEDIR": str(spec.folder / "kubectl-cache"),
@@ -54,13 +55,13 @@ def _context(kube: Kube, namespace: str) -> Obj:
 
 
 def look(kube: Kube, namespace: str | None, kind: Kind = POD) -> str:
-    """One command that stands alone, for the text of a failure."""
+    """A complete kubectl command that lists a kind, for the text of a failure."""
     what = "pods -o wide" if kind == POD else _resource(kube, kind)
     return f"kubectl --kubeconfig {shlex.quote(str(kube.kubeconfig))} -n {namespace} get {what}"
 
 
 def showing(spec: LabSpec, kube: Kube, cluster: Snapshot) -> list[str]:
-    """Lines for a shell: where pods run, each queue's use, and why workloads wait."""
+    """Shell commands that show where pods run, each queue's use, and why workloads wait."""
     lines = [f"export KUBECONFIG={shlex.quote(str(kube.kubeconfig))}"]
     cached = kubernetes.kubectl_entry(spec, ask=False).program("kubectl")
     if not shutil.which("kubectl") and cached.exists():
@@ -79,5 +80,5 @@ def showing(spec: LabSpec, kube: Kube, cluster: Snapshot) -> list[str]:
 
 
 def _resource(kube: Kube, kind: Kind) -> str:
-    """With its group: several schedulers have queues and podgroups."""
+    """A kind's `plural.group`, since several schedulers have queues and podgroups."""
     return f"{kube.resource(kind).plural}.{kind.group}".rstrip(".")

@@ -13,7 +13,7 @@ FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
 class RenderedDocument(Document):
-    """It is on no line of any file, so its errors give the folder and the object's name."""
+    """An object from kustomize. It has no line, so errors give its folder and name."""
 
     def error(self, message: str, *keys: str | int) -> InputError:
         about = f"{self.body.get('kind')} {dig(self.body, 'metadata', 'name')}"
@@ -21,7 +21,7 @@ class RenderedDocument(Document):
 
 
 def folder_of(path: Path) -> Path | None:
-    """The kustomization that a path means, if it is one's folder or file."""
+    """The kustomization folder, if the path is such a folder or its kustomization file."""
     if path.name in FILES and path.is_file():
         return path.parent
     return path if any((path / file).is_file() for file in FILES) else None

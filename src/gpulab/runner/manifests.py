@@ -1,4 +1,4 @@
-"""Reading a scenario's manifests, and placing the API server's refusals in them."""
+"""Reading a scenario's manifests, and tracing the API server's refusals to a file and line."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -16,7 +16,7 @@ Values = Mapping[str, str | Obj]
 
 @dataclass(frozen=True)
 class Needs:
-    """The `scenario` decorator documents each field."""
+    """What a scenario requires of a lab. The `scenario` decorator documents each field."""
 
     components: Sequence[str] = ()
     values: Values = field(default_factory=dict)

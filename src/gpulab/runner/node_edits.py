@@ -1,4 +1,4 @@
-"""Edits of fake nodes, and their undoing."""
+"""Editing fake nodes, and undoing the edits."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -28,7 +28,7 @@ class NodeEdit:
     labels: Mapping[str, str | None] = field(default_factory=dict)
     resources: Mapping[str, int | str | None] = field(default_factory=dict)
     conditions: Sequence[Obj] = ()
-    #: Each replaces the taint of its key and effect. One with no effect removes those of its key.
+    #: A taint replaces any with its key and effect. With no effect, it removes all with its key.
     taints: Sequence[Obj] = ()
     cordon: bool = False
     #: "failed" or "drained", for an edit that can be undone before the run ends.
@@ -52,14 +52,14 @@ def select(
 
 
 def edit(kube: Kube, journal: Journal, nodes: Sequence[Obj], change: NodeEdit) -> None:
-    journal.node_edits += (_undoing(node, change) for node in nodes)
+    journal.node_edits += (_undo_patches(node, change) for node in nodes)
     journal.save()
     for node in nodes:
-        _patch(kube, _doing(node, change))
+        _patch(kube, _edit_patches(node, change))
 
 
 def undo(kube: Kube, edits: Sequence[Obj]) -> None:
-    """Apply these entries of a journal, newest first."""
+    """Undo the edits in these entries of a journal, newest first."""
     present = [patches for patches in edits if kube.get(Ref(NODE, patches["node"]))]
     for patches in reversed(present):
         _patch(kube, patches)
@@ -81,7 +81,7 @@ def _taints(node: Obj) -> list[Obj]:
     return list(dig(node, "spec", "taints", default=[]))
 
 
-def _doing(node: Obj, change: NodeEdit) -> Obj:
+def _edit_patches(node: Obj, change: NodeEdit) -> Obj:
     amounts = {key: None if n is None else str(n) for key, n in change.resources.items()}
     status: Obj = dict.fromkeys(_AMOUNTS, amounts) | {"conditions": list(change.conditions)}
     taints = _taints_by_key(node, change)
@@ -92,7 +92,7 @@ def _doing(node: Obj, change: NodeEdit) -> Obj:
     return patches | {"taints": taints} | ({"unschedulable": True} if change.cordon else {})
 
 
-def _undoing(node: Obj, change: NodeEdit) -> Obj:
+def _undo_patches(node: Obj, change: NodeEdit) -> Obj:
     status: Obj = {
         part: {key: dig(node, "status", part, key) for key in change.resources} for part in _AMOUNTS
     }
@@ -126,7 +126,10 @@ def _patch(kube: Kube, patches: Obj) -> None:
 
 
 def _remove_outdated_taints(kube: Kube, node: str) -> None:
-    """The node controller would too, but up to 5 s later, when the next run may have begun."""
+    """Remove the taints of a cordon or a NotReady condition that has ended.
+
+    The node controller would too, but up to 5 s later, when the next run may have begun.
+    """
 
     def outdated(found: Obj) -> dict[str, list[Obj]]:
         keys = [*_NOT_READY_TAINTS] if is_true(found, "Ready") else []

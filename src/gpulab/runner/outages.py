@@ -14,11 +14,12 @@ from gpulab.waiting import wait_for
 
 
 def end_all(target: Target) -> None:
-    """Restart what a killed command stopped. It runs first, and needs no consent."""
+    """Restart the controllers that a killed command left stopped. This needs no consent."""
     with suppress(Unreachable):  # a lab that is down is repaired as it is brought up
         for journal in (found for found in journals(target.spec) if found.outages):
             theirs = map(target.adopted, in_order(journal.components))
-            restore(kube := connect(target.spec.kubeconfig), journal)
+            kube = connect(target.spec.kubeconfig)
+            restore(kube, journal)
             for component in filter(None, theirs):  # gpulab's own are waited for as they converge
                 not_ready = partial(health.not_ready_reason, kube, component)
                 wait_for(component.name, not_ready, timeouts.COMPONENT)
@@ -31,7 +32,8 @@ def restore(kube: Kube, journal: Journal) -> None:
 
 def scale_back(kube: Kube, journal: Journal) -> None:
     last = journal.outages[-1]
-    if kube.get(ref := Ref.from_row(last["deployment"])):
+    ref = Ref.from_row(last["deployment"])
+    if kube.get(ref):
         kube.patch(ref, {"spec": {"replicas": last["replicas"]}})
     journal.outages.pop()
     journal.save()

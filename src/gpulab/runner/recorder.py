@@ -25,7 +25,7 @@ from gpulab.spec.lab import LabSpec
 
 
 class Recorder:
-    """It samples whenever an expectation is evaluated, so its times are no finer than that."""
+    """Samples the lab whenever an expectation is evaluated, so times are no finer than that."""
 
     def __init__(self, spec: LabSpec, kube: Kube, watcher: Watcher, emit: Listener) -> None:
         self._spec, self._kube, self._watcher, self._emit = spec, kube, watcher, emit
@@ -38,7 +38,8 @@ class Recorder:
         watcher.listeners.append(self._sample)
 
     def show(self, title: str) -> None:
-        self._sample(cluster := self._watcher.snapshot())
+        cluster = self._watcher.snapshot()
+        self._sample(cluster)
         seen = picture(cluster, CATALOG, self._watcher.levels)
         commands = kubectl.showing(self._spec, self._kube, cluster)
         self._emit(StepSnapshot(title, self._now(), seen, commands))

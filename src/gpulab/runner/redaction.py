@@ -1,6 +1,6 @@
 """Keeping secrets out of pages and saved failures, which will be passed around.
 
-A secret is recognised by its name or by its form. One with an ordinary name and form is not.
+A secret is recognised by its name or by its form. Any other secret is not hidden.
 """
 
 import re
@@ -10,13 +10,13 @@ from typing import Any
 
 HIDDEN = "(hidden)"
 
-_WORD = (
+_SECRET_WORD = (
     r"passw|passphrase|pwd|secret|token|credential|authorization|\bauth\b|bearer|"
     r"(?:api|access|private|licen[cs]e|account|client|ssh|signing|encryption|tls)[-_. ]?key|"
     r"[-_.]key\b|dockerconfig|kubeconfig-?data|connection-?string|\bdsn\b"
 )
-_NAME = re.compile(_WORD, re.IGNORECASE)
-# The one group of each is the secret.
+_SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE)
+# In each pattern, the only group is the secret.
 _IN_TEXT = (
     re.compile(r"(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|\Z))", re.DOTALL),
     re.compile(r"://([^/\s@]+)@"),
@@ -25,11 +25,11 @@ _IN_TEXT = (
 )
 # A setting within a string: a flag, or a line of an embedded configuration file.
 _SETTING = re.compile(
-    rf"(?:{_WORD})[\w.-]*[\"']?(?:=|: +)(?:[|>]-?\n\s*)?[\"']?([^\s\"']+(?: [^\s\"'-]+)*)",
+    rf"(?:{_SECRET_WORD})[\w.-]*[\"']?(?:=|: +)(?:[|>]-?\n\s*)?[\"']?([^\s\"']+(?: [^\s\"'-]+)*)",
     re.IGNORECASE,
 )
 #: A shorter secret is hidden where it is set, but is too common a text to hide everywhere.
-_DISTINCT = 6
+_MIN_SECRET_LENGTH = 6
 
 
 def without_secrets(value: Any, found: set[str], secret: bool = False) -> Any:
@@ -56,19 +56,19 @@ def without_secrets(value: Any, found: set[str], secret: bool = False) -> Any:
 def scrubbed(text: str, known: Iterable[str]) -> str:
     """A message without these secrets, or anything that has the form of one."""
     for secret in known:
-        text = text.replace(secret, HIDDEN) if len(secret) >= _DISTINCT else text
+        text = text.replace(secret, HIDDEN) if len(secret) >= _MIN_SECRET_LENGTH else text
     return _hide(text, _IN_TEXT)
 
 
 def _is_secret_key(mapping: dict[Any, Any], key: object) -> bool:
     """Whether this key names a secret. An environment variable's name is beside its value."""
-    return bool(_NAME.search(str(mapping.get("name", "") if key == "value" else key)))
+    return bool(_SECRET_NAME.search(str(mapping.get("name", "") if key == "value" else key)))
 
 
 def _is_secret_flag(item: object) -> bool:
     """Whether this is a flag such as `--token`, whose value is the next argument."""
     flag = isinstance(item, str) and item.startswith("-") and "=" not in item
-    return flag and bool(_NAME.search(str(item)))
+    return flag and bool(_SECRET_NAME.search(str(item)))
 
 
 def _hide(text: str, forms: Iterable[re.Pattern[str]]) -> str:

@@ -33,12 +33,12 @@ class Result:
     seconds: float
     message: str = ""
     exit_code: int = 0
-    #: It was the scenario's control that ran.
+    #: This is the result of the scenario's control.
     control: bool = False
     steps: tuple[StepResult, ...] = ()
-    #: Which of the `--repeat` rounds it was in.
+    #: The round of `--repeat` in which the scenario ran.
     round: int = 1
-    #: The folder in which its objects, events and logs were saved.
+    #: The folder in which a failed run's objects, events and logs were saved.
     saved: str | None = None
 
 
@@ -56,7 +56,7 @@ class Report:
     inventory: str
     versions: Mapping[str, str]
     results: Sequence[Result]
-    #: These two are those of the target's `Origins`.
+    #: Where each program came from, and each image's digest, as in the target's `Origins`.
     sources: Mapping[str, str] = field(default_factory=dict)
     images: Mapping[str, str] = field(default_factory=dict)
 

@@ -12,13 +12,13 @@ from gpulab.hardware.shape import GPU
 from gpulab.runner.needs import Needs
 
 #: The most GPUs that a pod takes in a scenario that scales.
-_POD = 8
+_MAX_GPUS_PER_POD = 8
 _DIVISORS = (1, 2, 4, 8)
 
 #: In a container, a LimitRange or a queue, and then in a ResourceQuota.
 _GPU_KEYS = (GPU, f"requests.{GPU}", f"limits.{GPU}")
-#: What is under these counts no GPUs, whatever its keys are called.
-_NOT_COUNTS = (
+#: Nothing below these keys is a GPU count, even under a GPU resource's name.
+_KEYS_WITHOUT_GPU_COUNTS = (
     "labels",
     "matchLabels",
     "nodeLabels",
@@ -32,11 +32,19 @@ _GPUS_IN_TEXT = re.compile(rf"{re.escape(GPU)}[\\\"']*\s*[:=][\s\\\"']*\d")
 
 
 def divisor(needs: Needs, nodes: Sequence[int], where: str) -> int:
-    """The least division by which a scenario fits nodes of these sizes. `where` names them."""
+    """The smallest divisor with which a scenario fits nodes of these sizes.
+
+    `where` names the nodes in the error if it fits with none.
+    """
     needed, total = needs.gpus or 0, sum(nodes)
-    for by in _DIVISORS if needs.scales else (1,):
+    divisors = _DIVISORS if needs.scales else (1,)
+    for by in divisors:
         # A pod cannot span nodes, so what is left over on each is of no use.
-        usable = sum(size - size % (_POD // by) for size in nodes) if needs.scales else total
+        usable = (
+            sum(size - size % (_MAX_GPUS_PER_POD // by) for size in nodes)
+            if needs.scales
+            else total
+        )
         if usable * by == needed or (usable * by > needed and not needs.fills):
             return by
     wanted = f"exactly {needed} GPUs" if needs.fills else f"{needed} GPUs"
@@ -46,7 +54,7 @@ def divisor(needs: Needs, nodes: Sequence[int], where: str) -> int:
 
 def divided(value: Any, by: int, key: str = "") -> Any:
     """A manifest with its requests and quotas divided. Raises if it counts GPUs in another way."""
-    if by == 1 or key in _NOT_COUNTS:
+    if by == 1 or key in _KEYS_WITHOUT_GPU_COUNTS:
         return value
     if isinstance(value, list):
         return [divided(item, by, key) for item in value]
@@ -59,7 +67,7 @@ def divided(value: Any, by: int, key: str = "") -> Any:
     quotas = (scheduler.gpu_quota_fields(value, key) for scheduler in schedulers().values())
     fields = {*_GPU_KEYS, *(field for found in quotas for field in found)}
     return {
-        inner: _share(item, by) if inner in fields else divided(item, by, inner)
+        inner: _divide_quantity(item, by) if inner in fields else divided(item, by, inner)
         for inner, item in value.items()
     }
 
@@ -75,8 +83,8 @@ def _other_gpus(mapping: Obj) -> str | None:
     return next((key for key in others if _count(mapping[key]) > 0), None)
 
 
-def _share(quantity: Any, by: int) -> Any:
-    # Less than 0 stands for no limit. Of what is no number, the API server will say what is wrong.
+def _divide_quantity(quantity: Any, by: int) -> Any:
+    # A negative quota means no limit. A value that is not a number is for the API server to refuse.
     if (count := _count(quantity)) <= 0:
         return quantity
     if count % by:
@@ -85,7 +93,7 @@ def _share(quantity: Any, by: int) -> Any:
 
 
 def _count(value: Any) -> float:
-    """0 for what is no quantity."""
+    """A quantity as a number, or 0 if the value is not a quantity."""
     try:
         return amount(value)
     except ValueError:

@@ -1,4 +1,4 @@
-"""The taints that a lab's inventory names, which every pod of a scenario tolerates."""
+"""The tolerations in a lab's inventory, which are added to every pod of a scenario."""
 
 import json
 from collections.abc import Iterable
@@ -38,7 +38,7 @@ def untolerated(node: Obj, spec: LabSpec) -> list[Obj]:
 
 
 def check_nodes(nodes: Iterable[Obj], spec: LabSpec, needed: int) -> None:
-    """Warn if a run needs GPUs behind a taint. Its pods, or the cluster, may yet tolerate that."""
+    """Warn if a run needs GPUs on tainted nodes. No error: its pods may tolerate the taints."""
     offering = [node for node in nodes if gpus.allocatable(node) and not gpus.why_closed(node)]
     tainted = [node for node in offering if untolerated(node, spec)]
     total = sum(map(gpus.allocatable, offering))

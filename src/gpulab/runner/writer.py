@@ -1,4 +1,4 @@
-"""Putting a scenario's objects into the cluster: labelled, journalled, and never over another's."""
+"""Writing a scenario's objects to the cluster: labelled, journalled, never over foreign objects."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -26,10 +26,10 @@ _COPIES_IN_ORDER = 64
 
 
 def base_name(document: Document) -> str:
-    return _stem(document.body["metadata"])
+    return _name_or_prefix(document.body["metadata"])
 
 
-def _stem(metadata: Obj) -> str:
+def _name_or_prefix(metadata: Obj) -> str:
     return str(metadata.get("name") or metadata["generateName"].rstrip("-"))
 
 
@@ -105,10 +105,10 @@ class Writer:
         return self._placed(document.body, suffix)
 
     def _placed(self, body: Obj, suffix: str = "") -> Obj:
-        obj: Obj = divided(self._translated(body), self._divisor)
+        obj: Obj = divided(self._with_cluster_topology_labels(body), self._divisor)
         metadata = obj["metadata"]
         metadata.pop("generateName", None)
-        metadata["name"] = _stem(body["metadata"]) + suffix
+        metadata["name"] = _name_or_prefix(body["metadata"]) + suffix
         metadata["labels"] = {**labels(obj), **OWNED, RUN_LABEL: self._journal.namespace}
         for entries in (metadata["labels"], metadata.get("annotations") or {}):
             entries.update({key: entries[key] + suffix for key in _GROUP_KEYS if key in entries})
@@ -117,12 +117,15 @@ class Writer:
             metadata["namespace"] = given or self._journal.namespace
         return obj
 
-    def _translated(self, value: Any) -> Any:
+    def _with_cluster_topology_labels(self, value: Any) -> Any:
         """A copy in which gpulab's labels for block and rack are those of this cluster."""
         if isinstance(value, dict):
-            return {self._translated(key): self._translated(item) for key, item in value.items()}
+            return {
+                self._with_cluster_topology_labels(key): self._with_cluster_topology_labels(item)
+                for key, item in value.items()
+            }
         if isinstance(value, list):
-            return list(map(self._translated, value))
+            return list(map(self._with_cluster_topology_labels, value))
         return self._relabelled.get(value, value)
 
 

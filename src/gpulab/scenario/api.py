@@ -1,4 +1,4 @@
-"""The Lab API: all that a scenario can do."""
+"""The Lab API: everything that a scenario can do."""
 
 from __future__ import annotations
 
@@ -105,13 +105,13 @@ class Lab:
 
         >>> lab.nodes(count=1, labels={"example.com/driver": lab.vary("driver", "old")})
         """
-        arguments.text("a varied value's name", name)
+        arguments.check_text("a varied value's name", name)
         self._steps.varied.add(name)
         control = self._steps.control
         return cast(T, control.vary.get(name, value)) if control else value
 
     def apply(self, path: str | Path) -> None:
-        """Create or update the objects in a file. One that no scenario made is never touched.
+        """Create or update the objects in a file. Objects that no scenario made are never touched.
 
         + path: a YAML or JSON file, or a kustomization folder
 
@@ -128,7 +128,7 @@ class Lab:
 
         >>> jobs = lab.submit("manifests/job.yaml", copies=4)
         """
-        arguments.count("copies", copies)
+        arguments.check_count("copies", copies)
         documents = self._read(path)
         roots = [document for document in documents if Kind.of(document.body) in CATALOG.kinds]
         if not roots:
@@ -138,7 +138,7 @@ class Lab:
             if Kind.of(document.body) not in CATALOG.kinds:
                 self._writer.apply(document)
         created = self._writer.create(roots, copies)
-        self._watcher.catch_up(created, present=True)  # or one could be taken for deleted
+        self._watcher.catch_up(created, present=True)  # or a new one could look deleted
         group = Group(base_name(roots[0]), tuple(map(Ref.of, created)))
         self._watcher.group(set(group.roots))  # from now on, its evictions are remembered
         return group
@@ -170,9 +170,9 @@ class Lab:
           as "quota", or a reason such as "quota-in-use"
         + partial: workloads with some pods Running, and the rest refused
         + finished: workloads that have ended
-        + failed: those of them that did not succeed
+        + failed: finished workloads that did not succeed
         + pods: Running pods, in the whole group
-        + ready: those of them that are Ready
+        + ready: Running pods that are Ready
         + within: "node", "rack" or "block": each running workload is inside one
         + evicted: workloads that were evicted at any time in this run
         + evicted_because: a reason that every eviction had, such as "preemption"
@@ -181,7 +181,7 @@ class Lab:
 
         >>> lab.expect(jobs, running=2, pending=2, because="quota")
         """
-        with self._steps.remembering():
+        with self._steps.recording_errors():
             wanted = Expectation(
                 running=running,
                 pending=pending,
@@ -195,7 +195,7 @@ class Lab:
                 evicted=evicted,
                 evicted_because=evicted_because,
             )
-            roots = set(_checked(group).roots)
+            roots = set(_require_group(group).roots)
 
             def read(cluster: Snapshot) -> Reading:
                 state = self._watcher.group(roots, cluster)
@@ -206,7 +206,7 @@ class Lab:
                 state = self._watcher.group(roots)
                 kind = next((workload.evidence for workload in state.workloads), POD)
                 space = group.roots[0].namespace if group.roots else self.namespace
-                rows = [*wanted.details(state), *self._look(space, kind)]
+                rows = [*wanted.details(state), *self._kubectl_hint(space, kind)]
                 observed = f"{group.name}: {wanted.observed(state)}"
                 raise failure(f"{group.name}: {wanted}", observed, miss, rows)
 
@@ -226,15 +226,15 @@ class Lab:
 
         >>> lab.check("one node has them all", lambda: len(nodes_of(lab.pods(jobs))) == 1)
         """
-        with self._steps.remembering():
-            arguments.text("a check's description", description)
+        with self._steps.recording_errors():
+            arguments.check_text("a check's description", description)
             is_true = self._waits.predicate(predicate)
 
             def read(cluster: Snapshot) -> Reading:
                 return Reading(is_true(), activity(cluster), self._waits.at_rest(cluster))
 
             if miss := self._await(description, read, timeout, hold):
-                rows = self._look(self.namespace, POD)
+                rows = self._kubectl_hint(self.namespace, POD)
                 raise failure(description, "predicate returned False", miss, rows)
 
     def refused(
@@ -248,8 +248,8 @@ class Lab:
 
         >>> lab.refused("manifests/four.yaml", saying="immutable")
         """
-        with self._steps.remembering():
-            arguments.text("saying", "" if saying is None else saying)
+        with self._steps.recording_errors():
+            arguments.check_text("saying", "" if saying is None else saying)
             documents = self._read(path)
             wrong: list[tuple[str, str]] = []
 
@@ -276,8 +276,8 @@ class Lab:
 
         >>> claims = lab.objects("resource.k8s.io/v1", "ResourceClaim")
         """
-        arguments.text("api_version", api_version)
-        arguments.text("kind", kind)
+        arguments.check_text("api_version", api_version)
+        arguments.check_text("kind", kind)
         spaces = {None, self.namespace, *(ref.namespace for ref in self._journal.objects)}
         try:
             found = self._watcher.objects(Kind(api_version, kind))
@@ -292,7 +292,7 @@ class Lab:
 
         >>> nodes = {pod["spec"]["nodeName"] for pod in lab.pods(jobs)}
         """
-        state = self._watcher.group(set(_checked(group).roots))
+        state = self._watcher.group(set(_require_group(group).roots))
         return [pod for workload in state.workloads for pod in workload.pods]
 
     def finish(self, group: Group, n: int | None = None) -> None:
@@ -303,10 +303,10 @@ class Lab:
 
         >>> lab.finish(jobs, 1)
         """
-        roots = set(_checked(group).roots)
+        roots = set(_require_group(group).roots)
         if endless := [ref for ref in roots if not CATALOG.kinds[ref.kind].completes]:
             raise InputError(f"a {endless[0].kind.name} never finishes; use lab.delete")
-        arguments.count("n", n)
+        arguments.check_count("n", n)
         chosen: list[str] = []
 
         def read(cluster: Snapshot) -> Reading:
@@ -322,7 +322,7 @@ class Lab:
             done = bool(chosen) and not left
             return Reading(done, activity(cluster), state.at_rest and state.whole and not chosen)
 
-        with self._steps.remembering():
+        with self._steps.recording_errors():
             if miss := self._waits.until(read, None, 0, roots):
                 state = self._watcher.group(roots)
                 wanted = Expectation(running=n or 1)
@@ -337,7 +337,7 @@ class Lab:
 
         >>> lab.delete(jobs)
         """
-        found = list(filter(None, concurrently(self._kube.get, _checked(group).roots)))
+        found = list(filter(None, concurrently(self._kube.get, _require_group(group).roots)))
         self._watcher.groups.note_deleted(group.roots)
         remove_workloads(self._kube, found)
         self._watcher.catch_up(found, present=False)
@@ -412,24 +412,28 @@ class Lab:
         if not words:
             raise InputError('kubectl needs arguments: lab.kubectl("get", "pods")')
         for word in words:
-            arguments.path("each argument of kubectl", word)
+            arguments.check_path("each argument of kubectl", word)
         return kubectl.call(self.run.spec, self._kube, words, self.namespace, self._folder)
 
     def _read(self, path: str | Path) -> list[Document]:
-        arguments.path("a path", path)
-        return tolerations.added(read_manifests(self._replaced(self._folder / path)), self.run.spec)
+        arguments.check_path("a path", path)
+        return tolerations.added(
+            read_manifests(self._control_file(self._folder / path)), self.run.spec
+        )
 
-    def _replaced(self, file: Path) -> Path:
+    def _control_file(self, file: Path) -> Path:
         """The file, or the one that a running control has in its place."""
         control = self._steps.control
-        for old, new in control.replace.items() if control else ():
+        if control is None:
+            return file
+        for old, new in control.replace.items():
             if (self._folder / old).resolve() == file.resolve():
                 self._steps.replaced.add(file.resolve())
                 return self._folder / new
         return file
 
-    def _look(self, space: str | None, kind: Kind) -> list[tuple[str, str]]:
-        """Only a kept run still has objects for kubectl to show."""
+    def _kubectl_hint(self, space: str | None, kind: Kind) -> list[tuple[str, str]]:
+        """A row with a kubectl command, if the run is kept and so has objects to show."""
         return [("look", kubectl.look(self._kube, space, kind))] if self._kept else []
 
     def _await(
@@ -441,15 +445,15 @@ class Lab:
         roots: set[Ref] | None = None,
         wanted: Expectation | None = None,
     ) -> Miss | None:
-        arguments.seconds("timeout", 0 if timeout is None else timeout)
-        arguments.seconds("hold", hold)
+        arguments.check_seconds("timeout", 0 if timeout is None else timeout)
+        arguments.check_seconds("hold", hold)
         if self._steps.checking and (miss := self._waits.until(read, timeout, hold, roots, wanted)):
             return miss
         self._steps.expected(text)
         return None
 
 
-def _checked(group: Group) -> Group:
+def _require_group(group: Group) -> Group:
     if not isinstance(group, Group):
         raise InputError(f"expected a group from lab.submit, not {group!r}")
     return group

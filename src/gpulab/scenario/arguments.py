@@ -1,4 +1,4 @@
-"""Refusing what a scenario cannot have meant, with the fix."""
+"""Checks of the arguments that a scenario passes to gpulab. Each error says how to fix the call."""
 
 import inspect
 import os
@@ -10,92 +10,96 @@ from gpulab.hardware.fake_node import EFFECTS
 
 _LAZY = Iterator | AsyncIterator | Awaitable | AbstractContextManager  # type: ignore[type-arg]
 _TAINT_KEYS = ("key", "value", "effect")
-_PLAIN = "write it as a plain `def`, with no `async` and no `yield`"
+_PLAIN_DEF_FIX = "write it as a plain `def`, with no `async` and no `yield`"
 
 
-def text(what: str, value: object) -> None:
+def check_text(what: str, value: object) -> None:
     if not isinstance(value, str):
         raise InputError(f"{what} must be text, not {value!r}")
 
 
-def path(what: str, value: object) -> None:
+def check_path(what: str, value: object) -> None:
     if not isinstance(value, os.PathLike):
-        text(what, value)
+        check_text(what, value)
 
 
-def count(what: str, value: object) -> None:
-    """None is allowed."""
+def check_count(what: str, value: object) -> None:
+    """Require a whole number of 1 or more, or None."""
     if value is not None and (type(value) is not int or value < 1):
         raise InputError(f"{what} must be a whole number, 1 or more")
 
 
-def seconds(what: str, value: object) -> None:
+def check_seconds(what: str, value: object) -> None:
     if not isinstance(value, int | float) or not value >= 0:
         raise InputError(f"{what} is a number of seconds, 0 or more")
 
 
-def mapping(what: str, value: object, of: tuple[type, ...], called: str) -> None:
-    """From text to values of these types. None is allowed."""
+def check_mapping(what: str, value: object, of: tuple[type, ...], called: str) -> None:
+    """Require a mapping from text to values of the types `of`, or None."""
     if not isinstance(value, Mapping | None):
         raise InputError(f"{what} must be a dict, not {value!r}")
     for key, item in (value or {}).items():
-        text(f"each key of {what}", key)
+        check_text(f"each key of {what}", key)
         if not isinstance(item, of):
             raise InputError(f"{what}[{key!r}] must be {called}, not {item!r}")
 
 
-def taints(value: object) -> None:
-    """A list of taints, as in a Node. None is allowed, for the list and for an effect."""
+def check_taints(value: object) -> None:
+    """Require a list of taints, as in a Node. None is allowed, for the list and for an effect."""
     example = '[{"key": "repair", "effect": "NoSchedule"}]'
     if not isinstance(value, list | tuple | None):
         raise InputError(f"taints must be a list, such as {example}")
     for taint in value or ():
         if not isinstance(taint, Mapping):
             raise InputError(f"each taint must be a dict, as in {example}")
-        for key in (key for key in taint if key not in _TAINT_KEYS):
-            raise InputError(unknown("key of a taint", key, _TAINT_KEYS))
+        if unknown_keys := [key for key in taint if key not in _TAINT_KEYS]:
+            raise InputError(unknown("key of a taint", unknown_keys[0], _TAINT_KEYS))
         if not taint.get("key") or "effect" not in taint:
             raise InputError(f"a taint needs a key and an effect, as in {example}")
-        text("a taint's key", taint["key"])
-        text("a taint's value", taint.get("value", ""))
+        check_text("a taint's key", taint["key"])
+        check_text("a taint's value", taint.get("value", ""))
         if taint["effect"] not in (*EFFECTS, None):
             raise InputError(unknown("effect", taint["effect"], EFFECTS))
 
 
-def body(function: object) -> None:
-    """Refuse a scenario's function that would return before its first line."""
+def check_function(function: object) -> None:
+    """Refuse an async or generator function, whose body a call would not run."""
     if not callable(function):
         raise InputError(f"@scenario(...) goes on a function, not on {function!r}")
     lazy = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
     if any(is_one(function) for is_one in lazy):
-        raise InputError(f"the scenario's function would never run; {_PLAIN}")
+        raise InputError(f"the scenario's function would never run; {_PLAIN_DEF_FIX}")
 
 
-def returned(value: object) -> None:
-    """The same, for one that a decorator hides."""
+def check_returned(value: object) -> None:
+    """Refuse the result of an async or generator function that a decorator has hidden."""
     if isinstance(value, _LAZY):
-        raise InputError(f"the scenario's function returned {_dropped(value)} to run; {_PLAIN}")
+        raise InputError(
+            f"the scenario's function returned {_describe_unused(value)} to run; {_PLAIN_DEF_FIX}"
+        )
 
 
 def truth(value: object) -> bool:
-    """What a predicate returned, unless Python would call it true whatever it says.
+    """A predicate's result as a bool. Raises for a result that would always count as true.
 
-    A collection of things found, such as pods or names, is true if there are any. One that holds
-    truth values or empty ones is a list of answers, and is refused.
+    A collection of things found, such as pods or names, is true if there are any. A collection that
+    holds booleans or empty items is a list of answers, and is refused.
     """
     if isinstance(value, Awaitable | AsyncIterator):
-        raise InputError(f"the predicate returned {_dropped(value)}, always true; {_PLAIN}")
+        raise InputError(
+            f"the predicate returned {_describe_unused(value)}, always true; {_PLAIN_DEF_FIX}"
+        )
     if callable(value):
         raise InputError("the predicate returned a function, which is always true; call it")
-    if isinstance(value, Iterator) or _holds_answers(value):
+    if isinstance(value, Iterator) or _holds_truth_values(value):
         raise InputError(
-            f"the predicate returned {_dropped(value)}, which is true whatever its items are; "
-            "wrap it in all(...) or any(...)"
+            f"the predicate returned {_describe_unused(value)}, "
+            "which is true whatever its items are; wrap it in all(...) or any(...)"
         )
     return bool(value)
 
 
-def _holds_answers(value: object) -> bool:
+def _holds_truth_values(value: object) -> bool:
     if isinstance(value, Mapping):  # part of an object has other values besides its flags
         return bool(value) and all(isinstance(item, bool) for item in value.values())
     if isinstance(value, Collection) and not isinstance(value, str | bytes):
@@ -103,7 +107,7 @@ def _holds_answers(value: object) -> bool:
     return False
 
 
-def _dropped(value: object) -> str:
+def _describe_unused(value: object) -> str:
     """Name a value that will not be used."""
     if inspect.iscoroutine(value):
         value.close()  # or Python warns that it was never awaited

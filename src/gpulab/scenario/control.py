@@ -33,19 +33,19 @@ class Control:
     vary: Mapping[str, object] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        arguments.text("a control's description", self.description)
+        arguments.check_text("a control's description", self.description)
         if not isinstance(self.replace, Mapping):
             raise InputError('replace maps a path to a path: replace={"a.yaml": "b.yaml"}')
         for path in (*self.replace, *self.replace.values()):
-            arguments.path("each path in replace", path)
+            arguments.check_path("each path in replace", path)
         if type(self.fails_at) is not int or self.fails_at < 1:
             raise InputError("fails_at counts steps from 1")
         if not isinstance(self.vary, Mapping):
             raise InputError('vary maps a name to a value: vary={"failed nodes": 0}')
         check_values(self.values)
         if self.shape is not None:
-            arguments.path("shape", self.shape)
-        arguments.seconds("settle", self.settle)
+            arguments.check_path("shape", self.shape)
+        arguments.check_seconds("settle", self.settle)
         if self.counts is None and self.instead is not None and not callable(self.instead):
             raise InputError("instead is counts, such as dict(pending=2), or a predicate")
 
@@ -62,5 +62,5 @@ class Control:
 
     @property
     def bounds_delay(self) -> bool:
-        """Whether its author has said how soon the feature would act."""
+        """Whether the control's author has said, with `settle`, how soon the feature acts."""
         return self.settle > timeouts.SETTLE

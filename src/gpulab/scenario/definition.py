@@ -17,10 +17,10 @@ class Definition:
     control: Control | None
 
     def __post_init__(self) -> None:
-        arguments.body(self.function)
+        arguments.check_function(self.function)
 
     def __call__(self, lab: Lab) -> None:
-        arguments.returned(self.function(lab))
+        arguments.check_returned(self.function(lab))
 
 
 def scenario(
@@ -40,14 +40,14 @@ def scenario(
     scenario ends. `gpus` is how many must be free; left out, all of them. `shape` is for a
     scenario whose outcome depends on the lab's exact size or topology.
 
-    One that `scales` runs on a smaller lab with every GPU quantity divided by 2, 4 or 8; its pods
-    take at most 8 GPUs. One that `fills` the lab needs that many GPUs and no more.
+    A scenario that `scales` runs on a smaller lab with every GPU quantity divided by 2, 4 or 8; its
+    pods take at most 8 GPUs. A scenario that `fills` the lab needs exactly `gpus` GPUs.
     `pins` gives the versions of components to start from, for a scenario about an upgrade.
     """
     if not isinstance(control, Control | None):
         raise InputError("control must be a gpulab.Control")
     if shape is not None:
-        arguments.path("shape", shape)
+        arguments.check_path("shape", shape)
     wanted = Needs(
         needs, values or {}, shape=shape, gpus=gpus, scales=scales, fills=fills, pins=pins or {}
     )

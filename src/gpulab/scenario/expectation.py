@@ -16,7 +16,7 @@ _COUNTS = ("running", "pending", "partial", "finished", "failed", "pods", "ready
 #: The count that each of the other arguments qualifies.
 _QUALIFIES = {"because": "pending", "evicted_because": "evicted", "within": "running"}
 _NOUNS = {"pods": "pods Running", "ready": "pods Ready", "partial": "partly running"}
-_MOST_DETAILS = 6
+_MAX_DETAILS = 6
 
 
 @dataclass(frozen=True)
@@ -41,19 +41,19 @@ class Expectation:
                 raise InputError(f"{what} must be a whole number, 0 or more")
         for word in _QUALIFIES:
             if getattr(self, word) is not None:
-                arguments.text(word, getattr(self, word))
+                arguments.check_text(word, getattr(self, word))
         if self.because is not None and self.because not in BECAUSE:
             raise InputError(unknown("cause", str(self.because), BECAUSE))
         if self.within is not None and self.within not in LEVELS:
             raise InputError(unknown("level", str(self.within), LEVELS))
-        for word, of in (_QUALIFIES | {"because": self._waiting[0]}).items():
+        for word, of in (_QUALIFIES | {"because": self._waiting_states[0]}).items():
             if getattr(self, word) is not None and getattr(self, of) == 0:
                 raise InputError(f"{word} applies to {of} workloads, so it cannot go with {of}=0")
         if self.finished is not None and (self.failed or 0) > self.finished:
             raise InputError("failed workloads count as finished too, so failed cannot be more")
 
     @property
-    def _waiting(self) -> tuple[State, ...]:
+    def _waiting_states(self) -> tuple[State, ...]:
         """The states that `because` is about. There must be a workload in the first."""
         return (State.PARTIAL, State.PENDING) if self.partial else (State.PENDING,)
 
@@ -61,12 +61,12 @@ class Expectation:
         return {what: getattr(self, what) for what in _COUNTS if getattr(self, what) is not None}
 
     def holds(self, state: GroupState) -> bool:
-        """Whether the group matches. One that is not at rest never does, even `running=0`."""
+        """Whether the group matches. A group that is not at rest never does, even `running=0`."""
         if not state.at_rest or any(state.count(what) != n for what, n in self._counts().items()):
             return False
         if not state.whole and 0 in self._counts().values():
             return False
-        refusals = _refusals(state, *self._waiting)
+        refusals = _refusals(state, *self._waiting_states)
         if self.because and not (refusals and all(r.matches(self.because) for r in refusals)):
             return False
         if self.evicted_because is not None:
@@ -130,14 +130,15 @@ class Expectation:
                 found = state.domains(workload, self.within)
                 domains = sorted(domain or "an unlabelled node" for domain in found)
                 messages.setdefault(f"runs in {', '.join(domains)}", []).append(workload.name)
-            elif text := _why(workload):
+            elif text := _why_not_running(workload):
                 messages.setdefault(text, []).append(workload.name)
                 refusal = workload.refusal
                 if refusal and refusal.outlook is Outlook.NEVER and refusal.why.fix:
                     messages.setdefault(refusal.why.fix, []).append("fix")
-        for name, reasons in state.evictions.items() if self.evicted_because else ():
-            messages.setdefault(f"was evicted for: {', '.join(reasons)}", []).append(name)
-        return [(names[0], text) for text, names in messages.items()][:_MOST_DETAILS]
+        if self.evicted_because:
+            for name, reasons in state.evictions.items():
+                messages.setdefault(f"was evicted for: {', '.join(reasons)}", []).append(name)
+        return [(names[0], text) for text, names in messages.items()][:_MAX_DETAILS]
 
 
 def _refusals(group: GroupState, *states: State) -> list[Refusal]:
@@ -145,7 +146,7 @@ def _refusals(group: GroupState, *states: State) -> list[Refusal]:
 
 
 def _causes(refusals: Iterable[Refusal]) -> str:
-    """Each family, with the reason where that says more: `capacity: too-large, not-ready`."""
+    """Each refusal's family, with its reason where that says more: `capacity: too-large`."""
     names = {
         str(each.cause)
         if each.reason in (Reason.UNEXPLAINED, each.cause)
@@ -159,7 +160,7 @@ def _phrase(count: int | str, what: str, qualifier: str | None) -> str:
     return f"{count} {_NOUNS.get(what, what)}" + (f" ({qualifier})" if qualifier else "")
 
 
-def _why(workload: Workload) -> str | None:
+def _why_not_running(workload: Workload) -> str | None:
     pods = f"{len(workload.pods)} of {workload.size} pods run"
     if workload.state is State.PARTIAL:
         return f"{pods}; {workload.refusal}" if workload.refusal else pods

@@ -14,7 +14,7 @@ from gpulab.scenario.definition import Definition
 
 LIBRARY = DATA / "scenarios"
 FILE = "scenario.py"
-_READERS = "apply", "submit", "refused"
+_METHODS_TAKING_MANIFESTS = "apply", "submit", "refused"
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Scenario:
         return source.asserts(ast.parse(self.file.read_bytes()))
 
     def calls(self, *methods: str) -> list[ast.Call]:
-        """The places in its source that call a method of one of these names."""
+        """The calls, in the scenario's source, of methods with these names."""
         return [
             node
             for node in ast.walk(ast.parse(self.file.read_bytes()))
@@ -44,14 +44,18 @@ class Scenario:
         ]
 
     def manifests(self) -> list[Path]:
-        """The files and kustomizations that it names outright."""
-        firsts = (call.args[0] for call in self.calls(*_READERS) if call.args)
+        """The manifest files and kustomizations that the source names as string literals."""
+        first_arguments = (
+            call.args[0] for call in self.calls(*_METHODS_TAKING_MANIFESTS) if call.args
+        )
         return [
-            self.folder / str(first.value) for first in firsts if isinstance(first, ast.Constant)
+            self.folder / str(first.value)
+            for first in first_arguments
+            if isinstance(first, ast.Constant)
         ]
 
     def validate(self) -> None:
-        """Read those, so that a broken one costs no lab."""
+        """Read the scenario's manifests, so that a broken one fails before a lab starts."""
         for path in self.manifests():
             if path.is_file() or path.is_dir():  # the scenario itself may yet write a missing one
                 read_manifests(path)

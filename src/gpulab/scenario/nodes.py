@@ -1,4 +1,4 @@
-"""What a scenario does to nodes: its arguments checked, and the nodes picked."""
+"""Editing, failing and draining nodes for a scenario: checks the arguments, and picks the nodes."""
 
 from collections.abc import Callable, Mapping, Sequence
 from types import NoneType
@@ -20,7 +20,7 @@ Where = Mapping[str, str] | None
 
 
 class LabNodes:
-    """The methods of `Lab` document the arguments."""
+    """Implements `Lab.nodes`, `Lab.fail` and `Lab.drain`, which document the arguments."""
 
     def __init__(self, run: Run, steps: Steps) -> None:
         self._run, self._steps = run, steps
@@ -34,10 +34,12 @@ class LabNodes:
         conditions: Mapping[str, bool] | None,
         taints: Sequence[Mapping[str, str | None]] | None,
     ) -> list[str]:
-        arguments.mapping("labels", labels, (str, NoneType), "text or None")
-        arguments.mapping("resources", resources, (int, float, str, NoneType), "an amount or None")
-        arguments.mapping("conditions", conditions, (int,), "True or False")
-        arguments.taints(taints)
+        arguments.check_mapping("labels", labels, (str, NoneType), "text or None")
+        arguments.check_mapping(
+            "resources", resources, (int, float, str, NoneType), "an amount or None"
+        )
+        arguments.check_mapping("conditions", conditions, (int,), "True or False")
+        arguments.check_taints(taints)
         found = self._select(where, count)
         set_conditions = [
             {"type": type_, "status": str(bool(on)), "reason": "SetByScenario"}
@@ -62,7 +64,7 @@ class LabNodes:
         return list(map(name, found))
 
     def drain(self, where: Where, count: int | None, timeout: float) -> Drained:
-        arguments.seconds("timeout", timeout)
+        arguments.check_seconds("timeout", timeout)
         run, found = self._run, self._select_for_fault(where, count)
         drained = faults.drain(run.kube, run.journal, run.watcher, found, timeout)
         for pod, why in drained.blocked.items():
@@ -80,8 +82,8 @@ class LabNodes:
     def _select(
         self, where: Where, count: int | None, usable: Callable[[Obj], bool] = lambda _: True
     ) -> list[Obj]:
-        arguments.mapping("where", where, (str,), "text")
-        arguments.count("count", count)
+        arguments.check_mapping("where", where, (str,), "text")
+        arguments.check_count("count", count)
         if FAKE_NODES not in self._steps.features:
             raise NotApplicable("it edits nodes, and gpulab edits only the nodes that it made")
         return node_edits.select(self._run.kube, where or {}, count, usable)

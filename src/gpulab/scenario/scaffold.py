@@ -1,4 +1,4 @@
-"""Making a scenario of one's own, as a copy of one that works."""
+"""Making a new scenario as a copy of an existing one."""
 
 import re
 import shutil
@@ -13,7 +13,10 @@ _OUTWARD_LINK = re.compile(r"\[([^\]]+)\]\(\.\./[^)]*\)")
 
 
 def copy(source: str, folder: Path, called: str) -> None:
-    """Fill a new or empty `folder`, whole or not at all. Its README runs it as `called`."""
+    """Copy a scenario to a new or empty `folder`, whole or not at all.
+
+    `called` is how the README's commands name the copy.
+    """
     original, *others = loader.find(source)
     if others:
         raise InputError("--from takes one scenario, and this folder holds several", Path(source))

@@ -1,4 +1,4 @@
-"""What only a scenario's source can tell: an `assert` that holds leaves no other trace."""
+"""Finding assertions in a scenario's source, since an `assert` that holds leaves no other trace."""
 
 import ast
 import inspect

@@ -20,9 +20,9 @@ class ControlOver(BaseException):
 @dataclass(frozen=True)
 class FirstFailure:
     error: ExpectationFailed
-    #: The number and title of the step that it came in.
+    #: The number and title of the step in which it was raised.
     step: tuple[int, str] | None
-    #: The scenario went on after it.
+    #: The scenario caught the error, and went on.
     caught: bool
 
 
@@ -42,13 +42,13 @@ class Steps:
     #: The first exception that left an expectation, or failed a step. The scenario may catch it.
     raised: Exception | None = None
     raised_in: tuple[int, str] | None = None
-    #: A wait has ended without its state.
+    #: A wait has ended without reaching the expected state.
     missed: bool = False
     #: Set once the scenario's function has ended.
     failure: FirstFailure | None = None
     #: The manifests that the control has replaced so far.
     replaced: set[Path] = field(default_factory=set)
-    #: The names of the values that it has varied so far.
+    #: The names of the values that the control has varied so far.
     varied: set[str] = field(default_factory=set)
     #: What was last seen, if it was not the control's `instead`.
     mismatch: str | None = None
@@ -63,7 +63,7 @@ class Steps:
 
     @contextmanager
     def step(self, title: str, needs: str | None) -> Iterator[None]:
-        arguments.text("a step's title", title)
+        arguments.check_text("a step's title", title)
         if needs not in (None, CONTAINERS):
             raise InputError(unknown("need", str(needs), [CONTAINERS]))
         if self._open:
@@ -87,8 +87,8 @@ class Steps:
             raise ControlOver
 
     @contextmanager
-    def remembering(self) -> Iterator[None]:
-        """Note whatever the block raises, so that catching it cannot make a pass."""
+    def recording_errors(self) -> Iterator[None]:
+        """Record what the block raises, so that a scenario that catches it cannot pass."""
         try:
             yield
         except Exception as error:

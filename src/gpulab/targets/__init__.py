@@ -27,7 +27,7 @@ _RECORDS = {
     "kind.json": "kind",
     "control-plane.json": "local",
 }
-#: Those that can make a new cluster whenever one is wanted.
+#: The targets that can make a new cluster on demand.
 DISPOSABLE = ("local", "kind")
 
 
@@ -65,7 +65,7 @@ def _check_settings(spec: LabSpec) -> None:
 
 
 def _check_same_target(spec: LabSpec) -> None:
-    """A lab stays on one target. Any other would overwrite or delete its records."""
+    """Refuse to change a lab's target: another would overwrite or delete its records."""
     state = read_lab_state(spec.name, replacing=True)
     records = [(file, on) for name, on in _RECORDS.items() for file in spec.folder.glob(name)]
     if not state:  # every other target has written its own record by the time of a run
@@ -86,7 +86,7 @@ def _check_same_target(spec: LabSpec) -> None:
 
 
 def require(target: Target, components: Iterable[str]) -> None:
-    """Raise `Unavailable` unless each of these can be fetched or built."""
+    """Raise `Unavailable` unless each of these components can be fetched or built."""
     for component in in_order(components):
         if component.is_optional and (why := target.unavailable(component)):
             raise Unavailable(f"{component.name} is not available here: {why}")

@@ -91,18 +91,18 @@ def _taints_patch(found: Obj, wanted: FakeNode, applied: list[str]) -> Obj:
 
 
 def amounts_patch(found: Obj, wanted: FakeNode, leaving: frozenset[str] = frozenset()) -> Obj:
-    """The patch for the node's capacity and allocatable, but for the resources in `leaving`."""
+    """The patch for a node's capacity and allocatable, except the resources in `leaving`."""
     amounts = dict.fromkeys(_applied(found)["resources"]) | dict(wanted.allocatable)
     differing = {
         name: amount
         for name, amount in amounts.items()
         for field in _AMOUNTS
-        if name not in leaving and not _same(dig(found, "status", field, name), amount)
+        if name not in leaving and not _same_quantity(dig(found, "status", field, name), amount)
     }
     return dict.fromkeys(_AMOUNTS, differing) if differing else {}
 
 
-def _same(found: str | None, wanted: str | None) -> bool:
+def _same_quantity(found: str | None, wanted: str | None) -> bool:
     if found == wanted or found is None or wanted is None:
         return found == wanted
     # The API server respells a quantity, and rounds it up to a thousandth.

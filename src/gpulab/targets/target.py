@@ -59,7 +59,7 @@ class Origins:
 class Target(ABC):
     """A place where a lab runs. `cluster`, `install` and `conclude` declare pyinfra operations."""
 
-    #: The inventory keys that it reads, and the type of each.
+    #: The inventory keys that the target reads, and the type of each.
     settings: ClassVar[Mapping[str, Any]]
     #: The node label for each level of the topology.
     levels: Mapping[str, str] = LEVELS
@@ -73,7 +73,7 @@ class Target(ABC):
 
     @abstractmethod
     def checks(self) -> list[Check]:
-        """Whether this machine can run the lab."""
+        """Check whether this machine can run the lab."""
 
     @abstractmethod
     def cluster(self, request: ConvergeRequest) -> None:
@@ -112,7 +112,7 @@ class Target(ABC):
         """Wait for the API server, if a command that was cut off left its machine rebooting."""
 
     def removals(self) -> list[str]:
-        """What `down` must ask about first."""
+        """The changes that `down` must get approval for."""
         return []
 
     def adopted(self, component: Component) -> Component | None:

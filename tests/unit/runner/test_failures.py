@@ -9,7 +9,7 @@ import yaml
 from gpulab.labs.options import LabOptions, describe
 from gpulab.runner import failures
 from gpulab.runner.failures import files, folders
-from gpulab.runner.failures.collect import Collected
+from gpulab.runner.failures.collect import FailureData
 
 MIB = 2**20
 SAMPLE = Path(__file__).parents[1] / "stored" / "failure-v1.json"
@@ -50,7 +50,7 @@ def test_a_file_of_objects_is_cut_between_two():
     maps = [
         {"apiVersion": "v1", "kind": "ConfigMap", "data": {"n": f"{n}" * 600_000}} for n in range(5)
     ]
-    (file,) = files.render(Collected(objects=maps), [])
+    (file,) = files.render(FailureData(objects=maps), [])
     assert file.cut and list(yaml.load_all(file.content, yaml.CSafeLoader)) == maps[:3]
 
 

@@ -12,12 +12,14 @@ from gpulab.spec.request import ConvergeRequest
 from gpulab.stored import write_stored
 from gpulab.targets import target_for
 from gpulab.targets.kind import remake
-from gpulab.targets.kind.checks import Room, judge
+from gpulab.targets.kind.checks import DockerResources, judge
 from gpulab.targets.kind.cluster import Cluster
 from gpulab.targets.kind.engine import full_name, mirrored
 from gpulab.targets.kind.target import KindTarget
 
-AMPLE = Room(16, 100, {"max_user_instances": 512, "max_user_watches": 524288}, other_nodes=0)
+AMPLE = DockerResources(
+    16, 100, {"max_user_instances": 512, "max_user_watches": 524288}, other_nodes=0
+)
 UBUNTU = {"max_user_instances": 128, "max_user_watches": 524288}
 
 
@@ -25,8 +27,8 @@ def lab(**settings):
     return replace(describe(LabOptions("kind")), settings=settings)
 
 
-def fixes(room, nodes=9, missing=9):
-    checks = judge(room, nodes, to_start=missing, to_make=missing)
+def fixes(resources, nodes=9, missing=9):
+    checks = judge(resources, nodes, to_start=missing, to_make=missing)
     return [check.fix for check in checks if check.fix]
 
 
@@ -47,7 +49,7 @@ def test_each_shortage_gets_its_fix_unless_the_cluster_runs_already(shortage, fi
 
 
 def test_the_small_shape_fits_half_of_an_8_gb_laptop():
-    assert fixes(Room(3.8, 20, UBUNTU, 0), nodes=5, missing=5) == []
+    assert fixes(DockerResources(3.8, 20, UBUNTU, 0), nodes=5, missing=5) == []
 
 
 def test_a_missing_docker_points_to_the_local_target(monkeypatch, tmp_path):

@@ -1,4 +1,4 @@
-"""One run of `list`, over files and folders or over a stream."""
+"""Runs `gpulab fractions list` over files and folders, or over a stream."""
 
 from collections import Counter
 from collections.abc import Sequence

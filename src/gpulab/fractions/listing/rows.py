@@ -1,4 +1,4 @@
-"""One request for a fraction, and what it needs."""
+"""A row of `gpulab fractions list`: a request for a fraction, and what that request needs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

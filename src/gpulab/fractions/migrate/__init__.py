@@ -6,9 +6,7 @@
 from gpulab.fractions.migrate.batch import BatchReport as Report
 from gpulab.fractions.migrate.batch import migrate
 from gpulab.fractions.migrate.findings import Level
-from gpulab.fractions.migrate.findings import TextFinding as Finding
-from gpulab.fractions.migrate.findings import TextResult as Outcome
 from gpulab.fractions.migrate.rewrite import migrate_text
 from gpulab.fractions.migrate.rules import Form
 
-__all__ = ["Finding", "Form", "Level", "Outcome", "Report", "migrate", "migrate_text"]
+__all__ = ["Form", "Level", "Report", "migrate", "migrate_text"]

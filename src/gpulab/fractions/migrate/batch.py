@@ -1,4 +1,4 @@
-"""One run of `migrate`, over files and folders or over a stream."""
+"""Runs `gpulab fractions migrate` over files and folders, or over a stream."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ from gpulab.fractions.migrate.edits import apply
 from gpulab.fractions.migrate.findings import FileFinding, Level, TextResult, counted
 from gpulab.fractions.migrate.mentions import list_mentions
 from gpulab.fractions.migrate.reading import ManifestReader
-from gpulab.fractions.migrate.rewrite import concerns, migrate_text
+from gpulab.fractions.migrate.rewrite import mentions_fractions, migrate_text
 from gpulab.fractions.migrate.rules import Form
-from gpulab.fractions.migrate.sources import Content, SourceFile, holds_objects
+from gpulab.fractions.migrate.sources import DecodedText, SourceFile, holds_objects
 from gpulab.fractions.migrate.writing import Replacement, replace_all
 
 
@@ -34,27 +34,27 @@ class BatchReport:
 
 
 @dataclass
-class _Run:
+class _BatchRun:
     reader: ManifestReader[TextResult]
     write: bool
     check: bool
     filtered: bool
     output: bytearray = field(default_factory=bytearray)
-    outcomes: list[tuple[Path, TextResult]] = field(default_factory=list)
+    results: list[tuple[Path, TextResult]] = field(default_factory=list)
     replacements: list[Replacement] = field(default_factory=list)
 
-    def add(self, source: SourceFile, content: Content, outcome: TextResult) -> None:
-        if outcome.findings:
-            self.outcomes.append((source.path, outcome))
+    def add(self, source: SourceFile, content: DecodedText, result: TextResult) -> None:
+        if result.findings:
+            self.results.append((source.path, result))
         if self.check:
             return
         if self.filtered:
-            self.output += content.encode(apply(content.text, outcome.edits))
-        elif outcome.edits:
-            diff = unified(str(source.path), content.text, outcome.edits)
+            self.output += content.encode(apply(content.text, result.edits))
+        elif result.edits:
+            diff = unified(str(source.path), content.text, result.edits)
             self.output += diff.encode("utf-8", "surrogateescape")
-        if outcome.edits and self.write:
-            old, new = content.encode(content.text), content.encode(outcome.text)
+        if result.edits and self.write:
+            old, new = content.encode(content.text), content.encode(result.text)
             self.replacements.append(Replacement(source, old, new))
             if source.path.stat().st_nlink > 1:
                 self.reader.warn(source, "it has other hard links, and writing parts it from them")
@@ -70,8 +70,8 @@ class _Run:
             FileFinding(
                 path, found.line_after if written else found.line, found.level, found.message
             )
-            for path, outcome in self.outcomes
-            for found in outcome.findings
+            for path, result in self.results
+            for found in result.findings
         ]
         counts = Counter(finding.level for finding in findings)
         applied = written or (self.filtered and not self.check)
@@ -118,8 +118,8 @@ def migrate(
         raise InputError("- filters standard input, so it takes neither --write nor other paths")
     if report and holds_objects(report):  # as after `--json a.yaml b.yaml`
         raise InputError("it holds a manifest, so the report needs another file", report)
-    reader = ManifestReader(concerns, partial(migrate_text, form=form), list_mentions)
-    run = _Run(reader, write=write, check=check, filtered=filtered)
-    for source, content, outcome in reader.read(paths, stdin, report):
-        run.add(source, content, outcome)
+    reader = ManifestReader(mentions_fractions, partial(migrate_text, form=form), list_mentions)
+    run = _BatchRun(reader, write=write, check=check, filtered=filtered)
+    for source, content, result in reader.read(paths, stdin, report):
+        run.add(source, content, result)
     return run.finish()

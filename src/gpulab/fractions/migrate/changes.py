@@ -10,14 +10,14 @@ from typing import Any
 from gpulab.fractions.migrate import edits
 from gpulab.fractions.migrate.edits import Edit
 from gpulab.fractions.migrate.plans import Plan
-from gpulab.fractions.migrate.tree import TreeDocument, TreeNode, Unreadable, data, documents
+from gpulab.fractions.migrate.tree import ParseError, TreeDocument, TreeNode, data, documents
 
 
 def proven_edits(text: str, document: TreeDocument, plans: Sequence[Plan]) -> list[Edit] | None:
     """The edits that carry out `plans`, or None if reading them back shows any other change.
 
     This is what makes aliases safe. Templates that share text and need the same edit get it once;
-    an edit that also reaches a place which did not ask for it fails here.
+    an edit that also changes a template which did not ask for it fails here.
     """
     if not plans:
         return []
@@ -37,13 +37,13 @@ def proven_edits(text: str, document: TreeDocument, plans: Sequence[Plan]) -> li
     try:
         found = documents(edits.apply(text, ordered, document.start, document.end))
         meaning = [data(parsed.root) for parsed in found]
-    except Unreadable:
+    except ParseError:
         return None
-    return ordered if meaning == [_intended(document, plans)] else None
+    return ordered if meaning == [_expected_data(document, plans)] else None
 
 
 def moved_comments(text: str, plan: Plan) -> list[int]:
-    """Where the comments start that go from the variable to the annotation."""
+    """The offsets of the comments that move from the variable to the annotation."""
     removed = plan.removed
     return edits.comments_on(text, removed.entry) if removed and removed.entry else []
 
@@ -57,14 +57,15 @@ def _edits(text: str, plan: Plan, comments: list[int]) -> list[Edit]:
         # Where << merges the request in, the limit goes here and not into what it is merged from.
         beside = request if request in own else own[-1]
         found.append(edits.add_beside(text, beside, *plan.new_limit, comments))
-    elif comments and plan.holder.entry:
-        found.append(edits.add_above(text, plan.holder.entry, comments))
+    elif comments and plan.limit_annotation.entry:
+        found.append(edits.add_above(text, plan.limit_annotation.entry, comments))
     if (removed := plan.removed) and removed.entry:
         found += edits.remove(text, removed.entry)
     return found
 
 
-def _intended(document: TreeDocument, plans: Sequence[Plan]) -> Any:
+def _expected_data(document: TreeDocument, plans: Sequence[Plan]) -> Any:
+    """What the document must parse to once the plans have been carried out."""
     root = data(document.root)
 
     for plan in plans:

@@ -18,25 +18,27 @@ class Level(StrEnum):
 
 
 class NeedsPerson(Exception):
-    """Going on would take a guess. The message gives the reason and the fix."""
+    """A change cannot be made without guessing. The message gives the reason and the fix."""
 
 
 @dataclass(frozen=True)
-class Remark:
-    """A finding that is still placed by its offset in the text."""
+class Finding:
+    """A change, warning or problem, located by its offset in the text."""
 
     at: int
     level: Level
     message: str
-    #: The dotted path of the pod template that it is about, if it is about one.
+    #: The dotted path of the pod template that the finding is about, if any.
     template: str | None = None
 
-    def __lt__(self, other: "Remark") -> bool:
+    def __lt__(self, other: "Finding") -> bool:
         return (self.at, self.level, self.message) < (other.at, other.level, other.message)
 
 
 @dataclass(frozen=True)
-class TextFinding:
+class LineFinding:
+    """A finding located by its line, before and after the migration."""
+
     level: Level
     message: str
     line: int
@@ -48,16 +50,16 @@ class TextFinding:
 class TextResult:
     text: str
     edits: Sequence[Edit] = ()
-    findings: Sequence[TextFinding] = ()
+    findings: Sequence[LineFinding] = ()
 
-    def at(self, level: Level) -> list[TextFinding]:
+    def at(self, level: Level) -> list[LineFinding]:
         return [finding for finding in self.findings if finding.level is level]
 
 
 @dataclass(frozen=True)
 class FileFinding:
     file: Path
-    #: None if it is about the whole file.
+    #: None for a finding about the whole file.
     line: int | None
     level: Level
     message: str
@@ -75,19 +77,19 @@ def line_starts(text: str, line_end: re.Pattern[str] = LINE_END) -> list[int]:
     return [0, *(found.end() for found in line_end.finditer(text))]
 
 
-def outcome(text: str, edits: Sequence[Edit], remarks: Iterable[Remark]) -> TextResult:
-    """Apply `edits`, which are in order, and give each remark its lines."""
+def build_result(text: str, edits: Sequence[Edit], findings: Iterable[Finding]) -> TextResult:
+    """Apply `edits`, which are in order, and give each finding its line numbers."""
     migrated = apply(text, edits)
-    ordered = sorted(set(remarks))
+    ordered = sorted(set(findings))
     if not ordered:
         return TextResult(migrated, edits)
     before, after = line_starts(text), line_starts(migrated)
     ends = [edit.end for edit in edits]
     shifts = [0, *accumulate(len(edit.text) - (edit.end - edit.start) for edit in edits)]
-    findings = []
-    for remark in ordered:
-        passed = bisect_right(ends, remark.at)
-        at = min(remark.at, edits[passed].start) if passed < len(edits) else remark.at
-        lines = bisect_right(before, remark.at), bisect_right(after, at + shifts[passed])
-        findings.append(TextFinding(remark.level, remark.message, *lines))
-    return TextResult(migrated, edits, list(dict.fromkeys(findings)))
+    located = []
+    for finding in ordered:
+        passed = bisect_right(ends, finding.at)
+        at = min(finding.at, edits[passed].start) if passed < len(edits) else finding.at
+        lines = bisect_right(before, finding.at), bisect_right(after, at + shifts[passed])
+        located.append(LineFinding(finding.level, finding.message, *lines))
+    return TextResult(migrated, edits, list(dict.fromkeys(located)))

@@ -15,8 +15,8 @@ def dotted(keys: Keys) -> str:
 
 
 @dataclass(frozen=True)
-class Place:
-    """A node and its path. Aliases can give one node several places."""
+class YamlPath:
+    """A YAML node and the keys that lead to it. Aliases can give one node several paths."""
 
     node: TreeNode
     keys: Keys = ()
@@ -24,29 +24,29 @@ class Place:
 
     @property
     def start(self) -> int:
-        """The offset of its key, if it has one."""
+        """The offset of the node's key, or of the node itself if it has none."""
         return self.entry.start if self.entry else self.node.start
 
-    def find(self, path: str) -> list[Place]:
-        """The places at a dotted path, in which `*` stands for every member."""
-        places = [self]
-        for step in filter(None, path.split(".")):
-            places = [child for place in places for child in place._step(step)]
-        return places
+    def find(self, pattern: str) -> list[YamlPath]:
+        """The paths below that match a dotted pattern, in which `*` matches every member."""
+        paths = [self]
+        for step in filter(None, pattern.split(".")):
+            paths = [child for path in paths for child in path._step(step)]
+        return paths
 
-    def _step(self, step: str) -> list[Place]:
+    def _step(self, step: str) -> list[YamlPath]:
         if step != "*":
             return [child] if (child := self.get(step)) else []
         keys, entries = self.node.keys, self.node.entries or ()
         members = enumerate(entries) if keys is None else keys.items()
-        return [Place(entry.value, (*self.keys, key), entry) for key, entry in members]
+        return [YamlPath(entry.value, (*self.keys, key), entry) for key, entry in members]
 
-    def get(self, key: str) -> Place | None:
+    def get(self, key: str) -> YamlPath | None:
         entry = self.node.keys.get(key) if self.node.keys else None
-        return Place(entry.value, (*self.keys, key), entry) if entry else None
+        return YamlPath(entry.value, (*self.keys, key), entry) if entry else None
 
-    def text(self, path: str) -> str | None:
-        return next((place.node.text for place in self.find(path)), None)
+    def text(self, pattern: str) -> str | None:
+        return next((path.node.text for path in self.find(pattern)), None)
 
 
 @dataclass(frozen=True)
@@ -69,12 +69,14 @@ class KindLayout:
 _OPERATOR_POD = KindLayout("", annotations="annotations", spec="", operator_names=True)
 
 
-def _at(*paths: str) -> tuple[KindLayout, ...]:
-    return tuple(map(KindLayout, paths))
+def _templates_at(*patterns: str) -> tuple[KindLayout, ...]:
+    return tuple(map(KindLayout, patterns))
 
 
 def _ray(cluster: str) -> tuple[KindLayout, ...]:
-    return _at(f"{cluster}.headGroupSpec.template", f"{cluster}.workerGroupSpecs.*.template")
+    return _templates_at(
+        f"{cluster}.headGroupSpec.template", f"{cluster}.workerGroupSpecs.*.template"
+    )
 
 
 def _kserve(part: str) -> KindLayout:
@@ -88,24 +90,24 @@ _NOTEBOOK = (
 )
 
 LAYOUTS: dict[str, tuple[KindLayout, ...]] = {
-    "Pod": _at(""),
-    "PodTemplate": _at("template"),
-    "Deployment": _at("spec.template"),
-    "StatefulSet": _at("spec.template"),
-    "ReplicaSet": _at("spec.template"),
-    "DaemonSet": _at("spec.template"),
-    "ReplicationController": _at("spec.template"),
-    "Job": _at("spec.template", "spec.tasks.*.template"),  # the second is Volcano's
-    "CronJob": _at("spec.jobTemplate.spec.template"),
-    "JobSet": _at("spec.replicatedJobs.*.template.spec.template"),
-    "LeaderWorkerSet": _at(
+    "Pod": _templates_at(""),
+    "PodTemplate": _templates_at("template"),
+    "Deployment": _templates_at("spec.template"),
+    "StatefulSet": _templates_at("spec.template"),
+    "ReplicaSet": _templates_at("spec.template"),
+    "DaemonSet": _templates_at("spec.template"),
+    "ReplicationController": _templates_at("spec.template"),
+    "Job": _templates_at("spec.template", "spec.tasks.*.template"),  # the second is Volcano's
+    "CronJob": _templates_at("spec.jobTemplate.spec.template"),
+    "JobSet": _templates_at("spec.replicatedJobs.*.template.spec.template"),
+    "LeaderWorkerSet": _templates_at(
         "spec.leaderWorkerTemplate.leaderTemplate", "spec.leaderWorkerTemplate.workerTemplate"
     ),
-    "PyTorchJob": _at("spec.pytorchReplicaSpecs.*.template"),
-    "MPIJob": _at("spec.mpiReplicaSpecs.*.template"),
-    "TFJob": _at("spec.tfReplicaSpecs.*.template"),
-    "XGBoostJob": _at("spec.xgbReplicaSpecs.*.template"),
-    "JAXJob": _at("spec.jaxReplicaSpecs.*.template"),
+    "PyTorchJob": _templates_at("spec.pytorchReplicaSpecs.*.template"),
+    "MPIJob": _templates_at("spec.mpiReplicaSpecs.*.template"),
+    "TFJob": _templates_at("spec.tfReplicaSpecs.*.template"),
+    "XGBoostJob": _templates_at("spec.xgbReplicaSpecs.*.template"),
+    "JAXJob": _templates_at("spec.jaxReplicaSpecs.*.template"),
     "Notebook": (KindLayout("", spec="spec.template.spec", caution=_NOTEBOOK),),
     "RayCluster": _ray("spec"),
     "RayJob": _ray("spec.rayClusterSpec"),
@@ -122,19 +124,21 @@ LAYOUTS: dict[str, tuple[KindLayout, ...]] = {
         ),
         KindLayout("spec.components.*.podTemplate", main="main"),
     ),
-    "SeldonDeployment": _at("spec.predictors.*.componentSpecs.*"),
+    "SeldonDeployment": _templates_at("spec.predictors.*.componentSpecs.*"),
     "PodCliqueSet": (KindLayout("spec.template.cliques.*", "annotations", spec="podSpec"),),
 }
 
 
 @dataclass(frozen=True)
-class Object:
+class ManifestObject:
+    """A Kubernetes object in a manifest."""
+
     kind: str
-    place: Place
+    path: YamlPath
 
     @property
     def name(self) -> str | None:
-        return self.place.text("metadata.name") or self.place.text("metadata.generateName") or None
+        return self.path.text("metadata.name") or self.path.text("metadata.generateName") or None
 
     def __str__(self) -> str:
         return f"{self.kind} '{name}'" if (name := self.name) else self.kind
@@ -144,47 +148,47 @@ class Object:
 class PodContainer:
     #: None where the manifest does not say.
     name: str | None
-    place: Place
+    path: YamlPath
     init: bool = False
 
 
 @dataclass(frozen=True)
-class Template:
-    owner: Object
+class PodTemplate:
+    owner: ManifestObject
     layout: KindLayout
-    place: Place
-    annotations: Place | None
+    path: YamlPath
+    annotations: YamlPath | None
     containers: list[PodContainer]
 
-    def annotation(self, key: str) -> Place | None:
+    def annotation(self, key: str) -> YamlPath | None:
         return self.annotations.get(key) if self.annotations else None
 
 
-def objects(place: Place, implied: str = "") -> Iterator[Object]:
+def objects(path: YamlPath, implied: str = "") -> Iterator[ManifestObject]:
     """The objects of a document, out of any `List`, `PodList` or bare array around them."""
-    kind = place.text("kind") or implied
-    if place.node.keys is None:
-        for item in place.find("*"):
+    kind = path.text("kind") or implied
+    if path.node.keys is None:
+        for item in path.find("*"):
             yield from objects(item, implied)
-    elif kind.endswith("List") and (items := place.get("items")):
+    elif kind.endswith("List") and (items := path.get("items")):
         yield from objects(items, kind.removesuffix("List"))
     else:
-        yield Object(kind, place)
+        yield ManifestObject(kind, path)
 
 
-def templates(owner: Object) -> Iterator[Template]:
+def templates(owner: ManifestObject) -> Iterator[PodTemplate]:
     for layout in LAYOUTS.get(owner.kind, ()):
-        for template in owner.place.find(layout.templates):
-            unlisted = [place for path in layout.unlisted for place in template.find(path)]
-            containers = [PodContainer(None, place) for place in unlisted if _is_container(place)]
+        for template in owner.path.find(layout.templates):
+            unlisted = [path for pattern in layout.unlisted for path in template.find(pattern)]
+            containers = [PodContainer(None, path) for path in unlisted if _is_container(path)]
             for group in ("containers", "initContainers"):
                 containers += (
-                    PodContainer(place.text("name") or None, place, init=group == "initContainers")
-                    for place in template.find(f"{layout.spec}.{group}.*")
+                    PodContainer(path.text("name") or None, path, init=group == "initContainers")
+                    for path in template.find(f"{layout.spec}.{group}.*")
                 )
             annotations = next(iter(template.find(layout.annotations)), None)
-            yield Template(owner, layout, template, annotations, containers)
+            yield PodTemplate(owner, layout, template, annotations, containers)
 
 
-def _is_container(place: Place) -> bool:
-    return any(map(place.get, ("env", "image", "modelFormat", "storageUri")))
+def _is_container(path: YamlPath) -> bool:
+    return any(map(path.get, ("env", "image", "modelFormat", "storageUri")))

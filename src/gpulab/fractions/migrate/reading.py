@@ -9,8 +9,8 @@ from gpulab.documents.limits import MAX_MIB, TooLarge
 from gpulab.errors import InputError
 from gpulab.fractions.migrate import sources
 from gpulab.fractions.migrate.findings import FileFinding, Level
-from gpulab.fractions.migrate.rewrite import Refused
-from gpulab.fractions.migrate.sources import Content, SourceFile
+from gpulab.fractions.migrate.rewrite import InvalidManifest
+from gpulab.fractions.migrate.sources import DecodedText, SourceFile
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ _STDIN = Path("<stdin>")
 @dataclass
 class ManifestReader(Generic[T]):
     #: Whether a text can hold anything of interest, judged without parsing it.
-    concerns: Callable[[str], bool]
+    is_relevant: Callable[[str], bool]
     parse: Callable[[str], T]
     #: The result for a text that is not parsed, given the reason.
     search: Callable[[str, str], T]
@@ -30,8 +30,8 @@ class ManifestReader(Generic[T]):
 
     def read(
         self, paths: Sequence[str], stdin: BinaryIO, report: Path | None = None
-    ) -> Iterator[tuple[SourceFile, Content, T]]:
-        """Each file with its result, or `stdin` for `-`. The command's own `report` is left out."""
+    ) -> Iterator[tuple[SourceFile, DecodedText, T]]:
+        """Yield each file, or `stdin` for `-`, with its result. The `report` file is skipped."""
         if "" in paths:  # an unset shell variable, which Path would read as this folder
             raise InputError("a path is empty; for this folder, give .")
         if "-" in paths:
@@ -50,23 +50,25 @@ class ManifestReader(Generic[T]):
     def warn(self, source: SourceFile, message: str) -> None:
         self.warnings.append(FileFinding(source.path, None, Level.WARNING, message))
 
-    def _stream(self, stdin: BinaryIO) -> tuple[SourceFile, Content, T]:
+    def _stream(self, stdin: BinaryIO) -> tuple[SourceFile, DecodedText, T]:
         source, content = SourceFile(_STDIN, _STDIN, named=True), sources.read(stdin, _STDIN)
         self.files = 1
         try:
             return source, content, self.parse(content.text)
-        except Refused as error:  # it is still returned, since the pipe may hold the only copy
+        except (
+            InvalidManifest
+        ) as error:  # it is still returned, since the pipe may hold the only copy
             self.errors.append(InputError(error.reason, _STDIN, error.line))
             return source, content, self.search("", "")
 
-    def _file(self, source: SourceFile) -> tuple[SourceFile, Content, T] | None:
+    def _file(self, source: SourceFile) -> tuple[SourceFile, DecodedText, T] | None:
         if source.outside and source.real.is_dir():
             self.warn(source, "not searched: it links to a folder outside; name it to search it")
             return None
         try:
             content = sources.read_file(source.path)
             result = self._result(source, content.text)
-        except Refused as error:
+        except InvalidManifest as error:
             self.errors.append(InputError(error.reason, source.path, error.line))
             return None
         except InputError as error:
@@ -86,11 +88,11 @@ class ManifestReader(Generic[T]):
         if source.named and source.manifest:
             return self.parse(text)
         # Any other file is parsed only if there is cause, and may be broken if it sets nothing.
-        if not self.concerns(text):
+        if not self.is_relevant(text):
             return None
         try:
             return self.parse(text)
-        except Refused as error:
+        except InvalidManifest as error:
             if error.over_limit:
                 raise
             return self.search(text, f"is in {error.reason} (line {error.line}); fix that")

@@ -10,18 +10,24 @@ from gpulab.fractions.migrate import plans
 from gpulab.fractions.migrate.changes import moved_comments, proven_edits
 from gpulab.fractions.migrate.edits import Edit
 from gpulab.fractions.migrate.findings import (
+    Finding,
     Level,
     NeedsPerson,
-    Remark,
     TextResult,
+    build_result,
     line_starts,
-    outcome,
 )
-from gpulab.fractions.migrate.kinds import Place, Template, dotted, objects, templates
+from gpulab.fractions.migrate.kinds import PodTemplate, YamlPath, dotted, objects, templates
 from gpulab.fractions.migrate.mentions import list_mentions, other_mentions
-from gpulab.fractions.migrate.plans import Plan, Setting
+from gpulab.fractions.migrate.plans import EnvEntry, Plan
 from gpulab.fractions.migrate.rules import FRACTION, MEMORY, PAIR_REFUSED, Form
-from gpulab.fractions.migrate.tree import OverLimit, TreeDocument, TreeNode, Unreadable, documents
+from gpulab.fractions.migrate.tree import (
+    LimitExceeded,
+    ParseError,
+    TreeDocument,
+    TreeNode,
+    documents,
+)
 from gpulab.fractions.migrate.variables import MENTION
 
 _TEMPLATE = re.compile(r"\{\{|\{%|<%|\$\{")
@@ -31,19 +37,19 @@ _ALIASED = (
 )
 _MOVED = "the comments on the variable move to the annotations; check that they still hold"
 _CHOOSE_A_FORM = f"{PAIR_REFUSED}, and --form guide keeps the one in Run:ai's guide"
-_ODD_LAYOUT = "gpulab cannot edit this layout without changing more; edit it by hand"
+_UNEDITABLE_LAYOUT = "gpulab cannot edit this layout without changing more; edit it by hand"
 
 
-class Refused(InputError):
-    """A text that is over a limit, or broken with no mention of the variables to list."""
+class InvalidManifest(InputError):
+    """A text is over a size limit, or is broken YAML that mentions neither variable."""
 
     def __init__(self, reason: str, line: int, *, over_limit: bool = False) -> None:
         super().__init__(f"line {line}: {reason}")
         self.reason, self.line, self.over_limit = reason, line, over_limit
 
 
-def concerns(text: str) -> bool:
-    """Whether a text can have anything to migrate or refuse. This is much quicker than parsing."""
+def mentions_fractions(text: str) -> bool:
+    """Whether a text may have anything to migrate or refuse. Much quicker than parsing."""
     return FRACTION in text or MEMORY in text or bool(MENTION.search(text))
 
 
@@ -54,93 +60,95 @@ def migrate_text(text: str, form: Form | None = "guide") -> TextResult:
     With no `form` it writes the guide's, and asks for a choice wherever KAI would refuse that.
     """
     edits: list[Edit] = []
-    remarks: list[Remark] = []
+    findings: list[Finding] = []
     try:
         for document in documents(text):
-            if document.mentions or concerns(text[document.start : document.end]):
-                edits += migrate_document(text, document, form, remarks)
-    except Unreadable as error:
-        return list_mentions(text, why_unreadable(text, error))
-    return outcome(text, edits, remarks)
+            if document.mentions or mentions_fractions(text[document.start : document.end]):
+                edits += migrate_document(text, document, form, findings)
+    except ParseError as error:
+        return list_mentions(text, unparsed_reason(text, error))
+    return build_result(text, edits, findings)
 
 
-def why_unreadable(text: str, error: Unreadable) -> str:
+def unparsed_reason(text: str, error: ParseError) -> str:
     """What to say of each mention in a text that does not parse. Raises if it is bad input."""
     line = bisect_right(line_starts(text), error.at)
-    if isinstance(error, OverLimit):
-        raise Refused(str(error), line, over_limit=True) from None
+    if isinstance(error, LimitExceeded):
+        raise InvalidManifest(str(error), line, over_limit=True) from None
     fault = f"(line {line}: {error})"
     if _TEMPLATE.search(text):
         return f"is in what seems a template, not YAML until rendered {fault}; edit it by hand"
     if not MENTION.search(text):
-        raise Refused(f"broken YAML: {error}", line) from None
+        raise InvalidManifest(f"broken YAML: {error}", line) from None
     return f"is in broken YAML {fault}; fix that, and run again"
 
 
 def migrate_document(
-    text: str, document: TreeDocument, form: Form | None, remarks: list[Remark]
+    text: str, document: TreeDocument, form: Form | None, findings: list[Finding]
 ) -> list[Edit]:
-    """The edits to one document. What there is to say about it is added to `remarks`."""
-    found = list(objects(Place(document.root)))
+    """Return the edits to one document, and add its findings to `findings`."""
+    found = list(objects(YamlPath(document.root)))
     planned: list[Plan] = []
-    settled: set[TreeNode] = set()  # the mentions that go, or have their finding
+    handled: set[TreeNode] = set()  # mentions that are removed, or have a finding already
 
-    def remark(template: Template, place: Place, level: Level, message: str) -> None:
+    def add_finding(template: PodTemplate, path: YamlPath, level: Level, message: str) -> None:
         message = f"{template.owner}: {message}"
-        remarks.append(Remark(place.start, level, message, dotted(template.place.keys)))
+        findings.append(Finding(path.start, level, message, dotted(template.path.keys)))
 
-    def warn(template: Template, place: Place, warnings: list[str]) -> None:
+    def warn(template: PodTemplate, path: YamlPath, warnings: list[str]) -> None:
         for warning in warnings:
             if warning == PAIR_REFUSED and form is None:
-                remark(template, place, Level.PERSON, _CHOOSE_A_FORM)
+                add_finding(template, path, Level.PERSON, _CHOOSE_A_FORM)
             else:
-                remark(template, place, Level.WARNING, warning)
+                add_finding(template, path, Level.WARNING, warning)
 
     def decline(
-        template: Template, settings: list[Setting], request: Place | None, why: str
+        template: PodTemplate, env_entries: list[EnvEntry], request: YamlPath | None, why: str
     ) -> None:
-        settled.update(setting.name.node for setting in settings)
-        places = [setting.name for setting in settings] or filter(None, [request])
-        for place in places:
-            remark(template, place, Level.PERSON, why)
+        handled.update(env_entry.name.node for env_entry in env_entries)
+        paths = [env_entry.name for env_entry in env_entries] or filter(None, [request])
+        for path in paths:
+            add_finding(template, path, Level.PERSON, why)
 
     for template in chain.from_iterable(map(templates, found)):
-        settings = plans.settings(template)
-        if settings or (form == "kai" and plans.in_guide_form(template)):
+        env_entries = plans.env_entries(template)
+        if env_entries or (form == "kai" and plans.in_guide_form(template)):
             try:
-                planned.append(plans.plan(template, settings, form or "guide"))
+                planned.append(plans.plan(template, env_entries, form or "guide"))
             except NeedsPerson as reason:
-                decline(template, settings, template.annotation(MEMORY), str(reason))
+                decline(template, env_entries, template.annotation(MEMORY), str(reason))
         elif request := plans.first_request(template):
             try:
                 warn(template, request, plans.review(template))
             except NeedsPerson as reason:
-                remark(template, request, Level.PERSON, str(reason))
+                add_finding(template, request, Level.PERSON, str(reason))
 
     moved: set[int] = set()
     edits, done = _safe_edits(text, document, planned)
     for plan in planned:
-        template, setting, removed = plan.template, plan.setting, plan.removed
+        template, env_entry, removed = plan.template, plan.env_entry, plan.removed
         if id(plan) not in done:
-            why = _ALIASED if plan.aliased else _ODD_LAYOUT
-            decline(template, [setting] if setting else [], plan.request, why)
+            why = _ALIASED if plan.aliased else _UNEDITABLE_LAYOUT
+            decline(template, [env_entry] if env_entry else [], plan.request, why)
             continue
-        remark(template, setting.name if setting else plan.request, Level.CHANGE, plan.summary)
+        add_finding(
+            template, env_entry.name if env_entry else plan.request, Level.CHANGE, plan.summary
+        )
         comments = moved_comments(text, plan)
         moved.update(comments)
         warn(template, plan.request, [*plan.warnings, _MOVED] if comments else plan.warnings)
         # If only an alias goes, the mention stays where its anchor is.
         entry = removed.entry if removed else None
-        if setting and entry and entry.start <= setting.name.node.start < entry.end:
-            settled.add(setting.name.node)
-    remarks.extend(other_mentions(text, document, found, settled, moved))
+        if env_entry and entry and entry.start <= env_entry.name.node.start < entry.end:
+            handled.add(env_entry.name.node)
+    findings.extend(other_mentions(text, document, found, handled, moved))
     return edits
 
 
 def _safe_edits(
     text: str, document: TreeDocument, planned: list[Plan]
 ) -> tuple[list[Edit], set[int]]:
-    """The edits for every plan, or else for those that no alias touches; and which those are."""
+    """The edits for every plan, or else for the plans with no alias; and those plans' IDs."""
     for chosen in (planned, [plan for plan in planned if not plan.aliased]):
         if (edits := proven_edits(text, document, chosen)) is not None:
             return edits, set(map(id, chosen))

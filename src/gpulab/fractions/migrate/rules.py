@@ -21,7 +21,7 @@ NEW_KEY = re.compile(
     r"(?:(?:nvidia\.com|kai\.scheduler)/container\..*\.)?"
     r"gpu-(?:memory|fraction)(?:\.portion)?\.(?:request|limit)"
 )
-#: One of those that names its container.
+#: A new request or limit that names its container.
 CONTAINER_KEY = re.compile(
     r"(?:nvidia\.com|kai\.scheduler)/container\.(.*)\.gpu-memory(?:\.portion)?\.(?:request|limit)"
 )
@@ -69,15 +69,15 @@ class Annotations:
     bursts: bool
 
 
-def templated(value: str) -> bool:
+def is_templated(value: str) -> bool:
     return bool(_TEMPLATED.search(value))
 
 
-def literal(what: str, value: str | None) -> str:
-    """A value that is written out."""
+def require_literal(what: str, value: str | None) -> str:
+    """Return the value. Raises if it is empty, or a template expression."""
     if not value:
         raise NeedsPerson(f"{what} has no plain value; give it one")
-    if templated(value):
+    if is_templated(value):
         raise NeedsPerson(f"{what} is filled in later ({value!r}); change the template by hand")
     return value
 
@@ -95,11 +95,11 @@ def translate(form: Form, container: str, key: str, request: str, limit: str) ->
         raise NeedsPerson(f"{container!r} is not a valid container name; correct it")
     check_request(key, request)
     if key == FRACTION:
-        return _portion(container, request, limit)
-    return _memory(form, container, request, limit)
+        return _translate_portion(container, request, limit)
+    return _translate_memory(form, container, request, limit)
 
 
-def _portion(container: str, request: str, limit: str) -> Annotations:
+def _translate_portion(container: str, request: str, limit: str) -> Annotations:
     # A portion has one form. To write it as sizes would take the size of the card.
     if not _DECIMAL.fullmatch(limit) or Decimal(limit) > 1:
         size = size_in_bytes(limit)
@@ -116,11 +116,11 @@ def _portion(container: str, request: str, limit: str) -> Annotations:
         return Annotations(None, None, [], bursts=False)
     if len(limit.partition(".")[2]) > _MOST_DECIMALS:
         raise NeedsPerson(f"the limit {limit} has more than {_MOST_DECIMALS} decimals; round it")
-    key = _key(_PORTION_LIMIT, container)
+    key = _annotation_key(_PORTION_LIMIT, container)
     return Annotations((key, limit), None, [_PORTION_REFUSED], bursts=True)
 
 
-def _memory(form: Form, container: str, request: str, limit: str) -> Annotations:
+def _translate_memory(form: Form, container: str, request: str, limit: str) -> Annotations:
     if (size := size_in_bytes(limit)) is None:
         raise NeedsPerson(f"the limit {limit!r} is not a quantity; write it like 2500M or 4Gi")
     bare = _DECIMAL.fullmatch(limit)
@@ -135,16 +135,20 @@ def _memory(form: Form, container: str, request: str, limit: str) -> Annotations
         )
     warnings = [PAIR_REFUSED] if form == "guide" else []
     if size < int(request) * 2**20:
-        doubt = (
+        ambiguity = (
             f"the limit {limit} is below the request if that is {request} MiB, though not if it "
             f"is MB, as older releases read it; raise the limit to {request}Mi or more"
         )
         if form == "kai":  # which spells the request in Mi, and so would settle the doubt
-            raise NeedsPerson(doubt)
-        warnings.append(doubt)
-    renamed = (_key(MEMORY_REQUEST, container), f"{request}Mi") if form == "kai" else None
+            raise NeedsPerson(ambiguity)
+        warnings.append(ambiguity)
+    renamed = (
+        (_annotation_key(MEMORY_REQUEST, container), f"{request}Mi") if form == "kai" else None
+    )
     bursts = size > int(request) * 2**20
-    return Annotations((_key(MEMORY_LIMIT, container), limit), renamed, warnings, bursts=bursts)
+    return Annotations(
+        (_annotation_key(MEMORY_LIMIT, container), limit), renamed, warnings, bursts=bursts
+    )
 
 
 def size_in_bytes(quantity: str) -> Decimal | None:
@@ -153,7 +157,7 @@ def size_in_bytes(quantity: str) -> Decimal | None:
     return None
 
 
-def _key(pattern: str, container: str) -> str:
+def _annotation_key(pattern: str, container: str) -> str:
     room = _LONGEST_NAME - len(pattern.format("").partition("/")[2])
     if len(container) > room:
         raise NeedsPerson(

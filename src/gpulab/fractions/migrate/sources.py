@@ -15,7 +15,7 @@ from gpulab.errors import InputError
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
 _KIND = re.compile(r"""\bkind["']?\s*:""")
-_HISTORY = (".git", ".hg", ".svn")
+_VCS_FOLDERS = (".git", ".hg", ".svn")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class SourceFile:
 
 
 @dataclass(frozen=True)
-class Content:
+class DecodedText:
     """Text, with its byte-order mark and any undecodable bytes still in it."""
 
     text: str
@@ -46,7 +46,7 @@ class Content:
 
 
 def find(paths: Sequence[Path]) -> list[SourceFile]:
-    """Each file once, however many names it has. A link to an outside folder is one source."""
+    """The files under these paths, each once. A link to an outside folder is one source."""
     try:
         roots = {real_path(path) for path in paths}
         found: dict[Path, SourceFile] = {}
@@ -82,11 +82,11 @@ def _walk(folder: Path, real: Path, links: list[Path]) -> Iterator[SourceFile]:
             links.append(folder / entry.name)
         elif entry.is_file():
             yield SourceFile(folder / entry.name, real / entry.name, named=False)
-        elif entry.is_dir() and entry.name not in _HISTORY:
+        elif entry.is_dir() and entry.name not in _VCS_FOLDERS:
             yield from _walk(folder / entry.name, real / entry.name, links)
 
 
-def read_file(path: Path) -> Content:
+def read_file(path: Path) -> DecodedText:
     return _decode(read_bytes(path))
 
 
@@ -98,15 +98,15 @@ def holds_objects(path: Path) -> bool:
         return bool(_KIND.search(_decode(file.read(MAX_BYTES)).text))
 
 
-def read(stream: BinaryIO, name: Path) -> Content:
+def read(stream: BinaryIO, name: Path) -> DecodedText:
     return _decode(read_stream(stream, name))
 
 
-def _decode(raw: bytes) -> Content:
+def _decode(raw: bytes) -> DecodedText:
     codec = json.detect_encoding(raw).removesuffix("-sig")  # YAML tells its encodings the same way
     if codec in ("utf-16", "utf-32"):  # these would drop the mark, and forget the byte order
         codec += "-le" if raw.startswith(codecs.BOM_UTF16_LE) else "-be"
     try:
-        return Content(raw.decode(codec), codec)
+        return DecodedText(raw.decode(codec), codec)
     except UnicodeDecodeError:  # Latin-1, say, whose bytes pass through as they are
-        return Content(raw.decode("utf-8", "surrogateescape"), "utf-8")
+        return DecodedText(raw.decode("utf-8", "surrogateescape"), "utf-8")

@@ -28,20 +28,20 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("null", "Null", "NULL", "~")
 _ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 _JSON_GAP = re.compile(r"[ \t\r\n]*")
-# Each is swapped for a stand-in of the same length before parsing, so that offsets hold.
+# What these match is replaced with text of the same length before parsing, so offsets hold.
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _RAW_ONLY_IN_JSON = re.compile(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _SURROGATE_ESCAPE = re.compile(r"(?<=\\u)[dD][89a-fA-F][0-9a-fA-F]{2}")
 
 
-class Unreadable(Exception):
+class ParseError(Exception):
     def __init__(self, problem: str, at: int) -> None:
         super().__init__(problem)
         self.at = at
 
 
-class OverLimit(Unreadable):
-    """Well formed, perhaps, but over one of gpulab's limits."""
+class LimitExceeded(ParseError):
+    """The text may be valid, but is over one of gpulab's limits on size or depth."""
 
 
 @dataclass(slots=True, eq=False)
@@ -87,7 +87,7 @@ class TreeEntry:
 @dataclass(frozen=True)
 class TreeDocument:
     root: TreeNode
-    #: Its share of the text, with the markers and comments around it.
+    #: The document's span in the text, with the markers and comments around it.
     start: int
     end: int
     #: The scalars that name a variable.
@@ -96,7 +96,7 @@ class TreeDocument:
 
 @dataclass
 class _Builder:
-    """Turns events into documents. One serves a whole file, which has one allowance of aliases."""
+    """Turns parser events into documents. The limit on aliases applies to a whole file."""
 
     aliased: int = 0
     anchors: dict[str, TreeNode] = field(default_factory=dict)
@@ -117,12 +117,12 @@ class _Builder:
             at = error.problem_mark.index if error.problem_mark else 0
             problem = ", ".join(filter(None, (error.context, error.problem)))
             if "nesting depth" in problem:  # libyaml looks ahead, and can meet its own limit first
-                raise OverLimit(TOO_DEEP, at + offset) from None
-            raise Unreadable(problem, at + offset) from None
+                raise LimitExceeded(TOO_DEEP, at + offset) from None
+            raise ParseError(problem, at + offset) from None
         except yaml.reader.ReaderError as error:
             # The C parser counts this position in bytes, so look for the character.
             found = yaml.reader.Reader.NON_PRINTABLE.search(text)
-            raise Unreadable(error.reason, offset + (found.start() if found else 0)) from None
+            raise ParseError(error.reason, offset + (found.start() if found else 0)) from None
 
     def _node(self, event: Any, events: Iterator[Any], offset: int, depth: int) -> TreeNode:
         node = TreeNode(event.start_mark.index + offset, event.end_mark.index + offset)
@@ -139,12 +139,14 @@ class _Builder:
         else:
             _check_depth(depth + 1, node.start)
             node.flow = bool(event.flow_style)
-            self._fill(node, type(event) is yaml.MappingStartEvent, events, offset, depth + 1)
+            self._read_entries(
+                node, type(event) is yaml.MappingStartEvent, events, offset, depth + 1
+            )
         if event.anchor:
             self.anchors[event.anchor] = node
         return node
 
-    def _fill(
+    def _read_entries(
         self, node: TreeNode, mapping: bool, events: Iterator[Any], offset: int, depth: int
     ) -> None:
         node.entries, key = [], None
@@ -170,7 +172,9 @@ class _Builder:
             if value.height >= node.height:
                 node.height = value.height + 1
             if node.size > MAX_NODES:
-                raise OverLimit(f"a document has more than {MAX_NODES:,} nodes; split it", start)
+                raise LimitExceeded(
+                    f"a document has more than {MAX_NODES:,} nodes; split it", start
+                )
             event = next(events)
         # A block collection's end event stands at the next token, past any comments.
         node.end = event.end_mark.index + offset if node.flow else node.entries[-1].end
@@ -179,25 +183,25 @@ class _Builder:
 
     def _alias(self, anchor: str, at: int, depth: int) -> TreeNode:
         if (node := self.anchors.get(anchor)) is None:
-            raise Unreadable(f"the alias *{anchor} has no complete anchor before it", at)
+            raise ParseError(f"the alias *{anchor} has no complete anchor before it", at)
         self.aliased += node.size
         if self.aliased > MAX_ALIASED_NODES:
-            raise OverLimit(TOO_MANY_ALIASES, at)
+            raise LimitExceeded(TOO_MANY_ALIASES, at)
         _check_depth(depth + node.height, at)
-        _share(node)
+        _mark_shared(node)
         return node
 
 
 def _check_depth(depth: int, at: int) -> None:
     if depth > MAX_DEPTH:
-        raise OverLimit(TOO_DEEP, at)
+        raise LimitExceeded(TOO_DEEP, at)
 
 
-def _share(node: TreeNode) -> None:
+def _mark_shared(node: TreeNode) -> None:
     if not node.shared:
         node.shared = True
         for entry in node.entries or ():
-            _share(entry.value)
+            _mark_shared(entry.value)
 
 
 def _by_key(entries: list[TreeEntry]) -> dict[str, TreeEntry]:
@@ -206,15 +210,15 @@ def _by_key(entries: list[TreeEntry]) -> dict[str, TreeEntry]:
     for entry in entries:
         key, value = entry.key, entry.value
         if key is None or key.text is None:  # which is how YAML reads {{ this }}
-            raise Unreadable("a key is not text", entry.start)
+            raise ParseError("a key is not text", entry.start)
         if key.text == "<<" and not key.style:
             listed = value.keys is None and value.entries is not None
             merged += [item.value for item in value.entries or ()] if listed else [value]
         elif keys.setdefault(key.text, entry) is not entry:
-            raise Unreadable(f"the key '{key.text}' appears twice", entry.start)
+            raise ParseError(f"the key '{key.text}' appears twice", entry.start)
     for source in merged:
         if source.keys is None:
-            raise Unreadable("<< merges something that is not a mapping", source.start)
+            raise ParseError("<< merges something that is not a mapping", source.start)
         for name, entry in source.keys.items():
             keys.setdefault(name, entry)
     return keys
@@ -236,7 +240,7 @@ def _json_values(text: str, start: int) -> list[tuple[int, int]]:
 
 
 def documents(text: str) -> Iterator[TreeDocument]:
-    """Each document of a YAML stream, or each value of a JSON stream."""
+    """Parse a YAML stream into its documents, or a JSON stream into its values."""
     text = _UNDECODED.sub("\ufffd", text)
     builder, start = _Builder(), int(text.startswith("\ufeff"))
     if spans := _json_values(text, start):
@@ -247,7 +251,7 @@ def documents(text: str) -> Iterator[TreeDocument]:
 
 
 def data(node: TreeNode) -> Any:
-    """What a node means, with aliases expanded into copies and every scalar as text."""
+    """A node as plain Python data, with aliases expanded and every scalar as a string."""
     if node.keys is not None:
         return {key: data(entry.value) for key, entry in node.keys.items()}
     if node.entries is not None:

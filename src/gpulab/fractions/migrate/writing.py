@@ -12,7 +12,7 @@ from pathlib import Path
 from gpulab.errors import InputError
 from gpulab.fractions.migrate.sources import SourceFile
 
-_FLUSHERS = 16
+_FSYNC_THREADS = 16
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def replace_all(replacements: Sequence[Replacement]) -> None:
             with _as_input_error(replacement, done):
                 _stage(replacement, staged)
         # In parallel, so that the file system commits many files in each wait for the disk.
-        with ThreadPoolExecutor(_FLUSHERS) as pool:
+        with ThreadPoolExecutor(_FSYNC_THREADS) as pool:
             list(pool.map(_flush, replacements, staged))
         for replacement in replacements:
             with _as_input_error(replacement, done):

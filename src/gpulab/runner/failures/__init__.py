@@ -11,7 +11,7 @@ from gpulab.spec.lab import LabSpec
 
 
 @dataclass(frozen=True)
-class Saved:
+class SaveResult:
     """The folder of one failure, or why there is none."""
 
     folder: str | None
@@ -29,7 +29,7 @@ def save(
     reason: str,
     components: Sequence[Component] = (),
     journal: Journal | None = None,
-) -> Saved:
+) -> SaveResult:
     """Save a run's objects, events and logs. With no `journal`, it failed before it began."""
     try:
         found = collect(spec, features, components, journal)
@@ -40,9 +40,9 @@ def save(
             "lab": spec.name,
             "target": spec.target,
             "namespace": journal.namespace if journal else None,
-            "reason": files.hidden(reason, secrets),
+            "reason": files.redacted(reason, secrets),
         }
-        missing = files.hidden(found.missing, secrets)
-        return Saved(str(folders.write(name, about, files.render(found, secrets), missing)))
+        missing = files.redacted(found.missing, secrets)
+        return SaveResult(str(folders.write(name, about, files.render(found, secrets), missing)))
     except Exception as error:  # whatever goes wrong here, the verdict must still be reported
-        return Saved(None, str(error) or type(error).__name__)
+        return SaveResult(None, str(error) or type(error).__name__)

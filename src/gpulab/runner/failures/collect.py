@@ -11,7 +11,7 @@ from gpulab.components import CATALOG
 from gpulab.components.base import Component
 from gpulab.documents import Obj, dig
 from gpulab.errors import LabError
-from gpulab.kube.client import ApiError, Kube, connect, typed
+from gpulab.kube.client import ApiError, Kube, connect, with_kind
 from gpulab.kube.objects import (
     EVENT,
     NAMESPACE,
@@ -34,12 +34,12 @@ from gpulab.targets.target import CONTAINERS, SHARED
 #: The most that is read of a log, from its end.
 _LOG_BYTES, _LOG_LINES = 2**20, 5000
 #: After this many seconds no further request is sent, so that the verdict is not kept waiting.
-_PATIENCE = timeouts.REQUEST
+_TIME_LIMIT = timeouts.REQUEST
 
 
 @dataclass
-class Collected:
-    """What was read. It may hold secrets."""
+class FailureData:
+    """The objects, events and logs of a failed run. They may hold secrets."""
 
     #: The run's own objects and what controllers made of them, then the nodes and the queues.
     objects: list[Obj] = field(default_factory=list)
@@ -57,11 +57,11 @@ def collect(
     features: Collection[str],
     components: Sequence[Component],
     journal: Journal | None,
-) -> Collected:
-    """All that can be read. What cannot is listed in `missing`."""
-    found = Collected()
+) -> FailureData:
+    """Read a run's objects, events and logs. What cannot be read is listed in `missing`."""
+    found = FailureData()
     try:
-        reader = _Reader(connect(spec.kubeconfig), found)
+        reader = _ClusterReader(connect(spec.kubeconfig), found)
         if journal:
             reader.run_objects(journal)
         reader.nodes_and_queues()
@@ -79,16 +79,16 @@ def collect(
     return found
 
 
-class _Reader:
-    def __init__(self, kube: Kube, found: Collected) -> None:
+class _ClusterReader:
+    def __init__(self, kube: Kube, found: FailureData) -> None:
         self._kube, self._found = kube, found
-        self._deadline = time.monotonic() + _PATIENCE
+        self._deadline = time.monotonic() + _TIME_LIMIT
 
     def run_objects(self, journal: Journal) -> None:
-        """All in the namespaces that the run made. Elsewhere, only what stems from its objects."""
+        """Read every object in the run's namespaces, and elsewhere only what the run made."""
         run, refs = journal.namespace, journal.objects
         # The journal lists what was about to be made, which may have been someone else's.
-        made = _stemming_from(run, list(self._each(ref for ref in refs if not ref.namespace)))
+        made = _made_by_run(run, list(self._get_each(ref for ref in refs if not ref.namespace)))
         self._keep(made)
         own = {name(obj) for obj in made if Kind.of(obj) == NAMESPACE}
         # The most telling come first, in case time runs out.
@@ -99,9 +99,11 @@ class _Reader:
                 self._keep(self._items(kind, space))
         for space in sorted({ref.namespace for ref in refs if ref.namespace} - own):
             # The other Secrets there are someone else's, and are not even read.
-            listed = list(self._each(r for r in refs if (r.kind, r.namespace) == (SECRET, space)))
+            listed = list(
+                self._get_each(r for r in refs if (r.kind, r.namespace) == (SECRET, space))
+            )
             listed += (obj for kind in kinds if kind != SECRET for obj in self._items(kind, space))
-            self._keep(_stemming_from(run, listed))
+            self._keep(_made_by_run(run, listed))
 
     def nodes_and_queues(self) -> None:
         have = set(map(uid, self._found.objects))
@@ -112,7 +114,7 @@ class _Reader:
         for component in components:
             kind, pods = component.deployment_kind, self._items(POD, component.namespace)
             refs = (Ref(kind, wanted, component.namespace) for wanted in component.deployments)
-            for deployment in self._each(refs):
+            for deployment in self._get_each(refs):
                 self._found.controller_pods += pods_of(deployment, pods)
         self._found.controller_pods += [
             pod
@@ -121,7 +123,7 @@ class _Reader:
         ]
 
     def events(self, journal: Journal | None) -> None:
-        """All in the run's namespace, where objects may be gone, and those about the rest."""
+        """Read every event in the run's namespace, and others about objects already read."""
         subjects = [*self._found.objects, *self._found.controller_pods]
         uids, own = set(map(uid, subjects)), journal.namespace if journal else None
         # An event about a cluster-wide object is kept in `default`.
@@ -142,7 +144,7 @@ class _Reader:
     def _log(self, pod: Obj, container: str, *, previous: bool) -> None:
         stem = f"{name(pod)}.{container}" + (".previous" if previous else "")
         query = {"container": container, "tailLines": _LOG_LINES, "previous": previous and "true"}
-        with self._reading(f"the log {stem}"):
+        with self._noting_refusal(f"the log {stem}"):
             # A kubelet that does not answer is a 5xx, and retries would use up the time.
             path = self._kube.path(Ref.of(pod), "log")
             answer = self._kube.send("GET", path, query=query, retry_for=0)
@@ -158,12 +160,12 @@ class _Reader:
     def _discovered(self) -> Iterator[Kind]:
         """Every kind that the cluster stores, in the version that it prefers."""
         for version in self._kube.preferred_versions():
-            with self._reading(f"the kinds of {version}"):
+            with self._noting_refusal(f"the kinds of {version}"):
                 served = self._kube.discover(version)
                 yield from (kind for kind in served if "watch" in served[kind].verbs)
 
     def _served(self, kinds: Iterable[Kind], *, namespaced: bool) -> list[Kind]:
-        """Each in one version only, and without events, which are read apart."""
+        """The served kinds among these, in one version each. Events are read separately."""
         kube = self._kube
         once: dict[str, Kind] = {}
         for kind in kinds:
@@ -171,30 +173,30 @@ class _Reader:
                 once.setdefault(str(kind), kind)
         return [kind for kind in once.values() if kube.resource(kind).namespaced == namespaced]
 
-    def _each(self, refs: Iterable[Ref]) -> Iterator[Obj]:
+    def _get_each(self, refs: Iterable[Ref]) -> Iterator[Obj]:
         for ref in refs:
-            with self._reading(str(ref)):
+            with self._noting_refusal(str(ref)):
                 if obj := self._kube.get(ref):
-                    yield typed(obj, ref.kind)
+                    yield with_kind(obj, ref.kind)
 
     def _items(self, kind: Kind, space: str | None) -> list[Obj]:
-        with self._reading(f"{kind} in {space}" if space else str(kind)):
+        with self._noting_refusal(f"{kind} in {space}" if space else str(kind)):
             return self._kube.items(kind, space)
         return []
 
     @contextmanager
-    def _reading(self, what: str) -> Iterator[None]:
-        """A refusal, as of a user with few rights, costs only this one part."""
+    def _noting_refusal(self, what: str) -> Iterator[None]:
+        """Note an API error, such as a missing right, in `missing`, and go on."""
         if time.monotonic() > self._deadline:
-            raise TimeoutError(f"reading it took over {_PATIENCE:.0f} s")
+            raise TimeoutError(f"reading it took over {_TIME_LIMIT:.0f} s")
         try:
             yield
         except ApiError as error:
             self._found.missing.append(f"{what}: {error}")
 
 
-def _stemming_from(run: str, objects: Sequence[Obj]) -> list[Obj]:
-    """Those that the run made, and all that they own, directly or not."""
+def _made_by_run(run: str, objects: Sequence[Obj]) -> list[Obj]:
+    """The objects that the run made, and all that they own, directly or not."""
     uids = {uid(obj) for obj in objects if labels(obj).get(RUN_LABEL) == run}
     parents = {uid(obj): {owner["uid"] for owner in owners(obj)} for obj in objects}
     while more := {key for key in parents.keys() - uids if parents[key] & uids}:

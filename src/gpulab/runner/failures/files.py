@@ -9,7 +9,7 @@ import yaml
 
 from gpulab.documents import Obj, dig
 from gpulab.kube.objects import Kind
-from gpulab.runner.failures.collect import Collected
+from gpulab.runner.failures.collect import FailureData
 from gpulab.runner.redaction import scrubbed, without_secrets
 
 MIB = 2**20
@@ -22,11 +22,11 @@ _TEXT_BYTES = MIB // 2
 class File:
     path: str
     content: bytes
-    #: There was more than fits.
+    #: The content was truncated to fit.
     cut: bool = False
 
 
-def known_secrets(found: Collected, values: list[Obj]) -> list[str]:
+def known_secrets(found: FailureData, values: list[Obj]) -> list[str]:
     """The texts to hide wherever they occur, longest first. `values` are the user's Helm values."""
     secrets: set[str] = set()
     without_secrets([values, found.objects], secrets)
@@ -37,7 +37,7 @@ def known_secrets(found: Collected, values: list[Obj]) -> list[str]:
     return sorted(secrets, key=len, reverse=True)
 
 
-def hidden(value: Any, secrets: Sequence[str]) -> Any:
+def redacted(value: Any, secrets: Sequence[str]) -> Any:
     """A copy without these secrets, or anything that has the name or the form of one."""
 
     def scrub(item: Any) -> Any:
@@ -50,11 +50,11 @@ def hidden(value: Any, secrets: Sequence[str]) -> Any:
     return without_secrets(scrub(value), set())
 
 
-def render(found: Collected, secrets: Sequence[str]) -> Iterator[File]:
-    """Each file, the most telling first."""
+def render(found: FailureData, secrets: Sequence[str]) -> Iterator[File]:
+    """The files to save, the most useful first."""
     if found.events:
         lines = sorted(map(_event_line, found.events))
-        yield _end_of("events.txt", "".join(hidden(line, secrets) for line in lines))
+        yield _tail_file("events.txt", "".join(redacted(line, secrets) for line in lines))
     by_kind: dict[Kind, list[Obj]] = {}
     for obj in found.objects:
         by_kind.setdefault(Kind.of(obj), []).append(obj)
@@ -63,7 +63,7 @@ def render(found: Collected, secrets: Sequence[str]) -> Iterator[File]:
     if found.controller_pods:
         yield _documents("controller-pods.yaml", found.controller_pods, secrets)
     for stem, text in found.logs.items():
-        yield _end_of(f"logs/{stem}.log", hidden(text, secrets))
+        yield _tail_file(f"logs/{stem}.log", redacted(text, secrets))
 
 
 def _event_line(event: Obj) -> str:
@@ -79,12 +79,12 @@ def _event_line(event: Obj) -> str:
 
 
 def _documents(path: str, objects: Iterable[Obj], secrets: Sequence[str]) -> File:
-    """As many whole objects as fit."""
+    """A YAML file of as many whole objects as fit."""
     content = bytearray()
     for obj in objects:
         head = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]}
         document = yaml.dump(
-            hidden(head | obj, secrets),
+            redacted(head | obj, secrets),
             Dumper=yaml.CSafeDumper,
             explicit_start=True,
             sort_keys=False,
@@ -96,8 +96,9 @@ def _documents(path: str, objects: Iterable[Obj], secrets: Sequence[str]) -> Fil
     return File(path, bytes(content))
 
 
-def _end_of(path: str, text: str) -> File:
-    """As many of the last lines as fit."""
-    if len(content := text.encode()) <= _TEXT_BYTES:
+def _tail_file(path: str, text: str) -> File:
+    """A file of as many of the text's last lines as fit."""
+    content = text.encode()
+    if len(content) <= _TEXT_BYTES:
         return File(path, content)
     return File(path, content[-_TEXT_BYTES:].partition(b"\n")[2], cut=True)

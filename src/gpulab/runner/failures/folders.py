@@ -27,7 +27,7 @@ def write(
     stamp = f"{now:%Y%m%dT%H%M%S}.{now.microsecond // 1000:03}Z"
     folder = root / f"{stamp}-{stem}-{secrets.token_hex(2)}"
     root.mkdir(parents=True, exist_ok=True, mode=0o700)
-    _make_room(root)
+    _remove_oldest(root)
     folder.mkdir(mode=0o700)
     listed, missing, room = [], list(missing), MOST_BYTES
     for file in files:
@@ -42,7 +42,7 @@ def write(
     return folder
 
 
-def _make_room(root: Path) -> None:
+def _remove_oldest(root: Path) -> None:
     ours = sorted((path for path in root.iterdir() if _NAME.fullmatch(path.name)), reverse=True)
     for folder in ours[MOST_FOLDERS - 1 :]:
         shutil.rmtree(folder, ignore_errors=True)  # another lab may be removing it too

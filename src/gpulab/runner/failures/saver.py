@@ -13,17 +13,17 @@ from gpulab.spec.lab import LabSpec
 
 @dataclass
 class Saver:
-    """The session brings `components` and `journal` up to date as the run starts."""
+    """Saves a run's first failure. The session sets `components` and `journal` as it starts."""
 
     name: str
     spec: LabSpec
     features: Collection[str]
     components: Sequence[Component] = ()
     journal: Journal | None = None
-    saved: failures.Saved | None = None
+    saved: failures.SaveResult | None = None
 
     def save(self, reason: str) -> None:
-        """Only the first call saves: by the next, clean-up may have begun."""
+        """Save the run, on the first call only: by the next, clean-up may have begun."""
         started = self.spec.kubeconfig.exists() or (self.spec.folder / "logs").exists()
         if started and not self.saved:
             self.saved = failures.save(

@@ -1,4 +1,4 @@
-"""One context of a user's kubeconfig, copied out so that nothing follows the current context."""
+"""Copying one context out of a user's kubeconfig, so that a lab ignores the current context."""
 
 import atexit
 import shutil

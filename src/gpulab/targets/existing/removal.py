@@ -30,7 +30,7 @@ def uninstall(spec: LabSpec, component: Component, *, with_namespace: bool) -> N
     extras = _made_since_install(kube, component, component.self_created())
     own_crds = crds.own(kube, component, listed)
     ours = {*listed, *released, *extras}
-    if theirs := next(_others_objects(kube, own_crds, component, ours), None):
+    if theirs := next(_foreign_objects(kube, own_crds, component, ours), None):
         raise InputError(
             f"removing {component.name} would delete {theirs}, which gpulab did not make. Delete "
             f"such objects first or, to leave {component.name} in place, delete {spec.folder}"
@@ -48,7 +48,7 @@ def forget(
     """Remove the release state and, if it holds nothing but `ours`, the lab's namespace."""
     kube, space = connect(spec.kubeconfig), Ref(NAMESPACE, component.namespace)
     _delete(kube, component, [releases.state_ref(component)])
-    # One of that name without the label is not the one that the lab made.
+    # A namespace of that name without the label was not made by the lab.
     if with_namespace and (found := kube.get(space)) and matches(found, OWNED):
         if theirs := next((ref for ref in _contents(kube, space.name) if ref not in ours), None):
             progress.say(f"Leaving {space}, which holds {theirs}")
@@ -68,17 +68,20 @@ def _made_since_install(kube: Kube, component: Component, refs: Sequence[Ref]) -
 
 
 def _delete_aggregated_roles(kube: Kube, released: list[Ref]) -> None:
-    """Before the roles that they gather. Deleted along with those, one can be written back by the
-    controller that aggregates them, without Helm's marks, and then block the next install."""
+    """Delete aggregated ClusterRoles before the roles that they aggregate.
+
+    If both go at once, the aggregation controller can recreate the aggregated role without Helm's
+    labels, which blocks the next install.
+    """
     for ref in released:
         if ref.kind.name == "ClusterRole" and "aggregationRule" in (kube.get(ref) or {}):
             kube.delete(ref)
 
 
-def _others_objects(
+def _foreign_objects(
     kube: Kube, own_crds: Sequence[Obj], component: Component, ours: Collection[Ref]
 ) -> Iterator[Ref]:
-    """Deleting a CRD deletes every object of its kind, whoever made it."""
+    """The objects of these CRDs that gpulab did not make. Deleting a CRD deletes them too."""
     for spec in (crd["spec"] for crd in own_crds):
         version = next(row["name"] for row in spec["versions"] if row["storage"])
         kind = Kind(f"{spec['group']}/{version}", spec["names"]["kind"])

@@ -76,7 +76,7 @@ class ExistingTarget(Target):
             super().install(component)
 
     def prepare(self, component: Component) -> None:
-        if not self._is_ours(component) and (theirs := self._in_the_way(component)):
+        if not self._is_ours(component) and (theirs := self._conflicting_object(component)):
             raise LabError(
                 f"the cluster has {theirs}, of a release of {component.name} that is not this "
                 "lab's. gpulab does not install over it"
@@ -87,7 +87,7 @@ class ExistingTarget(Target):
         if self._is_ours(component) or not self._kube.get(component.detect_by):
             return None
         component = component.as_adopted(self.spec)
-        for found in self._copies(component):
+        if found := next(self._installations(component), None):
             home = namespace(found[0]) or ""
             return replace(component, namespace=home, deployments=tuple(map(name, found)))
         raise LabError(
@@ -96,9 +96,11 @@ class ExistingTarget(Target):
         )
 
     def _is_ours(self, component: Component) -> bool:
-        """Whether this lab began to install it, and nobody has taken it over since."""
+        """Whether this lab began to install a component, and nobody has taken it over since."""
         kube = self._kube
-        if component.name not in self._claimed() or not releases.read_state(kube, component):
+        if component.name not in self._recorded_components() or not releases.read_state(
+            kube, component
+        ):
             return False
         revision = releases.latest_revision(kube, component)
         if revision and not releases.is_by_gpulab(kube, component, revision):
@@ -106,11 +108,11 @@ class ExistingTarget(Target):
         if revision and revision.status != "uninstalled":
             return True
         # Someone may have uninstalled it, and installed it elsewhere or without Helm.
-        copies = self._copies(component.as_adopted(self.spec))
+        copies = self._installations(component.as_adopted(self.spec))
         return all(releases.is_in_release(found[0], component) for found in copies)
 
-    def _copies(self, component: Component) -> Iterator[list[Obj]]:
-        """The Deployments of each copy, in any namespace and with any release name before them."""
+    def _installations(self, component: Component) -> Iterator[list[Obj]]:
+        """The Deployments of each installation, in any namespace and under any release name."""
         deployments = self._kube.items(component.deployment_kind, metadata_only=True)
         for home in sorted({namespace(obj) or "" for obj in deployments}):
             here = [obj for obj in deployments if namespace(obj) == home]
@@ -118,8 +120,8 @@ class ExistingTarget(Target):
             if all(found):
                 yield [first for first, *_ in found]
 
-    def _in_the_way(self, component: Component) -> Ref | None:
-        """A release of its name, or a CRD that one has left, which Helm would take over."""
+    def _conflicting_object(self, component: Component) -> Ref | None:
+        """A release of the component's name, or a leftover CRD, that Helm would take over."""
         if revision := releases.latest_revision(self._kube, component):
             return revision.secret
         crds = self._kube.items(CRD, metadata_only=True)
@@ -155,10 +157,10 @@ class ExistingTarget(Target):
             left = [other for other in state.components if other != component.name]
             replace(state, components=left).write(self.spec)
 
-    def _claimed(self) -> list[str]:
+    def _recorded_components(self) -> list[str]:
         return state.components if (state := ClusterState.read(self.spec)) else []
 
     def _to_remove(self) -> list[Component]:
-        """What this lab began to install, last first."""
-        names = self._claimed()
+        """The components that this lab began to install, last first."""
+        names = self._recorded_components()
         return [component for component in reversed(in_order(names)) if component.name in names]

@@ -39,22 +39,26 @@ class Download:
 
 
 def kubernetes_version(spec: LabSpec) -> str:
-    """Real nodes have a pin of their own: the other targets run what conda-forge has."""
+    """The Kubernetes version for real nodes, which have a default pin of their own."""
     return f"v{spec.choices.pins.get('kubernetes') or spec.pin('kubeadm').removeprefix('v')}"
 
 
 def of(spec: LabSpec, arch: str) -> Iterator[Download]:
+    """The downloads that a host of this architecture needs."""
     version = kubernetes_version(spec)
     for name in ("kubelet", "kubeadm"):
         address = f"dl.k8s.io/release/{version}/bin/linux/{arch}/{name}"
         yield Download(name, version, arch, address, f"{address}.sha256")
     release = "github.com/{}/releases/download/{}".format
-    address = release("containerd/containerd", version := spec.pin("containerd"))
+    version = spec.pin("containerd")
+    address = release("containerd/containerd", version)
     address += f"/containerd-static-{version[1:]}-linux-{arch}.tar.gz"
     yield Download("containerd", version, arch, address, f"{address}.sha256sum")
-    folder = release("opencontainers/runc", version := spec.pin("runc"))
+    version = spec.pin("runc")
+    folder = release("opencontainers/runc", version)
     yield Download("runc", version, arch, f"{folder}/runc.{arch}", f"{folder}/runc.sha256sum")
-    address = release("containernetworking/plugins", version := spec.pin("cni-plugins"))
+    version = spec.pin("cni-plugins")
+    address = release("containernetworking/plugins", version)
     address += f"/cni-plugins-linux-{arch}-{version}.tgz"
     yield Download("cni-plugins", version, arch, address, f"{address}.sha256")
 

@@ -20,16 +20,18 @@ from gpulab.versions import at_least
 
 
 def is_due(fleet: Fleet, host: Host) -> bool:
-    return fleet.driver() == "host" and not at_least(_loaded(fleet, host), fleet.spec.pin("driver"))
+    return fleet.driver() == "host" and not at_least(
+        _loaded_version(fleet, host), fleet.spec.pin("driver")
+    )
 
 
-def _loaded(fleet: Fleet, host: Host) -> str | None:
+def _loaded_version(fleet: Fleet, host: Host) -> str | None:
     return fleet.facts(host).driver["version"]
 
 
 def upgraded(fleet: Fleet, host: Host, approve: Approve) -> Iterator[Change]:
     if is_due(fleet, host):
-        versions = f"{_loaded(fleet, host) or 'none'} to {fleet.spec.pin('driver')}"
+        versions = f"{_loaded_version(fleet, host) or 'none'} to {fleet.spec.pin('driver')}"
         doing = f"{host.name}: upgrade its driver from {versions}, and reboot it"
         yield Change(doing, _upgrade, fleet, host, approve)
     yield Change(f"{host.name}: return it to service", _return_to_service, fleet, host)
@@ -44,7 +46,7 @@ def _upgrade(fleet: Fleet, host: Host, approve: Approve) -> None:
     if not spec.settings.get("reboot") and not approve(plan):
         message = f"{host.name} needs a reboot for driver {wanted}, and that was not approved; "
         message += 'pass --yes, or set "reboot": True in the inventory'
-        if loaded := _loaded(fleet, host):
+        if loaded := _loaded_version(fleet, host):
             message += f'. To keep its driver, set "stack": "older" and pin driver at {loaded}'
         raise InputError(message)
     pinning = quote(f"nvidia-driver-pinning-{wanted}")
@@ -68,7 +70,8 @@ def _upgrade(fleet: Fleet, host: Host, approve: Approve) -> None:
     soon = "systemd-run --on-active=1 --timer-property=AccuracySec=1ms"
     host.apply("reboot", [f"{soon} systemctl reboot && touch {REBOOTING}"])
     fleet.await_reboot()
-    if not at_least(loaded := _loaded(fleet, host), wanted):
+    loaded = _loaded_version(fleet, host)
+    if not at_least(loaded, wanted):
         raise LabError(f"{host.name} came back with driver {loaded or 'unknown'}, not {wanted}")
 
 

@@ -79,7 +79,7 @@ class Kubernetes(Lines):
 
 
 class ChangedSinceStart(FactBase[list[str]]):
-    """Those of these files that were written after a systemd unit last started its program."""
+    """The given files that were written after a systemd unit last started its program."""
 
     default = list
 
@@ -93,7 +93,7 @@ class ChangedSinceStart(FactBase[list[str]]):
 
 @dataclass(frozen=True)
 class Facts:
-    """None is unknown, or absent."""
+    """What is known of a host. None means unknown or absent."""
 
     os: str | None = None
     machine: str | None = None

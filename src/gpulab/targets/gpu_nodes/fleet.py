@@ -22,7 +22,7 @@ from gpulab.spec.lab import LabSpec
 from gpulab.targets.gpu_nodes import checks, facts, gpu_checks
 from gpulab.targets.gpu_nodes.downloads import ARCHITECTURES
 from gpulab.targets.gpu_nodes.facts import Facts
-from gpulab.targets.gpu_nodes.hosts import Host, Unconnected, hosts_of
+from gpulab.targets.gpu_nodes.hosts import Host, SshError, hosts_of
 from gpulab.targets.gpu_nodes.kubeadm import ClusterHost
 from gpulab.waiting import wait_for
 
@@ -68,7 +68,7 @@ class Fleet:
         return PATHS[self.state().paths]
 
     def driver(self) -> Literal["operator", "host"]:
-        """Who installs it. A new lab whose inventory does not say goes by what its hosts have."""
+        """Who installs the driver. Unless the inventory says, a new lab goes by its hosts."""
         if named := self.spec.settings.get("driver"):
             return "host" if named == "host" else "operator"
         if state := self.read_state():
@@ -108,19 +108,19 @@ class Fleet:
         self.write_state(replace(self.state(), upgrading=upgrade))
 
     def facts(self, host: Host) -> Facts:
-        """Read once, and again after `changed`."""
+        """A host's facts. They are read once, and again after `changed`."""
         if (found := self._facts.get(host)) is None:
             found = self._facts[host] = facts.read(host)
         return found
 
-    def _read(self, host: Host) -> Facts | Unconnected:
+    def _read(self, host: Host) -> Facts | SshError:
         try:
             return self.facts(host)
-        except Unconnected as error:
+        except SshError as error:
             return error
 
     def can_be_node(self, host: Host) -> bool:
-        """Whether enough of it can be read to plan its changes."""
+        """Whether enough of a host's facts can be read to plan its changes."""
         found = self._read(host)
         return isinstance(found, Facts) and not found.unreadable and found.machine in ARCHITECTURES
 
@@ -133,16 +133,17 @@ class Fleet:
         if host is None or upgrade is None or upgrade.rebooted_at is None:
             return
 
-        def away() -> str | None:
+        def not_back_reason() -> str | None:
             host.disconnect()
             self.changed(host)
-            if isinstance(known := self._read(host), Unconnected):
+            known = self._read(host)
+            if isinstance(known, SshError):
                 return str(known)
             return "it has not restarted" if known.rebooting or not known.systemd else None
 
-        if (left := upgrade.rebooted_at + timeouts.REBOOT - time.time()) > 0 and away():
+        if (left := upgrade.rebooted_at + timeouts.REBOOT - time.time()) > 0 and not_back_reason():
             progress.say(f"Waiting for {host.name} to reboot")
-            wait_for(f"{host.name} to reboot", away, left)
+            wait_for(f"{host.name} to reboot", not_back_reason, left)
 
     def is_ours(self, host: Host) -> bool:
         return self.facts(host).lab == self.mark()
@@ -155,7 +156,7 @@ class Fleet:
         return ClusterHost(host, checks.node_name(host, known), checks.node_address(host, known))
 
     def checks(self) -> list[Check]:
-        """The checks of every host. One that fails does not stop the others."""
+        """The checks of every host. A host that fails does not stop the others' checks."""
         self.await_reboot()
         read = dict(zip(self.hosts, ssh.on_each(self._read, self.hosts), strict=True))
         state = replace(self.state(), driver=self.driver())
@@ -166,12 +167,13 @@ class Fleet:
         named: dict[str, str] = {}
         systems: dict[str, str] = {}
         for host, known in read.items():
-            if isinstance(known, Unconnected):
+            if isinstance(known, SshError):
                 found.append(checks.unconnected(host, str(known)))
                 continue
             found += checks.judge(self.spec, state, host, known)
             systems[host.name] = known.os or "an unknown system"
-            if (other := named.setdefault(self.node(host).name, host.name)) != host.name:
+            other = named.setdefault(self.node(host).name, host.name)
+            if other != host.name:
                 found.append(Check("node name", f"the same as {other}", "set node_name", host.name))
         found += gpu_checks.mixed_fleet(self.spec, state, systems)
         return found + [Check("inventory", UNLISTED, where=str(host)) for host in self.unlisted()]

@@ -44,7 +44,7 @@ def rows(spec: LabSpec, state: HostsState, facts: Facts) -> Iterator[Row]:
 
 
 def mixed_fleet(spec: LabSpec, state: HostsState, systems: Mapping[str, str]) -> Iterator[Check]:
-    """`systems` has each host's OS. A ClusterPolicy gives every node the driver image of one."""
+    """Check that the hosts' `systems` are alike: a ClusterPolicy has one driver image."""
     if _runs_driver_image(spec, state) and not _value(spec, "nvidiaDriverCRD", "enabled"):
         first = next(iter(systems), "")
         fix = f"the GPU Operator runs one driver image: give every host the same system, or {_HOST}"
@@ -86,7 +86,7 @@ def _gpus(spec: LabSpec, facts: Facts, on_hosts: bool, installs: bool) -> tuple[
 
 
 def _driver(spec: LabSpec, facts: Facts, on_hosts: bool) -> tuple[str, str | None]:
-    """A missing or old driver needs no fix: `up` installs it."""
+    """The driver that was found, and any fix. `up` installs a missing or old driver itself."""
     loaded, cuda = facts.driver["version"], facts.driver["cuda"]
     conflict = facts.driver["on_host"] and not on_hosts
     if loaded is None:
@@ -95,7 +95,8 @@ def _driver(spec: LabSpec, facts: Facts, on_hosts: bool) -> tuple[str, str | Non
     found = f"{loaded}, CUDA {cuda or 'unknown'}"
     if conflict:
         return found, f"the GPU Operator cannot replace a host's own driver: {_HOST}"
-    old = not at_least(loaded, wanted := spec.pin("driver"))
+    wanted = spec.pin("driver")
+    old = not at_least(loaded, wanted)
     # Between an upgrade's install and its reboot, nvidia-smi does not match the loaded module.
     if cuda is None and not (old and on_hosts):
         return found, "see why `nvidia-smi --query` fails there"

@@ -58,12 +58,12 @@ _KEEPALIVE = 15
 _TOKEN = re.compile(r"\b[a-z0-9]{6}\.[a-z0-9]{16}\b")
 
 
-class Unconnected(LabError):
+class SshError(LabError):
     """SSH to a host does not work."""
 
 
 class Host:
-    """One machine. Its connection is made on first use, and kept."""
+    """A machine of the inventory. Its SSH connection is made on first use, and kept."""
 
     def __init__(self, name: str, data: Mapping[str, Any], deployed: PyinfraHost | None = None):
         self.name, self.data, self._deployed = name, data, deployed
@@ -90,7 +90,7 @@ class Host:
 
     @property
     def endpoint(self) -> tuple[str, str]:
-        """What tells two machines apart: a name in the inventory can pass to another."""
+        """The SSH address and port, which identify a machine: an inventory's name can be reused."""
         return self.reached_at, str(self.data.get("ssh_port", 22))
 
     @property
@@ -103,7 +103,7 @@ class Host:
         return self.name if self.name == self.reached_at else f"{self.name} ({self.reached_at})"
 
     def fact(self, fact: type[FactBase[T]], *, as_root: bool = False) -> T:
-        """Its default if its command fails. That does not take the host out of a deploy."""
+        """Read a fact, or its default if its command fails. The host stays in the deploy."""
         sudo = self._connect() and as_root
         remote = self._remote
         with self._errors("read it"):
@@ -143,7 +143,7 @@ class Host:
         return printed
 
     def read_secret(self, path: str) -> str:
-        """A file that only root may read, and that `pyinfra -vvv` must not print."""
+        """Read a file that only root may read, and that `pyinfra -vvv` must not print."""
         sudo = self._connect()
         with self._errors(f"read {path}"):
             worked, output = self._remote.run_shell_command(StringCommand("cat", path), _sudo=sudo)
@@ -156,7 +156,7 @@ class Host:
 
     @contextmanager
     def as_root(self, doing: str) -> Iterator[None]:
-        """Make this the host of which operations read their facts, with sudo if that takes it."""
+        """Make this the host from which operations read facts, with sudo where needed."""
         sudo, remote = self._connect(), self._remote
         before: Any = remote.current_op_global_arguments
         arguments: Any = {**(before or {}), "_sudo": sudo}
@@ -177,17 +177,18 @@ class Host:
                 raise EOFError("the host closed it")
         except (OSError, EOFError, SSHException) as error:
             self.disconnect()
-            raise Unconnected(f"{self.name}: the connection was lost: {error}") from None
+            raise SshError(f"{self.name}: the connection was lost: {error}") from None
         except PyinfraError as error:
             raise LabError(f"{self.name}: cannot {doing}: {error}") from None
 
     def _connect(self) -> bool:
-        """Returns whether it takes sudo to be root. Root's own machine may have no sudo."""
+        """Connect, and return whether commands need sudo. Root's own machine may have none."""
         remote = self._remote
         if remote.connected and self._sudo is not None:
             return self._sudo
         # Both would print, unasked, what the error below says.
-        for library in ("paramiko",) if pyinfra.is_cli else ("paramiko", "pyinfra"):
+        libraries = ("paramiko",) if pyinfra.is_cli else ("paramiko", "pyinfra")
+        for library in libraries:
             logging.getLogger(library).setLevel(logging.CRITICAL)
         try:
             remote.connect(raise_exceptions=True, show_errors=False)
@@ -196,7 +197,7 @@ class Host:
             _, user = remote.run_shell_command(StringCommand("id -u"))
         except (PyinfraError, OSError, EOFError, SSHException) as error:
             self.disconnect()
-            raise Unconnected(str(error)) from None
+            raise SshError(str(error)) from None
         self._sudo = user.stdout.strip() != "0"
         return self._sudo
 

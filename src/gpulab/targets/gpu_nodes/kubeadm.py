@@ -76,7 +76,7 @@ def fetch_kubeconfig(spec: LabSpec, node: ClusterHost) -> None:
 
 
 def join(spec: LabSpec, state: HostsState, node: ClusterHost, first: ClusterHost) -> None:
-    """The token is made here, travels on standard input, and is gone when this returns."""
+    """Join a host to the cluster, with a token that goes by standard input and is then deleted."""
     kube, name, secret = connect(spec.kubeconfig), _random(6), _random(16)
     token = {
         "token-id": name,
@@ -101,7 +101,10 @@ def join(spec: LabSpec, state: HostsState, node: ClusterHost, first: ClusterHost
 
 
 def reset(paths: HostPaths) -> str:
-    """Takes a host out of its cluster. Unless told the socket, it might stop others' pods."""
+    """The command that takes a host out of its cluster.
+
+    It names the lab's CRI socket, or kubeadm might stop the pods of another runtime.
+    """
     kubeadm, socket = f"{paths.bin}/kubeadm", f"--cri-socket=unix://{paths.socket}"
     return f"[ ! -x {kubeadm} ] || {kubeadm} reset --force {socket} > /dev/null"
 

@@ -33,7 +33,10 @@ def _rules(pods: str) -> list[tuple[str, str]]:
 def connected(
     host: Host, state: HostsState, address: str, ranges: Mapping[str, str]
 ) -> Iterator[Change]:
-    """`ranges` maps each node's address to its pods'. A service sets this up at each boot."""
+    """The changes that connect a host's pods, through a service that runs at each boot.
+
+    `ranges` maps each node's address to its pod CIDR.
+    """
     about = ["Wants=network-online.target", "After=network-online.target", "Before=kubelet.service"]
     service = ["Type=oneshot", "RemainAfterExit=yes", f"ExecStart=/bin/sh -e {_SCRIPT}"]
     texts = {

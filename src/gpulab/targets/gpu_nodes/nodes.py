@@ -19,7 +19,7 @@ def await_api(spec: LabSpec) -> None:
 
 
 def drain(spec: LabSpec, name: str) -> None:
-    """It fails if a pod has no controller, since nothing would bring that pod back."""
+    """Cordon and drain a node. Fails if a pod has no controller that would recreate it."""
     kube, node = connect(spec.kubeconfig), Ref(NODE, name)
     if not dig(kube.get(node), "spec", "unschedulable"):  # an admin's cordon is theirs to lift
         cordon = {"metadata": {"annotations": {CORDONED: "true"}}, "spec": {"unschedulable": True}}
@@ -32,14 +32,18 @@ def drain(spec: LabSpec, name: str) -> None:
 
 def uncordon(kube: Kube, name: str) -> None:
     """Lift gpulab's own cordon, if the node has one."""
-    found = kube.get(node := Ref(NODE, name))
+    node = Ref(NODE, name)
+    found = kube.get(node)
     if found and CORDONED in annotations_of(found):
         opened = {"metadata": {"annotations": {CORDONED: None}}, "spec": {"unschedulable": None}}
         kube.patch(node, opened)
 
 
 def await_ready(kube: Kube, name: str, boot: str | None = None) -> None:
-    """`boot` is the host's boot ID: through a short reboot, a node goes on saying Ready."""
+    """Wait until a node is Ready, and has reported the boot ID `boot` if that is given.
+
+    The boot ID matters because a node goes on saying Ready through a short reboot.
+    """
 
     def unready() -> str | None:
         node = kube.get(Ref(NODE, name)) or {}

@@ -40,7 +40,7 @@ _PACKAGES = {
 def host_operation(
     generator: Callable[Concatenate[Fleet, Host, P], Iterator[Change]],
 ) -> Callable[..., object]:
-    """Make a pyinfra operation, for each of a lab's hosts, of a generator of one's changes."""
+    """Turn a generator of one host's changes into a pyinfra operation for every host."""
 
     @operation()
     def run(fleet: Fleet, /, *args: P.args, **kwargs: P.kwargs) -> Any:
@@ -173,7 +173,7 @@ def pod_ranges(spec: LabSpec, fleet: Fleet) -> Iterator[Change]:
 
 
 def _pod_ranges(kube: Kube) -> dict[str, str]:
-    """By each node's address. One that the inventory does not list may still run pods."""
+    """Each node's pod CIDR, by node address. Nodes that the inventory lacks may run pods too."""
     return {
         row["address"]: node["spec"]["podCIDR"]
         for node in kube.items(NODE)

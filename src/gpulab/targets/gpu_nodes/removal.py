@@ -1,4 +1,4 @@
-"""Taking a lab's hosts down. One that cannot be cleaned stays in the lab's state."""
+"""Removing a lab from its hosts. A host that cannot be cleaned stays in the lab's state."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,7 @@ from gpulab.provision import ssh
 from gpulab.spec.hosts import PATHS, STATE, HostsState, state_file
 from gpulab.targets.gpu_nodes import downloads, kubeadm, network, services
 from gpulab.targets.gpu_nodes.fleet import Fleet
-from gpulab.targets.gpu_nodes.hosts import Host, Unconnected
+from gpulab.targets.gpu_nodes.hosts import Host, SshError
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def plan(fleet: Fleet) -> Removal:
 def _why_unread(fleet: Fleet, host: Host) -> str | None:
     try:
         return fleet.facts(host).unreadable
-    except Unconnected as error:
+    except SshError as error:
         return str(error)
 
 
@@ -65,14 +65,17 @@ def carry_out(fleet: Fleet, removal: Removal) -> None:
 
 def _why_not_cleaned(fleet: Fleet, host: Host) -> str | None:
     try:
-        host.apply("remove Kubernetes", _removed(fleet.state()))
+        host.apply("remove Kubernetes", _removal_commands(fleet.state()))
     except LabError as error:
         return str(error)
     return None
 
 
-def _removed(state: HostsState) -> Commands:
-    """Debian's packages and the driver stay. The lab's mark goes last, so this can be run again."""
+def _removal_commands(state: HostsState) -> Commands:
+    """The commands that clean a host. Debian's packages and the driver stay.
+
+    The lab's mark is removed last, so that the commands can be run again.
+    """
     paths = PATHS[state.paths]
     yield kubeadm.reset(paths)
     for service in ("kubelet", paths.service, network.SERVICE):

@@ -42,7 +42,7 @@ def put(path: str, text: str) -> Commands:
 
 
 def written(host: Host, texts: Mapping[str, str]) -> Iterator[Change]:
-    """Each of these files has its text."""
+    """The changes that give each of these files its text."""
     for path, text in texts.items():
         yield from host.change(f"write {path}", put(path, text))
 
@@ -96,7 +96,7 @@ def containerd(spec: LabSpec, host: Host, paths: HostPaths) -> Iterator[Change]:
 
 
 def _containerd_config(spec: LabSpec, paths: HostPaths) -> Commands:
-    """Compared as TOML, since the GPU Operator writes this file back in a layout of its own."""
+    """Write containerd's configuration if it differs as TOML: the GPU Operator reformats it."""
     remote, version = ctx_host.get(), downloads.kubernetes_version(spec)
     # The pause image that kubeadm pulls, which is the one that a mirror is told to hold.
     images = f"{paths.bin}/kubeadm config images list --kubernetes-version={version}"
@@ -139,7 +139,7 @@ sandbox = "{pause}\""""
 
 
 def kubelet(host: Host, paths: HostPaths, *, joined: bool) -> Iterator[Change]:
-    """Until the host has joined, it is kubeadm that starts it."""
+    """Set up the kubelet's service. Until the host has joined, kubeadm starts the kubelet."""
     about = [f"After={paths.service}.service", "ConditionPathExists=/var/lib/kubelet/config.yaml"]
     service = [
         "EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env",

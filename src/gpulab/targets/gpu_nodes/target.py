@@ -83,7 +83,7 @@ class GpuNodesTarget(Target):
 
     @cached_property
     def _removal(self) -> removal.Removal:
-        """Planned once, so that `down` changes no host that it did not ask about."""
+        """The removal, planned once so that `down` changes no host that it did not ask about."""
         return removal.plan(self._fleet)
 
     def removals(self) -> list[str]:

@@ -22,8 +22,8 @@ _SMALLER = "or use `--shape small`"
 
 
 @dataclass(frozen=True)
-class Room:
-    """What the engine has. None where it runs elsewhere, as in Docker Desktop's own machine."""
+class DockerResources:
+    """What Docker can use. `disk` is None if Docker runs elsewhere, as with Docker Desktop."""
 
     memory: float
     disk: float | None
@@ -45,25 +45,32 @@ def checks(cluster: Cluster) -> list[Check]:
     ours = cluster.ours(all_nodes)
     running = sum(node.status == "running" for node in all_nodes)
     running_ours = sum(node.status == "running" for node in ours)
-    room = _room(
+    resources = _docker_resources(
         info["MemTotal"], Path(info["DockerRootDir"]), info["Name"], running - running_ours
     )
     found = Check("docker", f"{info['ServerVersion']}, cgroup v{info.get('CgroupVersion', '?')}")
     nodes = cluster.spec.shape.nodes + 1
-    return [found, *judge(room, nodes, to_start=nodes - running_ours, to_make=nodes - len(ours))]
+    return [
+        found,
+        *judge(resources, nodes, to_start=nodes - running_ours, to_make=nodes - len(ours)),
+    ]
 
 
-def judge(room: Room, nodes: int, *, to_start: int, to_make: int) -> list[Check]:
-    """Nodes that run already need no more memory, and those that exist no more disk."""
+def judge(resources: DockerResources, nodes: int, *, to_start: int, to_make: int) -> list[Check]:
+    """Check Docker's resources. Running nodes need no more memory, existing ones no more disk."""
     memory = 1 + 0.4 * to_start if to_start > 0 else 0
     fix = f"give Docker {memory:.1f} GiB (Docker Desktop: Settings, Resources), {_SMALLER}"
-    found = [Check("memory", f"{room.memory:.1f} GiB", fix if room.memory < memory else None)]
-    if room.disk is not None:
+    found = [
+        Check("memory", f"{resources.memory:.1f} GiB", fix if resources.memory < memory else None)
+    ]
+    if resources.disk is not None:
         disk = 2 + to_make if to_make > 0 else 0
         fix = f"make {disk} GiB free, as with `docker system prune`, {_SMALLER}"
-        found.append(Check("disk", f"{room.disk:.0f} GiB free", fix if room.disk < disk else None))
-    sharing = nodes + room.other_nodes
-    for limit, value in room.inotify.items():
+        found.append(
+            Check("disk", f"{resources.disk:.0f} GiB free", fix if resources.disk < disk else None)
+        )
+    sharing = nodes + resources.other_nodes
+    for limit, value in resources.inotify.items():
         per_node, suggested = _LIMITS[limit]
         fix = f"sudo sysctl fs.inotify.{limit}={max(suggested, 2 * per_node * sharing)}"
         low = value < per_node * sharing and to_start > 0
@@ -71,11 +78,13 @@ def judge(room: Room, nodes: int, *, to_start: int, to_make: int) -> list[Check]
     return found
 
 
-def _room(total_memory: int, data: Path, engine_host: str, other_nodes: int) -> Room:
+def _docker_resources(
+    total_memory: int, data: Path, engine_host: str, other_nodes: int
+) -> DockerResources:
     if sys.platform != "linux" or engine_host != socket.gethostname():
-        return Room(total_memory / GIB, None, {}, other_nodes)
+        return DockerResources(total_memory / GIB, None, {}, other_nodes)
     visible = next(path for path in (data, *data.parents) if os.access(path, os.F_OK))
-    return Room(
+    return DockerResources(
         min(total_memory, psutil.virtual_memory().available) / GIB,
         shutil.disk_usage(visible).free / GIB,
         {limit: int((_INOTIFY / limit).read_text()) for limit in _LIMITS},

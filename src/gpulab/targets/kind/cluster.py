@@ -62,12 +62,12 @@ class Cluster:
 
     @property
     def _mark(self) -> str:
-        """kind cannot label its containers, so a mount point says which lab made them."""
+        """A mount point that says which lab made a container, as kind cannot set labels."""
         return f"/gpulab/{fingerprint(self.spec.folder)}"
 
     @property
     def _config_file(self) -> Path:
-        """Holds the configuration once kind has made all of the cluster from it."""
+        """The file that holds the configuration once kind has made the whole cluster."""
         return self.spec.folder / "kind.json"
 
     def config(self) -> Obj:
@@ -103,7 +103,7 @@ class Cluster:
         return merge(config, patches, added)
 
     def containers(self) -> list[Container]:
-        """Its node containers. A cluster of this name that is not the lab's is an error."""
+        """The cluster's node containers. Raises if a cluster of this name is not the lab's."""
         found = engine.nodes(self.name)
         if found != self.ours(found):
             raise InputError(
@@ -144,7 +144,8 @@ class Cluster:
         try:
             return run(command, os.environ | env, stdin=stdin.encode())
         except CommandFailed as error:
-            write_private(log := self.spec.folder / "logs" / "kind.log", error.output)
+            log = self.spec.folder / "logs" / "kind.log"
+            write_private(log, error.output)
             message = f"`kind {' '.join(arguments[:2])}` failed:\n{last_lines(error.output)}"
             if "Creating cluster" not in error.output and self.spec.settings.get("kind_patches"):
                 raise self.spec.error(f"{message}\n  fix kind_patches") from None

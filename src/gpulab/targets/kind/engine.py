@@ -92,7 +92,7 @@ def pull(source: str, image: str) -> None:
             client.images.get(source).tag(image)
 
 
-def lacking(image: str, containers: Sequence[Container]) -> list[Container]:
+def nodes_without(image: str, containers: Sequence[Container]) -> list[Container]:
     """The nodes whose containerd does not have an image."""
 
     def lacks(node: Container) -> bool:
@@ -105,7 +105,8 @@ def lacking(image: str, containers: Sequence[Container]) -> list[Container]:
 
 def load(image: str, containers: Sequence[Container]) -> None:
     with connected(f"load {image}") as client, tempfile.TemporaryDirectory() as scratch:
-        with (archive := Path(scratch, "image.tar")).open("wb") as file:
+        archive = Path(scratch, "image.tar")
+        with archive.open("wb") as file:
             file.writelines(client.api.get_image(image))
 
         def send(node: Container) -> None:

@@ -79,8 +79,8 @@ def _wait(kind: Cluster) -> None:
 @lab_operation
 def fake_gpus(spec: LabSpec) -> Iterator[Change]:
     """Each worker carries the shape's labels and taints, and its GPUs are allocatable."""
-    kube = _reach(spec)
-    if wrong := _wrong_workers(kube, spec):
+    kube = _connect(spec)
+    if wrong := _outdated_workers(kube, spec):
         yield Change(
             f"Give labels and fake GPUs to {len(wrong)} of the workers", _give_gpus, kube, spec
         )
@@ -88,22 +88,24 @@ def fake_gpus(spec: LabSpec) -> Iterator[Change]:
         unchanged(f"{spec.shape.nodes} workers offer {spec.shape.gpus} GPUs")
 
 
-def _wrong_workers(kube: Kube, spec: LabSpec) -> dict[str, FakeNode]:
+def _outdated_workers(kube: Kube, spec: LabSpec) -> dict[str, FakeNode]:
     found = {name(node): node for node in kube.items(NODE)}
     return {
         node.name: node
         for node in spec.shape.fake_nodes()
-        if node.name not in found or not workers.is_right(found[node.name], node)
+        if node.name not in found or not workers.is_up_to_date(found[node.name], node)
     }
 
 
 def _give_gpus(kube: Kube, spec: LabSpec) -> None:
-    for pod in kube.items(POD, metadata_only=True):
-        if "nvidia-device-plugin" in name(pod):
-            raise LabError(f"{Ref.of(pod)} would take fake GPUs away again; remove it first")
-    for node in _wrong_workers(kube, spec).values():
+    pods = kube.items(POD, metadata_only=True)
+    if plugins := [pod for pod in pods if "nvidia-device-plugin" in name(pod)]:
+        raise LabError(f"{Ref.of(plugins[0])} would take fake GPUs away again; remove it first")
+    for node in _outdated_workers(kube, spec).values():
         workers.write(kube, node)
-    wait_for("fake GPUs", lambda: min(_wrong_workers(kube, spec), default=None), timeouts.CLUSTER)
+    wait_for(
+        "fake GPUs", lambda: min(_outdated_workers(kube, spec), default=None), timeouts.CLUSTER
+    )
 
 
 @lab_operation
@@ -111,14 +113,14 @@ def images(spec: LabSpec, wanted: Sequence[str], role: str) -> Iterator[Change]:
     """These images are on every node of a role. Docker pulls each once, and keeps it."""
     kind = Cluster(spec)
     nodes = [node for node in kind.containers() if node.labels["io.x-k8s.kind.role"] == role]
-    _reach(spec)
+    _connect(spec)
     for image in wanted:
         if "@" in image:  # an image cannot be copied with its digest, so nodes pull these
             continue
         if not engine.has(image):
             source = engine.mirrored(image, spec.image_mirror)
             yield Change(f"Pull {source}", engine.pull, source, image)
-        if lacking := engine.lacking(image, nodes):
+        if lacking := engine.nodes_without(image, nodes):
             description = f"Load {image} into {len(lacking)} of the nodes"
             yield Change(description, engine.load, image, lacking)
 
@@ -126,12 +128,12 @@ def images(spec: LabSpec, wanted: Sequence[str], role: str) -> Iterator[Change]:
 @lab_operation
 def on_control_plane(spec: LabSpec, component: Component) -> Iterator[Change]:
     """Pods in the component's namespace run on the control plane. Workers all stay alike."""
-    kube, description = _reach(spec), f"Run {component.name} on the control plane"
+    kube, description = _connect(spec), f"Run {component.name} on the control plane"
     yield from namespace_changes(kube, component.namespace, {}, _TO_CONTROL_PLANE, description)
 
 
-def _reach(spec: LabSpec) -> Kube:
-    """The cluster. In a plan, one that is yet to be made or repaired counts as unreachable."""
+def _connect(spec: LabSpec) -> Kube:
+    """Connect to the cluster. In a dry run, a cluster yet to be repaired is unreachable."""
     if any(node.status != "running" for node in Cluster(spec).containers()):
         raise Unreachable("a node is stopped")
     return connect(spec.kubeconfig)

@@ -1,4 +1,4 @@
-"""What a shape can make of kind's workers, whose kubelets report the machine that they run on."""
+"""Applying a shape to kind's workers, whose kubelets report the real machine's CPU and memory."""
 
 from gpulab.documents import Obj
 from gpulab.errors import InputError
@@ -10,7 +10,7 @@ from gpulab.targets.fake_nodes import amounts_patch, node_patch, update
 
 
 def check_shape(shape: AnyShape) -> None:
-    """Refuse a shape that sets what a kubelet would set back."""
+    """Refuse a shape that sets values that the kubelet would overwrite."""
     if isinstance(shape, Shape):
         return
     if shape.listed:
@@ -29,7 +29,7 @@ def _refusal(shape: AnyShape, what: str, fix: str) -> InputError:
     )
 
 
-def is_right(found: Obj, wanted: FakeNode) -> bool:
+def is_up_to_date(found: Obj, wanted: FakeNode) -> bool:
     return not node_patch(found, wanted, {}) and not _status_patch(found, wanted)
 
 

@@ -36,8 +36,8 @@ class CannotStart(Exception):
 
 
 @dataclass(frozen=True)
-class Account:
-    """A pod's way to the API server, and to the cluster's Services."""
+class ApiAccess:
+    """How a pod's process reaches the API server, and the cluster's Services."""
 
     port: int
     ca: bytes
@@ -61,14 +61,14 @@ class Container:
         return spec
 
     def start(
-        self, program: Path, source: str, cluster: Snapshot, account: Account, log: BinaryIO
+        self, program: Path, source: str, cluster: Snapshot, access: ApiAccess, log: BinaryIO
     ) -> subprocess.Popen[bytes]:
-        """`source` is where the program came from: "image", "build" or "custom"."""
+        """Start the process. `source` is the program's origin: "image", "build" or "custom"."""
         server = {
-            "server": f"https://127.0.0.1:{account.port}",
-            "certificate-authority-data": b64encode(account.ca).decode(),
+            "server": f"https://127.0.0.1:{access.port}",
+            "certificate-authority-data": b64encode(access.ca).decode(),
         }
-        kubeconfig = kubeconfig_text("lab", server, {"token": account.token}, account.namespace)
+        kubeconfig = kubeconfig_text("lab", server, {"token": access.token}, access.namespace)
         write_private(self.root / "kubeconfig", kubeconfig)
         command, env = [str(program), *self.arguments(cluster)], self.environment(cluster)
         return spawn(command, env=env, cwd=self.root, stdout=log, stderr=log)
@@ -88,7 +88,7 @@ class Container:
         return socket.create_connection(("127.0.0.1", port))
 
     def files(self, cluster: Snapshot) -> dict[Path, bytes]:
-        """The content of its ConfigMap and Secret volumes."""
+        """The files of the container's ConfigMap and Secret volumes, by path on this machine."""
         volumes = {volume["name"]: volume for volume in self.pod["spec"].get("volumes", [])}
         files: dict[str, bytes] = {}
         for mount in self._mounts():
@@ -106,7 +106,7 @@ class Container:
         return [self.on_host(path) for path in ("/tmp", *mounts)]
 
     def arguments(self, cluster: Snapshot) -> list[str]:
-        """Its arguments, then the program's host flags, which win by coming last."""
+        """The container's arguments, then the program's host flags, which win by coming last."""
         arguments = []
         for argument in self.declared_arguments(cluster):
             flag, equals, value = argument.rpartition("=")
@@ -116,16 +116,18 @@ class Container:
                 gates = self.program.feature_gates.items()
                 argument += "".join(f",{gate}={str(on).lower()}" for gate, on in gates)
             arguments.append(argument)
-        return arguments + [f"{flag}={self._fill(v)}" for flag, v in self.program.flags.items()]
+        return arguments + [
+            f"{flag}={self._fill_template(v)}" for flag, v in self.program.flags.items()
+        ]
 
     def environment(self, cluster: Snapshot) -> dict[str, str]:
-        """Its own variables alone: nothing of the user's shell reaches a controller."""
+        """The container's environment. Nothing from the user's shell reaches a controller."""
         return {
             **self.declared_env(cluster),
             "HOME": str(self.root),
             "TMPDIR": str(self.on_host("/tmp")),
             "KUBECONFIG": str(self.root / "kubeconfig"),
-            **{key: str(self._fill(value)) for key, value in self.program.env.items()},
+            **{key: str(self._fill_template(value)) for key, value in self.program.env.items()},
         }
 
     def declared_arguments(self, cluster: Snapshot) -> list[str]:
@@ -171,18 +173,19 @@ class Container:
         return {key: b64decode(v) if kind == SECRET else v.encode() for key, v in data.items()}
 
     def _configure(self, content: bytes) -> bytes:
-        if not isinstance(config := yaml_or_none(content), dict):
+        config = yaml_or_none(content)
+        if not isinstance(config, dict):
             return content  # the controller will say what is wrong with it
-        overlay = self._fill(self.program.config)
+        overlay = self._fill_template(self.program.config)
         # Controllers refuse gates that come from both a flag and the file.
         by_flag = any(argument.startswith(_GATES) for argument in self.spec.get("args", []))
         if self.program.feature_gates and not by_flag:
             overlay["featureGates"] = dict(self.program.feature_gates)
         return yaml.safe_dump(merge(config, overlay)).encode()
 
-    def _fill(self, template: Any) -> Any:
+    def _fill_template(self, template: Any) -> Any:
         if isinstance(template, dict):
-            return {key: self._fill(value) for key, value in template.items()}
+            return {key: self._fill_template(value) for key, value in template.items()}
         if not isinstance(template, str):
             return template
         text = template.format(port=self.ports, root=self.root, namespace=namespace(self.pod))

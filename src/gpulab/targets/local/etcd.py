@@ -1,4 +1,4 @@
-"""All of a lab's etcd, read or written in one request to the JSON gateway on its Unix socket."""
+"""Reading and writing a lab's etcd directly, through the JSON gateway on its Unix socket."""
 
 import http.client
 import json
@@ -28,7 +28,7 @@ def read(folder: Path) -> dict[bytes, bytes]:
 
 
 def fill(folder: Path, content: Mapping[bytes, bytes]) -> None:
-    """In one transaction, which does nothing unless the store is empty."""
+    """Write these keys in one transaction, which does nothing unless the store is empty."""
     empty = {"target": "VERSION", "result": "EQUAL", "version": 0, **_EVERYTHING}
     put(folder, content, empty)
 

@@ -46,7 +46,7 @@ class HostNode:
         self.pods: dict[str, HostPod] = {}
 
     def wait(self) -> None:
-        """Until there is something to do."""
+        """Block until the cluster changes, or a pod is due to be checked."""
         starting = any(not pod.ready for pod in self.pods.values())
         self._watches.wait(self._seen, timeouts.POLL if starting else _IDLE)
 

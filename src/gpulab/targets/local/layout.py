@@ -38,7 +38,7 @@ class LabFiles:
         return ""
 
     def supervisors(self) -> list[psutil.Process]:
-        """Found by command line: a stored process ID may be someone else's by now."""
+        """The lab's supervisors, found by command line, since a stored PID may be reused."""
         return [
             process
             for process in psutil.process_iter(["cmdline", "uids"])
@@ -48,9 +48,10 @@ class LabFiles:
 
 
 def read_json(path: Path) -> Obj:
-    """Read one of these files. Each is rewritten when needed, so a bad one counts as empty."""
+    """Read a lab's JSON file. Each is rewritten when needed, so a bad one counts as empty."""
     with suppress(OSError, ValueError):
-        if isinstance(found := json.loads(path.read_text()), dict):
+        found = json.loads(path.read_text())
+        if isinstance(found, dict):
             return found
     return {}
 

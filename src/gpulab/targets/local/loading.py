@@ -23,12 +23,13 @@ _PER_REQUEST = 1000
 
 
 def stop_and_store(spec: LabSpec, objects: Sequence[Obj]) -> None:
-    """Nothing checks the objects. The next converge starts the lab with them."""
+    """Stop the lab, and write objects to its etcd unchecked. The next converge restarts it."""
     kube, files = connect(spec.kubeconfig), LabFiles(spec.folder)
     custom = set(map(name, kube.items(CRD, metadata_only=True)))
 
     def key(obj: Obj) -> bytes:
-        plural, group = kube.resource(kind := Kind.of(obj)).plural, kind.group
+        kind = Kind.of(obj)
+        plural, group = kube.resource(kind).plural, kind.group
         parts = (group if f"{plural}.{group}" in custom else "", plural, namespace(obj), name(obj))
         return "/".join(("/registry", *filter(None, parts))).encode()
 
@@ -43,7 +44,7 @@ def stop_and_store(spec: LabSpec, objects: Sequence[Obj]) -> None:
         spawn(command, cwd=spec.folder, env={}, stdout=log, stderr=subprocess.STDOUT) as server,
     ):
 
-        def silent() -> str | None:
+        def etcd_not_ready() -> str | None:
             try:
                 etcd.put(spec.folder, {})
             except LabError as error:
@@ -53,7 +54,7 @@ def stop_and_store(spec: LabSpec, objects: Sequence[Obj]) -> None:
             return None
 
         try:
-            wait_for("etcd", silent, timeouts.CLUSTER)
+            wait_for("etcd", etcd_not_ready, timeouts.CLUSTER)
             for start in range(0, len(pairs), _PER_REQUEST):
                 etcd.put(spec.folder, dict(pairs[start : start + _PER_REQUEST]))
         finally:

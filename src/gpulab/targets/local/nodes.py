@@ -21,7 +21,7 @@ _HOST_LABELS = {HOST_LABEL: "true", CONTROL_PLANE: ""}
 _SIMULATED = "Simulated"
 
 
-def host_is_right(found: Obj | None) -> bool:
+def host_is_up_to_date(found: Obj | None) -> bool:
     return (
         found is not None
         and matches(found, _HOST_LABELS)
@@ -40,7 +40,7 @@ def write_host(kube: Kube, found: Obj | None, version: str) -> None:
         kube.patch(Ref.of(node), {"status": node["status"]}, "status", strategic=True)
 
 
-def is_right(found: Obj | None, wanted: FakeNode) -> bool:
+def is_up_to_date(found: Obj | None, wanted: FakeNode) -> bool:
     return found is not None and not _patch(found, wanted) and not _status_patch(found, wanted)
 
 

@@ -58,9 +58,10 @@ def nodes(spec: LabSpec) -> Iterator[Change]:
     writes: list[Callable[[], None]] = [
         partial(local_nodes.write, kube, found.get(key), node, version)
         for key, node in wanted.items()
-        if not local_nodes.is_right(found.get(key), node)
+        if not local_nodes.is_up_to_date(found.get(key), node)
     ]
-    if not local_nodes.host_is_right(host := found.pop(HOST_NODE, None)):
+    host = found.pop(HOST_NODE, None)
+    if not local_nodes.host_is_up_to_date(host):
         writes.insert(0, partial(local_nodes.write_host, kube, host, version))
     extra = {key for key, node in found.items() if key not in wanted and matches(node, OWNED)}
     if writes or extra:
@@ -94,7 +95,8 @@ def runtime_class(spec: LabSpec) -> Iterator[Change]:
 def host_programs(spec: LabSpec, component: Component) -> Iterator[Change]:
     """The supervisor knows which program stands for each of the component's images."""
     file, records = LabFiles(spec.folder).images, _records(spec, component)
-    if records.items() <= (known := read_json(file)).items():
+    known = read_json(file)
+    if records.items() <= known.items():
         unchanged(f"{component.name}'s images have their programs")
     else:
         sources = " and ".join(sorted({_SOURCES[record["source"]] for record in records.values()}))

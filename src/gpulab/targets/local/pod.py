@@ -1,4 +1,4 @@
-"""One controller pod, run as a host process."""
+"""Running a controller's pod as a host process."""
 
 import shutil
 import subprocess
@@ -15,7 +15,7 @@ from gpulab.observe.controllers import restarts
 from gpulab.observe.snapshot import Snapshot
 from gpulab.paths import write_private
 from gpulab.spec.values import fingerprint
-from gpulab.targets.local.container import Account, CannotStart, Container
+from gpulab.targets.local.container import ApiAccess, CannotStart, Container
 from gpulab.targets.local.egress import Egress
 from gpulab.targets.local.layout import LabFiles, read_json
 from gpulab.targets.local.ports import PortMap
@@ -41,8 +41,8 @@ def image_id(record: Obj) -> str:
     return f"{record['source']}://{fingerprint(record)}"
 
 
-def _stem(pod: Obj) -> str:
-    """The name of its Deployment or DaemonSet."""
+def _owner_name(pod: Obj) -> str:
+    """The name of the pod's Deployment or DaemonSet."""
     stem = pod["metadata"].get("generateName", name(pod)).rstrip("-")
     return str(stem.removesuffix(f"-{labels(pod).get('pod-template-hash')}"))
 
@@ -51,7 +51,7 @@ class HostPod:
     def __init__(self, kube: Kube, files: LabFiles, egress: Egress, pod: Obj) -> None:
         self._kube, self._files, self._egress, self.pod = kube, files, egress, pod
         self._root = files.pods / uid(pod)
-        self._log = _stem(pod)
+        self._log = _owner_name(pod)
         self.process: subprocess.Popen[bytes] | None = None
         self.container: Container | None = None
         self.ready = False
@@ -115,7 +115,7 @@ class HostPod:
         with self._files.log(self._log).open("ab") as log:
             path, source = Path(built["path"]), built["source"]
             try:
-                self.process = container.start(path, source, cluster, self._account(), log)
+                self.process = container.start(path, source, cluster, self._api_access(), log)
             except LabError as error:  # such as a program for another processor
                 if isinstance(error, ApiError | Unreachable):
                     raise
@@ -130,7 +130,7 @@ class HostPod:
                 write_private(path, files[path])
         self._written = files
 
-    def _account(self) -> Account:
+    def _api_access(self) -> ApiAccess:
         home = namespace(self.pod) or "default"
         account = Ref(SERVICE_ACCOUNT, self.pod["spec"]["serviceAccountName"], home)
         # Bound to the pod, as a kubelet's is: that is how a token comes to name a node.
@@ -138,7 +138,7 @@ class HostPod:
         request = {"spec": {"expirationSeconds": _TOKEN_SECONDS, "boundObjectRef": bound}}
         token = self._kube.call("POST", self._kube.path(account, "token"), request)["status"]
         port, ca = read_json(self._files.status)["port"], self._files.pki / "ca.crt"
-        return Account(port, ca.read_bytes(), token["token"], home, self._egress.reach)
+        return ApiAccess(port, ca.read_bytes(), token["token"], home, self._egress.reach)
 
     def _exited(self, code: int) -> None:
         self._crashes = 0 if self._probes[0].has_passed else self._crashes + 1

@@ -11,7 +11,7 @@ _TIMEOUT = 1.0
 
 
 class Probe:
-    """Asked without pause until it first passes, and from then on as the pod says."""
+    """An HTTP probe. It runs on every call until it first passes, then at the pod's period."""
 
     def __init__(self, container: Container, field: str) -> None:
         self._container = container
@@ -22,14 +22,14 @@ class Probe:
 
     def passing(self) -> bool:
         if time.monotonic() >= self._due:
-            passed = self._ask()
+            passed = self._send_request()
             self.has_passed |= passed
             self._failures = 0 if passed else self._failures + 1
             if self.has_passed:
                 self._due = time.monotonic() + self._spec.get("periodSeconds", 10)
         return self.has_passed and self._failures < self._spec.get("failureThreshold", 3)
 
-    def _ask(self) -> bool:
+    def _send_request(self) -> bool:
         request = self._spec.get("httpGet")
         if not request or not (port := self._container.port(request["port"])):
             return True

@@ -41,7 +41,7 @@ class Executable:
         return "image" if self.image else "build" if self.entry else "custom"
 
     def record(self) -> Obj:
-        """What the supervisor needs to start it. It differs whenever the program does."""
+        """What the supervisor needs to start the program. It changes when the program does."""
         if self.entry:
             return {"path": str(self.path), "source": self.source}
         if not (self.path.is_file() and os.access(self.path, os.X_OK)):
@@ -51,7 +51,7 @@ class Executable:
 
 
 def candidates(spec: LabSpec, software: Software) -> sources.Candidates:
-    """The ways to get what the user has not supplied of it."""
+    """The images, chart and build that can supply the programs that the user has not."""
     name = software.name
     if isinstance(software, conda.Package):
         return kubernetes.candidates(software, spec.pin(software.pin))
@@ -85,7 +85,7 @@ def executables(spec: LabSpec, software: Software) -> dict[str, Executable]:
 
 
 def host_chart(spec: LabSpec, component: Component) -> Entry:
-    """The chart that goes with its programs, without what host processes cannot serve."""
+    """The chart that matches a component's programs, less what host processes cannot serve."""
     omit = component.chart.omit_on_host
     if component.module and sources.chosen(spec, candidates(spec, component)) is Source.BUILD:
         return charts.shipped(spec, component, omit)
@@ -94,7 +94,7 @@ def host_chart(spec: LabSpec, component: Component) -> Entry:
 
 
 def entries(spec: LabSpec) -> list[Entry]:
-    """All that the lab takes from the cache."""
+    """The cache entries that the lab needs."""
     found = [conda.HELM.entry(spec)]
     for software in _software(spec):
         found += filter(None, (program.entry for program in executables(spec, software).values()))
@@ -127,7 +127,7 @@ def origins(spec: LabSpec) -> Origins:
 
 
 def plan(spec: LabSpec) -> Obj:
-    """All that decides what a supervisor runs. One with another plan is restarted."""
+    """The programs and settings of a supervisor. A supervisor with another plan is restarted."""
     stages = DATA / "cluster" / "kwok-stages.yaml"
     servers = [executables(spec, software) for software in (conda.KUBERNETES, ETCD, KWOK)]
     programs = {name: program.path for each in servers for name, program in each.items()}

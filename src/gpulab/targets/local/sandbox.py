@@ -19,7 +19,7 @@ from gpulab.artifacts.oci import ImageConfig
 from gpulab.observe.snapshot import Snapshot
 from gpulab.paths import write_private
 from gpulab.processes import CommandFailed, for_python, run, spawn
-from gpulab.targets.local.container import TOKEN_MOUNT, Account, Container
+from gpulab.targets.local.container import TOKEN_MOUNT, ApiAccess, Container
 from gpulab.targets.local.egress import splice
 
 _JAIL = (sys.executable, "-I", "-S", str(Path(__file__).with_name("jail.py")))
@@ -41,15 +41,15 @@ def not_ready_reason() -> str | None:
 class Sandbox(Container):
     #: The channel to the jail, then the listeners in it.
     _sockets: list[socket.socket] = field(default_factory=list)
-    _asking: threading.Lock = field(default_factory=threading.Lock)
+    _channel_lock: threading.Lock = field(default_factory=threading.Lock)
 
     def start(
-        self, program: Path, source: str, cluster: Snapshot, account: Account, log: BinaryIO
+        self, program: Path, source: str, cluster: Snapshot, access: ApiAccess, log: BinaryIO
     ) -> subprocess.Popen[bytes]:
         mounted = {
-            "token": account.token,
-            "ca.crt": account.ca.decode(),
-            "namespace": account.namespace,
+            "token": access.token,
+            "ca.crt": access.ca.decode(),
+            "namespace": access.namespace,
         }
         for name, content in mounted.items():
             write_private(self.on_host(f"{TOKEN_MOUNT}/{name}"), content)
@@ -57,43 +57,46 @@ class Sandbox(Container):
         inside = f"{_PROGRAM_FOLDER}/{self.program.name}"
         if source == "image":
             image = ImageConfig.read(program.parents[1])
-            mounts = self._lay_out(program.parents[1] / "root", "/")
+            mounts = self._make_mount_points(program.parents[1] / "root", "/")
             _link(self.on_host(inside), image.program)  # so that its process has the program's name
         else:
             image = ImageConfig("", inside, {}, "/")
             write_private(self.on_host(inside), "")
             mounts = {inside: program}
             if source == "custom":  # it may be linked against this machine's libraries
-                mounts |= self._lay_out(Path("/"), "/", only=_HOST_LIBRARIES)
+                mounts |= self._make_mount_points(Path("/"), "/", only=_HOST_LIBRARIES)
         (self.root / "proc").mkdir(exist_ok=True)
         names = " ".join(address.partition(":")[0] for address in self.program.reaches)
         write_private(self.on_host("/etc/hosts"), f"127.0.0.1 localhost {names}\n")
         env = image.env | self.declared_env(cluster)
         env |= {
             "KUBERNETES_SERVICE_HOST": "127.0.0.1",
-            "KUBERNETES_SERVICE_PORT": str(account.port),
+            "KUBERNETES_SERVICE_PORT": str(access.port),
         }
         env, libraries = for_python(env)
         channel, theirs = socket.socketpair()
         channel.settimeout(timeouts.REQUEST)
         self._sockets.append(channel)
         with theirs:
-            command = [*_JAIL, str(theirs.fileno()), str(self.root), str(account.port)]
+            command = [*_JAIL, str(theirs.fileno()), str(self.root), str(access.port)]
             command += [image.workdir, libraries]
             command += [str(path) for pair in mounts.items() for path in pair]
             command += ["--", inside, *self.declared_arguments(cluster)]
             options = {"pass_fds": [theirs.fileno()], "stdout": log, "stderr": log}
             process = spawn(command, env=env, cwd=self.root, **options)
         with suppress(OSError):  # it has exited, and its log says why
-            api_server = partial(socket.create_connection, ("127.0.0.1", account.port))
+            api_server = partial(socket.create_connection, ("127.0.0.1", access.port))
             self._serve(self._receive(), api_server)
             for address in self.program.reaches:
-                (listener := self._fresh()).bind(("127.0.0.1", int(address.partition(":")[2])))
+                listener = self._new_socket()
+                listener.bind(("127.0.0.1", int(address.partition(":")[2])))
                 listener.listen()
-                self._serve(listener, partial(account.reach, address))
+                self._serve(listener, partial(access.reach, address))
         return process
 
-    def _lay_out(self, root: Path, folder: str, only: Sequence[str] = ("/",)) -> dict[str, Path]:
+    def _make_mount_points(
+        self, root: Path, folder: str, only: Sequence[str] = ("/",)
+    ) -> dict[str, Path]:
         """Make mount points and links for the files of `root`, and return what to mount on each.
 
         The pod's own paths hide the image's, and are never reached through one of its links.
@@ -108,7 +111,7 @@ class Sandbox(Container):
                 continue
             if any(other.is_relative_to(path) for other in below):
                 if not source.is_symlink() and source.is_dir():
-                    mounts |= self._lay_out(root, str(path), only)
+                    mounts |= self._make_mount_points(root, str(path), only)
             elif wanted and source.is_symlink():
                 _link(self.on_host(str(path)), str(source.readlink()))
             elif wanted:
@@ -128,7 +131,7 @@ class Sandbox(Container):
         return self.declared_port(number_or_name)
 
     def dial(self, port: int) -> socket.socket:
-        inside = self._fresh()
+        inside = self._new_socket()
         try:
             inside.connect(("127.0.0.1", port))
         except OSError:
@@ -140,8 +143,8 @@ class Sandbox(Container):
         self._sockets.append(listener)
         threading.Thread(target=_forward, args=(listener, connect), daemon=True).start()
 
-    def _fresh(self) -> socket.socket:
-        with self._asking:
+    def _new_socket(self) -> socket.socket:
+        with self._channel_lock:
             self._sockets[0].sendall(b".")
             return self._receive()
 
@@ -159,7 +162,7 @@ def _link(path: Path, target: str) -> None:
 
 
 def _forward(listener: socket.socket, connect: Callable[[], socket.socket]) -> None:
-    """The only ways out of a sandbox."""
+    """Forward each connection to a listener out of the sandbox, which has no other way out."""
     with suppress(OSError):  # until the listener is closed
         while True:
             inside, _ = listener.accept()

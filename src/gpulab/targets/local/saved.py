@@ -1,7 +1,7 @@
 """The state of a lab that has just been made, kept in the cache for the next one like it.
 
-It only saves time. A lab that starts from it is converged like any other, and one that cannot
-read it is installed from nothing.
+A saved state only saves time. A lab that starts from one is converged like any other, and a lab
+that cannot read it is installed from nothing.
 """
 
 import gzip
@@ -20,13 +20,13 @@ from gpulab.paths import cache, write_private
 from gpulab.targets.local import etcd
 
 #: What belongs to one cluster alone. The next makes its own: kube-system's UID is its identity.
-_OWN = re.compile(
+_CLUSTER_SPECIFIC = re.compile(
     rb"/registry/(events/|leases/|namespaces/kube-system$"
     rb"|configmaps/.*/(kube-root-ca.crt|extension-apiserver-authentication)$)"
 )
 _WORKER = re.compile(rf"/registry/minions/(?!{HOST_NODE}$)".encode())
 #: kubectl among an object's field managers, in JSON or in protobuf.
-_BY_HAND = re.compile(rb'"manager":"kubectl|kubectl[a-z-]*\x12(\x05Apply|\x06Update)')
+_EDITED_BY_KUBECTL = re.compile(rb'"manager":"kubectl|kubectl[a-z-]*\x12(\x05Apply|\x06Update)')
 _MAX_KEPT = 16
 
 
@@ -43,17 +43,17 @@ class SavedState:
 
 
 def file_for(key: str) -> Path:
-    """Each user has their own, since it holds the keys of the controllers' webhooks."""
+    """Where a state is saved. Each user has a folder, as a state holds the webhooks' keys."""
     return cache() / f"states-{os.getuid()}" / f"{key}.json.gz"
 
 
 def save(lab_folder: Path, file: Path, keeps_workers: bool = True) -> None:
     with suppress(OSError, LabError):  # a class's shared cache may well be read-only
         stored = etcd.read(lab_folder)
-        content = {key: value for key, value in stored.items() if not _OWN.match(key)}
+        content = {key: value for key, value in stored.items() if not _CLUSTER_SPECIFIC.match(key)}
         if not keeps_workers:
             content = {key: value for key, value in content.items() if not _WORKER.match(key)}
-        if any(map(_BY_HAND.search, content.values())):
+        if any(map(_EDITED_BY_KUBECTL.search, content.values())):
             return
         text = json.dumps({k.decode("latin-1"): v.decode("latin-1") for k, v in content.items()})
         write_private(file, gzip.compress(text.encode(), compresslevel=1))

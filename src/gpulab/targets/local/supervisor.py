@@ -1,4 +1,4 @@
-"""The one long-lived process of a local lab. Every other is its child, and dies with it.
+"""The long-lived process of a local lab. Every other process is its child, and dies with it.
 
 A controller that exits is restarted, as a kubelet would. If a part of the control plane exits,
 the whole lab stops and says why; the next command starts it again from etcd's data.
@@ -83,7 +83,7 @@ class Supervisor:
         # not. Starting it only then would add a second to every start.
         wait_for(
             "the API server",
-            lambda: self._check(_MANAGER) or kube.not_ready_reason(),
+            lambda: self._raise_if_exited(_MANAGER) or kube.not_ready_reason(),
             timeouts.CLUSTER,
         )
         if self._processes[_MANAGER].poll() is not None:
@@ -91,12 +91,12 @@ class Supervisor:
         self._report("ready")
         while self._files.plan.exists():  # a lab whose folder was deleted leaves no process
             self._node.wait()
-            self._check()
+            self._raise_if_exited()
             self._node.sync()
 
     def _await(self, what: str, reason: Callable[[], str | None], timeout: float) -> None:
         """As `wait_for`, but fail at once if a process exits."""
-        wait_for(what, lambda: self._check() or reason(), timeout)
+        wait_for(what, lambda: self._raise_if_exited() or reason(), timeout)
 
     def _start(self, commands: dict[str, list[str]]) -> None:
         env = {"HOME": str(self._files.folder)}  # so that none finds the user's own kubeconfig
@@ -115,16 +115,16 @@ class Supervisor:
         name = f"gpulab-{self._files.folder.name}"
         write_private(self._files.kubeconfig, kubeconfig_text(name, cluster, user))
 
-    def _exited_process(self, excused: str | None = None) -> str | None:
+    def _exited_process(self, ignoring: str | None = None) -> str | None:
         for name, process in self._processes.items():
-            if name != excused and (code := process.poll()) is not None:
+            if name != ignoring and (code := process.poll()) is not None:
                 how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
                 log = f"  the whole log is in {self._files.log(name)}"
                 return f"{name} {how}:\n{last_lines(self._files.tail(name), 5)}\n{log}"
         return None
 
-    def _check(self, excused: str | None = None) -> str | None:
-        if exited := self._exited_process(excused):
+    def _raise_if_exited(self, ignoring: str | None = None) -> str | None:
+        if exited := self._exited_process(ignoring):
             raise LabError(exited)
         return None
 
@@ -133,9 +133,10 @@ class Supervisor:
         write_json(self._files.status, status | {"plan": self._plan})
 
     def _stop(self) -> None:
-        """All state is in etcd, which survives a kill, so there is no graceful stop."""
-        for pod in self._node.pods.values() if self._node else ():
-            pod.discard()
+        """Kill every process. All state is in etcd, which survives a kill."""
+        if self._node:
+            for pod in self._node.pods.values():
+                pod.discard()
         for process in reversed(self._processes.values()):
             process.kill()
             process.wait()

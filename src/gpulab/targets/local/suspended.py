@@ -19,8 +19,8 @@ def processes(folder: Path) -> list[psutil.Process]:
     return found
 
 
-def first(among: list[psutil.Process]) -> str | None:
-    """The name and ID of one that a signal or a debugger has stopped, if any."""
+def first_suspended(among: list[psutil.Process]) -> str | None:
+    """The name and ID of the first process that a signal or a debugger has stopped, if any."""
     for process in among:
         with suppress(psutil.NoSuchProcess):
             if process.status() in _SUSPENDED:

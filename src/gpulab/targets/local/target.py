@@ -70,7 +70,10 @@ class LocalTarget(Target):
 
     @cached_property
     def _state(self) -> saved.SavedState:
-        """A user's own values or chart may hold secrets, which must go with the lab."""
+        """The saved state that the lab starts from, or leaves.
+
+        A lab with the user's own values or chart has none: they may hold secrets.
+        """
         chosen = self.spec.choices
         own = chosen.values or chosen.charts or chosen.programs
         wanted = not own and not os.environ.get("GPULAB_FRESH")
@@ -120,7 +123,7 @@ class LocalTarget(Target):
         return [Check("user namespaces", why or "allowed", fix if why else None)]
 
     def suspension_check(self) -> Callable[[], str | None]:
-        return partial(suspended.first, suspended.processes(self.spec.folder))
+        return partial(suspended.first_suspended, suspended.processes(self.spec.folder))
 
     def failure_reason(self) -> str | None:
         status = read_json(self.files.status)
