@@ -114,7 +114,7 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, o
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     # `pytest.raises` is a check that the failure comes, and not a way around it.
     if steps.raised and "raises" not in map(source.called, calls):
-        steps.raised.add_note("The test caught this, which does not undo it.")
+        steps.raised.add_note("The test caught this error, which still fails the test.")
         raise steps.raised
     # A function that is handed the lab may hold the assertions.
     delegates = any(getattr(given, "id", None) == "lab" for call in calls for given in call.args)

@@ -129,7 +129,7 @@ def test_zero_is_counted_only_over_what_the_run_knows_the_fate_of(gpulab, tmp_pa
 
     output = gpulab("run", tmp_path, code=1)
     assert "1 passed, 2 failed" in output and "PASSED deleted" in output
-    assert "never had a workload" in output and "is gone, and not by lab.delete" in output
+    assert "never had a workload" in output and "was deleted, but not by lab.delete" in output
 
 
 def test_a_control_does_not_pass_on_a_feature_that_is_only_slow(gpulab, tmp_path):

@@ -112,7 +112,7 @@ def test_it_stops_when_the_context_becomes_another_cluster(gpulab, other, visit,
     swapped = (other.folder / "kubeconfig").read_text().replace("gpulab-other", "gpulab-local")
     (tmp_path / "theirs").write_text(swapped)
     for command in (["up"], ["run", "kueue-preemption"], ["status"], ["down"]):
-        assert "no longer the cluster" in guest(*command, "--yes", code=2)
+        assert "no longer points to the cluster" in guest(*command, "--yes", code=2)
     assert other.kube.items(CRD) == []
 
 

@@ -82,7 +82,7 @@ def test_a_dead_node_loses_its_pods_and_stays_dead_until_it_is_restored(gpulab, 
     stays = pod("stays", tolerations=[{"operator": "Exists"}])
     folder = write_scenario(tmp_path, body, fragile=fragile, stays=stays, gang=job("gang", pods=5))
     output = gpulab("run", folder, code=2)
-    assert "8 fake nodes carry {}, of which 8 failed already" in output, output
+    assert "8 have the labels {}, of which 8 failed already" in output, output
 
 
 def test_a_drain_says_what_blocks_it_and_can_be_repeated(gpulab, tmp_path):
@@ -124,7 +124,9 @@ def test_a_budget_that_its_controller_cannot_count_blocks_a_drain(gpulab, tmp_pa
         tmp_path, body, job=train, budget=budget("a", "train", maxUnavailable=1)
     )
     output = gpulab("run", folder)
-    assert "The disruption budget a allows nothing: " in output and "scale subresource" in output
+    assert (
+        "The disruption budget a allows no eviction: " in output and "scale subresource" in output
+    )
 
 
 FAULTS = """

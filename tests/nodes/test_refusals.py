@@ -18,7 +18,7 @@ def test_doctor_prints_each_hosts_facts(site, good):
         r"os +debian 12",
         r"cgroup +v[12]",
         r"GPUs +8 x Stand-in H100, 81559 MiB",
-        r"driver +580.126.20, CUDA 13.0; `up` brings 615",
+        r"driver +580.126.20, CUDA 13.0; `up` installs 615",
         r"Secure Boot +off",
         r"pod network +10.244.0.0/16",
         r"containerd +none",

@@ -30,7 +30,7 @@ def shape_for(target: Target, needs: Needs, wanted: AnyShape | None) -> tuple[An
         nodes = connect(spec.kubeconfig).items(NODE)
         if wanted and not _matches_shape(nodes, wanted, target.levels):
             needed = f"shape {wanted.name} ({wanted})"
-            raise NotApplicable(f"it needs {needed}, which this cluster is not")
+            raise NotApplicable(f"it needs {needed}, which this cluster does not have")
         return spec.shape, divisor(needs, list(map(gpus.allocatable, nodes)), "this cluster")
     shape = wanted or spec.shape
     is_default = isinstance(spec.shape, Shape) and spec.shape.name == "default"
@@ -112,7 +112,7 @@ def check_nodes(cluster: Snapshot, spec: LabSpec) -> None:
             continue
         if closed := gpus.why_closed(node):
             fix = f"kubectl uncordon {name(node)}" if "cordoned" in closed else "gpulab up"
-            raise LabError(f"node {name(node)} {closed}, so its GPUs are not on offer; run `{fix}`")
+            raise LabError(f"node {name(node)} {closed}, so its GPUs cannot be used; run `{fix}`")
         for taint in taints_of(node):
             if _is_untolerated(taint, spec) and not (wanted and taint in wanted.taints):
                 fix = f"kubectl taint node {name(node)} {taint.key}-"
@@ -126,7 +126,7 @@ def check_sharing(target: Target, component: Component, values: Obj) -> None:
     if component.shares_gpus(values) and {FAKE_NODES, CONTAINERS} <= target.features:
         raise NotApplicable(
             f"it shares GPUs, for which {component.name} starts a container that asks the driver "
-            "for its GPU; here containers are real, and there is no driver"
+            "for its GPU; this lab runs real containers, but has no NVIDIA driver"
         )
 
 
@@ -168,4 +168,4 @@ def _describe_holder(obj: Obj, kept: Mapping[str, str]) -> str:
     if (space := namespace(obj) or "") in kept:
         return f"the kept run of {kept[space]}; free them with `gpulab clean {kept[space]}`"
     owner = next(iter(owners(obj)), {"kind": obj["kind"], "name": name(obj)})
-    return f"{owner['kind']} {space}/{owner['name']}; `gpulab clean` leaves it, so delete it"
+    return f"{owner['kind']} {space}/{owner['name']}; delete it, as `gpulab clean` does not"

@@ -10,11 +10,14 @@ from gpulab.targets.target import SHARED, Target
 
 def ask(approve: Approve, plan: Sequence[str]) -> None:
     if plan and not approve(plan):
-        raise InputError("the plan was not approved, so nothing was done; a script passes --yes")
+        raise InputError("the plan was not approved, so nothing was done; in a script, pass --yes")
 
 
 def to_remove(runs: Iterable[Journal]) -> list[str]:
-    return [f"Remove the objects of {run.scenario}, in and around {run.namespace}" for run in runs]
+    return [
+        f"Remove the objects of {run.scenario}, in namespace {run.namespace} and elsewhere"
+        for run in runs
+    ]
 
 
 def ask_to_converge(request: ConvergeRequest, target: Target, then: Sequence[str] = ()) -> None:

@@ -80,7 +80,8 @@ def evict(
     if blocked and not miss:  # a scheduler may be about to try a refused replacement again
         watcher.until(read, timeout, timeouts.SETTLE, None, confirm=True)
     if stopping:
-        raise LabError(f"gave up after {timeout:.0f} s on the drain: {_pod_key(stopping[0])} stays")
+        pod = _pod_key(stopping[0])
+        raise LabError(f"gave up after {timeout:.0f} s on the drain: {pod} is still terminating")
     return Drained(tuple(nodes), tuple(evicted.values()), blocked)
 
 
@@ -118,7 +119,7 @@ def _why_budget_has_no_status(budgets: Sequence[Obj]) -> str | None:
     for budget in budgets:
         if not _is_observed(budget):
             why = _sync_error(budget) or "its controller has not read it yet"
-            return f"The disruption budget {name(budget)} allows nothing: {why}"
+            return f"The disruption budget {name(budget)} allows no eviction: {why}"
     return None
 
 

@@ -28,13 +28,13 @@ class Needs:
 
     def __post_init__(self) -> None:
         if isinstance(self.components, str):
-            raise InputError(f'needs is a list: needs=["{self.components}"]')
+            raise InputError(f'needs must be a list: needs=["{self.components}"]')
         if self.gpus is not None and (type(self.gpus) is not int or self.gpus < 0):
             raise InputError("gpus must be a whole number")
         if not isinstance(self.shape, str | Path | None):
             raise InputError("shape must be a name, or the path of a file")
         if (self.scales or self.fills) and not self.gpus:
-            raise InputError("scales and fills need gpus, the number at full size")
+            raise InputError("scales and fills need gpus=N, the number of GPUs at full size")
         object.__setattr__(self, "values", self.values or {})
         check_values(self.values)
         names = tuple(component(name).name for name in self.components)
@@ -44,13 +44,13 @@ class Needs:
 
 def checked_pins(pins: object, components: Sequence[str]) -> dict[str, str]:
     if not isinstance(pins, Mapping) or not all(name in components for name in pins):
-        raise InputError('pins maps components that it needs to versions: pins={"NAME": "1.2.3"}')
+        raise InputError('pins must map components in needs to versions: pins={"NAME": "1.2.3"}')
     return {name: checked_pin(name, str(version)) for name, version in pins.items()}
 
 
 def check_values(values: object) -> None:
     if not isinstance(values, Mapping):
-        raise InputError('values maps a component to its overrides: values={"NAME": "file.yaml"}')
+        raise InputError('values must map components to Helm values: values={"NAME": "file.yaml"}')
     for name, given in values.items():
         component(name)
         if not isinstance(given, dict | str | Path):
@@ -58,4 +58,6 @@ def check_values(values: object) -> None:
         try:
             json.dumps(given if isinstance(given, dict) else None)
         except (TypeError, ValueError) as error:
-            raise InputError(f"the values of {name} must be plain data: {error}") from None
+            raise InputError(
+                f"the values of {name} must be serializable as JSON: {error}"
+            ) from None

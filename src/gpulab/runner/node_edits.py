@@ -47,7 +47,9 @@ def select(
     if len(found) < (count or 1):
         dead = len(carrying) - len(found)
         note = f", of which {dead} failed already" if dead else ""
-        raise InputError(f"{len(carrying)} fake nodes carry {dict(where)}{note}: too few to edit")
+        raise InputError(
+            f"too few fake nodes to edit: {len(carrying)} have the labels {dict(where)}{note}"
+        )
     return sorted(found, key=lambda node: natural(name(node)))[:count]
 
 

@@ -59,7 +59,7 @@ def divided(value: Any, by: int, key: str = "") -> Any:
     if isinstance(value, list):
         return [divided(item, by, key) for item in value]
     if isinstance(value, str) and _GPUS_IN_TEXT.search(value):
-        raise _cannot_scale(f"the GPUs in the text of {key} cannot be divided")
+        raise _cannot_scale(f"a GPU count inside the string {key} cannot be divided")
     if not isinstance(value, dict):
         return value
     if other := _other_gpus(value):

@@ -47,6 +47,6 @@ def check_nodes(nodes: Iterable[Obj], spec: LabSpec, needed: int) -> None:
         keys = sorted({taint["key"] for node in tainted for taint in untolerated(node, spec)})
         setting = json.dumps([{"key": key} for key in keys])
         progress.say_once(
-            f"This needs {needed} GPUs, and all but {reachable} are on tainted nodes, such as "
+            f"This run needs {needed} GPUs, and all but {reachable} are on tainted nodes, such as "
             f'{name(tainted[0])}. If its pods wait, add to the inventory: "tolerations": {setting}'
         )

@@ -58,7 +58,8 @@ class Writer:
                 message = f"{ref} exists, and no scenario made it; give yours another name"
                 raise document.error(message, "metadata", "name")
             if maker != self._journal.namespace:
-                raise LabError(f"{ref} belongs to the run {maker}; remove that with `gpulab clean`")
+                fix = "remove that run with `gpulab clean`"
+                raise LabError(f"{ref} belongs to the run {maker}; {fix}")
             self._journal.add([ref])
             self._kube.apply(obj)
         if ref.kind == NAMESPACE:

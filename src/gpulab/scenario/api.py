@@ -133,7 +133,11 @@ class Lab:
         roots = [document for document in documents if Kind.of(document.body) in CATALOG.kinds]
         if not roots:
             known = ", ".join(map(str, CATALOG.kinds))
-            raise documents[0].error(f"no workload here; use lab.apply, or one of: {known}", "kind")
+            message = (
+                "this file has no workload to submit; use lab.apply for other objects. "
+                f"The kinds of workload are: {known}"
+            )
+            raise documents[0].error(message, "kind")
         for document in documents:
             if Kind.of(document.body) not in CATALOG.kinds:
                 self._writer.apply(document)
@@ -266,7 +270,7 @@ class Lab:
 
             expected = f"{path}: refused" + (f", saying {saying!r}" if saying else "")
             if miss := self._await(expected, read, timeout, timeouts.HOLD):
-                observed = f"{path}: {len(wrong)} of {len(documents)} not refused in that way"
+                observed = f"{path}: {len(wrong)} of {len(documents)} not refused as expected"
                 raise failure(expected, observed, miss, wrong)
 
     def objects(self, api_version: str, kind: str) -> list[Obj]:

@@ -31,7 +31,7 @@ def check_count(what: str, value: object) -> None:
 
 def check_seconds(what: str, value: object) -> None:
     if not isinstance(value, int | float) or not value >= 0:
-        raise InputError(f"{what} is a number of seconds, 0 or more")
+        raise InputError(f"{what} must be a number of seconds, 0 or more")
 
 
 def check_mapping(what: str, value: object, of: tuple[type, ...], called: str) -> None:
@@ -75,7 +75,8 @@ def check_returned(value: object) -> None:
     """Refuse the result of an async or generator function that a decorator has hidden."""
     if isinstance(value, _LAZY):
         raise InputError(
-            f"the scenario's function returned {_describe_unused(value)} to run; {_PLAIN_DEF_FIX}"
+            f"the scenario's function returned {_describe_unused(value)} instead of running; "
+            f"{_PLAIN_DEF_FIX}"
         )
 
 

@@ -35,19 +35,19 @@ class Control:
     def __post_init__(self) -> None:
         arguments.check_text("a control's description", self.description)
         if not isinstance(self.replace, Mapping):
-            raise InputError('replace maps a path to a path: replace={"a.yaml": "b.yaml"}')
+            raise InputError('replace must map paths to paths: replace={"a.yaml": "b.yaml"}')
         for path in (*self.replace, *self.replace.values()):
             arguments.check_path("each path in replace", path)
         if type(self.fails_at) is not int or self.fails_at < 1:
-            raise InputError("fails_at counts steps from 1")
+            raise InputError("fails_at must be a step's number, 1 or more")
         if not isinstance(self.vary, Mapping):
-            raise InputError('vary maps a name to a value: vary={"failed nodes": 0}')
+            raise InputError('vary must map names to values: vary={"failed nodes": 0}')
         check_values(self.values)
         if self.shape is not None:
             arguments.check_path("shape", self.shape)
         arguments.check_seconds("settle", self.settle)
         if self.counts is None and self.instead is not None and not callable(self.instead):
-            raise InputError("instead is counts, such as dict(pending=2), or a predicate")
+            raise InputError("instead must be counts, such as dict(pending=2), or a predicate")
 
     @property
     def counts(self) -> Expectation | None:

@@ -50,7 +50,7 @@ class Expectation:
             if getattr(self, word) is not None and getattr(self, of) == 0:
                 raise InputError(f"{word} applies to {of} workloads, so it cannot go with {of}=0")
         if self.finished is not None and (self.failed or 0) > self.finished:
-            raise InputError("failed workloads count as finished too, so failed cannot be more")
+            raise InputError("failed cannot exceed finished, since a failed workload has finished")
 
     @property
     def _waiting_states(self) -> tuple[State, ...]:
@@ -121,9 +121,8 @@ class Expectation:
             return [("empty", "the group has never had a workload, so there is nothing to count")]
         messages: dict[str, list[str]] = {}
         for root in state.missing:
-            messages.setdefault("is gone, and not by lab.delete or an eviction", []).append(
-                root.name
-            )
+            deleted = "was deleted, but not by lab.delete or an eviction"
+            messages.setdefault(deleted, []).append(root.name)
         spread = state.spread(self.within) if self.within else []
         for workload in state.workloads:
             if self.within and workload in spread:

@@ -84,7 +84,7 @@ def find(name_or_path: str) -> list[Path]:
     if name_or_path in library:
         return [library[name_or_path]]
     if not name_or_path:  # an unset shell variable, which Path would read as this folder
-        raise InputError("a scenario's name is empty; for this folder, give .")
+        raise InputError("a scenario's name is empty; for the current folder, pass `.`")
     path = user_path(name_or_path)
     folder = path.parent if path.name == FILE else path
     if (folder / FILE).is_file():

@@ -21,9 +21,11 @@ def copy(source: str, folder: Path, called: str) -> None:
     if others:
         raise InputError("--from takes one scenario, and this folder holds several", Path(source))
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError("this exists already; choose another name", folder)
+        raise InputError(
+            "this exists already, and is not an empty folder; choose another name", folder
+        )
     if folder.resolve().is_relative_to(original.resolve()):
-        raise InputError("a copy cannot go inside its original", folder)
+        raise InputError("the copy cannot go inside the original; choose another folder", folder)
     files = [
         file.relative_to(original)
         for file in original.rglob("*")

@@ -79,9 +79,9 @@ def _check_same_target(spec: LabSpec) -> None:
             f"pick another --name, or first run `gpulab down --name {spec.name}`"
         )
     raise InputError(
-        f"lab '{spec.name}' runs on {target}, going by {file}, but its lab.json is lost or wrong. "
-        f"Give its inventory: `gpulab up --name {spec.name} -i INVENTORY` records it again, and "
-        "`gpulab down` with those options removes it"
+        f"lab '{spec.name}' runs on {target}, according to {file}, but its lab.json is missing "
+        f"or wrong. Pass its inventory: `gpulab up --name {spec.name} -i INVENTORY` records the "
+        "lab again, and `gpulab down` with those options removes it"
     )
 
 

@@ -40,7 +40,7 @@ def _is_toleration(given: object) -> bool:
 SHARED_SETTINGS = {
     "tolerations": Rule(
         lambda given: isinstance(given, list) and all(map(_is_toleration, given)),
-        "{key} is a list, each with a key and perhaps a value and an effect, as in "
+        "{key} must be a list, each with a key and optionally a value and an effect, as in "
         '[{{"key": "nvidia.com/gpu", "effect": "NoSchedule"}}]',
     )
 }

@@ -136,7 +136,10 @@ def test_what_would_be_lost_stops_it_before_anything_is_deleted(lab):
     output = lab(*UPGRADE, "stack-first", "--yes", code=1)
     assert "team/indirect takes RUNAI_GPU_MEMORY_LIMIT from ConfigMap team/limits" in output
     assert "team/indirect owns PersistentVolumeClaim team/data" in output
-    assert "crossed/migrated-guide.yaml" in output and "pair like with like" in output
+    assert (
+        "crossed/migrated-guide.yaml" in output
+        and "use sizes for both, or portions for both" in output
+    )
     assert len(running(kube)) == 2
 
 

@@ -98,7 +98,9 @@ def test_links_out_of_a_folder_are_listed_and_not_written(run, write, pod, tmp_p
 
 def test_a_hard_link_warns(run, write, pod, tmp_path):
     (tmp_path / "b.yaml").hardlink_to(write("a.yaml", pod()))
-    assert "a.yaml: warning: it has other hard links" in run("a.yaml", write=True)[2]
+    assert (
+        "a.yaml: warning: writing this file breaks its hard links" in run("a.yaml", write=True)[2]
+    )
 
 
 def test_other_files_in_a_folder_are_searched_and_never_written(run, write, pod):
@@ -163,7 +165,7 @@ def test_an_edit_made_meanwhile_is_not_overwritten(run, write, pod, monkeypatch)
         writing.replace_all(replacements)
 
     monkeypatch.setattr(batch, "replace_all", edit_first)
-    with pytest.raises(InputError, match="it changed while gpulab ran"):
+    with pytest.raises(InputError, match="this file changed while gpulab ran"):
         run("app", write=True)
     assert [path.read_text() for path in Path("app").iterdir()] == ["edited"]
 

@@ -182,7 +182,7 @@ def test_shared_text_stays_when_they_differ_and_the_rest_migrates(sharing):
     outcome = migrate_text(job(*sharing, template()))
     assert outcome.text.startswith(job(*sharing)) and outcome.text.count(KEY) == 1
     assert any(
-        "an alias shares this text" in finding.message for finding in outcome.at(Level.PERSON)
+        "a YAML alias shares this text" in finding.message for finding in outcome.at(Level.PERSON)
     )
     assert migrate_text(outcome.text).text == outcome.text
 

@@ -73,10 +73,10 @@ def test_the_form_decides_whether_the_guides_pair_is_done(static):
     ("annotations", "reason"),
     [
         (["gpu-fraction: '1.5'"], "between 0 and 1"),
-        ([PORTION, MEMORY], "exclude each other"),
+        ([PORTION, MEMORY], "are mutually exclusive"),
         ([PORTION, f"{PORTION_LIMIT}: '0.30'"], "equal to the request"),
-        ([PORTION, f"{SIZE}.limit: 4G"], "pair like with like"),
-        ([PORTION, f"{SIZE}.limit: '0.6'"], f"name it {PORTION_LIMIT}"),
+        ([PORTION, f"{SIZE}.limit: 4G"], "use sizes for both, or portions for both"),
+        ([PORTION, f"{SIZE}.limit: '0.6'"], f"rename it to {PORTION_LIMIT}"),
         (["nvidia.com/container.App.gpu-memory.request: 2Gi"], "the pod does not have"),
     ],
 )
@@ -263,7 +263,7 @@ def test_the_pair_that_kai_refuses_passes_only_if_its_form_was_chosen(gpulab, wr
     ("annotations", "cause"),
     [
         (['gpu-fraction: "1.5"'], "between 0 and 1"),
-        ([PORTION, MEMORY], "exclude each other"),
+        ([PORTION, MEMORY], "are mutually exclusive"),
         ([PORTION, f'{PORTION_LIMIT}: "0.3"'], "equal to the request"),
         ([PORTION, f"{SIZE}.limit: 3G"], "is a size"),
         (["nvidia.com/container.other.gpu-memory.request: 1Gi"], "does not have"),

@@ -75,7 +75,7 @@ def test_a_portion_equal_to_the_request_needs_no_annotation(pod, form, limit):
 
 
 def test_an_equal_portion_beside_a_limit_annotation_is_left(pod):
-    assert "at odds with" in declined(pod(limit="0.3", also=[f"{PORTION_LIMIT}: '0.3'"]))[0]
+    assert "conflicts with" in declined(pod(limit="0.3", also=[f"{PORTION_LIMIT}: '0.3'"]))[0]
 
 
 def test_an_equal_portion_in_a_patch_warns_of_the_base(pod):
@@ -117,11 +117,11 @@ def test_a_patch_that_deletes_the_variable(pod, request_):
         (PORTION, "0,6", "not a portion"),
         (PORTION, "NaN", "not a portion"),
         (PORTION, "0.666666", "more than 5 decimals"),
-        (PORTION, "", "no plain value"),
-        (PORTION, "[1]", "no plain value"),
-        (PORTION, "$(BURST)", "filled in later"),
-        (PORTION, "'{{ .burst }}'", "filled in later"),
-        ("gpu-fraction: ${SHARE}", "0.6", "filled in later"),
+        (PORTION, "", "no literal value"),
+        (PORTION, "[1]", "no literal value"),
+        (PORTION, "$(BURST)", "a template expression"),
+        (PORTION, "'{{ .burst }}'", "a template expression"),
+        ("gpu-fraction: ${SHARE}", "0.6", "a template expression"),
         ("gpu-fraction: '1'", "0.6", "between 0 and 1"),
         (MEMORY, "0.6", "is a portion, but gpu-memory is a size"),
         (MEMORY, "1G", "below the request of 2000 MiB"),
@@ -140,11 +140,11 @@ def test_values_that_need_a_person(pod, request_, limit, reason):
 @pytest.mark.parametrize(
     ("annotation", "reason"),
     [
-        (MEMORY, "exclude each other"),
+        (MEMORY, "are mutually exclusive"),
         ("gpu-fraction-container-name: App", "'App', which gpu-fraction-container-name names, is"),
-        (f"{PORTION_LIMIT}: '0.7'", "at odds with"),
-        (f"{LIMIT}: 4G", "at odds with"),
-        ("gpu-fraction.limit: '0.6'", "at odds with"),
+        (f"{PORTION_LIMIT}: '0.7'", "conflicts with"),
+        (f"{LIMIT}: 4G", "conflicts with"),
+        ("gpu-fraction.limit: '0.6'", "conflicts with"),
     ],
 )
 def test_annotations_that_need_a_person(pod, annotation, reason):
@@ -159,8 +159,12 @@ def test_annotations_that_need_a_person(pod, annotation, reason):
         ('"0.6"\n', '"0.6"\n          vaule: x\n', "unknown key 'vaule'"),
         ('"0.6"\n', '"0.6"\n        - {name: RUNAI_GPU_MEMORY_LIMIT, value: a}\n', "than once"),
         ('"0.6"\n', '"0.6"\n      args: [$(RUNAI_GPU_MEMORY_LIMIT)]\n', "also uses the variable"),
-        ('"0.6"\n', '"0.6"\n        - {name: RUNAI_GPU_PORTION_LIMIT}\n', "settle that first"),
-        ('"0.6"\n', '"0.6"\n      resources: {limits: {nvidia.com/gpu: 1}}\n', "exclude each"),
+        ('"0.6"\n', '"0.6"\n        - {name: RUNAI_GPU_PORTION_LIMIT}\n', "remove that use first"),
+        (
+            '"0.6"\n',
+            '"0.6"\n      resources: {limits: {nvidia.com/gpu: 1}}\n',
+            "mutually exclusive",
+        ),
         ("containers:\n", f"containers:\n{SIDECAR}", "the fraction belongs to 'logs'"),
         ("  containers:\n", f"  containers:\n{SIDECAR}  initContainers:\n", "belongs to 'logs'"),
         ("name: app", "name: null", "no named first container"),
@@ -220,7 +224,10 @@ def test_what_looks_like_a_patch_warns(pod):
         ("worker:\n  env: {RUNAI_GPU_MEMORY_LIMIT: 4G}\n", "2: RUNAI_GPU_MEMORY_LIMIT is not in"),
         ("kind: Pod\nx: RUNAI_GPU_PORTION_LIMIT\n", "2: Pod: RUNAI_GPU_PORTION_LIMIT has no"),
         ('kind: Pod\nx: "RUNAI_GPU_\\x4dEMORY_LIMIT"\n', "2: Pod: RUNAI_GPU_MEMORY_LIMIT appears"),
-        ("a: {{ .a }}\nb: RUNAI_GPU_MEMORY_LIMIT\n", "2: RUNAI_GPU_MEMORY_LIMIT is in what seems"),
+        (
+            "a: {{ .a }}\nb: RUNAI_GPU_MEMORY_LIMIT\n",
+            "2: RUNAI_GPU_MEMORY_LIMIT is in what looks like an unrendered",
+        ),
         ("a: [\nb: RUNAI_GPU_MEMORY_LIMIT\n", "2: RUNAI_GPU_MEMORY_LIMIT is in broken YAML"),
         ("a: 1\na: RUNAI_GPU_MEMORY_LIMIT\n", "(line 2: the key 'a' appears twice)"),
         ("a: é\nb: \x00RUNAI_GPU_MEMORY_LIMIT\n", "broken YAML (line 2: "),
@@ -235,7 +242,8 @@ def test_the_record_of_an_earlier_apply_is_listed_and_the_rest_migrates(pod):
     record = "kubectl.kubernetes.io/last-applied-configuration: '{RUNAI_GPU_MEMORY_LIMIT}'"
     outcome = migrate_text(pod(also=[record]))
     (finding,) = outcome.at(Level.PERSON)
-    assert (finding.line, finding.line_after) == (7, 8) and "earlier apply" in finding.message
+    assert (finding.line, finding.line_after) == (7, 8)
+    assert "the last-applied-configuration annotation; delete" in finding.message
     assert PORTION_LIMIT in outcome.text
 
 

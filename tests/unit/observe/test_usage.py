@@ -136,5 +136,5 @@ def test_sharing_is_skipped_only_where_real_containers_meet_fake_gpus():
     check(LocalTarget, True)
     check(GpuNodesTarget, True)
     check(KindTarget, False)
-    with pytest.raises(NotApplicable, match="there is no driver"):
+    with pytest.raises(NotApplicable, match="has no NVIDIA driver"):
         check(KindTarget, True)

@@ -40,7 +40,7 @@ def test_an_expectation_reads_as_words(arguments, words):
         ({"because": "qouta"}, "did you mean 'quota'"),
         ({"because": "quota_in_use"}, "did you mean 'quota-in-use'"),
         ({"partial": -1}, "partial must be a whole number"),
-        ({"finished": 0, "failed": 1}, "failed cannot be more"),
+        ({"finished": 0, "failed": 1}, "failed cannot exceed finished"),
         ({"within": "racks"}, "did you mean 'rack'"),
         ({"pending": 0, "because": "quota"}, "cannot go with pending=0"),
         ({"running": 0, "within": "node"}, "cannot go with running=0"),

@@ -98,8 +98,8 @@ def test_every_form_of_a_gpu_quantity_is_divided(manifest):
         ({"annotations": {"gpu-fraction": "0.5"}}, "gpu-fraction"),
         ({"rayStartParams": {"num-gpus": "8"}}, "num-gpus"),
         ({"exactly": {"deviceClassName": "gpu.nvidia.com", "count": 8}}, "gpu.nvidia.com"),
-        ({"data": {"queues.yaml": f"max:\n  {GPU}: 16"}}, "the text of queues.yaml"),
-        ({"annotations": {"minimum": f'{{"{GPU}": "16"}}'}}, "the text of minimum"),
+        ({"data": {"queues.yaml": f"max:\n  {GPU}: 16"}}, "the string queues.yaml"),
+        ({"annotations": {"minimum": f'{{"{GPU}": "16"}}'}}, "the string minimum"),
     ],
 )
 def test_gpus_that_cannot_be_divided_stop_a_scenario_from_scaling(manifest, named):

@@ -69,5 +69,5 @@ def test_gpus_behind_a_taint_are_named_with_the_setting_that_reaches_them(lab, c
 
 @pytest.mark.parametrize("given", ["gpu", ["gpu"], [{}], [{"key": "a", "effect": "noschedule"}]])
 def test_bad_tolerations_are_refused(lab, given):
-    with pytest.raises(InputError, match="tolerations is a list, each with a key"):
+    with pytest.raises(InputError, match="tolerations must be a list, each with a key"):
         lab(tolerations=given)

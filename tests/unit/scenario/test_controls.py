@@ -187,7 +187,7 @@ def test_only_a_control_varies_a_value_and_it_must_be_asked_for(run, control, ex
 
 @pytest.mark.parametrize("pins", [{"kai": "v0.15.2"}, {"kueue": "latest"}, ["kueue"]])
 def test_a_scenario_pins_only_full_versions_of_what_it_needs(pins):
-    with pytest.raises(InputError, match=r"pins maps|not a full version"):
+    with pytest.raises(InputError, match=r"pins must map|not a full version"):
         scenario(needs=["kueue"], pins=pins)
 
 
@@ -195,14 +195,14 @@ def test_a_scenario_pins_only_full_versions_of_what_it_needs(pins):
     ("arguments", "message"),
     [
         ({"description": None}, "description must be text"),
-        ({"replace": ["a.yaml"]}, "replace maps a path to a path"),
+        ({"replace": ["a.yaml"]}, "replace must map paths to paths"),
         ({"replace": {"a.yaml": 1}}, "each path in replace must be text"),
-        ({"values": {"kueue": {"a": {1, 2}}}}, "must be plain data"),
-        ({"fails_at": 0}, "counts steps from 1"),
-        ({"fails_at": "1"}, "counts steps from 1"),
+        ({"values": {"kueue": {"a": {1, 2}}}}, "must be serializable as JSON"),
+        ({"fails_at": 0}, "must be a step's number, 1 or more"),
+        ({"fails_at": "1"}, "must be a step's number, 1 or more"),
         ({"shape": 8}, "shape must be text"),
-        ({"settle": "2"}, "settle is a number of seconds"),
-        ({"instead": "pending"}, "instead is counts"),
+        ({"settle": "2"}, "settle must be a number of seconds"),
+        ({"instead": "pending"}, "instead must be counts"),
         ({"instead": {}}, "needs something to expect"),
         ({"instead": {"pendng": 2}}, "did you mean 'pending'"),
         ({"instead": {"pending": 2, "because": "qouta"}}, "did you mean 'quota'"),

@@ -213,7 +213,7 @@ def test_zero_is_not_counted_over_what_was_deleted_behind_the_run(run, replay, c
     replay.at(0.5, without=URGENT_1)
     result = run(f"lab.expect(urgent, {counts})")
     assert ended(result) == ("failed", 1)
-    assert "urgent-1  is gone, and not by lab.delete or an eviction" in result.message
+    assert "urgent-1  was deleted, but not by lab.delete or an eviction" in result.message
 
 
 def test_what_is_left_of_such_a_group_can_still_be_counted(run, replay):
@@ -242,9 +242,9 @@ def test_zero_is_not_counted_over_an_empty_group(run):
         ("with lab.step('a'), lab.step('b'): pass", "steps cannot be nested"),
         ("lab.check(2, lambda: True)", "a check's description must be text"),
         ("lab.check('so', True)", "put `lambda:` first"),
-        ("lab.check('so', lambda: True, timeout='')", "timeout is a number of seconds"),
-        ("lab.check('so', lambda: True, hold=-0.5)", "hold is a number of seconds"),
-        ("lab.check('so', lambda: True, hold=float('nan'))", "hold is a number of seconds"),
+        ("lab.check('so', lambda: True, timeout='')", "timeout must be a number of seconds"),
+        ("lab.check('so', lambda: True, hold=-0.5)", "hold must be a number of seconds"),
+        ("lab.check('so', lambda: True, hold=float('nan'))", "hold must be a number of seconds"),
         ("lab.expect(urgent, evicted_because=1)", "evicted_because must be text"),
         ("lab.expect('urgent', running=2)", "expected a group from lab.submit"),
         ("lab.apply(['a.yaml'])", "a path must be text"),
@@ -264,7 +264,7 @@ def test_zero_is_not_counted_over_an_empty_group(run):
         ("lab.nodes(taints=[{'key': 'a', 'effect': 'noschedule'}])", "did you mean 'NoSchedule'"),
         ("lab.fail('node-1')", "where must be a dict"),
         ("lab.drain(count=0)", "count must be a whole number"),
-        ("lab.drain(timeout='1m')", "timeout is a number of seconds"),
+        ("lab.drain(timeout='1m')", "timeout must be a number of seconds"),
         ("lab.refused('a.yaml', saying=403)", "saying must be text"),
         ("lab.kubectl()", "kubectl needs arguments"),
         ("lab.kubectl(['get', 'pods'])", "each argument of kubectl must be text"),

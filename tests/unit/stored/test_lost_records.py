@@ -68,7 +68,7 @@ def test_the_records_of_another_target_are_kept(write, record, state, name, inve
     with pytest.raises(InputError, match=r"lab\.json.*`gpulab up") as raised:
         command(options)
     if state != CUT_SHORT:
-        assert f"runs on {RECORDS[record][1]}, going by {file}" in str(raised.value)
+        assert f"runs on {RECORDS[record][1]}, according to {file}" in str(raised.value)
     assert contents(folder) == before
 
 

@@ -77,7 +77,7 @@ def test_patches_add_to_gpulabs_own():
     ("settings", "message"),
     [
         ({"image_mirror": "mirror.example.com"}, "must start with https://"),
-        ({"kind_patches": {"nodes": []}}, "the shape does"),
+        ({"kind_patches": {"nodes": []}}, "set them in the shape"),
         ({"node_imgae": "x"}, "did you mean 'node_image'"),
     ],
 )

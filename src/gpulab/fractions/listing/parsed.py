@@ -16,7 +16,7 @@ from gpulab.fractions.migrate.rules import REFUSALS, Form
 from gpulab.fractions.migrate.tree import ParseError, TreeDocument, documents
 
 _UNCHANGED = "delete it before the upgrade, and resubmit it unchanged"
-_MAY_BE_REFUSED = "it is migrated, but in a form that the new platform may not take; try one pod"
+_MAY_BE_REFUSED = "it is migrated, but in a form that the new platform may refuse; try one pod"
 _NATIVE = "suspend it before the upgrade, and submit a copy after it; it cannot be resumed"
 _MISPLACED = "the request annotates the workload, not its pod template; move it there"
 _PATCH = "the request is in a patch; list the output of kubectl kustomize"

@@ -42,7 +42,7 @@ def searched_rows(text: str, reason: str) -> list[FractionRow]:
         FractionRow(found.line, Need.PERSON, [found.message])
         for found in list_mentions(text, reason).findings
     ]
-    detail = f"the request {reason.rpartition(';')[0]}; list the manifest that it becomes"
+    detail = f"the request {reason.rpartition(';')[0]}; list the rendered manifest instead"
     for at, key, value in searched_requests(text):
         line = bisect_right(starts, at)
         if not _COMMENT_LINE.match(text, starts[line - 1]):

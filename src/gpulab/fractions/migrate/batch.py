@@ -57,7 +57,7 @@ class _BatchRun:
             old, new = content.encode(content.text), content.encode(result.text)
             self.replacements.append(Replacement(source, old, new))
             if source.path.stat().st_nlink > 1:
-                self.reader.warn(source, "it has other hard links, and writing parts it from them")
+                self.reader.warn(source, "writing this file breaks its hard links")
 
     def finish(self) -> BatchReport:
         errors = self.reader.errors
@@ -117,7 +117,9 @@ def migrate(
     if filtered and (write or len(paths) > 1):
         raise InputError("- filters standard input, so it takes neither --write nor other paths")
     if report and holds_objects(report):  # as after `--json a.yaml b.yaml`
-        raise InputError("it holds a manifest, so the report needs another file", report)
+        raise InputError(
+            "the report would overwrite this manifest; give --json another file", report
+        )
     reader = ManifestReader(mentions_fractions, partial(migrate_text, form=form), list_mentions)
     run = _BatchRun(reader, write=write, check=check, filtered=filtered)
     for source, content, result in reader.read(paths, stdin, report):

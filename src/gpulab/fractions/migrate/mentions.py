@@ -55,7 +55,7 @@ def _line_end(text: str, at: int) -> int:
 
 def _why_not_migrated(name: str, node: TreeNode, owner: ManifestObject | None) -> str:
     if owner is None or not owner.kind or node.start >= owner.path.node.end:
-        return f"{name} is not in a Kubernetes object; change what this sets by hand"
+        return f"{name} is not in a Kubernetes object; migrate this setting by hand"
     if name == PORTION_VARIABLE:
         return f"{owner}: {name} {_PORTION}"
     if owner.kind not in LAYOUTS:
@@ -66,5 +66,6 @@ def _why_not_migrated(name: str, node: TreeNode, owner: ManifestObject | None) -
         if (path := annotations.get("kubectl.kubernetes.io/last-applied-configuration"))
     ]
     if any(path.node.start <= node.start < path.node.end for path in records):
-        return f"{owner}: {name} is in the cluster's record of an earlier apply; delete the record"
+        where = "managedFields or the last-applied-configuration annotation"
+        return f"{owner}: {name} is in {where}; delete that field"
     return f"{owner}: {name} appears outside a container's own env entry; edit it by hand"

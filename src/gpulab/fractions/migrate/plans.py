@@ -9,6 +9,8 @@ from gpulab.fractions.migrate.kinds import PodContainer, PodTemplate, YamlPath
 from gpulab.fractions.migrate.rules import CONTAINER_NAME, FRACTION, MEMORY, Form, require_literal
 from gpulab.fractions.migrate.variables import PORTION_VARIABLE, VARIABLE
 
+_ONLY_REMOVED = "remove the variable: the request alone sets the same limit"
+
 
 @dataclass(frozen=True)
 class EnvEntry:
@@ -94,7 +96,9 @@ def plan(template: PodTemplate, found: list[EnvEntry], form: Form) -> Plan:
     elif written := annotations.get(rules.MEMORY_LIMIT.format(name)):
         limit = require_literal("the limit", written.node.text)
     else:
-        raise NeedsPerson(f"the limit is not for container '{name}', which has the fraction")
+        raise NeedsPerson(
+            f"the limit annotation must name container '{name}', which has the fraction"
+        )
     new = rules.translate(form, name, key, require_literal(key, request.node.text), limit)
     owner = template.owner
     if found and not new.bursts and owner.kind == "Pod" and owner.path.text("metadata.uid"):
@@ -115,7 +119,7 @@ def plan(template: PodTemplate, found: list[EnvEntry], form: Form) -> Plan:
         limit_annotation=existing or request,
         new_limit=None if existing else new.limit,
         new_request=new.request,
-        summary=", ".join(written_out) or "the variable goes: the request alone is the same limit",
+        summary=", ".join(written_out) or _ONLY_REMOVED,
         warnings=[*new.warnings, *_cautions(template, container, limited=bool(new.limit))],
     )
 
@@ -146,10 +150,12 @@ def review(template: PodTemplate) -> list[str]:
             if new.limit is None:
                 raise NeedsPerson(
                     f"KAI refuses a portion limit equal to the request {rules.VALIDATOR}; "
-                    f"delete {key}, since the request alone is the same limit"
+                    f"delete {key}, since the request alone sets the same limit"
                 )
             if new.limit[0] != key:
-                raise NeedsPerson(f"{key} does not go with {request}; name it {new.limit[0]}")
+                raise NeedsPerson(
+                    f"{key} is the wrong limit for {request}; rename it to {new.limit[0]}"
+                )
             warnings += new.warnings
     _check_sizes(values)
     # KAI refuses that pair whatever a template fills it in with.
@@ -208,7 +214,7 @@ def _check_not_init(container: PodContainer) -> None:
 
 def _check_one_request(found: Sized) -> None:
     if len(found) > 1:
-        raise NeedsPerson(f"{FRACTION} and {MEMORY} exclude each other; keep one")
+        raise NeedsPerson(f"{FRACTION} and {MEMORY} are mutually exclusive; keep one")
 
 
 def _check_not_owned(template: PodTemplate) -> None:
@@ -244,7 +250,7 @@ def _fractional_container(template: PodTemplate) -> tuple[PodContainer, str]:
         named = named or (unnamed if layout.operator_names else [])
         if len(named) != 1:
             names = ", ".join(other.name for other in containers if other.name) or "none named"
-            problem = "is not the only one of that name" if named else "is missing"
+            problem = "is ambiguous" if named else "is missing"
             raise NeedsPerson(
                 f"container '{name}', which {CONTAINER_NAME} names, {problem}; the pod has: {names}"
             )
@@ -267,7 +273,7 @@ def _check_no_whole_gpu(template: PodTemplate, key: str) -> None:
     for container in template.containers:
         for amounts in container.path.find("resources.*"):
             if (gpus := amounts.get("nvidia.com/gpu")) and gpus.node.text != "0":
-                raise NeedsPerson(f"{key} and nvidia.com/gpu exclude each other; keep one")
+                raise NeedsPerson(f"{key} and nvidia.com/gpu are mutually exclusive; keep one")
 
 
 def _limit_from_env(
@@ -286,19 +292,20 @@ def _limit_from_env(
     if item.get("valueFrom"):
         raise NeedsPerson("the limit comes from valueFrom; write its value here, and run again")
     if extra := sorted(set(item.node.keys or ()) - {"name", "value"}):
-        raise NeedsPerson(f"the variable's entry has the unknown key '{extra[0]}'; remove that")
+        raise NeedsPerson(f"the variable's entry has the unknown key '{extra[0]}'; remove that key")
     if sum(container.path.node.mentions for container in template.containers) > 1:
         raise NeedsPerson(
-            f"the pod also uses the variable elsewhere, or {PORTION_VARIABLE}; settle that first"
+            f"the pod also uses the variable elsewhere, or {PORTION_VARIABLE}; "
+            "remove that use first"
         )
     return require_literal("the limit", item.text("value"))
 
 
 def _check_no_conflict(annotations: YamlPath, limit: tuple[str, str] | None) -> None:
-    wanted = f"{limit[0]}: {limit[1]!r}" if limit else "the variable, which asks for no burst"
+    wanted = f"{limit[0]}: {limit[1]!r}" if limit else "the variable, whose limit is the request"
     for key, entry in (annotations.node.keys or {}).items():
         if rules.NEW_KEY.fullmatch(key) and (key, entry.value.text) != limit:
             raise NeedsPerson(
-                f"the pod already has {key}: {entry.value.text!r}, which is at odds with "
+                f"the pod already has {key}: {entry.value.text!r}, which conflicts with "
                 f"{wanted}; keep one"
             )

@@ -33,7 +33,7 @@ class ManifestReader(Generic[T]):
     ) -> Iterator[tuple[SourceFile, DecodedText, T]]:
         """Yield each file, or `stdin` for `-`, with its result. The `report` file is skipped."""
         if "" in paths:  # an unset shell variable, which Path would read as this folder
-            raise InputError("a path is empty; for this folder, give .")
+            raise InputError("a path is empty; for the current folder, pass `.`")
         if "-" in paths:
             if len(paths) > 1:
                 raise InputError("- reads standard input, so it takes no other paths")
@@ -43,7 +43,8 @@ class ManifestReader(Generic[T]):
         for source in sources.find([Path(path) for path in paths]):
             if source.real == left_out:
                 if source.named:
-                    raise InputError("it is an input, so the report needs another file", report)
+                    message = "the report would overwrite this input; give --json another file"
+                    raise InputError(message, report)
             elif found := self._file(source):
                 yield found
 
@@ -63,7 +64,8 @@ class ManifestReader(Generic[T]):
 
     def _file(self, source: SourceFile) -> tuple[SourceFile, DecodedText, T] | None:
         if source.outside and source.real.is_dir():
-            self.warn(source, "not searched: it links to a folder outside; name it to search it")
+            fix = "pass the link as a path to search it"
+            self.warn(source, f"not searched: it links to a folder outside the given paths; {fix}")
             return None
         try:
             content = sources.read_file(source.path)
@@ -82,7 +84,8 @@ class ManifestReader(Generic[T]):
 
     def _result(self, source: SourceFile, text: str) -> T | None:
         if source.outside:
-            return self.search(text, "is behind a link that leads outside; name the link itself")
+            reason = "is behind a link that leads outside the given paths; pass the link as a path"
+            return self.search(text, reason)
         if not (source.named or source.manifest):
             return self.search(text, "is in a file that is not YAML or JSON; edit it by hand")
         if source.named and source.manifest:

@@ -32,12 +32,12 @@ from gpulab.fractions.migrate.variables import MENTION
 
 _TEMPLATE = re.compile(r"\{\{|\{%|<%|\$\{")
 _ALIASED = (
-    "an alias shares this text with a place that must not change in the same way; "
-    "write the shared part out, and run again"
+    "a YAML alias shares this text with a part that must not change in the same way; "
+    "expand the alias, and run again"
 )
 _MOVED = "the comments on the variable move to the annotations; check that they still hold"
 _CHOOSE_A_FORM = f"{PAIR_REFUSED}, and --form guide keeps the one in Run:ai's guide"
-_UNEDITABLE_LAYOUT = "gpulab cannot edit this layout without changing more; edit it by hand"
+_UNEDITABLE_LAYOUT = "gpulab cannot edit this layout without changing other values; edit it by hand"
 
 
 class InvalidManifest(InputError):
@@ -77,7 +77,7 @@ def unparsed_reason(text: str, error: ParseError) -> str:
         raise InvalidManifest(str(error), line, over_limit=True) from None
     fault = f"(line {line}: {error})"
     if _TEMPLATE.search(text):
-        return f"is in what seems a template, not YAML until rendered {fault}; edit it by hand"
+        return f"is in what looks like an unrendered template {fault}; edit it by hand"
     if not MENTION.search(text):
         raise InvalidManifest(f"broken YAML: {error}", line) from None
     return f"is in broken YAML {fault}; fix that, and run again"

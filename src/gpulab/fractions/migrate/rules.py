@@ -54,6 +54,7 @@ _PORTION_REFUSED = (
     f"KAI may refuse {FRACTION} once its binder turns the portion limit into a size limit "
     f"{VALIDATOR}; try one pod, and if it does not bind, give the request and the limit as sizes"
 )
+_SAME_UNITS = "use sizes for both, or portions for both"
 #: The warnings that say that KAI refuses a form, or may.
 REFUSALS = (PAIR_REFUSED, _PORTION_REFUSED)
 
@@ -76,9 +77,9 @@ def is_templated(value: str) -> bool:
 def require_literal(what: str, value: str | None) -> str:
     """Return the value. Raises if it is empty, or a template expression."""
     if not value:
-        raise NeedsPerson(f"{what} has no plain value; give it one")
+        raise NeedsPerson(f"{what} has no literal value; set one")
     if is_templated(value):
-        raise NeedsPerson(f"{what} is filled in later ({value!r}); change the template by hand")
+        raise NeedsPerson(f"{what} is a template expression ({value!r}); edit the template by hand")
     return value
 
 
@@ -105,7 +106,7 @@ def _translate_portion(container: str, request: str, limit: str) -> Annotations:
         size = size_in_bytes(limit)
         if size is not None and size >= 1000:
             raise NeedsPerson(
-                f"the limit {limit} is a size, but {FRACTION} is a portion; pair like with like"
+                f"the limit {limit} is a size, but {FRACTION} is a portion; {_SAME_UNITS}"
             )
         raise NeedsPerson(f"the limit {limit!r} is not a portion; make it a decimal below 1")
     if Decimal(limit) == 1:
@@ -125,9 +126,7 @@ def _translate_memory(form: Form, container: str, request: str, limit: str) -> A
         raise NeedsPerson(f"the limit {limit!r} is not a quantity; write it like 2500M or 4Gi")
     bare = _DECIMAL.fullmatch(limit)
     if bare and 0 < size <= 1:
-        raise NeedsPerson(
-            f"the limit {limit} is a portion, but {MEMORY} is a size; pair like with like"
-        )
+        raise NeedsPerson(f"the limit {limit} is a portion, but {MEMORY} is a size; {_SAME_UNITS}")
     if size < int(request) * 10**6:
         unit = " (a bare number is bytes)" if bare else ""
         raise NeedsPerson(
@@ -136,8 +135,8 @@ def _translate_memory(form: Form, container: str, request: str, limit: str) -> A
     warnings = [PAIR_REFUSED] if form == "guide" else []
     if size < int(request) * 2**20:
         ambiguity = (
-            f"the limit {limit} is below the request if that is {request} MiB, though not if it "
-            f"is MB, as older releases read it; raise the limit to {request}Mi or more"
+            f"the limit {limit} is below the request of {request} MiB, which older releases read "
+            f"as {request} MB; raise the limit to {request}Mi or more"
         )
         if form == "kai":  # which spells the request in Mi, and so would settle the doubt
             raise NeedsPerson(ambiguity)
@@ -161,7 +160,7 @@ def _annotation_key(pattern: str, container: str) -> str:
     room = _LONGEST_NAME - len(pattern.format("").partition("/")[2])
     if len(container) > room:
         raise NeedsPerson(
-            f"the annotation's name would pass {_LONGEST_NAME} characters; shorten the "
+            f"the annotation's name would exceed {_LONGEST_NAME} characters; shorten the "
             f"container's name '{container}' from {len(container)} to {room}"
         )
     return pattern.format(container)

@@ -210,7 +210,7 @@ def _by_key(entries: list[TreeEntry]) -> dict[str, TreeEntry]:
     for entry in entries:
         key, value = entry.key, entry.value
         if key is None or key.text is None:  # which is how YAML reads {{ this }}
-            raise ParseError("a key is not text", entry.start)
+            raise ParseError("a mapping's key is not a string", entry.start)
         if key.text == "<<" and not key.style:
             listed = value.keys is None and value.entries is not None
             merged += [item.value for item in value.entries or ()] if listed else [value]

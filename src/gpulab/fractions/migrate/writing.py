@@ -36,7 +36,9 @@ def replace_all(replacements: Sequence[Replacement]) -> None:
         for replacement in replacements:
             with _as_input_error(replacement, done):
                 if replacement.source.real.read_bytes() != replacement.old:
-                    message = "it changed while gpulab ran, so no file was written; run again"
+                    message = (
+                        "this file changed while gpulab ran, so no file was written; run again"
+                    )
                     raise InputError(message, replacement.source.path)
         for replacement, staging in zip(replacements, staged, strict=True):
             with _as_input_error(replacement, done):
@@ -50,7 +52,8 @@ def replace_all(replacements: Sequence[Replacement]) -> None:
 def _stage(replacement: Replacement, staged: list[Path]) -> None:
     real = replacement.source.real
     if not real.is_file():
-        raise InputError("--write needs a regular file; use - to filter", replacement.source.path)
+        message = "--write needs a regular file; to migrate standard input, pass - instead"
+        raise InputError(message, replacement.source.path)
     handle, name = tempfile.mkstemp(dir=real.parent, prefix=".gpulab-", suffix=".part")
     staged.append(Path(name))
     with os.fdopen(handle, "wb") as file:
@@ -73,5 +76,5 @@ def _as_input_error(replacement: Replacement, done: int) -> Iterator[None]:
         yield
     except OSError as error:
         state = f"files written before it: {done}" if done else "no file was written"
-        message = f"cannot replace it, with its owner and mode: {error.strerror}; {state}"
+        message = f"cannot replace the file, keeping its owner and mode: {error.strerror}; {state}"
         raise InputError(message, replacement.source.path) from None

@@ -188,7 +188,7 @@ class _ClusterReader:
     def _noting_refusal(self, what: str) -> Iterator[None]:
         """Note an API error, such as a missing right, in `missing`, and go on."""
         if time.monotonic() > self._deadline:
-            raise TimeoutError(f"reading it took over {_TIME_LIMIT:.0f} s")
+            raise TimeoutError(f"reading took over {_TIME_LIMIT:.0f} s")
         try:
             yield
         except ApiError as error:

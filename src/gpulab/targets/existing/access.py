@@ -28,7 +28,7 @@ def extract(kubeconfig: Path, context: str) -> Path:
         if "/" in (user.get("exec") or {}).get("command", ""):
             user["exec"]["command"] = str(kubeconfig.parent / user["exec"]["command"])
     except (TypeError, AttributeError):
-        message = f"a path or the `exec` of context {context} is not as a kubeconfig has it"
+        message = f"the kubeconfig has an invalid file path or `exec` for context {context}"
         raise document.error(message, "users") from None
     folder = Path(tempfile.mkdtemp(prefix="gpulab-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
@@ -41,7 +41,7 @@ def _entry(document: Document, what: str, name: str) -> Obj:
     try:
         known = {row["name"]: dict(row[what] or {}) for row in document.body[f"{what}s"]}
     except (KeyError, TypeError, ValueError):
-        raise document.error(f"this is no kubeconfig: it needs a list of {what}s") from None
+        raise document.error(f"this is not a kubeconfig: it needs a list of {what}s") from None
     if not isinstance(name, str) or name not in known:
         raise document.error(unknown(what, str(name), map(str, known)), f"{what}s")
     return known[name]

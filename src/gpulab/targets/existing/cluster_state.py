@@ -24,7 +24,7 @@ class ClusterState:
     def read(cls, spec: LabSpec) -> ClusterState | None:
         if not (path := spec.folder / "cluster.json").exists():
             return None
-        fix = "delete it, and all that this lab installed counts as the cluster's own"
+        fix = "delete it; gpulab then treats what this lab installed as the cluster's own"
         return read_stored(path, _VERSION, parser(cls), fix)
 
     def write(self, spec: LabSpec) -> None:

@@ -35,7 +35,7 @@ class ExistingTarget(Target):
         for key in ("kubeconfig", "context"):
             if not spec.settings.get(key):
                 fix = f"set GPULAB_{key.upper()}, or '{key}' in an inventory of your own"
-                raise InputError(f"an existing cluster needs its {key} named; {fix}")
+                raise InputError(f"the existing target needs a {key}; {fix}")
         for component in COMPONENTS.values():
             component.check_settings(spec)
         self.levels = LEVELS | spec.settings.get("levels", {})
@@ -49,8 +49,8 @@ class ExistingTarget(Target):
         kube, state = connect(self.spec.kubeconfig), ClusterState.read(self.spec)
         if state and state.identity != identity(kube):
             raise InputError(
-                f"context {self.spec.settings['context']} is no longer the cluster that lab "
-                f"'{self.spec.name}' was on. Point it back, pick another --name or, to forget "
+                f"context {self.spec.settings['context']} no longer points to the cluster of lab "
+                f"'{self.spec.name}'. Point the context back, pick another --name or, to forget "
                 f"that cluster, delete {self.spec.folder}"
             )
         return kube
@@ -69,7 +69,8 @@ class ExistingTarget(Target):
         if theirs := self.adopted(component):
             if component.name in (*spec.choices.values, *spec.choices.pins, *spec.choices.charts):
                 raise InputError(
-                    f"{component.name} is the cluster's own: no pin, chart or values apply"
+                    f"{component.name} is the cluster's own, not installed by this lab; "
+                    "leave out its pin, chart and values"
                 )
             operations.working(spec, theirs, name=f"Use the cluster's own {component.name}")
         else:
@@ -78,7 +79,7 @@ class ExistingTarget(Target):
     def prepare(self, component: Component) -> None:
         if not self._is_ours(component) and (theirs := self._conflicting_object(component)):
             raise LabError(
-                f"the cluster has {theirs}, of a release of {component.name} that is not this "
+                f"the cluster has {theirs}, from a release of {component.name} that is not this "
                 "lab's. gpulab does not install over it"
             )
         operations.claimed(self.spec, component, name=f"Record {component.name} as this lab's")

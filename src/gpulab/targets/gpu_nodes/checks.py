@@ -55,7 +55,7 @@ def judge(spec: LabSpec, state: HostsState, host: Host, facts: Facts) -> list[Ch
         check("os", facts.os, supported and facts.systemd, "use Ubuntu 22.04+ or Debian 12+"),
         check("machine", facts.machine, facts.machine in ARCHITECTURES, "use x86_64 or aarch64"),
         check("node name", name, _NODE_NAME.fullmatch(name), "set node_name to a DNS name"),
-        check("address", address, address, "set address: it has no default route"),
+        check("address", address, address, "set address: the host has no default route"),
         Check("pod network", *_pod_network(state, facts, address), host.name),
         check(
             "cgroup",

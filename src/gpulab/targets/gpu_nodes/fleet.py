@@ -36,15 +36,16 @@ class Fleet:
         #: A deploy has got past the checks, and has recorded the hosts.
         self.is_checked = False
         if self.read_state() is None and not self.listed:
-            raise spec.error("it lists no hosts; copy inventories/gpu_nodes.py, and add yours")
+            fix = "copy inventories/gpu_nodes.py, and add yours"
+            raise spec.error(f"the inventory lists no hosts; {fix}")
 
     @cached_property
     def hosts(self) -> list[Host]:
         """The listed hosts, with the control plane first."""
         first = self.state().control_plane
         if first not in (host.name for host in self.listed):
-            fix = "list it again, or run `gpulab down`"
-            raise self.spec.error(f"it no longer lists {first}, the control plane; {fix}")
+            problem = f"the inventory no longer lists {first}, the control plane"
+            raise self.spec.error(f"{problem}; list it again, or run `gpulab down`")
         return sorted(self.listed, key=lambda host: host.name != first)
 
     def read_state(self) -> HostsState | None:

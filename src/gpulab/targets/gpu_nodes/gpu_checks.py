@@ -100,4 +100,4 @@ def _driver(spec: LabSpec, facts: Facts, on_hosts: bool) -> tuple[str, str | Non
     # Between an upgrade's install and its reboot, nvidia-smi does not match the loaded module.
     if cuda is None and not (old and on_hosts):
         return found, "see why `nvidia-smi --query` fails there"
-    return f"{found}; `up` brings {wanted}" if old else found, None
+    return f"{found}; `up` installs {wanted}" if old else found, None

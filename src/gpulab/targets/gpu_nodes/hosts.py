@@ -215,5 +215,5 @@ def _check_host(spec: LabSpec, name: str, data: Mapping[str, Any]) -> None:
     own = {key: value for key, value in data.items() if not str(key).startswith(("ssh_", "_"))}
     check_own(own, KEYS, lambda message, _: spec.error(f"host {name}: {message}"))
     if data.get("ssh_strict_host_key_checking", "yes") not in ("yes", "accept-new"):
-        fix = "ssh_strict_host_key_checking is yes or accept-new"
+        fix = "ssh_strict_host_key_checking must be yes or accept-new"
         raise spec.error(f"host {name}: host keys are always checked: {fix}")

@@ -51,7 +51,8 @@ def host_operation(
                 return
             if not fleet.is_checked:
                 raise InputError(
-                    "a lab's hosts go in step: run pyinfra without --serial or --no-wait"
+                    "a lab's hosts must run each operation together; "
+                    "run pyinfra without --serial or --no-wait"
                 )
             for change in generator(fleet, host, *args, **kwargs):
                 yield change

@@ -55,7 +55,7 @@ def carry_out(fleet: Fleet, removal: Removal) -> None:
         return
     fleet.store(list(left))
     lines = [
-        f"lab '{fleet.spec.name}' is not gone, since these hosts were not cleaned:",
+        f"lab '{fleet.spec.name}' was not removed, since these hosts were not cleaned:",
         *(f"  {host}: {why.removeprefix(f'{host.name}: ')}" for host, why in left.items()),
         "  fix: run `gpulab down` again once they can be reached, as root or with sudo;",
         f"    if they are gone for good, first delete {state_file(fleet.spec)}",

@@ -94,6 +94,7 @@ def _docker_resources(
 
 def _unreachable(error: str) -> tuple[str, str]:
     if "Permission denied" in error:
-        return "its socket is closed to you", "sudo usermod -aG docker $USER, then log in again"
+        fix = "sudo usermod -aG docker $USER, then log in again"
+        return "permission denied on Docker's socket", fix
     where = os.environ.get("DOCKER_HOST", "the current Docker context")
     return f"no engine answers at {where}", "sudo systemctl start docker, or start Docker Desktop"

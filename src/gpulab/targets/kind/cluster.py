@@ -94,7 +94,7 @@ class Cluster:
         }
         patches = self.spec.settings.get("kind_patches") or {}
         if "nodes" in patches:
-            raise self.spec.error("kind_patches cannot set nodes; the shape does")
+            raise self.spec.error("kind_patches cannot set nodes; set them in the shape")
         added = {
             key: config[key] + value
             for key, value in patches.items()

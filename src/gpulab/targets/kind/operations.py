@@ -100,7 +100,7 @@ def _outdated_workers(kube: Kube, spec: LabSpec) -> dict[str, FakeNode]:
 def _give_gpus(kube: Kube, spec: LabSpec) -> None:
     pods = kube.items(POD, metadata_only=True)
     if plugins := [pod for pod in pods if "nvidia-device-plugin" in name(pod)]:
-        raise LabError(f"{Ref.of(plugins[0])} would take fake GPUs away again; remove it first")
+        raise LabError(f"{Ref.of(plugins[0])} would reset the nodes' fake GPUs; remove it first")
     for node in _outdated_workers(kube, spec).values():
         workers.write(kube, node)
     wait_for(

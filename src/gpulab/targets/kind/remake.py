@@ -25,13 +25,13 @@ def approved(request: ConvergeRequest, nodes: int) -> bool:
     if why == _CHANGED and (resized_by_default or not request.may_remake):
         raise InputError(
             f"lab '{spec.name}' was made with another shape ({nodes - 1} workers) or "
-            "other settings. Repeat those options, pick another --name, or empty it and make it "
-            f"again with `gpulab up --shape {spec.shape.name}`"
+            "other settings. Repeat those options, pick another --name, or delete and recreate "
+            f"its cluster with `gpulab up --shape {spec.shape.name}`"
         )
     plan = f"Delete kind cluster {kind.name}, with all that is in it, and make it again: {why}"
     if not request.approve([plan]):
         raise InputError(
             f"kind cluster {kind.name} stays as it is, since a new one was not approved; "
-            "a script runs `gpulab up --yes`"
+            "in a script, run `gpulab up --yes`"
         )
     return True

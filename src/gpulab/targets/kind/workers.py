@@ -19,7 +19,7 @@ def check_shape(shape: AnyShape) -> None:
         sizes = [key for key in ("cpu", "memory") if getattr(pool, key) is not None]
         if fixed := [*sizes, *(name for name in pool.resources if "/" not in name)]:
             what = f"sets {' and '.join(fixed)} in the pool {pool.name}"
-            raise _refusal(shape, what, "leave that out")
+            raise _refusal(shape, what, "remove that from the shape")
 
 
 def _refusal(shape: AnyShape, what: str, fix: str) -> InputError:

@@ -45,7 +45,10 @@ class Executable:
         if self.entry:
             return {"path": str(self.path), "source": self.source}
         if not (self.path.is_file() and os.access(self.path, os.X_OK)):
-            message = "this program is gone; run `gpulab up` with another --program, or none"
+            message = (
+                "this program is missing or not executable; "
+                "run `gpulab up` with another --program, or none"
+            )
             raise InputError(message, self.path)
         return {"path": str(self.path), "source": "custom", "mtime": self.path.stat().st_mtime_ns}
 

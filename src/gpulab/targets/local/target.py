@@ -116,7 +116,7 @@ class LocalTarget(Target):
             return []
         why = sandbox.not_ready_reason()
         fix = (
-            f"allow them, for {needing}. In a container: docker run --security-opt "
+            f"allow user namespaces, for {needing}. In a container: docker run --security-opt "
             "seccomp=unconfined --security-opt apparmor=unconfined. On Ubuntu: sudo sysctl "
             "kernel.apparmor_restrict_unprivileged_userns=0. Or run the lab with `-i kind`"
         )
