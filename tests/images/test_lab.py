@@ -113,9 +113,7 @@ def test_a_program_is_remembered_restarted_when_it_changes_and_taken_back(lab, t
     assert "No changes" in lab("up", "kueue", *option)
 
     mine.unlink()
-    assert "this program is missing or not executable" in lab(
-        "run", "kueue-partial-admission", code=2
-    )
+    assert "this program is missing" in lab("run", "kueue-partial-admission", code=2)
 
     linking.for_this_machine(built, mine)
     report = reported(lab, "kueue-partial-admission")

@@ -117,9 +117,8 @@ def migrate(
     if filtered and (write or len(paths) > 1):
         raise InputError("- filters standard input, so it takes neither --write nor other paths")
     if report and holds_objects(report):  # as after `--json a.yaml b.yaml`
-        raise InputError(
-            "the report would overwrite this manifest; give --json another file", report
-        )
+        message = "the report would overwrite this manifest; give --json another file"
+        raise InputError(message, report)
     reader = ManifestReader(mentions_fractions, partial(migrate_text, form=form), list_mentions)
     run = _BatchRun(reader, write=write, check=check, filtered=filtered)
     for source, content, result in reader.read(paths, stdin, report):

@@ -99,9 +99,8 @@ class ExistingTarget(Target):
     def _is_ours(self, component: Component) -> bool:
         """Whether this lab began to install a component, and nobody has taken it over since."""
         kube = self._kube
-        if component.name not in self._recorded_components() or not releases.read_state(
-            kube, component
-        ):
+        recorded = component.name in self._recorded_components()
+        if not recorded or not releases.read_state(kube, component):
             return False
         revision = releases.latest_revision(kube, component)
         if revision and not releases.is_by_gpulab(kube, component, revision):

@@ -20,9 +20,9 @@ from gpulab.versions import at_least
 
 
 def is_due(fleet: Fleet, host: Host) -> bool:
-    return fleet.driver() == "host" and not at_least(
-        _loaded_version(fleet, host), fleet.spec.pin("driver")
-    )
+    if fleet.driver() != "host":
+        return False
+    return not at_least(_loaded_version(fleet, host), fleet.spec.pin("driver"))
 
 
 def _loaded_version(fleet: Fleet, host: Host) -> str | None:
