@@ -14,7 +14,7 @@ from pathlib import Path
 from measure import Figure, open_bench, report
 
 from gpulab.artifacts import conda
-from gpulab.components.kueue.install import KUEUE
+from gpulab.components.kueue.scheduler import KUEUE
 from gpulab.labs.options import LabOptions, describe
 from gpulab.provision import charts
 from gpulab.scenario import loader

@@ -7,7 +7,7 @@ import pytest
 
 from driver import Driver, job, write_scenario
 from gpulab.components.kueue.api import CLUSTER_QUEUE
-from gpulab.components.kueue.install import KUEUE
+from gpulab.components.kueue.scheduler import KUEUE
 from gpulab.kube.objects import CRD, NAMESPACE, Ref, new
 from gpulab.labs.inventory import load_inventory
 from gpulab.labs.options import LabOptions, describe

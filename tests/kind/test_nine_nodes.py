@@ -8,7 +8,7 @@ import re
 import docker
 
 from driver import job, write_scenario
-from gpulab.components.kueue.install import KUEUE
+from gpulab.components.kueue.scheduler import KUEUE
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import DEPLOYMENT, NODE, Ref
 from gpulab.provision import releases

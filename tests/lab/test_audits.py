@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from driver import REPOSITORY, Driver, read_until
-from gpulab.components.kueue.install import KUEUE
+from gpulab.components.kueue.scheduler import KUEUE
 from gpulab.components.registry import component
 from gpulab.hardware.gpus import allocatable
 from gpulab.kube.objects import DEPLOYMENT, NODE, Kind, Ref
@@ -148,7 +148,7 @@ def tainted(gpulab):
 
 @pytest.mark.slow
 def test_a_taint_does_not_pass_for_quota(guest, tainted, tmp_path):
-    objects = KUEUE.tenancy.capped(["a", "b"], 2)
+    objects = KUEUE.capped_queues(["a", "b"], 2)
     objects[0]["spec"]["tolerations"] = [tainted | {"operator": "Exists"}]  # the flavor
     (file := tmp_path / "queues.yaml").write_text("\n---\n".join(map(json.dumps, objects)))
     options = ("--queues", file, "--tenant", "a", "--tenant", "b")
@@ -215,7 +215,7 @@ def test_kai_and_volcano_fail_closed_but_a_pod_can_opt_out(scheduler, tmp_path):
 
 @pytest.mark.slow
 def test_kai_and_volcano_pass_with_a_resource_quota(scheduler, tmp_path):
-    queues = map(json.dumps, component(scheduler.name).tenancy.capped(["a", "b"], 2))
+    queues = map(json.dumps, component(scheduler.name).capped_queues(["a", "b"], 2))
     quota = resource_quota({"requests.nvidia.com/gpu": 3})
     (file := tmp_path / "queues.yaml").write_text("\n---\n".join([*queues, quota]))
     options = ("--queues", file, "--tenant", "a", "--tenant", "b")

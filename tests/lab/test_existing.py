@@ -12,7 +12,7 @@ import pytest
 
 from driver import Driver, job, write_scenario
 from gpulab.artifacts import conda
-from gpulab.components.kueue.install import KUEUE
+from gpulab.components.kueue.scheduler import KUEUE
 from gpulab.kube.client import ApiError
 from gpulab.kube.objects import (
     CRD,

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from driver import job, write_scenario
-from gpulab.components.kueue.install import KUEUE
+from gpulab.components.kueue.scheduler import KUEUE
 from gpulab.kube.objects import CONFIG_MAP, Ref, name, new
 from gpulab.labs.options import LabOptions, describe
 from gpulab.runner import failures
@@ -25,7 +25,7 @@ THEIRS = Ref(CONFIG_MAP, "someone-elses", "default")
 def kept(shared, tmp_path_factory):
     """Two jobs of a queue that has room for one, and a Secret. In `default`, one of each."""
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}}
-    setup = [*KUEUE.tenancy.capped(["team"], 8), secret | {"stringData": {"a": IN_A_SECRET}}]
+    setup = [*KUEUE.capped_queues(["team"], 8), secret | {"stringData": {"a": IN_A_SECRET}}]
     elsewhere = {"name": "login", "namespace": "default"}
     setup.append(secret | {"metadata": elsewhere, "stringData": {"a": IN_ANOTHER}})
     queued, outside = job("queued", queue="team"), job("outside", gpus=1)

@@ -64,7 +64,7 @@ def test_shares_are_exactly_by_weight(lab, tmp_path):
 
 def test_a_scheduler_that_ignores_the_weights_fails(lab, tmp_path):
     (values := tmp_path / "values.yaml").write_text(json.dumps(WEIGHT_BLIND[lab.name]))
-    queues = component(lab.name).tenancy.weighted(WEIGHTS, 64)
+    queues = component(lab.name).weighted_queues(WEIGHTS, 64)
     if lab.name == "volcano":
         for queue in queues:
             queue["spec"]["weight"] = 1

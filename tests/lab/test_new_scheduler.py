@@ -35,7 +35,7 @@ def add_scheduler(project):
 
     registry = components / "__init__.py"
     before, catalog, after = registry.read_text().rpartition("\nCATALOG = ")
-    line = "from gpulab.components.second.install import SECOND\nregistry.register(SECOND)\n"
+    line = "from gpulab.components.second.scheduler import SECOND\nregistry.register(SECOND)\n"
     registry.write_text(f"{before}\n{line}{catalog}{after}")
 
     with (project / "cluster" / "versions.yaml").open("a") as pins:

@@ -16,7 +16,7 @@ import pytest
 from bundled_chart import bundle, crd, write
 from gpulab.artifacts import conda
 from gpulab.components.grove.install import GROVE
-from gpulab.components.grove.observe import POD_CLIQUE_SET
+from gpulab.components.grove.status import POD_CLIQUE_SET
 from gpulab.errors import InputError, LabError
 from gpulab.kube.deletion import delete_and_wait
 from gpulab.kube.objects import CONFIG_MAP, CRD, NAMESPACE, Kind, Ref, name

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from driver import REPOSITORY, Driver
-from gpulab.components.kueue.install import KUEUE
+from gpulab.components.kueue.scheduler import KUEUE
 from gpulab.labs.inventory import load_inventory
 from gpulab.labs.options import LabOptions, describe
 from gpulab.waiting import wait_for

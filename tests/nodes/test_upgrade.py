@@ -16,7 +16,7 @@ from driver import Driver, read_until
 from gpulab import timeouts
 from gpulab.components.gpu_operator import observe
 from gpulab.components.kai.api import QUEUE
-from gpulab.components.kai.install import KAI
+from gpulab.components.kai.scheduler import KAI
 from gpulab.documents import dig
 from gpulab.hardware import gpus
 from gpulab.kube.objects import (

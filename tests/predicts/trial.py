@@ -14,7 +14,7 @@ from gpulab.components.volcano.api import VOLCANO_JOB
 from gpulab.kube.objects import JOB, POD, owners, uid
 from gpulab.labs import inventory
 from gpulab.provision.health import not_ready_reason
-from gpulab.runner.rest import wait_for_rest
+from gpulab.runner.idle import wait_for_idle
 from gpulab.runner.watcher import Watcher
 from gpulab.targets import target_for
 from gpulab.waiting import wait_for
@@ -98,34 +98,34 @@ class Original:
 
         wait_for("the pods of a deleted job", orphaned, 120)
 
-    def at_rest(self):
+    def when_idle(self):
         """Each workload's state, and the UIDs of its running pods. None in a preemption loop."""
         self.await_collection()
         kube = self.driver.kube
         with Watcher(kube, [self.scheduler], target_for(self.spec)) as watcher:
-            rest = wait_for_rest(kube, watcher, [self.scheduler])
-        if rest.loop:
+            idle = wait_for_idle(watcher, [self.scheduler])
+        if idle.loop:
             return None
         return {
             workload.name: (str(workload.state), set(map(uid, workload.pods)))
-            for workload in CATALOG.user_workloads(rest.snapshot)
+            for workload in CATALOG.user_workloads(idle.snapshot)
         }
 
     def run(self, seed):
         """None if the cluster is in a preemption loop before any change."""
         jobs = list(map(self.objects.job, seed.gangs))
         self.kubectl("apply", objects=list(map(self.objects.queue, seed.teams)))
-        self.at_rest()
+        self.when_idle()
         # One at a time, so that they are not all of one second, and so all ties.
         for job in jobs:
             self.kubectl("create", "--validate=false", objects=[job])
         outcome = None
-        if before := self.at_rest():
+        if before := self.when_idle():
             change = seed.change({name for name, (_, pods) in before.items() if pods})
             self.driver("capture", "captured")
             plan = self.plan(change)
             self.make(change)
-            outcome = _compared(change.what, plan, before, self.at_rest())
+            outcome = _compared(change.what, plan, before, self.when_idle())
             if change.drained:
                 self.kubectl("uncordon", change.drained)
             if change.submitted:

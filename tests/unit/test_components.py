@@ -1,6 +1,6 @@
 import yaml
 
-from gpulab.components.kueue.install import KUEUE
+from gpulab.components.kueue.scheduler import KUEUE
 from gpulab.components.registry import COMPONENTS, in_order
 from gpulab.labs.options import LabOptions, describe
 from gpulab.scenario import loader

@@ -239,7 +239,7 @@ def test_the_options_and_arguments_of_a_command(name):
 
 
 def test_the_schedulers_that_can_be_audited():
-    assert all(schedulers()[name].tenancy for name in ("kueue", "kai", "volcano"))
+    assert all(schedulers()[name].can_audit for name in ("kueue", "kai", "volcano"))
 
 
 # So that no lab starts, each run is skipped, and the reason says what it asked for.

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from gpulab import timeouts
 from gpulab.audit.findings import Finding
+from gpulab.components.idle import SENTINEL
 from gpulab.components.registry import scheduler
-from gpulab.components.rest import MARKER
-from gpulab.components.tenancy import IMAGE, QueueLimits, Tenancy
+from gpulab.components.scheduler import Scheduler
+from gpulab.components.tenancy import IMAGE, QueueLimits
 from gpulab.documents import Obj
 from gpulab.errors import GpulabError, InputError
 from gpulab.observe import placement
@@ -53,7 +54,7 @@ class Bench:
     plan: RunPlan
     run: Run
     lab: Lab
-    tenancy: Tenancy
+    scheduler: Scheduler
     folder: Path
 
     def tenants(self, queues: Queues, names: list[str], made: list[Obj]) -> dict[str, QueueLimits]:
@@ -64,7 +65,7 @@ class Bench:
 
         def known(cluster: Snapshot) -> bool:
             for tenant in queues.tenants or names:
-                found[tenant] = self.tenancy.limits(cluster, tenant, self.lab.namespace)
+                found[tenant] = self.scheduler.queue_limits(cluster, tenant, self.lab.namespace)
             return all(found.values())
 
         if not self.until(known, timeouts.SETTLE):
@@ -120,19 +121,20 @@ def open_bench(
     outage: bool = False,
 ) -> Iterator[Bench]:
     """`name` is the scheduler's. `sharing` turns on whatever its weights need."""
-    if (tenancy := (audited := scheduler(name)).tenancy) is None:
+    audited = scheduler(name)
+    if not audited.can_audit:
         raise InputError(f"{name} has no queues to audit")
     with open_session(spec, emit, approve) as session, tempfile.TemporaryDirectory() as scratch:
         # The user's own values, and a scheduler that is the cluster's own, are audited as they are.
         as_it_is = name in spec.choices.values or session.target.adopted(audited)
-        values = tenancy.fair_sharing_values if sharing and not as_it_is else {}
+        values = audited.fair_sharing_values if sharing and not as_it_is else {}
         folder, features = Path(scratch), session.target.features
         plan = session.plan(title, folder, Needs([name], {name: values} if values else {}))
         actions = [f"Create a namespace, {name} queues and GPU jobs, and remove them afterwards"]
         if sharing:
             actions.append(
-                f"Briefly add markers, named {MARKER}, to any queue in which a workload waits, "
-                "and have the scheduler recount that queue"
+                f"Briefly add a workload that cannot run, named {SENTINEL}, to any queue in which "
+                "a workload waits, and have the scheduler recount that queue"
             )
         if outage:
             actions.append(f"Stop each of {name}'s controllers in turn, for every tenant")
@@ -140,7 +142,7 @@ def open_bench(
         try:
             with session.start_run(plan) as run:
                 lab = Lab(run, Steps(features, lambda _: None), folder)
-                yield Bench(session, plan, run, lab, tenancy, folder)
+                yield Bench(session, plan, run, lab, audited, folder)
         except GpulabError as error:
             error.args = (plan.saver.named_in(str(error)),)
             raise

@@ -1,4 +1,4 @@
-"""One run of the fairness audit: tenants with a backlog contend, and are counted at rest."""
+"""One run of the fairness audit: tenants with a backlog contend, and are counted when idle."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from gpulab.errors import ExpectationFailed, LabError
 from gpulab.kube.objects import POD, Ref, deleting, ended, name, phase, uid
 from gpulab.kube.watch_cache import WatchCache
 from gpulab.observe.workloads import State
-from gpulab.runner.rest import wait_for_rest
+from gpulab.runner.idle import wait_for_idle
 from gpulab.scenario.api import Group
 
 
@@ -27,14 +27,14 @@ def contend(bench: Bench, tenants: Sequence[str], places: int, size: int) -> dic
         watches.watch(POD, bench.lab.namespace)
         for tenant in tenants:
             jobs.submit(tenant, places + 1)  # one waits even if the tenant gets every place
-            arrived = jobs.running_at_rest()
+            arrived = jobs.running_when_idle()
         contended_from = jobs.now()
         for tenant, running in arrived.items():
             jobs.submit(tenant, len(running))
-        jobs.end(jobs.running_at_rest())
-        held = jobs.running_at_rest()
+        jobs.end(jobs.running_when_idle())
+        held = jobs.running_when_idle()
         contended = contended_from, jobs.now()
-        bench.show(f"Submitted in the order {', '.join(tenants)}, at rest")
+        bench.show(f"Submitted in the order {', '.join(tenants)}, once idle")
         jobs.end(jobs.live)
     spans = list(jobs.spans.values())
     return {
@@ -67,7 +67,7 @@ class _Jobs:
         return time.monotonic() - self._started
 
     def submit(self, tenant: str, jobs: int) -> None:
-        make = self._bench.tenancy.job_without_backoff or self._bench.tenancy.job
+        make = self._bench.scheduler.audit_job_without_backoff
         # Jobs are named by number, since a queue's name may be too long for one.
         if names := [f"job{next(self._numbers)}" for _ in range(jobs)]:
             self._tenant_of |= dict.fromkeys(names, tenant)
@@ -80,18 +80,18 @@ class _Jobs:
         self.live = {t: [root for root in own if root not in roots] for t, own in self.live.items()}
         self._bench.lab.delete(Group("ended", roots))
 
-    def running_at_rest(self) -> dict[str, list[Ref]]:
+    def running_when_idle(self) -> dict[str, list[Ref]]:
         """Each tenant's running jobs, once the scheduler has nothing left to decide."""
         run, space = self._bench.run, self._bench.lab.namespace
-        rest = wait_for_rest(
-            run.kube, run.watcher, run.components, undecided=self._undecided, markers_in=space
+        idle = wait_for_idle(
+            run.watcher, run.components, undecided=self._undecided, sentinel_namespace=space
         )
-        self._undecided = rest.undecided
-        if rest.loop:
-            raise ExpectationFailed(f"no share lasts: {', '.join(rest.loop)} evict each other")
-        if ours := [key for key in rest.undecided if key.startswith(f"{space}/")]:
+        self._undecided = idle.undecided
+        if idle.loop:
+            raise ExpectationFailed(f"no share lasts: {', '.join(idle.loop)} evict each other")
+        if ours := [key for key in idle.undecided if key.startswith(f"{space}/")]:
             raise ExpectationFailed(f"the scheduler neither placed nor refused {ours[0]}")
-        workloads = CATALOG.workloads(rest.snapshot)
+        workloads = CATALOG.workloads(idle.snapshot)
         running = {workload.root for workload in workloads if workload.state is State.RUNNING}
         held = {tenant: [r for r in own if r in running] for tenant, own in self.live.items()}
         for tenant, own in self.live.items():

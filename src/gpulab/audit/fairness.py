@@ -1,4 +1,4 @@
-"""Do tenants get their weights? Three contend with identical jobs, and are counted at rest."""
+"""Do tenants get their weights? Three contend with identical jobs, and are counted when idle."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -36,7 +36,7 @@ def audit(
         if sum(free) < sum(_WEIGHTS.values()):
             raise InputError(f"three tenants need 4 free GPUs to share, and there are {sum(free)}")
         places, size = cut(free, percentages(_WEIGHTS))
-        made = bench.tenancy.weighted(_WEIGHTS, places * size)
+        made = bench.scheduler.weighted_queues(_WEIGHTS, places * size)
         limits = bench.tenants(queues, list(_WEIGHTS), made)
         weights = percentages({tenant: queue.weight for tenant, queue in limits.items()})
         places, size = cut(free, weights)

@@ -33,9 +33,9 @@ def stopped(run: Run, component: Component, deployment: str) -> Iterator[None]:
         yield
     finally:
         scale_back(kube, journal)
-        rest = _still_up(run, component)
-        wait_for(deployment, lambda: health.not_ready_reason(kube, rest), timeouts.COMPONENT)
-        wait_for("the watch", lambda: _watch_is_behind(run, rest), timeouts.REQUEST)
+        remaining = _still_up(run, component)
+        wait_for(deployment, lambda: health.not_ready_reason(kube, remaining), timeouts.COMPONENT)
+        wait_for("the watch", lambda: _watch_is_behind(run, remaining), timeouts.REQUEST)
         _monitor(run, probing=True)
 
 

@@ -55,7 +55,7 @@ def audit(
     with open_bench(
         spec, "audit-quota", scheduler, emit, approve, sharing=False, outage=outage
     ) as bench:
-        limits = bench.tenants(queues, _TENANTS, bench.tenancy.capped(_TENANTS, _CAP))
+        limits = bench.tenants(queues, _TENANTS, bench.scheduler.capped_queues(_TENANTS, _CAP))
         (component,) = (found for found in bench.run.components if found.name == scheduler)
         probe = _Probe(bench, component, *limits)
         bound, enforcer = probe.ceiling(limits[probe.a]), ", ".join(component.deployments)
@@ -85,7 +85,7 @@ class _Probe:
         self._component, self._watcher = component, bench.run.watcher
         #: How long a job must go without a GPU, when nothing says why, to count as held.
         self._window = timeouts.SETTLE
-        self._extra_job = bench.tenancy.job("over", a, 1)
+        self._extra_job = bench.scheduler.audit_job("over", a, 1)
         #: Those with which A's pods run. Its scheduler may have added them, but anyone can.
         self._tolerations: list[Obj] = []
         self.control = ""
@@ -109,7 +109,7 @@ class _Probe:
                 f"with a ceiling of {wanted} and {sum(free)} GPUs free, quota cannot be the cause"
             )
         size = max(count for count in range(1, min(*free, wanted) + 1) if wanted % count == 0)
-        started, job = time.monotonic(), self._bench.tenancy.job
+        started, job = time.monotonic(), self._bench.scheduler.audit_job
         self._of_b = self._bench.submit(job("b", self.b, 1))
         of_a = self._bench.submit(job("a", self.a, size), copies=wanted // size)
         both = of_a + self._of_b
@@ -136,7 +136,7 @@ class _Probe:
         return found
 
     def outages(self, emit: Listener) -> Iterator[Finding]:
-        component, operator = self._component, self._bench.tenancy.operator_deployment
+        component, operator = self._component, self._bench.scheduler.operator_deployment
         with ExitStack() as stack:
             if operator and operator in component.deployments:
                 stack.enter_context(outages.stopped(self._bench.run, component, operator))

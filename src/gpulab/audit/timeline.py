@@ -20,11 +20,11 @@ class Span:
 
 @dataclass(frozen=True)
 class Share:
-    """The verdicts rest on the places alone. The times depend on the machine."""
+    """The verdicts depend on the places alone. The times depend on the machine."""
 
-    #: Its running jobs at rest, after the jobs that ran on arrival have ended.
+    #: The tenant's running jobs when idle, after the jobs that ran on arrival have ended.
     places: int
-    #: Its running jobs at rest, once every tenant had arrived.
+    #: The tenant's running jobs when idle, once every tenant had arrived.
     on_arrival: int
     evictions: int = 0
     #: Between those two counts.

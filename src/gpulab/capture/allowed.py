@@ -5,28 +5,29 @@ from dataclasses import dataclass
 from functools import cache
 
 from gpulab.components import registry
-from gpulab.components.capture import Capturing, Keys
+from gpulab.components.capture import Keys
 from gpulab.components.operator_fields import OPERATOR_FIELDS, OPERATOR_KEYS
+from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
 from gpulab.kube import scheduling_fields
 from gpulab.kube.fields import Misshapen, Role, Whole, unchanged, walk
 from gpulab.kube.objects import POD, Kind, Ref, namespace, owners
 
-CAPTURING: dict[str, Capturing] = {
-    name: scheduler.capturing
-    for name, scheduler in registry.schedulers().items()
-    if scheduler.capturing
+CAPTURABLE: dict[str, Scheduler] = {
+    name: scheduler for name, scheduler in registry.schedulers().items() if scheduler.can_capture
 }
 #: The kinds that are kept whether or not a workload uses them.
 CLUSTER_FIELDS = scheduling_fields.CLUSTER_FIELDS | {
-    kind: fields for each in CAPTURING.values() for kind, fields in each.cluster_fields.items()
+    kind: fields for each in CAPTURABLE.values() for kind, fields in each.cluster_fields.items()
 }
 _FIELDS: dict[Kind, Obj] = {
     **CLUSTER_FIELDS,
     **scheduling_fields.WORKLOAD_FIELDS,
     **OPERATOR_FIELDS,
     **{
-        kind: fields for each in CAPTURING.values() for kind, fields in each.workload_fields.items()
+        kind: fields
+        for each in CAPTURABLE.values()
+        for kind, fields in each.workload_fields.items()
     },
 }
 
@@ -53,7 +54,7 @@ _KUBERNETES_KEYS = Keys(
         r"gpulab\.dev/(duration|fake-gpus|host)",
     ),
 )
-_KEYS = (_KUBERNETES_KEYS, OPERATOR_KEYS, *(each.keys for each in CAPTURING.values()))
+_KEYS = (_KUBERNETES_KEYS, OPERATOR_KEYS, *(each.captured_keys for each in CAPTURABLE.values()))
 
 
 @dataclass(frozen=True)

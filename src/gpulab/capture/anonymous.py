@@ -8,8 +8,8 @@ from functools import cache
 from string import ascii_lowercase
 from typing import Any
 
-from gpulab.capture.allowed import CAPTURING, known_key, schema
-from gpulab.capture.model import Capture, CapturedWorkload, Omission, in_order
+from gpulab.capture.allowed import CAPTURABLE, known_key, schema
+from gpulab.capture.model import Capture, CapturedWorkload, NotCopied, in_order
 from gpulab.components import registry
 from gpulab.documents import Obj
 from gpulab.documents.cycles import collector_paused
@@ -44,19 +44,24 @@ _UPSTREAM_VERSION = re.compile(r"v?\d+\.\d+(\.\d+)?(-(alpha|beta|rc)[.\d]*)?")
 @collector_paused()
 def anonymized(capture: Capture) -> Capture:
     cluster = Snapshot.of(capture.objects)
-    for capturing in CAPTURING.values():
-        objects = (capturing.without_patterns(obj, cluster) for obj in capture.objects)
+    for scheduler in CAPTURABLE.values():
+        objects = (scheduler.expand_name_patterns(obj, cluster) for obj in capture.objects)
         capture = replace(capture, objects=tuple(objects))
     reserved = {*_RESERVED, *registry.system_namespaces()}
-    reserved.update(each for s in capture.schedulers for each in CAPTURING[s.name].reserved_names)
+    reserved.update(each for s in capture.schedulers for each in CAPTURABLE[s.name].reserved_names)
 
     # The first pass only finds the names, since each one's replacement depends on all the others.
     renamer = _Renamer(capture, reserved)
     _renamed(capture, renamer)
     renamer.replacements = replacements(renamer.seen, reserved)
     schedulers = (
-        replace(each, configuration=spelled_out(each.configuration, renamer.resources))
-        if each.configuration and (spelled_out := CAPTURING[each.name].with_prefixes_expanded)
+        replace(
+            each,
+            configuration=CAPTURABLE[each.name].expand_resource_prefixes(
+                each.configuration, renamer.resources
+            ),
+        )
+        if each.configuration
         else each
         for each in capture.schedulers
     )
@@ -178,7 +183,7 @@ class _Renamer:
 
 
 def _is_a_schedulers(domain: str) -> bool:
-    return any(scheduler.markers.owns(domain) for scheduler in registry.schedulers().values())
+    return any(scheduler.vendor_names.owns(domain) for scheduler in registry.schedulers().values())
 
 
 def _derivation(obj: Obj) -> tuple[str, tuple[str, str, str, str]] | None:
@@ -216,12 +221,12 @@ def _renamed(capture: Capture, renamer: _Renamer) -> Capture:
                 each,
                 version=_version(each.version),
                 namespace=part(each.namespace, Role.NAME),
-                configuration=part(each.configuration, CAPTURING[each.name].configuration_fields),
-                flags=part(each.flags, CAPTURING[each.name].flag_fields),
+                configuration=part(each.configuration, CAPTURABLE[each.name].configuration_fields),
+                flags=part(each.flags, CAPTURABLE[each.name].flag_fields),
             )
             for each in capture.schedulers
         ),
-        left_out=tuple(Omission(o.what, o.why.partition(": ")[0]) for o in capture.left_out),
+        left_out=tuple(NotCopied(o.what, o.why.partition(": ")[0]) for o in capture.left_out),
     )
 
 

@@ -4,8 +4,8 @@ from collections.abc import Hashable
 from dataclasses import fields, replace
 from typing import TypeVar
 
-from gpulab.capture.allowed import CAPTURING, CLUSTER_FIELDS, check_object
-from gpulab.capture.model import Capture, CapturedScheduler, CapturedWorkload, Omission
+from gpulab.capture.allowed import CAPTURABLE, CLUSTER_FIELDS, check_object
+from gpulab.capture.model import Capture, CapturedScheduler, CapturedWorkload, NotCopied
 from gpulab.capture.pruning import dropped_fields
 from gpulab.documents import Obj
 from gpulab.errors import unknown
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 def checked_head(body: Obj) -> Capture:
     """A capture with no objects or workloads yet."""
-    lists = {"schedulers": CapturedScheduler, "left_out": Omission}
+    lists = {"schedulers": CapturedScheduler, "left_out": NotCopied}
     parts: Obj = {
         key: [_build(kind, item) for item in _parsed(list[Obj], body.get(key, []), key)]
         for key, kind in lists.items()
@@ -26,10 +26,10 @@ def checked_head(body: Obj) -> Capture:
     capture = _build(Capture, body | parts)
     walk(body, {"time": TIME}, unchanged, {})
     for scheduler in capture.schedulers:
-        if (capturing := CAPTURING.get(scheduler.name)) is None:
-            raise ValueError(unknown("scheduler", scheduler.name, CAPTURING))
+        if (known := CAPTURABLE.get(scheduler.name)) is None:
+            raise ValueError(unknown("scheduler", scheduler.name, CAPTURABLE))
         whole = {"configuration": scheduler.configuration, "flags": scheduler.flags}
-        schema = {"configuration": capturing.configuration_fields, "flags": capturing.flag_fields}
+        schema = {"configuration": known.configuration_fields, "flags": known.flag_fields}
         _check_all_kept(whole, walk(whole, schema, unchanged, {}), scheduler.name)
     return capture
 
@@ -97,9 +97,9 @@ def _checked(body: object) -> Obj:
     if not isinstance(body, dict):
         raise ValueError("expected a Kubernetes object")
     if (kept := check_object(body)) != body:
-        if Kind.of(body) not in CLUSTER_FIELDS and "spec" not in kept:
-            for path in dropped_fields(body, kept, ""):
-                raise ValueError(f"a capture has no {body['kind']} with {path[1:]}")
+        only_metadata_kept = Kind.of(body) not in CLUSTER_FIELDS and "spec" not in kept
+        if only_metadata_kept and (path := next(dropped_fields(body, kept, ""), None)):
+            raise ValueError(f"a capture has no {body['kind']} with {path[1:]}")
         _check_all_kept(body, kept, Ref.of(body))
     if not kept["metadata"].keys() >= {"uid", "creationTimestamp"}:
         raise ValueError(f"{Ref.of(body)} needs metadata.uid and metadata.creationTimestamp")
@@ -107,14 +107,14 @@ def _checked(body: object) -> Obj:
 
 
 def _check_all_kept(whole: Obj, kept: Obj, where: object) -> None:
-    for path in dropped_fields(whole, kept, ""):
+    if path := next(dropped_fields(whole, kept, ""), None):
         raise ValueError(f"in {where}, {path[1:]} is not a field that a capture has")
 
 
 def _build(kind: type[T], body: Obj) -> T:
     known = [field.name for field in fields(kind)]  # type: ignore[arg-type]
-    for key in sorted(body.keys() - known):
-        raise ValueError(unknown("key", key, known))
+    if extra := body.keys() - known:
+        raise ValueError(unknown("key", min(extra), known))
     return _parsed(kind, body)
 
 

@@ -2,8 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from gpulab.capture.allowed import CAPTURING
-from gpulab.capture.model import Omission
+from gpulab.capture.allowed import CAPTURABLE
+from gpulab.capture.model import NotCopied
 from gpulab.capture.sources import KINDS, ClusterRead, NotRead, normalize
 from gpulab.documents import Obj
 from gpulab.errors import LabError
@@ -15,7 +15,7 @@ RIGHTS = DATA / "cluster" / "capture-rights.yaml"
 #: Without one of these, a capture would be wrong and not just incomplete.
 _ESSENTIAL = {
     *(NODE, POD),
-    *(kind for each in CAPTURING.values() for kind in (each.record, *each.cluster_fields)),
+    *(kind for each in CAPTURABLE.values() for kind in (each.status_kind, *each.cluster_fields)),
 }
 #: Most of a cluster's events, and none of them says why a workload waits.
 _ROUTINE = ("Scheduled", "Pulling", "Pulled", "Created", "Started", "Killing")
@@ -59,7 +59,7 @@ def read_cluster(kube: Kube) -> ClusterRead:
         rights = "".join(f"  {right}\n" for right in sorted(missing.values()))
         raise LabError(f"a capture needs these rights too:\n{rights}{RIGHTS} grants them.")
     left_out = [
-        Omission(f"every {kind}", f"this account lacks the right to {right}")
+        NotCopied(f"every {kind}", f"this account lacks the right to {right}")
         for kind, right in missing.items()
     ]
     return ClusterRead(objects, kube.version(), config_map, left_out)

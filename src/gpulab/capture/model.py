@@ -68,7 +68,7 @@ class CapturedWorkload:
 
 
 @dataclass(frozen=True, order=True)
-class Omission:
+class NotCopied:
     """Something in the cluster that the capture lacks."""
 
     what: str
@@ -90,7 +90,7 @@ class Capture:
     workloads: tuple[CapturedWorkload, ...] = ()
     #: Pods on nodes that belong to no workload: those of DaemonSets, and the cluster's own.
     other_pods: tuple[Obj, ...] = ()
-    left_out: tuple[Omission, ...] = ()
+    left_out: tuple[NotCopied, ...] = ()
 
     def all(self, kind: Kind) -> list[Obj]:
         """Those of `objects` that are of one kind."""

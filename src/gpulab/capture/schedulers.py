@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from gpulab.capture.allowed import CAPTURING
-from gpulab.capture.model import CapturedScheduler, Omission
+from gpulab.capture.allowed import CAPTURABLE
+from gpulab.capture.model import CapturedScheduler, NotCopied
 from gpulab.capture.pruning import Pruner
 from gpulab.capture.sources import ClusterRead, NotRead
-from gpulab.components import registry
 from gpulab.components.capture import ConfigFile
+from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
 from gpulab.kube.objects import CONFIG_MAP, DEPLOYMENT, POD, Ref, ended, labels, name, namespace
 from gpulab.spec.values import yaml_or_none
@@ -52,37 +52,38 @@ class _SchedulerContainer:
 
 
 def find_schedulers(
-    cluster: ClusterRead, pruner: Pruner, left_out: list[Omission]
+    cluster: ClusterRead, pruner: Pruner, left_out: list[NotCopied]
 ) -> Iterator[CapturedScheduler]:
-    """Each that runs, or that has queues or workloads. Adds what it cannot read to `left_out`."""
-    for scheduler, capturing in CAPTURING.items():
+    """The schedulers that run, or have queues or workloads. Adds what is unread to `left_out`."""
+    for scheduler in CAPTURABLE.values():
         running = _container(cluster, scheduler)
-        if not (running or any(map(cluster.objects.get, (capturing.queue_kind, capturing.record)))):
+        own_kinds = filter(None, (scheduler.queue_kind, scheduler.status_kind))
+        if not running and not any(map(cluster.objects.get, own_kinds)):
             continue
         if not (version := running.version if running else None):
             why = "its image has no tag" if running else "its Deployment was not found"
-            left_out.append(Omission(f"the version of {scheduler}", why))
+            left_out.append(NotCopied(f"the version of {scheduler.name}", why))
         flags, configuration = running.flags if running else {}, None
-        what = f"the configuration of {scheduler}"
+        what = f"the configuration of {scheduler.name}"
         try:
             found = _configuration(cluster, scheduler, running)
-            whole = capturing.configuration(found, flags)
-            configuration = pruner.part(whole, capturing.configuration_fields)
-            parts = capturing.configuration_left_out(found)
-            left_out += (Omission(f"{part}, in {what}", "a copy cannot use it") for part in parts)
+            whole = scheduler.normalized_configuration(found, flags)
+            configuration = pruner.part(whole, scheduler.configuration_fields)
+            parts = scheduler.uncaptured_configuration(found)
+            left_out += (NotCopied(f"{part}, in {what}", "a copy cannot use it") for part in parts)
         except NotRead as error:
-            left_out.append(Omission(what, str(error)))
+            left_out.append(NotCopied(what, str(error)))
         except (ValueError, LookupError, TypeError):
-            left_out.append(Omission(what, "it is malformed"))
+            left_out.append(NotCopied(what, "it is malformed"))
         home = namespace(running.holder) if running else None
-        kept = pruner.part(flags, capturing.flag_fields)
-        yield CapturedScheduler(scheduler, version, home, configuration, kept)
+        kept = pruner.part(flags, scheduler.flag_fields)
+        yield CapturedScheduler(scheduler.name, version, home, configuration, kept)
 
 
-def _container(cluster: ClusterRead, scheduler: str) -> _SchedulerContainer | None:
+def _container(cluster: ClusterRead, scheduler: Scheduler) -> _SchedulerContainer | None:
     """By its image, in a Deployment or else a pod; failing that, by its Deployment's usual name."""
-    image = re.compile(rf"(^|/){CAPTURING[scheduler].image}(:[^/]*)?(@.*)?$")
-    usual = registry.scheduler(scheduler).deployments
+    image = re.compile(rf"(^|/){scheduler.image_pattern}(:[^/]*)?(@.*)?$")
+    usual = scheduler.deployments
     main = next((each for each in usual if "scheduler" in each), usual[0])
     deployments = cluster.objects.get(DEPLOYMENT, [])
     specs = [
@@ -106,14 +107,14 @@ def _container(cluster: ClusterRead, scheduler: str) -> _SchedulerContainer | No
 
 
 def _configuration(
-    cluster: ClusterRead, scheduler: str, running: _SchedulerContainer | None
+    cluster: ClusterRead, scheduler: Scheduler, running: _SchedulerContainer | None
 ) -> Obj:
-    if not isinstance(source := CAPTURING[scheduler].configured_by, ConfigFile):
+    if not isinstance(source := scheduler.configured_by, ConfigFile):
         if not (found := cluster.objects.get(source)):
             raise NotRead(f"no {source} was found")
         return dict(found[0]["spec"])
     if running is None:
-        usual = Ref(CONFIG_MAP, source.config_map, registry.scheduler(scheduler).namespace)
+        usual = Ref(CONFIG_MAP, source.config_map, scheduler.namespace)
         (text,) = cluster.config_map(usual)["data"].values()
     elif (file := running.flags.get(source.flag)) is not None:
         ref, key = running.mounted(PurePosixPath(file))

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpulab.capture.allowed import CAPTURING, CLUSTER_FIELDS
-from gpulab.capture.model import Omission
+from gpulab.capture.allowed import CAPTURABLE, CLUSTER_FIELDS
+from gpulab.capture.model import NotCopied
 from gpulab.components import CATALOG
 from gpulab.documents import Obj
 from gpulab.kube.objects import Kind, Ref, owners
 
-_CONFIGS = (each.configured_by for each in CAPTURING.values())
+_CONFIGS = (each.configured_by for each in CAPTURABLE.values())
 #: Every kind that is listed, in the version that gpulab knows.
 KINDS = tuple(
     dict.fromkeys(
@@ -19,7 +19,7 @@ KINDS = tuple(
 _BY_GROUP = {(kind.group, kind.name): kind for kind in KINDS}
 _NORMALIZERS = {
     kind: each.normalize
-    for each in CAPTURING.values()
+    for each in CAPTURABLE.values()
     for kind in (*each.cluster_fields, *each.workload_fields)
 }
 
@@ -34,7 +34,7 @@ class ClusterRead:
     kubernetes: str | None
     #: One ConfigMap, or `NotRead`.
     config_map: Callable[[Ref], Obj]
-    left_out: Sequence[Omission] = ()
+    left_out: Sequence[NotCopied] = ()
 
 
 def known_kind(kind: Kind) -> Kind | None:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from gpulab.capture.allowed import CAPTURING, CLUSTER_FIELDS
+from gpulab.capture.allowed import CAPTURABLE, CLUSTER_FIELDS
 from gpulab.capture.live import read_cluster
-from gpulab.capture.model import Capture, CapturedScheduler, Omission, in_order
+from gpulab.capture.model import Capture, CapturedScheduler, NotCopied, in_order
 from gpulab.capture.pruning import Pruner, dropped_fields
 from gpulab.capture.schedulers import find_schedulers
 from gpulab.capture.sources import ClusterRead
@@ -53,7 +53,7 @@ def take(cluster: ClusterRead, settings: Mapping[str, Any], labels: Iterable[str
     pods = [*found.other_pods, *(pod for each in found.workloads for pod in each.pods)]
     counts = found.left_out + Counter(_needs_left_out(pods))
     counts += Counter(_fields_left_out(whole, objects))
-    left_out += (Omission(f"{what} ({count})", why) for (what, why), count in counts.items())
+    left_out += (NotCopied(f"{what} ({count})", why) for (what, why), count in counts.items())
     times = (time for each in workloads for time in (each.created, each.started) if time)
     return Capture(
         kubernetes=cluster.kubernetes,
@@ -70,7 +70,8 @@ def _with_configured(
     settings: Mapping[str, Any], schedulers: Iterable[CapturedScheduler]
 ) -> Mapping[str, Any]:
     configured = {
-        each.name: CAPTURING[each.name].settings(each.configuration or {}) for each in schedulers
+        each.name: CAPTURABLE[each.name].observer_settings(each.configuration or {})
+        for each in schedulers
     }
     return {**settings, **{key: own | settings.get(key, {}) for key, own in configured.items()}}
 
@@ -85,7 +86,7 @@ def _needs_left_out(pods: Iterable[Obj]) -> Iterator[tuple[str, str]]:
 
 
 def _fields_left_out(whole: Iterable[Obj], kept: Iterable[Obj]) -> Iterator[tuple[str, str]]:
-    """The settings of queues and their kin that the allow-list lacks, as a newer version's."""
+    """The fields of schedulers' objects that the allow-list lacks, such as a newer version's."""
     for obj, copy in zip(whole, kept, strict=True):
         if (kind := Kind.of(obj)).group:
             for path in set(dropped_fields(obj.get("spec"), copy.get("spec", {}), "spec")):

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpulab.capture.allowed import CAPTURING
+from gpulab.capture.allowed import CAPTURABLE
 from gpulab.capture.model import CapturedWorkload
 from gpulab.components import CATALOG
-from gpulab.components.capture import Standing
+from gpulab.components.capture import QueuePosition
 from gpulab.documents import Obj, dig
 from gpulab.kube.objects import (
     DAEMON_SET,
@@ -31,7 +31,7 @@ from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Gang, Gangs
 from gpulab.observe.workloads import State, Workload
 
-_STANDINGS = {each.record: each.standing for each in CAPTURING.values()}
+_POSITION_READERS = {each.status_kind: each.queue_position for each in CAPTURABLE.values()}
 #: What these own is on every node, or on one, whatever a scheduler decides.
 _NODE_OWNERS = (DAEMON_SET, NODE)
 #: Marks an object that was made up from a reference to it.
@@ -81,9 +81,9 @@ def find_workloads(
             other_pods.append(pod)
         else:
             left_out["pods", "they are of no workload, and on no node"] += 1
-    for kind, standing in _STANDINGS.items():
+    for kind, position in _POSITION_READERS.items():
         for record in cluster.all(kind):
-            if not (uid(record) in kept or owners(record) or standing(record, cluster).finished):
+            if not (uid(record) in kept or owners(record) or position(record, cluster).finished):
                 left_out[f"objects of the kind {kind}", "no job or pod belongs to them"] += 1
     return Found(workloads, other_pods, left_out)
 
@@ -96,7 +96,7 @@ def _unread_owners(
     objects: Mapping[Kind, list[Obj]], by_uid: Mapping[str, Obj]
 ) -> dict[Kind, list[Obj]]:
     """The jobs that are known only by a scheduler's record of them, such as a PyTorchJob."""
-    records = (record for kind in _STANDINGS for record in objects.get(kind, []))
+    records = (record for kind in _POSITION_READERS for record in objects.get(kind, []))
     made: dict[str, Obj] = {}
     for record in sorted(records, key=_created):
         for owner in owners(record)[:1]:
@@ -129,16 +129,16 @@ def _by_record_if_unread(gangs: Gangs) -> Gangs:
 
 
 def _gang_by_record(root: Obj, pods: Sequence[Obj], cluster: Snapshot) -> list[Gang]:
-    records = [record for kind in _STANDINGS for record in cluster.owned_by(root, kind)]
-    standings = [_standing(record, cluster) for record in records]
+    records = [record for kind in _POSITION_READERS for record in cluster.owned_by(root, kind)]
+    positions = [_queue_position(record, cluster) for record in records]
     alive = sum(not ended(pod) for pod in pods)
-    size = max(alive, standings[0].size - (len(pods) - alive)) if alive else standings[0].size
-    finished = all(each.finished for each in standings) or (bool(pods) and not alive)
+    size = max(alive, positions[0].size - (len(pods) - alive)) if alive else positions[0].size
+    finished = all(each.finished for each in positions) or (bool(pods) and not alive)
     return [Gang(root, name(root), pods, size, finished)]
 
 
-def _standing(record: Obj, cluster: Snapshot) -> Standing:
-    return _STANDINGS[Kind.of(record)](record, cluster)
+def _queue_position(record: Obj, cluster: Snapshot) -> QueuePosition:
+    return _POSITION_READERS[Kind.of(record)](record, cluster)
 
 
 def _created(obj: Obj) -> str:
@@ -147,7 +147,7 @@ def _created(obj: Obj) -> str:
 
 def _captured(
     workload: Workload, root: Obj, parts: list[Obj], cluster: Snapshot, by_uid: Mapping[str, Obj]
-) -> tuple[CapturedWorkload, Standing]:
+) -> tuple[CapturedWorkload, QueuePosition]:
     pods = [obj for obj in parts if Kind.of(obj) == POD and not ended(obj) and not deleting(obj)]
     records = _records(parts, pods, cluster)
     above = {uid(root): root}
@@ -156,10 +156,10 @@ def _captured(
     is_replica = workload.name != name(root) and bool(pods)
     created = min(map(_created, pods)) if is_replica else _created(root)
     if records:
-        standing = _standing(records[0], cluster)
+        position = _queue_position(records[0], cluster)
     else:
         priority = max((pod["spec"].get("priority", 0) for pod in pods), default=0)
-        standing = Standing(workload.size, workload.queue, (-priority, created, workload.key))
+        position = QueuePosition(workload.size, workload.queue, (-priority, created, workload.key))
     starts = [start for pod in pods if (start := dig(pod, "status", "startTime"))]
     captured = CapturedWorkload(
         namespace=workload.root.namespace or "",
@@ -171,18 +171,20 @@ def _captured(
         created=created,
         started=None
         if workload.state is State.PENDING
-        else standing.started or min(starts, default=None),
+        else position.started or min(starts, default=None),
         root=workload.root,
-        owners=tuple(obj for obj in above.values() if Kind.of(obj) not in (POD, *_STANDINGS)),
+        owners=tuple(
+            obj for obj in above.values() if Kind.of(obj) not in (POD, *_POSITION_READERS)
+        ),
         pods=tuple(sorted(pods, key=name)),
         records=tuple(records),
     )
-    return captured, standing
+    return captured, position
 
 
 def _records(parts: list[Obj], pods: list[Obj], cluster: Snapshot) -> list[Obj]:
-    """Those of the scheduler that it meets first come first. Its pods may name several."""
-    found = {uid(obj): obj for obj in parts if Kind.of(obj) in _STANDINGS}
+    """A workload's status objects, in the order in which it meets their schedulers."""
+    found = {uid(obj): obj for obj in parts if Kind.of(obj) in _POSITION_READERS}
     for row in (row for row in CATALOG.kinds.values() if row.group_key):
         for pod in pods:
             named = annotations_of(pod).get(row.group_key or "")
@@ -203,12 +205,12 @@ def _owners_below(root: Obj, pod: Obj, by_uid: Mapping[str, Obj]) -> list[Obj]:
     return chain[1:-1]
 
 
-def _in_order(ranked: list[tuple[CapturedWorkload, Standing]]) -> Iterator[CapturedWorkload]:
+def _in_order(ranked: list[tuple[CapturedWorkload, QueuePosition]]) -> Iterator[CapturedWorkload]:
     places = Counter[tuple[object, ...]]()
-    for workload, standing in sorted(ranked, key=lambda pair: (pair[1].rank, pair[0].key)):
+    for workload, position in sorted(ranked, key=lambda pair: (pair[1].rank, pair[0].key)):
         # One that its scheduler has not looked at yet has a place too.
         if workload.started is None and not any("nodeName" in p["spec"] for p in workload.pods):
-            line = (standing.queue, *map(Kind.of, workload.records[:1]))
+            line = (position.queue, *map(Kind.of, workload.records[:1]))
             places[line] += 1
             workload = replace(workload, order=places[line])
         yield workload

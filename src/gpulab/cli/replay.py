@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from gpulab.replay.setups import Configuration
 
 app = Typer()
-_SCHEDULERS = [name for name, found in schedulers().items() if found.replaying]
+_SCHEDULERS = [name for name, found in schedulers().items() if found.can_replay]
 
 
 def _option(flags: str, metavar: str, help: str, **more: Any) -> Any:

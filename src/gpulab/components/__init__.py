@@ -4,11 +4,11 @@ from gpulab.components import registry
 from gpulab.components.dra import DRA
 from gpulab.components.gpu_operator.install import GPU_OPERATOR
 from gpulab.components.grove.install import GROVE
-from gpulab.components.kai.install import KAI
-from gpulab.components.kueue.install import KUEUE
+from gpulab.components.kai.scheduler import KAI
+from gpulab.components.kueue.scheduler import KUEUE
 from gpulab.components.operators import APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER
 from gpulab.components.prometheus import PROMETHEUS
-from gpulab.components.volcano.install import VOLCANO
+from gpulab.components.volcano.scheduler import VOLCANO
 
 # In the order of installation: a scheduler looks for the operators' kinds as it starts.
 registry.register(GPU_OPERATOR, LWS, JOBSET, TRAINER, APPWRAPPER, KUBERAY, DRA, PROMETHEUS)

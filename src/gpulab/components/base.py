@@ -11,18 +11,11 @@ from gpulab import timeouts
 from gpulab.artifacts.cache import Entry
 from gpulab.artifacts.conda import Package
 from gpulab.artifacts.go import Module
-from gpulab.components.capture import Capturing
-from gpulab.components.jobs import Replaying
-from gpulab.components.markers import Markers
-from gpulab.components.rest import Resting
-from gpulab.components.restore import Restoring
-from gpulab.components.tenancy import Tenancy
 from gpulab.documents import Obj, read_document
 from gpulab.errors import NotApplicable, Unavailable
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import DAEMON_SET, DEPLOYMENT, NAMESPACE, Kind, Ref, new
 from gpulab.observe.kinds import WorkloadKind
-from gpulab.observe.types import Observer
 from gpulab.paths import DATA
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import merge, nest
@@ -101,7 +94,6 @@ class Component:
     #: Components that it cannot work without.
     needs: tuple[str, ...] = ()
     workload_kinds: tuple[WorkloadKind, ...] = ()
-    observer: Observer | None = None
     #: The cluster had it already, so gpulab uses it and never changes it.
     adopted: bool = False
 
@@ -206,20 +198,3 @@ class Component:
         pinned = (nest(key, spec.pin(self.name)) for key in self.version_keys)
         overrides = spec.choices.values.get(self.name, ())
         return merge(defaults, *pinned, self.lab_values(spec), *overrides)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scheduler(Component):
-    """A component that decides which workloads run, and so one that can be audited."""
-
-    markers: Markers
-    #: None for one that has no queues.
-    tenancy: Tenancy | None = None
-    resting: Resting | None = None
-    replaying: Replaying | None = None
-    restoring: Restoring | None = None
-    capturing: Capturing | None = None
-
-    def gpu_quota_fields(self, mapping: Obj, key: str) -> tuple[str, ...]:
-        """The fields that count GPUs in a mapping of one of its objects, found under `key`."""
-        return ()

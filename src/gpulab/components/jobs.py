@@ -5,24 +5,19 @@ eviction. Kubernetes' own would add its wall-clock batching and back-off to ever
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Protocol
 
-from gpulab.components.rest import Followed
+from gpulab.components.idle import WatchedCluster, is_preemption_loop
 from gpulab.documents import Obj
-from gpulab.kube.objects import POD, Kind, Ref, new
-from gpulab.observe.snapshot import Snapshot
+from gpulab.kube.objects import POD, Ref, new
 from gpulab.observe.types import Gang
 
 #: Where the jobs' pods are.
 NAMESPACE = "replay"
 #: The queue that holds the whole lab, where the user gives none.
 WHOLE_LAB = "all"
-#: A job that is evicted this often in one instant is in a preemption loop.
-LOOP_EVICTIONS = 4
 
 
 @dataclass(frozen=True)
@@ -41,7 +36,7 @@ class JobDemand:
 
 @dataclass(frozen=True)
 class Settled:
-    """A scheduler at rest, and what happened on the way there."""
+    """An idle scheduler, and what happened on the way there."""
 
     #: The jobs whose pods are all placed.
     running: set[str]
@@ -51,24 +46,13 @@ class Settled:
     looping: list[str]
 
 
-class Fed(Followed, Protocol):
-    def catch_up(self) -> None:
-        """Wait until the watches show all that went through `wrote`."""
-
-    def wrote(self, obj: Obj) -> Obj:
-        """Note the API server's answer to a write, and return it."""
-
-    def unless(self, interrupts: Callable[[Snapshot], object]) -> AbstractContextManager[None]:
-        """Leave the block as soon as a wait in it sees `interrupts` hold."""
-
-
 class Submitter(ABC):
     """One scheduler's jobs. What has ended is deleted, so an instant costs the same late as early.
 
     Call `settle` after each `submit` and each `end`.
     """
 
-    def __init__(self, cluster: Fed) -> None:
+    def __init__(self, cluster: WatchedCluster) -> None:
         self.cluster, self.kube = cluster, cluster.kube
         self._jobs: dict[str, JobDemand] = {}
         self._pods: dict[str, list[Obj]] = {}
@@ -91,7 +75,7 @@ class Submitter(ABC):
         returning, self._evicted, self._looping = self._looping, [], []
         if returning:
             self._requeue(returning)
-        return Settled(self._await_rest(), self._evicted, self._looping)
+        return Settled(self._await_idle(), self._evicted, self._looping)
 
     def is_looping(self, name: str) -> bool:
         return name in self._looping
@@ -102,7 +86,7 @@ class Submitter(ABC):
         return Gang(pods[0], name, pods, self._jobs[name].pods)
 
     @abstractmethod
-    def _await_rest(self) -> set[str]:
+    def _await_idle(self) -> set[str]:
         """Returns the running jobs."""
 
     @abstractmethod
@@ -112,7 +96,7 @@ class Submitter(ABC):
     def _note_eviction(self, name: str) -> bool:
         """Returns whether the job is to be queued again at once."""
         self._evicted.append(name)
-        if self._evicted.count(name) >= LOOP_EVICTIONS:
+        if is_preemption_loop(self._evicted.count(name)):
             self._looping.append(name)
         return name not in self._looping
 
@@ -125,35 +109,14 @@ class Submitter(ABC):
         return pod
 
     def _create_pods(self, name: str, pods: Sequence[Obj]) -> None:
-        self._pods[name] = [self.cluster.wrote(self.kube.create(pod)) for pod in pods]
+        self._pods[name] = [self.cluster.note_write(self.kube.create(pod)) for pod in pods]
 
     def _delete_pods(self, name: str) -> None:
         for pod in self._pods.pop(name, ()):
             self.kube.delete(Ref.of(pod), grace=0)
 
     def _current_pods(self, name: str) -> list[Obj]:
-        """Those that still exist, as the watch has them."""
+        """A job's pods that still exist, as the watch has them."""
         cluster, made = self.cluster.snapshot(), self._pods.get(name, ())
         found = (cluster.get(POD, pod["metadata"]["name"], NAMESPACE) for pod in made)
         return [pod for pod in found if pod]
-
-
-@dataclass(frozen=True)
-class Replaying:
-    submitter: Callable[[Fed], Submitter]
-    #: The kinds that the submitter reads, besides pods and nodes.
-    watched: tuple[Kind, ...]
-    #: The ends of the API groups of the scheduler's own objects.
-    groups: tuple[str, ...]
-    #: The kind that a trace's queues name.
-    queue_kind: Kind
-    #: The queue that a queue is under, if any.
-    parent: Callable[[Obj], str | None]
-    #: The objects of the queue `WHOLE_LAB`, from the resources of all the nodes.
-    whole_lab: Callable[[Mapping[str, object]], list[Obj]]
-    #: Helm values that make it quicker to answer, and change no decision.
-    values: Obj
-    #: What it times by the wall clock.
-    timers: tuple[str, ...]
-    #: The oldest version that serves the objects which the submitter makes.
-    oldest: str = "v0.0.0"

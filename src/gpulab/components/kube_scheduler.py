@@ -76,4 +76,6 @@ def _eviction(obj: Obj) -> Eviction | None:
     return Eviction(jobs[0] if jobs else uid(obj), reasons)
 
 
-OBSERVER = Observer((), _verdict, _eviction)
+class KubeScheduler(Observer):
+    verdict = staticmethod(_verdict)
+    eviction = staticmethod(_eviction)

@@ -10,17 +10,17 @@ from functools import partial
 from typing import ClassVar
 
 from gpulab import timeouts
-from gpulab.components.jobs import NAMESPACE, Fed, JobDemand, Submitter
-from gpulab.components.rest import Barrier
+from gpulab.components.idle import Barrier, WatchedCluster
+from gpulab.components.jobs import NAMESPACE, JobDemand, Submitter
 from gpulab.components.tenancy import IMAGE
 from gpulab.documents import Obj
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import FAKE_GPUS
 from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import NODE, POD, Kind, Ref, condition, deleting, labels, name, new, phase
+from gpulab.kube.scheduling_fields import PRIORITY_CLASS
 from gpulab.observe.snapshot import Snapshot
 
-_PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass")
 _GATE = Ref(POD, "gate", NAMESPACE)
 _GATE_LABEL = "gpulab.dev/gate"
 _OPEN = {_GATE_LABEL: "open"}
@@ -37,7 +37,7 @@ class GroupSubmitter(Submitter):
     group_key: ClassVar[str]
     scheduler_name: ClassVar[str]
 
-    def __init__(self, cluster: Fed, barrier: Barrier) -> None:
+    def __init__(self, cluster: WatchedCluster, barrier: Barrier) -> None:
         super().__init__(cluster)
         self._barrier = barrier
         self._ranked = False
@@ -52,7 +52,7 @@ class GroupSubmitter(Submitter):
         ranks = {demand.priority for demand in demands}
         self._ranked = len(ranks) > 1
         if self._ranked:
-            classes = (new(Ref(_PRIORITY_CLASS, _class(rank)), value=rank + 1) for rank in ranks)
+            classes = (new(Ref(PRIORITY_CLASS, _class(rank)), value=rank + 1) for rank in ranks)
             concurrently(self.kube.create, classes)
         workers = (node for node in self.cluster.snapshot().all(NODE) if FAKE_GPUS in labels(node))
         spec = {
@@ -61,7 +61,7 @@ class GroupSubmitter(Submitter):
             "containers": [{"name": "gate", "image": IMAGE}],
         }
         self.kube.create(new(_GATE, _OPEN, spec=spec))
-        self._barrier.cross()
+        self._barrier.sync()
 
     def submit(self, demand: JobDemand) -> None:
         self._jobs[demand.name] = demand
@@ -81,14 +81,14 @@ class GroupSubmitter(Submitter):
             concurrently(self._succeed, pods)
         self._succeeded += names
 
-    def _await_rest(self) -> set[str]:
+    def _await_idle(self) -> set[str]:
         while True:
-            self.cluster.catch_up()
-            self.cluster.until("a job is neither placed nor refused", self._all_decided)
+            self.cluster.await_writes()
+            self.cluster.wait_for("a job is neither placed nor refused", self._all_decided)
             placed = self._placements()
             self._waiting = any(None in nodes for nodes in placed.values())
-            if self._waiting and (under_way := self._barrier.cross()):
-                self.cluster.until(under_way, partial(self._moved, placed), timeouts.POLL)
+            if self._waiting and (pending := self._barrier.sync()):
+                self.cluster.wait_for(pending, partial(self._moved, placed), timeouts.POLL)
             elif self._waiting and self._placements() != placed:
                 continue
             elif victims := [job for job in placed if len(placed[job]) < self._jobs[job].pods]:
@@ -143,7 +143,7 @@ class GroupSubmitter(Submitter):
         self.kube.patch(_GATE, {"metadata": {"labels": {_GATE_LABEL: "closed"}}})
         with self._queues_held():
             yield
-        self.cluster.wrote(self.kube.patch(_GATE, {"metadata": {"labels": _OPEN}}))
+        self.cluster.note_write(self.kube.patch(_GATE, {"metadata": {"labels": _OPEN}}))
 
     def _queues_held(self) -> AbstractContextManager[None]:
         """For a scheduler that decides anything about a group before it looks for nodes."""

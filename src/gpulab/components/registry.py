@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 
 from gpulab.components import kube_scheduler
-from gpulab.components.base import Component, Scheduler
+from gpulab.components.base import Component
+from gpulab.components.scheduler import Scheduler
 from gpulab.errors import InputError, unknown
 from gpulab.observe.catalog import Catalog
 from gpulab.observe.kinds import BUILT_IN
+from gpulab.observe.types import Observer
 
 #: In the order of installation. The package's `__init__` fills it.
 COMPONENTS: dict[str, Component] = {}
@@ -47,6 +49,9 @@ def system_namespaces() -> list[str]:
 
 def catalog() -> Catalog:
     rows = [row for found in COMPONENTS.values() for row in found.workload_kinds]
-    observers = [found.observer for found in COMPONENTS.values() if found.observer]
-    observers = sorted([*observers, kube_scheduler.OBSERVER], key=lambda observer: observer.stage)
+    observers: list[Observer] = [
+        found for found in COMPONENTS.values() if isinstance(found, Observer)
+    ]
+    observers.append(kube_scheduler.KubeScheduler())
+    observers.sort(key=lambda observer: observer.stage)
     return Catalog({row.kind: row for row in (*rows, *BUILT_IN)}, observers, system_namespaces())

@@ -1,13 +1,11 @@
 """How an audit makes a scheduler's tenants and their jobs, and reads a tenant's limits."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from gpulab.documents import Obj
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import POD, Kind
-from gpulab.observe.snapshot import Snapshot
 
 IMAGE = "busybox:1.37"
 
@@ -21,24 +19,6 @@ class QueueLimits:
     #: The most GPUs that it may use; None where nothing bounds it.
     ceiling: float | None
     weight: float
-
-
-@dataclass(frozen=True)
-class Tenancy:
-    #: Queues for these tenants, each capped at this many GPUs.
-    capped: Callable[[list[str], int], list[Obj]]
-    #: Queues that share this many GPUs by these weights.
-    weighted: Callable[[Mapping[str, int], int], list[Obj]]
-    #: A job of one pod, from its name, queue and GPUs.
-    job: Callable[[str, str, int], Obj]
-    #: From a tenant's name and its namespace. None if there is no such queue.
-    limits: Callable[[Snapshot, str, str], QueueLimits | None]
-    #: Replaces `job` where that would wait out a back-off after each eviction.
-    job_without_backoff: Callable[[str, str, int], Obj] | None = None
-    #: The Deployment that restarts the others when they are stopped.
-    operator_deployment: str | None = None
-    #: The Helm values without which weights mean nothing.
-    fair_sharing_values: Obj = field(default_factory=dict)
 
 
 def manifest(kind: Kind, name: str, spec: Obj, **metadata: Obj) -> Obj:

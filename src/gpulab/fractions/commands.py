@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpulab.components.gpu_operator.install import GPU_OPERATOR
 from gpulab.components.gpu_operator.observe import MINIMUM
-from gpulab.components.kai.install import KAI
+from gpulab.components.kai.scheduler import KAI
 from gpulab.errors import InputError
 from gpulab.fractions.saved.record import Order, Record, last_folder, new_folder, remember_folder
 from gpulab.fractions.upgrade import gpu_stack, platform

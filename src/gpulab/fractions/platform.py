@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from gpulab.components.kai.install import KAI
-from gpulab.components.kai.observe import DEFAULTS
+from gpulab.components.kai.api import DEFAULTS
+from gpulab.components.kai.scheduler import KAI
 from gpulab.documents import dig
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import CONFIG_MAP, Ref

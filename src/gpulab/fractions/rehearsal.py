@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gpulab.components.kai.install import KAI
+from gpulab.components.kai.scheduler import KAI
 from gpulab.errors import ExpectationFailed, NotApplicable
 from gpulab.progress import say
 from gpulab.provision.checks import Check

@@ -117,11 +117,8 @@ def view(
         access.lacks((each.queue_kind, *each.records)) if each.queue_kind else ()
         for each in observers
     ]
-    readable = [
-        replace(each, queues=lambda _: ()) if needs else each
-        for each, needs in zip(observers, queue_needs, strict=True)
-    ]
-    catalog = replace(CATALOG, observers=readable)
+    unreadable = [each for each, needs in zip(observers, queue_needs, strict=True) if needs]
+    catalog = replace(CATALOG, queues_hidden=unreadable)
     whole = picture(cluster, catalog, levels)
     keys = {workload.key for workload in catalog.workloads(cluster) if wanted(workload)}
 

@@ -31,6 +31,8 @@ class Catalog:
     observers: Sequence[Observer]
     #: Where the cluster's own pods run.
     system_namespaces: Collection[str]
+    #: The observers whose queues the reader has no right to see.
+    queues_hidden: Sequence[Observer] = ()
 
     @property
     def watched(self) -> list[Kind]:

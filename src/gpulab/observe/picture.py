@@ -135,7 +135,8 @@ def picture(snapshot: Snapshot, catalog: Catalog, levels: Mapping[str, str]) -> 
 
     nodes = [node_row(node) for node in snapshot.all(NODE) if is_shown(node)]
     nodes.sort(key=lambda node: natural(f"{node.block} {node.rack} {node.name}"))
-    queues = [queue for observer in catalog.observers for queue in observer.queues(snapshot)]
+    readable = (each for each in catalog.observers if each not in catalog.queues_hidden)
+    queues = [queue for observer in readable for queue in observer.queues(snapshot)]
     active = sorted((q for q in queues if q.quota or q.used), key=lambda q: (q.scheduler, q.name))
     return Picture(
         tuple(nodes), tuple(with_reserved(active, shown)), workload_rows(shown, usage, key)

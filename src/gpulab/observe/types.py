@@ -1,9 +1,9 @@
 """Types shared by the observers."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import Self
+from typing import ClassVar, Self
 
 from gpulab.documents import Obj
 from gpulab.kube.objects import Kind
@@ -177,25 +177,32 @@ class Stage(IntEnum):
     SCHEDULING = 3
 
 
-@dataclass(frozen=True)
 class Observer:
-    """How to read one scheduler."""
+    """Reads one controller's decisions from a snapshot. Only `verdict` must be overridden."""
 
     #: The kinds that it reads, besides pods, nodes and events.
-    kinds: tuple[Kind, ...]
-    #: None where this scheduler has nothing to do with the gang.
-    verdict: Callable[[Gang, Snapshot], Verdict | None]
-    #: The eviction that one version of one object reports, if any.
-    eviction: Callable[[Obj], Eviction | None]
-    queues: Callable[[Snapshot], Iterable[Queue]] = lambda _: ()
-    #: The kinds that it makes for each workload, and that go when the workload does.
-    records: tuple[Kind, ...] = ()
+    kinds: ClassVar[tuple[Kind, ...]] = ()
+    #: The kinds that the controller makes for each workload, and that go when the workload does.
+    records: ClassVar[tuple[Kind, ...]] = ()
     #: The kind in which a person can read a queue's quota and use.
-    queue_kind: Kind | None = None
-    stage: Stage = Stage.SCHEDULING
-    #: The GPUs that it has divided among pods.
-    shared_gpus: Callable[[Snapshot], Iterable[SharedGpu]] = lambda _: ()
-    #: How to read each kind of its records as a gang, for a workload whose own kind is unknown.
-    record_gangs: Mapping[Kind, Gangs] = field(default_factory=dict)
+    queue_kind: ClassVar[Kind | None] = None
+    stage: ClassVar[Stage] = Stage.SCHEDULING
+    #: How to read a Workload or PodGroup as a gang, for a workload whose own kind is unknown.
+    record_gangs: ClassVar[Mapping[Kind, Gangs]] = {}
     #: For an API version that it reads, an older one that it can read as well.
-    older_versions: Mapping[str, str] = field(default_factory=dict)
+    older_versions: ClassVar[Mapping[str, str]] = {}
+
+    def verdict(self, gang: Gang, snapshot: Snapshot, /) -> Verdict | None:
+        """The controller's decision on a gang, or None if it has nothing to do with the gang."""
+        raise NotImplementedError
+
+    def eviction(self, obj: Obj, /) -> Eviction | None:
+        """The eviction that one version of one object reports, if any."""
+        return None
+
+    def queues(self, snapshot: Snapshot, /) -> Iterable[Queue]:
+        return ()
+
+    def shared_gpus(self, snapshot: Snapshot, /) -> Iterable[SharedGpu]:
+        """The GPUs that the controller has divided among pods."""
+        return ()

@@ -1,12 +1,13 @@
-"""Virtual time: make one change, wait until the scheduler is at rest, and jump to the next."""
+"""Virtual time: make one change, wait until the scheduler is idle, and jump to the next."""
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 
-from gpulab.components.jobs import LOOP_EVICTIONS, JobDemand, Settled, Submitter
-from gpulab.replay.history import JobHistory, Loop, Stint
+from gpulab.components.idle import is_part_of_loop
+from gpulab.components.jobs import JobDemand, Settled, Submitter
+from gpulab.replay.history import JobHistory, Loop, RunInterval
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def play(
         settled = submitter.settle()
         _record(settled, now, histories, ends)
         if settled.looping:
-            often = {n for n in settled.evicted if settled.evicted.count(n) >= LOOP_EVICTIONS - 1}
+            often = {n for n in settled.evicted if is_part_of_loop(settled.evicted.count(n))}
             loops.append(Loop(now, tuple(histories[name].job.name for name in sorted(often))))
         waiting = len(jobs) - len(arrivals) - ended - len(ends)
         tick(Tick(now, len(jobs), ended, len(ends), waiting))
@@ -58,11 +59,11 @@ def _record(
         history = histories[name]
         was_running = ends.pop(name, None) is not None
         if was_running:
-            history.stints[-1] = Stint(history.stints[-1].start, now, evicted=True)
-        # How often a job is placed and evicted again on the way to rest depends on timing.
+            history.stints[-1] = RunInterval(history.stints[-1].start, now, evicted=True)
+        # How often a job is placed and evicted again on the way to idle depends on timing.
         if was_running or settled.looping:
             history.evictions += 1
     for name in sorted(settled.running - ends.keys()):
         # Rounded, so that an end and an arrival at 0.1 + 0.2 and at 0.3 are at one instant.
         ends[name] = max(now, round(now + histories[name].job.duration, 6))
-        histories[name].stints.append(Stint(now, ends[name]))
+        histories[name].stints.append(RunInterval(now, ends[name]))

@@ -6,7 +6,7 @@ from gpulab.replay.trace import TraceJob
 
 
 @dataclass(frozen=True)
-class Stint:
+class RunInterval:
     """One stretch in which a job ran."""
 
     start: float
@@ -28,7 +28,7 @@ class JobHistory:
     job: TraceJob
     #: The trace's name for its queue, or else that of the queue that it was put in.
     queue: str
-    stints: list[Stint] = field(default_factory=list)
+    stints: list[RunInterval] = field(default_factory=list)
     evictions: int = 0
     stuck: Stuck | None = None
 

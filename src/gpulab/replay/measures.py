@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from math import ceil
 
-from gpulab.replay.history import JobHistory, Loop, Stint
+from gpulab.replay.history import JobHistory, Loop, RunInterval
 from gpulab.replay.results import GroupWaits, ReplayedJob, ReplayRun, WaitSpread
 
 _HOUR = 3600
@@ -62,7 +62,7 @@ def _job(history: JobHistory) -> ReplayedJob:
         end=None if end is None else _plain(end),
         wait=None if wait is None else _plain(wait),
         evictions=history.evictions,
-        stints=[Stint(_plain(s.start), _plain(s.end), s.evicted) for s in history.stints],
+        stints=[RunInterval(_plain(s.start), _plain(s.end), s.evicted) for s in history.stints],
         reason=history.stuck.reason if history.stuck else None,
         message=history.stuck.message if history.stuck else None,
     )

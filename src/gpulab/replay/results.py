@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpulab.replay.history import Loop, Stint
+from gpulab.replay.history import Loop, RunInterval
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class ReplayedJob:
     end: float | None
     wait: float | None
     evictions: int
-    stints: list[Stint]
+    stints: list[RunInterval]
     #: Why it still waited when nothing was left to happen, and what its scheduler said.
     reason: str | None
     message: str | None

@@ -13,7 +13,17 @@ from gpulab.documents import Obj
 from gpulab.hardware import gpus, resources
 from gpulab.hardware.labels import FAKE_GPUS, GPU, PRODUCT
 from gpulab.kube.client import Kube, connect
-from gpulab.kube.objects import NAMESPACE, NODE, SERVICE_ACCOUNT, Kind, Ref, labels, namespace, new
+from gpulab.kube.objects import (
+    NAMESPACE,
+    NODE,
+    POD,
+    SERVICE_ACCOUNT,
+    Kind,
+    Ref,
+    labels,
+    namespace,
+    new,
+)
 from gpulab.labs import lifecycle
 from gpulab.labs.throwaway import throwaway
 from gpulab.observe.reasons import Reason
@@ -23,17 +33,21 @@ from gpulab.provision import health
 from gpulab.replay import measures
 from gpulab.replay.clock import Tick, play
 from gpulab.replay.demands import demands, matching
-from gpulab.replay.feed import open_feed
 from gpulab.replay.history import JobHistory, Stuck
 from gpulab.replay.results import Replay, ReplayRun
 from gpulab.replay.setups import ReplayRequest, Setup, setups
 from gpulab.replay.trace import Trace
 from gpulab.runner.events import Provisioning
 from gpulab.runner.manifests import errors_located_in
+from gpulab.runner.watcher import Watcher
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.request import ConvergeRequest
+from gpulab.targets import target_for
 from gpulab.targets.local.cpu import CpuSeconds, cpu_seconds
 from gpulab.waiting import wait_for
+
+#: How long a scheduler may take to become idle after one change.
+_IDLE_TIMEOUT = 600.0
 
 
 @dataclass(frozen=True)
@@ -80,8 +94,8 @@ def _bring_up(setup: Setup, spec: LabSpec, report: Progress) -> list[str]:
         if isinstance(event, Provisioning):
             report(event)
 
-    if setup.draft:
-        omissions = make_copy(replace(setup.draft, spec=spec), emit)
+    if setup.copy_spec:
+        omissions = make_copy(replace(setup.copy_spec, spec=spec), emit)
         return [f"The copy lacks {omission.what}: {omission.why}." for omission in omissions]
     lifecycle.up(ConvergeRequest(spec), (), emit)
     return []
@@ -98,19 +112,23 @@ def _run(setup: Setup, spec: LabSpec, request: ReplayRequest, report: Progress) 
         demand.name: JobHistory(job, job.queue or demand.queue)
         for demand, job in zip(asked, request.trace.jobs, strict=True)
     }
-    with open_feed(kube, setup.scheduler, setup.replaying.watched) as feed:
-        submitter = setup.replaying.submitter(feed)
+    # Not the default kinds, since parsing every Event would slow the replay down.
+    kinds = (NODE, POD, *setup.scheduler.replay_kinds)
+    with Watcher(kube, [setup.scheduler], target_for(spec), kinds) as watcher:
+        watcher.start_idle_timeout(_IDLE_TIMEOUT)
+        submitter = setup.scheduler.submitter(watcher)
         submitter.prepare(asked)
 
         def tick(progress: Tick) -> None:
-            feed.restart_clock()
+            watcher.start_idle_timeout(_IDLE_TIMEOUT)
             report(progress)
 
         started, used = time.monotonic(), cpu_seconds(spec.folder)
         loops = play(submitter, asked, histories, tick)
         report(RunEnded(time.monotonic() - started, cpu_seconds(spec.folder) - used))
         _explain(kube, submitter, histories)
-        feed.check()
+        watcher.look()
+        watcher.probe()
     return measures.measure(
         list(histories.values()),
         int(capacity.get(GPU, 0)),
@@ -119,7 +137,7 @@ def _run(setup: Setup, spec: LabSpec, request: ReplayRequest, report: Progress) 
         version=health.version(kube, setup.scheduler),
         configuration=setup.configuration,
         loops=loops,
-        not_to_scale=setup.replaying.timers,
+        not_to_scale=setup.scheduler.wall_clock_timers,
     )
 
 
@@ -138,7 +156,7 @@ def _make_queues(kube: Kube, setup: Setup, capacity: resources.Resources) -> Non
             make(document.body)
     if setup.queues is None:
         whole = {resource: f"{capacity.get(resource, 0):f}" for resource in (GPU, "cpu", "memory")}
-        for obj in setup.replaying.whole_lab(whole):
+        for obj in setup.scheduler.whole_lab_queue(whole):
             make(obj)
 
 

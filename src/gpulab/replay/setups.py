@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 
-from gpulab.capture.copy.draft import Draft, draft_copy
+from gpulab.capture.copy.draft import CopySpec, copy_spec_for
 from gpulab.capture.model import Capture
 from gpulab.components import CATALOG, registry
-from gpulab.components.base import Scheduler
-from gpulab.components.jobs import Replaying
+from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Document, Obj, dig
 from gpulab.errors import InputError, unknown
 from gpulab.kube.objects import NAMESPACE, Kind, name, namespace
@@ -47,20 +46,19 @@ class Setup:
     """One run."""
 
     scheduler: Scheduler
-    replaying: Replaying
     #: What tells it from the scheduler's other runs, besides the version.
     configuration: str | None
     spec: LabSpec
     #: Set where the lab is a copy.
-    draft: Draft | None
+    copy_spec: CopySpec | None
     #: In the order in which they are to be applied.
     documents: Sequence[Document]
-    #: Those that take jobs. None where one queue is to hold the whole lab.
+    #: The queues that take jobs. None where one queue is to hold the whole lab.
     queues: frozenset[str] | None
 
 
-def replayers() -> dict[str, Replaying]:
-    return {key: own.replaying for key, own in registry.schedulers().items() if own.replaying}
+def replayers() -> dict[str, Scheduler]:
+    return {key: own for key, own in registry.schedulers().items() if own.can_replay}
 
 
 def setups(request: ReplayRequest) -> list[Setup]:
@@ -105,7 +103,7 @@ def _schedulers(request: ReplayRequest, documents: Sequence[Document], pinned: s
             raise InputError(unknown("scheduler", given, known))
     if pinned in known and asked and pinned not in asked:
         raise InputError(f"--versions is about {pinned}, which no --scheduler names")
-    with_queues = [key for key in known if any(_is_queue(d.body, known[key]) for d in documents)]
+    with_queues = [key for key in known if any(known[key].is_queue(d.body) for d in documents)]
     captured = [own.name for own in request.capture.schedulers] if request.capture else []
     return asked or ([pinned] if pinned in known else with_queues or captured or list(known))
 
@@ -117,40 +115,44 @@ def _setup(
     more: Sequence[Document],
     choices: Choices,
 ) -> Setup:
-    replaying = replayers()[key]
-    choices = request.lab.choices.then(choices).then(Choices(values={key: (replaying.values,)}))
-    spec, draft = replace(request.lab, components=(key,), choices=choices), None
+    scheduler = replayers()[key]
+    choices = request.lab.choices.then(choices).then(
+        Choices(values={key: (scheduler.replay_values,)})
+    )
+    spec, copy_spec = replace(request.lab, components=(key,), choices=choices), None
     if request.capture:
-        draft = draft_copy(request.capture, spec, workloads=False)
-        spec = draft.spec
-    if not at_least(spec.pin(key), replaying.oldest):
-        raise InputError(f"a replay needs {key} {replaying.oldest} or later, not {spec.pin(key)}")
+        copy_spec = copy_spec_for(request.capture, spec, workloads=False)
+        spec = copy_spec.spec
+    if not at_least(spec.pin(key), scheduler.oldest_version):
+        raise InputError(
+            f"a replay needs {key} {scheduler.oldest_version} or later, not {spec.pin(key)}"
+        )
     given = [*request.documents, *more]
     # A configuration's object replaces the one of its name.
     own = {_identity(d.body): d for d in given if _owner(d.body) in (key, None)}.values()
-    objects = [*(draft.objects if draft else ()), *(document.body for document in own)]
-    parents = {name(obj): replaying.parent(obj) for obj in objects if _is_queue(obj, replaying)}
+    objects = [*(copy_spec.objects if copy_spec else ()), *(document.body for document in own)]
+    parents = {name(obj): scheduler.parent_queue(obj) for obj in objects if scheduler.is_queue(obj)}
     if not parents and given:
-        raise InputError(f"the manifests have no {replaying.queue_kind} for {key} to put jobs in")
+        raise InputError(f"the manifests have no {scheduler.queue_kind} for {key} to put jobs in")
     queues = frozenset(parents.keys() - parents.values()) if parents else None
     if parents and not queues:
         raise InputError(
-            f"each {replaying.queue_kind} is the parent of another, so none takes jobs"
+            f"each {scheduler.queue_kind} is the parent of another, so none takes jobs"
         )
     for job in request.trace.jobs:
         queue_of(job, request.trace, queues)
 
     def order(document: Document) -> tuple[object, ...]:
         """Schedulers break ties between queues by age and then by name, so make those agree."""
-        if not _is_queue(obj := document.body, replaying):
+        if not scheduler.is_queue(obj := document.body):
             return (Kind.of(obj) != NAMESPACE, 0)
-        return (True, len(list(_line_of(name(obj), parents))), name(obj))
+        return (True, len(list(_ancestry(name(obj), parents))), name(obj))
 
     documents = sorted(own, key=order)
-    return Setup(registry.scheduler(key), replaying, label, spec, draft, documents, queues)
+    return Setup(scheduler, label, spec, copy_spec, documents, queues)
 
 
-def _line_of(queue: str | None, parents: Mapping[str, str | None]) -> Iterator[str]:
+def _ancestry(queue: str | None, parents: Mapping[str, str | None]) -> Iterator[str]:
     """A queue and those above it. A cycle among them is for the scheduler to refuse."""
     for _ in parents:
         if queue:
@@ -169,20 +171,15 @@ def _check(document: Document) -> None:
         raise document.error("this object needs `metadata.name`", "metadata")
     if not isinstance(dig(document.body, "spec", default={}), dict):
         raise document.error("`spec` must be a mapping", "spec")
-    for replaying in replayers().values():
-        parent = _is_queue(document.body, replaying) and replaying.parent(document.body)
+    for scheduler in replayers().values():
+        parent = scheduler.is_queue(document.body) and scheduler.parent_queue(document.body)
         if parent and not isinstance(parent, str):
             raise document.error("a queue's parent must be a name", "spec")
 
 
 def _owner(obj: Obj) -> str | None:
     group = Kind.of(obj).group
-    return next((key for key, own in replayers().items() if group.endswith(own.groups)), None)
-
-
-def _is_queue(obj: Obj, replaying: Replaying) -> bool:
-    kind = Kind.of(obj)
-    return (kind.group, kind.name) == (replaying.queue_kind.group, replaying.queue_kind.name)
+    return next((key for key, own in replayers().items() if group.endswith(own.api_groups)), None)
 
 
 def _identity(obj: Obj) -> tuple[str, str | None, str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from gpulab.capture.copy.states import Fidelity, WorkloadName
-from gpulab.capture.model import Omission
+from gpulab.capture.model import NotCopied
 from gpulab.capture.plan.difference import QueueChange, WorkloadChange
 from gpulab.capture.plan.planning import Prediction
 from gpulab.observe.types import Queue
@@ -31,7 +31,7 @@ def lines(plan: Prediction) -> list[str]:
     return [_about(plan), *_text(_sections(plan)), "", *_tie_note(plan), _summary(plan)]
 
 
-def copy_lines(fidelity: Fidelity | None, omissions: Sequence[Omission]) -> list[str]:
+def copy_lines(fidelity: Fidelity | None, omissions: Sequence[NotCopied]) -> list[str]:
     matched = [f"The copy: {_matched(fidelity)}."] if fidelity else []
     return [*matched, *_text(_of_copy(fidelity, omissions))]
 
@@ -124,7 +124,7 @@ def _sections(plan: Prediction) -> list[_Section]:
     return [*(s for s in sections if s.rows), *_of_copy(plan.fidelity, plan.omissions)]
 
 
-def _of_copy(fidelity: Fidelity | None, omissions: Sequence[Omission]) -> list[_Section]:
+def _of_copy(fidelity: Fidelity | None, omissions: Sequence[NotCopied]) -> list[_Section]:
     differ = [
         (str(each.workload), _kind(each.workload), f"{each.captured} -> {each.copy or 'missing'}")
         for each in (fidelity.differ if fidelity else ())

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from gpulab.capture.model import Omission
+from gpulab.capture.model import NotCopied
 from gpulab.capture.plan.difference import WorkloadChange
 from gpulab.capture.plan.planning import Prediction
 from gpulab.observe.reasons import Reason
@@ -67,7 +67,7 @@ class PlanQueue:
 class PlanDocument:
     versions: dict[str, PlanVersions]
     fidelity: PlanFidelity
-    not_copied: list[Omission]
+    not_copied: list[NotCopied]
     changes: list[PlanChange]
     queues: list[PlanQueue]
     not_drained: dict[str, str]

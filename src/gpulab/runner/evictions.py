@@ -27,8 +27,7 @@ from gpulab.kube.objects import (
 from gpulab.kube.scheduling_fields import DISRUPTION_BUDGET
 from gpulab.observe import placement, selectors
 from gpulab.observe.snapshot import Snapshot
-from gpulab.runner.wait import Reading
-from gpulab.runner.watcher import Watcher
+from gpulab.runner.watcher import Reading, Watcher
 
 
 @dataclass(frozen=True)

@@ -111,8 +111,8 @@ class Session:
         for owner in (*dict(overrides), *needs.pins):
             if self.target.adopted(component(owner)):
                 raise NotApplicable(f"it reconfigures {owner}, which gpulab did not install here")
-        for owner in filter(spec.choices.is_custom, needs.pins):
-            raise NotApplicable(f"it picks {owner}'s version, and this lab runs a custom one")
+        if custom := next(filter(spec.choices.is_custom, needs.pins), None):
+            raise NotApplicable(f"it picks {custom}'s version, and this lab runs a custom one")
         gpu_stack = [listed for listed in spec.components if component(listed).offers_gpus]
         if not {FAKE_NODES, SHARED} & features:  # only a cluster can count its GPUs
             self._converge_gpus(replace(spec, components=tuple(gpu_stack)))
@@ -236,7 +236,7 @@ class Session:
         base = self.spec.choices.values
         changed = {name for name, layers in spec.choices.values.items() if layers != base.get(name)}
         changed |= {name for name in spec.choices.pins if spec.pin(name) != self.spec.pin(name)}
-        earlier = {marker.name for marker in self._overridden.glob("[a-z]*")}
+        earlier = {file.name for file in self._overridden.glob("[a-z]*")}
         for name in changed:
             write_private(self._overridden / name, "")
         self._altered |= bool(changed) or spec.shape != self.spec.shape
@@ -302,7 +302,7 @@ class Session:
 
 
 def installed(spec: LabSpec, components: Sequence[Component]) -> list[str]:
-    """The names of those that gpulab has installed in the lab; none if it does not answer."""
+    """Which of these components gpulab has installed in the lab; none if the lab is down."""
     with suppress(Unreachable, ApiError):
         if components and not (kube := connect(spec.kubeconfig)).not_ready_reason():
             return [found.name for found in components if releases.read_state(kube, found)]

@@ -24,7 +24,7 @@ from gpulab.runner.events import Question
 from gpulab.runner.evictions import Drained
 from gpulab.runner.manifests import errors_located_in, read_manifests, refusal_of
 from gpulab.runner.session import Run
-from gpulab.runner.wait import Miss, Reading
+from gpulab.runner.watcher import Miss, Reading
 from gpulab.runner.writer import Writer, base_name, succeed
 from gpulab.scenario import arguments
 from gpulab.scenario.expectation import Expectation, failure

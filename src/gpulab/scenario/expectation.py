@@ -9,7 +9,7 @@ from gpulab.observe.reasons import BECAUSE, Outlook, Reason
 from gpulab.observe.types import Refusal
 from gpulab.observe.workloads import State, Workload
 from gpulab.runner.groups import GroupState
-from gpulab.runner.wait import Miss
+from gpulab.runner.watcher import Miss
 from gpulab.scenario import arguments
 
 _COUNTS = ("running", "pending", "partial", "finished", "failed", "pods", "ready", "evicted")

@@ -11,7 +11,7 @@ from gpulab.errors import InputError
 from gpulab.kube.objects import Ref, uid
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner.session import Run
-from gpulab.runner.wait import Miss, Reading
+from gpulab.runner.watcher import Miss, Reading
 from gpulab.scenario import arguments
 from gpulab.scenario.control import Control
 from gpulab.scenario.expectation import Expectation

@@ -18,7 +18,7 @@ from fraction_lab import (
     until,
     up,
 )
-from gpulab.components.kai.install import KAI
+from gpulab.components.kai.scheduler import KAI
 from gpulab.components.kai.sharing import AGENT_READY
 from gpulab.fractions import stack
 from gpulab.fractions.commands import prepare, verify_lab

@@ -34,7 +34,7 @@ from fraction_lab import (
 )
 from gpulab.components.gpu_operator.observe import DRIVER_LABEL
 from gpulab.components.kai.api import QUEUE
-from gpulab.components.kai.install import KAI
+from gpulab.components.kai.scheduler import KAI
 from gpulab.fractions.platform import RUNAI_PUBLIC, Platform
 from gpulab.fractions.pods import limits, sets_variable
 from gpulab.fractions.verify.probes import Probing, probe_checks

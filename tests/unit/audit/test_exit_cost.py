@@ -21,7 +21,7 @@ def scanned(write):
     def scanned(scheduler, content, name="file.yaml"):
         text = content if isinstance(content, str) else json.dumps(content, indent="\t")
         path = write(name, textwrap.dedent(text).lstrip("\n"))
-        return scan(sources.read([path]), schedulers()[scheduler].markers)
+        return scan(sources.read([path]), schedulers()[scheduler].vendor_names)
 
     return scanned
 
@@ -191,7 +191,7 @@ def test_the_record_of_an_earlier_apply_does_not_count_a_metric_again(scanned):
 @pytest.mark.parametrize(("pods", "features"), [(1, ["quota"]), (2, ["quota", "gang"])])
 def test_kueue_admits_a_job_of_several_pods_as_a_gang(scanned, pods, features):
     (found,) = scanned("kueue", job("train", pods=pods, queue="research"))
-    assert list(asked(found, schedulers()["kueue"].markers)) == features
+    assert list(asked(found, schedulers()["kueue"].vendor_names)) == features
 
 
 def namespace(name="vision", **metadata):
@@ -237,7 +237,7 @@ def test_a_queue_from_the_namespace(scanned, scheduler, beside, home, pod_spec, 
     workload = job("train", pods=2, **pod_spec)
     workload["metadata"]["namespace"] = home
     found, _ = scanned(scheduler, {"kind": "List", "items": [workload, beside]})
-    assert list(asked(found, schedulers()[scheduler].markers)) == features
+    assert list(asked(found, schedulers()[scheduler].vendor_names)) == features
 
 
 @pytest.mark.parametrize(
@@ -275,7 +275,7 @@ def test_a_kubeflow_job_asks_volcano_through_its_scheduling_policy(scanned, kind
     body["spec"] = {key: roles, "runPolicy": policy}
     assert [(each.name, each.count) for each in pod_sets(body)] == [("Chief", 1), ("Worker", 3)]
     (found,) = scanned("volcano", body)
-    assert list(asked(found, schedulers()["volcano"].markers)) == ["quota", "priority", "gang"]
+    assert list(asked(found, schedulers()["volcano"].vendor_names)) == ["quota", "priority", "gang"]
     assert references(scanned("kai", body)) == []
 
 
@@ -299,7 +299,7 @@ def test_only_the_schedulers_part_of_a_node_affinity_is_kept(scanned):
         required = {"nodeSelectorTerms": [{"matchExpressions": term} for term in terms]}
         affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
         (found,) = scanned("kai", job("train", affinity=affinity))
-        return json.dumps(portable(found, schedulers()["kai"].markers, ()))
+        return json.dumps(portable(found, schedulers()["kai"].vendor_names, ()))
 
     assert "run.ai/type" in kept([mine, theirs])
     assert "example.com/x" not in kept([mine, theirs])

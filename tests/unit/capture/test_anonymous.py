@@ -9,7 +9,7 @@ import pytest
 from gpulab.capture.anonymous import anonymized, replacements
 from gpulab.capture.folder import read_capture, write_capture
 from gpulab.capture.model import CapturedScheduler
-from gpulab.components.kai.markers import MARKERS
+from gpulab.components.kai.api import VENDOR_NAMES
 from gpulab.components.registry import system_namespaces
 from gpulab.hardware.shape import CONTROL_PLANE
 from gpulab.kube.objects import NODE, Kind, labels, name, owners
@@ -18,7 +18,7 @@ from gpulab.kube.objects import NODE, Kind, labels, name, owners
 RESERVED = {
     *("default", "kube-system", "kube-public", "kube-node-lease", "nvidia"),
     *("system-cluster-critical", "system-node-critical", "root", "kai-resource-reservation"),
-    *MARKERS.priority_classes,
+    *VENDOR_NAMES.priority_classes,
     *system_namespaces(),
 }
 

@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 import yaml
 
-from gpulab.capture.allowed import CAPTURING
+from gpulab.capture.allowed import CAPTURABLE
 from gpulab.capture.live import RIGHTS
-from gpulab.capture.model import Omission
+from gpulab.capture.model import NotCopied
 from gpulab.capture.sources import KINDS, plural
 from gpulab.components import CATALOG
 from gpulab.components.capture import ConfigFile
@@ -34,7 +34,7 @@ def test_the_role_grants_what_is_read_and_no_more():
     assert granted == set(map(plural, KINDS))
     assert not granted & {"secrets", "configmaps"}
     assert all(rule["verbs"] == ["list"] for rule in rules)
-    files = [each.configured_by for each in CAPTURING.values()]
+    files = [each.configured_by for each in CAPTURABLE.values()]
     usual = [file.config_map for file in files if isinstance(file, ConfigFile)]
     assert (by_name["verbs"], by_name["resourceNames"]) == (["get"], usual)
 
@@ -135,7 +135,7 @@ def test_pods_that_only_take_room_are_kept_apart(recorded, captured):
         "kai-resource-reservation": 3
     }
     what = "the devices that pods claim through DRA (1)"
-    assert Omission(what, "DRA objects are not captured") in capture.left_out
+    assert NotCopied(what, "DRA objects are not captured") in capture.left_out
 
 
 def test_a_queues_field_that_is_not_kept_is_listed(recorded, captured):
@@ -203,7 +203,7 @@ def test_volcanos_configuration_is_kept_without_addresses_or_passwords(recorded,
     theirs = installed("vc-scheduler:v1.9.0", "--scheduler-conf", file, "--schedule-period=5s")
     capture = captured(recorded("volcano-queue-capacity") + theirs)
     (volcano,) = capture.schedulers
-    values = CAPTURING["volcano"].values(volcano.configuration, volcano.flags)["custom"]
+    values = CAPTURABLE["volcano"].values_for_copy(volcano.configuration, volcano.flags)["custom"]
     assert values["scheduler_schedule_period"] == "5s"
     assert yaml.safe_load(values["scheduler_config_override"]) == {
         "actions": "allocate",

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from driver import REPOSITORY
-from gpulab.capture.copy.draft import draft_copy
+from gpulab.capture.copy.draft import copy_spec_for
 from gpulab.capture.folder import read_capture
 from gpulab.capture.model import CapturedScheduler
 from gpulab.errors import InputError
@@ -37,7 +37,7 @@ def lacking(draft):
 
 def test_ages_count_back_from_now_and_the_capture_is_not_changed(capture, base):
     untouched = repr(capture)
-    jobs = {name(obj): obj for obj in draft_copy(capture, base).objects if Kind.of(obj) == JOB}
+    jobs = {name(obj): obj for obj in copy_spec_for(capture, base).objects if Kind.of(obj) == JOB}
     for workload in capture.workloads:
         created = jobs[workload.name]["metadata"]["creationTimestamp"]
         age = datetime.now(UTC) - datetime.fromisoformat(created)
@@ -47,9 +47,9 @@ def test_ages_count_back_from_now_and_the_capture_is_not_changed(capture, base):
 
 
 def test_a_lab_s_own_configuration_needs_no_values_and_any_other_does(capture, base):
-    assert draft_copy(capture, base).spec.choices.values == {}
+    assert copy_spec_for(capture, base).spec.choices.values == {}
     configuration = {"manageJobsWithoutQueueName": True, "integrations": {"frameworks": ["pod"]}}
-    draft = draft_copy(with_scheduler(capture, configuration=configuration), base)
+    draft = copy_spec_for(with_scheduler(capture, configuration=configuration), base)
     assert "manageJobsWithoutQueueName" in str(draft.spec.choices.values["kueue"])
     assert "batch/job" in str(draft.spec.choices.values["kueue"][-1])
 
@@ -59,7 +59,7 @@ def test_a_lab_s_own_configuration_needs_no_values_and_any_other_does(capture, b
     [("v0.9.1", "a copy needs v0.15.0 or later"), ("main", "'main' is not a full version")],
 )
 def test_a_version_that_cannot_run_a_copy_gives_way_to_the_pin(capture, base, version, why):
-    draft = draft_copy(with_scheduler(capture, version=version), base)
+    draft = copy_spec_for(with_scheduler(capture, version=version), base)
     pin = default_pins()["kueue"]
     assert draft.spec.pin("kueue") == pin
     assert lacking(draft)[f"kueue {version}"].startswith(f"the copy runs {pin}, since {why}")
@@ -71,14 +71,14 @@ def test_a_version_that_cannot_be_fetched_gives_way_to_the_pin(capture, base, wr
         closed.bind(("127.0.0.1", 0))
         mirror = f"http://127.0.0.1:{closed.getsockname()[1]}"
         offline = replace(base, source=Source.IMAGES, registry=mirror)
-        draft = draft_copy(with_scheduler(capture, version="v0.18.0"), offline)
+        draft = copy_spec_for(with_scheduler(capture, version="v0.18.0"), offline)
     assert draft.spec.pin("kueue") == default_pins()["kueue"]
     assert lacking(draft)["kueue v0.18.0"].startswith("the copy runs")
 
 
 def test_the_user_s_pin_lies_over_the_captured_version(capture, base):
     chosen = replace(base, choices=Choices(pins={"kueue": "v0.19.0"}))
-    draft = draft_copy(with_scheduler(capture, version="v0.9.1"), chosen)
+    draft = copy_spec_for(with_scheduler(capture, version="v0.9.1"), chosen)
     assert (draft.spec.pin("kueue"), lacking(draft)) == ("v0.19.0", {})
 
 
@@ -91,7 +91,7 @@ def test_all_that_is_not_copied_is_listed(capture, base):
         objects=(*capture.objects, clash),
         workloads=(inside,),
     )
-    assert lacking(draft_copy(odd, base)).keys() == {
+    assert lacking(copy_spec_for(odd, base)).keys() == {
         f"Job.batch kueue-system/{inside.name}",
         "Node control-plane",
         "the version of kueue",
@@ -104,13 +104,13 @@ def test_pods_ask_for_the_scheduler_by_its_name_in_a_lab(capture, base):
     for pod in (pod for workload in capture.workloads for pod in workload.pods):
         pod["spec"]["schedulerName"] = "ours"
     renamed = CapturedScheduler("kai", configuration={"global": {"schedulerName": "ours"}})
-    objects = draft_copy(replace(capture, schedulers=(renamed,)), base).objects
+    objects = copy_spec_for(replace(capture, schedulers=(renamed,)), base).objects
     assert {o["spec"]["schedulerName"] for o in objects if Kind.of(o) == POD} == {"kai-scheduler"}
 
 
 def test_a_capture_with_no_nodes_or_a_broken_object_is_bad_input(capture, base):
     with pytest.raises(InputError, match="has no nodes"):
-        draft_copy(replace(capture, objects=()), base)
+        copy_spec_for(replace(capture, objects=()), base)
     del capture.workloads[0].records[0]["status"]["conditions"][0]["type"]
-    with pytest.raises(InputError, match="lacks 'type'"):
-        draft_copy(capture, base)
+    with pytest.raises(InputError, match="required field 'type' is missing"):
+        copy_spec_for(capture, base)

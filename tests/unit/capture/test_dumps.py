@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from gpulab.capture.dumps import capture_dumps, kubectl_command
-from gpulab.capture.model import Omission
+from gpulab.capture.model import NotCopied
 from gpulab.documents.limits import MAX_BULK_MIB
 from gpulab.errors import InputError
 from gpulab.kube.objects import NAMESPACE, NODE, name
@@ -145,7 +145,7 @@ def test_missing_kinds_are_named_with_the_command_that_gets_them(objects, write)
     named = set(command[2].split(","))
     assert {"namespaces", "workloads.kueue.x-k8s.io", "topologies.kueue.x-k8s.io"} <= named
     assert not {"nodes", "pods", "jobs.batch", "queues.scheduling.volcano.sh"} & named
-    assert Omission("every Namespace", "the dump has none") in capture.left_out
+    assert NotCopied("every Namespace", "the dump has none") in capture.left_out
     assert list(map(name, capture.all(NAMESPACE))) == [capture.workloads[0].namespace]
 
 

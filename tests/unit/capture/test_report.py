@@ -3,7 +3,7 @@
 import re
 
 from gpulab.capture.copy.states import Fidelity, WorkloadName
-from gpulab.capture.model import Omission
+from gpulab.capture.model import NotCopied
 from gpulab.capture.plan.difference import WorkloadChange
 from gpulab.capture.plan.planning import Prediction
 from gpulab.observe.workloads import State
@@ -24,5 +24,5 @@ def test_markdown_fits_in_a_comment_with_the_longest_names():
 
 
 def test_control_characters_keep_the_columns_in_line():
-    lines = report.copy_lines(None, [Omission("a\x1b", "one"), Omission("b\nc", "two")])
+    lines = report.copy_lines(None, [NotCopied("a\x1b", "one"), NotCopied("b\nc", "two")])
     assert lines[2:] == ["  a\\x1b  one", "  b c    two"]

@@ -11,6 +11,7 @@ import pytest
 from gpulab.components import CATALOG
 from gpulab.kube.objects import JOB, NODE, POD, Kind, name, uid
 from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.types import Observer
 
 RECORDINGS = sorted(path.stem for path in Path(__file__).with_name("recorded").glob("*.json"))
 
@@ -62,11 +63,12 @@ def test_a_change_to_one_running_job_has_only_that_one_judged_again(preemption):
     judged = []
     first, *others = CATALOG.observers
 
-    def verdict(gang, snapshot):
-        judged.append(gang.name)
-        return first.verdict(gang, snapshot)
+    class Counting(Observer):
+        def verdict(self, gang, snapshot):
+            judged.append(gang.name)
+            return first.verdict(gang, snapshot)
 
-    catalog = replace(CATALOG, observers=[replace(first, verdict=verdict), *others])
+    catalog = replace(CATALOG, observers=[Counting(), *others])
     cluster = preemption.snapshot()
     running = [workload for workload in catalog.workloads(cluster) if workload.pods]
     chosen, *untouched = (workload.name for workload in running if workload.root.kind == JOB)

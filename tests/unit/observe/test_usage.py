@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from gpulab.components import CATALOG
-from gpulab.components.kai.install import KAI
+from gpulab.components.kai.scheduler import KAI
 from gpulab.errors import LabError, NotApplicable
 from gpulab.hardware.shape import GPU, LEVELS
 from gpulab.observe import fit

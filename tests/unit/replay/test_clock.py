@@ -6,7 +6,7 @@ import pytest
 
 from gpulab.components.jobs import JobDemand, Settled
 from gpulab.replay.clock import play
-from gpulab.replay.history import JobHistory, Stint
+from gpulab.replay.history import JobHistory, RunInterval
 from gpulab.replay.trace import TraceJob
 
 
@@ -28,10 +28,10 @@ def played(evicted, looping=()):
 
 
 @pytest.mark.parametrize("times", [1, 2, 3])
-def test_evictions_on_the_way_to_rest_count_once(times):
+def test_evictions_on_the_way_to_idle_count_once(times):
     low = played(["low"] * times)
     assert low.evictions == 1
-    assert low.stints == [Stint(0, 10, evicted=True), Stint(30, 130)]
+    assert low.stints == [RunInterval(0, 10, evicted=True), RunInterval(30, 130)]
 
 
 def test_every_eviction_of_a_loop_counts():

@@ -8,7 +8,7 @@ import pytest
 
 from gpulab.components.kueue import admissions
 from gpulab.replay.demands import demands, matching
-from gpulab.replay.history import JobHistory, Loop, Stint, Stuck
+from gpulab.replay.history import JobHistory, Loop, RunInterval, Stuck
 from gpulab.replay.measures import measure
 from gpulab.replay.results import Replay, WaitSpread
 from gpulab.replay.trace import Trace, TraceJob
@@ -22,7 +22,7 @@ MARKUP = "<script>[bold]\x1b[2J"
 
 def history(name, submit, gpus, *stints, queue="a"):
     found = JobHistory(TraceJob(name, submit * HOUR, HOUR, gpus), queue)
-    found.stints = [Stint(start * HOUR, end * HOUR, *rest) for start, end, *rest in stints]
+    found.stints = [RunInterval(start * HOUR, end * HOUR, *rest) for start, end, *rest in stints]
     found.evictions = sum(stint.evicted for stint in found.stints)
     if found.end is None:
         found.stuck = Stuck("too-large", f"it said {name}")

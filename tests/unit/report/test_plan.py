@@ -1,7 +1,7 @@
 import json
 
 from gpulab.capture.copy.states import Fidelity, Mismatch, WorkloadName
-from gpulab.capture.model import Omission
+from gpulab.capture.model import NotCopied
 from gpulab.capture.plan.difference import QueueChange, WorkloadChange
 from gpulab.capture.plan.planning import Prediction
 from gpulab.observe.explanation import Explanation
@@ -39,7 +39,7 @@ def test_the_json():
 
 
 def test_text_from_a_cluster_stays_text_in_markdown():
-    text = report.markdown(prediction(omissions=[Omission("@all <b>", "a|b\n# `c` \x1b \\|")]))
+    text = report.markdown(prediction(omissions=[NotCopied("@all <b>", "a|b\n# `c` \x1b \\|")]))
     assert "| `@all <b>` | `` a\\|b # `c` \\x1b \\| `` |\n" in text
 
 

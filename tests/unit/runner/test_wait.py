@@ -4,7 +4,7 @@ import pytest
 
 from gpulab import timeouts
 from gpulab.errors import LabError
-from gpulab.runner.wait import Miss, Reading, until
+from gpulab.runner.watcher import Miss, Reading, Watcher
 
 YES = Reading(True, "expected", at_rest=True)
 NO = Reading(False, "other", at_rest=True)
@@ -47,7 +47,9 @@ class Timeline:
         self.probe()
 
     def wait(self, timeout=30, hold=1, settle=None, **options):
-        return until(self, lambda reading: reading, timeout, hold, settle, clock=self, **options)
+        return Watcher.until(
+            self, lambda reading: reading, timeout, hold, settle, clock=self, **options
+        )
 
 
 @pytest.mark.parametrize("start", [0, 5000])
@@ -164,3 +166,15 @@ def test_evaluating_leaves_most_of_the_time_to_the_controllers(cost, period):
     lab = Timeline({0: NO}, cost=cost)
     lab.wait()
     assert lab.looks[:3] == [0, period, 2 * period]
+
+
+def test_a_quick_wait_ends_at_its_timeout_and_confirms_nothing():
+    lab = Timeline({0: NO})
+    assert lab.wait(timeout=0.125, hold=0, quick=True) == Miss(0.125, False, None)
+    assert (lab.now, lab.confirms, lab.probes) == (0.125, [], [])
+
+
+def test_a_quick_wait_does_not_pause_after_a_costly_reading():
+    lab = Timeline({0: NO, 1: YES}, cost=1)
+    assert lab.wait(hold=0, quick=True) is None
+    assert lab.looks == [0, 1.25]

@@ -13,9 +13,9 @@ from gpulab.hardware.shape import LEVELS
 from gpulab.kube.objects import Ref
 from gpulab.labs.options import LabOptions, describe
 from gpulab.observe.snapshot import Snapshot
-from gpulab.runner import wait
 from gpulab.runner.failures.saver import Saver
 from gpulab.runner.groups import Groups
+from gpulab.runner.watcher import Watcher
 from gpulab.scenario import loader
 from gpulab.suite import sequential
 
@@ -53,7 +53,7 @@ class Replay:
         return self.groups.state(roots, cluster or self.snapshot())
 
     def until(self, *arguments, **options):
-        return wait.until(self, *arguments, clock=self, **options)
+        return Watcher.until(self, *arguments, clock=self, **options)
 
     def monotonic(self):
         return self.now

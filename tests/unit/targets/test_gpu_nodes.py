@@ -9,7 +9,7 @@ from pyinfra.api import Config, Inventory, State
 from pyinfra.context import ctx_host
 
 from gpulab.components.gpu_operator.install import GPU_OPERATOR, on_hosts
-from gpulab.components.kai.install import KAI
+from gpulab.components.kai.scheduler import KAI
 from gpulab.errors import InputError
 from gpulab.labs import options
 from gpulab.labs.options import LabOptions

@@ -18,7 +18,7 @@ from gpulab.spec.request import ConvergeRequest
 
 def audit(spec: LabSpec, scheduler: str, paths: Sequence[Path], emit: Listener) -> Audit:
     """Audit the manifests on a temporary lab with the shape of `spec`, which is never touched."""
-    markers, documents = registry.scheduler(scheduler).markers, sources.read(paths)
+    markers, documents = registry.scheduler(scheduler).vendor_names, sources.read(paths)
     files = references.scan(documents, markers)
     findings = [coupling for file in files for coupling in checks.couplings(file)]
     emit(Note(f"Running the manifests on a temporary lab without {scheduler}."))

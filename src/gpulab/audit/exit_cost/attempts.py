@@ -14,7 +14,7 @@ from gpulab.audit.exit_cost.references import Scanned
 from gpulab.audit.exit_cost.sources import kind_of
 from gpulab.audit.exit_cost.trials import Trials
 from gpulab.audit.findings import Finding
-from gpulab.components.markers import Feature, Markers
+from gpulab.components.vendor_names import Feature, VendorNames
 from gpulab.documents import Obj
 from gpulab.fractions.migrate.findings import counted
 from gpulab.kube.client import Kube
@@ -36,7 +36,7 @@ class _Attempt:
 
 
 def try_manifests(
-    kube: Kube, capacity: int, files: Sequence[Scanned], markers: Markers
+    kube: Kube, capacity: int, files: Sequence[Scanned], markers: VendorNames
 ) -> Iterator[Finding]:
     trials, serves = Trials(kube, capacity), cache(kube.serves)
     workloads = []
@@ -68,7 +68,9 @@ def try_manifests(
         yield from _rounds(trials, attempts, markers)
 
 
-def _rounds(trials: Trials, attempts: Sequence[_Attempt], markers: Markers) -> Iterator[Finding]:
+def _rounds(
+    trials: Trials, attempts: Sequence[_Attempt], markers: VendorNames
+) -> Iterator[Finding]:
     while attempts:
         tried = [attempt.obj for attempt in attempts]
         for attempt, results in zip(attempts, trials.run(tried), strict=True):
@@ -78,7 +80,7 @@ def _rounds(trials: Trials, attempts: Sequence[_Attempt], markers: Markers) -> I
 
 
 def _judged(
-    attempt: _Attempt, results: Sequence[TrialResult], markers: Markers
+    attempt: _Attempt, results: Sequence[TrialResult], markers: VendorNames
 ) -> Iterator[Finding]:
     ends = zip(pod_sets(attempt.obj), results, strict=True)
     stops = [(pod_set, result) for pod_set, result in ends if result.end is not End.RAN]
@@ -90,7 +92,7 @@ def _judged(
 
 
 def _stopped(
-    attempt: _Attempt, stops: Sequence[tuple[PodSet | None, TrialResult]], markers: Markers
+    attempt: _Attempt, stops: Sequence[tuple[PodSet | None, TrialResult]], markers: VendorNames
 ) -> Iterator[Finding]:
     """Report what stopped it, and take that out."""
     document, before = attempt.scanned.document, attempt.obj
@@ -105,7 +107,9 @@ def _stopped(
         yield checks.not_tried(document, message)
 
 
-def _ran(attempt: _Attempt, results: Sequence[TrialResult], markers: Markers) -> Iterator[Finding]:
+def _ran(
+    attempt: _Attempt, results: Sequence[TrialResult], markers: VendorNames
+) -> Iterator[Finding]:
     scanned, note = attempt.scanned, _stand_in_note(attempt)
     ends = list(zip(pod_sets(attempt.obj), results, strict=True))
     wanted = sum(result.wanted or pod_set.count for pod_set, result in ends)

@@ -10,7 +10,7 @@ from gpulab.audit.exit_cost.pod_sets import PodSet, needs_operator, pod_sets, ru
 from gpulab.audit.exit_cost.portable import REQUIRED_NODES
 from gpulab.audit.exit_cost.references import Scanned, VendorReference
 from gpulab.audit.exit_cost.sources import Keys
-from gpulab.components.markers import Feature, Markers
+from gpulab.components.vendor_names import Feature, VendorNames
 from gpulab.kube.objects import CRON_JOB, JOB, Kind
 
 
@@ -32,7 +32,7 @@ class Blocker:
 
 
 def causes(
-    scanned: Scanned, pod_set: PodSet | None, result: TrialResult, markers: Markers
+    scanned: Scanned, pod_set: PodSet | None, result: TrialResult, markers: VendorNames
 ) -> Iterator[Blocker]:
     """Yields nothing if the object, or its pod set, would have ended so with the scheduler too."""
     document = scanned.document
@@ -68,7 +68,7 @@ def causes(
                 yield Blocker(Failure.NO_NODE, ref.line, ref.keys)
 
 
-def asked(scanned: Scanned, markers: Markers) -> dict[Feature, VendorReference]:
+def asked(scanned: Scanned, markers: VendorNames) -> dict[Feature, VendorReference]:
     """The features that a workload asks of the scheduler, each with the first place that does."""
     found: dict[Feature, VendorReference] = {}
     for ref in scanned.references:

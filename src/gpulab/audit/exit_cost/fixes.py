@@ -4,7 +4,7 @@ from typing import Any
 
 from gpulab.audit.exit_cost.causes import Blocker, Failure
 from gpulab.audit.exit_cost.references import Surface
-from gpulab.components.markers import Feature
+from gpulab.components.vendor_names import Feature
 from gpulab.documents import Document
 
 FOR_LOSS = {

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gpulab.audit.exit_cost.pod_sets import mapping
 from gpulab.audit.exit_cost.sources import kind_of, namespace_of
-from gpulab.components.markers import Feature, Markers
+from gpulab.components.vendor_names import Feature, VendorNames
 from gpulab.documents import Document, dig
 from gpulab.kube.objects import NAMESPACE
 
@@ -13,7 +13,7 @@ from gpulab.kube.objects import NAMESPACE
 class NamespaceQueues:
     """What the user's files say about each namespace."""
 
-    def __init__(self, documents: Sequence[Document], markers: Markers) -> None:
+    def __init__(self, documents: Sequence[Document], markers: VendorNames) -> None:
         self._markers = markers
         self._namespaces: dict[str, Document] = {}
         self._queues: dict[str, str] = {}

@@ -18,7 +18,7 @@ from gpulab.audit.exit_cost.pod_sets import (
 )
 from gpulab.audit.exit_cost.references import Scanned
 from gpulab.audit.exit_cost.sources import Keys
-from gpulab.components.markers import Markers
+from gpulab.components.vendor_names import VendorNames
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import JOB, Kind
@@ -42,7 +42,7 @@ def fresh(body: Obj) -> Obj:
     return obj
 
 
-def portable(scanned: Scanned, markers: Markers, classes: Collection[str]) -> Obj:
+def portable(scanned: Scanned, markers: VendorNames, classes: Collection[str]) -> Obj:
     """A workload that needs nothing but a scheduler. `classes` are the lab's PriorityClasses."""
     obj = fresh(scanned.document.body)
     claimed = mappings(mapping(obj, "spec"), "volumeClaimTemplates")
@@ -63,7 +63,7 @@ def portable(scanned: Scanned, markers: Markers, classes: Collection[str]) -> Ob
 
 
 def _adapt_pod(
-    pod_set: PodSet, scanned: Scanned, markers: Markers, classes: Collection[str]
+    pod_set: PodSet, scanned: Scanned, markers: VendorNames, classes: Collection[str]
 ) -> None:
     at, spec = pod_set.spec_keys, pod_set.template["spec"]
 

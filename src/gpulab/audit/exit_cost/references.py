@@ -8,7 +8,7 @@ from enum import StrEnum
 from gpulab.audit.exit_cost.namespaces import NamespaceQueues
 from gpulab.audit.exit_cost.pod_sets import pod_sets
 from gpulab.audit.exit_cost.sources import Keys, Leaf, kind_of, leaves
-from gpulab.components.markers import Feature, Markers
+from gpulab.components.vendor_names import Feature, VendorNames
 from gpulab.documents import Document, dig
 
 _ABOUT_NODES = {"nodeSelector", "nodeAffinity", "tolerations", "taints", "nodeLabels", "nodeTaints"}
@@ -50,7 +50,7 @@ class Scanned:
     namespace_seen: bool = False
 
 
-def scan(documents: Sequence[Document], markers: Markers) -> list[Scanned]:
+def scan(documents: Sequence[Document], markers: VendorNames) -> list[Scanned]:
     bodies = (document.body for document in documents)
     own = [dig(body, "metadata", "name") for body in bodies if body.get("kind") == "PriorityClass"]
     queues = NamespaceQueues(documents, markers)
@@ -58,7 +58,7 @@ def scan(documents: Sequence[Document], markers: Markers) -> list[Scanned]:
 
 
 def _scanned(
-    document: Document, markers: Markers, own_classes: Collection[str], queues: NamespaceQueues
+    document: Document, markers: VendorNames, own_classes: Collection[str], queues: NamespaceQueues
 ) -> Scanned:
     found = [leaf for leaf in leaves(document.node) if leaf.names and leaf.keys[-1] != _APPLIED]
     named = {leaf.value for leaf in found if leaf.names[-1] == "schedulerName"}
@@ -76,7 +76,7 @@ def _scanned(
 def _references(
     document: Document,
     found: Sequence[Leaf],
-    markers: Markers,
+    markers: VendorNames,
     schedulers: Sequence[str],
     own_classes: Collection[str],
 ) -> Iterator[VendorReference]:
@@ -106,7 +106,7 @@ def _references(
         yield VendorReference(surface, leaf.keys, line, text.split("\n")[0], feature)
 
 
-def _surface(kind: str, leaf: Leaf, markers: Markers) -> Surface | None:
+def _surface(kind: str, leaf: Leaf, markers: VendorNames) -> Surface | None:
     names, value = leaf.names, leaf.value
     parent, key = ["", *names][-2:]
     prefixed = "/" in key and markers.owns(key)
@@ -133,7 +133,7 @@ def _surface(kind: str, leaf: Leaf, markers: Markers) -> Surface | None:
     return Surface.POD if refers else None
 
 
-def _metrics(leaf: Leaf, markers: Markers) -> Iterator[VendorReference]:
+def _metrics(leaf: Leaf, markers: VendorNames) -> Iterator[VendorReference]:
     query = leaf.names[-1] in _QUERIES or leaf.names[-2:] == ["metric", "name"]
     if not query and not _EMBEDDED.search(leaf.value):
         return

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from gpulab import timeouts
-from gpulab.capture.copy.draft import Draft
-from gpulab.capture.model import Omission
+from gpulab.capture.copy.draft import CopySpec
+from gpulab.capture.model import NotCopied
 from gpulab.components.registry import schedulers
 from gpulab.documents import Obj
 from gpulab.kube.client import ApiError, Kube, UnknownKind, connect
@@ -24,33 +24,32 @@ from gpulab.waiting import wait_for
 _PARTICULAR = ("metadata", "status", "selector", "nodeName")
 
 
-def make_copy(draft: Draft, emit: Listener) -> list[Omission]:
-    """Make the draft's lab, which must be new. Returns all that it lacks of the cluster."""
-    spec = draft.spec
+def make_copy(copy_spec: CopySpec, emit: Listener) -> list[NotCopied]:
+    """Make the copy's lab, which must be new. Returns all that it lacks of the cluster."""
+    spec = copy_spec.spec
     request = ConvergeRequest(spec, remember=spec.choices)
     lifecycle.up(request, (), emit)
-    emit(Provisioning(f"Restore {len(draft.objects)} objects"))
-    objects, refused = _accepted(kube := connect(spec.kubeconfig), draft.objects)
+    emit(Provisioning(f"Restore {len(copy_spec.objects)} objects"))
+    objects, refused = _accepted(kube := connect(spec.kubeconfig), copy_spec.objects)
     objects, reconfigured = _over_existing(kube, objects, refused)
     if reconfigured:
         lifecycle.up(request, (), emit)
     installed = [own for own in schedulers().values() if own.name in spec.components]
-    restorers = {own.name: own.restoring for own in installed if own.restoring}
     cluster = Snapshot.of(objects)
-    last = [obj for restoring in restorers.values() for obj in restoring.created_last(cluster)]
+    last = [obj for scheduler in installed for obj in scheduler.objects_to_create_last(cluster)]
     later = set(map(Ref.of, last))
     stop_and_store(spec, [obj for obj in objects if Ref.of(obj) not in later])
     lifecycle.up(request, (), lambda _: None)
     kube = connect(spec.kubeconfig)
-    for scheduler, restoring in restorers.items():
-        wait_for(scheduler, partial(restoring.still_reading, kube), timeouts.COMPONENT)
+    for scheduler in installed:
+        wait_for(scheduler.name, partial(scheduler.why_still_loading, kube), timeouts.COMPONENT)
     for obj in last:
         kube.call("POST", kube.collection(Kind.of(obj), obj["metadata"].get("namespace")), obj)
-    return [*draft.omissions, *refused]
+    return [*copy_spec.omissions, *refused]
 
 
-def _accepted(kube: Kube, objects: Sequence[Obj]) -> tuple[list[Obj], list[Omission]]:
-    """Try them with dry runs: one stored object that it cannot read stops a whole kind."""
+def _accepted(kube: Kube, objects: Sequence[Obj]) -> tuple[list[Obj], list[NotCopied]]:
+    """Dry-run the objects: the API server cannot list a kind if one stored object is invalid."""
     keys = [json.dumps(_general(obj), sort_keys=True) for obj in objects]
     samples = dict(zip(keys, objects, strict=True))
     refusals = dict(
@@ -61,7 +60,7 @@ def _accepted(kube: Kube, objects: Sequence[Obj]) -> tuple[list[Obj], list[Omiss
         entries = (*labels(obj).values(), *annotations_of(obj).values())
         is_text = all(isinstance(entry, str) for entry in entries)
         if why := refusals[key] or (not is_text and "a label or an annotation is not text"):
-            refused.append(Omission(str(Ref.of(obj)), why))
+            refused.append(NotCopied(str(Ref.of(obj)), why))
         else:
             accepted.append(obj)
     return accepted, refused
@@ -91,7 +90,7 @@ def _refusal(kube: Kube, obj: Obj) -> str | None:
 
 
 def _over_existing(
-    kube: Kube, objects: Sequence[Obj], refused: list[Omission]
+    kube: Kube, objects: Sequence[Obj], refused: list[NotCopied]
 ) -> tuple[list[Obj], bool]:
     """Lay each object over the lab's own of that name. Also says whether any spec changed."""
     kinds = [kind for kind in set(map(Kind.of, objects)) if not kube.resource(kind).namespaced]
@@ -104,7 +103,7 @@ def _over_existing(
                 try:
                     patched = kube.patch(ref, {"spec": obj["spec"]})
                 except ApiError as error:
-                    refused.append(Omission(str(ref), str(error)))
+                    refused.append(NotCopied(str(ref), str(error)))
                     continue
                 changed |= patched["spec"] != found.get("spec")
                 found, obj = patched, obj | {"spec": patched["spec"]}

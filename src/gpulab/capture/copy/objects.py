@@ -10,9 +10,9 @@ from functools import cache
 from typing import Any
 
 from gpulab.capture.copy.stand_ins import needs_stand_in, stand_in
-from gpulab.capture.model import Capture, Omission
+from gpulab.capture.model import Capture, NotCopied
 from gpulab.components.registry import COMPONENTS, scheduler, schedulers
-from gpulab.components.restore import marks
+from gpulab.components.restore import editable_metadata
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.hardware.fake_node import HOST_LABEL
@@ -52,15 +52,18 @@ class Contents:
     """All that goes into a copy but its nodes, and how it differs from the capture."""
 
     objects: list[Obj]
-    omissions: list[Omission]
+    omissions: list[NotCopied]
 
 
 def contents(capture: Capture, *, workloads: bool = True) -> Contents:
     """The objects, which `complete` must still see."""
-    objects, omissions = _own([o for o in capture.objects if Kind.of(o) != NODE]), list[Omission]()
+    objects, omissions = (
+        _deep_copies([o for o in capture.objects if Kind.of(o) != NODE]),
+        list[NotCopied](),
+    )
     hosts = {name(node) for node in capture.all(NODE) if HOST_LABEL in labels(node)}
     others = [pod for pod in capture.other_pods if dig(pod, "spec", "nodeName") not in hosts]
-    objects += map(_in_background, _own(others))
+    objects += map(_in_background, _deep_copies(others))
     if workloads:
         objects += _of_workloads(capture, Snapshot.of(objects), omissions)
     spaces = {Ref(NAMESPACE, space) for obj in objects if (space := namespace(obj))}
@@ -71,8 +74,8 @@ def contents(capture: Capture, *, workloads: bool = True) -> Contents:
     return Contents(objects, omissions)
 
 
-def _own(objects: Iterable[Obj]) -> list[Obj]:
-    """Copies to change."""
+def _deep_copies(objects: Iterable[Obj]) -> list[Obj]:
+    """Copies to edit. JSON is quicker than `deepcopy`, and leaves no part shared."""
     copies: list[Obj] = json.loads(json.dumps(list(objects)))
     return copies
 
@@ -86,24 +89,24 @@ def _in_background(pod: Obj) -> Obj:
     return pod
 
 
-def _of_workloads(capture: Capture, cluster: Snapshot, omissions: list[Omission]) -> Iterator[Obj]:
+def _of_workloads(capture: Capture, cluster: Snapshot, omissions: list[NotCopied]) -> Iterator[Obj]:
     homes = {component.namespace for component in COMPONENTS.values()}
     taken = {Ref.of(owner) for w in capture.workloads for owner in w.owners if "spec" in owner}
     seen: set[Ref] = set()
     for workload in capture.workloads:
         what = f"{workload.kind} {workload.key}"
         if workload.namespace in homes:
-            omissions.append(Omission(what, "a lab keeps that namespace for a controller"))
+            omissions.append(NotCopied(what, "a lab keeps that namespace for a controller"))
         elif needs_stand_in(workload):
-            parts = {key: _own(getattr(workload, key)) for key in ("pods", "records")}
+            parts = {key: _deep_copies(getattr(workload, key)) for key in ("pods", "records")}
             if made := stand_in(replace(workload, **parts), cluster, taken):  # type: ignore[arg-type]
                 taken.add(Ref.of(made[0]))
-                omissions.append(Omission(what, f"a {made[0]['kind']} stands in for it"))
+                omissions.append(NotCopied(what, f"a {made[0]['kind']} stands in for it"))
                 yield from made
             else:
-                omissions.append(Omission(what, "the capture does not describe its pods"))
+                omissions.append(NotCopied(what, "the capture does not describe its pods"))
         else:
-            yield from _own(obj for obj in workload.objects if Ref.of(obj) not in seen)
+            yield from _deep_copies(obj for obj in workload.objects if Ref.of(obj) not in seen)
             seen.update(map(Ref.of, workload.objects))
 
 
@@ -131,8 +134,7 @@ def complete(objects: list[Obj], capture: Capture) -> None:
         # Its template is no longer the one that its pods were made from.
         found["spec"]["updateStrategy"] = {"type": "OnDelete"}
     for own in schedulers().values():
-        if own.restoring:
-            own.restoring.complete(cluster)
+        own.complete_restored_objects(cluster)
 
 
 def _text(time: datetime) -> str:
@@ -160,7 +162,7 @@ def _shift_times(value: Any, later: Callable[[str], str]) -> None:
 
 
 def pod_specs(value: Any) -> Iterator[Obj]:
-    """Those in an object of any kind."""
+    """The pod specs in an object of any kind."""
     if isinstance(value, dict) and isinstance(value.get("containers"), list):
         yield value
     elif isinstance(value, dict | list):
@@ -180,8 +182,8 @@ def scheduler_names(capture: Capture) -> dict[str, str]:
     names = {}
     for captured in capture.schedulers:
         own = scheduler(captured.name)
-        if own.capturing and own.restoring and (ours := own.restoring.scheduler_name):
-            settings = own.capturing.settings(captured.configuration or {})
+        if ours := own.lab_scheduler_name:
+            settings = own.observer_settings(captured.configuration or {})
             names[settings.get("scheduler_name", ours)] = ours
     return names
 
@@ -208,7 +210,7 @@ def _identify(objects: list[Obj]) -> None:
 
 
 def _complete_pod(pod: Obj) -> None:
-    """One that runs is Ready from the start. One that waits has yet to be refused in the copy."""
+    """A running pod is Ready from the start. A waiting pod has yet to be refused in the copy."""
     started = dig(pod, "status", "startTime", default=pod["metadata"]["creationTimestamp"])
     if phase(pod) == "Running":
         types = ("PodScheduled", "Initialized", "ContainersReady", "Ready")
@@ -223,7 +225,7 @@ def _complete_job(job: Obj, pods: list[Obj]) -> None:
     if "selector" not in spec:  # a stand-in
         spec |= {"manualSelector": True, "selector": {"matchLabels": {_JOB_UID: uid(job)}}}
         for obj in (spec["template"], *pods):
-            marks(obj, "labels")[_JOB_UID] = uid(job)
+            editable_metadata(obj, "labels")[_JOB_UID] = uid(job)
         for pod in pods:
             pod["metadata"]["finalizers"] = ["batch.kubernetes.io/job-tracking"]
     status |= {"active": len(pods), "ready": sum(phase(pod) == "Running" for pod in pods)}

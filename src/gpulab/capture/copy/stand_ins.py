@@ -10,7 +10,8 @@ from copy import deepcopy
 from gpulab.capture.model import CapturedWorkload
 from gpulab.components.operators import JOB_SET, LEADER_WORKER_SET
 from gpulab.components.registry import schedulers
-from gpulab.components.restore import PodRole, Restoring, StandIn, marks
+from gpulab.components.restore import PodRole, StandIn, editable_metadata
+from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj
 from gpulab.kube.objects import JOB, Kind, Ref, annotations_of, labels, name
 from gpulab.observe.snapshot import Snapshot
@@ -41,15 +42,15 @@ def stands_for(obj: Obj) -> tuple[Ref, str] | None:
 
 
 def stand_in(workload: CapturedWorkload, cluster: Snapshot, taken: Collection[Ref]) -> list[Obj]:
-    """Its objects, the submitted one first. There are none if nothing describes its pods."""
+    """A stand-in's objects, the submitted one first; none if nothing describes the pods."""
     pods, records = list(workload.pods), workload.records
-    keepers = [
-        (scheduler.restoring, record)
+    statuses = [
+        (scheduler, record)
         for scheduler in schedulers().values()
         for record in records
-        if scheduler.restoring and Kind.of(record) == scheduler.restoring.record
+        if scheduler.can_capture and Kind.of(record) == scheduler.status_kind
     ]
-    if not (roles := _roles(keepers, pods)):
+    if not (roles := _roles(statuses, pods)):
         return []
     kind = JOB if len(roles) == 1 else JOB_SET
     called = workload.name
@@ -65,17 +66,17 @@ def stand_in(workload: CapturedWorkload, cluster: Snapshot, taken: Collection[Re
         "annotations": annotations_of(root) | {STANDS_FOR: origin},
     }
     made = StandIn(metadata, {}, roles, records)
-    for restoring, record in keepers:
-        restoring.adopt(made, record, cluster)
+    for scheduler, record in statuses:
+        scheduler.adopt_stand_in(made, record, cluster)
     objects = [_job(metadata, made.spec, roles[0])] if kind == JOB else _job_set(made)
     for record in records:
-        _own(objects[0], record)
+        _set_owner(objects[0], record)
     return [*objects, *(pod for role in roles for pod in role.pods), *records]
 
 
-def _roles(keepers: Sequence[tuple[Restoring, Obj]], pods: Sequence[Obj]) -> list[PodRole]:
-    for restoring, record in keepers:
-        if roles := restoring.roles(record, pods):
+def _roles(statuses: Sequence[tuple[Scheduler, Obj]], pods: Sequence[Obj]) -> list[PodRole]:
+    for scheduler, record in statuses:
+        if roles := scheduler.pod_roles(record, pods):
             return roles
     alike: dict[str, list[Obj]] = {}
     for pod in pods:
@@ -101,7 +102,7 @@ def _template(pods: Sequence[Obj]) -> Obj:
 def _job(metadata: Obj, spec: Obj, role: PodRole) -> Obj:
     job = {"apiVersion": JOB.api_version, "kind": JOB.name, "metadata": metadata}
     for pod in role.pods:
-        _own(job, pod)
+        _set_owner(job, pod)
     return job | {"spec": spec | _job_spec(role)}
 
 
@@ -136,13 +137,13 @@ def _job_set(made: StandIn) -> list[Obj]:
             "restart-attempt": "0",
             "job-restart-attempt": "0",
         }
-        for entries in (marks(job, "labels"), marks(job, "annotations")):
+        for entries in (editable_metadata(job, "labels"), editable_metadata(job, "annotations")):
             entries.update({_JOB_SET_KEY + key: value for key, value in known_by.items()})
-        _own(head, job)
+        _set_owner(head, job)
         jobs.append(job)
     return [head | {"spec": spec}, *jobs]
 
 
-def _own(owner: Obj, obj: Obj) -> None:
+def _set_owner(owner: Obj, obj: Obj) -> None:
     reference = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name(owner)}
     obj["metadata"]["ownerReferences"] = [reference | {"controller": True}]

@@ -11,7 +11,7 @@ from gpulab.components.registry import in_order, schedulers
 from gpulab.kube.client import connect
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import State, Workload
-from gpulab.runner.rest import Rest, wait_for_rest
+from gpulab.runner.idle import IdleState, wait_for_idle
 from gpulab.runner.watcher import Watcher
 from gpulab.spec.lab import LabSpec
 from gpulab.targets import target_for
@@ -44,9 +44,9 @@ def watching(spec: LabSpec) -> Watcher:
     return Watcher(connect(spec.kubeconfig), in_order(spec.components), target_for(spec))
 
 
-def at_rest(watcher: Watcher, spec: LabSpec, undecided: Sequence[str] = ()) -> Rest:
+def wait_for_idle_copy(watcher: Watcher, spec: LabSpec, undecided: Sequence[str] = ()) -> IdleState:
     installed = [own for own in schedulers().values() if own.name in spec.components]
-    return wait_for_rest(connect(spec.kubeconfig), watcher, installed, undecided=undecided)
+    return wait_for_idle(watcher, installed, undecided=undecided)
 
 
 def workloads_in(cluster: Snapshot) -> dict[WorkloadName, Workload]:

@@ -3,10 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gpulab.capture.copy.draft import draft_copy
+from gpulab.capture.copy.draft import copy_spec_for
 from gpulab.capture.copy.making import make_copy
-from gpulab.capture.copy.states import Fidelity, at_rest, fidelity, watching, workloads_in
-from gpulab.capture.model import Capture, Omission
+from gpulab.capture.copy.states import (
+    Fidelity,
+    fidelity,
+    wait_for_idle_copy,
+    watching,
+    workloads_in,
+)
+from gpulab.capture.model import Capture, NotCopied
 from gpulab.errors import InputError
 from gpulab.labs import lifecycle
 from gpulab.labs.copies import CopyState, read_copy_state, write_copy_state
@@ -25,7 +31,7 @@ class Copied:
     spec: LabSpec
     #: What changed or, in a dry run, what would.
     changes: Sequence[str]
-    omissions: Sequence[Omission]
+    omissions: Sequence[NotCopied]
     #: None unless the copy was made just now.
     fidelity: Fidelity | None = None
 
@@ -37,15 +43,15 @@ def up_from(
     if options.shape:
         raise InputError("a copy has the capture's nodes, so --from cannot be given with --shape")
     base = fresh_request(options).spec
-    draft = draft_copy(
+    copy_spec = copy_spec_for(
         capture, replace(base, components=tuple(components), choices=chosen_in(options))
     )
-    spec, digest = draft.spec, fingerprint(vars(capture))
+    spec, digest = copy_spec.spec, fingerprint(vars(capture))
     with lab_lock(spec.name):
         before, state = read_copy_state(spec.name), read_lab_state(spec.name, replacing=True)
         if before and before.whole and before.capture == digest:
             request = ConvergeRequest(spec, options.approve, remember=spec.choices)
-            return Copied(spec, lifecycle.up(request, (), emit, dry=dry), draft.omissions)
+            return Copied(spec, lifecycle.up(request, (), emit, dry=dry), copy_spec.omissions)
         if state and state.target != spec.target:
             raise InputError(
                 f"lab '{spec.name}' is on {state.target}; give the copy another --name"
@@ -57,13 +63,13 @@ def up_from(
             f"Copy {spec.shape.nodes} nodes and {len(capture.workloads)} workloads",
         ]
         if dry:
-            return Copied(spec, changes, draft.omissions)
+            return Copied(spec, changes, copy_spec.omissions)
         consent.ask(options.approve, changes if in_use else [])
         lifecycle.down(spec)
-        pins, values = dict(draft.captured.pins), dict(draft.captured.values)
+        pins, values = dict(copy_spec.captured.pins), dict(copy_spec.captured.values)
         write_copy_state(spec.name, record := CopyState(digest, spec.components, pins, values))
-        omissions = make_copy(draft, emit)
+        omissions = make_copy(copy_spec, emit)
         write_copy_state(spec.name, replace(record, whole=True))
         with watching(spec) as watcher:
-            copied = workloads_in(at_rest(watcher, spec).snapshot)
+            copied = workloads_in(wait_for_idle_copy(watcher, spec).snapshot)
         return Copied(spec, changes, omissions, fidelity(capture, copied))

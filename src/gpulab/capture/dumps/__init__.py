@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gpulab.capture.allowed import CAPTURING
+from gpulab.capture.allowed import CAPTURABLE
 from gpulab.capture.dumps.objects import Dumped, read_dumps
-from gpulab.capture.model import Capture, Omission
+from gpulab.capture.model import Capture, NotCopied
 from gpulab.capture.sources import ClusterRead, NotRead, known_kind, plural
 from gpulab.capture.taking import take
 from gpulab.components import registry
@@ -61,7 +61,7 @@ def capture_dumps(
         problem = f"an object in the dump is not as an API server gives it ({error!r})"
         raise InputError(f"{problem}; save it again with `kubectl get -o yaml`") from None
     lacking = [kind for kind in _known_to_exist(capture, objects) if kind not in present]
-    omissions = {Omission(f"every {kind}", "the dump has none") for kind in lacking}
+    omissions = {NotCopied(f"every {kind}", "the dump has none") for kind in lacking}
     missing = dict.fromkeys(kind for kind in (*lacking, *_wanted(capture)) if kind not in present)
     left_out = tuple(sorted({*capture.left_out, *omissions}))
     return replace(capture, left_out=left_out), list(missing)
@@ -82,10 +82,10 @@ def _known_to_exist(capture: Capture, objects: Mapping[Kind, list[Obj]]) -> list
     named = {Kind.of(owner) for obj in capture.everything() for owner in owners(obj)}
     kinds = [*_ALWAYS, *sorted(filter(known_kind, named), key=str)]
     unrecorded = any(workload.queue and not workload.records for workload in capture.workloads)
-    for each in (CAPTURING[scheduler] for scheduler in _schedulers(capture)):
+    for each in (CAPTURABLE[scheduler] for scheduler in _schedulers(capture)):
         if unrecorded:
-            kinds.append(each.record)
-        if objects.get(each.record):
+            kinds.append(each.status_kind)
+        if each.queue_kind and objects.get(each.status_kind):
             kinds.append(each.queue_kind)
     return kinds
 
@@ -96,7 +96,7 @@ def _schedulers(capture: Capture) -> list[str]:
     keys = {key for obj in parts for key in labels(obj)}
     named = {dig(obj, "spec", "schedulerName") for obj in parts}
     found = {scheduler.name for scheduler in capture.schedulers}
-    markers = {each: registry.scheduler(each).markers for each in CAPTURING}
+    markers = {each: registry.scheduler(each).vendor_names for each in CAPTURABLE}
     return [
         each
         for each, marks in markers.items()
@@ -106,7 +106,7 @@ def _schedulers(capture: Capture) -> list[str]:
 
 def _wanted(capture: Capture) -> list[Kind]:
     kinds = [*scheduling_fields.CLUSTER_FIELDS, *scheduling_fields.WORKLOAD_FIELDS, EVENT]
-    for each in (CAPTURING[scheduler] for scheduler in _schedulers(capture)):
+    for each in (CAPTURABLE[scheduler] for scheduler in _schedulers(capture)):
         kinds += (*each.cluster_fields, *each.workload_fields)
         if isinstance(each.configured_by, Kind):
             kinds.append(each.configured_by)

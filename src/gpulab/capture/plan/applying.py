@@ -13,7 +13,7 @@ from gpulab.capture.pruning import pruned
 from gpulab.components import CATALOG
 from gpulab.components.operators import JOB_SET
 from gpulab.components.registry import COMPONENTS
-from gpulab.components.restore import marks
+from gpulab.components.restore import editable_metadata
 from gpulab.documents import Document, Obj, dig
 from gpulab.hardware.labels import FAKE_GPUS
 from gpulab.kube.client import Kube
@@ -60,7 +60,7 @@ def apply(kube: Kube, document: Document, schedulers: Mapping[str, str]) -> None
 
 def _create(kube: Kube, obj: Obj) -> Obj:
     if Kind.of(obj) == NODE:
-        marks(obj, "labels")[FAKE_GPUS] = "true"
+        editable_metadata(obj, "labels")[FAKE_GPUS] = "true"
     for spec in pod_specs(obj):
         _drop_dependencies(spec)
     return kube.create(obj)
@@ -112,7 +112,7 @@ def delete(kube: Kube, watcher: Watcher, documents: Mapping[Ref, Document]) -> s
     nodes = {ref.name for ref in doomed if ref.kind == NODE}
     stranded = (Ref.of(pod) for pod in cluster.all(POD) if dig(pod, "spec", "nodeName") in nodes)
     concurrently(partial(kube.delete, grace=0), stranded)
-    # Until the garbage collector has acted, these would pass for pods at rest.
+    # Until the garbage collector has acted, these would pass for pods that will stay.
     going = {
         subject
         for workload in CATALOG.user_workloads(cluster)

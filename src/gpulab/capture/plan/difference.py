@@ -1,4 +1,4 @@
-"""What differs between a copy at rest before a change, and at rest after it."""
+"""What differs between an idle copy before a change, and the idle copy after it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
@@ -118,9 +118,12 @@ class _Gains:
                     self._newcomers[pod["spec"]["nodeName"]].add(name)
 
     def from_eviction(self, victim: Workload, nodes: Collection[str]) -> set[WorkloadName]:
-        """Those that the scheduler names, or else those that started on the victim's nodes."""
-        restorers = (own.restoring for own in schedulers().values() if own.restoring)
-        named = (key for each in restorers for key in each.evictors(victim.subjects, self._after))
+        """The evictors that the scheduler names, or else what started on the victim's nodes."""
+        named = (
+            key
+            for each in schedulers().values()
+            for key in each.evictors(victim.subjects, self._after)
+        )
         stated = {self._owners[key] for key in named if key in self._owners}
         return stated or {name for node in nodes for name in self._newcomers[node]}
 

@@ -4,11 +4,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from gpulab.capture.copy.draft import draft_copy, serving
+from gpulab.capture.copy.draft import copy_spec_for, serving
 from gpulab.capture.copy.making import make_copy
 from gpulab.capture.copy.objects import scheduler_names
-from gpulab.capture.copy.states import Fidelity, at_rest, fidelity, watching, workloads_in
-from gpulab.capture.model import Capture, Omission
+from gpulab.capture.copy.states import (
+    Fidelity,
+    fidelity,
+    wait_for_idle_copy,
+    watching,
+    workloads_in,
+)
+from gpulab.capture.model import Capture, NotCopied
 from gpulab.capture.plan import applying
 from gpulab.capture.plan.difference import (
     Actions,
@@ -32,10 +38,10 @@ from gpulab.targets import target_for
 
 @dataclass(frozen=True)
 class Prediction:
-    #: Of each component of the copy, before the change and after it.
+    #: The version of each component of the copy, before the change and after it.
     versions: Mapping[str, tuple[str, str]]
     fidelity: Fidelity
-    omissions: Sequence[Omission]
+    omissions: Sequence[NotCopied]
     changes: Sequence[WorkloadChange]
     queues: Sequence[QueueChange]
     #: The pods that a drain could not evict, and why.
@@ -49,21 +55,23 @@ class Prediction:
 
 
 def plan(capture: Capture, proposal: Proposal, base: LabSpec, emit: Listener) -> Prediction:
-    """Of `base`, only where programs come from counts."""
+    """Try a change on a copy of the capture. `base` says only where programs come from."""
     operators = serving({Kind.of(document.body) for document in proposal.applied})
-    draft = draft_copy(capture, replace(base, components=tuple(operators), choices=Choices()))
-    changed = replace(draft.spec, choices=draft.spec.choices.then(proposal.choices))
+    copy_spec = copy_spec_for(
+        capture, replace(base, components=tuple(operators), choices=Choices())
+    )
+    changed = replace(copy_spec.spec, choices=copy_spec.spec.choices.then(proposal.choices))
     for component in in_order(changed.components):
         component.check_settings(changed)
         if component.name in proposal.choices.pins:
             target_for(changed).fetch(component)
-    with throwaway(draft.spec, "plan") as spec, ExitStack() as watches:
-        omissions = make_copy(replace(draft, spec=spec), emit)
+    with throwaway(copy_spec.spec, "plan") as spec, ExitStack() as watches:
+        omissions = make_copy(replace(copy_spec, spec=spec), emit)
         watcher = watches.enter_context(watching(spec))
-        before = (first := at_rest(watcher, spec)).snapshot
+        before = (first := wait_for_idle_copy(watcher, spec)).snapshot
         if first.loop:
-            why = f"with no change, {', '.join(first.loop)} keep evicting each other"
-            omissions.append(Omission("the cluster's rest", why))
+            why = f"a preemption loop exists before the change: {', '.join(first.loop)}"
+            omissions.append(NotCopied("an idle state", why))
         emit(Provisioning("Make the change"))
         if proposal.choices != Choices():
             watches.close()
@@ -78,14 +86,14 @@ def plan(capture: Capture, proposal: Proposal, base: LabSpec, emit: Listener) ->
         blocked = (
             evictions.evict(kube, watcher, proposal.drained).blocked if proposal.drained else {}
         )
-        rest = at_rest(watcher, spec, first.undecided)
+        after = wait_for_idle_copy(watcher, spec, first.undecided)
     done = Actions(deleted, proposal.drained, watcher.evictions)
     return Prediction(
         versions={name: (spec.pin(name), changed.pin(name)) for name in spec.components},
         fidelity=fidelity(capture, workloads_in(before)),
         omissions=omissions,
-        changes=workload_changes(before, rest.snapshot, done),
-        queues=queue_changes(before, rest.snapshot),
+        changes=workload_changes(before, after.snapshot, done),
+        queues=queue_changes(before, after.snapshot),
         blocked=blocked,
-        loop=tuple(rest.loop),
+        loop=tuple(after.loop),
     )

@@ -1,13 +1,13 @@
-"""Which workloads could have fared each other's way, since a scheduler has no order among them."""
+"""Workloads whose outcomes could have been swapped, since their scheduler cannot order them."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 
+from gpulab.capture.allowed import CAPTURABLE
 from gpulab.capture.copy.states import WorkloadName
 from gpulab.components import kube_scheduler
-from gpulab.components.registry import schedulers
 from gpulab.documents import Obj
-from gpulab.kube.objects import POD, ended, uid
+from gpulab.kube.objects import POD, Kind, ended, uid
 from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import Workload
@@ -16,12 +16,14 @@ Workloads = Mapping[WorkloadName, Workload]
 
 
 def ranks(workloads: Workloads, cluster: Snapshot, old: Workloads) -> dict[WorkloadName, Hashable]:
-    """Each by the first scheduler that it meets, among those that ran or those that did not."""
-    restorers = [own.restoring for own in schedulers().values() if own.restoring]
-    keepers = [(each.record, each.rank) for each in restorers] + [(POD, _pod_rank)]
+    """For each workload, a key that is equal for workloads that their scheduler cannot order."""
+    tie_keys: list[tuple[Kind, Callable[[Obj, bool], Hashable]]] = [
+        *((scheduler.status_kind, scheduler.tie_key) for scheduler in CAPTURABLE.values()),
+        (POD, _pod_tie_key),
+    ]
     records = {
         uid(record): (position, record)
-        for position, (kind, _) in enumerate(keepers)
+        for position, (kind, _) in enumerate(tie_keys)
         for record in cluster.all(kind)
     }
     found: dict[WorkloadName, Hashable] = {}
@@ -29,21 +31,21 @@ def ranks(workloads: Workloads, cluster: Snapshot, old: Workloads) -> dict[Workl
         if known := [records[key] for key in sorted(workload.subjects) if key in records]:
             position, record = min(known, key=lambda pair: pair[0])
             ran = name in old and bool(old[name].pods)
-            found[name] = position, ran, keepers[position][1](record, ran)
+            found[name] = position, ran, tie_keys[position][1](record, ran)
     return found
 
 
-def _pod_rank(pod: Obj, _runs: bool) -> Hashable:
+def _pod_tie_key(pod: Obj, _running: bool) -> Hashable:
     return pod["spec"].get("priority"), pod["metadata"]["creationTimestamp"]
 
 
 def races(
     workloads: Workloads, before: Snapshot, after: Snapshot
 ) -> defaultdict[WorkloadName, set[WorkloadName]]:
-    """For each that kube-scheduler gave a node, those of equal priority that it had no room for.
+    """For each workload that kube-scheduler placed, its rivals of equal priority with no room.
 
-    It takes pods as they come, and controllers make them in parallel. So there is a race
-    wherever the change made one of the two pods.
+    kube-scheduler takes pods as they come, and controllers make them in parallel. So there is a
+    race wherever the change made one of the two pods.
     """
     earlier = {uid(pod): pod for pod in before.all(POD)}
     tried = {

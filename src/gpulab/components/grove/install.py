@@ -1,11 +1,12 @@
 """Installing Grove, and checking that it works."""
 
 from gpulab.components.base import Chart, Component, Program
-from gpulab.components.grove.observe import OBSERVER, POD_CLIQUE_SET, WORKLOAD_KIND
+from gpulab.components.grove.status import POD_CLIQUE_SET, POD_GANG, WORKLOAD_KIND, verdict
 from gpulab.components.probes import TEMPLATE, dry_run
 from gpulab.documents import dig
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import CRD, Kind, Ref
+from gpulab.observe.types import Observer, Stage
 from gpulab.spec.lab import LabSpec
 
 _NAMESPACE = "grove-system"
@@ -13,7 +14,13 @@ _REGISTRY = "ghcr.io/ai-dynamo/grove"
 _TOPOLOGY_BINDING = Kind(POD_CLIQUE_SET.api_version, "ClusterTopologyBinding")
 
 
-class Grove(Component):
+class Grove(Component, Observer):
+    """An operator that holds gangs back. It has no queues, and places no pods."""
+
+    kinds = records = (POD_GANG,)
+    stage = Stage.OPERATOR
+    verdict = staticmethod(verdict)
+
     def injected_images(self, spec: LabSpec) -> list[str]:
         return [f"{_REGISTRY}/grove-initc:{spec.pin(self.name)}"]
 
@@ -51,5 +58,4 @@ GROVE = Grove(
     deployments=("grove-operator",),
     detect_by=Ref(CRD, "podcliquesets.grove.io"),
     workload_kinds=(WORKLOAD_KIND,),
-    observer=OBSERVER,
 )

@@ -1,18 +1,16 @@
-"""What a capture keeps of KAI."""
+"""What a capture keeps of KAI, and how a copy gets it back."""
 
-from gpulab.components.capture import Capturing, Flags, Keys, Standing, class_priority
-from gpulab.components.kai.api import POD_GROUP, QUEUE
-from gpulab.components.kai.markers import MARKERS
+from collections.abc import Hashable
+
+from gpulab.components.capture import Flags, Keys, QueuePosition, class_priority, pod_group_tie_key
+from gpulab.components.kai.api import POD_GROUP, QUEUE, SHARD, TOPOLOGY, VENDOR_NAMES
+from gpulab.components.restore import StandIn, events_about, join_group
 from gpulab.documents import Obj, dig
 from gpulab.kube.fields import Each, Role, names, numbers, plain
-from gpulab.kube.objects import Kind, annotations_of, name
+from gpulab.kube.objects import Kind, annotations_of, name, uid
 from gpulab.kube.scheduling_fields import MATCH_LABELS
 from gpulab.observe.snapshot import Snapshot
 from gpulab.spec.values import merge, nest
-
-CONFIG = Kind("kai.scheduler/v1", "Config")
-SHARD = Kind("kai.scheduler/v1", "SchedulingShard")
-TOPOLOGY = Kind("kai.scheduler/v1alpha1", "Topology")
 
 #: That of a PodGroup whose class does not exist.
 _DEFAULT_PRIORITY = 50
@@ -57,7 +55,18 @@ _POD_GROUP = {
     **plain("preemptibility markUnschedulable schedulingBackoff"),
     "subGroups": [_GANG | names("name parent")],
 }
-_CONFIGURATION = {
+CLUSTER_FIELDS: dict[Kind, Obj] = {
+    QUEUE: {"spec": _QUEUE},
+    SHARD: {"spec": _SHARD},
+    TOPOLOGY: {"spec": {"levels": [{"nodeLabel": Role.KEY}]}},
+}
+WORKLOAD_FIELDS = {POD_GROUP.kind: {"spec": _POD_GROUP, "status": plain("phase")}}
+RESERVED_NAMES = (
+    *VENDOR_NAMES.schedulers,
+    *VENDOR_NAMES.priority_classes,
+    *("default-queue", "kai-resource-reservation", "resource-reservation"),
+)
+CONFIGURATION_FIELDS = {
     "global": {
         "schedulerName": Role.NAME,
         "queueLabelKey": Role.KEY,
@@ -75,7 +84,7 @@ _VALUES = {
     "global.podLabelSelector": "global.podLabelSelector",
     "admission.gpuSharing": "global.gpuSharing",
 }
-_KEYS = Keys(
+KEYS = Keys(
     naming=(
         r"kai\.scheduler/(queue|node-pool|subgroup-name|topology)",
         r"runai/queue|project|priorityClassName|pod-group-name|gpu-fraction-container-name",
@@ -92,9 +101,9 @@ _KEYS = Keys(
 )
 
 
-def _standing(group: Obj, cluster: Snapshot) -> Standing:
+def queue_position(group: Obj, cluster: Snapshot) -> QueuePosition:
     priority = class_priority(group, cluster, _DEFAULT_PRIORITY)
-    return Standing(
+    return QueuePosition(
         size=dig(group, "spec", "minMember", default=1),
         queue=dig(group, "spec", "queue"),
         rank=(-priority, group["metadata"]["creationTimestamp"], name(group)),
@@ -102,43 +111,39 @@ def _standing(group: Obj, cluster: Snapshot) -> Standing:
     )
 
 
-def _left_out(found: Obj) -> list[str]:
+def uncaptured_configuration(found: Obj) -> list[str]:
     named = dig(found, "podGrouper", "args", "defaultPrioritiesConfigMapName")
     return ["the default priority of each kind"] if named else []
 
 
-def _values(configuration: Obj | None, _: Flags) -> Obj:
+def values_for_copy(configuration: Obj | None, _: Flags) -> Obj:
     found = {key: dig(configuration, *field.split(".")) for field, key in _VALUES.items()}
     return merge({}, *(nest(key, value) for key, value in found.items() if value is not None))
 
 
-def _settings(configuration: Obj) -> Obj:
+def observer_settings(configuration: Obj) -> Obj:
     fields = {"scheduler_name": "schedulerName", "queue_label": "queueLabelKey"}
     found = {setting: dig(configuration, "global", field) for setting, field in fields.items()}
     return {setting: value for setting, value in found.items() if value}
 
 
-CAPTURING = Capturing(
-    cluster_fields={
-        QUEUE: {"spec": _QUEUE},
-        SHARD: {"spec": _SHARD},
-        TOPOLOGY: {"spec": {"levels": [{"nodeLabel": Role.KEY}]}},
-    },
-    workload_fields={POD_GROUP.kind: {"spec": _POD_GROUP, "status": plain("phase")}},
-    queue_kind=QUEUE,
-    record=POD_GROUP.kind,
-    standing=_standing,
-    keys=_KEYS,
-    reserved_names=(
-        *MARKERS.schedulers,
-        *MARKERS.priority_classes,
-        *("default-queue", "kai-resource-reservation", "resource-reservation"),
-    ),
-    image=r"(kai|runai)([\w-]*/|-)scheduler",
-    configured_by=CONFIG,
-    configuration_fields=_CONFIGURATION,
-    flag_fields={},
-    configuration_left_out=_left_out,
-    values=_values,
-    settings=_settings,
-)
+def adopt_stand_in(stand_in: StandIn, group: Obj, _: Snapshot) -> None:
+    """The pod grouper would make a group of its own, by its rules for the stand-in's kind."""
+    join_group(stand_in, group, POD_GROUP)
+    stand_in.metadata["annotations"]["kai.scheduler/skip-podgrouper"] = "true"
+
+
+def tie_key(group: Obj, _running: bool) -> Hashable:
+    return pod_group_tie_key(group)
+
+
+def evictors(uids: frozenset[str], cluster: Snapshot) -> list[str]:
+    groups = (
+        cluster.get(
+            POD_GROUP.kind,
+            said.get("evictor-pod-group-name"),
+            said.get("evictor-pod-group-namespace"),
+        )
+        for said in map(annotations_of, events_about(uids, cluster))
+    )
+    return [uid(group) for group in groups if group]

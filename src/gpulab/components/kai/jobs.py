@@ -1,20 +1,54 @@
-"""How a replay hands jobs to KAI."""
+"""What gpulab submits to KAI: sentinels, and the queues and jobs of replays and audits."""
 
 from collections.abc import Mapping
 
-from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, Fed, JobDemand, Replaying
-from gpulab.components.kai.api import POD_GROUP, QUEUE
-from gpulab.components.kai.observe import DEFAULTS
-from gpulab.components.kai.rest import GROUP_KEY, KaiBarrier
+from gpulab.components.idle import SENTINEL, PodBarrier, WatchedCluster, sentinel_pod
+from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, JobDemand
+from gpulab.components.kai.api import DEFAULTS, POD_GROUP, QUEUE
 from gpulab.components.pod_groups import GroupSubmitter
-from gpulab.components.tenancy import manifest
+from gpulab.components.tenancy import QueueLimits, manifest, pod_spec
 from gpulab.documents import Obj, dig
+from gpulab.kube.objects import DEPLOYMENT, JOB, POD, Kind, name, namespace, new
+from gpulab.observe.snapshot import Snapshot
+
+GROUP_KEY = str(POD_GROUP.group_key)
+_BIND_REQUEST = Kind("scheduling.run.ai/v1alpha2", "BindRequest")
+
+REPLAY_VALUES = {
+    "shardSpec": {"args": {"schedule-period": "20ms", "qps": "1000", "burst": "2000", "v": "1"}}
+}
+
+
+class KaiBarrier(PodBarrier):
+    def _make_sentinels(self) -> Obj:
+        # A pod over its queue's limit is refused at once, and always in the same words.
+        none = {"quota": 0, "limit": 0, "overQuotaWeight": 0}
+        limits = {"resources": dict.fromkeys(("gpu", "cpu", "memory"), none)}
+        self._make(new(self._ref(QUEUE), spec=limits))
+        group = self._ref(POD_GROUP.kind, f"{SENTINEL}-kai")
+        self._make(new(group, spec={"minMember": 1, "queue": SENTINEL}))
+        names = DEFAULTS | self.cluster.snapshot().settings.get("kai", {})
+        member = {GROUP_KEY: group.name}
+        return self._make(sentinel_pod(group, names["scheduler_name"], member, {"cpu": "1m"}))
+
+    def _is_refusal(self, said: Obj) -> bool:
+        # Until the sentinel's queue has reached KAI, earlier changes to queues may not have either.
+        return super()._is_refusal(said) and "does not exist" not in said["message"]
+
+    def _pending_decision(self) -> str | None:
+        """A cycle ends only once its evictions and its BindRequests are written."""
+        cluster = self.cluster.snapshot()
+        for request in self.kube.items(_BIND_REQUEST, metadata_only=True):
+            pod = cluster.get(POD, name(request), namespace(request))
+            if pod and not dig(pod, "spec", "nodeName"):
+                return f"KAI is binding {namespace(pod)}/{name(pod)}"
+        return None
 
 
 class KaiSubmitter(GroupSubmitter):
     group_kind, group_key, scheduler_name = POD_GROUP.kind, GROUP_KEY, DEFAULTS["scheduler_name"]
 
-    def __init__(self, cluster: Fed) -> None:
+    def __init__(self, cluster: WatchedCluster) -> None:
         super().__init__(cluster, KaiBarrier(cluster, NAMESPACE))
 
     def _group_spec(self, demand: JobDemand) -> Obj:
@@ -22,20 +56,46 @@ class KaiSubmitter(GroupSubmitter):
         return {"preemptibility": "preemptible"}
 
 
-def _whole_lab(_: Mapping[str, object]) -> list[Obj]:
+def whole_lab_queue(_: Mapping[str, object]) -> list[Obj]:
     unbounded = {"quota": -1, "limit": -1, "overQuotaWeight": 1}
     resources = dict.fromkeys(("gpu", "cpu", "memory"), unbounded)
     return [manifest(QUEUE, WHOLE_LAB, {"resources": resources})]
 
 
-_ARGUMENTS = {"schedule-period": "20ms", "qps": "1000", "burst": "2000", "v": "1"}
-REPLAYING = Replaying(
-    submitter=KaiSubmitter,
-    watched=(),
-    groups=(QUEUE.group, "kai.scheduler"),
-    queue_kind=QUEUE,
-    parent=lambda queue: dig(queue, "spec", "parentQueue"),
-    whole_lab=_whole_lab,
-    values={"shardSpec": {"args": _ARGUMENTS}},
-    timers=("usage history", "minimum run times", "time budgets of the search for victims"),
-)
+def _queue(name: str, quota: int = 0, limit: int = -1, weight: int = 1) -> Obj:
+    unbounded = {"quota": -1, "limit": -1, "overQuotaWeight": 1}
+    gpu = {"quota": quota, "limit": limit, "overQuotaWeight": weight}
+    return manifest(QUEUE, name, {"resources": {"gpu": gpu, "cpu": unbounded, "memory": unbounded}})
+
+
+def capped_queues(tenants: list[str], gpus: int) -> list[Obj]:
+    return [_queue(tenant, quota=gpus, limit=gpus) for tenant in tenants]
+
+
+def weighted_queues(weights: Mapping[str, int], _gpus: int) -> list[Obj]:
+    return [_queue(tenant, weight=weight) for tenant, weight in weights.items()]
+
+
+def audit_job(name: str, queue: str, gpus: int) -> Obj:
+    template = {
+        "metadata": {"labels": {DEFAULTS["queue_label"]: queue}},
+        "spec": pod_spec(gpus, schedulerName=DEFAULTS["scheduler_name"]),
+    }
+    return manifest(JOB, name, {"template": template})
+
+
+def audit_job_without_backoff(name: str, queue: str, gpus: int) -> Obj:
+    """A Job replaces an evicted pod after 10 s, then 20, then 40. This does so at once."""
+    template = audit_job(name, queue, gpus)["spec"]["template"]
+    template["metadata"]["labels"]["job"] = name
+    template["spec"] |= {"restartPolicy": "Always", "priorityClassName": "train"}
+    spec = {"selector": {"matchLabels": {"job": name}}, "template": template}
+    return manifest(DEPLOYMENT, name, spec)
+
+
+def queue_limits(cluster: Snapshot, tenant: str, _: str) -> QueueLimits | None:
+    if (queue := cluster.get(QUEUE, tenant)) is None:
+        return None
+    gpu = dig(queue, "spec", "resources", "gpu", default={})
+    limit, where = gpu.get("limit", 0), f"Queue {tenant}: resources.gpu.limit"
+    return QueueLimits(where, None if limit < 0 else limit, gpu.get("overQuotaWeight", 0))

@@ -1,11 +1,12 @@
-"""Kueue's kinds, and the fields of a Workload that several readers need."""
+"""Kueue's kinds and names, and the fields of a Workload that several readers need."""
 
 from decimal import Decimal
 
+from gpulab.components.vendor_names import Feature, VendorNames
 from gpulab.documents import Obj, dig
 from gpulab.hardware import resources
 from gpulab.hardware.resources import Resources
-from gpulab.kube.objects import Kind, is_true, namespace
+from gpulab.kube.objects import Kind, condition, is_true, namespace
 from gpulab.observe.snapshot import Snapshot
 
 API = "kueue.x-k8s.io/v1beta2"
@@ -16,7 +17,10 @@ CLUSTER_QUEUE = Kind(API, "ClusterQueue")
 LOCAL_QUEUE = Kind(API, "LocalQueue")
 COHORT = Kind(API, "Cohort")
 RESOURCE_FLAVOR = Kind(API, "ResourceFlavor")
+TOPOLOGY = Kind(API, "Topology")
+ADMISSION_CHECK = Kind(API, "AdmissionCheck")
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+_REQUEUED_AT_THE_BACK = ("PodsReadyTimeout", "AdmissionCheck")
 
 #: A flavor and a resource: what one quota is of.
 FlavorResource = tuple[str, str]
@@ -27,6 +31,14 @@ def queues_of(workload: Obj, snapshot: Snapshot) -> list[Obj]:
     local = snapshot.get(LOCAL_QUEUE, workload["spec"].get("queueName"), namespace(workload))
     cluster = snapshot.get(CLUSTER_QUEUE, dig(local, "spec", "clusterQueue"))
     return [queue for queue in (local, cluster) if queue]
+
+
+def queue_order(workload: Obj) -> tuple[int, str]:
+    """The key by which Kueue sorts waiting Workloads. Some evictions send one to the back."""
+    queued, evicted = workload["metadata"]["creationTimestamp"], condition(workload, "Evicted")
+    if is_true(workload, "Evicted") and evicted.get("reason") in _REQUEUED_AT_THE_BACK:
+        queued = evicted.get("lastTransitionTime", queued)
+    return -workload["spec"].get("priority", 0), queued
 
 
 def templates(workload: Obj) -> list[tuple[Obj, int]]:
@@ -65,3 +77,19 @@ def reserved(workload: Obj) -> dict[FlavorResource, Decimal]:
 
 def is_strict(queue: Obj) -> bool:
     return bool(queue["spec"].get("queueingStrategy") == "StrictFIFO")
+
+
+VENDOR_NAMES = VendorNames(
+    domains=r"kueue\.x-k8s\.io",
+    brand="kueue",
+    metrics="kueue",
+    features={
+        Feature.QUOTA: r"/queue-name$",
+        Feature.GANG: r"/(pod-group-(name|total-count)|job-min-parallelism)$",
+        Feature.PRIORITY: r"/priority-class$",
+        Feature.TOPOLOGY: r"/podset-(\w+-topology|slice-.*|group-name)$",
+    },
+    admits_jobs=True,
+    default_queue=("LocalQueue", "default"),
+    takes_all_pods=lambda _annotations: True,
+)

@@ -1,14 +1,29 @@
-"""What a capture keeps of Kueue."""
+"""What a capture keeps of Kueue, and how a copy gets it back."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Hashable, Sequence
+from copy import deepcopy
 
 from gpulab.components import registry
-from gpulab.components.capture import Capturing, ConfigFile, Flags, Keys, Standing
+from gpulab.components.capture import Flags, Keys, QueuePosition
 from gpulab.components.kueue import versions
-from gpulab.components.kueue.api import CLUSTER_QUEUE, LOCAL_QUEUE, WORKLOAD
+from gpulab.components.kueue.api import (
+    ADMISSION_CHECK,
+    CLUSTER_QUEUE,
+    COHORT,
+    LOCAL_QUEUE,
+    QUEUE_LABEL,
+    RESOURCE_FLAVOR,
+    TOPOLOGY,
+    WORKLOAD,
+    queue_order,
+)
+from gpulab.components.restore import PodRole, StandIn, editable_metadata, events_about
 from gpulab.documents import Obj, dig
+from gpulab.hardware.resources import requests
+from gpulab.kube.client import Kube
 from gpulab.kube.fields import QUANTITY, Each, Role, Whole, names, numbers, plain
-from gpulab.kube.objects import Kind, condition, is_true, namespace, uid
+from gpulab.kube.objects import Kind, condition, is_true, labels, name, namespace, owners, uid
 from gpulab.kube.scheduling_fields import (
     AMOUNTS,
     CONDITION,
@@ -20,8 +35,8 @@ from gpulab.kube.scheduling_fields import (
     TOLERATION,
 )
 from gpulab.observe.snapshot import Snapshot
+from gpulab.spec.values import nest
 
-_API = WORKLOAD.api_version
 _WEIGHT = {"fairSharing": {"weight": QUANTITY}}
 _QUOTA = {
     "name": Role.RESOURCE,
@@ -53,14 +68,14 @@ _FLAVOR = {
     "tolerations": [TOLERATION],
     "topologyName": Role.NAME,
 }
-_CLUSTER: dict[Kind, Obj] = {
+CLUSTER_FIELDS: dict[Kind, Obj] = {
     CLUSTER_QUEUE: {"spec": _CLUSTER_QUEUE},
     LOCAL_QUEUE: {"spec": {**_WEIGHT, "clusterQueue": Role.NAME, "stopPolicy": Role.PLAIN}},
-    Kind(_API, "Cohort"): {"spec": {**_WEIGHT, "parentName": Role.NAME, "resourceGroups": _GROUPS}},
-    Kind(_API, "ResourceFlavor"): {"spec": _FLAVOR},
-    Kind(_API, "Topology"): {"spec": {"levels": [{"nodeLabel": Role.KEY}]}},
-    Kind(_API, "WorkloadPriorityClass"): numbers("value"),
-    Kind(_API, "AdmissionCheck"): {
+    COHORT: {"spec": {**_WEIGHT, "parentName": Role.NAME, "resourceGroups": _GROUPS}},
+    RESOURCE_FLAVOR: {"spec": _FLAVOR},
+    TOPOLOGY: {"spec": {"levels": [{"nodeLabel": Role.KEY}]}},
+    Kind(WORKLOAD.api_version, "WorkloadPriorityClass"): numbers("value"),
+    ADMISSION_CHECK: {
         "spec": {"controllerName": Role.OWN_KEY},
         "status": {"conditions": [plain("type status lastTransitionTime")]},
     },
@@ -115,13 +130,14 @@ _WORKLOAD = {
         "accumulatedPastExecutionTimeSeconds": Role.PLAIN,
     },
 }
+WORKLOAD_FIELDS = {WORKLOAD: _WORKLOAD}
 
 _TRANSFORMATION = {
     **dict.fromkeys(("input", "multiplyBy"), Role.RESOURCE),
     "strategy": Role.PLAIN,
     "outputs": AMOUNTS,
 }
-_CONFIGURATION = {
+CONFIGURATION_FIELDS = {
     "manageJobsWithoutQueueName": Role.PLAIN,
     "managedJobsNamespaceSelector": SELECTOR,
     "featureGates": Each(Role.PLAIN, Role.PLAIN),
@@ -144,7 +160,7 @@ _CONFIGURATION = {
     },
 }
 
-_KEYS = Keys(
+KEYS = Keys(
     naming=(
         r"kueue\.x-k8s\.io/((local-|cluster-)?queue-name|priority-class|workload|job-owner-name)",
         r"kueue\.x-k8s\.io/(pod-group|prebuilt-workload|workload-slice)-name",
@@ -165,24 +181,36 @@ _KEYS = Keys(
     ),
 )
 
+_PREFIX = "kueue.x-k8s.io/"
+_POD_SET_LABEL = f"{_PREFIX}podset"
+#: The labels and annotations by which Kueue manages pods themselves, as opposed to their job.
+_OF_PODS = re.compile(f"{_PREFIX}(managed|queue-name|role-hash|prebuilt-.*|pod-.*|is-group-.*)")
+#: Kueue takes an admission back with a server-side apply, which removes only what it owns.
+_ADMISSION_OWNER = {
+    "manager": "kueue-admission",
+    "operation": "Apply",
+    "subresource": "status",
+    "apiVersion": WORKLOAD.api_version,
+    "fieldsType": "FieldsV1",
+    "fieldsV1": {"f:status": {"f:admission": {}, "f:requeueState": {}}},
+}
+_STAND_INS = ("batch/job", "jobset.x-k8s.io/jobset")
 
-def _standing(workload: Obj, cluster: Snapshot) -> Standing:
-    spec, evicted = workload["spec"], condition(workload, "Evicted")
+
+def queue_position(workload: Obj, cluster: Snapshot) -> QueuePosition:
+    spec = workload["spec"]
     local = cluster.get(LOCAL_QUEUE, spec.get("queueName"), namespace(workload))
-    queued = workload["metadata"]["creationTimestamp"]
-    if is_true(workload, "Evicted") and evicted["reason"] in ("PodsReadyTimeout", "AdmissionCheck"):
-        queued = evicted["lastTransitionTime"]
     admitted = is_true(workload, "Admitted")
-    return Standing(
+    return QueuePosition(
         size=sum(pod_set.get("count", 1) for pod_set in spec["podSets"]),
         queue=dig(local, "spec", "clusterQueue"),
-        rank=(-spec.get("priority", 0), queued, uid(workload)),
+        rank=(*queue_order(workload), uid(workload)),
         started=condition(workload, "Admitted").get("lastTransitionTime") if admitted else None,
         finished=is_true(workload, "Finished"),
     )
 
 
-def _configuration(found: Obj, flags: Flags) -> Obj:
+def normalized_configuration(found: Obj, flags: Flags) -> Obj:
     pairs = (gate.partition("=") for gate in flags.get("feature-gates", "").split(",") if gate)
     gates = {gate.strip(): on.strip().lower() == "true" for gate, _, on in pairs}
     found = versions.newest_configuration(found)
@@ -191,12 +219,12 @@ def _configuration(found: Obj, flags: Flags) -> Obj:
     )
 
 
-def _left_out(found: Obj) -> list[str]:
+def uncaptured_configuration(found: Obj) -> list[str]:
     parts = ("multiKueue", "integrations.externalFrameworks", "integrations.podOptions")
     return [part for part in parts if dig(found, *part.split("."))]
 
 
-def _values(configuration: Obj | None, _: Flags) -> Obj:
+def values_for_copy(configuration: Obj | None, _: Flags) -> Obj:
     if configuration is None:
         return {}
     # A lab's own controllers must start while Kueue's webhook is down.
@@ -209,7 +237,7 @@ def _values(configuration: Obj | None, _: Flags) -> Obj:
     return {"managerConfig": {"controllerManagerConfigYaml": file}}
 
 
-def _with_prefixes_expanded(configuration: Obj, resources: Collection[str]) -> Obj:
+def expand_resource_prefixes(configuration: Obj, resources: Collection[str]) -> Obj:
     if not (prefixes := dig(configuration, "resources", "excludeResourcePrefixes")):
         return configuration
     excluded = sorted(
@@ -219,21 +247,120 @@ def _with_prefixes_expanded(configuration: Obj, resources: Collection[str]) -> O
     return configuration | {"resources": section}
 
 
-CAPTURING = Capturing(
-    cluster_fields=_CLUSTER,
-    workload_fields={WORKLOAD: _WORKLOAD},
-    queue_kind=CLUSTER_QUEUE,
-    record=WORKLOAD,
-    standing=_standing,
-    keys=_KEYS,
-    reserved_names=("main", "leader", "worker"),  # the pod sets of a Job and a LeaderWorkerSet
-    image=r"kueue(-rhel\d+)?",
-    configured_by=ConfigFile("config", "kueue-manager-config"),
-    configuration_fields=_CONFIGURATION,
-    flag_fields={},
-    configuration=_configuration,
-    configuration_left_out=_left_out,
-    values=_values,
-    normalize=versions.normalize,
-    with_prefixes_expanded=_with_prefixes_expanded,
-)
+def pod_roles(workload: Obj, pods: Sequence[Obj]) -> list[PodRole]:
+    """A Workload's pod sets. Until it is admitted, a job has no pods."""
+    roles = [
+        PodRole(pod_set["name"], pod_set["count"], deepcopy(pod_set["template"]), [])
+        for pod_set in workload["spec"]["podSets"]
+    ]
+    if not is_true(workload, "Admitted"):
+        return roles
+    for pod in pods:
+        ranked = (
+            (
+                role.name == labels(pod).get(_POD_SET_LABEL),
+                requests(role.template) == requests(pod),
+                -n,
+            )
+            for n, role in enumerate(roles)
+            if len(role.pods) < role.count
+        )
+        if best := max(ranked, default=None):
+            roles[-best[-1]].pods.append(pod)
+    return roles
+
+
+def adopt_stand_in(stand_in: StandIn, workload: Obj, cluster: Snapshot) -> None:
+    members = [obj for role in stand_in.roles for obj in (role.template, *role.pods)]
+    for obj in (workload, *members):
+        for entries in (editable_metadata(obj, "labels"), editable_metadata(obj, "annotations")):
+            for key in list(filter(_OF_PODS.fullmatch, entries)):
+                del entries[key]
+    for obj in members:
+        obj.get("metadata", {}).pop("finalizers", None)
+    for role in stand_in.roles:
+        role.template["spec"].pop("schedulingGates", None)
+    stand_in.metadata["labels"][QUEUE_LABEL] = workload["spec"].get("queueName", "")
+    stand_in.spec["suspend"] = not is_true(workload, "Admitted")
+    if is_true(workload, "Admitted"):
+        assignments = workload["status"]["admission"]["podSetAssignments"]
+        for role, assignment in zip(stand_in.roles, assignments, strict=False):
+            _assign(role, assignment, workload, cluster)
+
+
+def _assign(role: PodRole, assignment: Obj, workload: Obj, cluster: Snapshot) -> None:
+    """Change a template as Kueue does on admission, so that a new pod goes where it may."""
+    spec = role.template["spec"]
+    for flavor in sorted(set(assignment.get("flavors", {}).values())):
+        given = dig(cluster.get(RESOURCE_FLAVOR, flavor), "spec", default={})
+        spec["nodeSelector"] = spec.get("nodeSelector", {}) | given.get("nodeLabels", {})
+        spec["tolerations"] = spec.get("tolerations", []) + given.get("tolerations", [])
+    if "topologyAssignment" in assignment:
+        spec["schedulingGates"] = [{"name": f"{_PREFIX}topology"}]
+        editable_metadata(role.template, "labels")[_POD_SET_LABEL] = role.name
+        editable_metadata(role.template, "annotations")[f"{_PREFIX}workload"] = name(workload)
+
+
+def complete_restored_objects(cluster: Snapshot) -> None:
+    for workload in cluster.all(WORKLOAD):
+        if len(owners(workload)) == 1:
+            editable_metadata(workload, "labels")[f"{_PREFIX}job-uid"] = owners(workload)[0]["uid"]
+        workload["metadata"]["managedFields"] = [_ADMISSION_OWNER]
+        status = workload.setdefault("status", {})
+        # A refusal must come from the copy's own scheduler.
+        status["conditions"] = [
+            {"message": "", **found}
+            for found in status.get("conditions", [])
+            if found["type"] != "QuotaReserved" or found["status"] == "True"
+        ]
+        for check in status.get("admissionChecks", []):
+            check.setdefault("message", "")
+            check.setdefault("lastTransitionTime", workload["metadata"]["creationTimestamp"])
+    for check in cluster.all(ADMISSION_CHECK):  # its controller is not here to say so
+        active = {"type": "Active", "status": "True", "reason": "Active", "message": ""}
+        since = {"lastTransitionTime": check["metadata"]["creationTimestamp"]}
+        check["status"] = {"conditions": [since | active | condition(check, "Active")]}
+
+
+def objects_to_create_last(cluster: Snapshot) -> list[Obj]:
+    """The LocalQueues in which workloads wait, that of the first in line first.
+
+    Kueue admits while it is still reading ClusterQueues, and so could give out quota that an
+    unread one has borrowed. A queue with a reservation that awaits its checks cannot come late:
+    Kueue would cancel that.
+    """
+    queues, reserved = {}, set()
+    for workload in sorted(cluster.all(WORKLOAD), key=lambda each: (*queue_order(each), uid(each))):
+        queue = cluster.get(LOCAL_QUEUE, workload["spec"].get("queueName"), namespace(workload))
+        if queue and not is_true(workload, "Admitted"):
+            queues[uid(queue)] = queue
+            if is_true(workload, "QuotaReserved"):
+                reserved.add(uid(queue))
+    return [queue for key, queue in queues.items() if key not in reserved]
+
+
+def why_still_loading(kube: Kube) -> str | None:
+    unread = (queue for queue in kube.items(CLUSTER_QUEUE) if not condition(queue, "Active"))
+    return next((f"it has not read the ClusterQueue {name(queue)}" for queue in unread), None)
+
+
+def tie_key(workload: Obj, running: bool) -> Hashable:
+    """Kueue admits the oldest first and evicts the last admitted first, across a whole cohort."""
+    priority, queued = queue_order(workload)
+    reserved = condition(workload, "QuotaReserved").get("lastTransitionTime")
+    return priority, reserved if running else queued
+
+
+def evictors(uids: frozenset[str], cluster: Snapshot) -> list[str]:
+    """From events, since a Workload's condition is rewritten when it is admitted again."""
+    events = events_about(uids, cluster)
+    said = " ".join(event["message"] for event in events if event.get("reason") == "Preempted")
+    return re.findall(r"accommodate a workload \(UID: ([\w-]+)", said)
+
+
+def values_for_stand_ins(configuration: Obj) -> Obj:
+    listed = dig(configuration, "integrations", "frameworks")
+    if listed is None or set(_STAND_INS) <= set(listed):
+        return {}
+    key = "managerConfig.controllerManagerConfigYaml.integrations.frameworks"
+    return nest(key, list(dict.fromkeys([*listed, *_STAND_INS])))

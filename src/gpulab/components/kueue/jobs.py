@@ -1,4 +1,7 @@
-"""How a replay hands jobs to Kueue: as Workloads, which get their pods once they are admitted."""
+"""The queues and jobs that replays and audits give Kueue.
+
+A replay submits Workloads, which get their pods once they are admitted.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -6,29 +9,54 @@ from functools import partial
 from itertools import count
 
 from gpulab import timeouts
-from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, Fed, JobDemand, Replaying, Submitter
-from gpulab.components.kube_scheduler_rest import KubeSchedulerBarrier
+from gpulab.components.idle import WatchedCluster
+from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, JobDemand, Submitter
+from gpulab.components.kube_scheduler_idle import KubeSchedulerBarrier
 from gpulab.components.kueue import admissions
-from gpulab.components.kueue.api import CLUSTER_QUEUE, LOCAL_QUEUE, RESOURCE_FLAVOR, WORKLOAD
-from gpulab.components.kueue.blanks import Blanks
-from gpulab.components.kueue.rest import KueueBarrier
-from gpulab.components.tenancy import manifest
-from gpulab.documents import Obj
-from gpulab.hardware.shape import FAKE_GPUS, LEVELS
+from gpulab.components.kueue.api import (
+    CLUSTER_QUEUE,
+    LOCAL_QUEUE,
+    QUEUE_LABEL,
+    RESOURCE_FLAVOR,
+    TOPOLOGY,
+    WORKLOAD,
+)
+from gpulab.components.kueue.idle import KueueBarrier
+from gpulab.components.tenancy import QueueLimits, manifest, pod_spec
+from gpulab.documents import Obj, dig
+from gpulab.hardware.gpus import amount
+from gpulab.hardware.shape import FAKE_GPUS, GPU, LEVELS
 from gpulab.kube import objects
 from gpulab.kube.concurrency import concurrently
-from gpulab.kube.objects import Kind, Ref, is_true, name, new
+from gpulab.kube.objects import JOB, Ref, is_true, name, new
 from gpulab.observe import placement
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Gang
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
-#: How long an arrival is given to be admitted, before markers find out whether it will be.
+#: How long an arrival is given to be admitted, before sentinels find out whether it will be.
 _ADMISSION = 0.25
+_NOT_NAMED = {"key": _NAME_LABEL, "operator": "NotIn"}
+_CONFIGURATION = {
+    # The pods are made after their admission, so Kueue is to leave them alone.
+    "managedJobsNamespaceSelector": {
+        "matchExpressions": [_NOT_NAMED | {"values": ["kube-system", "kueue-system", NAMESPACE]}]
+    },
+    "waitForPodsReady": {"timeout": "8760h", "blockAdmission": False},
+    "clientConnection": {"qps": 1000, "burst": 2000},
+}
+REPLAY_VALUES: Obj = {
+    "controllerManager": {"manager": {"logLevel": 1}},
+    "managerConfig": {"controllerManagerConfigYaml": _CONFIGURATION},
+}
+
+_AUDIT_FLAVOR = "gpulab-audit"
+_FAIR_SHARING = {"fairSharing": {"preemptionStrategies": ["LessThanOrEqualToFinalShare"]}}
+FAIR_SHARING_VALUES = {"managerConfig": {"controllerManagerConfigYaml": _FAIR_SHARING}}
 
 
 class KueueSubmitter(Submitter):
-    def __init__(self, cluster: Fed) -> None:
+    def __init__(self, cluster: WatchedCluster) -> None:
         super().__init__(cluster)
         self._barrier = KueueBarrier(cluster, NAMESPACE)
         self._placing = KubeSchedulerBarrier(cluster, NAMESPACE)
@@ -42,7 +70,7 @@ class KueueSubmitter(Submitter):
         queues = {name(queue): queue["spec"] for queue in self.kube.items(CLUSTER_QUEUE)}
         used = {demand.queue: queues[demand.queue] for demand in demands}
         self._namespaces = {
-            queue: self._lead_to(queue, spec, f"{NAMESPACE}-{number}")
+            queue: self._ensure_local_queue(queue, spec, f"{NAMESPACE}-{number}")
             for number, (queue, spec) in enumerate(used.items(), 1)
         }
         self._flavors = {
@@ -52,14 +80,14 @@ class KueueSubmitter(Submitter):
         self._preempts = bool(policies & {"Any", "LowerPriority", "LowerOrNewerEqualPriority"})
         # Kueue has no tie-break between two queues' heads, nor for which of two jobs is newer.
         borrowers = sum("cohortName" in spec for spec in used.values())
-        self._blanks = Blanks(
+        self._precreated = admissions.PrecreatedWorkloads(
             self.kube,
             Counter(self._namespaces[demand.queue] for demand in demands),
             distinct_seconds=borrowers > 1 or "LowerOrNewerEqualPriority" in policies,
         )
-        self._barrier.cross()
+        self._barrier.sync()
 
-    def _lead_to(self, queue: str, spec: Obj, namespace: str) -> str:
+    def _ensure_local_queue(self, queue: str, spec: Obj, namespace: str) -> str:
         """Make a namespace that a ClusterQueue takes, and a LocalQueue of its name in there."""
         selector = spec.get("namespaceSelector") or {}
         wanted = dict(selector.get("matchLabels", {}))
@@ -71,20 +99,24 @@ class KueueSubmitter(Submitter):
             self.kube.create(new(ref))
         self.kube.patch(ref, {"metadata": {"labels": wanted}})
         self.kube.apply(
-            new(Ref(LOCAL_QUEUE, _local(queue), ref.name), spec={"clusterQueue": queue})
+            new(Ref(LOCAL_QUEUE, _local_queue_name(queue), ref.name), spec={"clusterQueue": queue})
         )
         return ref.name
 
     def submit(self, demand: JobDemand) -> None:
-        ref = self._workloads[demand.name] = self._blanks.take(self._namespaces[demand.queue])
+        ref = self._workloads[demand.name] = self._precreated.take(self._namespaces[demand.queue])
         self._jobs[demand.name] = demand
         pods = {"name": "main", "count": demand.pods, "template": {"spec": demand.pod}}
-        spec = {"queueName": _local(demand.queue), "priority": demand.priority, "podSets": [pods]}
-        self.cluster.wrote(self.kube.patch(ref, {"spec": spec}))
+        spec = {
+            "queueName": _local_queue_name(demand.queue),
+            "priority": demand.priority,
+            "podSets": [pods],
+        }
+        self.cluster.note_write(self.kube.patch(ref, {"spec": spec}))
 
     def end(self, names: Sequence[str]) -> None:
         if self._waiting and self._retry_due and len(names) > 1:
-            self._barrier.cross()  # or an earlier end's retry could fall between two of these
+            self._barrier.sync()  # or an earlier end's retry could fall between two of these
         concurrently(self._delete_pods, names)
         concurrently(self.kube.delete, [self._workloads.pop(job) for job in names])
         for job in names:
@@ -107,10 +139,10 @@ class KueueSubmitter(Submitter):
             pods = [unmade] * demand.pods
         return Gang(pods[0], name, pods, demand.pods)
 
-    def _await_rest(self) -> set[str]:
-        self.cluster.catch_up()
+    def _await_idle(self) -> set[str]:
+        self.cluster.await_writes()
         if not self._waiting:
-            self.cluster.until("an admission", lambda _: not self._unadmitted(), _ADMISSION)
+            self.cluster.wait_for("an admission", lambda _: not self._unadmitted(), _ADMISSION)
         while self._await_admissions():
             self._stop_evicted()
         self._start_admitted()
@@ -120,12 +152,12 @@ class KueueSubmitter(Submitter):
         """Wait until Kueue admits no more. Returns True if it evicts one first."""
         while waiting := self._unadmitted():
             retries = self._retry_matters
-            # While a Workload waits for its victims to go, no marker behind it gets a turn.
-            with self.cluster.unless(lambda _: self._victims()):
-                under_way = self._barrier.cross(retries=retries)
+            # While a Workload waits for its victims to go, no sentinel behind it gets a turn.
+            with self.cluster.interrupted_when(lambda _: self._victims()):
+                pending = self._barrier.sync(retries=retries)
                 if retries:
                     self._retry_due = self._retry_matters = False
-                if not under_way and self._unadmitted() == waiting and not self._victims():
+                if not pending and self._unadmitted() == waiting and not self._victims():
                     self._waiting = True
                     return False
             if self._victims():
@@ -137,13 +169,15 @@ class KueueSubmitter(Submitter):
         for job in self._victims():
             self._delete_pods(job)
             again = self._note_eviction(job)
-            self.cluster.wrote(admissions.release(self.kube, self._workloads[job], requeue=again))
+            self.cluster.note_write(
+                admissions.release_quota(self.kube, self._workloads[job], requeue=again)
+            )
         self._retry_due = self._retry_matters = True
-        self.cluster.catch_up()
+        self.cluster.await_writes()
 
     def _requeue(self, names: Sequence[str]) -> None:
         for job in names:
-            self.cluster.wrote(admissions.requeue(self.kube, self._workloads[job]))
+            self.cluster.note_write(admissions.requeue(self.kube, self._workloads[job]))
 
     def _start_admitted(self) -> None:
         podless = (job for job in self._jobs.values() if job.name not in self._pods)
@@ -152,10 +186,10 @@ class KueueSubmitter(Submitter):
             if not is_true(workload, "Admitted"):
                 continue
             if self._preempts:
-                admissions.date(self.kube, Ref.of(workload), next(self._admissions))
-            marks = admissions.BY_TOPOLOGY if admissions.has_topology(workload) else {}
+                admissions.set_admission_time(self.kube, Ref.of(workload), next(self._admissions))
+            annotations = admissions.BY_TOPOLOGY if admissions.has_topology(workload) else {}
             specs = enumerate(admissions.pod_specs(workload, self._flavors))
-            pods = [self._new_pod(demand, index, marks, **spec) for index, spec in specs]
+            pods = [self._new_pod(demand, index, annotations, **spec) for index, spec in specs]
             self._create_pods(demand.name, pods)
 
     def _await_placements(self) -> set[str]:
@@ -172,12 +206,12 @@ class KueueSubmitter(Submitter):
         def moved(before: object, _: Snapshot) -> bool:
             return unbound() != before
 
-        self.cluster.catch_up()
+        self.cluster.await_writes()
         while True:
-            self.cluster.until("kube-scheduler has not tried a pod", decided)
+            self.cluster.wait_for("kube-scheduler has not tried a pod", decided)
             before = unbound()
-            if before and (under_way := self._placing.cross()):
-                self.cluster.until(under_way, partial(moved, before), timeouts.POLL)
+            if before and (pending := self._placing.sync()):
+                self.cluster.wait_for(pending, partial(moved, before), timeouts.POLL)
             elif unbound() == before:
                 return self._pods.keys() - before
 
@@ -198,12 +232,12 @@ class KueueSubmitter(Submitter):
         ]
 
 
-def _local(queue: str) -> str:
+def _local_queue_name(queue: str) -> str:
     """A LocalQueue's name, apart from those in the user's files."""
     return f"replay-{queue}"[:253].rstrip("-.")
 
 
-def _whole_lab(resources: Mapping[str, object]) -> list[Obj]:
+def whole_lab_queue(resources: Mapping[str, object]) -> list[Obj]:
     """With a topology, Kueue admits a job only if the nodes have room, as the others do."""
     levels = {"levels": [{"nodeLabel": LEVELS["node"]}]}
     flavor = {"nodeLabels": {FAKE_GPUS: "true"}, "topologyName": WHOLE_LAB}
@@ -211,32 +245,48 @@ def _whole_lab(resources: Mapping[str, object]) -> list[Obj]:
     flavors = [{"name": WHOLE_LAB, "resources": quotas}]
     groups = [{"coveredResources": list(resources), "flavors": flavors}]
     return [
-        manifest(Kind(WORKLOAD.api_version, "Topology"), WHOLE_LAB, levels),
+        manifest(TOPOLOGY, WHOLE_LAB, levels),
         manifest(RESOURCE_FLAVOR, WHOLE_LAB, flavor),
         manifest(CLUSTER_QUEUE, WHOLE_LAB, {"namespaceSelector": {}, "resourceGroups": groups}),
     ]
 
 
-_OURS = {"key": _NAME_LABEL, "operator": "NotIn"}
-_CONFIGURATION = {
-    # The pods are made after their admission, so Kueue is to leave them alone.
-    "managedJobsNamespaceSelector": {
-        "matchExpressions": [_OURS | {"values": ["kube-system", "kueue-system", NAMESPACE]}]
-    },
-    "waitForPodsReady": {"timeout": "8760h", "blockAdmission": False},
-    "clientConnection": {"qps": 1000, "burst": 2000},
-}
-REPLAYING = Replaying(
-    submitter=KueueSubmitter,
-    watched=(WORKLOAD, CLUSTER_QUEUE, LOCAL_QUEUE),
-    groups=(WORKLOAD.group,),
-    queue_kind=CLUSTER_QUEUE,
-    parent=lambda _: None,
-    whole_lab=_whole_lab,
-    values={
-        "controllerManager": {"manager": {"logLevel": 1}},
-        "managerConfig": {"controllerManagerConfigYaml": _CONFIGURATION},
-    },
-    timers=("admission fair sharing's usage history", "waitForPodsReady, which never times out"),
-    oldest="v0.15.0",
-)
+def _queues(specs: Mapping[str, tuple[int, Obj]]) -> list[Obj]:
+    manifests = [manifest(RESOURCE_FLAVOR, _AUDIT_FLAVOR, {})]
+    for queue, (quota, more) in specs.items():
+        flavors = [{"name": _AUDIT_FLAVOR, "resources": [{"name": GPU, "nominalQuota": quota}]}]
+        groups = [{"coveredResources": [GPU], "flavors": flavors}]
+        spec = {"namespaceSelector": {}, "resourceGroups": groups, **more}
+        manifests.append(manifest(CLUSTER_QUEUE, queue, spec))
+        manifests.append(manifest(LOCAL_QUEUE, queue, {"clusterQueue": queue}))
+    return manifests
+
+
+def capped_queues(tenants: list[str], gpus: int) -> list[Obj]:
+    return _queues({tenant: (gpus, {}) for tenant in tenants})
+
+
+def weighted_queues(weights: Mapping[str, int], gpus: int) -> list[Obj]:
+    shared = {"cohortName": _AUDIT_FLAVOR, "preemption": {"reclaimWithinCohort": "Any"}}
+    tenants = {name: (0, shared | {"fairSharing": {"weight": w}}) for name, w in weights.items()}
+    return _queues({"audit-pool": (gpus, shared), **tenants})
+
+
+def audit_job(name: str, queue: str, gpus: int) -> Obj:
+    spec = {"template": {"spec": pod_spec(gpus)}}
+    return manifest(JOB, name, spec, labels={QUEUE_LABEL: queue})
+
+
+def queue_limits(cluster: Snapshot, tenant: str, namespace: str) -> QueueLimits | None:
+    name = dig(cluster.get(LOCAL_QUEUE, tenant, namespace), "spec", "clusterQueue")
+    if (queue := cluster.get(CLUSTER_QUEUE, name)) is None:
+        return None
+    spec = queue["spec"]
+    flavors = (flavor for group in spec.get("resourceGroups", []) for flavor in group["flavors"])
+    quotas = [row for flavor in flavors for row in flavor["resources"] if row["name"] == GPU]
+    borrowed = [quota.get("borrowingLimit") if "cohortName" in spec else 0 for quota in quotas]
+    amounts = [*(quota["nominalQuota"] for quota in quotas), *borrowed]
+    ceiling = None if None in amounts else sum(map(amount, amounts))
+    fields = "nominalQuota + borrowingLimit" if "cohortName" in spec else "nominalQuota"
+    where = f"ClusterQueue {name}: {fields}"
+    return QueueLimits(where, ceiling, amount(dig(spec, "fairSharing", "weight", default=1)))

@@ -1,19 +1,26 @@
-"""What a capture keeps of Volcano."""
+"""What a capture keeps of Volcano, and how a copy gets it back."""
 
 import re
+from collections.abc import Hashable, Sequence
 
 import yaml
 
-from gpulab.components.capture import Capturing, ConfigFile, Flags, Keys, Standing, class_priority
-from gpulab.components.volcano.api import POD_GROUP, QUEUE, VOLCANO_JOB
+from gpulab.components.capture import (
+    Flags,
+    Keys,
+    QueuePosition,
+    class_priority,
+    pod_group_tie_key,
+)
+from gpulab.components.restore import PodRole, StandIn, join_group
+from gpulab.components.volcano.api import HYPER_NODE, POD_GROUP, QUEUE, VOLCANO_JOB
 from gpulab.documents import Obj, dig
 from gpulab.errors import InputError
+from gpulab.hardware.resources import quantity
 from gpulab.kube.fields import NUMBER, Each, Role, names, numbers, plain
 from gpulab.kube.objects import NODE, Kind, name, namespace
 from gpulab.kube.scheduling_fields import AMOUNTS, POD_TEMPLATE, PREFERRED, REQUIRED, SELECTOR
 from gpulab.observe.snapshot import Snapshot
-
-_HYPER_NODE = Kind("topology.volcano.sh/v1alpha1", "HyperNode")
 
 _NODE_GROUPS = {REQUIRED: [Role.NAME], PREFERRED: [Role.NAME]}
 _QUEUE = {
@@ -33,9 +40,9 @@ _MEMBER = {
         "regexMatch": {"pattern": Role.TEXT},
     },
 }
-_CLUSTER: dict[Kind, Obj] = {
+CLUSTER_FIELDS: dict[Kind, Obj] = {
     QUEUE: {"spec": _QUEUE, "status": plain("state")},
-    _HYPER_NODE: {"spec": {"tier": NUMBER, "tierName": Role.NAME, "members": [_MEMBER]}},
+    HYPER_NODE: {"spec": {"tier": NUMBER, "tierName": Role.NAME, "members": [_MEMBER]}},
     Kind("shard.volcano.sh/v1alpha1", "NodeShard"): {"spec": {"nodesDesired": [Role.NAME]}},
 }
 
@@ -80,6 +87,10 @@ _JOB = {
         "state": plain("phase"),
     },
 }
+WORKLOAD_FIELDS: dict[Kind, Obj] = {
+    POD_GROUP.kind: {"spec": _POD_GROUP, "status": plain("phase")},
+    VOLCANO_JOB: _JOB,
+}
 
 _SWITCHES = (
     "enableJobOrder enableHierarchy enableJobReady enableJobPipelined enableTaskOrder "
@@ -91,10 +102,15 @@ _SWITCHES = (
 )
 _NAMED = {"name": Role.PLAIN, "arguments": Role.TEXT}
 #: Not `metrics`, which is the address and the password of a monitoring server.
-_CONFIGURATION = {
+CONFIGURATION_FIELDS = {
     "actions": Role.PLAIN,
     "configurations": [_NAMED],
     "tiers": [{"plugins": [_NAMED | plain(_SWITCHES)]}],
+}
+FLAG_FIELDS = {
+    **plain("schedule-period percentage-nodes-to-find feature-gates priority-class"),
+    **plain("minimum-feasible-nodes minimum-percentage-nodes-to-find scheduler-sharding-mode"),
+    **names("scheduler-name default-queue"),
 }
 #: The Helm value, under `custom`, for each flag that has one.
 _FLAG_VALUES = {
@@ -103,7 +119,7 @@ _FLAG_VALUES = {
     "feature-gates": "scheduler_feature_gates",
     "scheduler-name": "scheduler_name",
 }
-_KEYS = Keys(
+KEYS = Keys(
     naming=(
         r"scheduling\.(k8s\.io/group-name|volcano\.sh/(group|queue)-name)",
         r"volcano\.sh/(queue-name|job-name|job-namespace|task-spec|template-uid|hierarchy)",
@@ -120,9 +136,9 @@ _KEYS = Keys(
 )
 
 
-def _standing(group: Obj, cluster: Snapshot) -> Standing:
+def queue_position(group: Obj, cluster: Snapshot) -> QueuePosition:
     created, key = group["metadata"]["creationTimestamp"], f"{namespace(group)}/{name(group)}"
-    return Standing(
+    return QueuePosition(
         size=dig(group, "spec", "minMember", default=1),
         queue=dig(group, "spec", "queue"),
         rank=(-class_priority(group, cluster, 0), created, key),
@@ -130,7 +146,7 @@ def _standing(group: Obj, cluster: Snapshot) -> Standing:
     )
 
 
-def _configuration(found: Obj, _: Flags) -> Obj:
+def normalized_configuration(found: Obj, _: Flags) -> Obj:
     """Without the `extender` plugin, by which a copy would call the cluster's own service."""
     tiers = [
         {"plugins": [plugin for plugin in tier["plugins"] if plugin["name"] != "extender"]}
@@ -139,28 +155,28 @@ def _configuration(found: Obj, _: Flags) -> Obj:
     return found | {"tiers": tiers}
 
 
-def _left_out(found: Obj) -> list[str]:
+def uncaptured_configuration(found: Obj) -> list[str]:
     used = {plugin["name"] for tier in found.get("tiers") or [] for plugin in tier["plugins"]}
     parts = {"the plugin extender": "extender" in used, "metrics": found.get("metrics")}
     return [part for part, there in parts.items() if there]
 
 
-def _values(configuration: Obj | None, flags: Flags) -> Obj:
+def values_for_copy(configuration: Obj | None, flags: Flags) -> Obj:
     custom = {value: flags[flag] for flag, value in _FLAG_VALUES.items() if flag in flags}
     if configuration is not None:
         custom["scheduler_config_override"] = yaml.safe_dump(configuration)
     return {"custom": custom}
 
 
-def _without_patterns(obj: Obj, cluster: Snapshot) -> Obj:
-    if Kind.of(obj) != _HYPER_NODE:
+def expand_name_patterns(obj: Obj, cluster: Snapshot) -> Obj:
+    if Kind.of(obj) != HYPER_NODE:
         return obj
     members = []
     for member in dig(obj, "spec", "members", default=[]):
         if (pattern := dig(member, "selector", "regexMatch", "pattern")) is None:
             members.append(member)
             continue
-        among = map(name, cluster.all(NODE if member["type"] == "Node" else _HYPER_NODE))
+        among = map(name, cluster.all(NODE if member["type"] == "Node" else HYPER_NODE))
         try:
             matching = list(filter(re.compile(pattern).search, among))
         except re.error as error:
@@ -169,27 +185,37 @@ def _without_patterns(obj: Obj, cluster: Snapshot) -> Obj:
     return obj | {"spec": obj["spec"] | {"members": members}}
 
 
-CAPTURING = Capturing(
-    cluster_fields=_CLUSTER,
-    workload_fields={
-        POD_GROUP.kind: {"spec": _POD_GROUP, "status": plain("phase")},
-        VOLCANO_JOB: _JOB,
-    },
-    queue_kind=QUEUE,
-    record=POD_GROUP.kind,
-    standing=_standing,
-    keys=_KEYS,
-    reserved_names=("volcano", "root"),
-    image=r"vc-scheduler",
-    configured_by=ConfigFile("scheduler-conf", "volcano-scheduler-configmap"),
-    configuration_fields=_CONFIGURATION,
-    flag_fields={
-        **plain("schedule-period percentage-nodes-to-find feature-gates priority-class"),
-        **plain("minimum-feasible-nodes minimum-percentage-nodes-to-find scheduler-sharding-mode"),
-        **names("scheduler-name default-queue"),
-    },
-    configuration=_configuration,
-    configuration_left_out=_left_out,
-    values=_values,
-    without_patterns=_without_patterns,
-)
+def pod_roles(group: Obj, pods: Sequence[Obj]) -> list[PodRole] | None:
+    """Until its PodGroup is enqueued a job has no pods, so its minimum is shared out evenly."""
+    if pods:
+        return None
+    count = group["spec"].get("minMember") or 1
+    each = {
+        resource: _share(resource, total, count)
+        for resource, total in group["spec"].get("minResources", {}).items()
+        if resource != "pods" and not resource.startswith(("count/", "requests.", "limits."))
+    }
+    container = {"name": "main", "resources": {"limits": each}}
+    spec = {"schedulerName": "volcano", "containers": [container]}
+    return [PodRole("main", count, {"spec": spec}, [])]
+
+
+def _share(resource: str, total: str, count: int) -> str:
+    if resource == "cpu":
+        return f"{int(quantity(total) * 1000 / count)}m"
+    return str(int(quantity(total) / count))
+
+
+def adopt_stand_in(stand_in: StandIn, group: Obj, _: Snapshot) -> None:
+    join_group(stand_in, group, POD_GROUP)
+
+
+def complete_restored_objects(cluster: Snapshot) -> None:
+    # The scheduler passes over a queue with no state, and so would see only some of them at first.
+    for queue in cluster.all(QUEUE):
+        queue["status"] = {"state": dig(queue, "status", "state", default="Open")}
+
+
+def tie_key(group: Obj, running: bool) -> Hashable:
+    """Volcano tries nodes in no fixed order, so it may evict any running workload of a queue."""
+    return (group["spec"].get("queue"),) if running else pod_group_tie_key(group)

@@ -1,27 +1,98 @@
-"""How a replay hands jobs to Volcano."""
+"""What gpulab submits to Volcano: sentinels, and the queues and jobs of replays and audits."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, Fed, JobDemand, Replaying
+from gpulab import timeouts
+from gpulab.components.idle import SENTINEL, PodBarrier, WatchedCluster, sentinel_pod
+from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, JobDemand
 from gpulab.components.pod_groups import GroupSubmitter
-from gpulab.components.tenancy import manifest
-from gpulab.components.volcano.api import POD_GROUP, QUEUE
-from gpulab.components.volcano.rest import GROUP_KEY, SCHEDULER_NAME, VolcanoBarrier
+from gpulab.components.tenancy import QueueLimits, manifest, pod_spec
+from gpulab.components.volcano import reasons
+from gpulab.components.volcano.api import POD_GROUP, QUEUE, VOLCANO_JOB
 from gpulab.documents import Obj, dig
 from gpulab.hardware import resources
-from gpulab.hardware.labels import GPU
-from gpulab.kube.objects import new
+from gpulab.hardware.gpus import amount
+from gpulab.hardware.shape import GPU
+from gpulab.kube.client import ApiError
+from gpulab.kube.objects import POD, annotations_of, deleting, name, namespace, new, phase
+from gpulab.observe.snapshot import Snapshot
+from gpulab.waiting import wait_for
+
+SCHEDULER_NAME = "volcano"
+GROUP_KEY = str(POD_GROUP.group_key)
+_GROUP = f"{SENTINEL}-volcano"
+#: A PodGroup's namespace and name.
+_Group = tuple[str | None, str | None]
 
 _MORE_THAN_ALL = {GPU: "1G", "cpu": "1G", "memory": "1E", "pods": "1G"}
+REPLAY_VALUES = {
+    "custom": {
+        "scheduler_schedule_period": "20ms",
+        "scheduler_log_level": 1,
+        "controller_log_level": 1,
+        "admission_log_level": 1,
+    }
+}
+
+
+class VolcanoBarrier(PodBarrier):
+    def _make_sentinels(self) -> Obj:
+        self._make(new(self._ref(QUEUE), spec={"weight": 1}))
+        # A gang that lacks a pod, and asks for nothing, is never tried and moves no queue's share.
+        group = self._ref(POD_GROUP.kind, _GROUP)
+
+        def refused() -> str | None:
+            try:
+                self._make(new(group, spec={"minMember": 2, "queue": SENTINEL}))
+            except ApiError as error:  # until Volcano's webhook has seen the queue open
+                return str(error)
+            return None
+
+        wait_for("Volcano's sentinel queue", refused, timeouts.REQUEST)
+        return self._make(sentinel_pod(group, SCHEDULER_NAME, {GROUP_KEY: group.name}, {}))
+
+    def await_groups(self) -> None:
+        """Wait for a cycle that has seen every change to a PodGroup, by spoiling a count."""
+        group = self._ref(POD_GROUP.kind, _GROUP)
+        self.kube.patch(group, {"status": {"running": 1}})
+
+        def wrong() -> str | None:
+            return "it has not" if dig(self.kube.get(group), "status", "running") else None
+
+        wait_for("Volcano to recount a sentinel's pods", wrong, timeouts.COMPONENT)
+
+    def _pending_decision(self) -> str | None:
+        """Volcano binds and evicts after a cycle's end, but reports its decisions before."""
+        cluster, waiting, promised = self.cluster.snapshot(), set(), False
+        bound, running = Counter[_Group](), Counter[_Group]()
+        for pod in cluster.all(POD):
+            group = namespace(pod), annotations_of(pod).get(GROUP_KEY)
+            if "nodeName" in pod["spec"]:
+                bound[group] += 1
+                running[group] += phase(pod) == "Running" and not deleting(pod)
+            elif reasons.is_making_room(node := reasons.promised_node(pod), cluster):
+                return f"Volcano is making room for {namespace(pod)}/{name(pod)}"
+            else:
+                waiting.add(group)
+                promised |= node is not None
+        for found in self.kube.items(POD_GROUP.kind):
+            group, status = (namespace(found), name(found)), found.get("status", {})
+            placed = status.get("phase") == "Running"
+            if placed and group in waiting and bound[group] < found["spec"].get("minMember", 1):
+                return f"Volcano is binding {namespace(found)}/{name(found)}"
+            if promised and status.get("running", 0) < running[group]:
+                return f"Volcano is evicting from {namespace(found)}/{name(found)}"
+        return None
 
 
 class VolcanoSubmitter(GroupSubmitter):
     group_kind, group_key, scheduler_name = POD_GROUP.kind, GROUP_KEY, SCHEDULER_NAME
 
-    def __init__(self, cluster: Fed) -> None:
-        self._markers = VolcanoBarrier(cluster, NAMESPACE)
-        super().__init__(cluster, self._markers)
+    def __init__(self, cluster: WatchedCluster) -> None:
+        self._sentinels = VolcanoBarrier(cluster, NAMESPACE)
+        super().__init__(cluster, self._sentinels)
 
     @contextmanager
     def _queues_held(self) -> Iterator[None]:
@@ -31,12 +102,12 @@ class VolcanoSubmitter(GroupSubmitter):
         for filler, queue in zip(fillers, queues, strict=True):
             spec = {"queue": queue, "minMember": 1, "minResources": _MORE_THAN_ALL}
             self.kube.create(new(filler, spec=spec, status={"phase": "Inqueue"}))
-        self._markers.await_groups()
+        self._sentinels.await_groups()
         yield
-        self._markers.cross()
+        self._sentinels.sync()
         for filler in fillers:
             self.kube.delete(filler)
-        self._markers.await_groups()
+        self._sentinels.await_groups()
 
     def _group_spec(self, demand: JobDemand) -> Obj:
         # As for a Volcano Job. Without it, `enqueue` lets every group in.
@@ -44,20 +115,32 @@ class VolcanoSubmitter(GroupSubmitter):
         return {"minResources": {name: f"{n * demand.pods:f}" for name, n in each.items()}}
 
 
-REPLAYING = Replaying(
-    submitter=VolcanoSubmitter,
-    watched=(),
-    groups=("volcano.sh",),
-    queue_kind=QUEUE,
-    parent=lambda queue: dig(queue, "spec", "parent"),
-    whole_lab=lambda _: [manifest(QUEUE, WHOLE_LAB, {"weight": 1})],
-    values={
-        "custom": {
-            "scheduler_schedule_period": "20ms",
-            "scheduler_log_level": 1,
-            "controller_log_level": 1,
-            "admission_log_level": 1,
-        }
-    },
-    timers=("the plugins sla, tdm and cdp",),
-)
+def whole_lab_queue(_: Mapping[str, object]) -> list[Obj]:
+    return [manifest(QUEUE, WHOLE_LAB, {"weight": 1})]
+
+
+def capped_queues(tenants: list[str], gpus: int) -> list[Obj]:
+    return [manifest(QUEUE, tenant, {"capability": {GPU: gpus}}) for tenant in tenants]
+
+
+def weighted_queues(weights: Mapping[str, int], gpus: int) -> list[Obj]:
+    """The capacity plugin reads `deserved`, and proportion reads `weight`."""
+    total = sum(weights.values())
+    return [
+        manifest(QUEUE, name, {"weight": weight, "deserved": {GPU: gpus * weight // total}})
+        for name, weight in weights.items()
+    ]
+
+
+def audit_job(name: str, queue: str, gpus: int) -> Obj:
+    tasks = [{"name": "work", "replicas": 1, "template": {"spec": pod_spec(gpus)}}]
+    again = {"maxRetry": 100, "policies": [{"event": "PodEvicted", "action": "RestartJob"}]}
+    return manifest(VOLCANO_JOB, name, {"queue": queue, "tasks": tasks, **again})
+
+
+def queue_limits(cluster: Snapshot, tenant: str, _: str) -> QueueLimits | None:
+    if (queue := cluster.get(QUEUE, tenant)) is None:
+        return None
+    most = dig(queue, "spec", "capability", GPU)
+    weight = dig(queue, "spec", "deserved", GPU) or dig(queue, "spec", "weight", default=1)
+    return QueueLimits(f"Queue {tenant}: capability", most and amount(most), amount(weight))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gpulab import timeouts
-from gpulab.components.kai.install import KAI
+from gpulab.components.kai.scheduler import KAI
 from gpulab.errors import InputError, LabError
 from gpulab.fractions.platform import RUNAI, Platform, find_platform
 from gpulab.fractions.saved.record import Record

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpulab.components.kai.install import KAI
+from gpulab.components.kai.scheduler import KAI
 from gpulab.errors import InputError
 from gpulab.fractions import stack
 from gpulab.fractions.platform import RUNAI, version_check

@@ -5,8 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from gpulab import timeouts
-from gpulab.components.kai.api import QUEUE
-from gpulab.components.kai.observe import DEFAULTS
+from gpulab.components.kai.api import DEFAULTS, QUEUE
 from gpulab.documents import Obj, dig
 from gpulab.errors import InputError
 from gpulab.fractions.platform import RUNAI, Platform

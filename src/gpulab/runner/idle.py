@@ -9,102 +9,91 @@ from functools import partial
 
 from gpulab import timeouts
 from gpulab.components import CATALOG
-from gpulab.components.base import Component, Scheduler
-from gpulab.components.kube_scheduler_rest import KubeSchedulerBarrier
-from gpulab.components.rest import MARKER, Barrier
+from gpulab.components.base import Component
+from gpulab.components.idle import SENTINEL, Barrier, is_part_of_loop, is_preemption_loop
+from gpulab.components.kube_scheduler_idle import KubeSchedulerBarrier
+from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj
-from gpulab.kube.client import Kube
 from gpulab.kube.objects import POD, Ref, deleting, ended, name, phase, uid
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import Workload
-from gpulab.runner.follower import Follower
 from gpulab.runner.watcher import Watcher
 
-#: A workload that is evicted this often, with no change from outside, is in a preemption loop.
-LOOP_EVICTIONS = 3
 TIMEOUT = 300.0
 
 
 @dataclass(frozen=True)
-class Rest:
-    #: The cluster at rest or, with a loop, when that was found.
+class IdleState:
+    #: The idle cluster or, with a loop, the cluster when the loop was found.
     snapshot: Snapshot
-    #: The workloads that keep being evicted, each as `namespace/name`. If any, there is no rest.
+    #: The workloads that keep being evicted, each as `namespace/name`. Empty if there is no loop.
     loop: tuple[str, ...] = ()
     #: The workloads that stayed neither placed nor refused, as a suspended Job does.
     undecided: tuple[str, ...] = ()
 
 
-class _Looping(Exception):
-    """Its arguments are the workloads in the loop."""
-
-
-def wait_for_rest(
-    kube: Kube,
+def wait_for_idle(
     watcher: Watcher,
-    schedulers: Sequence[Component],
+    components: Sequence[Component],
     timeout: float = TIMEOUT,
     *,
     undecided: Collection[str] = (),
-    markers_in: str = "kube-system",
-) -> Rest:
-    """Return once these schedulers, and kube-scheduler, are at rest after the last change.
+    sentinel_namespace: str = "kube-system",
+) -> IdleState:
+    """Return once kube-scheduler, and each scheduler among `components`, is idle.
 
     A workload that is neither placed nor refused holds that up until nothing has changed for
-    `timeouts.EXPECT`, unless it is one of `undecided`. `markers_in` is a namespace. Raises
-    `LabError` if a controller dies, or after `timeout`.
+    `timeouts.EXPECT`, unless it is one of `undecided`. Raises `LabError` if a controller dies,
+    or after `timeout`.
     """
-    cluster = Follower(kube, watcher, timeout)
-    cluster.listeners.append(_LoopFinder(watcher).look)
-    restings = (found.resting for found in schedulers if isinstance(found, Scheduler))
-    barriers = [resting.barrier(cluster, markers_in) for resting in restings if resting]
-    barriers.append(KubeSchedulerBarrier(cluster, markers_in))
-    loop: tuple[str, ...] = ()
+    watcher.start_idle_timeout(timeout)
+    schedulers = (component for component in components if isinstance(component, Scheduler))
+    offered = (scheduler.barrier(watcher, sentinel_namespace) for scheduler in schedulers)
+    barriers = [*filter(None, offered), KubeSchedulerBarrier(watcher, sentinel_namespace)]
+    finder = _LoopFinder(watcher)
     with ExitStack() as stack:
         for barrier in barriers:
             stack.enter_context(barrier)
-        try:
-            _settle(watcher, cluster, barriers, undecided)
-        except _Looping as found:
-            loop = found.args
+        with watcher.interrupted_when(finder.look):
+            _settle(watcher, barriers, undecided)
     watcher.confirm()
     snapshot = watcher.look()
-    return Rest(snapshot, loop, tuple(w.key for w in _workloads(snapshot) if not w.at_rest))
+    return IdleState(
+        snapshot, finder.loop, tuple(w.key for w in _workloads(snapshot) if not w.at_rest)
+    )
 
 
-def _settle(
-    watcher: Watcher, cluster: Follower, barriers: Sequence[Barrier], excused: Collection[str]
-) -> None:
-    """Return once every barrier has been crossed with no change to any workload."""
+def _settle(watcher: Watcher, barriers: Sequence[Barrier], excused: Collection[str]) -> None:
+    """Return once every barrier has been synced with no change to any workload."""
     watcher.confirm()
     while True:
-        excused = _await_verdicts(cluster, excused)
+        excused = _await_verdicts(watcher, excused)
         before = _state(watcher.snapshot())
-        under_way = [what for barrier in barriers if (what := barrier.cross())]
+        pending = [what for barrier in barriers if (what := barrier.sync())]
         watcher.confirm()
-        if under_way:
-            cluster.until(under_way[0], partial(_differs, before), timeouts.FRAME)
+        if pending:
+            watcher.wait_for(pending[0], partial(_differs, before), timeouts.FRAME)
         elif _state(watcher.look()) == before:
             return
 
 
-def _await_verdicts(cluster: Follower, excused: Collection[str]) -> Collection[str]:
-    """Wait for each workload to be placed or refused. Returns those that never were."""
+def _await_verdicts(watcher: Watcher, excused: Collection[str]) -> Collection[str]:
+    """Wait for each workload to be placed or refused. Returns the workloads that never were."""
 
     def unsettled(snapshot: Snapshot) -> list[str]:
         return [w.key for w in _workloads(snapshot) if not w.at_rest and w.key not in excused]
 
-    while waiting := unsettled(snapshot := cluster.snapshot()):
+    while waiting := unsettled(snapshot := watcher.snapshot()):
         before = _state(snapshot)
         what = f"{waiting[0]} is neither placed nor refused"
-        if not cluster.until(what, partial(_differs, before), timeouts.EXPECT):
+        if not watcher.wait_for(what, partial(_differs, before), timeouts.EXPECT):
             return {*excused, *waiting}
         time.sleep(timeouts.POLL)  # judging at every change would take the controllers' CPU
     return excused
 
 
 def _workloads(snapshot: Snapshot) -> list[Workload]:
-    return [w for w in CATALOG.user_workloads(snapshot) if not w.name.startswith(MARKER)]
+    return [w for w in CATALOG.user_workloads(snapshot) if not w.name.startswith(SENTINEL)]
 
 
 def _state(snapshot: Snapshot) -> object:
@@ -112,7 +101,7 @@ def _state(snapshot: Snapshot) -> object:
     pods = {
         uid(pod): (pod["spec"].get("nodeName"), phase(pod), deleting(pod))
         for pod in snapshot.all(POD)
-        if not name(pod).startswith(MARKER)
+        if not name(pod).startswith(SENTINEL)
     }
     return pods, {(w.root, w.name): (w.state, w.at_rest) for w in _workloads(snapshot)}
 
@@ -130,12 +119,14 @@ class _LoopFinder:
 
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
+        self.loop: tuple[str, ...] = ()
         self._placed: dict[str, tuple[Workload, frozenset[str]]] = {}
         self._lost: Counter[Ref] = Counter()
         self._sizes: Counter[Ref] = Counter()
         self._subjects: defaultdict[Ref, set[str]] = defaultdict(set)
 
-    def look(self, snapshot: Snapshot) -> None:
+    def look(self, snapshot: Snapshot) -> bool:
+        """Count what a snapshot shows, and return whether there is now a loop."""
         workloads = _workloads(snapshot)
         alive = {uid(pod) for pod in snapshot.all(POD) if phase(pod) != "Failed"}
         bound = {uid(pod) for pod in snapshot.all(POD) if _holds_a_node(pod)}
@@ -148,12 +139,11 @@ class _LoopFinder:
             if (pods := workload.subjects & bound) and len(pods) >= workload.size:
                 self._placed[workload.key] = workload, pods
                 self._subjects[workload.root] |= workload.subjects
-        looping = {
-            root
-            for root, lost in self._lost.items()
-            if lost >= LOOP_EVICTIONS * self._sizes[root]
-            and self._watcher.evictions(self._subjects[root])
-        }
-        if looping:
-            again = {root for root, lost in self._lost.items() if lost > self._sizes[root]}
-            raise _Looping(*sorted(f"{root.namespace}/{root.name}" for root in looping | again))
+        evictions = {root: lost / self._sizes[root] for root, lost in self._lost.items()}
+        if any(
+            is_preemption_loop(count) and self._watcher.evictions(self._subjects[root])
+            for root, count in evictions.items()
+        ):
+            members = (root for root, count in evictions.items() if is_part_of_loop(count))
+            self.loop = tuple(sorted(f"{root.namespace}/{root.name}" for root in members))
+        return bool(self.loop)

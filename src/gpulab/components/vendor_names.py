@@ -17,8 +17,10 @@ class Feature(StrEnum):
 
 
 @dataclass(frozen=True)
-class Markers:
-    #: Each of these is a regular expression. This one matches its API groups and key prefixes.
+class VendorNames:
+    """One scheduler's names. Each field that is a string is a regular expression."""
+
+    #: Its API groups and key prefixes.
     domains: str
     #: A word in the names of its roles, accounts and namespaces.
     brand: str

@@ -1,4 +1,4 @@
-"""Waiting for rest. Each count is read once, the moment that the wait returns."""
+"""Waiting for idle. Each count is read once, the moment that the wait returns."""
 
 import json
 from collections import Counter
@@ -8,13 +8,13 @@ import pytest
 
 from driver import job
 from gpulab.components import CATALOG
+from gpulab.components.idle import SENTINEL
 from gpulab.components.registry import scheduler
-from gpulab.components.rest import MARKER
 from gpulab.errors import LabError
 from gpulab.kube.objects import POD, Ref, name
 from gpulab.labs.options import LabOptions, describe
+from gpulab.runner.idle import wait_for_idle
 from gpulab.runner.needs import Needs
-from gpulab.runner.rest import wait_for_rest
 from gpulab.runner.session import open_session
 from gpulab.scenario.api import Lab
 from gpulab.scenario.steps import Steps
@@ -32,13 +32,13 @@ class Bench:
         path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
         return path
 
-    def rest(self, **options):
-        return wait_for_rest(self.run.kube, self.run.watcher, self.run.components, **options)
+    def idle(self, **options):
+        return wait_for_idle(self.run.watcher, self.run.components, **options)
 
     def states(self):
-        rest = self.rest()
-        assert (rest.loop, rest.undecided) == ((), ())
-        return Counter(str(found.state) for found in CATALOG.user_workloads(rest.snapshot))
+        idle = self.idle()
+        assert (idle.loop, idle.undecided) == ((), ())
+        return Counter(str(found.state) for found in CATALOG.user_workloads(idle.snapshot))
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def bench(gpulab, other, monkeypatch, tmp_path):
         monkeypatch.setenv("GPULAB_HOME", str(gpulab.home))
         spec = describe(LabOptions(name=(gpulab if component == "kueue" else other).name))
         with open_session(spec, lambda _: None) as session:
-            plan = session.plan("rest", tmp_path, Needs([component], **needs))
+            plan = session.plan("idle", tmp_path, Needs([component], **needs))
             with session.start_run(plan) as run:
                 steps = Steps(session.target.features, lambda _: None)
                 yield Bench(run, Lab(run, steps, tmp_path), tmp_path)
@@ -59,20 +59,20 @@ def bench(gpulab, other, monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     "component", ["kueue", pytest.param("kai", marks=SLOW), pytest.param("volcano", marks=SLOW)]
 )
-def test_a_refusal_from_before_a_change_is_not_taken_for_rest(bench, component):
-    tenancy = scheduler(component).tenancy
+def test_a_refusal_from_before_a_change_is_not_taken_for_idle(bench, component):
+    audited = scheduler(component)
     with bench(component) as it:
-        it.lab.apply(it.file(*tenancy.capped(["team"], 8)))
-        it.lab.submit(it.file(tenancy.job("train", "team", 4)), copies=4)
+        it.lab.apply(it.file(*audited.capped_queues(["team"], 8)))
+        it.lab.submit(it.file(audited.audit_job("train", "team", 4)), copies=4)
         assert it.states() == {"running": 2, "pending": 2}
 
-        it.lab.apply(it.file(*tenancy.capped(["team"], 12)))
+        it.lab.apply(it.file(*audited.capped_queues(["team"], 12)))
         assert it.states() == {"running": 3, "pending": 1}
 
         kinds = filter(it.run.kube.serves, CATALOG.watched)
         left = [obj for kind in kinds if kind.name != "Event" for obj in it.run.kube.items(kind)]
         lasting = [name(obj) for obj in left if "deletionTimestamp" not in obj["metadata"]]
-        assert not [found for found in lasting if found.startswith(MARKER)]
+        assert not [found for found in lasting if found.startswith(SENTINEL)]
 
 
 def test_kube_scheduler_is_waited_for(bench):
@@ -94,16 +94,16 @@ def test_a_workload_that_no_scheduler_takes_is_named(bench):
     with bench("kueue") as it:
         it.lab.submit(it.file(job("nobody", schedulerName="absent")))
         key = f"{it.lab.namespace}/nobody"
-        with pytest.raises(LabError, match=f"not at rest after 3 s: {key} is neither placed nor"):
-            it.rest(timeout=3)
-        assert it.rest(undecided=[key]).undecided == (key,)
+        with pytest.raises(LabError, match=f"not idle after 3 s: {key} is neither placed nor"):
+            it.idle(timeout=3)
+        assert it.idle(undecided=[key]).undecided == (key,)
 
 
 @SLOW
 def test_a_preemption_loop_ends_the_wait(bench):
     # Nothing says which of two jobs may evict the other, so each may.
     plugins = [{"name": "gang", "enablePreemptable": False}, {"name": "conformance"}]
-    train = scheduler("volcano").tenancy.job("train", "default", 8)
+    train = scheduler("volcano").audit_job("train", "default", 8)
     pod = train["spec"]["tasks"][0]["template"]
     # A pod that has lost its nominated node preempts again only if a predicate fails there.
     plugins.append({"name": "predicates"})
@@ -114,4 +114,4 @@ def test_a_preemption_loop_ends_the_wait(bench):
     custom = {"scheduler_config_override": loops, "scheduler_schedule_period": "200ms"}
     with bench("volcano", values={"volcano": {"custom": custom}}, shape="single") as it:
         it.lab.submit(it.file(train), copies=2)
-        assert it.rest().loop == tuple(f"{it.lab.namespace}/train-{n}" for n in (1, 2))
+        assert it.idle().loop == tuple(f"{it.lab.namespace}/train-{n}" for n in (1, 2))

@@ -1,4 +1,4 @@
-"""Installing KAI, and checking that it works. Its chart holds only its operator."""
+"""KAI as a `Scheduler`, and how to install it. Its chart holds only its operator."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
@@ -8,16 +8,21 @@ import yaml
 from gpulab import timeouts
 from gpulab.artifacts.go import Module
 from gpulab.components import prometheus
-from gpulab.components.base import Chart, Component, HelmRelease, Program, Scheduler
-from gpulab.components.kai.api import POD_GROUP, QUEUE
-from gpulab.components.kai.capture import CAPTURING
-from gpulab.components.kai.jobs import REPLAYING
-from gpulab.components.kai.markers import MARKERS
-from gpulab.components.kai.observe import DEFAULTS, OBSERVER
-from gpulab.components.kai.rest import RESTING
-from gpulab.components.kai.restore import RESTORING
-from gpulab.components.kai.tenancy import TENANCY
+from gpulab.components.base import Chart, Component, HelmRelease, Program
+from gpulab.components.idle import Barrier, WatchedCluster
+from gpulab.components.jobs import Submitter
+from gpulab.components.kai import capture, jobs, sharing, status
+from gpulab.components.kai.api import (
+    CONFIG,
+    DEFAULTS,
+    POD_GROUP,
+    QUEUE,
+    SHARD,
+    TOPOLOGY,
+    VENDOR_NAMES,
+)
 from gpulab.components.probes import dry_run
+from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import LEVELS
 from gpulab.kube.client import Kube
@@ -34,6 +39,7 @@ from gpulab.kube.objects import (
     new,
     owners,
 )
+from gpulab.observe.types import Gangs
 from gpulab.spec.hosts import separate_paths
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import merge
@@ -42,11 +48,9 @@ from gpulab.waiting import wait_for
 
 _NAMESPACE = "kai-scheduler"
 _REGISTRY = "ghcr.io/kai-scheduler/kai-scheduler"
-_CONFIG = Kind("kai.scheduler/v1", "Config")
 _FRACTIONING_CONFIG = "GpuFractioningConfig"
-_SHARD = Ref(Kind("kai.scheduler/v1", "SchedulingShard"), "default")
+_DEFAULT_SHARD = Ref(SHARD, "default")
 _RESERVATION_ACCOUNT = Ref(SERVICE_ACCOUNT, "kai-resource-reservation", "kai-resource-reservation")
-_TOPOLOGY = Kind("kai.scheduler/v1alpha1", "Topology")
 
 #: Each program, and its Deployment. The operator writes all but the first.
 _PROGRAMS = {
@@ -63,15 +67,71 @@ _REACHES = {"scheduler": (prometheus.ADDRESS,)}
 
 class Kai(Scheduler):
     settings: ClassVar[Mapping[str, Any]] = {"kai": dict[Literal[*DEFAULTS], str]}  # type: ignore[valid-type]
+    vendor_names = VENDOR_NAMES
+    queue_kind = QUEUE
+    status_kind = POD_GROUP.kind
+    oldest_version = "v0.10.0"  # the first with an operator
+
+    kinds = (status_kind, queue_kind)
+    record_gangs: ClassVar[Mapping[Kind, Gangs]] = {status_kind: status.as_gangs}
+    verdict = staticmethod(status.verdict)
+    eviction = staticmethod(status.eviction)
+    queues = staticmethod(status.queues)
+    shared_gpus = staticmethod(sharing.shared_gpus)
+
+    can_audit = True
+    operator_deployment = _PROGRAMS["operator"]
+    capped_queues = staticmethod(jobs.capped_queues)
+    weighted_queues = staticmethod(jobs.weighted_queues)
+    audit_job = staticmethod(jobs.audit_job)
+    audit_job_without_backoff = staticmethod(jobs.audit_job_without_backoff)
+    queue_limits = staticmethod(jobs.queue_limits)
+
+    can_capture = True
+    cluster_fields = capture.CLUSTER_FIELDS
+    workload_fields = capture.WORKLOAD_FIELDS
+    configuration_fields = capture.CONFIGURATION_FIELDS
+    captured_keys = capture.KEYS
+    reserved_names = capture.RESERVED_NAMES
+    image_pattern = r"(kai|runai)([\w-]*/|-)scheduler"
+    configured_by = CONFIG
+    lab_scheduler_name = DEFAULTS["scheduler_name"]
+    queue_position = staticmethod(capture.queue_position)
+    uncaptured_configuration = staticmethod(capture.uncaptured_configuration)
+    observer_settings = staticmethod(capture.observer_settings)
+    values_for_copy = staticmethod(capture.values_for_copy)
+    adopt_stand_in = staticmethod(capture.adopt_stand_in)
+    tie_key = staticmethod(capture.tie_key)
+    evictors = staticmethod(capture.evictors)
+
+    can_replay = True
+    api_groups = (queue_kind.group, CONFIG.group)
+    replay_values = jobs.REPLAY_VALUES
+    wall_clock_timers = (
+        "usage history",
+        "minimum run times",
+        "time budgets of the search for victims",
+    )
+    whole_lab_queue = staticmethod(jobs.whole_lab_queue)
+
+    def barrier(self, cluster: WatchedCluster, namespace: str) -> Barrier:
+        return jobs.KaiBarrier(cluster, namespace)
+
+    def submitter(self, cluster: WatchedCluster) -> Submitter:
+        return jobs.KaiSubmitter(cluster)
+
+    def parent_queue(self, queue: Obj) -> str | None:
+        parent: str | None = dig(queue, "spec", "parentQueue")
+        return parent
 
     def before_install(self, kube: Kube) -> list[Ref]:
         """Hand Helm the account that KAI's operator made, or a chart before v0.16 is refused."""
         account = kube.get(_RESERVATION_ACCOUNT)
-        if account and any(owner["kind"] == _CONFIG.name for owner in owners(account)):
-            kube.patch(_RESERVATION_ACCOUNT, {"metadata": self._helm_marks()})
+        if account and any(owner["kind"] == CONFIG.name for owner in owners(account)):
+            kube.patch(_RESERVATION_ACCOUNT, {"metadata": self._helm_metadata()})
         return []
 
-    def _helm_marks(self) -> Obj:
+    def _helm_metadata(self) -> Obj:
         """The metadata with which Helm takes an existing object into this release."""
         release = {"name": self.name, "namespace": self.namespace}
         return {
@@ -90,13 +150,13 @@ class Kai(Scheduler):
         if hook := release.hooks.get((CONFIG_MAP.name, "kai-config-manifest")):
             configs = [yaml.safe_load(text) for text in yaml.safe_load(hook)["data"].values()]
         else:  # before v0.16, the Config is itself a hook, and has a namespace that it cannot use
-            configs = list(yaml.safe_load_all(release.hooks.get((_CONFIG.name, "kai-config"), "")))
+            configs = list(yaml.safe_load_all(release.hooks.get((CONFIG.name, "kai-config"), "")))
             for config in configs:
                 config["metadata"] = {"name": name(config)}
         made = [Ref.of(kube.apply(config)) for config in configs]
-        if _SHARD in (*release.objects, *made):
+        if _DEFAULT_SHARD in (*release.objects, *made):
             # Even with no fields, which removes those that an earlier apply set.
-            kube.apply(new(_SHARD, spec=values.get("shardSpec") or {}))
+            kube.apply(new(_DEFAULT_SHARD, spec=values.get("shardSpec") or {}))
         return made + self._start_node_agents(kube, values.get("fractioningSpec") or {}, release)
 
     def _start_node_agents(self, kube: Kube, spec: Obj, release: HelmRelease) -> list[Ref]:
@@ -110,13 +170,13 @@ class Kai(Scheduler):
         if not (hook := release.hooks.get((_FRACTIONING_CONFIG, "default"))):
             return []
         config = merge(yaml.safe_load(hook), {"spec": spec})
-        config["metadata"] = {"name": name(config), **self._helm_marks()}
+        config["metadata"] = {"name": name(config), **self._helm_metadata()}
         kind = Kind.of(config)  # its CRD is a moment old
         wait_for(str(kind), lambda: None if kube.serves(kind) else "not served", timeouts.REQUEST)
         return [Ref.of(kube.apply(config))]
 
     def probe(self, kube: Kube) -> str | None:
-        for obj in (obj for kind in (_CONFIG, _SHARD.kind) for obj in kube.items(kind)):
+        for obj in (obj for kind in (CONFIG, SHARD) for obj in kube.items(kind)):
             working = condition(obj, "Reconciling")
             seen = working.get("observedGeneration") == obj["metadata"]["generation"]
             if not seen or working["status"] == "True":
@@ -126,7 +186,7 @@ class Kai(Scheduler):
         # Three controllers, each with a webhook of its own.
         dry_run(kube, QUEUE, {"resources": {}})
         dry_run(kube, POD_GROUP.kind, {"minMember": 1}, _NAMESPACE)
-        dry_run(kube, _TOPOLOGY, {"levels": [{"nodeLabel": LEVELS["node"]}]})
+        dry_run(kube, TOPOLOGY, {"levels": [{"nodeLabel": LEVELS["node"]}]})
         return None
 
     def shares_gpus(self, values: Obj) -> bool:
@@ -186,11 +246,4 @@ KAI = Kai(
     deployments=tuple(_PROGRAMS.values()),
     detect_by=Ref(CRD, "queues.scheduling.run.ai"),
     workload_kinds=(POD_GROUP,),
-    observer=OBSERVER,
-    markers=MARKERS,
-    tenancy=TENANCY,
-    resting=RESTING,
-    replaying=REPLAYING,
-    restoring=RESTORING,
-    capturing=CAPTURING,
 )

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import count
 
+from gpulab.components.idle import REPEAT_AFTER, SENTINEL, Barrier, WatchedCluster, since
 from gpulab.components.kueue.api import (
     CLUSTER_QUEUE,
     LOCAL_QUEUE,
@@ -17,7 +18,6 @@ from gpulab.components.kueue.api import (
     WORKLOAD,
     is_strict,
 )
-from gpulab.components.rest import MARKER, REPEAT_AFTER, Barrier, Followed, Resting, since
 from gpulab.components.tenancy import IMAGE
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import GPU
@@ -26,18 +26,18 @@ from gpulab.observe.snapshot import Snapshot
 
 _LOWEST_PRIORITY = -(2**31)
 _TOO_MUCH = "1G"
-#: Kueue can be told to ignore any real resource, and would then admit a marker that asked for it.
+#: Kueue can be told to ignore any real resource, and would then admit a sentinel that asked for it.
 _RESOURCE = "gpulab.dev/marker"
 
 
 class KueueBarrier(Barrier):
-    def __init__(self, cluster: Followed, namespace: str) -> None:
+    def __init__(self, cluster: WatchedCluster, namespace: str) -> None:
         super().__init__(cluster, namespace)
         self._numbers = count(1)
-        self._own = self._ref(WORKLOAD)
+        self._own_sentinel = self._ref(WORKLOAD)
         self._retry_due = False
 
-    def cross(self, retries: bool = True) -> str | None:
+    def sync(self, retries: bool = True) -> str | None:
         """Without `retries`, nothing has happened that makes Kueue try refused Workloads again."""
         if not self._made:
             self._make_queue()
@@ -47,7 +47,7 @@ class KueueBarrier(Barrier):
         waiting = _queues_with_waiting(self.cluster.snapshot())
         # The head of a StrictFIFO queue is tried in every cycle, and nothing behind it ever is.
         in_turn = [local for local, queue in waiting if not is_strict(queue)]
-        self._await_refusals([(_marker_in(local), name(local)) for local in in_turn])
+        self._await_refusals([(_sentinel_in(local), name(local)) for local in in_turn])
         if len(in_turn) < len(waiting):
             self._await_cycle()
             self._await_cycle()
@@ -56,46 +56,50 @@ class KueueBarrier(Barrier):
     def _make_queue(self) -> None:
         self._make(new(self._ref(RESOURCE_FLAVOR), spec={}))
         self._set_quota()
-        self._make(new(self._ref(LOCAL_QUEUE), spec={"clusterQueue": MARKER}))
+        self._make(new(self._ref(LOCAL_QUEUE), spec={"clusterQueue": SENTINEL}))
         self._await_cycle()
 
     def _set_quota(self) -> str:
         """A change to a queue makes a retry due. Returns the quota, as Kueue will write it."""
         # Odd, so that it gets no suffix, and larger than any other number in a refusal.
         self._retry_due, amount = True, str(10**8 + 2 * next(self._numbers) + 1)
-        flavors = [{"name": MARKER, "resources": [{"name": _RESOURCE, "nominalQuota": amount}]}]
+        flavors = [{"name": SENTINEL, "resources": [{"name": _RESOURCE, "nominalQuota": amount}]}]
         groups = [{"coveredResources": [_RESOURCE], "flavors": flavors}]
         spec = {"namespaceSelector": {}, "resourceGroups": groups}
         self._make(new(self._ref(CLUSTER_QUEUE), spec=spec))
         return amount
 
     def _await_cycle(self) -> None:
-        self._await_refusals([(self._own, MARKER)])
+        self._await_refusals([(self._own_sentinel, SENTINEL)])
 
     def _await_retries(self) -> None:
         """Retries come in the order in which they fell due, so make one due, and wait for that.
 
-        The marker's refusal states its queue's quota, and so shows when it was tried again.
+        The sentinel's refusal states its queue's quota, and so shows when it was tried again.
         """
 
         def states(amount: str, cluster: Snapshot) -> bool:
-            marker = cluster.get(WORKLOAD, self._own.name, self._own.namespace) or {}
-            return amount in re.findall(r"\w+", condition(marker, "QuotaReserved")["message"])
+            sentinel = (
+                cluster.get(WORKLOAD, self._own_sentinel.name, self._own_sentinel.namespace) or {}
+            )
+            return amount in re.findall(r"\w+", condition(sentinel, "QuotaReserved")["message"])
 
         # One that is due already would pass for the new one, and come too soon.
         for _ in range(2 if self._retry_due else 1):
-            self.cluster.until("Kueue's retry of a marker", partial(states, self._set_quota()))
+            self.cluster.wait_for("Kueue's retry of a sentinel", partial(states, self._set_quota()))
         self._retry_due = False
 
-    def _await_refusals(self, markers: Sequence[tuple[Ref, str]]) -> None:
-        """Put a marker at the back of each of these LocalQueues, and wait for its turn."""
-        while markers:
-            asked = [self._make(_marker(*marker, next(self._numbers))) for marker in markers]
+    def _await_refusals(self, sentinels: Sequence[tuple[Ref, str]]) -> None:
+        """Put a sentinel at the back of each of these LocalQueues, and wait for its turn."""
+        while sentinels:
+            asked = [
+                self._make(_sentinel(*sentinel, next(self._numbers))) for sentinel in sentinels
+            ]
 
             def refused(cluster: Snapshot, asked: list[Obj] = asked) -> bool:
-                return all(_was_tried(since(marker, cluster)) for marker in asked)
+                return all(_was_tried(since(sentinel, cluster)) for sentinel in asked)
 
-            if self.cluster.until("Kueue's refusal of a marker", refused, REPEAT_AFTER):
+            if self.cluster.wait_for("Kueue's refusal of a sentinel", refused, REPEAT_AFTER):
                 return
 
     def _admitting(self, queues: Iterable[str]) -> str | None:
@@ -108,32 +112,32 @@ class KueueBarrier(Barrier):
                 status = since(asked, cluster).get("status")
                 return status if status and status.get("pendingWorkloads") != -1 else None
 
-            self.cluster.until(f"Kueue's count of the queue {queue}", counted)
+            self.cluster.wait_for(f"Kueue's count of the queue {queue}", counted)
             cluster = self.cluster.snapshot()
             if dig(counted(cluster), "reservingWorkloads", default=0) != _reserving(cluster)[queue]:
                 return f"Kueue is admitting to the queue {queue}"
         return None
 
 
-def _marker_in(local: Obj) -> Ref:
-    return Ref(WORKLOAD, f"{MARKER}-{name(local)}"[:253].rstrip("-."), namespace(local))
+def _sentinel_in(local: Obj) -> Ref:
+    return Ref(WORKLOAD, f"{SENTINEL}-{name(local)}"[:253].rstrip("-."), namespace(local))
 
 
-def _marker(ref: Ref, queue: str, number: int) -> Obj:
+def _sentinel(ref: Ref, queue: str, number: int) -> Obj:
     """A refusal names the pod set, so the number tells an answer from an earlier one."""
-    asked = dict.fromkeys((_RESOURCE,) if queue == MARKER else (_RESOURCE, "cpu", GPU), _TOO_MUCH)
+    asked = dict.fromkeys((_RESOURCE,) if queue == SENTINEL else (_RESOURCE, "cpu", GPU), _TOO_MUCH)
     container = {"name": "marker", "image": IMAGE, "resources": {"requests": asked}}
     pods = {"name": f"try-{number}", "count": 1, "template": {"spec": {"containers": [container]}}}
     return new(ref, spec={"queueName": queue, "priority": _LOWEST_PRIORITY, "podSets": [pods]})
 
 
-def _was_tried(marker: Obj) -> bool:
-    said = condition(marker, "QuotaReserved")
+def _was_tried(sentinel: Obj) -> bool:
+    said = condition(sentinel, "QuotaReserved")
     if "pod set" in (message := said.get("message", "")):
-        return f"pod set {marker['spec']['podSets'][0]['name']}:" in message
+        return f"pod set {sentinel['spec']['podSets'][0]['name']}:" in message
     # A user's queue may refuse it for another reason, such as its namespace.
-    is_fresh = bool(said) and said.get("observedGeneration") == marker["metadata"]["generation"]
-    return is_fresh and marker["spec"]["queueName"] != MARKER
+    is_fresh = bool(said) and said.get("observedGeneration") == sentinel["metadata"]["generation"]
+    return is_fresh and sentinel["spec"]["queueName"] != SENTINEL
 
 
 def _queues_with_waiting(cluster: Snapshot) -> list[tuple[Obj, Obj]]:
@@ -141,7 +145,7 @@ def _queues_with_waiting(cluster: Snapshot) -> list[tuple[Obj, Obj]]:
     named = {
         (workload["spec"].get("queueName"), namespace(workload)): None
         for workload in cluster.all(WORKLOAD)
-        if not name(workload).startswith(MARKER)
+        if not name(workload).startswith(SENTINEL)
         and not is_true(workload, "QuotaReserved")
         and not is_true(workload, "Finished")
     }
@@ -160,6 +164,3 @@ def _reserving(cluster: Snapshot) -> Counter[str]:
         for workload in cluster.all(WORKLOAD)
         if is_true(workload, "QuotaReserved") and not is_true(workload, "Finished")
     )
-
-
-RESTING = Resting(KueueBarrier)

@@ -3,23 +3,19 @@
 from collections.abc import Iterator, Sequence
 
 from gpulab.components.kai import reasons
-from gpulab.components.kai.api import POD_GROUP, QUEUE
-from gpulab.components.kai.sharing import shared_gpus
+from gpulab.components.kai.api import DEFAULTS, POD_GROUP, QUEUE
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import EVENT, Kind, annotations_of, labels, name
 from gpulab.observe.kinds import pod_groups
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Eviction, Gang, Observer, Queue, Verdict
-
-#: The settings of this observer, as KAI has them. Run:ai goes by other names.
-DEFAULTS = {"scheduler_name": "kai-scheduler", "queue_label": "kai.scheduler/queue"}
+from gpulab.observe.types import Eviction, Gang, Queue, Verdict
 
 _ACTIONS = {"preempt": "preemption"}
 
 
-def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
+def verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
     names = DEFAULTS | snapshot.settings.get("kai", {})
     if not any(pod["spec"].get("schedulerName") == names["scheduler_name"] for pod in gang.pods):
         return None
@@ -31,12 +27,12 @@ def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
     return Verdict(group, group["spec"].get("queue"), refusal)
 
 
-def _as_gangs(group: Obj, pods: Sequence[Obj], snapshot: Snapshot) -> list[Gang]:
+def as_gangs(group: Obj, pods: Sequence[Obj], snapshot: Snapshot) -> list[Gang]:
     """KAI makes a PodGroup for pods that exist, so one with none is left from a finished job."""
     return POD_GROUP.gangs(group, pods, snapshot) if pods else []
 
 
-def _eviction(obj: Obj) -> Eviction | None:
+def eviction(obj: Obj) -> Eviction | None:
     if Kind.of(obj) != EVENT or obj.get("reason") != "Evict":
         return None
     if not (action := annotations_of(obj).get("evictor-action-type")):
@@ -44,7 +40,7 @@ def _eviction(obj: Obj) -> Eviction | None:
     return Eviction(obj["involvedObject"]["uid"], (_ACTIONS.get(action, action), action))
 
 
-def _queues(snapshot: Snapshot) -> Iterator[Queue]:
+def queues(snapshot: Snapshot) -> Iterator[Queue]:
     for queue in snapshot.all(QUEUE):
         quota = dig(queue, "spec", "resources", "gpu", "quota", default=0)
         used = gpus.amount(dig(queue, "status", "allocated", GPU, default=0))
@@ -52,14 +48,3 @@ def _queues(snapshot: Snapshot) -> Iterator[Queue]:
             yield Queue("kai", name(queue), None, used)
         else:
             yield Queue("kai", name(queue), quota, used, borrowed=max(0, round(used - quota, 5)))
-
-
-OBSERVER = Observer(
-    (POD_GROUP.kind, QUEUE),
-    _verdict,
-    _eviction,
-    _queues,
-    queue_kind=QUEUE,
-    shared_gpus=shared_gpus,
-    record_gangs={POD_GROUP.kind: _as_gangs},
-)

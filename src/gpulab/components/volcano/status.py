@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 
 from gpulab.components.volcano import reasons
-from gpulab.components.volcano.api import HYPER_NODE, POD_GROUP, QUEUE, VOLCANO_JOB
+from gpulab.components.volcano.api import POD_GROUP, QUEUE, VOLCANO_JOB
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import EVENT, Kind, annotations_of, name
+from gpulab.kube.scheduling_fields import PRIORITY_CLASS
 from gpulab.observe.kinds import WorkloadKind, one_gang, pod_groups
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Eviction, Gang, Observer, Queue, Verdict
-
-PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass")
+from gpulab.observe.types import Eviction, Gang, Queue, Verdict
 
 _QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
 _ACTIONS = {"preempt": "preemption", "gangpreempt": "preemption", "gangreclaim": "reclaim"}
@@ -23,7 +22,7 @@ def _job_size(job: Obj) -> int:
     return int(wanted - dig(job, "status", "succeeded", default=0))
 
 
-def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
+def verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
     groups = pod_groups(gang, snapshot, POD_GROUP)
     if not groups:
         named = (annotations_of(pod).get(_QUEUE_ANNOTATION) for pod in gang.pods)
@@ -50,7 +49,7 @@ def _ignored(queue: str, snapshot: Snapshot) -> str | None:
     return f"Volcano ignores it, since there is no Queue {queue}" if snapshot.all(QUEUE) else None
 
 
-def _eviction(obj: Obj) -> Eviction | None:
+def eviction(obj: Obj) -> Eviction | None:
     if Kind.of(obj) != EVENT or obj.get("reason") != "Evict":
         return None
     message: str = obj.get("message", "")
@@ -61,7 +60,7 @@ def _eviction(obj: Obj) -> Eviction | None:
     return Eviction(obj["involvedObject"]["uid"], (_ACTIONS.get(action, action), action))
 
 
-def _queues(snapshot: Snapshot) -> Iterator[Queue]:
+def queues(snapshot: Snapshot) -> Iterator[Queue]:
     for queue in snapshot.all(QUEUE):
         spec = queue.get("spec", {})
         quota = dig(spec, "deserved", GPU) or dig(spec, "capability", GPU)
@@ -73,11 +72,3 @@ def _queues(snapshot: Snapshot) -> Iterator[Queue]:
 
 _ENDINGS = ("Completed", "Failed", "Terminated", "Aborted")
 JOB_KIND = WorkloadKind(VOLCANO_JOB, one_gang(_job_size, *_ENDINGS))
-OBSERVER = Observer(
-    (POD_GROUP.kind, QUEUE, HYPER_NODE, PRIORITY_CLASS),
-    _verdict,
-    _eviction,
-    _queues,
-    queue_kind=QUEUE,
-    record_gangs={POD_GROUP.kind: POD_GROUP.gangs},
-)

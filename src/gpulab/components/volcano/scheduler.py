@@ -1,19 +1,22 @@
-"""Installing Volcano, and checking that it works."""
+"""Volcano as a `Scheduler`, and how to install it."""
+
+from collections.abc import Mapping
+from typing import ClassVar
 
 from gpulab.artifacts.go import Module
-from gpulab.components.base import Chart, Program, Scheduler
+from gpulab.components.base import Chart, Program
+from gpulab.components.capture import ConfigFile
+from gpulab.components.idle import Barrier, WatchedCluster
+from gpulab.components.jobs import Submitter
 from gpulab.components.probes import dry_run
-from gpulab.components.volcano.api import POD_GROUP, QUEUE
-from gpulab.components.volcano.capture import CAPTURING
-from gpulab.components.volcano.jobs import REPLAYING
-from gpulab.components.volcano.markers import MARKERS
-from gpulab.components.volcano.observe import JOB_KIND, OBSERVER
-from gpulab.components.volcano.rest import RESTING
-from gpulab.components.volcano.restore import RESTORING
-from gpulab.components.volcano.tenancy import TENANCY
+from gpulab.components.scheduler import Scheduler
+from gpulab.components.volcano import capture, jobs, status
+from gpulab.components.volcano.api import HYPER_NODE, POD_GROUP, QUEUE, VENDOR_NAMES
 from gpulab.documents import Obj, dig
 from gpulab.kube.client import ApiError, Kube
-from gpulab.kube.objects import CRD, SECRET, Ref, new
+from gpulab.kube.objects import CRD, SECRET, Kind, Ref, new
+from gpulab.kube.scheduling_fields import PRIORITY_CLASS
+from gpulab.observe.types import Gangs
 
 _NAMESPACE = "volcano-system"
 _CERTIFICATE = Ref(SECRET, "volcano-admission-secret", _NAMESPACE)
@@ -37,6 +40,58 @@ def _certificate() -> Obj:
 
 
 class Volcano(Scheduler):
+    vendor_names = VENDOR_NAMES
+    queue_kind = QUEUE
+    status_kind = POD_GROUP.kind
+    oldest_version = "v1.11.0"  # the first with a root queue
+
+    kinds = (status_kind, queue_kind, HYPER_NODE, PRIORITY_CLASS)
+    record_gangs: ClassVar[Mapping[Kind, Gangs]] = {status_kind: POD_GROUP.gangs}
+    verdict = staticmethod(status.verdict)
+    eviction = staticmethod(status.eviction)
+    queues = staticmethod(status.queues)
+
+    can_audit = True
+    capped_queues = staticmethod(jobs.capped_queues)
+    weighted_queues = staticmethod(jobs.weighted_queues)
+    audit_job = staticmethod(jobs.audit_job)
+    queue_limits = staticmethod(jobs.queue_limits)
+
+    can_capture = True
+    cluster_fields = capture.CLUSTER_FIELDS
+    workload_fields = capture.WORKLOAD_FIELDS
+    configuration_fields = capture.CONFIGURATION_FIELDS
+    captured_keys = capture.KEYS
+    flag_fields = capture.FLAG_FIELDS
+    reserved_names = ("volcano", "root")
+    image_pattern = r"vc-scheduler"
+    configured_by = ConfigFile("scheduler-conf", "volcano-scheduler-configmap")
+    queue_position = staticmethod(capture.queue_position)
+    normalized_configuration = staticmethod(capture.normalized_configuration)
+    uncaptured_configuration = staticmethod(capture.uncaptured_configuration)
+    expand_name_patterns = staticmethod(capture.expand_name_patterns)
+    values_for_copy = staticmethod(capture.values_for_copy)
+    pod_roles = staticmethod(capture.pod_roles)
+    adopt_stand_in = staticmethod(capture.adopt_stand_in)
+    complete_restored_objects = staticmethod(capture.complete_restored_objects)
+    tie_key = staticmethod(capture.tie_key)
+
+    can_replay = True
+    api_groups = ("volcano.sh",)
+    replay_values = jobs.REPLAY_VALUES
+    wall_clock_timers = ("the plugins sla, tdm and cdp",)
+    whole_lab_queue = staticmethod(jobs.whole_lab_queue)
+
+    def barrier(self, cluster: WatchedCluster, namespace: str) -> Barrier:
+        return jobs.VolcanoBarrier(cluster, namespace)
+
+    def submitter(self, cluster: WatchedCluster) -> Submitter:
+        return jobs.VolcanoSubmitter(cluster)
+
+    def parent_queue(self, queue: Obj) -> str | None:
+        parent: str | None = dig(queue, "spec", "parent")
+        return parent
+
     def before_install(self, kube: Kube) -> list[Ref]:
         if kube.get(_CERTIFICATE) is None:
             kube.create(_certificate())
@@ -88,12 +143,5 @@ VOLCANO = Volcano(
     version_keys=("basic.image_tag_version",),
     deployments=("volcano-scheduler", "volcano-controllers", "volcano-admission"),
     detect_by=Ref(CRD, "queues.scheduling.volcano.sh"),
-    workload_kinds=(JOB_KIND, POD_GROUP),
-    observer=OBSERVER,
-    markers=MARKERS,
-    tenancy=TENANCY,
-    resting=RESTING,
-    replaying=REPLAYING,
-    restoring=RESTORING,
-    capturing=CAPTURING,
+    workload_kinds=(status.JOB_KIND, POD_GROUP),
 )

@@ -1,13 +1,14 @@
 """How to tell that nothing is left to decide for one scheduler.
 
 A refusal on an object may be older than the last change, and silence shows nothing. So gpulab
-writes a marker that can never run, and waits for the scheduler to refuse it. Changes to one kind
+writes a sentinel that can never run, and waits for the scheduler to refuse it. Changes to one kind
 reach a scheduler in order, so that refusal comes from a cycle that saw all the earlier ones.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from math import ceil
 from typing import Protocol, Self
 
 from gpulab.components.tenancy import IMAGE
@@ -17,37 +18,56 @@ from gpulab.kube.client import Kube
 from gpulab.kube.objects import POD, Kind, Ref, condition, new, uid
 from gpulab.observe.snapshot import Snapshot
 
-#: The name of every marker, or its start.
-MARKER = "gpulab-rest"
-#: How long a marker may go unanswered before it is written again. A scheduler can drop its answer.
+#: The name of every sentinel, or its start.
+SENTINEL = "gpulab-rest"
+#: How long to wait before writing a sentinel again, since a scheduler can drop its answer.
 REPEAT_AFTER = 5.0
+#: How many evictions of one workload make a preemption loop.
+LOOP_EVICTIONS = 4
 
 
-class Followed(Protocol):
-    """A cluster and its watches. A wait raises `LabError` if a controller dies, or on a timeout."""
+class WatchedCluster(Protocol):
+    """What barriers and submitters use of the runner's `Watcher`, which documents each method."""
 
     kube: Kube
 
     def snapshot(self) -> Snapshot: ...
 
-    def until(
+    def wait_for(
         self, what: str, done: Callable[[Snapshot], object], patience: float | None = None
-    ) -> bool:
-        """Wait for `done`. Returns False if `patience` seconds pass first."""
+    ) -> bool: ...
+
+    def interrupted_when(
+        self, condition: Callable[[Snapshot], object]
+    ) -> AbstractContextManager[None]: ...
+
+    def note_write(self, obj: Obj) -> Obj: ...
+
+    def await_writes(self) -> None: ...
+
+
+def is_preemption_loop(evictions: float) -> bool:
+    """Whether this many evictions of one workload, with no change from outside, make a loop."""
+    return evictions >= LOOP_EVICTIONS
+
+
+def is_part_of_loop(evictions: float) -> bool:
+    """Whether a workload takes part in a loop that was just found. It may be one turn behind."""
+    return is_preemption_loop(ceil(evictions) + 1)
 
 
 class Barrier(ABC):
-    """One scheduler's markers. It makes them when it first needs them."""
+    """Tells when one scheduler is idle. It makes its sentinels when it first needs them."""
 
-    def __init__(self, cluster: Followed, namespace: str) -> None:
+    def __init__(self, cluster: WatchedCluster, namespace: str) -> None:
         self.cluster, self.kube, self.namespace = cluster, cluster.kube, namespace
         self._made: list[Ref] = []
 
     @abstractmethod
-    def cross(self) -> str | None:
+    def sync(self) -> str | None:
         """Return once the scheduler has acted on all that was written before this call.
 
-        What it did is then in the watches, or else is named by the result.
+        Returns a decision that the watches do not show yet, or None if they show them all.
         """
 
     def __enter__(self) -> Self:
@@ -61,11 +81,11 @@ class Barrier(ABC):
             if not failure:  # which says more about a broken lab than this does
                 raise
 
-    def _ref(self, kind: Kind, name: str = MARKER) -> Ref:
+    def _ref(self, kind: Kind, name: str = SENTINEL) -> Ref:
         return Ref(kind, name, self.namespace if self.kube.resource(kind).namespaced else None)
 
     def _make(self, obj: Obj) -> Obj:
-        """A marker that a killed command left is taken over."""
+        """A sentinel that a killed command left is taken over."""
         made = self.kube.apply(obj)
         if (ref := Ref.of(obj)) not in self._made:
             self._made.append(ref)
@@ -78,38 +98,38 @@ class PodBarrier(Barrier):
     _pod: Ref | None = None
 
     @abstractmethod
-    def _make_markers(self) -> Obj:
+    def _make_sentinels(self) -> Obj:
         """Make a queue, a group in it, and a pod of that group. Returns the pod."""
 
     @abstractmethod
-    def _under_way(self) -> str | None:
+    def _pending_decision(self) -> str | None:
         """What a finished cycle has decided, that no pod shows yet."""
 
     def _is_refusal(self, said: Obj) -> bool:
         return said.get("reason") == "Unschedulable"
 
-    def cross(self) -> str | None:
+    def sync(self) -> str | None:
         # The first answer comes from a cycle that saw everything, and the second shows its end.
         self._ask()
         self._ask()
-        return self._under_way()
+        return self._pending_decision()
 
     def _ask(self) -> None:
-        """Take the marker's refusal away, and wait for the scheduler to write it again."""
+        """Take the sentinel's refusal away, and wait for the scheduler to write it again."""
         while True:
             if self._pod is None:
-                self._pod = Ref.of(asked := self._make_markers())
+                self._pod = Ref.of(asked := self._make_sentinels())
             else:
                 asked = self.kube.patch(self._pod, {"status": {"conditions": None}}, "status")
 
             def refused(cluster: Snapshot, asked: Obj = asked) -> bool:
                 return self._is_refusal(condition(since(asked, cluster), "PodScheduled"))
 
-            if self.cluster.until("the refusal of a marker pod", refused, REPEAT_AFTER):
+            if self.cluster.wait_for("the refusal of a sentinel pod", refused, REPEAT_AFTER):
                 return
 
 
-def marker_pod(ref: Ref, scheduler: str, annotations: Obj, requests: Obj) -> Obj:
+def sentinel_pod(ref: Ref, scheduler: str, annotations: Obj, requests: Obj) -> Obj:
     """A pod that no node takes."""
     container = {"name": "marker", "image": IMAGE, "resources": {"requests": requests}}
     spec = {
@@ -134,9 +154,3 @@ def since(written: Obj, cluster: Snapshot) -> Obj:
 
 def _version(obj: Obj) -> int:
     return int(obj["metadata"]["resourceVersion"])
-
-
-@dataclass(frozen=True)
-class Resting:
-    #: From the cluster, and the namespace for its markers.
-    barrier: Callable[[Followed, str], Barrier]

@@ -1,22 +1,33 @@
-"""Installing Kueue, and checking that it works."""
+"""Kueue as a `Scheduler`, and how to install it."""
+
+from collections.abc import Mapping
+from typing import ClassVar
 
 from gpulab.artifacts.go import Module
 from gpulab.components import registry
-from gpulab.components.base import Chart, Program, Scheduler
-from gpulab.components.kueue.api import CLUSTER_QUEUE, OLDER_API
-from gpulab.components.kueue.capture import CAPTURING
-from gpulab.components.kueue.jobs import REPLAYING
-from gpulab.components.kueue.markers import MARKERS
-from gpulab.components.kueue.observe import OBSERVER
-from gpulab.components.kueue.rest import RESTING
-from gpulab.components.kueue.restore import RESTORING
-from gpulab.components.kueue.tenancy import TENANCY
+from gpulab.components.base import Chart, Program
+from gpulab.components.capture import ConfigFile
+from gpulab.components.idle import Barrier, WatchedCluster
+from gpulab.components.jobs import Submitter
+from gpulab.components.kueue import api, capture, jobs, quota, status, versions
+from gpulab.components.kueue.api import (
+    CLUSTER_QUEUE,
+    COHORT,
+    LOCAL_QUEUE,
+    OLDER_API,
+    RESOURCE_FLAVOR,
+    VENDOR_NAMES,
+    WORKLOAD,
+)
+from gpulab.components.kueue.idle import KueueBarrier
 from gpulab.components.operators import APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER
 from gpulab.components.probes import dry_run
+from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import CRD, OWNED, Kind, Ref
+from gpulab.observe.types import Gangs, Stage
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import nest
 
@@ -25,6 +36,65 @@ _CONFIG = "managerConfig.controllerManagerConfigYaml"
 
 class Kueue(Scheduler):
     gates_every_pod = True
+    vendor_names = VENDOR_NAMES
+    queue_kind = CLUSTER_QUEUE
+    status_kind = WORKLOAD
+    oldest_version = "v0.15.0"  # the first to serve v1beta2
+
+    kinds = (status_kind, queue_kind, LOCAL_QUEUE, COHORT, RESOURCE_FLAVOR)
+    records = (status_kind,)
+    record_gangs: ClassVar[Mapping[Kind, Gangs]] = {status_kind: status.as_gangs}
+    older_versions: ClassVar[Mapping[str, str]] = {api.API: OLDER_API}
+    stage = Stage.ADMISSION
+    verdict = staticmethod(status.verdict)
+    eviction = staticmethod(status.eviction)
+    queues = staticmethod(quota.queues)
+
+    can_audit = True
+    fair_sharing_values = jobs.FAIR_SHARING_VALUES
+    capped_queues = staticmethod(jobs.capped_queues)
+    weighted_queues = staticmethod(jobs.weighted_queues)
+    audit_job = staticmethod(jobs.audit_job)
+    queue_limits = staticmethod(jobs.queue_limits)
+
+    can_capture = True
+    cluster_fields = capture.CLUSTER_FIELDS
+    workload_fields = capture.WORKLOAD_FIELDS
+    configuration_fields = capture.CONFIGURATION_FIELDS
+    captured_keys = capture.KEYS
+    reserved_names = ("main", "leader", "worker")  # the pod sets of a Job and a LeaderWorkerSet
+    image_pattern = r"kueue(-rhel\d+)?"
+    configured_by = ConfigFile("config", "kueue-manager-config")
+    normalize = staticmethod(versions.normalize)
+    queue_position = staticmethod(capture.queue_position)
+    normalized_configuration = staticmethod(capture.normalized_configuration)
+    uncaptured_configuration = staticmethod(capture.uncaptured_configuration)
+    expand_resource_prefixes = staticmethod(capture.expand_resource_prefixes)
+    values_for_copy = staticmethod(capture.values_for_copy)
+    values_for_stand_ins = staticmethod(capture.values_for_stand_ins)
+    pod_roles = staticmethod(capture.pod_roles)
+    adopt_stand_in = staticmethod(capture.adopt_stand_in)
+    complete_restored_objects = staticmethod(capture.complete_restored_objects)
+    objects_to_create_last = staticmethod(capture.objects_to_create_last)
+    why_still_loading = staticmethod(capture.why_still_loading)
+    tie_key = staticmethod(capture.tie_key)
+    evictors = staticmethod(capture.evictors)
+
+    can_replay = True
+    api_groups = (status_kind.group,)
+    replay_kinds = (status_kind, queue_kind, LOCAL_QUEUE)
+    replay_values = jobs.REPLAY_VALUES
+    wall_clock_timers = (
+        "admission fair sharing's usage history",
+        "waitForPodsReady, which never times out",
+    )
+    whole_lab_queue = staticmethod(jobs.whole_lab_queue)
+
+    def barrier(self, cluster: WatchedCluster, namespace: str) -> Barrier:
+        return KueueBarrier(cluster, namespace)
+
+    def submitter(self, cluster: WatchedCluster) -> Submitter:
+        return jobs.KueueSubmitter(cluster)
 
     def lab_values(self, spec: LabSpec) -> Obj:
         """While it is down, its webhooks refuse every pod in the namespaces that it manages.
@@ -97,11 +167,4 @@ KUEUE = Kueue(
     version_keys=("controllerManager.manager.image.tag",),
     deployments=("kueue-controller-manager",),
     detect_by=Ref(CRD, "localqueues.kueue.x-k8s.io"),
-    observer=OBSERVER,
-    markers=MARKERS,
-    tenancy=TENANCY,
-    resting=RESTING,
-    replaying=REPLAYING,
-    restoring=RESTORING,
-    capturing=CAPTURING,
 )

@@ -10,7 +10,7 @@ from gpulab.observe.explanation import Explanation
 from gpulab.observe.kinds import WorkloadKind
 from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Gang, Observer, Refusal, Stage, Verdict
+from gpulab.observe.types import Gang, Refusal, Verdict
 
 POD_CLIQUE_SET = Kind("grove.io/v1alpha1", "PodCliqueSet")
 SCALING_GROUP = Kind("grove.io/v1alpha1", "PodCliqueScalingGroup")
@@ -61,7 +61,7 @@ def _cliques_wanted(clique_set: Obj, snapshot: Snapshot) -> int:
     return int(replicas * alone + grouped)
 
 
-def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
+def verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
     """Grove gates a gang's pods until all exist and, in a scaled PodGang, until its base is placed.
 
     A PodGang's own phase says nothing: it stays Pending while the pods run.
@@ -112,9 +112,6 @@ def _stuck(clique: Obj, snapshot: Snapshot) -> bool:
     return below_minimum or _over_quota(clique, snapshot) is not None
 
 
-OBSERVER = Observer(
-    (POD_GANG,), _verdict, lambda _: None, records=(POD_GANG,), stage=Stage.OPERATOR
-)
 WORKLOAD_KIND = WorkloadKind(
     POD_CLIQUE_SET, _pod_gangs, completes=False, parts=(SCALING_GROUP, POD_CLIQUE)
 )

@@ -2,24 +2,24 @@
 
 import re
 
-from gpulab.components.rest import MARKER, Barrier, marker_pod, since
+from gpulab.components.idle import SENTINEL, Barrier, sentinel_pod, since
+from gpulab.components.kube_scheduler import NAME
 from gpulab.documents import Obj, dig
 from gpulab.hardware import resources
 from gpulab.kube.objects import NODE, POD, condition, name, namespace
 from gpulab.observe import packing, placement, selectors
 from gpulab.observe.snapshot import Snapshot
 
-_NAME = "default-scheduler"
 _OF_ROOM = re.compile("Insufficient |Too many pods|taint|were unschedulable|node affinity/selector")
 
 
 class KubeSchedulerBarrier(Barrier):
-    def cross(self) -> str | None:
+    def sync(self) -> str | None:
         if not (waiting := _waiting(self.cluster.snapshot())):
             return None
         # It tries a new pod before those that it refused earlier, and at least one of those before
-        # the next new one comes. The last marker covers the binding, which follows a pod's cycle.
-        # Room is quicker to count than to ask about, so only other refusals take a marker each.
+        # the next new one comes. The last sentinel covers the binding, which follows a pod's cycle.
+        # Room is quicker to count than to ask about, so only other refusals take a sentinel each.
         for _ in range(2 + sum(not _is_about_room(pod) for pod in waiting)):
             self._await_refusal()
         cluster = self.cluster.snapshot()
@@ -33,17 +33,19 @@ class KubeSchedulerBarrier(Barrier):
     def _await_refusal(self) -> None:
         ref = self._ref(POD)
         self.kube.delete(ref, grace=0)
-        asked = self._make(marker_pod(ref, _NAME, {}, {}))
+        asked = self._make(sentinel_pod(ref, NAME, {}, {}))
 
         def refused(cluster: Snapshot) -> bool:
             return bool(found := since(asked, cluster)) and placement.was_refused(found)
 
-        self.cluster.until("kube-scheduler's refusal of a marker pod", refused)
+        self.cluster.wait_for("kube-scheduler's refusal of a sentinel pod", refused)
 
 
 def _waiting(cluster: Snapshot) -> list[Obj]:
     refused = filter(placement.was_refused, cluster.all(POD))
-    return [pod for pod in refused if pod["spec"]["schedulerName"] == _NAME and name(pod) != MARKER]
+    return [
+        pod for pod in refused if pod["spec"]["schedulerName"] == NAME and name(pod) != SENTINEL
+    ]
 
 
 def _is_about_room(pod: Obj) -> bool:

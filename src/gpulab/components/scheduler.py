@@ -1,0 +1,181 @@
+"""All that gpulab asks of a scheduler."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import ClassVar
+
+from gpulab.components.base import Component
+from gpulab.components.capture import ConfigFile, Flags, Keys, QueuePosition
+from gpulab.components.idle import Barrier, WatchedCluster
+from gpulab.components.jobs import Submitter
+from gpulab.components.restore import PodRole, StandIn
+from gpulab.components.tenancy import QueueLimits
+from gpulab.components.vendor_names import VendorNames
+from gpulab.documents import Obj
+from gpulab.kube.client import Kube
+from gpulab.kube.fields import Schema
+from gpulab.kube.objects import Kind
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.types import Observer
+
+
+class Scheduler(Component, Observer):
+    """A component that decides which workloads run.
+
+    A subclass must set `vendor_names` and override `verdict`. To be audited, captured or replayed,
+    it also sets that section's `can_...` flag, and defines whatever there has no default.
+    """
+
+    #: The names by which a user's file depends on this scheduler.
+    vendor_names: ClassVar[VendorNames]
+    #: Its Workload or PodGroup: the kind in which it keeps its decision on a workload.
+    status_kind: ClassVar[Kind]
+    #: The first version that can run a copy or a replay.
+    oldest_version: ClassVar[str] = "v0.0.0"
+
+    def is_queue(self, obj: Obj) -> bool:
+        """Whether an object is one of this scheduler's queues, in any API version."""
+        kind, queue = Kind.of(obj), self.queue_kind
+        return queue is not None and (kind.group, kind.name) == (queue.group, queue.name)
+
+    def gpu_quota_fields(self, mapping: Obj, key: str) -> tuple[str, ...]:
+        """The fields that count GPUs in a mapping of one of its objects, found under `key`."""
+        return ()
+
+    def barrier(self, cluster: WatchedCluster, namespace: str) -> Barrier | None:
+        """A way to tell that the scheduler is idle, which puts its sentinels in `namespace`."""
+        return None
+
+    # The quota and fairness audits.
+
+    can_audit: ClassVar[bool] = False
+    #: The Deployment that restarts the others when they are stopped.
+    operator_deployment: ClassVar[str | None] = None
+    #: The Helm values without which weights mean nothing.
+    fair_sharing_values: ClassVar[Obj] = {}
+
+    def capped_queues(self, tenants: list[str], gpus: int, /) -> list[Obj]:
+        """A queue for each tenant, capped at this many GPUs."""
+        raise NotImplementedError
+
+    def weighted_queues(self, weights: Mapping[str, int], gpus: int, /) -> list[Obj]:
+        """Queues that share this many GPUs by these weights."""
+        raise NotImplementedError
+
+    def audit_job(self, name: str, queue: str, gpus: int, /) -> Obj:
+        """A job of one pod."""
+        raise NotImplementedError
+
+    def audit_job_without_backoff(self, name: str, queue: str, gpus: int, /) -> Obj:
+        """A job of one pod that is replaced at once after an eviction."""
+        return self.audit_job(name, queue, gpus)
+
+    def queue_limits(self, cluster: Snapshot, tenant: str, namespace: str, /) -> QueueLimits | None:
+        """The limits of a tenant's queue, or None if there is no such queue."""
+        raise NotImplementedError
+
+    # Capturing a cluster.
+
+    #: It can be captured, and restored in a copy.
+    can_capture: ClassVar[bool] = False
+    #: The fields to keep of its cluster-wide objects, such as queues, flavors and topologies.
+    cluster_fields: ClassVar[Mapping[Kind, Obj]]
+    #: The fields to keep of its `status_kind`, and of its own kinds of workload.
+    workload_fields: ClassVar[Mapping[Kind, Obj]]
+    captured_keys: ClassVar[Keys]
+    #: The names that have a meaning to the scheduler, and so are never anonymized.
+    reserved_names: ClassVar[tuple[str, ...]] = ()
+    #: A regular expression for the end of its image's name, in whatever registry.
+    image_pattern: ClassVar[str]
+    #: Where its configuration is: in a file, or in the `spec` of an object of this kind.
+    configured_by: ClassVar[ConfigFile | Kind]
+    configuration_fields: ClassVar[Schema]
+    flag_fields: ClassVar[Obj] = {}
+
+    def queue_position(self, status: Obj, cluster: Snapshot, /) -> QueuePosition:
+        """Where a Workload or PodGroup stands in its queue."""
+        raise NotImplementedError
+
+    def normalize(self, obj: Obj, /) -> None:
+        """Edit one of its objects, of any API version, into the form that the fields describe."""
+
+    def normalized_configuration(self, configuration: Obj, flags: Flags, /) -> Obj:
+        """The whole configuration in its newest form, with what the flags add."""
+        return configuration
+
+    def uncaptured_configuration(self, configuration: Obj, /) -> list[str]:
+        """The parts of a configuration that bear on scheduling, and that a capture leaves out."""
+        return []
+
+    def observer_settings(self, configuration: Obj, /) -> Obj:
+        """The inventory settings that a configuration implies."""
+        return {}
+
+    def expand_name_patterns(self, obj: Obj, cluster: Snapshot, /) -> Obj:
+        """An object with each of its patterns replaced by the names in the cluster that match."""
+        return obj
+
+    def expand_resource_prefixes(self, configuration: Obj, resources: Collection[str], /) -> Obj:
+        """A configuration that names in full each of `resources` that it selects by a prefix."""
+        return configuration
+
+    # Restoring a capture in a copy. The objects that these methods edit are not yet in a cluster.
+
+    #: The `schedulerName` of its pods in a lab, if a cluster may have given it another.
+    lab_scheduler_name: ClassVar[str | None] = None
+
+    def values_for_copy(self, configuration: Obj | None, flags: Flags, /) -> Obj:
+        """The Helm values that give a lab a captured configuration and flags."""
+        raise NotImplementedError
+
+    def values_for_stand_ins(self, configuration: Obj, /) -> Obj:
+        """The Helm values without which this configuration would not manage stand-ins."""
+        return {}
+
+    def pod_roles(self, status: Obj, pods: Sequence[Obj], /) -> list[PodRole] | None:
+        """The roles that a Workload or PodGroup describes, or None to work them out from `pods`."""
+        return None
+
+    def adopt_stand_in(self, stand_in: StandIn, status: Obj, cluster: Snapshot, /) -> None:
+        """Edit a stand-in so that the scheduler takes it for the owner of `status`."""
+        raise NotImplementedError
+
+    def complete_restored_objects(self, cluster: Snapshot, /) -> None:
+        """Add what its controllers expect of the objects, and a capture leaves out."""
+
+    def objects_to_create_last(self, cluster: Snapshot, /) -> list[Obj]:
+        """The objects to create, in this order, only once the scheduler has read all the others."""
+        return []
+
+    def why_still_loading(self, kube: Kube, /) -> str | None:
+        """What the scheduler has yet to read of the restored objects, if anything."""
+        return None
+
+    def tie_key(self, status: Obj, running: bool, /) -> Hashable:
+        """A key that is equal for workloads that the scheduler starts, or evicts, in any order."""
+        raise NotImplementedError
+
+    def evictors(self, victim_uids: frozenset[str], cluster: Snapshot, /) -> list[str]:
+        """The UIDs of the Workloads or PodGroups for which the scheduler evicted a workload."""
+        return []
+
+    # Replaying a trace.
+
+    can_replay: ClassVar[bool] = False
+    #: The ends of the API groups of its own objects.
+    api_groups: ClassVar[tuple[str, ...]]
+    #: The kinds that its submitter reads, besides pods and nodes.
+    replay_kinds: ClassVar[tuple[Kind, ...]] = ()
+    #: Helm values that make it quicker to answer, and change no decision.
+    replay_values: ClassVar[Obj] = {}
+    #: Its features that go by the wall clock, and so are not to scale in a replay.
+    wall_clock_timers: ClassVar[tuple[str, ...]] = ()
+
+    def submitter(self, cluster: WatchedCluster) -> Submitter:
+        raise NotImplementedError
+
+    def whole_lab_queue(self, resources: Mapping[str, object], /) -> list[Obj]:
+        """The objects of the queue `WHOLE_LAB`, given the resources of all the nodes."""
+        raise NotImplementedError
+
+    def parent_queue(self, queue: Obj) -> str | None:
+        return None
