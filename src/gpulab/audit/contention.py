@@ -88,7 +88,7 @@ class _Jobs:
         )
         self._undecided = idle.undecided
         if idle.loop:
-            raise ExpectationFailed(f"no share lasts: {', '.join(idle.loop)} evict each other")
+            raise ExpectationFailed(f"preemption loop among {', '.join(idle.loop)}")
         if ours := [key for key in idle.undecided if key.startswith(f"{space}/")]:
             raise ExpectationFailed(f"the scheduler neither placed nor refused {ours[0]}")
         workloads = CATALOG.workloads(idle.snapshot)

@@ -14,7 +14,7 @@ class Finding:
     verdict: str
     #: What it is about, where a check is made of several things: a controller, a tenant, a file.
     subject: str | None = None
-    #: It makes the audit exit 1.
+    #: The finding makes the audit exit 1.
     bad: bool = False
     #: Figures for a program to read.
     data: Mapping[str, object] = field(default_factory=dict)

@@ -30,8 +30,8 @@ from gpulab.targets.target import SHARED
 _RULES = {
     "control": "jobs within quota run, and GPUs are left over",
     "over-quota": "one more job of A gets no GPU, for reasons of quota, and B is undisturbed",
-    "controller-down": "with it stopped, one more job of A gets no GPU",
-    "recovery": "with it back, that job is turned away for reasons of quota",
+    "controller-down": "with the controller stopped, one more job of A gets no GPU",
+    "recovery": "with the controller back, that job is turned away for reasons of quota",
     "opt-out": "a pod in A's namespace that names no queue or scheduler gets no GPU",
 }
 _NEED_OUTAGE = ("controller-down", "recovery")
@@ -86,7 +86,7 @@ class _Probe:
         #: How long a job must go without a GPU, when nothing says why, to count as held.
         self._window = timeouts.SETTLE
         self._extra_job = bench.scheduler.audit_job("over", a, 1)
-        #: Those with which A's pods run. Its scheduler may have added them, but anyone can.
+        #: The tolerations of A's pods. A's scheduler may have added them, but anyone can.
         self._tolerations: list[Obj] = []
         self.control = ""
 

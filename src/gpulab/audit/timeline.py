@@ -29,7 +29,7 @@ class Share:
     evictions: int = 0
     #: Between those two counts.
     gpu_seconds: float = 0
-    #: Each is None for a tenant that never ran a job.
+    #: These figures are None for a tenant that never ran a job.
     first_start: float | None = None
     start_spread: float | None = None
     last_completion: float | None = None

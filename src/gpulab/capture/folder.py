@@ -109,7 +109,9 @@ def check_destination(folder: Path) -> None:
     for part in (folder / part for part in _PARTS):
         for path in part.iterdir() if part.is_dir() else filter(Path.exists, [part]):
             if path.relative_to(folder).as_posix() not in ours:
-                raise InputError("this is no part of the capture, and would be lost; move it", path)
+                raise InputError(
+                    "this is not part of the capture, and would be lost; move it", path
+                )
 
 
 @collector_paused()
@@ -160,7 +162,9 @@ def _listed_files(index: Document) -> dict[str, int]:
         raise index.error(f"'files' must list the capture's files; {_FIX}", "files")
     for file, count in files.items():
         if not re.fullmatch(rf"({'|'.join(_PARTS)})/{_STEM}\.yaml", file) or type(count) is not int:
-            raise index.error(f"this is not a file of a capture and a count; {_FIX}", "files", file)
+            raise index.error(
+                f"expected a capture file's name and its number of documents; {_FIX}", "files", file
+            )
     return files
 
 

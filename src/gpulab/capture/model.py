@@ -22,7 +22,7 @@ class CapturedScheduler:
     namespace: str | None = None
     #: The part of its configuration that bears on scheduling. None if that could not be read.
     configuration: Obj | None = None
-    #: Those of its flags that bear on scheduling, without their dashes.
+    #: The flags that bear on scheduling, without their dashes.
     flags: dict[str, str] = field(default_factory=dict)
 
 
@@ -47,9 +47,9 @@ class CapturedWorkload:
     #: The object that was submitted. It is one of `owners`, `pods` or `records`.
     root: Ref
     #: The objects above its pods, outermost first. Replicas of one Deployment each list it.
-    #: One of a kind that gpulab cannot run has no `spec`.
+    #: An owner of a kind that gpulab cannot run has no `spec`.
     owners: tuple[Obj, ...] = ()
-    #: Those that have not ended. One that is on a node has `spec.nodeName`.
+    #: The pods that have not ended. A pod on a node has `spec.nodeName`.
     pods: tuple[Obj, ...] = ()
     #: What its schedulers keep about it, such as a PodGroup, with their status.
     records: tuple[Obj, ...] = ()
@@ -93,7 +93,7 @@ class Capture:
     left_out: tuple[NotCopied, ...] = ()
 
     def all(self, kind: Kind) -> list[Obj]:
-        """Those of `objects` that are of one kind."""
+        """The members of `objects` that are of one kind."""
         return [obj for obj in self.objects if Kind.of(obj) == kind]
 
     def everything(self) -> Iterator[Obj]:

@@ -32,7 +32,7 @@ class NotRead(Exception):
 class ClusterRead:
     objects: Mapping[Kind, list[Obj]]
     kubernetes: str | None
-    #: One ConfigMap, or `NotRead`.
+    #: Reads one ConfigMap, or raises `NotRead`.
     config_map: Callable[[Ref], Obj]
     left_out: Sequence[NotCopied] = ()
 
@@ -53,7 +53,7 @@ def normalize(obj: Obj, kind: Kind) -> Obj:
 
 
 def plural(kind: Kind) -> str:
-    """Its name for kubectl and for RBAC, with its group."""
+    """A kind's name for kubectl and for RBAC, with its group."""
     word = kind.name.lower()
     word = (
         word + "es" if word.endswith("s") else word[:-1] + "ies" if word[-1] == "y" else word + "s"

@@ -40,7 +40,7 @@ _UNREAD = "unread"
 
 @dataclass(frozen=True)
 class Found:
-    """Their objects are whole, and not yet pruned."""
+    """A cluster's workloads and other pods, before their objects are pruned."""
 
     workloads: list[CapturedWorkload]
     other_pods: list[Obj]
@@ -80,7 +80,7 @@ def find_workloads(
         elif "nodeName" in pod["spec"]:
             other_pods.append(pod)
         else:
-            left_out["pods", "they are of no workload, and on no node"] += 1
+            left_out["pods", "they belong to no workload, and are on no node"] += 1
     for kind, position in _POSITION_READERS.items():
         for record in cluster.all(kind):
             if not (uid(record) in kept or owners(record) or position(record, cluster).finished):

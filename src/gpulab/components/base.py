@@ -39,7 +39,7 @@ class Program:
     config_file: str | None = None
     config: Obj = field(default_factory=dict)
     feature_gates: Mapping[str, bool] = field(default_factory=dict)
-    #: It gets a root folder and a network of its own instead, and needs none of the above.
+    #: The program gets a root folder and a network of its own instead, and needs none of the above.
     sandboxed: bool = False
     #: The Services that it can reach from there besides the API server, as `name:port`.
     reaches: tuple[str, ...] = ()
@@ -99,9 +99,9 @@ class Component:
 
     #: Its webhook sees every new pod, so every scenario in a lab that has it needs it to work.
     gates_every_pod: ClassVar[bool] = False
-    #: It is what offers real GPUs, so every scenario needs it where an inventory names it.
+    #: The component offers real GPUs, so every scenario needs it where an inventory names it.
     offers_gpus: ClassVar[bool] = False
-    #: It runs on the workers, and its `deployments` are DaemonSets.
+    #: The component runs on the workers, and its `deployments` are DaemonSets.
     on_workers: ClassVar[bool] = False
     ready_timeout: ClassVar[float] = timeouts.COMPONENT
     #: The inventory keys that it reads on an existing cluster, and the type of each.
@@ -169,7 +169,7 @@ class Component:
 
     @property
     def is_optional(self) -> bool:
-        """It has no build to fall back on, so a lab goes without it where it cannot be fetched."""
+        """Whether a lab goes without it where it cannot be fetched, since it has no build."""
         return self.module is None and not self.offers_gpus
 
     def check_runs_on_fake_gpus(self) -> None:

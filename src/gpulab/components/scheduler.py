@@ -75,7 +75,7 @@ class Scheduler(Component, Observer):
 
     # Capturing a cluster.
 
-    #: It can be captured, and restored in a copy.
+    #: The scheduler can be captured, and restored in a copy.
     can_capture: ClassVar[bool] = False
     #: The fields to keep of its cluster-wide objects, such as queues, flavors and topologies.
     cluster_fields: ClassVar[Mapping[Kind, Obj]]

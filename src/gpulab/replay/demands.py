@@ -29,7 +29,7 @@ def queue_of(job: TraceJob, trace: Trace, queues: Collection[str] | None) -> str
 def demands(
     trace: Trace, queues: Collection[str] | None, products: Collection[str]
 ) -> list[JobDemand]:
-    """One for each job. `products` are the GPUs that the lab has."""
+    """A demand for each job of the trace. `products` are the GPUs that the lab has."""
     ranks = {priority: n for n, priority in enumerate(sorted({j.priority for j in trace.jobs}))}
     return [
         JobDemand(

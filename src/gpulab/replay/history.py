@@ -34,7 +34,7 @@ class JobHistory:
 
     @property
     def start(self) -> float | None:
-        """Its last start."""
+        """When the job last started."""
         return self.stints[-1].start if self.stints else None
 
     @property

@@ -43,7 +43,7 @@ class ReplayRequest:
 
 @dataclass(frozen=True)
 class Setup:
-    """One run."""
+    """The scheduler, lab and queues of one run."""
 
     scheduler: Scheduler
     #: What tells it from the scheduler's other runs, besides the version.
@@ -164,7 +164,9 @@ def _check(document: Document) -> None:
     kind = Kind.of(document.body)
     records = (record for observer in CATALOG.observers for record in observer.records)
     if (kind.group, kind.name) in {(each.group, each.name) for each in (*CATALOG.kinds, *records)}:
-        raise document.error(f"this {kind.name} is a workload, and a replay's come from its trace")
+        raise document.error(
+            f"this {kind.name} is a workload, and a replay takes its jobs from the trace"
+        )
     if "." in kind.group and not kind.group.endswith(".k8s.io") and not _owner(document.body):
         raise document.error(f"neither Kubernetes nor a scheduler serves {kind}", "apiVersion")
     if not dig(document.body, "metadata", "name"):

@@ -64,7 +64,7 @@ class Run:
     spec: LabSpec
     #: Converges the lab with other pins or values, until the run ends.
     reconfigure: Callable[[Choices], None]
-    #: Its objects stay when it ends.
+    #: The run's objects stay when it ends.
     kept: bool
 
 

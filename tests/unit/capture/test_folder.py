@@ -151,7 +151,7 @@ QUEUES = "cluster/clusterqueue.kueue.x-k8s.io.yaml"
         ("capture.yaml", "anonymized: false", "anonymized: maybe", "anonymized: .*boolean"),
         ("capture.yaml", "time: '", "time: 'at ", "time must be"),
         ("capture.yaml", "resources: {}", "resources: []", "resources must be a mapping"),
-        ("capture.yaml", NODES, "cluster/../../a.yaml", "not a file of a capture"),
+        ("capture.yaml", NODES, "cluster/../../a.yaml", "expected a capture file's name"),
         ("capture.yaml", f"  {NODES}: 5\n", "", "does not list this file"),
         (NODES, "---", "---\nkind: Node\n---", "6 documents, and capture.yaml says 5"),
         (NODES, "kind: Node", "kind: Secret", r"node\.yaml:1: .*no Secret"),

@@ -1,4 +1,4 @@
-"""All that a copy will be, worked out before any lab is touched."""
+"""What a copy will contain, worked out before any lab is touched."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -41,7 +41,9 @@ def apply(kube: Kube, document: Document, schedulers: Mapping[str, str]) -> None
     """`schedulers` has the name in the copy of each of the cluster's."""
     rename_schedulers(obj := deepcopy(document.body), schedulers)
     if not kube.serves(kind := Kind.of(obj)):
-        message = f"the copy has no {kind.name} in {kind.api_version}, so it cannot try this one"
+        message = (
+            f"the copy has no {kind.name} in {kind.api_version}, so this object cannot be applied"
+        )
         raise document.error(message, "kind")
     metadata = obj["metadata"]
     for key in ("uid", "resourceVersion"):  # of the cluster, in a manifest that was saved from it
@@ -70,7 +72,9 @@ def _drop_dependencies(spec: Obj) -> None:
     """A pod would wait for its account and its volume claims, which a capture does not have."""
     spec.pop("serviceAccountName", None)
     spec.pop("serviceAccount", None)
-    for volume in spec["volumes"] if isinstance(spec.get("volumes"), list) else ():
+    if not isinstance(spec.get("volumes"), list):
+        return
+    for volume in spec["volumes"]:
         for claim in ("persistentVolumeClaim", "ephemeral"):
             if isinstance(volume, dict) and volume.pop(claim, None):
                 volume["emptyDir"] = {}

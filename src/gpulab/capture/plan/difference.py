@@ -29,13 +29,13 @@ class WorkloadChange:
     after: State | None
     #: Why it waits afterwards.
     refusal: Refusal | None
-    #: It lost a pod that was running, though it may have started again since.
+    #: The workload lost a pod that was running, though it may have started again since.
     stopped: bool
     #: What stopped it: `deletion`, `drain`, or the reason of an eviction, such as `preemption`.
     cause: str | None = None
     #: The workloads that it was stopped for.
     by: tuple[WorkloadName, ...] = ()
-    #: Those that the scheduler ranks equal to it, and that fared differently.
+    #: The workloads that the scheduler ranks equal to this one, and that fared differently.
     tied_with: tuple[WorkloadName, ...] = ()
 
     @property

@@ -27,7 +27,7 @@ FlavorResource = tuple[str, str]
 
 
 def queues_of(workload: Obj, snapshot: Snapshot) -> list[Obj]:
-    """Its LocalQueue, then its ClusterQueue, as far as they exist."""
+    """A Workload's LocalQueue, then its ClusterQueue, as far as they exist."""
     local = snapshot.get(LOCAL_QUEUE, workload["spec"].get("queueName"), namespace(workload))
     cluster = snapshot.get(CLUSTER_QUEUE, dig(local, "spec", "clusterQueue"))
     return [queue for queue in (local, cluster) if queue]

@@ -201,11 +201,12 @@ def not_covered(workload: Obj, queue: Obj, snapshot: Snapshot) -> Explanation | 
     if typo := exclusions.unknown_resource(missing.keys() & in_pods.keys(), snapshot):
         return Explanation(Reason.RESOURCE_NOT_COVERED, typo.fix, numbers=numbers)
     groups, patch = queue["spec"].get("resourceGroups", []), list[tuple[str, object]]()
-    for resource, n in missing.items() if groups else ():
-        patch.append(("/spec/resourceGroups/0/coveredResources/-", resource))
-        entry = {"name": resource, "nominalQuota": number(resource, n)}
+    if groups:
         places = range(len(groups[0]["flavors"]))
-        patch += ((f"/spec/resourceGroups/0/flavors/{at}/resources/-", entry) for at in places)
+        for resource, n in missing.items():
+            patch.append(("/spec/resourceGroups/0/coveredResources/-", resource))
+            entry = {"name": resource, "nominalQuota": number(resource, n)}
+            patch += ((f"/spec/resourceGroups/0/flavors/{at}/resources/-", entry) for at in places)
     fix = f"give {source} a quota of at least {some(amount(r, n) for r, n in missing.items())}"
     command = json_patch(queue, patch) if patch else None
     return Explanation(Reason.RESOURCE_NOT_COVERED, fix, command, numbers)
@@ -218,21 +219,27 @@ def _flavors(queue: Obj, snapshot: Snapshot) -> list[Obj]:
 
 def _no_flavor(said: Reason, pod: Obj, queue: Obj, snapshot: Snapshot) -> Explanation:
     specs = {name(flavor): flavor.get("spec", {}) for flavor in _flavors(queue, snapshot)}
-    for flavor, spec in specs.items() if said is Reason.TAINT else ():
-        tolerant = {"tolerations": [*pod.get("tolerations", []), *spec.get("tolerations", [])]}
-        if taints := [
-            t for t in spec.get("nodeTaints", []) if not selectors.tolerates(tolerant, t)
-        ]:
-            texts = some(map(selectors.taint_text, taints))
-            return Explanation(said, f"tolerate the taint {texts}, which flavor {flavor} has")
+    if said is Reason.TAINT:
+        return _flavor_taint(pod, specs)
     offered = [
         f"{key}={value}"
         for spec in specs.values()
         for key, value in spec.get("nodeLabels", {}).items()
     ]
-    if said is Reason.TAINT or not offered:
+    if not offered:
         return Explanation(said)
     return Explanation(said, f"its queue's flavors have other labels: select {some(offered, 'or')}")
+
+
+def _flavor_taint(pod: Obj, flavors: dict[str, Obj]) -> Explanation:
+    for flavor, spec in flavors.items():
+        tolerant = {"tolerations": [*pod.get("tolerations", []), *spec.get("tolerations", [])]}
+        taints = [t for t in spec.get("nodeTaints", []) if not selectors.tolerates(tolerant, t)]
+        if taints:
+            texts = some(map(selectors.taint_text, taints))
+            fix = f"tolerate the taint {texts}, which flavor {flavor} has"
+            return Explanation(Reason.TAINT, fix)
+    return Explanation(Reason.TAINT)
 
 
 def _unplaced(

@@ -128,7 +128,7 @@ def _decisive(*found: Explanation | None) -> Explanation | None:
 
 
 def _lineage(group: Obj, snapshot: Snapshot) -> list[Obj]:
-    """Its queue, then each of that one's ancestors below the root."""
+    """A PodGroup's queue, then each of the queue's ancestors below the root."""
     found, called = list[Obj](), group["spec"].get("queue")
     while called != "root" and (queue := snapshot.get(QUEUE, called)) and queue not in found:
         found.append(queue)
