@@ -19,7 +19,7 @@ class ExpectationFailed(GpulabError, AssertionError):
 
     def __init__(self, message: str, *, settled: bool = False) -> None:
         super().__init__(message)
-        #: The cluster came to rest in another state, and was not still changing.
+        #: The cluster settled in another state, and was not still changing.
         self.settled = settled
 
 

@@ -11,8 +11,7 @@ import pytest
 
 from gpulab.errors import GpulabError, NotApplicable, Unavailable
 from gpulab.labs.options import LabOptions, describe
-from gpulab.progress import printable
-from gpulab.runner.failures.saver import Saver
+from gpulab.runner.failures.saver import FailureSaver
 from gpulab.runner.needs import Needs
 from gpulab.runner.results import Status, StepStatus
 from gpulab.runner.session import Run, Session, open_session
@@ -22,9 +21,10 @@ from gpulab.scenario.steps import Steps
 from gpulab.suite import sequential
 from gpulab.suite.judging import judge
 from gpulab.targets import with_available
+from gpulab.text import printable
 
 _RUN = pytest.StashKey[tuple[Run, Steps]]()
-_SAVER = pytest.StashKey[Saver]()
+_SAVER = pytest.StashKey[FailureSaver]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

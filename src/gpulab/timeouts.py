@@ -4,7 +4,7 @@
 EXPECT = 30.0
 #: How long an expected state must then last.
 HOLD = 1.0
-#: How long a control's cluster must be at rest in another state, at the least.
+#: How long a control's cluster must be steady in another state, at the least.
 SETTLE = 2.0
 #: For pods that run real containers, on top of EXPECT: a first pull of an image can be slow.
 IMAGE_PULL = 90.0

@@ -80,7 +80,7 @@ class Bench:
         """Wait, and return whether it became true in time. A dead controller raises."""
 
         def read(cluster: Snapshot) -> Reading:
-            return Reading(bool(predicate(cluster)), None, at_rest=False)
+            return Reading(bool(predicate(cluster)), None, is_steady=False)
 
         return self.run.watcher.until(read, timeout, hold=0, settle=None) is None
 
@@ -101,7 +101,9 @@ class Bench:
 
     def free(self) -> list[int]:
         """The free GPUs of each node that has any."""
-        return [size for size in self.run.watcher.snapshot().derive(placement.free) if size > 0]
+        return [
+            size for size in self.run.watcher.snapshot().derive(placement.free_gpus) if size > 0
+        ]
 
     def _file(self, objects: Sequence[Obj]) -> Path:
         path = self.folder / "objects.json"

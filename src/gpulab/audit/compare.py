@@ -6,7 +6,7 @@ from functools import partial
 
 from gpulab.audit import pinned
 from gpulab.errors import InputError
-from gpulab.labs.throwaway import throwaway
+from gpulab.labs.throwaway import temporary_lab
 from gpulab.runner.events import Configured, Event, Listener, Note
 from gpulab.runner.results import Report, Result, Status
 from gpulab.scenario.loader import Scenario
@@ -71,7 +71,7 @@ def compare(
     for pin in pins:
         emit(Note(f"With {component} {pin}:"))
         choices = spec.choices.then(Choices(pins={component: pin}))
-        with throwaway(replace(spec, choices=choices), "compare", keep_target=True) as lab:
+        with temporary_lab(replace(spec, choices=choices), "compare", keep_target=True) as lab:
             checking = partial(_emit_and_check, emit, lab, component)
             reports[pin] = sequential.run(lab, scenarios, checking, named=named)
     return Comparison(component, reports)

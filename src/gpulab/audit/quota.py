@@ -185,7 +185,7 @@ class _Probe:
 
         def placed(cluster: Snapshot) -> bool:
             (workload,) = self._watcher.group(group.roots, cluster).workloads
-            pods = (pod for pod in cluster.all(POD) if uid(pod) in workload.subjects)
+            pods = (pod for pod in cluster.all(POD) if uid(pod) in workload.related_uids)
             if node := next(filter(None, (pod["spec"].get("nodeName") for pod in pods)), None):
                 outcomes.append(Outcome(BYPASSED, f"it was given a GPU on {node}"))
             return bool(node)

@@ -10,7 +10,7 @@ from gpulab.components.operator_fields import OPERATOR_FIELDS, OPERATOR_KEYS
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
 from gpulab.kube import scheduling_fields
-from gpulab.kube.fields import Misshapen, Role, Whole, unchanged, walk
+from gpulab.kube.fields import FieldTypeError, Role, Whole, unchanged, walk
 from gpulab.kube.objects import POD, Kind, Ref, namespace, owners
 
 CAPTURABLE: dict[str, Scheduler] = {
@@ -80,7 +80,7 @@ def check_object(obj: Obj) -> Obj:
     ref = Ref.of(obj)
     try:
         kept: Obj = walk(obj, schema(ref.kind), unchanged, {})
-    except Misshapen as error:
+    except FieldTypeError as error:
         raise ValueError(f"in {ref}, {error}") from None
     if not all(owner.get(key) for owner in owners(kept) for key in ("apiVersion", "kind", "name")):
         raise ValueError(f"an owner of {ref} needs apiVersion, kind and name")

@@ -11,8 +11,6 @@ from gpulab.components import CATALOG
 from gpulab.components.capture import QueuePosition
 from gpulab.documents import Obj, dig
 from gpulab.kube.objects import (
-    DAEMON_SET,
-    NODE,
     POD,
     REPLICA_SET,
     Kind,
@@ -25,6 +23,13 @@ from gpulab.kube.objects import (
     owners,
     uid,
 )
+from gpulab.kube.owners import (
+    NODE_BOUND_OWNERS,
+    is_node_bound,
+    owner_chain,
+    owner_stub,
+    parent_among,
+)
 from gpulab.observe.catalog import Catalog
 from gpulab.observe.kinds import WorkloadKind
 from gpulab.observe.snapshot import Snapshot
@@ -33,7 +38,6 @@ from gpulab.observe.workloads import State, Workload
 
 _POSITION_READERS = {each.status_kind: each.queue_position for each in CAPTURABLE.values()}
 #: What these own is on every node, or on one, whatever a scheduler decides.
-_NODE_OWNERS = (DAEMON_SET, NODE)
 #: Marks an object that was made up from a reference to it.
 _UNREAD = "unread"
 
@@ -60,13 +64,13 @@ def find_workloads(
 
     left_out, ranked = Counter[tuple[str, str]](), []
     for workload in _catalog(unread, system).user_workloads(cluster):
-        parts = [by_uid[subject] for subject in workload.subjects]
+        parts = [by_uid[key] for key in workload.related_uids]
         root = next(obj for obj in parts if Ref.of(obj) == workload.root)
         if workload.state is State.FINISHED:
             left_out["workloads", "they have finished"] += 1
         elif deleting(root):
             left_out["workloads", "they are being deleted"] += 1
-        elif not _is_of_a_node(root):
+        elif not is_node_bound(root):
             ranked.append(_captured(workload, root, parts, cluster, by_uid))
     workloads = sorted(
         _in_order(ranked), key=lambda each: (each.namespace, each.name, str(each.kind))
@@ -88,10 +92,6 @@ def find_workloads(
     return Found(workloads, other_pods, left_out)
 
 
-def _is_of_a_node(obj: Obj) -> bool:
-    return any(Kind.of(owner) in _NODE_OWNERS for owner in owners(obj))
-
-
 def _unread_owners(
     objects: Mapping[Kind, list[Obj]], by_uid: Mapping[str, Obj]
 ) -> dict[Kind, list[Obj]]:
@@ -101,15 +101,8 @@ def _unread_owners(
     for record in sorted(records, key=_created):
         for owner in owners(record)[:1]:
             kind = Kind.of(owner)
-            if owner["uid"] not in by_uid and kind not in (POD, REPLICA_SET, *_NODE_OWNERS):
-                metadata = {
-                    "name": owner["name"],
-                    "namespace": namespace(record),
-                    "uid": owner["uid"],
-                    "creationTimestamp": _created(record),
-                }
-                head = {"apiVersion": kind.api_version, "kind": kind.name}
-                made.setdefault(owner["uid"], head | {"metadata": metadata, _UNREAD: True})
+            if owner["uid"] not in by_uid and kind not in (POD, REPLICA_SET, *NODE_BOUND_OWNERS):
+                made.setdefault(owner["uid"], owner_stub(owner, record) | {_UNREAD: True})
     by_kind = defaultdict(list)
     for obj in made.values():
         by_kind[Kind.of(obj)].append(obj)
@@ -196,13 +189,9 @@ def _records(parts: list[Obj], pods: list[Obj], cluster: Snapshot) -> list[Obj]:
 
 def _owners_below(root: Obj, pod: Obj, by_uid: Mapping[str, Obj]) -> list[Obj]:
     """The objects between a root and one of its pods, outermost first."""
-    chain = [pod]
-    while chain[0] is not root:
-        known = (by_uid[owner["uid"]] for owner in owners(chain[0]) if owner["uid"] in by_uid)
-        if (owner := next(known, None)) is None or any(owner is link for link in chain):
-            return []
-        chain.insert(0, owner)
-    return chain[1:-1]
+    chain = list(map(uid, owner_chain(pod, parent_among(by_uid.get))))
+    below = chain[1 : chain.index(uid(root))] if uid(root) in chain else []
+    return [by_uid[key] for key in reversed(below)]
 
 
 def _in_order(ranked: list[tuple[CapturedWorkload, QueuePosition]]) -> Iterator[CapturedWorkload]:

@@ -1,11 +1,11 @@
 """How an audit makes a scheduler's tenants and their jobs, and reads a tenant's limits."""
 
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
 
 from gpulab.documents import Obj
 from gpulab.hardware.shape import GPU
-from gpulab.kube.objects import POD, Kind
+from gpulab.kube.objects import POD, Kind, pod_specs
 
 IMAGE = "busybox:1.37"
 
@@ -34,15 +34,12 @@ def pod_spec(gpus: int, **more: str) -> Obj:
     return {**quick, **more, "containers": containers}
 
 
-def tolerating(workload: Any, tolerations: list[Obj]) -> Any:
+def tolerating(workload: Obj, tolerations: list[Obj]) -> Obj:
     """A copy of a workload whose every pod has these tolerations."""
-    if isinstance(workload, list):
-        return [tolerating(item, tolerations) for item in workload]
-    if not isinstance(workload, dict):
-        return workload
-    if "containers" in workload:
-        return workload | {"tolerations": tolerations}
-    return {key: tolerating(item, tolerations) for key, item in workload.items()}
+    workload = deepcopy(workload)
+    for spec in pod_specs(workload):
+        spec["tolerations"] = tolerations
+    return workload
 
 
 def plain_pod(name: str, gpus: int) -> Obj:

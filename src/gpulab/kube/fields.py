@@ -91,7 +91,7 @@ Schema: TypeAlias = dict[str, Any] | list[Any] | Role | Form | Each | Whole
 Visit = Callable[[Role, Any, Obj], Any]
 
 
-class Misshapen(ValueError):
+class FieldTypeError(ValueError):
     """A field is not of its schema's type."""
 
     def __init__(self, wanted: str) -> None:
@@ -127,19 +127,19 @@ def walk(value: Any, schema: Schema, visit: Visit, parent: Obj) -> Any:
             return _text(value, visit, parent)
         if schema is _PLAIN and type(value) in (int, bool, float):
             return value
-        raise Misshapen("a single value" if schema is _PLAIN else "text, in quotes")
+        raise FieldTypeError("a single value" if schema is _PLAIN else "text, in quotes")
     if type(schema) is Form:
         if not schema.holds(value):
-            raise Misshapen(schema.wanted)
+            raise FieldTypeError(schema.wanted)
         return value
     if type(schema) is list:
         if type(value) is not list:
-            raise Misshapen("a list")
+            raise FieldTypeError("a list")
         return [walk(item, schema[0], visit, parent) for item in value]
     if type(schema) is Whole:
         return visit(schema.role, walk(value, schema.fields, visit, parent), parent)
     if type(value) is not dict:
-        raise Misshapen("a mapping")
+        raise FieldTypeError("a mapping")
     kept = {}
     try:
         if type(schema) is Each:
@@ -151,7 +151,7 @@ def walk(value: Any, schema: Schema, visit: Visit, parent: Obj) -> Any:
             for key, item in value.items():
                 if key in schema and item is not None:
                     kept[key] = walk(item, schema[key], visit, value)
-    except Misshapen as error:
+    except FieldTypeError as error:
         error.path.insert(0, key)
         raise
     return kept

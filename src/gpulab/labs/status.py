@@ -90,7 +90,7 @@ def _called(text: str, cluster: Snapshot) -> Callable[[Workload], bool]:
     def is_called(workload: Workload) -> bool:
         root = workload.root
         kinds = (root.kind.name.lower(), str(root.kind).lower())
-        if not pods.isdisjoint(workload.subjects):
+        if not pods.isdisjoint(workload.related_uids):
             return prefix.lower() in ("", root.namespace, "pod", *kinds)
         return name in (workload.name, root.name) and prefix.lower() in ("", root.namespace, *kinds)
 

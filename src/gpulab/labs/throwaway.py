@@ -43,7 +43,7 @@ def temporary_name(purpose: str) -> str:
 
 
 @contextmanager
-def throwaway(
+def temporary_lab(
     spec: LabSpec, purpose: str, *, keep_target: bool = False, name: str | None = None
 ) -> Iterator[LabSpec]:
     """Describe a temporary lab like `spec`, and remove it at the end. The caller brings it up.

@@ -18,10 +18,10 @@ KINDS = (DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_SLICE)
 
 @dataclass(frozen=True)
 class Held:
-    """Devices of one sort that one pod holds."""
+    """Devices of one type that one pod holds."""
 
     #: The resource of a MIG slice, or the name of a DRA driver.
-    sort: str
+    device_type: str
     count: int
     #: None for a device that belongs to no one node.
     node: str | None
@@ -30,7 +30,7 @@ class Held:
 
 
 def offered(snapshot: Snapshot) -> dict[str, dict[str, int]]:
-    """For each node, how many devices it has of each sort."""
+    """For each node, how many devices it has of each type."""
     found = {name(node): gpus.slices_offered(node) for node in snapshot.all(NODE)}
     for (driver, _, _), node in snapshot.derive(_published).items():
         if node in found:
@@ -39,7 +39,7 @@ def offered(snapshot: Snapshot) -> dict[str, dict[str, int]]:
 
 
 def held(snapshot: Snapshot) -> Iterator[Held]:
-    for node, pods in snapshot.derive(placement.bound).items():
+    for node, pods in snapshot.derive(placement.pods_by_node).items():
         for pod in pods:
             for resource, count in gpus.slices_requested(pod).items():
                 yield Held(resource, count, node, pod)

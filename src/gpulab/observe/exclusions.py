@@ -122,7 +122,7 @@ def by_anti_affinity(
 def _conflicts(pod: Obj, snapshot: Snapshot) -> Iterator[tuple[str, Obj]]:
     """Each placed pod that must not share a domain with this one, and the domain's label."""
     for term in _terms(pod):
-        for placed in snapshot.derive(placement.bound).values():
+        for placed in snapshot.derive(placement.pods_by_node).values():
             yield from ((term["topologyKey"], each) for each in placed if _repels(term, pod, each))
     for other, term in snapshot.derive(_placed_terms):
         if _repels(term, other, pod):
@@ -134,7 +134,7 @@ def _terms(pod: Obj) -> list[Obj]:
 
 
 def _placed_terms(snapshot: Snapshot) -> list[tuple[Obj, Obj]]:
-    placed = (pod for pods in snapshot.derive(placement.bound).values() for pod in pods)
+    placed = (pod for pods in snapshot.derive(placement.pods_by_node).values() for pod in pods)
     return [(pod, term) for pod in placed for term in _terms(pod)]
 
 

@@ -8,12 +8,10 @@ from gpulab.documents import Obj
 from gpulab.hardware import resources
 from gpulab.hardware.resources import Resources
 from gpulab.hardware.shape import GPU
-from gpulab.kube.objects import NODE, name, owners, uid
+from gpulab.kube.objects import NODE, name, uid
+from gpulab.kube.owners import is_node_bound
 from gpulab.observe import placement
 from gpulab.observe.snapshot import Snapshot
-
-#: A pod with such an owner is on its node for as long as the node is.
-_PERMANENT = ("DaemonSet", "Node")
 
 
 @dataclass(frozen=True)
@@ -37,11 +35,11 @@ class NodeRoom:
 def rooms(snapshot: Snapshot) -> dict[str, NodeRoom]:
     found = {}
     for node in snapshot.all(NODE):
-        bound = snapshot.derive(placement.bound).get(name(node), [])
+        bound = snapshot.derive(placement.pods_by_node).get(name(node), [])
         oldest_first = sorted(bound, key=lambda pod: pod["metadata"]["creationTimestamp"])
         passing, permanent = [], []
         for pod in oldest_first:
-            if any(owner["kind"] in _PERMANENT for owner in owners(pod)):
+            if is_node_bound(pod):
                 permanent.append(resources.requests(pod))
             else:
                 passing.append((pod, resources.requests(pod)))

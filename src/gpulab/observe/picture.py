@@ -77,7 +77,7 @@ class Picture:
         """The workloads that hold a GPU, a part of one, or a device."""
         found: set[str] = set()
         for node in self.nodes:
-            found.update(node.holders, *(sort.holders for sort in node.devices))
+            found.update(node.holders, *(device_type.holders for device_type in node.devices))
             found.update(share.holder for gpu in node.shared for share in gpu)
         return found
 
@@ -90,7 +90,7 @@ def natural(text: str) -> list[str | int]:
 def picture(snapshot: Snapshot, catalog: Catalog, levels: Mapping[str, str]) -> Picture:
     """`levels` maps block and rack to node labels."""
     shown = sorted(catalog.user_workloads(snapshot), key=lambda workload: natural(workload.key))
-    owner = {subject: workload.key for workload in shown for subject in workload.subjects}
+    owner = {key: workload.key for workload in shown for key in workload.related_uids}
     usage, offered = catalog.usage(snapshot), devices.offered(snapshot)
 
     def key(holder: Obj) -> str:
@@ -116,9 +116,11 @@ def picture(snapshot: Snapshot, catalog: Catalog, levels: Mapping[str, str]) -> 
             shared=shared,
             devices=tuple(
                 DeviceRow(
-                    sort, count, keys((h.holder, h.count) for h in use.others if h.sort == sort)
+                    device_type,
+                    count,
+                    keys((h.holder, h.count) for h in use.others if h.device_type == device_type),
                 )
-                for sort, count in sorted(offered[name(node)].items())
+                for device_type, count in sorted(offered[name(node)].items())
             ),
             allocatable=resources.as_numbers(resources.allocatable(node)),
             requested=resources.as_numbers(placement.taken(node, snapshot)),

@@ -17,7 +17,7 @@ def was_refused(pod: Obj) -> bool:
     return waits and condition(pod, "PodScheduled").get("reason") == "Unschedulable"
 
 
-def enough(holding: Iterable[tuple[Obj, Resources]], short: Resources) -> tuple[Obj, ...]:
+def holders_covering(holding: Iterable[tuple[Obj, Resources]], short: Resources) -> tuple[Obj, ...]:
     """The first of these holders that, between them, hold what is short."""
     chosen, freed = [], dict[str, Decimal]()
     for holder, held in holding:
@@ -36,17 +36,19 @@ def _free_resources(snapshot: Snapshot) -> list[Resources]:
     return sorted(left, key=_gpus)
 
 
-def free(snapshot: Snapshot) -> list[int]:
+def free_gpus(snapshot: Snapshot) -> list[int]:
     """The free GPUs of each node that takes pods, fewest first."""
     return [int(_gpus(room)) for room in snapshot.derive(_free_resources)]
 
 
 def taken(node: Obj, snapshot: Snapshot) -> Resources:
     """The requests of a node's pods."""
-    return resources.total(map(resources.requests, snapshot.derive(bound).get(name(node), ())))
+    return resources.total(
+        map(resources.requests, snapshot.derive(pods_by_node).get(name(node), ()))
+    )
 
 
-def bound(snapshot: Snapshot) -> dict[str, list[Obj]]:
+def pods_by_node(snapshot: Snapshot) -> dict[str, list[Obj]]:
     """For each node, its pods that have not ended."""
     found: dict[str, list[Obj]] = {}
     for pod in snapshot.all(POD):

@@ -78,6 +78,6 @@ def _amounts(text: str) -> resources.Resources:
 
 def _holders(space: str | None, excess: dict[str, Decimal], snapshot: Snapshot) -> tuple[Obj, ...]:
     short = {key.removeprefix("requests."): amount for key, amount in excess.items()}
-    placed = (pod for pods in snapshot.derive(placement.bound).values() for pod in pods)
+    placed = (pod for pods in snapshot.derive(placement.pods_by_node).values() for pod in pods)
     holding = ((pod, resources.requests(pod)) for pod in placed if namespace(pod) == space)
-    return placement.enough(holding, short)
+    return placement.holders_covering(holding, short)

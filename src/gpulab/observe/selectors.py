@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from gpulab.documents import Obj, dig
-from gpulab.kube.objects import is_true, labels, matches, name
+from gpulab.kube.objects import is_true, labels, matches, name, tolerates
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 CORDONED = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
@@ -60,15 +60,6 @@ def untolerated(spec: Obj, node: Obj) -> list[Obj]:
     if not is_true(node, "Ready"):
         taints.append(NOT_READY)
     return [taint for taint in taints if not tolerates(spec, taint)]
-
-
-def tolerates(spec: Obj, taint: Obj) -> bool:
-    return taint["effect"] == "PreferNoSchedule" or any(
-        (each.get("effect") or taint["effect"]) == taint["effect"]
-        and (each.get("key") or taint["key"]) == taint["key"]
-        and (each.get("operator") == "Exists" or each.get("value", "") == taint.get("value", ""))
-        for each in spec.get("tolerations") or ()
-    )
 
 
 def taint_text(taint: Obj) -> str:

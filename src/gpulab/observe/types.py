@@ -126,7 +126,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Flavor:
-    """One queue's GPUs of one sort."""
+    """One queue's GPUs of one type."""
 
     name: str
     quota: float

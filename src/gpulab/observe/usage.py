@@ -36,13 +36,13 @@ class Usage:
                 self._portions[uid(share.pod)].append(share.portion)
             if gpu.reservation:
                 self._reservations.add(uid(gpu.reservation))
-        for node, pods in snapshot.derive(placement.bound).items():
+        for node, pods in snapshot.derive(placement.pods_by_node).items():
             for pod in pods:
                 if (count := gpus.requested(pod)) and not self.is_reservation(pod):
                     self._nodes[node].whole.append((pod, count))
         for held in devices.held(snapshot):
             self._nodes[held.node].others.append(held)
-            self._devices[uid(held.holder)][held.sort] += held.count
+            self._devices[uid(held.holder)][held.device_type] += held.count
 
     def of_node(self, name: str) -> NodeUse:
         return self._nodes[name]
@@ -56,5 +56,5 @@ class Usage:
         return [portion for pod in pods for portion in self._portions.get(uid(pod), ())]
 
     def devices(self, pods: Iterable[Obj]) -> Counter[str]:
-        """The MIG slices and DRA devices that these pods hold, by sort."""
+        """The MIG slices and DRA devices that these pods hold, by type."""
         return sum((self._devices[uid(p)] for p in pods if uid(p) in self._devices), Counter())

@@ -69,13 +69,13 @@ def workload_rows(
     """`key` names the workload that a pod or a scheduler's record belongs to."""
     waiting_in: dict[object, list[Workload]] = {}
     for each in sorted(workloads, key=lambda workload: workload.rank):
-        if each.line and each.refusal and each.refusal.outlook is Outlook.TURN:
-            waiting_in.setdefault(each.line, []).append(each)
+        if each.queue_key and each.refusal and each.refusal.outlook is Outlook.TURN:
+            waiting_in.setdefault(each.queue_key, []).append(each)
 
     def row(workload: Workload) -> WorkloadRow:
         if not (refusal := workload.refusal):
             return _row(workload, usage)
-        queue = waiting_in.get(workload.line, []) if refusal.outlook is Outlook.TURN else []
+        queue = waiting_in.get(workload.queue_key, []) if refusal.outlook is Outlook.TURN else []
         # Ages count whole seconds, so of two that came in the same second neither is ahead.
         place = bisect_left(queue, workload.rank, key=lambda each: each.rank)
         holders = tuple(dict.fromkeys(map(key, refusal.why.holders)))

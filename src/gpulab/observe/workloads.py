@@ -40,18 +40,18 @@ class Workload:
     queue: str | None
     refusal: Refusal | None
     #: Nothing is under way: it stays as it is until something else changes.
-    at_rest: bool
+    is_steady: bool
     #: The UIDs of the objects on which an eviction of it may be reported.
-    subjects: frozenset[str]
+    related_uids: frozenset[str]
     #: The kind in which a person can read its scheduler's verdict.
-    evidence: Kind
+    status_kind: Kind
     #: What is known of it while it is undecided.
     note: str | None = None
     #: It has finished, and not with success.
     failed: bool = False
     charges: tuple[Charge, ...] = ()
     #: The kind of the record that holds it back, and the queue in which it competes there.
-    line: tuple[Kind, str] | None = None
+    queue_key: tuple[Kind, str] | None = None
     #: Its order in that queue, lowest first: by priority, then by age.
     rank: tuple[int, str] = (0, "")
     #: How many of its pods, or of those that it would have, ask for each number of GPUs.
@@ -101,9 +101,9 @@ def judge(gang: Gang, snapshot: Snapshot, observers: Sequence[Observer]) -> Work
 
     final = refusal is not None and not refusal.transient and not starting
     queue = next((verdict.queue for verdict in verdicts if verdict.queue), None)
-    evidence = Kind.of(records[-1]) if records else POD
+    status_kind = Kind.of(records[-1]) if records else POD
     last = next((verdict for verdict in verdicts if verdict.refusal), Verdict())
-    line = last.competes_in or last.queue
+    competes_in = last.competes_in or last.queue
     of_pods = max((pod["spec"].get("priority", 0) for pod in gang.pods), default=0)
     priority = of_pods if last.priority is None else last.priority
     return Workload(
@@ -114,13 +114,13 @@ def judge(gang: Gang, snapshot: Snapshot, observers: Sequence[Observer]) -> Work
         size=size,
         queue=queue,
         refusal=refusal,
-        at_rest=final if state in _WAITING else state is not State.UNDECIDED,
-        subjects=frozenset(map(uid, (gang.root, *gang.pods, *records))),
-        evidence=evidence,
+        is_steady=final if state in _WAITING else state is not State.UNDECIDED,
+        related_uids=frozenset(map(uid, (gang.root, *gang.pods, *records))),
+        status_kind=status_kind,
         note=_note(gang, queue, verdicts, snapshot) if state is State.UNDECIDED else None,
         failed=gang.failed,
         charges=tuple(charge for verdict in verdicts for charge in verdict.charges),
-        line=(evidence, line) if line else None,
+        queue_key=(status_kind, competes_in) if competes_in else None,
         rank=(-priority, gang.root["metadata"]["creationTimestamp"]),
         asks=_asks(gang, last) if state in _WAITING else {},
     )

@@ -25,7 +25,7 @@ from gpulab.kube.objects import (
     new,
 )
 from gpulab.labs import lifecycle
-from gpulab.labs.throwaway import throwaway
+from gpulab.labs.throwaway import temporary_lab
 from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import judge
@@ -73,7 +73,7 @@ def replay(request: ReplayRequest, report: Progress) -> Replay:
     for setup in planned:
         pin = setup.spec.pin(setup.scheduler.name)
         report(RunBegan(" ".join(filter(None, (setup.scheduler.name, pin, setup.configuration)))))
-        with throwaway(setup.spec, "replay") as spec:
+        with temporary_lab(setup.spec, "replay") as spec:
             notes += _bring_up(setup, spec, report)
             runs.append(_run(setup, spec, request, report))
     return Replay(request.trace.path.name, list(dict.fromkeys(notes)), request.max_wait, runs)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from gpulab.fractions.listing import FractionRow, Listing, Need
-from gpulab.fractions.migrate import Level, Report
+from gpulab.fractions.migrate import BatchReport, Level
 from gpulab.fractions.migrate.findings import FileFinding
 from gpulab.report.as_json import document
 from gpulab.text import one_line
@@ -45,7 +45,7 @@ def listing_json(listing: Listing) -> str:
     )
 
 
-def migration_json(report: Report) -> str:
+def migration_json(report: BatchReport) -> str:
     return document(
         {
             "files": report.files,

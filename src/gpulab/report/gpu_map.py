@@ -21,7 +21,7 @@ _NODES_PER_LINE = 4
 _NAMES_WIDTH = 64
 #: Beyond this, the list becomes a summary.
 MOST_WORKLOADS = len(LETTERS)
-#: The most GPUs, or devices of one sort, that are drawn for a node.
+#: The most GPUs, or devices of one type, that are drawn for a node.
 MOST_CELLS = 64
 
 
@@ -137,14 +137,18 @@ def _cells(used: Sequence[Text], count: int, node: NodeRow) -> Text:
 
 
 def devices(nodes: Sequence[NodeRow]) -> Iterator[tuple[str, str, list[tuple[NodeRow, DeviceRow]]]]:
-    """For each sort of MIG slice or DRA device: its name, its use, and the nodes that use it."""
-    by_sort: dict[str, list[tuple[NodeRow, DeviceRow]]] = {}
+    """For each type of MIG slice or DRA device: its name, its use, and the nodes that use it."""
+    by_type: dict[str, list[tuple[NodeRow, DeviceRow]]] = {}
     for node in nodes:
         for row in node.devices:
-            by_sort.setdefault(row.name, []).append((node, row))
-    for sort, rows in sorted(by_sort.items()):
+            by_type.setdefault(row.name, []).append((node, row))
+    for device_type, rows in sorted(by_type.items()):
         used, total = sum(len(row.holders) for _, row in rows), sum(row.count for _, row in rows)
-        yield sort, f"{used} of {total} in use", [(node, row) for node, row in rows if row.holders]
+        yield (
+            device_type,
+            f"{used} of {total} in use",
+            [(node, row) for node, row in rows if row.holders],
+        )
 
 
 def _devices(
@@ -152,8 +156,8 @@ def _devices(
 ) -> list[Text]:
     """Without `letters`, only the totals."""
     lines = []
-    for sort, in_use, busy in devices(nodes):
-        lines += wrap(Text(f"{sort}  {in_use}"), width)
+    for device_type, in_use, busy in devices(nodes):
+        lines += wrap(Text(f"{device_type}  {in_use}"), width)
         if letters is not None:
             cells = (
                 _cells([_letter(h, letters) for h in row.holders], row.count, n) for n, row in busy

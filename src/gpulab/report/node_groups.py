@@ -19,7 +19,7 @@ _MOST_REMARKS = 12
 
 @dataclass(frozen=True)
 class NodeGroup:
-    #: Empty for all the nodes of a lab that has only one sort.
+    #: Empty for all the nodes of a lab that has only one type.
     title: str
     nodes: Sequence[NodeRow]
     product: str = ""
@@ -62,7 +62,7 @@ def is_large(nodes: Sequence[NodeRow]) -> bool:
 
 
 def groups(nodes: Sequence[NodeRow]) -> list[NodeGroup]:
-    """The parts of a map: its pools or, in a large lab with one sort of node, its blocks."""
+    """The parts of a map: its pools or, in a large lab with one type of node, its blocks."""
     found = _pools(nodes)
     if is_large(nodes) and not found[0].title:
         blocks = _gathered(nodes, lambda node: node.block)
@@ -73,9 +73,9 @@ def groups(nodes: Sequence[NodeRow]) -> list[NodeGroup]:
         return found
     found.sort(key=lambda group: (not group.has_gpus, -len(group.nodes)))
     shown, rest = found[: _MOST_GROUPS - 2], found[_MOST_GROUPS - 2 :]
-    for sort in _gathered(rest, lambda group: group.has_gpus).values():
-        members = [node for group in sort for node in group.nodes]
-        shown.append(NodeGroup(counted(len(sort), "more pool"), members))
+    for alike in _gathered(rest, lambda group: group.has_gpus).values():
+        members = [node for group in alike for node in group.nodes]
+        shown.append(NodeGroup(counted(len(alike), "more pool"), members))
     return shown
 
 

@@ -16,7 +16,7 @@ def detail(row: WorkloadRow) -> str:
         text = f"{cause} - {row.message}"
     else:
         held = [counted(count, "GPU")] if (count := row.gpus + row.gpu_fraction) else []
-        held += (f"{count} of {sort}" for sort, count in row.devices.items())
+        held += (f"{count} of {device_type}" for device_type, count in row.devices.items())
         text = row.note or ", ".join(held)
     if row.pods and (row.size > 1 or row.state is not State.RUNNING):
         return f"{row.pods} of {row.size} pods, {text}".removesuffix(", ")

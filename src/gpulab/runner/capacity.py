@@ -154,14 +154,14 @@ def check_free(
             for who in dict.fromkeys(_describe_holder(share.pod, kept) for share in gpu.shares):
                 held["shared GPUs", who] += 1
         for other in use.others:
-            held[f"of {other.sort}", _describe_holder(other.holder, kept)] += other.count
+            held[f"of {other.device_type}", _describe_holder(other.holder, kept)] += other.count
     lines = [f"  {n} {what} are held by {who}" for (what, who), n in list(held.items())[:8]]
     raise LabError("\n".join([f"this needs {needed} free GPUs, and the lab has {free}", *lines]))
 
 
 def _dra_gpus(use: NodeUse) -> int:
     """The GPUs that pods have through DRA, which a node goes on listing as allocatable."""
-    return sum(held.count for held in use.others if held.sort == gpus.DRA_DRIVER)
+    return sum(held.count for held in use.others if held.device_type == gpus.DRA_DRIVER)
 
 
 def _describe_holder(obj: Obj, kept: Mapping[str, str]) -> str:

@@ -10,6 +10,7 @@ from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.concurrency import concurrently
 from gpulab.kube.deletion import delete_and_wait, still_there
 from gpulab.kube.objects import NAMESPACE, Kind, Ref, deleting, labels, namespace, owners, uid
+from gpulab.kube.owners import dependents
 from gpulab.observe.kinds import family
 from gpulab.runner import node_edits, outages
 from gpulab.runner.journal import Journal
@@ -62,15 +63,13 @@ def remove_workloads(kube: Kube, roots: list[Obj], emptied: Collection[str] = ()
             for kind in kinds
             for obj in kube.items(kind, space, metadata_only=True)
         }
-        parents = {key: {owner["uid"] for owner in owners(obj)} for key, obj in present.items()}
         to_remove.update(key for key, obj in present.items() if namespace(obj) in emptied)
-        while more := {key for key in present.keys() - to_remove if parents[key] & to_remove}:
-            to_remove.update(more)
+        to_remove.update(dependents(to_remove, present.values()))
         left = {key: obj for key, obj in present.items() if key in to_remove}
         to_delete_now = []
-        for key, obj in left.items():
+        for obj in left.values():
             # An owner that is not yet being deleted would only make it again.
-            owning = (present[parent] for parent in parents[key] & present.keys())
+            owning = (present[each["uid"]] for each in owners(obj) if each["uid"] in present)
             if not deleting(obj) and all(map(deleting, owning)):
                 to_delete_now.append(Ref.of(obj))
         concurrently(kube.delete, to_delete_now)

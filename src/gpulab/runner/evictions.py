@@ -9,10 +9,7 @@ from gpulab.documents import Obj, dig
 from gpulab.errors import LabError
 from gpulab.kube.client import ApiError, Forbidden, Kube
 from gpulab.kube.objects import (
-    DAEMON_SET,
-    NODE,
     POD,
-    Kind,
     Ref,
     condition,
     deleting,
@@ -20,10 +17,10 @@ from gpulab.kube.objects import (
     labels,
     name,
     namespace,
-    owners,
     phase,
     uid,
 )
+from gpulab.kube.owners import is_node_bound
 from gpulab.kube.scheduling_fields import DISRUPTION_BUDGET
 from gpulab.observe import placement, selectors
 from gpulab.observe.snapshot import Snapshot
@@ -53,10 +50,8 @@ def evict(
     stopping: list[Obj] = []
 
     def read(cluster: Snapshot) -> Reading:
-        bound = cluster.derive(placement.bound)
-        pods = [
-            pod for node in nodes for pod in bound.get(node, ()) if not _is_daemon_or_static(pod)
-        ]
+        bound = cluster.derive(placement.pods_by_node)
+        pods = [pod for node in nodes for pod in bound.get(node, ()) if not is_node_bound(pod)]
         blocked.clear()
         stopping.clear()
         settled = True
@@ -71,7 +66,7 @@ def evict(
             else:
                 evicted[uid(pod)] = _pod_key(pod)
                 stopping.append(pod)
-        return Reading(settled and not stopping, len(evicted), at_rest=False)
+        return Reading(settled and not stopping, len(evicted), is_steady=False)
 
     watcher.objects(DISRUPTION_BUDGET)
     watcher.confirm()
@@ -86,10 +81,6 @@ def evict(
 
 def _pod_key(pod: Obj) -> str:
     return f"{namespace(pod)}/{name(pod)}"
-
-
-def _is_daemon_or_static(pod: Obj) -> bool:
-    return any(Kind.of(owner) in (DAEMON_SET, NODE) for owner in owners(pod))
 
 
 def _request_eviction(kube: Kube, pod: Obj) -> str | None:
@@ -143,7 +134,7 @@ def _is_settled(budget: Obj, nodes: Sequence[str], cluster: Snapshot) -> bool:
         _is_observed(budget)
         and budget["status"]["currentHealthy"] == healthy
         and all(is_true(pod, "Ready") for pod in elsewhere if phase(pod) == "Running")
-        and all(workload.at_rest for workload in nearby)
+        and all(workload.is_steady for workload in nearby)
     )
 
 

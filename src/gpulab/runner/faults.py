@@ -36,7 +36,7 @@ def fail(kube: Kube, journal: Journal, watcher: Watcher, nodes: Sequence[Obj]) -
     names = list(map(name, nodes))
 
     def remaining() -> str | None:
-        bound = watcher.snapshot().derive(placement.bound)
+        bound = watcher.snapshot().derive(placement.pods_by_node)
         pods = (pod for node in names for pod in bound.get(node, ()))
         left = [pod for pod in pods if not tolerates(pod["spec"], _OUT_OF_SERVICE)]
         for pod in left:

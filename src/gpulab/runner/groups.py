@@ -31,8 +31,8 @@ class GroupState:
         return not self.missing and not self.empty
 
     @property
-    def at_rest(self) -> bool:
-        return all(workload.at_rest for workload in self.workloads)
+    def is_steady(self) -> bool:
+        return all(workload.is_steady for workload in self.workloads)
 
     def having(self, state: State) -> list[Workload]:
         return [workload for workload in self.workloads if workload.state is state]
@@ -66,7 +66,7 @@ class Groups:
     def __init__(self, levels: Mapping[str, str]) -> None:
         self._levels = levels
         self._evicted: dict[str, dict[str, None]] = {}
-        self._subjects: dict[tuple[Ref, str], set[str]] = {}
+        self._related_uids: dict[tuple[Ref, str], set[str]] = {}
         self._uids: dict[Ref, str] = {}
         self._deleted: set[Ref] = set()
 
@@ -78,17 +78,19 @@ class Groups:
         """Record that the scenario itself deleted these workloads."""
         self._deleted.update(roots)
 
-    def evictions(self, subjects: Collection[str]) -> list[str]:
+    def evictions(self, uids: Collection[str]) -> list[str]:
         """Every reason for which an eviction was ever reported on one of these UIDs."""
-        known = sorted(subject for subject in subjects if subject in self._evicted)
+        known = sorted(subject for subject in uids if subject in self._evicted)
         return list(dict.fromkeys(r for subject in known for r in list(self._evicted[subject])))
 
     def state(self, roots: Collection[Ref], cluster: Snapshot) -> GroupState:
         members = [workload for workload in CATALOG.workloads(cluster) if workload.root in roots]
         # Remembered, since an eviction may delete the object on which it was reported.
         for member in members:
-            self._subjects.setdefault((member.root, member.name), set()).update(member.subjects)
-        ever = [(name, uids) for (root, name), uids in self._subjects.items() if root in roots]
+            self._related_uids.setdefault((member.root, member.name), set()).update(
+                member.related_uids
+            )
+        ever = [(name, uids) for (root, name), uids in self._related_uids.items() if root in roots]
         evicted = {name: reasons for name, uids in ever if (reasons := self.evictions(uids))}
         # To evict a bare pod is to delete it.
         excused = {subject for name, uids in ever if name in evicted for subject in uids}

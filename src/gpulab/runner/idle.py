@@ -59,7 +59,7 @@ def wait_for_idle(
     watcher.confirm()
     snapshot = watcher.look()
     return IdleState(
-        snapshot, finder.loop, tuple(w.key for w in _workloads(snapshot) if not w.at_rest)
+        snapshot, finder.loop, tuple(w.key for w in _workloads(snapshot) if not w.is_steady)
     )
 
 
@@ -81,7 +81,7 @@ def _await_verdicts(watcher: Watcher, excused: Collection[str]) -> Collection[st
     """Wait for each workload to be placed or refused. Returns the workloads that never were."""
 
     def unsettled(snapshot: Snapshot) -> list[str]:
-        return [w.key for w in _workloads(snapshot) if not w.at_rest and w.key not in excused]
+        return [w.key for w in _workloads(snapshot) if not w.is_steady and w.key not in excused]
 
     while waiting := unsettled(snapshot := watcher.snapshot()):
         before = _state(snapshot)
@@ -103,7 +103,7 @@ def _state(snapshot: Snapshot) -> object:
         for pod in snapshot.all(POD)
         if not name(pod).startswith(SENTINEL)
     }
-    return pods, {(w.root, w.name): (w.state, w.at_rest) for w in _workloads(snapshot)}
+    return pods, {(w.root, w.name): (w.state, w.is_steady) for w in _workloads(snapshot)}
 
 
 def _differs(state: object, snapshot: Snapshot) -> bool:
@@ -123,7 +123,7 @@ class _LoopFinder:
         self._placed: dict[str, tuple[Workload, frozenset[str]]] = {}
         self._lost: Counter[Ref] = Counter()
         self._sizes: Counter[Ref] = Counter()
-        self._subjects: defaultdict[Ref, set[str]] = defaultdict(set)
+        self._related_uids: defaultdict[Ref, set[str]] = defaultdict(set)
 
     def look(self, snapshot: Snapshot) -> bool:
         """Count what a snapshot shows, and return whether there is now a loop."""
@@ -136,12 +136,12 @@ class _LoopFinder:
                 del self._placed[key]
         self._sizes |= Counter(workload.root for workload in workloads)
         for workload in workloads:
-            if (pods := workload.subjects & bound) and len(pods) >= workload.size:
+            if (pods := workload.related_uids & bound) and len(pods) >= workload.size:
                 self._placed[workload.key] = workload, pods
-                self._subjects[workload.root] |= workload.subjects
+                self._related_uids[workload.root] |= workload.related_uids
         evictions = {root: lost / self._sizes[root] for root, lost in self._lost.items()}
         if any(
-            is_preemption_loop(count) and self._watcher.evictions(self._subjects[root])
+            is_preemption_loop(count) and self._watcher.evictions(self._related_uids[root])
             for root, count in evictions.items()
         ):
             members = (root for root, count in evictions.items() if is_part_of_loop(count))

@@ -73,7 +73,7 @@ def showing(spec: LabSpec, kube: Kube, cluster: Snapshot) -> list[str]:
         if observer.queue_kind and any(q.quota or q.used for q in observer.queues(cluster)):
             lines.append(f"kubectl describe {_resource(kube, observer.queue_kind)}")
     refused = (workload for workload in found if workload.refusal)
-    waiting = ((workload.root.namespace, workload.evidence) for workload in refused)
+    waiting = ((workload.root.namespace, workload.status_kind) for workload in refused)
     for space, kind in dict.fromkeys(waiting):
         lines.append(f"kubectl -n {space} describe {_resource(kube, kind)}")
     return lines

@@ -88,7 +88,7 @@ class Recorder:
                 by_node[pod["spec"]["nodeName"]] += gpus.requested(pod) + len(usage.portions([pod]))
             for place in by_node.items():
                 held[workload.key, *place] = self._held.get((workload.key, *place), now)
-            if reasons := self._watcher.evictions(workload.subjects):
+            if reasons := self._watcher.evictions(workload.related_uids):
                 self._messages.setdefault((workload.key, f"evicted: {', '.join(reasons)}"), now)
             if workload.refusal:
                 self._messages.setdefault((workload.key, str(workload.refusal)), now)

@@ -23,7 +23,7 @@ from gpulab.provision import health, releases
 from gpulab.runner import capacity, cleanup, consent, durations, node_edits, outages, tolerations
 from gpulab.runner.contents import calls_kubectl, images_in, kinds_in
 from gpulab.runner.events import Configured, Listener, Note, Provisioning
-from gpulab.runner.failures.saver import Saver
+from gpulab.runner.failures.saver import FailureSaver
 from gpulab.runner.journal import Journal, journals
 from gpulab.runner.needs import Needs, Values
 from gpulab.runner.recorder import Recorder
@@ -48,7 +48,7 @@ class RunPlan:
     images: tuple[str, ...]
     #: What it will do, for the owner of a shared cluster to approve.
     actions: Sequence[str]
-    saver: Saver
+    saver: FailureSaver
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ class Session:
         actions = [f"Create the objects of {name}, and remove them afterwards: {kinds}"]
         if SHARED in features and calls_kubectl(folder):
             actions.append(f"Run the kubectl commands of {name}, whose changes may stay")
-        saver = Saver(name, fitted, features, in_order(components))
+        saver = FailureSaver(name, fitted, features, in_order(components))
         return RunPlan(name, fitted, needs, divisor, images, actions, saver)
 
     @contextmanager

@@ -33,7 +33,7 @@ class Reading:
     holds: bool
     #: Differs whenever something that matters has changed.
     state: object
-    at_rest: bool
+    is_steady: bool
     #: Waiting longer would not bring the expected state, so the timeout need not pass.
     final: bool = False
 
@@ -44,7 +44,7 @@ class Miss:
 
     #: How long the last state had lasted.
     lasted: float
-    at_rest: bool
+    is_steady: bool
     #: The longest that the expected state ever held, if it was reached at all.
     best_hold: float | None
 
@@ -134,8 +134,8 @@ class Watcher:
     def group(self, roots: Collection[Ref], cluster: Snapshot | None = None) -> GroupState:
         return self.groups.state(roots, cluster or self.snapshot())
 
-    def evictions(self, subjects: Collection[str]) -> list[str]:
-        return self.groups.evictions(subjects)
+    def evictions(self, uids: Collection[str]) -> list[str]:
+        return self.groups.evictions(uids)
 
     def until(
         self,
@@ -151,7 +151,7 @@ class Watcher:
         """Wait for `read` to hold without a break for `hold` seconds.
 
         A miss is based on a reading made just after `self.confirm`; with `confirm`, so is a pass.
-        With `settle`, a miss is `at_rest` if its reading was, and did not change for that long.
+        With `settle`, a miss is `is_steady` if its reading was, and did not change for that long.
         A `quick` wait gives no verdict: it confirms nothing, and does not pause between readings.
         """
         started = changed = probed = clock.monotonic()
@@ -165,7 +165,7 @@ class Watcher:
             if reading != last:
                 last, changed = reading, now
             waited, lasted = now - started, now - changed
-            settled = settle is not None and reading.at_rest and lasted >= settle
+            settled = settle is not None and reading.is_steady and lasted >= settle
             if reading.holds:
                 reached = now if reached is None else reached
                 best_hold = max(best_hold or 0, now - reached)
@@ -217,7 +217,7 @@ class Watcher:
             if not holds and now - self._probed >= timeouts.RECHECK:
                 self.probe()
                 self._probed = time.monotonic()
-            return Reading(holds, None, at_rest=False)
+            return Reading(holds, None, is_steady=False)
 
         return self.until(read, inf if patience is None else patience, 0, quick=True) is None
 

@@ -204,11 +204,11 @@ class Lab:
             def read(cluster: Snapshot) -> Reading:
                 state = self._watcher.group(roots, cluster)
                 progress = wanted.observed(state), activity(cluster)
-                return Reading(wanted.holds(state), progress, state.at_rest and state.whole)
+                return Reading(wanted.holds(state), progress, state.is_steady and state.whole)
 
             if miss := self._await(f"{group.name}: {wanted}", read, timeout, hold, roots, wanted):
                 state = self._watcher.group(roots)
-                kind = next((workload.evidence for workload in state.workloads), POD)
+                kind = next((workload.status_kind for workload in state.workloads), POD)
                 space = group.roots[0].namespace if group.roots else self.namespace
                 rows = [*wanted.details(state), *self._kubectl_hint(space, kind)]
                 observed = f"{group.name}: {wanted.observed(state)}"
@@ -235,7 +235,7 @@ class Lab:
             is_true = self._waits.predicate(predicate)
 
             def read(cluster: Snapshot) -> Reading:
-                return Reading(is_true(), activity(cluster), self._waits.at_rest(cluster))
+                return Reading(is_true(), activity(cluster), self._waits.is_steady(cluster))
 
             if miss := self._await(description, read, timeout, hold):
                 rows = self._kubectl_hint(self.namespace, POD)
@@ -266,7 +266,7 @@ class Lab:
                         about = f"{document.body['kind']} {base_name(document)}"
                         wrong.append((about, f"refused: {said}" if said else "accepted"))
                 progress = len(wrong), activity(cluster)
-                return Reading(not wrong, progress, self._waits.at_rest(cluster))
+                return Reading(not wrong, progress, self._waits.is_steady(cluster))
 
             expected = f"{path}: refused" + (f", saying {saying!r}" if saying else "")
             if miss := self._await(expected, read, timeout, timeouts.HOLD):
@@ -316,7 +316,7 @@ class Lab:
         def read(cluster: Snapshot) -> Reading:
             state = self._watcher.group(roots, cluster)
             running = [workload.name for workload in state.having(State.RUNNING)]
-            if not chosen and (len(running) >= n if n else state.at_rest):
+            if not chosen and (len(running) >= n if n else state.is_steady):
                 chosen.extend(sorted(running, key=natural)[:n])
             ending = (workload for workload in state.workloads if workload.name in chosen)
             left = [w for w in ending if w.pods or w.state is not State.FINISHED]
@@ -324,7 +324,7 @@ class Lab:
             for pod in (pod for workload in left for pod in workload.pods):
                 succeed(self._kube, pod)
             done = bool(chosen) and not left
-            return Reading(done, activity(cluster), state.at_rest and state.whole and not chosen)
+            return Reading(done, activity(cluster), state.is_steady and state.whole and not chosen)
 
         with self._steps.recording_errors():
             if miss := self._waits.until(read, None, 0, roots):

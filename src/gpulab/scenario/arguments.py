@@ -80,7 +80,7 @@ def check_returned(value: object) -> None:
         )
 
 
-def truth(value: object) -> bool:
+def predicate_result(value: object) -> bool:
     """A predicate's result as a bool. Raises for a result that would always count as true.
 
     A collection of things found, such as pods or names, is true if there are any. A collection that

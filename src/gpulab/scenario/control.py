@@ -23,7 +23,7 @@ class Control:
     #: Laid over the scenario's own values.
     values: Values = field(default_factory=dict)
     shape: str | None = None
-    #: Seconds for which the other state must be at rest. More than the default also states that
+    #: Seconds for which the other state must be steady. More than the default also states that
     #: the feature would have acted by then, so `instead` need not last the whole timeout.
     settle: float = timeouts.SETTLE
     #: What is seen where the step fails: counts as `expect` takes them, or a predicate as `check`

@@ -61,8 +61,8 @@ class Expectation:
         return {what: getattr(self, what) for what in _COUNTS if getattr(self, what) is not None}
 
     def holds(self, state: GroupState) -> bool:
-        """Whether the group matches. A group that is not at rest never does, even `running=0`."""
-        if not state.at_rest or any(state.count(what) != n for what, n in self._counts().items()):
+        """Whether the group matches. A group that is not steady never does, even `running=0`."""
+        if not state.is_steady or any(state.count(what) != n for what, n in self._counts().items()):
             return False
         if not state.whole and 0 in self._counts().values():
             return False
@@ -179,4 +179,4 @@ def failure(
     table += rows
     width = max(len(label) for label, _ in table)
     text = "\n".join(f"  {label:<{width}}  {value}" for label, value in table)
-    return ExpectationFailed(text, settled=miss.at_rest)
+    return ExpectationFailed(text, settled=miss.is_steady)

@@ -34,14 +34,14 @@ class Waits:
             raise InputError(f"a predicate is a function, not {function!r}; put `lambda:` first")
         parameters = inspect.signature(function).parameters.values()
         given = [self._lab] if any(p.default is p.empty for p in parameters) else []
-        return lambda: arguments.truth(function(*given))
+        return lambda: arguments.predicate_result(function(*given))
 
     def submitted(self) -> set[Ref]:
         """Every workload that this run has made."""
         return {ref for ref in self._journal.objects if ref.kind in CATALOG.kinds}
 
-    def at_rest(self, cluster: Snapshot) -> bool:
-        return self._watcher.group(self.submitted(), cluster).at_rest
+    def is_steady(self, cluster: Snapshot) -> bool:
+        return self._watcher.group(self.submitted(), cluster).is_steady
 
     def until(
         self,
@@ -70,10 +70,10 @@ class Waits:
         then = activity(self._watcher.snapshot())
 
         def read(cluster: Snapshot) -> Reading:
-            return Reading(activity(cluster) != then or not self.at_rest(cluster), None, True)
+            return Reading(activity(cluster) != then or not self.is_steady(cluster), None, True)
 
         miss = self.until(read, None, hold=0)
-        return miss is not None and miss.at_rest
+        return miss is not None and miss.is_steady
 
     def _read_instead(
         self,
@@ -102,4 +102,4 @@ class Waits:
 
 def activity(cluster: Snapshot) -> object:
     """Changes whenever any workload in the lab does. While it changes, nothing has settled."""
-    return [(w.name, w.state, len(w.pods), w.at_rest) for w in CATALOG.workloads(cluster)]
+    return [(w.name, w.state, len(w.pods), w.is_steady) for w in CATALOG.workloads(cluster)]

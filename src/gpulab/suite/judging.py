@@ -58,7 +58,7 @@ def judge_control(control: Control, steps: Steps, file: Path, named: Collection[
             raise NotApplicable(f"its control fails at step {at}, which needs containers")
         return _failed(f"{title} passed step {at}, so that step shows nothing")
     if not failure.error.settled:
-        return _failed(f"{title} never came to rest at step {at}\n{failure.error}")
+        return _failed(f"{title} never settled at step {at}\n{failure.error}")
     if steps.mismatch:
         return _failed(f"{title} failed step {at} another way: {steps.mismatch}\n{failure.error}")
     return Ending(Status.PASSED, f"{title} failed as it should, at step {at}\n{failure.error}")

@@ -21,7 +21,7 @@ from queue import SimpleQueue
 from typing import IO
 
 from gpulab.errors import GpulabError, InputError, LabError
-from gpulab.labs.throwaway import throwaway
+from gpulab.labs.throwaway import temporary_lab
 from gpulab.runner.events import Event, Note
 from gpulab.runner.results import Report
 from gpulab.scenario import loader
@@ -69,7 +69,7 @@ class Worker:
         )
         if lab_name == request.spec.name:
             return sequential.run_tasks(request.spec, tasks, self._emit)
-        with throwaway(request.spec, "job", keep_target=True, name=lab_name) as spec:
+        with temporary_lab(request.spec, "job", keep_target=True, name=lab_name) as spec:
             return sequential.run_tasks(spec, tasks, self._emit, restore=False)
 
     def _assigned_tasks(self, tasks: Sequence[sequential.Task]) -> Iterator[sequential.Task]:

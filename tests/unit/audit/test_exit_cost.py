@@ -7,7 +7,7 @@ import pytest
 
 from driver import REPOSITORY, job
 from gpulab.audit.exit_cost import audit, sources
-from gpulab.audit.exit_cost.causes import asked
+from gpulab.audit.exit_cost.causes import requested_features
 from gpulab.audit.exit_cost.pod_sets import pod_sets
 from gpulab.audit.exit_cost.portable import portable
 from gpulab.audit.exit_cost.references import scan
@@ -191,7 +191,7 @@ def test_the_record_of_an_earlier_apply_does_not_count_a_metric_again(scanned):
 @pytest.mark.parametrize(("pods", "features"), [(1, ["quota"]), (2, ["quota", "gang"])])
 def test_kueue_admits_a_job_of_several_pods_as_a_gang(scanned, pods, features):
     (found,) = scanned("kueue", job("train", pods=pods, queue="research"))
-    assert list(asked(found, schedulers()["kueue"].vendor_names)) == features
+    assert list(requested_features(found, schedulers()["kueue"].vendor_names)) == features
 
 
 def namespace(name="vision", **metadata):
@@ -237,7 +237,7 @@ def test_a_queue_from_the_namespace(scanned, scheduler, beside, home, pod_spec, 
     workload = job("train", pods=2, **pod_spec)
     workload["metadata"]["namespace"] = home
     found, _ = scanned(scheduler, {"kind": "List", "items": [workload, beside]})
-    assert list(asked(found, schedulers()[scheduler].vendor_names)) == features
+    assert list(requested_features(found, schedulers()[scheduler].vendor_names)) == features
 
 
 @pytest.mark.parametrize(
@@ -275,7 +275,11 @@ def test_a_kubeflow_job_asks_volcano_through_its_scheduling_policy(scanned, kind
     body["spec"] = {key: roles, "runPolicy": policy}
     assert [(each.name, each.count) for each in pod_sets(body)] == [("Chief", 1), ("Worker", 3)]
     (found,) = scanned("volcano", body)
-    assert list(asked(found, schedulers()["volcano"].vendor_names)) == ["quota", "priority", "gang"]
+    assert list(requested_features(found, schedulers()["volcano"].vendor_names)) == [
+        "quota",
+        "priority",
+        "gang",
+    ]
     assert references(scanned("kai", body)) == []
 
 

@@ -14,7 +14,7 @@ import pytest
 )
 def test_each_job_has_its_state_and_cause(unqueued, name, state, pods, refusal):
     workload = unqueued.workloads()[name]
-    assert (workload.state, len(workload.pods), workload.at_rest) == (state, pods, True)
+    assert (workload.state, len(workload.pods), workload.is_steady) == (state, pods, True)
     assert (workload.refusal and (workload.refusal.scheduler, workload.refusal.cause)) == refusal
 
 
@@ -34,9 +34,9 @@ def test_a_job_with_no_pod_and_no_word_of_why_is_undecided(unqueued):
 
 
 @pytest.mark.parametrize(("starting", "state"), [(3, "undecided"), (1, "partial")])
-def test_a_refused_gang_with_a_pod_still_starting_is_not_at_rest(unqueued, starting, state):
+def test_a_refused_gang_with_a_pod_still_starting_is_not_steady(unqueued, starting, state):
     bound = [pod for pod in unqueued.all("Pod", "gang-") if "nodeName" in pod["spec"]]
     for pod in bound[:starting]:
         pod["status"]["phase"] = "Pending"
     gang = unqueued.workloads()["gang"]
-    assert (gang.state, gang.at_rest) == (state, False)
+    assert (gang.state, gang.is_steady) == (state, False)

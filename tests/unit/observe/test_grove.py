@@ -19,7 +19,7 @@ def test_a_pod_that_is_missing_counts_against_its_gang(recorded):
     recording = recorded("grove-podcliques")
     recording.remove("Pod", "chat-0-model-1-decode")
     found = recording.workloads()["chat-0-model-0"]
-    assert (found.state, found.size, found.at_rest) == ("partial", 3, False)
+    assert (found.state, found.size, found.is_steady) == ("partial", 3, False)
 
 
 @pytest.mark.parametrize("prefix", ["chat-0-frontend", "chat-0-model-1"])
@@ -55,7 +55,7 @@ def test_a_scaled_gang_is_held_by_a_base_that_was_refused(recorded):
         True,
     )
     assert "wide-0 " in scaled.refusal.message
-    assert scaled.evidence.name == "PodGang"
+    assert scaled.status_kind.name == "PodGang"
 
 
 def test_a_gate_alone_is_no_refusal(recorded):

@@ -12,7 +12,7 @@ def test_preempted_jobs_wait_for_quota_while_urgent_ones_run(preemption):
             name.partition("-")[0],
             workload.state,
             workload.refusal and workload.refusal.cause,
-            workload.at_rest,
+            workload.is_steady,
         )
         for name, workload in preemption.workloads().items()
     )
@@ -30,7 +30,7 @@ def test_an_eviction_is_told_in_our_words_then_kueues_and_belongs_to_its_victim(
     ] * 2
     subjects = {eviction.subject for eviction in found}
     for workload in preemption.workloads().values():
-        assert bool(workload.subjects & subjects) == (workload.state == "pending")
+        assert bool(workload.related_uids & subjects) == (workload.state == "pending")
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_an_eviction_is_told_in_our_words_then_kueues_and_belongs_to_its_victim(
 )
 def test_a_waiting_job_has_its_reason_and_kueues_words(queues, name, reason, inferred, words):
     workload = queues.workloads()[name]
-    assert (workload.state, workload.evidence.name) == ("pending", "Workload")
+    assert (workload.state, workload.status_kind.name) == ("pending", "Workload")
     assert (workload.refusal.reason, workload.refusal.inferred) == (reason, inferred)
     assert words in workload.refusal.message
 
@@ -60,7 +60,7 @@ def test_a_partly_admitted_job_runs_whole_at_the_size_it_was_admitted_for(partia
 def test_a_job_short_of_one_admitted_pod_is_neither_running_nor_pending(partial_admission):
     partial_admission.objects.remove(partial_admission.all("Pod")[0])
     [workload] = partial_admission.workloads().values()
-    assert (workload.state, workload.at_rest) == ("partial", False)
+    assert (workload.state, workload.is_steady) == ("partial", False)
 
 
 def test_admission_alone_is_not_running(partial_admission):
@@ -79,7 +79,7 @@ def test_without_kueues_verdict_a_job_and_all_inferred_from_it_are_undecided(
     getattr(queues, taking)("Workload", f"job-{refused}-")
     found = queues.workloads()
     assert {name for name in found if found[name].state == "undecided"} == undecided
-    assert not any(found[name].at_rest for name in undecided)
+    assert not any(found[name].is_steady for name in undecided)
 
 
 def test_only_a_strict_queue_holds_back_a_different_job(queues):
@@ -99,7 +99,7 @@ LOST_CYCLE = "Workload no longer fits after processing another workload"
 
 
 @pytest.mark.parametrize(
-    ("said", "strategy", "at_rest"),
+    ("said", "strategy", "is_steady"),
     [
         (LOST_CYCLE, "BestEffortFIFO", True),
         (LOST_CYCLE, "StrictFIFO", False),
@@ -107,7 +107,7 @@ LOST_CYCLE = "Workload no longer fits after processing another workload"
     ],
 )
 def test_a_job_that_lost_a_cycle_is_skipped_once_its_copy_is_refused(
-    queues, said, strategy, at_rest
+    queues, said, strategy, is_steady
 ):
     [refused], [skipped] = (queues.all("Workload", f"job-twin-{n}-") for n in (2, 3))
     skipped["metadata"]["creationTimestamp"] = "2000-01-01T00:00:00Z"
@@ -115,12 +115,12 @@ def test_a_job_that_lost_a_cycle_is_skipped_once_its_copy_is_refused(
     skipped["status"] = {"conditions": [reserved]}
     queues.all("ClusterQueue", "open")[0]["spec"]["queueingStrategy"] = strategy
     found = queues.workloads()["twin-3"]
-    assert (found.state, found.at_rest) == ("pending", at_rest)
-    assert found.refusal.message.startswith("identical to job-twin-2-" if at_rest else said)
+    assert (found.state, found.is_steady) == ("pending", is_steady)
+    assert found.refusal.message.startswith("identical to job-twin-2-" if is_steady else said)
 
 
 def test_a_job_that_lost_a_cycle_is_tried_again_if_no_copy_is_refused(queues):
     condition(queues.all("Workload", "job-twin-2-")[0], "QuotaReserved")["message"] = LOST_CYCLE
     found = queues.workloads()
-    assert (found["twin-2"].at_rest, found["twin-3"].at_rest) == (False, False)
+    assert (found["twin-2"].is_steady, found["twin-3"].is_steady) == (False, False)
     assert found["twin-2"].refusal.message == LOST_CYCLE

@@ -6,11 +6,11 @@ from gpulab import timeouts
 from gpulab.errors import LabError
 from gpulab.runner.watcher import Miss, Reading, Watcher
 
-YES = Reading(True, "expected", at_rest=True)
-NO = Reading(False, "other", at_rest=True)
-ELSE = Reading(False, "yet another", at_rest=True)
-MOVING = Reading(False, "other", at_rest=False)
-FINAL = Reading(False, "other", at_rest=True, final=True)
+YES = Reading(True, "expected", is_steady=True)
+NO = Reading(False, "other", is_steady=True)
+ELSE = Reading(False, "yet another", is_steady=True)
+MOVING = Reading(False, "other", is_steady=False)
+FINAL = Reading(False, "other", is_steady=True, final=True)
 
 
 class Timeline:
@@ -96,7 +96,7 @@ def test_a_timeout_of_zero_looks_once_and_confirms():
 
 
 @pytest.mark.parametrize(
-    ("readings", "ends", "at_rest"),
+    ("readings", "ends", "is_steady"),
     [
         ({0: NO}, 30, True),
         ({0: FINAL}, 2, True),
@@ -104,13 +104,13 @@ def test_a_timeout_of_zero_looks_once_and_confirms():
         ({0: FINAL, 1: ELSE, 1.5: FINAL}, 3.5, True),
         ({0: MOVING, 29: NO}, 31, True),
         ({0: MOVING}, 32, False),
-        ({0: Reading(False, "other", at_rest=False, final=True)}, 32, False),
+        ({0: Reading(False, "other", is_steady=False, final=True)}, 32, False),
         ({second: (NO, ELSE)[second % 2] for second in range(99)}, 32, False),
     ],
 )
-def test_only_a_final_state_that_has_settled_ends_a_wait_early(readings, ends, at_rest):
+def test_only_a_final_state_that_has_settled_ends_a_wait_early(readings, ends, is_steady):
     lab = Timeline(readings)
-    assert lab.wait(settle=2).at_rest is at_rest
+    assert lab.wait(settle=2).is_steady is is_steady
     assert lab.now == ends
 
 

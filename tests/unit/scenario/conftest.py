@@ -13,7 +13,7 @@ from gpulab.hardware.shape import LEVELS
 from gpulab.kube.objects import Ref
 from gpulab.labs.options import LabOptions, describe
 from gpulab.observe.snapshot import Snapshot
-from gpulab.runner.failures.saver import Saver
+from gpulab.runner.failures.saver import FailureSaver
 from gpulab.runner.groups import Groups
 from gpulab.runner.watcher import Watcher
 from gpulab.scenario import loader
@@ -94,7 +94,7 @@ def run(replay, tmp_path):
         started.watcher, started.journal.objects, started.divisor = replay, JOBS, 1
         started.kube.get.return_value, started.kept = None, False
         # No lab has been started, so this saves nothing.
-        session.plan.return_value.saver = Saver(scenario.name, describe(LabOptions()), ())
+        session.plan.return_value.saver = FailureSaver(scenario.name, describe(LabOptions()), ())
         task = sequential.Task(scenario, 1, control=control is not None, named=False)
         return sequential.run_one(session, task)
 

@@ -98,7 +98,7 @@ def test_what_it_sees_must_itself_last(run, replay):
 
 @pytest.mark.parametrize("body", [MISSES, "assert False"])
 def test_what_it_sees_must_not_come_and_go(run, body):
-    assert "never came to rest" in run(body, "instead=lambda: now() % 2 < 1").message
+    assert "never settled" in run(body, "instead=lambda: now() % 2 < 1").message
 
 
 @pytest.mark.parametrize(
@@ -114,11 +114,11 @@ def test_what_it_sees_must_not_come_and_go(run, body):
         ("raise __import__('gpulab').ExpectationFailed('its own')", {}),
     ],
 )
-def test_a_lab_that_is_not_at_rest_passes_no_control(run, replay, body, changes):
+def test_a_lab_that_is_not_steady_passes_no_control(run, replay, body, changes):
     for second, without in changes.items():
         replay.at(second, without)
     result = run(body, "")
-    assert result.exit_code == 1 and "never came to rest at step 1" in result.message
+    assert result.exit_code == 1 and "never settled at step 1" in result.message
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from gpulab.errors import LabError
 from gpulab.labs import lifecycle
 from gpulab.labs.options import LabOptions, describe
-from gpulab.labs.throwaway import remove_temporary, throwaway
+from gpulab.labs.throwaway import remove_temporary, temporary_lab
 from gpulab.spec.lock import lab_lock
 from gpulab.spec.state import LabState, write_lab_state
 from gpulab.targets.kind.target import KindTarget
@@ -23,7 +23,7 @@ def down():
 
 
 def next_temporary_lab():
-    with throwaway(describe(LabOptions()), "plan"):
+    with temporary_lab(describe(LabOptions()), "plan"):
         pass
 
 
@@ -43,7 +43,7 @@ def kind_clusters_removed(monkeypatch):
 
 
 def test_the_marker_is_written_as_in_the_sample_and_goes_with_the_lab():
-    with throwaway(describe(LabOptions("kind")), "plan") as spec:
+    with temporary_lab(describe(LabOptions("kind")), "plan") as spec:
         assert (spec.target, spec.inventory) == ("local", "local")
         marker = (spec.folder / "throwaway.json").read_text()
         assert marker == (HERE / "throwaway-v1.json").read_text()
@@ -74,14 +74,17 @@ def test_a_users_lab_is_never_taken_for_a_temporary_one(marked, home, command):
 def test_a_name_that_is_taken_is_refused():
     write_lab_state(NAME, LabState("local", "local"))
     users = describe(LabOptions(name=NAME))
-    with pytest.raises(LabError, match="that name is taken"), throwaway(users, "job", name=NAME):
+    with (
+        pytest.raises(LabError, match="that name is taken"),
+        temporary_lab(users, "job", name=NAME),
+    ):
         pass
     assert [file.name for file in users.folder.iterdir()] == ["lab.json"]
 
 
 def test_a_lab_on_kind_is_removed_with_its_cluster(kind_clusters_removed):
     users = describe(LabOptions("kind"))
-    with throwaway(users, "compare", keep_target=True) as spec:
+    with temporary_lab(users, "compare", keep_target=True) as spec:
         assert spec == replace(users, name=spec.name)
         write_lab_state(spec.name, LabState(spec.inventory, spec.target))
     assert kind_clusters_removed == [f"gpulab-{spec.name}"] and not spec.folder.exists()

@@ -10,7 +10,7 @@ from gpulab.audit.findings import Audit
 from gpulab.components import registry
 from gpulab.kube.client import connect
 from gpulab.labs import lifecycle
-from gpulab.labs.throwaway import throwaway
+from gpulab.labs.throwaway import temporary_lab
 from gpulab.runner.events import Listener, Note
 from gpulab.spec.lab import Choices, LabSpec
 from gpulab.spec.request import ConvergeRequest
@@ -18,15 +18,15 @@ from gpulab.spec.request import ConvergeRequest
 
 def audit(spec: LabSpec, scheduler: str, paths: Sequence[Path], emit: Listener) -> Audit:
     """Audit the manifests on a temporary lab with the shape of `spec`, which is never touched."""
-    markers, documents = registry.scheduler(scheduler).vendor_names, sources.read(paths)
-    files = references.scan(documents, markers)
+    vendor, documents = registry.scheduler(scheduler).vendor_names, sources.read(paths)
+    files = references.scan(documents, vendor)
     findings = [coupling for file in files for coupling in checks.couplings(file)]
     emit(Note(f"Running the manifests on a temporary lab without {scheduler}."))
-    with throwaway(_without_components(spec), "audit-exit-cost") as lab:
+    with temporary_lab(_without_components(spec), "audit-exit-cost") as lab:
         lifecycle.up(ConvergeRequest(lab), (), emit)
         kube = connect(lab.kubeconfig)
         versions = {"kubernetes": kube.version().removeprefix("v")}
-        findings += try_manifests(kube, spec.shape.gpus, files, markers)
+        findings += try_manifests(kube, spec.shape.gpus, files, vendor)
     findings.sort(key=checks.position)
     listed = [*findings, checks.total(findings, documents)]
     return Audit("exit-cost", scheduler, versions, listed, checks.summary(findings, documents))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from gpulab.audit.exit_cost.outcomes import End, TrialResult
+from gpulab.audit.exit_cost.outcomes import TrialOutcome, TrialResult
 from gpulab.audit.exit_cost.pod_sets import PodSet, needs_operator, pod_sets, run_keys
 from gpulab.audit.exit_cost.portable import REQUIRED_NODES
 from gpulab.audit.exit_cost.references import Scanned, VendorReference
@@ -32,7 +32,7 @@ class Blocker:
 
 
 def causes(
-    scanned: Scanned, pod_set: PodSet | None, result: TrialResult, markers: VendorNames
+    scanned: Scanned, pod_set: PodSet | None, result: TrialResult, vendor: VendorNames
 ) -> Iterator[Blocker]:
     """Yields nothing if the object, or its pod set, would have ended so with the scheduler too."""
     document = scanned.document
@@ -43,23 +43,23 @@ def causes(
         if ref := next((ref for ref in scanned.references if ref.keys[: len(keys)] == keys), None):
             yield Blocker(failure, ref.line, keys)
 
-    if result.end is End.REFUSED and "no PriorityClass with name" in result.message:
+    if result.end is TrialOutcome.REFUSED and "no PriorityClass with name" in result.message:
         yield from at(Failure.MISSING_CLASS, *pod_spec, "priorityClassName")
-    elif result.end is End.REFUSED:
+    elif result.end is TrialOutcome.REFUSED:
         for path in re.findall(r'unknown field "([^"]+)"', result.message):
             keys = (*job, *(int(k) if k.isdecimal() else k for k in re.findall(r"[^.\[\]]+", path)))
-            if keys[-1] in markers.fields or any(ref.keys == keys for ref in scanned.references):
+            if keys[-1] in vendor.fields or any(ref.keys == keys for ref in scanned.references):
                 yield Blocker(Failure.REFUSED_FIELD, document.line(*keys), keys)
-    elif result.end is End.UNANSWERED:
+    elif result.end is TrialOutcome.UNANSWERED:
         yield from at(Failure.UNANSWERED, *pod_spec, "schedulerName")
-    elif result.end is End.UNMANAGED:
+    elif result.end is TrialOutcome.UNMANAGED:
         yield from at(Failure.UNANSWERED, *run, "managedBy")
-    elif result.end is End.GATED:
+    elif result.end is TrialOutcome.GATED:
         yield from at(Failure.HELD, *pod_spec, "schedulingGates")
-    elif result.end is End.SUSPENDED and markers.admits_jobs and _queue(scanned):
+    elif result.end is TrialOutcome.SUSPENDED and vendor.admits_jobs and _queue(scanned):
         keys = (*run, "suspend")
         yield Blocker(Failure.HELD, document.line(*keys), keys)
-    elif result.end is End.UNSCHEDULABLE:
+    elif result.end is TrialOutcome.UNSCHEDULABLE:
         if "node affinity/selector" in result.message:
             yield from at(Failure.NO_NODE, *pod_spec, "nodeSelector")
             yield from at(Failure.NO_NODE, *pod_spec, *REQUIRED_NODES)
@@ -68,7 +68,7 @@ def causes(
                 yield Blocker(Failure.NO_NODE, ref.line, ref.keys)
 
 
-def asked(scanned: Scanned, markers: VendorNames) -> dict[Feature, VendorReference]:
+def requested_features(scanned: Scanned, vendor: VendorNames) -> dict[Feature, VendorReference]:
     """The features that a workload asks of the scheduler, each with the first place that does."""
     found: dict[Feature, VendorReference] = {}
     for ref in scanned.references:
@@ -79,7 +79,7 @@ def asked(scanned: Scanned, markers: VendorNames) -> dict[Feature, VendorReferen
     body = scanned.document.body
     if sum(pod_set.count for pod_set in pod_sets(body)) > 1:
         job = Kind.of(body) in (JOB, CRON_JOB)
-        if queue and (needs_operator(body) or (job and markers.admits_jobs)):
+        if queue and (needs_operator(body) or (job and vendor.admits_jobs)):
             found.setdefault(Feature.GANG, queue)
         for ref in scanned.references:
             if needs_operator(body) and ref.keys[-1] == "schedulerName":

@@ -13,8 +13,8 @@ from gpulab.kube.objects import NAMESPACE
 class NamespaceQueues:
     """What the user's files say about each namespace."""
 
-    def __init__(self, documents: Sequence[Document], markers: VendorNames) -> None:
-        self._markers = markers
+    def __init__(self, documents: Sequence[Document], vendor: VendorNames) -> None:
+        self._markers = vendor
         self._namespaces: dict[str, Document] = {}
         self._queues: dict[str, str] = {}
         for document in documents:
@@ -22,7 +22,7 @@ class NamespaceQueues:
             if kind == NAMESPACE:
                 self._namespaces[name] = document
                 self._read_namespace(name, document)
-            elif kind and markers.owns(kind.group) and (kind.name, name) == markers.default_queue:
+            elif kind and vendor.owns(kind.group) and (kind.name, name) == vendor.default_queue:
                 source = f"the {kind.name} {name} of its namespace ({_place(document, 'kind')})"
                 self._queues[_home(document)] = source
 

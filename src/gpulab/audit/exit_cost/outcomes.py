@@ -12,7 +12,7 @@ from gpulab.kube.objects import JOB, STATEFUL_SET, Kind, condition, is_true, pha
 _NO_ROOM = ("Insufficient nvidia.com/gpu", "Too many pods", "free ports")
 
 
-class End(Enum):
+class TrialOutcome(Enum):
     RAN = auto()
     #: By the API server: the object itself, or the pods that its controller made.
     REFUSED = auto()
@@ -29,7 +29,7 @@ class End(Enum):
 
 @dataclass(frozen=True)
 class TrialResult:
-    end: End
+    end: TrialOutcome
     #: Why it did not run.
     message: str
     #: The lab had no room for some of its pods.
@@ -46,7 +46,7 @@ def outcome(
     """The trial's result, or None while it is under way, unless this is the `last` look."""
     wanted = max(size(root), len(pods))
     if not wanted:
-        return TrialResult(End.UNKNOWN, "it asks for no pods")
+        return TrialResult(TrialOutcome.UNKNOWN, "it asks for no pods")
     running = [pod for pod in pods if phase(pod) == "Running"]
     waits = [wait for pod in pods if (wait := _why_pending(pod))]
     # A StatefulSet makes no more pods while one waits.
@@ -55,12 +55,18 @@ def outcome(
         if running:
             no_room = any(wait.no_room for wait in waits)
             bare = sum(not requested(pod) for pod in running)
-            return TrialResult(End.RAN, "", no_room, len(running), wanted, without_gpu=bare)
+            return TrialResult(
+                TrialOutcome.RAN, "", no_room, len(running), wanted, without_gpu=bare
+            )
         if waits:
             return waits[0]
     if not pods and (stopped := _why_no_pods(root, events)):
         return stopped
-    return TrialResult(End.UNKNOWN, "it neither ran nor was refused in time") if last else None
+    return (
+        TrialResult(TrialOutcome.UNKNOWN, "it neither ran nor was refused in time")
+        if last
+        else None
+    )
 
 
 def _why_pending(pod: Obj) -> TrialResult | None:
@@ -69,25 +75,27 @@ def _why_pending(pod: Obj) -> TrialResult | None:
         return None
     if scheduled.get("reason") == "SchedulingGated":
         gates = ", ".join(gate["name"] for gate in spec.get("schedulingGates", []))
-        return TrialResult(End.GATED, f"nothing lifts the scheduling gate {gates}")
+        return TrialResult(TrialOutcome.GATED, f"nothing lifts the scheduling gate {gates}")
     if scheduled.get("reason") == "Unschedulable":
         message = scheduled["message"].split(" no new claims")[0].split(" preemption:")[0]
-        return TrialResult(End.UNSCHEDULABLE, message, no_room=any(s in message for s in _NO_ROOM))
+        return TrialResult(
+            TrialOutcome.UNSCHEDULABLE, message, no_room=any(s in message for s in _NO_ROOM)
+        )
     if not scheduled and spec["schedulerName"] != "default-scheduler":
         message = f"nothing answers to {spec['schedulerName']}: Pending, while a later pod ran"
-        return TrialResult(End.UNANSWERED, message)
+        return TrialResult(TrialOutcome.UNANSWERED, message)
     return None
 
 
 def _why_no_pods(root: Obj, events: Sequence[Obj]) -> TrialResult | None:
     for event in events:
         if event.get("reason") == "FailedCreate":
-            return TrialResult(End.REFUSED, event["message"])
+            return TrialResult(TrialOutcome.REFUSED, event["message"])
     if Kind.of(root) != JOB:
         return None
     if is_true(root, "Suspended"):
-        return TrialResult(End.SUSPENDED, "it stays suspended: nothing admits it")
+        return TrialResult(TrialOutcome.SUSPENDED, "it stays suspended: nothing admits it")
     manager = dig(root, "spec", "managedBy", default="kubernetes.io/job-controller")
     if manager != "kubernetes.io/job-controller":
-        return TrialResult(End.UNMANAGED, f"nothing answers to {manager}: no pod was made")
+        return TrialResult(TrialOutcome.UNMANAGED, f"nothing answers to {manager}: no pod was made")
     return None

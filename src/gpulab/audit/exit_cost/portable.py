@@ -42,7 +42,7 @@ def fresh(body: Obj) -> Obj:
     return obj
 
 
-def portable(scanned: Scanned, markers: VendorNames, classes: Collection[str]) -> Obj:
+def portable(scanned: Scanned, vendor: VendorNames, classes: Collection[str]) -> Obj:
     """A workload that needs nothing but a scheduler. `classes` are the lab's PriorityClasses."""
     obj = fresh(scanned.document.body)
     claimed = mappings(mapping(obj, "spec"), "volumeClaimTemplates")
@@ -50,20 +50,20 @@ def portable(scanned: Scanned, markers: VendorNames, classes: Collection[str]) -
         del obj["spec"]["volumeClaimTemplates"]
     for pod_set in pod_sets(obj):
         if spec := mapping(pod_set.template, "spec"):  # or else the API server refuses it
-            _adapt_pod(pod_set, scanned, markers, classes)
+            _adapt_pod(pod_set, scanned, vendor, classes)
             _empty_volumes(spec, claimed)
     if Kind.of(obj) == JOB and not dig(obj, "spec", "manualSelector"):
         mapping(obj, "spec").pop("selector", None)
         for key in _JOB_LABELS:
             mapping(obj, "spec", "template", "metadata", "labels").pop(key, None)
     run = mapping(obj, *run_keys(obj))
-    if needs_operator(obj) and not markers.owns(str(run.get("managedBy"))):
+    if needs_operator(obj) and not vendor.owns(str(run.get("managedBy"))):
         run.pop("managedBy", None)  # it names the operator, for which the Job controller stands in
     return obj
 
 
 def _adapt_pod(
-    pod_set: PodSet, scanned: Scanned, markers: VendorNames, classes: Collection[str]
+    pod_set: PodSet, scanned: Scanned, vendor: VendorNames, classes: Collection[str]
 ) -> None:
     at, spec = pod_set.spec_keys, pod_set.template["spec"]
 
@@ -93,7 +93,7 @@ def _adapt_pod(
         mapping(container, "resources").pop("claims", None)
         for side in ("requests", "limits"):
             amounts = mapping(container, "resources", side)
-            for key in [key for key in amounts if key != GPU and not markers.owns(key)]:
+            for key in [key for key in amounts if key != GPU and not vendor.owns(key)]:
                 del amounts[key]
 
 

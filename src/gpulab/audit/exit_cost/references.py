@@ -50,90 +50,90 @@ class Scanned:
     namespace_seen: bool = False
 
 
-def scan(documents: Sequence[Document], markers: VendorNames) -> list[Scanned]:
+def scan(documents: Sequence[Document], vendor: VendorNames) -> list[Scanned]:
     bodies = (document.body for document in documents)
     own = [dig(body, "metadata", "name") for body in bodies if body.get("kind") == "PriorityClass"]
-    queues = NamespaceQueues(documents, markers)
-    return [_scanned(document, markers, own, queues) for document in documents]
+    queues = NamespaceQueues(documents, vendor)
+    return [_scanned(document, vendor, own, queues) for document in documents]
 
 
 def _scanned(
-    document: Document, markers: VendorNames, own_classes: Collection[str], queues: NamespaceQueues
+    document: Document, vendor: VendorNames, own_classes: Collection[str], queues: NamespaceQueues
 ) -> Scanned:
     found = [leaf for leaf in leaves(document.node) if leaf.names and leaf.keys[-1] != _APPLIED]
     named = {leaf.value for leaf in found if leaf.names[-1] == "schedulerName"}
-    schedulers = [name for name in markers.schedulers if name in named]
+    schedulers = [name for name in vendor.schedulers if name in named]
     inherited, runs = None, kind_of(document) and pod_sets(document.body)
     if runs and (source := queues.source(document, names_scheduler=bool(schedulers))):
         keys = ("metadata", "namespace")
         line = document.line(*keys)
         inherited = VendorReference(Surface.NAMESPACE, keys, line, source, Feature.QUOTA)
-        schedulers = schedulers or list(markers.schedulers)
-    references = list(_references(document, found, markers, schedulers, own_classes))
+        schedulers = schedulers or list(vendor.schedulers)
+    references = list(_references(document, found, vendor, schedulers, own_classes))
     return Scanned(document, references, inherited, queues.knows(document))
 
 
 def _references(
     document: Document,
     found: Sequence[Leaf],
-    markers: VendorNames,
+    vendor: VendorNames,
     schedulers: Sequence[str],
     own_classes: Collection[str],
 ) -> Iterator[VendorReference]:
     """`schedulers` are those of the scheduler's names that its pods may go to."""
-    classes, labels = set(markers.priority_classes), dict[str, Feature]()
+    classes, labels = set(vendor.priority_classes), dict[str, Feature]()
     for scheduler in schedulers:
-        classes.update(markers.plain_classes.get(scheduler, ()))
-        labels.update(markers.plain_labels.get(scheduler, {}))
+        classes.update(vendor.plain_classes.get(scheduler, ()))
+        labels.update(vendor.plain_labels.get(scheduler, {}))
     for leaf in found:
-        yield from _metrics(leaf, markers)
+        yield from _metrics(leaf, vendor)
         parent, key = ["", *leaf.names][-2:]
         text = f"{key}: {leaf.value}"
         feature: Feature | None = None
         if parent == "labels" and key in labels:
             surface, feature = Surface.POD, labels[key]
-        elif parent == "schedulingPolicy" and key in markers.policy_fields:
-            surface, feature = Surface.POD, markers.policy_fields[key]
+        elif parent == "schedulingPolicy" and key in vendor.policy_fields:
+            surface, feature = Surface.POD, vendor.policy_fields[key]
         elif key == "priorityClassName" and leaf.value in classes and leaf.value not in own_classes:
             surface, feature = Surface.POD, Feature.PRIORITY
-        elif (other := _surface(str(document.body.get("kind")), leaf, markers)) is None:
+        elif (other := _surface(str(document.body.get("kind")), leaf, vendor)) is None:
             continue
         elif (surface := other) is Surface.POD and parent not in ("matchLabels", "selector"):
-            feature = markers.feature(leaf.value if parent == "env" else key)
+            feature = vendor.feature(leaf.value if parent == "env" else key)
         elif leaf.keys == ("apiVersion",):
             text = f"{document.body.get('kind')} in {leaf.value}"
         line = document.line(*leaf.keys)
         yield VendorReference(surface, leaf.keys, line, text.split("\n")[0], feature)
 
 
-def _surface(kind: str, leaf: Leaf, markers: VendorNames) -> Surface | None:
+def _surface(kind: str, leaf: Leaf, vendor: VendorNames) -> Surface | None:
     names, value = leaf.names, leaf.value
     parent, key = ["", *names][-2:]
-    prefixed = "/" in key and markers.owns(key)
+    prefixed = "/" in key and vendor.owns(key)
     if key == "apiVersion" or (kind == "CustomResourceDefinition" and names == ["spec", "group"]):
-        return Surface.RESOURCE if markers.owns(value) else None
+        return Surface.RESOURCE if vendor.owns(value) else None
     if kind in ("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"):
-        granted = key == "apiGroups" and markers.owns(value)
-        bound = parent in ("roleRef", "subjects") and key == "name" and markers.brands(value)
+        granted = key == "apiGroups" and vendor.owns(value)
+        bound = parent in ("roleRef", "subjects") and key == "name" and vendor.brands(value)
         # In its own namespace, as opposed to one that is merely named after it.
-        own = re.fullmatch(rf"({markers.brand})(-system|-backend)?", value)
+        own = re.fullmatch(rf"({vendor.brand})(-system|-backend)?", value)
         its_account = parent == "subjects" and key == "namespace" and own
         return Surface.RBAC if prefixed or granted or bound or its_account else None
     if kind == "Node" or key == "topologyKey" or _ABOUT_NODES.intersection(names):
         name = value if key in ("key", "topologyKey") or isinstance(leaf.keys[-1], int) else key
-        return Surface.NODE if markers.brands(name) else None
-    if prefixed or (parent == "annotations" and markers.borrows(key)):
+        return Surface.NODE if vendor.brands(name) else None
+    if prefixed or (parent == "annotations" and vendor.borrows(key)):
         return Surface.NAMESPACE if kind == "Namespace" else Surface.POD
     refers = (
-        (key == "schedulerName" and value in markers.schedulers)
-        or (parent == "env" and key == "name" and value.isupper() and markers.borrows(value))
-        or ((key == "managedBy" or parent == "schedulingGates") and markers.owns(value))
-        or (key in ("finalizers", "key") and "/" in value and markers.owns(value))
+        (key == "schedulerName" and value in vendor.schedulers)
+        or (parent == "env" and key == "name" and value.isupper() and vendor.borrows(value))
+        or ((key == "managedBy" or parent == "schedulingGates") and vendor.owns(value))
+        or (key in ("finalizers", "key") and "/" in value and vendor.owns(value))
     )
     return Surface.POD if refers else None
 
 
-def _metrics(leaf: Leaf, markers: VendorNames) -> Iterator[VendorReference]:
+def _metrics(leaf: Leaf, vendor: VendorNames) -> Iterator[VendorReference]:
     query = leaf.names[-1] in _QUERIES or leaf.names[-2:] == ["metric", "name"]
     if not query and not _EMBEDDED.search(leaf.value):
         return
@@ -141,7 +141,7 @@ def _metrics(leaf: Leaf, markers: VendorNames) -> Iterator[VendorReference]:
     # A scalar may span lines, and its value does not say where its source breaks them.
     source, at = (start.buffer or "")[start.pointer : leaf.node.end_mark.pointer], 0
     # A name before a matcher's operator is a label's, not a metric's.
-    pattern = rf"(?:(?<=\\n)|(?<![\w$]))(?:{markers.metrics})_\w+\b(?!\s*(=~|!~|!?=\s*\\?[\"']))"
+    pattern = rf"(?:(?<=\\n)|(?<![\w$]))(?:{vendor.metrics})_\w+\b(?!\s*(=~|!~|!?=\s*\\?[\"']))"
     seen = set()
     for match in re.finditer(pattern, leaf.value):
         at = max(at, source.find(match[0], at))

@@ -8,7 +8,7 @@ from gpulab.audit.exit_cost.pod_sets import is_workload
 from gpulab.audit.exit_cost.sources import kind_of, namespace_of, title
 from gpulab.audit.findings import Finding
 from gpulab.documents import Document
-from gpulab.fractions.migrate.findings import counted
+from gpulab.text import counted
 
 #: The checks that judge a workload, the worst first.
 _RESULTS = ("hard-failure", "silent-loss", "not-tried", "no-loss")

@@ -5,16 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 
 from gpulab import timeouts
-from gpulab.audit.exit_cost.outcomes import End, TrialResult, outcome
+from gpulab.audit.exit_cost.outcomes import TrialOutcome, TrialResult, outcome
 from gpulab.audit.exit_cost.pod_sets import gpus, submitted
 from gpulab.components.tenancy import plain_pod
 from gpulab.documents import Obj
-from gpulab.kube.client import ApiError, Kube
+from gpulab.kube.client import ApiError, Kube, ensure_default_service_account
 from gpulab.kube.objects import (
     EVENT,
     NAMESPACE,
     POD,
-    SERVICE_ACCOUNT,
     Kind,
     Ref,
     ended,
@@ -27,7 +26,7 @@ from gpulab.waiting import wait_for
 #: With the lab's start and end, and a last batch, this keeps an audit within two minutes.
 _TIME_LIMIT = 2 * timeouts.EXPECT
 _SETTLE_TIMEOUT = timeouts.EXPECT / 2
-_OUT_OF_TIME = TrialResult(End.UNKNOWN, "the audit's time ran out; give it fewer files")
+_OUT_OF_TIME = TrialResult(TrialOutcome.UNKNOWN, "the audit's time ran out; give it fewer files")
 
 #: The index of a workload, and that of one of its pod sets.
 _Key = tuple[int, int]
@@ -103,7 +102,7 @@ class Trials:
     def _create_namespace(self) -> str:
         name = f"trial-{next(self._numbers)}"
         self._kube.create(new(Ref(NAMESPACE, name)))
-        self._kube.apply(new(Ref(SERVICE_ACCOUNT, "default", name)))  # its controller may be late
+        ensure_default_service_account(self._kube, name)
         return name
 
     def _wait_for_results(self, roots: Mapping[_Key, Ref]) -> None:
@@ -124,7 +123,7 @@ class Trials:
             pods = self._kube.items(POD, ref.namespace)
             events = [] if pods else self._kube.items(EVENT, ref.namespace)
             if (root := self._kube.get(ref)) is None:
-                outcomes[key] = TrialResult(End.UNKNOWN, "it was evicted", no_room=True)
+                outcomes[key] = TrialResult(TrialOutcome.UNKNOWN, "it was evicted", no_room=True)
             elif found := outcome(root, pods, events, last=last):
                 outcomes[key] = found
         return outcomes
@@ -160,4 +159,4 @@ def _in_namespace(obj: Obj, where: str) -> Obj:
 def _refusal(error: ApiError) -> TrialResult:
     if error.code >= 500 or error.code in (401, 429):
         raise error
-    return TrialResult(End.REFUSED, str(error))
+    return TrialResult(TrialOutcome.REFUSED, str(error))

@@ -29,6 +29,7 @@ from gpulab.kube.objects import (
     namespace,
     owners,
     phase,
+    pod_specs,
     uid,
 )
 from gpulab.observe.snapshot import Snapshot
@@ -159,15 +160,6 @@ def _shift_times(value: Any, later: Callable[[str], str]) -> None:
                 _shift_times(item, later)
         elif isinstance(item, str) and _TIME.fullmatch(item):
             value[key] = later(item)
-
-
-def pod_specs(value: Any) -> Iterator[Obj]:
-    """The pod specs in an object of any kind."""
-    if isinstance(value, dict) and isinstance(value.get("containers"), list):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from pod_specs(item)
 
 
 def add_images(obj: Obj) -> None:

@@ -96,10 +96,10 @@ def _schedulers(capture: Capture) -> list[str]:
     keys = {key for obj in parts for key in labels(obj)}
     named = {dig(obj, "spec", "schedulerName") for obj in parts}
     found = {scheduler.name for scheduler in capture.schedulers}
-    markers = {each: registry.scheduler(each).vendor_names for each in CAPTURABLE}
+    vendor = {each: registry.scheduler(each).vendor_names for each in CAPTURABLE}
     return [
         each
-        for each, marks in markers.items()
+        for each, marks in vendor.items()
         if each in found or named & {*marks.schedulers} or any(map(marks.owns, keys))
     ]
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from gpulab import timeouts
-from gpulab.capture.copy.objects import IMAGE, add_images, pod_specs, rename_schedulers
+from gpulab.capture.copy.objects import IMAGE, add_images, rename_schedulers
 from gpulab.capture.copy.stand_ins import stands_for
 from gpulab.capture.pruning import pruned
 from gpulab.components import CATALOG
@@ -16,18 +16,17 @@ from gpulab.components.registry import COMPONENTS
 from gpulab.components.restore import editable_metadata
 from gpulab.documents import Document, Obj, dig
 from gpulab.hardware.labels import FAKE_GPUS
-from gpulab.kube.client import Kube
+from gpulab.kube.client import Kube, ensure_default_service_account
 from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import (
     JOB,
     NAMESPACE,
     NODE,
     POD,
-    SERVICE_ACCOUNT,
     Kind,
     Ref,
     ended,
-    new,
+    pod_specs,
     uid,
 )
 from gpulab.runner.manifests import errors_located_in
@@ -55,7 +54,7 @@ def apply(kube: Kube, document: Document, schedulers: Mapping[str, str]) -> None
         found = kube.get(Ref.of(obj)) if "name" in metadata else None
         ref = Ref.of(_change(kube, obj, found) if found else _create(kube, obj))
     if kind == NAMESPACE:  # pods are refused until it exists, and its controller may be late
-        kube.apply(new(Ref(SERVICE_ACCOUNT, "default", ref.name)))
+        ensure_default_service_account(kube, ref.name)
     for component in COMPONENTS.values():
         wait_for(str(ref), partial(component.object_not_ready, kube, ref), timeouts.EXPECT)
 
@@ -118,10 +117,10 @@ def delete(kube: Kube, watcher: Watcher, documents: Mapping[Ref, Document]) -> s
     concurrently(partial(kube.delete, grace=0), stranded)
     # Until the garbage collector has acted, these would pass for pods that will stay.
     going = {
-        subject
+        key
         for workload in CATALOG.user_workloads(cluster)
         if workload.root in doomed or Ref(NAMESPACE, workload.root.namespace or "") in doomed
-        for subject in workload.subjects
+        for key in workload.related_uids
     }
 
     def remaining() -> str | None:

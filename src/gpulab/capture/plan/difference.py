@@ -110,7 +110,9 @@ class _Gains:
 
     def __init__(self, old: Workloads, new: Workloads, after: Snapshot) -> None:
         self._after = after
-        self._owners = {key: name for name, workload in new.items() for key in workload.subjects}
+        self._owners = {
+            key: name for name, workload in new.items() for key in workload.related_uids
+        }
         self._newcomers: defaultdict[str, set[WorkloadName]] = defaultdict(set)
         for name, workload in new.items():
             if (had := _pods(old.get(name))) <= _pods(workload):
@@ -122,7 +124,7 @@ class _Gains:
         named = (
             key
             for each in schedulers().values()
-            for key in each.evictors(victim.subjects, self._after)
+            for key in each.evictors(victim.related_uids, self._after)
         )
         stated = {self._owners[key] for key in named if key in self._owners}
         return stated or {name for node in nodes for name in self._newcomers[node]}
@@ -135,7 +137,7 @@ def _explained(
         return replace(change, cause="deletion")
     if any(node in done.drained or Ref(NODE, node) in done.deleted for node in old.nodes):
         return replace(change, cause="drain")
-    cause = next(iter(done.evictions(old.subjects)), None)
+    cause = next(iter(done.evictions(old.related_uids)), None)
     by = gains.from_eviction(old, old.nodes) if cause in _CHOICES else set()
     return replace(change, cause=cause, by=tuple(sorted(by - {change.workload})))
 

@@ -28,7 +28,7 @@ from gpulab.components.registry import in_order
 from gpulab.kube.client import connect
 from gpulab.kube.objects import NODE, Kind, Ref
 from gpulab.labs import lifecycle
-from gpulab.labs.throwaway import throwaway
+from gpulab.labs.throwaway import temporary_lab
 from gpulab.runner import evictions
 from gpulab.runner.events import Listener, Provisioning
 from gpulab.spec.lab import Choices, LabSpec
@@ -65,7 +65,7 @@ def plan(capture: Capture, proposal: Proposal, base: LabSpec, emit: Listener) ->
         component.check_settings(changed)
         if component.name in proposal.choices.pins:
             target_for(changed).fetch(component)
-    with throwaway(copy_spec.spec, "plan") as spec, ExitStack() as watches:
+    with temporary_lab(copy_spec.spec, "plan") as spec, ExitStack() as watches:
         omissions = make_copy(replace(copy_spec, spec=spec), emit)
         watcher = watches.enter_context(watching(spec))
         before = (first := wait_for_idle_copy(watcher, spec)).snapshot

@@ -28,7 +28,7 @@ def ranks(workloads: Workloads, cluster: Snapshot, old: Workloads) -> dict[Workl
     }
     found: dict[WorkloadName, Hashable] = {}
     for name, workload in workloads.items():
-        if known := [records[key] for key in sorted(workload.subjects) if key in records]:
+        if known := [records[key] for key in sorted(workload.related_uids) if key in records]:
             position, record = min(known, key=lambda pair: pair[0])
             ran = name in old and bool(old[name].pods)
             found[name] = position, ran, tie_keys[position][1](record, ran)
@@ -59,7 +59,7 @@ def races(
     winners, losers = (defaultdict[tuple[int, bool], set[WorkloadName]](set) for _ in range(2))
     for name, workload in workloads.items():
         lacks_room = workload.refusal and workload.refusal.reason is Reason.NODES_FULL
-        for key in workload.subjects & tried.keys():
+        for key in workload.related_uids & tried.keys():
             group = tried[key].get("priority", 0), key not in earlier
             if "nodeName" in tried[key]:
                 winners[group].add(name)

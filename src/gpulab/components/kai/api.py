@@ -1,4 +1,4 @@
-"""KAI's kinds and names, and Run:ai's. docs/exit-cost.md gives the sources of `VENDOR_NAMES`."""
+"""KAI's kinds and names, and Run:ai's. docs/limits.md gives the sources of `VENDOR_NAMES`."""
 
 from collections.abc import Mapping
 

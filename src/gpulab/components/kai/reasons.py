@@ -12,10 +12,11 @@ from gpulab.hardware import resources
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import NODE, annotations_of, condition, name, namespace
 from gpulab.observe import fit, members, placement
-from gpulab.observe.explanation import Explanation, amount, figure, merge_patch, some
+from gpulab.observe.explanation import Explanation, amount, figure, merge_patch
 from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Gang, Refusal, reason_in
+from gpulab.text import some
 
 #: For each refusal by a queue: the bound in its spec, and what counts against that in its status.
 _BOUNDS = {
@@ -134,7 +135,9 @@ def _over_bound(entry: Obj, group: Obj, needed: list[Obj], snapshot: Snapshot) -
                                 limit_name=bound,
                             ),
                         ),
-                        () if never else placement.enough(holding, {resource: used + asks - limit}),
+                        ()
+                        if never
+                        else placement.holders_covering(holding, {resource: used + asks - limit}),
                     )
                 )
     never_first = sorted(found, key=lambda each: each.reason is not Reason.QUOTA_TOO_SMALL)

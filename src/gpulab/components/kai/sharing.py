@@ -11,10 +11,11 @@ from gpulab.hardware.resources import quantity
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import NODE, POD, condition, ended, is_true, labels, name
 from gpulab.observe import devices, exclusions, placement, selectors
-from gpulab.observe.explanation import Explanation, some
+from gpulab.observe.explanation import Explanation
 from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import GpuShare, SharedGpu
+from gpulab.text import some
 
 _PORTION, _MEMORY, _DEVICES = "gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"
 #: From v0.18 on, a container's memory as a quantity. A limit with no request is the request.
@@ -66,7 +67,7 @@ def no_room(pod: Obj, snapshot: Snapshot, *, needs_agent: bool) -> Explanation |
     stated = pod["metadata"]["annotations"].get(_DEVICES, "")
     wanted = int(stated) if stated.isdecimal() else 1
     spec, unclaimed = pod["spec"], snapshot.derive(_unclaimed)
-    claimed = {held.node for held in devices.held(snapshot) if held.sort == gpus.DRA_DRIVER}
+    claimed = {held.node for held in devices.held(snapshot) if held.device_type == gpus.DRA_DRIVER}
     equipped = [
         n
         for n in snapshot.all(NODE)
@@ -91,7 +92,7 @@ def no_room(pod: Obj, snapshot: Snapshot, *, needs_agent: bool) -> Explanation |
         idle = gpus.allocatable(node) - placement.taken(node, snapshot).get(GPU, 0)
         if idle + unclaimed[name(node)] + sum(portions[name(node)] <= r for r in left) >= wanted:
             return None
-    on_each = (snapshot.derive(placement.bound).get(name(node), []) for node in large_enough)
+    on_each = (snapshot.derive(placement.pods_by_node).get(name(node), []) for node in large_enough)
     fewest = min(
         ([p for p in pods if gpus.requested(p) or asks_for_fraction(p)] for pods in on_each),
         key=len,
@@ -103,7 +104,9 @@ def _unclaimed(snapshot: Snapshot) -> dict[str | None, int]:
     """For each node, the GPUs that it offers through DRA and nothing claims. KAI shares those."""
     offered = devices.offered(snapshot).items()
     left = Counter[str | None]({node: sorts.get(gpus.DRA_DRIVER, 0) for node, sorts in offered})
-    left.subtract(held.node for held in devices.held(snapshot) if held.sort == gpus.DRA_DRIVER)
+    left.subtract(
+        held.node for held in devices.held(snapshot) if held.device_type == gpus.DRA_DRIVER
+    )
     return left
 
 

@@ -171,7 +171,7 @@ def _in_flavor(
             others = sorted(root.tree(), key=lambda each: each.nominal - each.used)
             rivals += (each for each in others if each is not own)
         holding = ((holder, {resource: held}) for each in rivals for holder, held in each.holders)
-        holders += placement.enough(holding, {resource: missing})
+        holders += placement.holders_covering(holding, {resource: missing})
         raised[resource] = own.nominal + missing
     paths = quotas(queue)
     patch = [(f"{paths[flavor, r][0]}/nominalQuota", number(r, n)) for r, n in raised.items()]

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from gpulab.components.kueue import api, quota
 from gpulab.components.kueue.api import LOCAL_QUEUE, RESOURCE_FLAVOR, WORKLOAD
 from gpulab.documents import Obj, dig
-from gpulab.kube.objects import condition, is_true, name, namespace
+from gpulab.kube.objects import condition, is_true, name, namespace, tolerates
 from gpulab.observe import exclusions, fit, selectors
 from gpulab.observe.explanation import (
     Explanation,
@@ -18,11 +18,11 @@ from gpulab.observe.explanation import (
     kubectl,
     merge_patch,
     number,
-    some,
 )
 from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Refusal, reason_in
+from gpulab.text import some
 
 #: The reasons of the gate UnadmittedWorkloadsObservability that say enough by themselves.
 #: WaitingForQuota does not: Kueue also gives it when others' pods fill a topology.
@@ -194,7 +194,7 @@ def not_covered(workload: Obj, queue: Obj, snapshot: Snapshot) -> Explanation | 
         return None
     source, zero = f"ClusterQueue {name(queue)}", Decimal(0)
     numbers = tuple(
-        replace(figure(source, r, n, zero, zero), text=f"asks for {amount(r, n)}, and has no quota")
+        replace(figure(source, r, n, zero, zero), text=f"{amount(r, n)} requested, with no quota")
         for r, n in missing.items()
     )
     in_pods = api.asked({"spec": workload["spec"]})
@@ -234,7 +234,7 @@ def _no_flavor(said: Reason, pod: Obj, queue: Obj, snapshot: Snapshot) -> Explan
 def _flavor_taint(pod: Obj, flavors: dict[str, Obj]) -> Explanation:
     for flavor, spec in flavors.items():
         tolerant = {"tolerations": [*pod.get("tolerations", []), *spec.get("tolerations", [])]}
-        taints = [t for t in spec.get("nodeTaints", []) if not selectors.tolerates(tolerant, t)]
+        taints = [t for t in spec.get("nodeTaints", []) if not tolerates(tolerant, t)]
         if taints:
             texts = some(map(selectors.taint_text, taints))
             fix = f"tolerate the taint {texts}, which flavor {flavor} has"

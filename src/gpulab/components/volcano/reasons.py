@@ -114,7 +114,7 @@ def promised_node(pod: Obj) -> str | None:
 
 
 def is_making_room(node: str | None, snapshot: Snapshot) -> bool:
-    there = snapshot.derive(placement.bound).get(node or "", ())
+    there = snapshot.derive(placement.pods_by_node).get(node or "", ())
     return any(deleting(pod) or is_true(pod, "DisruptionTarget") for pod in there)
 
 
@@ -171,7 +171,7 @@ def _over_capability(
             if asks > limit:
                 found.append(Explanation(Reason.QUOTA_TOO_SMALL, fix, command, numbers))
             else:
-                holders = placement.enough(holding, {resource: total - limit})
+                holders = placement.holders_covering(holding, {resource: total - limit})
                 found.append(Explanation(Reason.QUOTA_IN_USE, fix, command, numbers, holders))
     return _decisive(*found)
 
@@ -216,7 +216,7 @@ def _holding(snapshot: Snapshot, queue: str, enqueueing: bool) -> Sequence[tuple
 
 def _placed_by_group(snapshot: Snapshot) -> dict[tuple[str | None, str], list[Obj]]:
     found: dict[tuple[str | None, str], list[Obj]] = {}
-    for pods in snapshot.derive(placement.bound).values():
+    for pods in snapshot.derive(placement.pods_by_node).values():
         for pod in pods:
             if group := annotations_of(pod).get(POD_GROUP.group_key or ""):
                 found.setdefault((namespace(pod), group), []).append(pod)

@@ -11,9 +11,10 @@ from gpulab.errors import InputError
 from gpulab.fractions.listing.parsed import parsed_rows
 from gpulab.fractions.listing.rows import FractionRow, Need
 from gpulab.fractions.listing.unparsed import may_ask, searched_rows
-from gpulab.fractions.migrate.findings import FileFinding, counted
+from gpulab.fractions.migrate.findings import FileFinding
 from gpulab.fractions.migrate.reading import ManifestReader
 from gpulab.fractions.migrate.rules import Form
+from gpulab.text import counted
 
 _TOTALS = {
     Need.NOTHING: "to resubmit unchanged",

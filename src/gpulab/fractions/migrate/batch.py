@@ -10,13 +10,14 @@ from typing import BinaryIO
 from gpulab.errors import InputError
 from gpulab.fractions.migrate.diffs import unified
 from gpulab.fractions.migrate.edits import apply
-from gpulab.fractions.migrate.findings import FileFinding, Level, TextResult, counted
+from gpulab.fractions.migrate.findings import FileFinding, Level, TextResult
 from gpulab.fractions.migrate.mentions import list_mentions
 from gpulab.fractions.migrate.reading import ManifestReader
 from gpulab.fractions.migrate.rewrite import mentions_fractions, migrate_text
 from gpulab.fractions.migrate.rules import Form
 from gpulab.fractions.migrate.sources import DecodedText, SourceFile, holds_objects
 from gpulab.fractions.migrate.writing import Replacement, replace_all
+from gpulab.text import counted
 
 
 @dataclass

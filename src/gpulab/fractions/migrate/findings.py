@@ -69,10 +69,6 @@ class FileFinding:
         return f"{where}: {self.level}: {self.message}"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
 def line_starts(text: str, line_end: re.Pattern[str] = LINE_END) -> list[int]:
     return [0, *(found.end() for found in line_end.finditer(text))]
 

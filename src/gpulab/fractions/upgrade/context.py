@@ -72,7 +72,7 @@ class Context:
     def ask(self, plan: list[str]) -> None:
         if plan and not self.approve(plan):
             raise InputError(
-                "that was not approved, so the upgrade ends here; a script passes --yes"
+                "that was not approved, so the upgrade ends here; in a script, pass --yes"
             )
 
     def wait(self, what: str, not_done_reason: Callable[[], str | None], timeout: float) -> None:

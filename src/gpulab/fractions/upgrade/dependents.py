@@ -27,7 +27,7 @@ from gpulab.kube.objects import (
     uid,
 )
 from gpulab.kube.owners import dependents
-from gpulab.observe.explanation import some
+from gpulab.text import some
 
 _VOLUMES = ("PersistentVolumeClaim", "VolumeSnapshot")
 #: The controllers of these API groups make no ConfigMap or Secret, so none comes back.

@@ -10,8 +10,8 @@ from gpulab.fractions.upgrade import gpu_stack
 from gpulab.fractions.upgrade.context import Context
 from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import name
-from gpulab.observe.explanation import some
 from gpulab.provision.checks import Check
+from gpulab.text import some
 from gpulab.versions import at_least
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from gpulab import timeouts
 from gpulab.documents import Obj, dig, read_document
-from gpulab.fractions.migrate.findings import counted
 from gpulab.fractions.migrate.variables import VARIABLE
 from gpulab.fractions.pods import containers, limits
 from gpulab.fractions.saved import manifests
@@ -25,6 +24,7 @@ from gpulab.fractions.workloads import (
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import CONFIG_MAP, CRON_JOB, JOB, Ref, annotations_of, uid
+from gpulab.text import counted
 
 _GUIDE = manifests.form_file("guide")
 

@@ -10,11 +10,10 @@ from gpulab.documents import Obj, dig
 from gpulab.errors import InputError
 from gpulab.fractions.platform import RUNAI, Platform
 from gpulab.hardware.shape import LEVELS
-from gpulab.kube.client import ApiError, Kube, connect
+from gpulab.kube.client import ApiError, Kube, connect, ensure_default_service_account
 from gpulab.kube.objects import (
     NAMESPACE,
     POD,
-    SERVICE_ACCOUNT,
     Ref,
     condition,
     labels,
@@ -75,7 +74,7 @@ class ProbePods:
         with suppress(TimedOut):
             wait_aloud(f"the probe of {subject}", undecided, self.timeout, say)
         cleanup.remove_workloads(self.kube, created)
-        fix = "see the table of symptoms in docs/fraction-upgrade.md"
+        fix = "see the table of symptoms in docs/fractions.md"
         results = {node: verdicts.get(node) or (False, _why_waiting(last[node])) for node in wanted}
         return [
             Check(subject, found, None if passed else fix, f"Node {node}")
@@ -137,8 +136,8 @@ def open_probes(
         journal.add(list(map(Ref.of, needed)))
         for obj in needed:
             kube.create(obj)
-        if not given:  # pods are refused until it exists, and its controller may be a moment late
-            kube.apply(new(Ref(SERVICE_ACCOUNT, "default", journal.namespace)))
+        if not given:
+            ensure_default_service_account(kube, journal.namespace)
         home, timeout = given or journal.namespace, timeouts.EXPECT + pulling + nodes
         yield ProbePods(kube, journal, home, own | queue_label, platform.scheduler_name, timeout)
     finally:

@@ -22,9 +22,9 @@ from gpulab.kube.objects import (
     labels,
     name,
     namespace,
-    owners,
     uid,
 )
+from gpulab.kube.owners import dependents
 from gpulab.observe.controllers import pods_of
 from gpulab.runner.cleanup import RUN_LABEL
 from gpulab.runner.journal import Journal
@@ -198,7 +198,5 @@ class _ClusterReader:
 def _made_by_run(run: str, objects: Sequence[Obj]) -> list[Obj]:
     """The objects that the run made, and all that they own, directly or not."""
     uids = {uid(obj) for obj in objects if labels(obj).get(RUN_LABEL) == run}
-    parents = {uid(obj): {owner["uid"] for owner in owners(obj)} for obj in objects}
-    while more := {key for key in parents.keys() - uids if parents[key] & uids}:
-        uids |= more
-    return [obj for obj in objects if uid(obj) in uids]
+    owned = dependents(uids, objects)
+    return [obj for obj in objects if uid(obj) in owned]

@@ -12,7 +12,7 @@ from gpulab.spec.lab import LabSpec
 
 
 @dataclass
-class Saver:
+class FailureSaver:
     """Saves a run's first failure. The session sets `components` and `journal` as it starts."""
 
     name: str

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from gpulab import progress
+from gpulab.artifacts.helm import Helm
 from gpulab.components.base import Component
 from gpulab.components.gpu_operator.install import is_node_report
 from gpulab.documents import Obj
@@ -20,8 +21,6 @@ _BYPRODUCTS = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
 
 def uninstall(spec: LabSpec, component: Component, *, with_namespace: bool) -> None:
     """Remove a release that is gpulab's, with its own CRDs and its release state."""
-    from gpulab.artifacts.helm import Helm
-
     kube = connect(spec.kubeconfig)
     state = releases.read_state(kube, component)
     listed = [Ref.from_row(row) for row in state.objects] if state else []
