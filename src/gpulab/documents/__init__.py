@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,18 +13,12 @@ import yaml
 
 from gpulab.documents.files import read_bytes
 from gpulab.documents.limits import MAX_MIB, TOO_DEEP
-from gpulab.documents.loaders import (
-    NO_BREAK_PROBLEM,
-    NO_BREAK_SPACE,
-    KubernetesLoader,
-    LimitedLoader,
-    LimitError,
-)
+from gpulab.documents.loaders import LimitedLoader, LimitError
 from gpulab.errors import InputError, unknown
 
 Obj = dict[str, Any]
 
-_NOTHING: Any = yaml.compose("{}", yaml.SafeLoader)
+_EMPTY_MAPPING: Any = yaml.compose("{}", yaml.SafeLoader)
 
 
 @dataclass(frozen=True)
@@ -61,7 +54,7 @@ class Document:
 
 def _child(node: yaml.Node, key: str | int) -> Sequence[yaml.Node] | None:
     if isinstance(node, yaml.MappingNode):
-        return next((pair for pair in reversed(node.value) if pair[0].value == key), None)
+        return next((pair for pair in node.value if pair[0].value == key), None)
     if isinstance(node, yaml.SequenceNode) and isinstance(key, int) and key < len(node.value):
         return node.value[key], node.value[key]
     return None
@@ -70,21 +63,17 @@ def _child(node: yaml.Node, key: str | int) -> Sequence[yaml.Node] | None:
 def _document(body: object, path: Path, node: yaml.Node) -> Document:
     if not isinstance(body, dict):
         raise InputError("expected a mapping of keys to values", path, node.start_mark.line + 1)
-    return Document(json.loads(json.dumps(body)), path, node)  # a copy for each alias
+    return Document(body, path, node)
 
 
-def read_text(path: Path, most_mib: int = MAX_MIB) -> str:
-    raw = read_bytes(path, most_mib)
+def read_text(path: Path, max_mib: int = MAX_MIB) -> str:
+    raw = read_bytes(path, max_mib)
     try:
-        text = raw.decode(json.detect_encoding(raw))  # YAML tells its encodings the same way
+        text = raw.decode(json.detect_encoding(raw))  # UTF-8, UTF-16 or UTF-32
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError("this is not UTF-8 text; save it as UTF-8", path, line) from None
-    text = text.replace("\n\ufeff", "\n")  # the marks of files that were joined into one
-    if text.lstrip().startswith(("{", "[")):
-        # JSON is YAML, but for indenting with tabs.
-        text = re.sub(r"(?m)^[ \t]+", lambda indent: " " * len(indent[0]), text)
-    return text
+    return text.replace("\n\ufeff", "\n")  # the byte order marks of files that were joined
 
 
 @contextmanager
@@ -102,7 +91,7 @@ def errors_located_in(path: Path, text: str) -> Iterator[None]:
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[str, int | None]:
-    """The cause and its line. The parser names neither for a character that cannot be seen."""
+    """The cause of an error, and its line."""
     problem, mark = ", ".join(filter(None, (error.context, error.problem))), error.problem_mark
     line, at = (mark.line + 1, mark.index) if mark else (None, len(text))
     if isinstance(error, LimitError):
@@ -111,39 +100,28 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> tuple[str, int | None]:
         return TOO_DEEP, line
     if text.startswith("\t", at):
         problem = "this line has a tab; use spaces"
-    elif text.startswith("```", at):
-        problem = "this line is a Markdown fence; remove it"
-    elif isinstance(error, yaml.scanner.ScannerError) and (
-        found := NO_BREAK_SPACE.search(text, 0, at)
-    ):
-        problem, line = NO_BREAK_PROBLEM, text.count("\n", 0, found.start()) + 1
     return f"broken YAML: {problem}", line
-
-
-def _nodes(loader: LimitedLoader) -> Iterator[Any]:
-    while loader.check_node():
-        yield loader.get_node()
 
 
 def read_documents(path: Path) -> list[Document]:
     """Every document in a file, without the empty ones."""
     text = read_text(path)
     with errors_located_in(path, text):
-        loader = KubernetesLoader(text)
-        found = ((loader.construct_document(node), node) for node in _nodes(loader))
-        return [_document(body, path, node) for body, node in found if body is not None]
+        found = LimitedLoader(text, unique_keys=True, with_nodes=True).documents()
+        return [_document(body, path, node) for _, body, node in found if body is not None]
 
 
 def read_nodes(path: Path) -> list[yaml.Node]:
     """Every document in a file as it is written, for YAML that need not be Kubernetes'."""
     text = read_text(path)
     with errors_located_in(path, text):
-        return list(_nodes(LimitedLoader(text)))
+        found = LimitedLoader(text, json_only=False, with_nodes=True).documents()
+        return [node for _, _, node in found]
 
 
 def read_document(path: Path) -> Document:
     """A file that holds one mapping. An empty file is an empty mapping."""
-    first, *others = read_documents(path) or [Document({}, path, _NOTHING)]
+    first, *others = read_documents(path) or [Document({}, path, _EMPTY_MAPPING)]
     if others:
         raise others[0].error("expected one document, but a second starts here")
     return first

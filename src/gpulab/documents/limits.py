@@ -9,7 +9,7 @@ MAX_BYTES = MAX_MIB * 2**20
 #: A file that holds a whole cluster: a dump, or a part of a capture.
 MAX_BULK_MIB = 512
 MAX_DEPTH = 100
-#: In one document, with its aliases expanded.
+#: In one document, with its aliases expanded. The file of a whole cluster has no such limit.
 MAX_NODES = 2_000_000
 #: In one file.
 MAX_ALIASED_NODES = 1_000_000
@@ -24,5 +24,5 @@ TOO_MANY_ALIASES = (
 
 
 class TooLarge(InputError):
-    def __init__(self, path: Path, most_mib: int = MAX_MIB) -> None:
-        super().__init__(f"it is larger than the limit of {most_mib} MiB; split it", path)
+    def __init__(self, path: Path, max_mib: int = MAX_MIB) -> None:
+        super().__init__(f"it is larger than the limit of {max_mib} MiB; split it", path)

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from gpulab.documents import read_document, read_documents, read_nodes, read_versioned
+from gpulab.documents.bulk import bulk_documents, bulk_text
 from gpulab.errors import InputError
 
 TEXT = "kind: Job\nmetadata:\n  name: café\n"
@@ -34,11 +35,8 @@ BROKEN = {
     "mapping merged into itself": ("a: &a\n  <<: *a\n", 2, "the alias .a has no complete anchor"),
     "merged text": ("a: 1\nb: {<<: x}\n", 2, "expected a mapping or list of mappings"),
     "one key in two spellings": ("on: 1\n'true': 2\n", 2, "the key 'true' appears twice"),
-    "Markdown": ("```yaml\na: 1\n```\n", 1, "a Markdown fence"),
-    "no-break space after a key": ("a:\xa01\nb: 2\n", 1, "no-break space"),
-    "no-break space after a later key": ("a: 1\nb:\xa01\nc: 2\n", 2, "no-break space"),
-    "no-break space after the last key": ("a: 1\nb:\xa01\n", 2, "no-break space"),
-    "no-break space that would parse": ("a:\n  b:\xa01\n", 2, "no-break space"),
+    "Markdown": ("```yaml\na: 1\n```\n", 1, "broken YAML"),
+    "no-break space after a key": ("a: 1\nb:\xa01\nc: 2\n", 3, "broken YAML"),
     "no-break indent": ("a:\n\xa0\xa0b: 1\n", 2, "no-break space"),
     "template": ("a: 1\nb: {{ .Values.b }}\n", 2, "a key is not text; .* render it first"),
     "infinity": ("a: 1\nb: .inf\n", 2, "JSON cannot hold .inf"),
@@ -80,6 +78,24 @@ def test_a_broken_file_is_blamed_by_path_and_line(write, fault):
     with pytest.raises(InputError, match=words) as raised:
         read_documents(path)
     assert str(raised.value).startswith(f"{path}:{line}: ")
+
+
+@pytest.mark.parametrize("fault", sorted(BROKEN.keys() - {"Latin-1", "bare list"}))
+def test_a_capture_file_is_refused_as_a_manifest_is(write, fault):
+    text = BROKEN[fault][0]
+    with pytest.raises(InputError) as as_manifest:
+        read_documents(path := write("broken.yaml", text))
+    with pytest.raises(InputError) as as_capture:
+        list(bulk_documents(text, path))
+    assert str(as_capture.value) == str(as_manifest.value)
+
+
+def test_a_manifest_and_a_capture_file_agree_on_merges_and_keys(write):
+    text = "a: &a {x: 1, y: 1}\nb: {y: 2, <<: [{x: 3}, *a]}\nc: {on: 1, 'on': 2, '<<': 3}\n"
+    body = {"a": {"x": 1, "y": 1}, "b": {"x": 3, "y": 2}, "c": {"true": 1, "on": 2, "<<": 3}}
+    assert read_document(path := write("a.yaml", text)).body == body
+    assert list(bulk_documents(text, path)) == [(1, body)]
+    assert list(bulk_documents(bulk_text([body]), path)) == [(1, body)]
 
 
 def test_a_missing_file_is_bad_input(tmp_path):
@@ -143,7 +159,8 @@ def test_a_no_break_space_may_be_part_of_a_text(write):
 
 
 def test_an_emoji_as_json_writes_it_is_one_character(write):
-    assert read_document(write("a.json", json.dumps({"a": "🚀"}))).body == {"a": "🚀"}
+    body = {"a": "🚀", "b": json.dumps("🚀")}
+    assert read_document(write("a.json", json.dumps(body, indent="\t"))).body == body
 
 
 def test_an_alias_is_a_copy_of_the_latest_anchor_of_its_name(write):
@@ -158,8 +175,9 @@ def test_files_with_marks_can_be_joined(write):
 
 
 def test_nodes_need_not_be_kubernetes_objects(write):
-    rules, board = read_nodes(write("a.yaml", "- a\n---\nb: 1\nb: 2\n"))
-    assert (len(rules.value), len(board.value)) == (1, 2)
+    rules, board = read_nodes(write("a.yaml", "- !Ref a\n---\nb: 1\nb: .inf\n"))
+    assert [item.value for item in rules.value] == ["a"]
+    assert [(key.value, value.value) for key, value in board.value] == [("b", ".inf")]
 
 
 @pytest.mark.parametrize("version", ['"1"', "true", "0", "1.5", "[1]", "v1", ""])

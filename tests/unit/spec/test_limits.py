@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from gpulab.documents import files, limits, read_document, read_documents, read_nodes
+from gpulab.documents import limits, read_document, read_documents, read_nodes
+from gpulab.documents.bulk import bulk_documents
 from gpulab.errors import InputError
 from gpulab.fractions.migrate.sources import read_file
 from gpulab.spec.values import yaml_or_none
@@ -29,7 +30,11 @@ OVER = {
 }
 
 
-@pytest.mark.parametrize("read", [read_documents, read_nodes])
+def read_as_capture(path):
+    return list(bulk_documents(path.read_text(), path))
+
+
+@pytest.mark.parametrize("read", [read_documents, read_nodes, read_as_capture])
 @pytest.mark.parametrize("case", OVER)
 def test_a_file_over_a_limit_is_refused_by_its_name(write, read, case):
     text, limit = OVER[case]
@@ -53,7 +58,7 @@ def test_nodes_are_counted_for_each_document(write, monkeypatch):
         read_documents(write("a.yaml", "a: [1, 2, 3]\n"))
 
 
-@pytest.mark.parametrize("text", [OVER["merges"][0], "[" * 2000, "a: 2026-13-45"], ids=len)
+@pytest.mark.parametrize("text", [OVER["merges"][0], "[" * 2000, "a: !!int x"], ids=len)
 def test_yaml_inside_a_value_has_the_same_limits(text):
     assert yaml_or_none(text) is None
 
@@ -65,14 +70,13 @@ class TestFiles:
         with pytest.raises(InputError, match="larger than the limit of 16 MiB"):
             read(path)
 
-    def test_a_device_is_refused(self, read):
-        with pytest.raises(InputError, match="/dev/zero: this is a device"):
+    def test_an_endless_device_is_refused(self, read):
+        with pytest.raises(InputError, match="/dev/zero: it is larger than the limit"):
             read(Path("/dev/zero"))
 
-    def test_a_pipe_with_no_writer_is_refused(self, tmp_path, monkeypatch, read):
-        monkeypatch.setattr(files, "_WRITER_SECONDS", 0)
+    def test_a_pipe_with_no_writer_is_refused(self, tmp_path, read):
         os.mkfifo(pipe := tmp_path / "pipe")
-        with pytest.raises(InputError, match="a pipe that nothing writes to"):
+        with pytest.raises(InputError, match="nothing was written to this pipe"):
             read(pipe)
 
 
@@ -80,8 +84,7 @@ def test_the_null_device_is_an_empty_file():
     assert read_document(Path(os.devnull)).body == {}
 
 
-def test_a_pipe_is_read_however_slow_its_writer(monkeypatch):
-    monkeypatch.setattr(files, "_WRITER_SECONDS", 0)
+def test_a_pipe_is_read_however_slow_its_writer():
     reader, writer = os.pipe()
     threading.Timer(0.1, lambda: (os.write(writer, b"a: 1\n"), os.close(writer))).start()
     assert read_document(Path(f"/dev/fd/{reader}")).body == {"a": 1}
