@@ -20,7 +20,10 @@ _SEPARATORS = ",;\t|"
 _TOP_LINES = 30
 _LONGEST_HEADER = 10_000
 _PLAIN = re.compile(r"[-+]?(\d{1,20}(\.\d{0,20})?|\.\d{1,20})([eE][-+]?\d\d?)?", re.ASCII)
-_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+#: Numbers that show which mark their table has before a fraction: 1,5 or 1.234.567, and 1.5.
+_SHOWS_DECIMAL_COMMA = re.compile(r"[-+]?([\d.]+,\d+|\d{1,3}(\.\d{3}){2,})")
+_SHOWS_DECIMAL_POINT = re.compile(r"[-+]?(?![1-9]\d{0,2}\.\d{3}$)[\d,]+\.\d+")
 _GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
 
 
@@ -39,7 +42,7 @@ class TableRow:
         return InputError(message, self.table.path, self.line)
 
     def read(self, column: str, parse: Callable[[str], T], default: T | None = None) -> T:
-        """A cell as `parse` reads it. That raises ValueError, to follow the column and value."""
+        """A cell as `parse` reads it. The text of its ValueError follows the column and value."""
         if not (text := self[column]):
             if default is None:
                 raise self.error(f"{self.table.title(column)} is empty")
@@ -122,10 +125,10 @@ class Table:
         places = {column: columns.index(column) for column in wanted if column in columns}
         # Each line may end with the separator.
         width = max(index for index, column in enumerate(columns, 1) if column)
-        is_bare = bool(free_text) and self.separator == "|" and not self.has_quoted_header
-        free = [at for at, column in enumerate(columns) if is_bare and column in free_text]
-        for line, cells in self._records(is_bare):
-            if _is_filler(cells) or self._is_header(cells):
+        is_unquoted = bool(free_text) and self.separator == "|" and not self.has_quoted_header
+        free = [at for at, column in enumerate(columns) if is_unquoted and column in free_text]
+        for line, cells in self._records(is_unquoted):
+            if _is_empty_or_comment(cells) or self._is_header(cells):
                 continue
             if (extra := len(cells) - len(columns)) > 0 and free:
                 if any(free[0] < at < free[-1] for at in places.values()):
@@ -136,8 +139,8 @@ class Table:
             if may_be_short:
                 cells += [""] * (width - len(cells))
             if len(cells) < width or any(cells[width:]):
-                message = f"this row has {len(cells)} cells, and the header {width}"
-                if extra >= 0 and not is_bare:
+                message = f"this row has {len(cells)} cells, but the header has {width}"
+                if extra >= 0 and not is_unquoted:
                     message += f"; put quotes around a value with {self.separator!r} in it"
                 raise InputError(message, self.path, line)
             yield TableRow(self, line, {column: cells[at] for column, at in places.items()})
@@ -148,11 +151,11 @@ class Table:
             [_column(cell) for cell in cells if cell] == list(filter(None, self.columns))
         )
 
-    def _records(self, is_bare: bool) -> Iterator[tuple[int, list[str]]]:
+    def _records(self, is_unquoted: bool) -> Iterator[tuple[int, list[str]]]:
         reader = csv.reader(
             self.body,
             delimiter=self.separator,
-            quoting=csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL,
+            quoting=csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL,
             skipinitialspace=True,
             strict=True,
         )
@@ -166,13 +169,22 @@ class Table:
                 f"this row is broken; check its quotes ({error})", self.path, line
             ) from None
 
+    @cached_property
+    def _point_may_group_thousands(self) -> bool:
+        """Whether the table may come from a spreadsheet that writes 7200 as 7.200."""
+        if self.separator == ";":
+            return True
+        cells = {cell for _, row in self._records(self.separator == "|") for cell in row}
+        if any(map(_SHOWS_DECIMAL_COMMA.fullmatch, cells)):
+            return True
+        return self.separator != "," and not any(map(_SHOWS_DECIMAL_POINT.fullmatch, cells))
+
     def number(self, text: str) -> Decimal:
         """A number with a decimal point or comma, and its thousands grouped or not."""
         text = text.replace("\N{MINUS SIGN}", "-")
-        # Where a spreadsheet separates with semicolons, a point may group thousands.
-        if _EITHER.fullmatch(text) and ("," in text or self.separator == ";"):
+        if _GROUPED_OR_DECIMAL.fullmatch(text) and ("," in text or self._point_may_group_thousands):
             whole, fraction = re.split("[.,]", text)
-            # With other than three decimals, it can be read in only one way.
+            # A number with other than three decimals has only one reading.
             small = f"{whole}.{fraction}0" if fraction[-1] != "0" else f"{whole}.{fraction}"[:-1]
             raise ValueError(f"is ambiguous; write {whole}{fraction} or {small}")
         if not _PLAIN.fullmatch(text):
@@ -183,12 +195,11 @@ class Table:
         return Decimal(text)
 
 
-def _is_filler(cells: list[str]) -> bool:
-    """An empty row, a comment, a Markdown fence, or the rule under a header."""
-    if not any(cell.strip("-:=+") for cell in cells):
+def _is_empty_or_comment(cells: list[str]) -> bool:
+    if not any(cells):
         return True
     # A name may begin with the sign, as in #12.
-    return cells[0].startswith("# ") or (cells[0].startswith(("#", "```")) and not any(cells[1:]))
+    return cells[0].startswith("# ") or (cells[0].startswith("#") and not any(cells[1:]))
 
 
 def _column(title: str) -> str:
@@ -196,12 +207,14 @@ def _column(title: str) -> str:
 
 
 def read_table(
-    path: Path, known: Collection[str], hint: str, most_mib: int, most_lines: int
+    path: Path, known: Collection[str], hint: str, max_mib: int, max_lines: int
 ) -> Table:
-    """The table whose header has the most of the `known` columns. `hint` says what one is like."""
-    text = read_text(path, most_mib)
-    if max(text.count("\n"), text.count("\r")) > most_lines:
-        raise InputError(f"it is longer than the limit of {most_lines:,} lines; split it", path)
+    """The table whose header has the most of the `known` columns. `hint` describes a header."""
+    text = read_text(path, max_mib)
+    if max(text.count("\n"), text.count("\r")) > max_lines:
+        raise InputError(
+            f"the file is longer than the limit of {max_lines:,} lines; split it", path
+        )
     lines = io.StringIO(text, newline=None).readlines()
     candidates = [
         (index, separator, tuple(cell.strip() for cell in cells))
@@ -218,8 +231,8 @@ def read_table(
     index, separator, header = max(candidates, key=lambda c: matching(c[2]), default=(0, "", ()))
     if matching(header) < 2:
         if any(matching(line[:_LONGEST_HEADER].split()) > 2 for line in lines[:_TOP_LINES]):
-            cause = "its columns are set apart by spaces; use commas, semicolons, tabs or bars"
+            cause = "the columns are separated by spaces; use commas, semicolons, tabs or bars"
         else:
-            cause = "it has no header" if text.strip() else "it is empty"
+            cause = "the file has no header" if text.strip() else "the file is empty"
         raise InputError(f"{cause}. {hint}", path)
     return Table(path, separator, index + 1, header, lines[index + 1 :], '"' in lines[index])

@@ -17,7 +17,7 @@ _HINT = f"A list of nodes has the columns {', '.join(_COLUMNS)}"
 
 def read_node_list(path: Path) -> PoolShape:
     """Each node keeps its name. The nodes of one GPU model are a pool, a block and a rack."""
-    table = read_table(path, _COLUMNS, _HINT, MAX_MIB, most_lines=10 * MAX_NODES)
+    table = read_table(path, _COLUMNS, _HINT, MAX_MIB, max_lines=10 * MAX_NODES)
     table.require(_COLUMNS)
     rows = list(table.rows(_COLUMNS))
     if not 0 < len(rows) <= MAX_NODES:

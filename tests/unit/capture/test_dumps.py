@@ -48,24 +48,6 @@ def with_managed_fields(objects):
     return [obj | {"metadata": obj["metadata"] | fields} for obj in objects]
 
 
-def in_terminal(objects):
-    first, second, third = objects[:5], objects[5:20], objects[20:]
-    return (
-        "Last login: Tue Mar  3 09:12:01\n"
-        "ana@jump:~/ops$ kubectl get nodes -o yaml\n"
-        f"{as_yaml(as_list(first))}"
-        "[ana@jump ops]$ k get all -A -o json\n"
-        "Warning: This version is deprecated. Use v1beta2 instead.\n"
-        "E0303 09:12:44.120931   41 memcache.go:287] couldn't get resource list for metrics\n"
-        f"{as_json(as_list(second))}"
-        'error: the server doesn\'t have a resource type "cohorts"\n'
-        "PS C:\\ops> kubectl get workloads -A -o yaml\n"
-        f"{as_yaml(as_list(third))}"
-        "No resources found\n"
-        "ana@jump:~/ops$ "
-    )
-
-
 SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data": {"a": "Yg=="}}
 SAVED = {
     "a YAML List": lambda o: as_yaml(as_list(o)),
@@ -82,18 +64,14 @@ SAVED = {
     "older duplicates": lambda o: as_json(as_list(older_copies(o) + o + older_copies(o))),
     "managedFields": lambda o: as_yaml(as_list(with_managed_fields(o))),
     "other kinds": lambda o: as_json(as_list([SECRET, *o])),
-    "a terminal": in_terminal,
-    "any commands": lambda o: (
-        f"{as_yaml(as_list(o[:5]))}ana@jump:~$ sudo k3s kubectl get -A -o yaml \\\n> pods,jobs\n"
-        f"{as_yaml(as_list(o[5:]))}ana@jump:~$ exit\n"
-    ),
     "the items alone": as_yaml,
     "the items, and then a List": lambda o: as_yaml(o[:5], as_list(o[5:])),
     "keys in another order": lambda o: yaml.safe_dump_all(
         [dict(sorted(obj.items(), reverse=True)) for obj in o], sort_keys=False
     ),
-    "a Markdown fence": lambda o: f"```yaml\n{as_yaml(as_list(o))}```\n",
-    "CRLF": lambda o: in_terminal(o).replace("\n", "\r\n"),
+    "CRLF": lambda o: (as_yaml(*o[:5]) + as_json(o[5]) + as_yaml(as_list(o[6:]))).replace(
+        "\n", "\r\n"
+    ),
     "a BOM": lambda o: as_yaml(as_list(o)).encode("utf-8-sig"),
     "UTF-16": lambda o: as_json(as_list(o)).replace("\n", "\r\n").encode("utf-16"),
     "appended BOMs": lambda o: b"".join(as_yaml(obj).encode("utf-8-sig") for obj in o),
@@ -168,15 +146,13 @@ BROKEN = {
         lambda o: as_json(a_pod(o, creationTimestamp="01/02/2026 09:00:00")),
         ":1: in Pod .*, metadata.creationTimestamp must be a time",
     ),
-    "a table": (lambda o: "NAME  STATUS\nnode-1  Ready\n", "not the output of `kubectl get -o"),
+    "a table": (lambda o: "NAME  STATUS\nnode-1  Ready\n", ":1: expected .* `kubectl get -o yaml`"),
     "no nodes": (lambda o: as_json(as_list([SECRET])), r"no nodes; .*`kubectl get nodes "),
     "cut YAML": (lambda o: cut(as_yaml(as_list(o))), r"a\.txt:1: .* cut short"),
     "cut JSON": (lambda o: cut(as_json(as_list(o))), r"a\.txt:\d+: broken JSON: .* cut short"),
     "bad YAML": (lambda o: "kind: A\napiVersion: v1\nkind: A\na: b: c\n", r"a\.txt:4: broken YAML"),
-    "bad YAML after a long command": (
-        lambda o: "$ kubectl get \\\n  nodes\nkind: A\na: b: c\n",
-        r"a\.txt:4: broken YAML",
-    ),
+    "a terminal": (lambda o: "$ kubectl get nodes\n" + as_yaml(*o), r"a\.txt:2: broken YAML"),
+    "a Markdown fence": (lambda o: f"```yaml\n{as_yaml(*o)}```\n", r"a\.txt:1: broken YAML"),
     "no kind": (lambda o: "apiVersion: v1\nitems: [{}]\nkind: List\n", "no apiVersion or no kind"),
     "no name": (lambda o: "apiVersion: v1\nkind: Pod\nmetadata: {}\n", "metadata.name"),
     "no metadata": (lambda o: "apiVersion: v1\nkind: Pod\n", "metadata.name"),

@@ -1,6 +1,5 @@
 """Reading traces: each format, the ways in which people save one, and windows."""
 
-import re
 from dataclasses import replace
 from decimal import Decimal
 
@@ -116,7 +115,7 @@ def test_a_slurm_job_has_a_pod_for_each_node(read):
         ("JobID|Submit|Elapsed|AllocTRES|Constraints", "1|0|00:09|gres/gpu=1|a100|h100", (9, 1, 1)),
         (
             "JobID|Submit|Start|End|AllocTRES",
-            "1|31/03/2026 09:00|01/04/2026 09:00|02/04/2026 09:00|gres/gpu=1",
+            "1|31/03/2026 09:00|13/04/2026 09:00|14/04/2026 09:00|gres/gpu=1",
             (86400, 1, 1),
         ),
         ("JobID|Submit|Elapsed|AllocTRES", "1|0|00:00:00|gres/shard=2,node=1", (0, 1, 1)),
@@ -155,8 +154,6 @@ SAVED = {
     "comment": lambda text: f"{text}# exported on Monday\n",
     "comment with separators": lambda text: f"{text}# old, 5|6; later\n",
     "header again": lambda text: text + text[: text.index("\n")].upper(),
-    "rule": on_header(lambda header: header + "\n" + re.sub("[^,|]", "-", header)),
-    "fence": lambda text: f"```csv\n{text}```\n",
     "no last line end": str.rstrip,
 }
 SEPARATED = {
@@ -188,14 +185,17 @@ def test_a_file_gives_the_same_jobs_however_it_was_saved(read, text, how):
     [
         ("2026-03-12T23:00:00", "2026-03-13 13:00"),
         ("2026/03/12 23:00:00", "2026/3/13 13:00:00"),
-        ("12.03.2026 23:00", "13.03.2026 13:00"),
-        ("12/03/2026 23:00", "13/03/2026 13:00"),
-        ("3/12/26 11:00 PM", "3/13/26 1:00 PM"),
+        ("13.03.2026 23:00", "14.03.2026 13:00"),
+        ("13/03/2026 23:00", "14/03/2026 13:00"),
+        ("3/13/26 11:00 PM", "3/14/26 1:00 PM"),
+        ("03/03/2026 12:30:15 AM", "3 Mar 2026 2:30:15 PM"),
+        ("2026/03/04 09:30:01.5", "2026-03-04T23:30:01.5"),
+        ("2026/03/04 09:10 +05:30", "20260304T1740Z"),
         ("12 Mar 2026 23:00", "Friday, March 13, 2026 13:00"),
         ("2026-03-12T23:00:00Z", "2026-03-13T15:00:00+02:00"),
         ("1773356400", "1773406800"),
         ("Thu Mar 12 23:00:00 2026", "Fri Mar 13 13:00:00 2026"),
-        ("Thu Mar 12 23:00:00 UTC 2026", "2026-03-13 14:00:00 +0100 CET"),
+        ("Thu Mar 12 23:00:00 UTC 2026", "2026-03-13 14:00:00 +0100"),
         ("20260312T230000Z", "20260313T140000+0100"),
         ("20260312230000", "202603131300"),
         ("12 Sept 2026 23:00", "13 September 2026 13:00"),
@@ -215,10 +215,15 @@ def test_spellings_of_two_times_fourteen_hours_apart(read, times):
             ("03/04/2026", "03/05/2026"),
             ":2: submit '03/04/2026' is ambiguous: 2026-04-03 or 2026-03-04",
         ),
-        (("13/04/2026", "04/14/2026"), ":3: .* in another order"),
-        (("2026-03-12T23:00Z", "2026-03-13T13:00"), ":3: .* only one has a time zone"),
+        (("13/04/2026", "03/05/2026"), ":3: .* ambiguous: .* as the day or the month comes first"),
+        (("03.04.26 09:30",), ":2: .* is ambiguous: 2026-04-03 or 2026-03-04"),
+        (("14 Mar 09:30",), ":2: .* is not a date with a year, a month and a day"),
+        (("March 2026",), ":2: .* is not a date with a year, a month and a day"),
+        (("2026-03-12", "14"), ":3: .* is not a date"),
+        (("2026-03-14 09:30 GMT+2",), ":2: .* may be east or west"),
+        (("2026-03-12T23:00Z", "2026-03-13T13:00"), ":3: .* lacks a time zone"),
         (("2026-02-30",), ":2: .* is not a date"),
-        (("2026-02-03 25:00",), ":2: .* no such time of day"),
+        (("2026-02-03 25:00",), ":2: .* is not a date"),
         (("5", "2026-03-12"), ":3: .* is a date, and the first row has seconds"),
         (("Ystday 12:14",), ":2: .* write dates as 2026-03-14T09:30:00"),
         (("1773356400000",), ":2: .* milliseconds"),
@@ -228,9 +233,12 @@ def test_spellings_of_two_times_fourteen_hours_apart(read, times):
         (("46093", "46095"), ":2: .* a spreadsheet's count of days"),
         (("20260312", "20260313"), ":2: submit 20260312 may be seconds, or a date"),
         (("2026031223", "2026031313"), ":2: .* may be seconds, or a date"),
-        (("1773356400", "0"), ":3: .* only one is a Unix time"),
+        (("1773356400", "0"), ":3: .* mix a Unix time with an offset"),
         (("1.77336E+09",), ":2: .* was rounded by a spreadsheet"),
-        (("2026-03-14 09:30:00 CET",), ":2: .* write dates as 2026-03-14T09:30:00"),
+        (
+            ("2026-03-14 09:30:00 CET",),
+            ":2: .* CET has no offset; write dates as 2026-03-14T09:30:00",
+        ),
         (("2026-02-30T09:00:00",), ":2: .* is not a date"),
     ],
 )
@@ -252,18 +260,20 @@ def test_a_time_is_never_guessed(read, times, message):
         (OWN, "16Gi", "16", ":3: memory '16' is 16 bytes; give its unit"),
         (OWN, "16Gi", "16GB", ":3: memory '16GB' is not a Kubernetes quantity"),
         (OWN, "T4|", "T4/", ":3: product .* put | between products"),
-        (OWN, "train", "train,big", ":3: this row has 11 cells, and the header 10"),
+        (OWN, "train", "train,big", ":3: this row has 11 cells, but the header has 10"),
         (OWN, "train", '"train', ":3: this row is broken; check its quotes"),
         (OWN, "priority", "priorty", ":1: unknown column 'priorty'; did you mean 'priority'"),
         (OWN, "duration", "length", ":1: the header has no column 'duration'"),
         (OWN, "pods", "GPUs", ":1: the column 'GPUs' appears twice"),
-        (OWN, ",", "  ", "set apart by spaces"),
-        (OWN, OWN, "", "it is empty"),
-        (OWN, OWN, "a,0,1,1\n", "it has no header"),
-        (OWN, OWN, "name,submit,duration,gpus\n", "it has no jobs"),
+        (OWN, ",", "  ", "separated by spaces"),
+        (OWN, OWN, "", "the file is empty"),
+        (OWN, OWN, "a,0,1,1\n", "the file has no header"),
+        (OWN, OWN, "name,submit,duration,gpus\n", "the trace has no jobs"),
         (OWN, OWN, "sn,cpu_milli,memory_mib,gpu,model\n", "a list of nodes.*--shape"),
+        (OWN, "prep,", "Total,", ":4: this row is ambiguous: a job, or a total"),
+        (OWN, "late,", "---,---,---,---\nlate,", ":2: submit '---' is not a number"),
         (OPENB, "500,20", "10,20", ":2: deletion_time 10 is before scheduled_time 20"),
-        (OPENB, "500,20", "500", ":2: this row has 10 cells, and the header 11"),
+        (OPENB, "500,20", "500", ":2: this row has 10 cells, but the header has 11"),
         (OPENB, "LS", "gold", ":2: qos 'gold' is none of"),
         (SACCT, "mem=512", "mem=lots", ":4: AllocTRES .* has 'lots' where an amount"),
         (SACCT, "05:07", "INVALID", ":4: Elapsed 'INVALID' is not a length of time"),
@@ -282,7 +292,7 @@ def test_seconds_that_look_like_a_spreadsheets_dates_are_read_with_their_unit(re
 
 def test_a_format_that_is_given_is_not_detected(read):
     assert read(OPENB, "OpenB").jobs == read(OPENB).jobs
-    with pytest.raises(InputError, match=r"it has no header\. gpulab's own format has"):
+    with pytest.raises(InputError, match=r"the file has no header\. gpulab's own format has"):
         read(OPENB, "gpulab")
     with pytest.raises(InputError, match="unknown format 'slurm'"):
         read(SACCT, "slurm")
@@ -295,7 +305,7 @@ def test_repeated_names_are_told_apart_and_other_columns_are_named(read):
     assert trace.notes == (
         "Columns that were not read: User.",
         "Jobs with a part of a GPU, rounded up to whole GPUs: 1, on line 2.",
-        "Jobs with the name of an earlier one, given a suffix such as #2: 2, the first on line 3.",
+        "Jobs with the name of an earlier job, given a suffix such as #2: 2, the first on line 3.",
     )
 
 
@@ -329,7 +339,7 @@ def test_a_window_has_its_start_and_not_its_end(read, text, start, end, expected
             OPENB,
             "9d",
             None,
-            "in that window; its jobs arrive from second 0 to 172800, on days 0 to 2",
+            "in that window; the trace's jobs arrive from second 0 to 172800, on days 0 to 2",
         ),
         (OPENB, "86500", "+1", "no job is left to replay. Tasks that were never scheduled"),
         (OPENB, "2d", "1d", "--end 1d is not after --start 2d"),
@@ -379,9 +389,25 @@ def test_other_spellings_of_a_cell(read, column, text, expected):
     assert getattr(job, column) == expected
 
 
-def test_a_markdown_table_is_read(read):
-    text = "| name | submit | duration | gpus |\n|:--|--:|---|---|\n| a | 0 | 9 | 2 |\n"
-    assert read(text).jobs == (TraceJob("a", 0, 9, 2, line=3),)
+@pytest.mark.parametrize(
+    ("separator", "other"), [("\t", "12.400,5"), ("\t", "60"), (",", '"1,5"'), (";", "0.5")]
+)
+def test_a_point_that_may_group_thousands_is_refused(read, separator, other):
+    text = "name submit duration gpus\na 0 7.200 1\nb 60 {} 1\n".replace(" ", separator)
+    with pytest.raises(InputError, match=r":2: duration '7\.200' is ambiguous; write 7200 or"):
+        read(text.format(other))
+
+
+@pytest.mark.parametrize(("separator", "other"), [("\t", "0.125"), (",", "60")])
+def test_three_decimals_are_read_where_the_point_cannot_group(read, separator, other):
+    text = f"name submit duration gpus\na 0 7.200 1\nb 60 {other} 1\n".replace(" ", separator)
+    assert read(text).jobs[0].duration == 7.2
+
+
+@pytest.mark.parametrize("elapsed", ["2:00", "02:00", "0.083333333", "1"])
+def test_an_elapsed_time_that_a_spreadsheet_rewrote_is_refused(read, elapsed):
+    with pytest.raises(InputError, match=f":2: Elapsed '{elapsed}' is ambiguous"):
+        read(f"JobID,Submit,Elapsed,AllocTRES\n1,0,{elapsed},gres/gpu=2\n")
 
 
 def test_a_bar_that_may_be_in_either_of_two_columns_is_refused(read):
@@ -405,6 +431,6 @@ def test_the_notes_of_an_export_with_no_elapsed_time_and_no_gpus(read):
 
 
 def test_two_clusters_may_each_have_a_job_of_one_number(read):
-    rows = "".join(f"{job};0;00:09;gres/gpu=1\n" for job in ("7;a", "7,1;a", "7;b"))
+    rows = "".join(f"{job};0;00:00:09;gres/gpu=1\n" for job in ("7;a", "7,1;a", "7;b"))
     trace = read("JobID;Cluster;Submit;Elapsed;AllocTRES\n" + rows)
     assert [job.name for job in trace.jobs] == ["7", "7#2"]

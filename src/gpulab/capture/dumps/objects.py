@@ -64,7 +64,7 @@ def _members(body: Any, of_list: Obj) -> Iterator[Obj]:
         for item in body:
             yield from _members(item, of_list)
     elif not isinstance(body, dict):
-        raise ValueError("expected a Kubernetes object, or a List of them")
+        raise ValueError("expected a Kubernetes object or a List, from `kubectl get -o yaml`")
     elif "items" in body and str(body.get("kind", "List")).endswith("List"):
         if "kind" not in body:  # kubectl prints it after the items
             raise ValueError("this List has no kind, so the file is cut short; save it again")

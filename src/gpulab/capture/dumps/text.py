@@ -1,4 +1,4 @@
-"""The documents in a file of kubectl's output, saved from a terminal or appended to with `>>`."""
+"""The documents in a file of kubectl's output, which may have been appended to with `>>`."""
 
 import json
 import re
@@ -11,20 +11,7 @@ from gpulab.documents.bulk import bulk_documents
 from gpulab.documents.limits import MAX_BULK_MIB, TOO_DEEP
 from gpulab.errors import InputError
 
-#: The rest of a command, with the lines that a backslash joins to it.
-_COMMAND = r"(?:.*\\\n)*.*"
-_PROMPT = r"(?:[\w\[(][^\n\"]{0,200}@[^\n\"]{1,200}[$%#]|PS [^\n]{1,200}>|\$)"
-#: What kubectl writes to stderr, and a shell's prompt with or without the command.
-_NOISE = re.compile(
-    r"^(?:(?:[Ww]arning:|[Ee]rror:|Error from server|No resources found|[IWE]\d{4} \d\d:).*"
-    r"|(?![\s\"{-]|\[\s*[{\]])(?:.{0,200}?[$>%#+\u276f] *)?"
-    rf"(?:kubectl|oc|k) {_COMMAND}"
-    rf"|{_PROMPT}(?: {_COMMAND})?|```\w*)$",
-    re.MULTILINE,
-)
 _JSON = r"""(?:\{\s*["}]|\[\s*[{\]])"""
-_KEYS = "apiVersion|kind|metadata|spec|status|data|items|clientVersion"
-_FIRST = re.compile(rf"^(?:---|(?:- )?(?:{_KEYS}):|[ \t]*{_JSON})", re.MULTILINE)
 _BETWEEN = re.compile(r"(?:\s+|---(?=\s)|#.*)*+")
 _JSON_START = re.compile(_JSON)
 _TOP_LEVEL = re.compile(rf"^(?:(?P<key>\w+):|---|{_JSON})", re.MULTILINE)
@@ -32,30 +19,25 @@ _TOP_LEVEL = re.compile(rf"^(?:(?P<key>\w+):|---|{_JSON})", re.MULTILINE)
 
 def dump_documents(path: Path) -> Iterator[tuple[int, Any]]:
     """Each YAML or JSON document, and the line on which it starts."""
-    text = read_text(path, MAX_BULK_MIB).replace("\r\n", "\n")
-    text = _NOISE.sub(lambda noise: "\n" * noise[0].count("\n"), text)
-    if not (first := _FIRST.search(text)):
-        if text.strip():
-            raise InputError("this is not the output of `kubectl get -o yaml` or `-o json`", path)
-        return
-    at, line, counted = first.start(), 1, 0
+    text = read_text(path, MAX_BULK_MIB)
+    at, line, counted = 0, 1, 0
     while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, at), at
         if _JSON_START.match(text, at):
-            body, at = _json(text, at, path)
+            body, at = _read_json(text, at, path)
             yield line, body
         else:
             end = _end_of_yaml(text, at)
-            yield from _yaml(text[at:end], line, path)
+            yield from _read_yaml(text[at:end], line, path)
             at = end
 
 
-def _json(text: str, at: int, path: Path) -> tuple[Any, int]:
+def _read_json(text: str, at: int, path: Path) -> tuple[Any, int]:
     try:
         return json.JSONDecoder().raw_decode(text, at)
     except json.JSONDecodeError as error:
-        cut = not text[error.pos :].partition("\n")[2].strip()
-        problem = f"broken JSON: {error.msg}" + ("; the file seems cut short" if cut else "")
+        is_cut = not text[error.pos :].partition("\n")[2].strip()
+        problem = f"broken JSON: {error.msg}" + ("; the file seems cut short" if is_cut else "")
         raise InputError(problem, path, error.lineno) from None
     except RecursionError:
         raise InputError(TOO_DEEP, path) from None
@@ -73,7 +55,7 @@ def _end_of_yaml(text: str, at: int) -> int:
     return len(text)
 
 
-def _yaml(text: str, line: int, path: Path) -> list[tuple[int, Any]]:
+def _read_yaml(text: str, line: int, path: Path) -> list[tuple[int, Any]]:
     try:
         return [(line + offset - 1, body) for offset, body in bulk_documents(text, path)]
     except InputError:

@@ -17,10 +17,10 @@ FORMATS = {"gpulab": native.FORMAT, "openb": openb.FORMAT, "sacct": sacct.FORMAT
 
 MAX_MIB = 64
 MAX_LINES = 500_000
-#: In the window.
+#: The most jobs between --start and --end.
 MAX_JOBS = 100_000
 
-_RENAMED = "Jobs with the name of an earlier one, given a suffix such as #2"
+_RENAMED = "Jobs with the name of an earlier job, given a suffix such as #2"
 
 
 @collector_paused()
@@ -31,10 +31,10 @@ def read_trace(
 
     Without a `format`, the header decides.
     """
-    table, chosen = _open(path, format)
+    table, chosen = _table_and_format(path, format)
     notes = Notes()
     if not (rows := chosen.rows(table, notes)):
-        raise InputError(" ".join(["it has no jobs.", *notes.sentences()]), path)
+        raise InputError(" ".join(["the trace has no jobs.", *notes.sentences()]), path)
     clock = read_clock(rows, chosen.submit)
     first, last = window(clock, start, end)
     inside = [pair for pair in zip(clock.seconds, rows, strict=True) if first <= pair[0] < last]
@@ -44,16 +44,16 @@ def read_trace(
         found = f"{len(inside):,} jobs are more than the limit of {MAX_JOBS:,}"
         raise InputError(f"{found}; take a window with --start and --end: {clock.span()}", path)
     inside.sort(key=lambda pair: pair[0])
-    jobs = [(submit, job) for submit, row in inside if (job := chosen.job(row, clock, notes))]
+    jobs = [(submit, job) for submit, row in inside if (job := chosen.job(row, notes))]
     if not jobs:
         raise InputError(" ".join(["no job is left to replay.", *notes.sentences()]), path)
     if not any(job.gpus for _, job in jobs):
         notes.add("No job asks for a GPU")
     timed = [replace(job, submit=float(submit - jobs[0][0])) for submit, job in jobs]
-    return Trace(path, _named_apart(timed, notes), notes.sentences())
+    return Trace(path, _with_unique_names(timed, notes), notes.sentences())
 
 
-def _open(path: Path, name: str | None) -> tuple[Table, TraceFormat]:
+def _table_and_format(path: Path, name: str | None) -> tuple[Table, TraceFormat]:
     if name is not None and name.lower() not in FORMATS:
         raise InputError(unknown("format", name, FORMATS))
     formats = list(FORMATS.values()) if name is None else [FORMATS[name.lower()]]
@@ -66,7 +66,7 @@ def _open(path: Path, name: str | None) -> tuple[Table, TraceFormat]:
     return table, max(complete or formats, key=lambda f: len({*f.columns} & {*table.columns}))
 
 
-def _named_apart(jobs: list[TraceJob], notes: Notes) -> tuple[TraceJob, ...]:
+def _with_unique_names(jobs: list[TraceJob], notes: Notes) -> tuple[TraceJob, ...]:
     taken = {job.name for job in jobs}
     uses: Counter[str] = Counter()
     named = []

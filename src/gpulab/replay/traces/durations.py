@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 
-from gpulab.documents.table import within
+from gpulab.documents.table import Table, within
 
 #: Thirty years. A larger number is a date.
 MAX_SECONDS = 10**9
@@ -39,8 +39,14 @@ def duration(text: str, number: Callable[[str], Decimal]) -> float:
     return float(within(seconds(text, number), 0, MAX_SECONDS))
 
 
-def slurm_duration(text: str, number: Callable[[str], Decimal]) -> float:
-    """To Slurm, two fields are minutes and seconds."""
-    if found := _TWO_FIELDS.fullmatch(text):
+def slurm_elapsed(text: str, table: Table) -> float:
+    """Slurm's Elapsed, unless a spreadsheet has rewritten it as hours and minutes or as days."""
+    if table.separator == "|" and (found := _TWO_FIELDS.fullmatch(text)):
         return int(found[1]) * 60 + float(found[2])
-    return duration(text, number)
+    length = duration(text, table.number)
+    if length and ":" not in text and not text[-1].isalpha():
+        raise ValueError(
+            "is ambiguous: seconds, or a spreadsheet's count of days; "
+            "write it as 02:00:00, or export ElapsedRaw"
+        )
+    return length

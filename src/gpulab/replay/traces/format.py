@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from gpulab.documents.table import Table, TableRow
 from gpulab.hardware.syntax import is_label_value, product_spelling
 from gpulab.replay.trace import TraceJob
-from gpulab.replay.traces.dates import TraceClock
 
 #: Of a job's pods, and of a pod's GPUs or cores.
 MAX_COUNT = 100_000
@@ -44,7 +43,7 @@ class TraceFormat:
     #: The rows that are jobs. It checks the header.
     rows: Callable[[Table, Notes], list[TableRow]]
     #: The job in a row, with any `submit`. None for one that cannot be replayed.
-    job: Callable[[TableRow, TraceClock, Notes], TraceJob | None]
+    job: Callable[[TableRow, Notes], TraceJob | None]
 
 
 def products(text: str) -> tuple[str, ...]:

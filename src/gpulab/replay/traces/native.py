@@ -10,7 +10,6 @@ from gpulab.documents.table import Table, TableRow, within
 from gpulab.hardware import resources
 from gpulab.hardware.syntax import is_quantity, size_spelling
 from gpulab.replay.trace import TraceJob
-from gpulab.replay.traces.dates import TraceClock
 from gpulab.replay.traces.durations import duration
 from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, Notes, TraceFormat, products
 
@@ -28,10 +27,15 @@ def _rows(table: Table, notes: Notes) -> list[TableRow]:
     table.require(_REQUIRED)
     if others:
         notes.add(f"Columns that were not read: {', '.join(map(table.title, others))}")
-    return list(table.rows(_COLUMNS, may_be_short=True))
+    rows = list(table.rows(_COLUMNS, may_be_short=True))
+    if len(rows) > 1 and rows[-1]["name"].lower() in ("total", "totals", "grand total", "sum"):
+        raise rows[-1].error(
+            "this row is ambiguous: a job, or a total; delete it, or rename the job"
+        )
+    return rows
 
 
-def _job(row: TableRow, _clock: TraceClock, notes: Notes) -> TraceJob:
+def _job(row: TableRow, notes: Notes) -> TraceJob:
     if (gpus := row.amount("gpus", MAX_COUNT)) % 1:
         notes.add("Jobs with a part of a GPU, rounded up to whole GPUs", row.line)
     return TraceJob(

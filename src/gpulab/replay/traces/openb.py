@@ -2,7 +2,6 @@
 
 from gpulab.documents.table import Table, TableRow
 from gpulab.replay.trace import TraceJob
-from gpulab.replay.traces.dates import TraceClock
 from gpulab.replay.traces.durations import MAX_SECONDS
 from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, Notes, TraceFormat, products
 
@@ -21,7 +20,7 @@ def _rows(table: Table, _notes: Notes) -> list[TableRow]:
     return list(table.rows(_COLUMNS))
 
 
-def _job(row: TableRow, _clock: TraceClock, notes: Notes) -> TraceJob | None:
+def _job(row: TableRow, notes: Notes) -> TraceJob | None:
     if not row["scheduled_time"] or not row["deletion_time"]:
         notes.add(_NO_END if row["scheduled_time"] else _NEVER_RAN, row.line)
         return None

@@ -8,8 +8,8 @@ from math import ceil
 
 from gpulab.documents.table import Table, TableRow, within
 from gpulab.replay.trace import TraceJob
-from gpulab.replay.traces.dates import TraceClock, moment, timestamp
-from gpulab.replay.traces.durations import slurm_duration
+from gpulab.replay.traces.dates import parse_date, timestamp
+from gpulab.replay.traces.durations import duration, slurm_elapsed
 from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, Notes, TraceFormat
 
 _COMMAND = "sacct -a -X --parsable2 -o JobID,Account,Submit,Start,Elapsed,State,AllocTRES"
@@ -87,7 +87,7 @@ def _rows(table: Table, notes: Notes) -> list[TableRow]:
     jobs: dict[tuple[str, str, str], TableRow] = {}
     for row in table.rows(_COLUMNS, free_text=_FREE_TEXT):
         # A spreadsheet may have written the step 70.1 with a decimal comma.
-        if re.match(r"[\d_+]+,\d{1,2}$|.*\.", job_id := row.read(_first(row, _IDS), str)):
+        if re.match(r"[\d_+]+,\d{1,2}$|.*\.", job_id := row.read(_first_filled(row, _IDS), str)):
             notes.add(_STEPS, row.line)
             continue
         # Exports of two periods both have the jobs that ran across the boundary.
@@ -97,25 +97,25 @@ def _rows(table: Table, notes: Notes) -> list[TableRow]:
     return list(jobs.values())
 
 
-def _first(row: TableRow, columns: tuple[str, ...]) -> str:
+def _first_filled(row: TableRow, columns: tuple[str, ...]) -> str:
     """The first of these columns with a value, or else the first that the table has."""
     present = [column for column in columns if column in row.cells]
     return next(filter(row.__getitem__, present), present[0] if present else columns[0])
 
 
-def _job(row: TableRow, clock: TraceClock, notes: Notes) -> TraceJob | None:
-    name = row[_first(row, _IDS)]
+def _job(row: TableRow, notes: Notes) -> TraceJob | None:
+    name = row[_first_filled(row, _IDS)]
     if "[" in name or not _has_started(row):
         notes.add(_NEVER_RAN, row.line)
         return None
-    if (elapsed := _elapsed(row, clock)) is None:
+    if (elapsed := _elapsed(row)) is None:
         notes.add(_NO_END, row.line)
         return None
     if not elapsed and not _had_resources(row):
         notes.add(_NEVER_RAN, row.line)
         return None
-    tres = row.read(_first(row, _RESOURCES), _tres, _tres(""))
-    pods = tres.nodes or max(row.read(_first(row, _NODES), _node_count, 1), 1)
+    tres = row.read(_first_filled(row, _RESOURCES), _tres, _tres(""))
+    pods = tres.nodes or max(row.read(_first_filled(row, _NODES), _node_count, 1), 1)
     gpus = tres.gpus or _old_gpus(row, pods)
     is_share = tres.has_gpu_share and not gpus
     is_unfinished = (
@@ -136,7 +136,7 @@ def _job(row: TableRow, clock: TraceClock, notes: Notes) -> TraceJob | None:
         duration=elapsed,
         gpus=1 if is_share else ceil(gpus / pods),
         pods=pods,
-        queue=row[_first(row, _QUEUES)].lower() or None,
+        queue=row[_first_filled(row, _QUEUES)].lower() or None,
         cpu=Decimal(ceil(1000 * tres.cores / pods)) / 1000,
         memory=ceil(tres.memory / pods),
         line=row.line,
@@ -155,21 +155,24 @@ def _had_resources(row: TableRow) -> bool:
     return row["state"].lower() in ("completed", "failed", "running")
 
 
-def _elapsed(row: TableRow, clock: TraceClock) -> float | None:
+def _elapsed(row: TableRow) -> float | None:
     """How long the job ran, or None if the row does not tell."""
-    if (column := _first(row, _ELAPSED)) in row.cells:
-        return row.read(column, partial(slurm_duration, number=row.table.number))
+    column = _first_filled(row, _ELAPSED)
+    if column == "elapsed":
+        return row.read(column, partial(slurm_elapsed, table=row.table))
+    if column in row.cells:
+        return row.read(column, partial(duration, number=row.table.number))
     if row["end"].lower() in _NO_TIME:
         return None
-    start, end = (row.read(key, partial(_time, clock)) for key in ("start", "end"))
+    start, end = (row.read(key, _time) for key in ("start", "end"))
     if end < start:
-        raise row.error(f"it ends at {row['end']}, before it starts")
+        raise row.error(f"the job ends at {row['end']}, before it starts")
     return float(end - start)
 
 
-def _time(clock: TraceClock, text: str) -> Decimal:
+def _time(text: str) -> Decimal:
     is_unix_time = text.isdecimal() and len(text) <= 10
-    return Decimal(text) if is_unix_time else timestamp(moment(text, clock.day_first))
+    return Decimal(text) if is_unix_time else timestamp(parse_date(text))
 
 
 def _tres(text: str) -> _Tres:
@@ -206,7 +209,7 @@ def _node_count(text: str) -> int:
 
 def _old_gpus(row: TableRow, nodes: int) -> Decimal:
     """Before Slurm 20.11, GPUs could be in columns of their own. A request is for each node."""
-    column = _first(row, _OLD_GPUS)
+    column = _first_filled(row, _OLD_GPUS)
     count = sum(int(found or 1) for found in _OLD_GPU.findall(row[column].lower()))
     return Decimal(count * nodes if column == "reqgres" else count)
 

@@ -5,12 +5,12 @@ from decimal import Decimal
 
 from gpulab.documents.table import quoted
 from gpulab.errors import InputError
-from gpulab.replay.traces.dates import TraceClock, is_date, moment, timestamp
+from gpulab.replay.traces.dates import TraceClock, is_date, parse_date, timestamp
 from gpulab.replay.traces.durations import MAX_SECONDS, seconds
 
 
 def window(clock: TraceClock, start: str | None, end: str | None) -> tuple[Decimal, Decimal]:
-    """Its first second on the trace's clock, and the first that is past it."""
+    """The window's first second on the trace's clock, and the first second after it."""
     first, last = min(clock.seconds), Decimal("Infinity")
     if start is not None:
         first = _bound("--start", start, clock, first)
@@ -43,7 +43,7 @@ def _number(text: str) -> Decimal:
 def _date(text: str, clock: TraceClock) -> Decimal:
     if not clock.is_dated:
         raise ValueError(f"is a date, and this trace has none; {clock.span()}")
-    at = moment(text)
+    at = parse_date(text)
     if at.tzinfo and not clock.zone:
         raise ValueError("has a time zone, and the trace's dates have none; leave it out")
     return timestamp(at.replace(tzinfo=at.tzinfo or clock.zone))
