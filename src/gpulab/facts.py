@@ -168,7 +168,7 @@ def command_line(program: str, lab: str | None, *arguments: str) -> str:
     if lab is None:
         return join([program, *arguments])
     if program == "helm":
-        path = conda.HELM.at(default_pins()["helm"]).ensured(program)
+        path = conda.HELM.at(default_pins()["helm"]).ensure_program(program)
     else:
         path = kubernetes.default_kubectl()
     return join([str(path), f"--kubeconfig={lab_folder(lab) / 'kubeconfig'}", *arguments])

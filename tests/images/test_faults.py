@@ -67,7 +67,7 @@ def test_a_tag_that_has_moved_is_refused_until_its_record_is_deleted(
     second, _ = registry.manifest(ETCD_IMAGE, ARCHITECTURE)
     shutil.rmtree(entry)
     output = lab("up", "kueue", code=3)
-    assert f"{ETCD}: its digest is now {second}, and was {first}" in output
+    assert f"{ETCD}: the image's digest is now {second}, and was {first}" in output
     assert f"delete {record}" in output and not entry.exists()
     assert f"delete {record}" in new_lab("auto")("up", "kueue", code=3)  # and no build
 

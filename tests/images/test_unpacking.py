@@ -47,7 +47,7 @@ def test_the_token_goes_to_the_registry_and_not_to_its_storage(publish, pull, re
 
 
 def test_the_stand_in_for_kai_runs_only_with_its_images_libraries(registry, pull, tmp_path):
-    store, program = Store(tmp_path / "store"), upstream.built("etcd").ensured("etcd")
+    store, program = Store(tmp_path / "store"), upstream.built("etcd").ensure_program("etcd")
     registry.publish(str(APP), upstream.image(store, "kai", program), store.folder)
     entry = pull()
     done = subprocess.run([entry / "bin" / "app", "--version"], capture_output=True, text=True)
@@ -76,7 +76,7 @@ def test_the_image_is_that_of_this_machines_platform(
 
 def test_an_index_without_this_platform_is_refused(publish, pull):
     publish(str(APP), architectures=["s390x"])
-    with pytest.raises(LabError, match="app:v1: it is not published for this platform"):
+    with pytest.raises(LabError, match="app:v1: the image is not published for this platform"):
         pull()
 
 
@@ -84,7 +84,7 @@ def test_a_lone_image_of_another_platform_is_refused(registry, pull, tmp_path):
     store = Store(tmp_path / "store")
     image = store.image(upstream.OTHER_ARCHITECTURE, [layer({"app": ""})], Entrypoint=["/app"])
     registry.publish(str(APP), image, store.folder)
-    with pytest.raises(LabError, match="app:v1: it is not published for this platform"):
+    with pytest.raises(LabError, match="app:v1: the image is not published for this platform"):
         pull()
 
 
@@ -142,7 +142,7 @@ def test_a_layer_changes_nothing_outside_its_folder(publish, pull, tmp_path, esc
         root = pull() / "root"
         assert (root / places["up"]).resolve() == outside.resolve()
     except LabError as error:  # to refuse such an image is as good as to contain it
-        assert "app:v1: it cannot be unpacked" in str(error)
+        assert "app:v1: the image cannot be unpacked" in str(error)
     assert state(outside) == before
 
 

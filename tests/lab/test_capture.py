@@ -31,7 +31,7 @@ class Cluster(Driver):
     def kubectl(self, *arguments):
         program = conda.KUBECTL.entry(describe(LabOptions(inventory="local", name="none")))
         options = ["--kubeconfig", self.folder / "kubeconfig", "--cache-dir", self.home / "cache"]
-        return run([program.ensured("kubectl"), *options, *arguments]).decode()
+        return run([program.ensure_program("kubectl"), *options, *arguments]).decode()
 
     def dump(self, path, form, older=False):
         kinds = ",".join(plural(kind) for kind in KINDS if self.kube.serves(kind))

@@ -66,7 +66,7 @@ def test_a_release_and_a_manifest_converge(gpulab, space, pyinfra, tmp_path):
 def test_an_edit_of_a_local_chart_is_an_upgrade(gpulab, space, pyinfra, tmp_path, lab):
     (templates := tmp_path / "my chart/templates").mkdir(parents=True)
     (templates.parent / "Chart.yaml").write_text("{apiVersion: v2, name: mine, version: 1.0.0}")
-    helm = conda.HELM.at(default_pins()["helm"]).ensured("helm")
+    helm = conda.HELM.at(default_pins()["helm"]).ensure_program("helm")
     hosts_own = {
         "PATH": f"{helm.parent}:{os.environ['PATH']}",
         "KUBECONFIG": str(gpulab.folder / "kubeconfig"),

@@ -84,7 +84,7 @@ class Cluster:
         assert lifecycle.down(self._request().spec, lambda _: True)
 
     def _run(self, package, program, *arguments, stdin=None):
-        command = [package.entry(self.lab).ensured(program), *arguments]
+        command = [package.entry(self.lab).ensure_program(program), *arguments]
         env = {"KUBECONFIG": str(self.kubeconfig), "HOME": str(self.folder), "PATH": os.defpath}
         done = subprocess.run(command, env=env, input=stdin, text=True, capture_output=True)
         assert done.returncode == 0, done.stderr

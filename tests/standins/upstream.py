@@ -134,7 +134,7 @@ def _release(name):
     def fill(folder):
         store, tags = Store(folder), {}
         for program, reference in images(name).items():
-            tags[reference] = image(store, name, build.ensured(program))
+            tags[reference] = image(store, name, build.ensure_program(program))
         if name in COMPONENTS:
             chart = COMPONENTS[name].chart
             version = chart.version_prefix + PINS[name].removeprefix("v")
@@ -156,7 +156,7 @@ def publish_kubernetes(registry, version):
         store, indexes = Store(folder), {}
         for name in kubernetes_images(version):
             package = conda.KUBERNETES if name in SERVERS else conda.KUBECTL
-            indexes[name] = image(store, name, package.at(PINS["kubernetes"]).ensured(name))
+            indexes[name] = image(store, name, package.at(PINS["kubernetes"]).ensure_program(name))
         (folder / "indexes.json").write_text(json.dumps(indexes))
 
     folder = Entry("standin-kubernetes", PINS["kubernetes"], fingerprint(_RECIPE), fill).ensure()

@@ -30,11 +30,11 @@ class Entry:
     def program(self, name: str) -> Path:
         return self.path / "bin" / name
 
-    def ensured(self, program: str) -> Path:
+    def ensure_program(self, program: str) -> Path:
         self.ensure()
         return self.program(program)
 
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         """Whether every file is there at the size it had when the entry was made."""
         path = self.path
         try:
@@ -45,14 +45,14 @@ class Entry:
 
     def ensure(self) -> Path:
         """Make the entry unless it is whole. Labs that share the cache make it once."""
-        if self.is_whole():
+        if self.is_complete():
             return self.path
         from filelock import FileLock
 
         self.path.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(f"{self.path}.lock")
         with progress.acquire(lock, f"Waiting for another command that is making {self}"):
-            if not self.is_whole():
+            if not self.is_complete():
                 self._make()
         return self.path
 

@@ -115,7 +115,7 @@ def _build(module: Module, version: str, go_version: str, folder: Path) -> None:
     if module.programs:
         progress.say(
             f"Building {module.name} {version} from source: "
-            f"about {module.minutes} min on two cores, and only this once"
+            f"about {module.minutes} min on two cores, the first time only"
         )
     try:
         if is_locked(module, version):

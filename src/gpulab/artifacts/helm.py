@@ -81,7 +81,7 @@ class Helm:
 
     def __init__(self, spec: LabSpec) -> None:
         self._spec = spec
-        self._program = conda.HELM.entry(spec).ensured("helm")
+        self._program = conda.HELM.entry(spec).ensure_program("helm")
 
     def install(
         self, release: str, namespace: str, chart: Path, values: Obj, labels: Mapping[str, str]

@@ -27,21 +27,21 @@ def candidates(package: conda.Package, version: str) -> sources.Candidates:
 
 def kubectl_entry(spec: LabSpec, *, ask: bool = True) -> Entry:
     """The cache entry for the lab's kubectl. Unless `ask`, no registry is asked for it."""
-    ways = candidates(conda.KUBECTL, spec.pin("kubernetes"))
-    if _runs_images() and ask:
-        sources.choose(spec, [ways])
-    if _runs_images() and sources.chosen(spec, ways) is Source.IMAGES:
-        return sources.image_entry(spec, ways.images[0])
+    choices = candidates(conda.KUBECTL, spec.pin("kubernetes"))
+    if _can_run_images() and ask:
+        sources.choose(spec, [choices])
+    if _can_run_images() and sources.chosen(spec, choices) is Source.IMAGES:
+        return sources.image_entry(spec, choices.images[0])
     return conda.KUBECTL.entry(spec)
 
 
 def kubectl(spec: LabSpec) -> Path:
     try:
-        return kubectl_entry(spec).ensured("kubectl")
+        return kubectl_entry(spec).ensure_program("kubectl")
     except PullError as error:
         if not sources.replace_by_build(spec, error):
             raise
-        return kubectl_entry(spec).ensured("kubectl")
+        return kubectl_entry(spec).ensure_program("kubectl")
 
 
 def default_kubectl() -> Path:
@@ -49,15 +49,15 @@ def default_kubectl() -> Path:
     version = default_pins()["kubernetes"]
     (image,) = candidates(conda.KUBECTL, version).images
     pulled = image.entry(from_environment("registry", parse_registry))
-    if pulled.is_whole():
+    if pulled.is_complete():
         return pulled.program("kubectl")
     try:
-        return conda.KUBECTL.at(version).ensured("kubectl")
+        return conda.KUBECTL.at(version).ensure_program("kubectl")
     except LabError:
-        if not _runs_images() or from_environment("source", parse_source) is Source.BUILD:
+        if not _can_run_images() or from_environment("source", parse_source) is Source.BUILD:
             raise
-        return pulled.ensured("kubectl")
+        return pulled.ensure_program("kubectl")
 
 
-def _runs_images() -> bool:
+def _can_run_images() -> bool:
     return conda.subdir().startswith("linux")

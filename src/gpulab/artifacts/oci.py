@@ -65,23 +65,23 @@ class Image:
 
 
 @dataclass(frozen=True)
-class _Description:
+class _ImageMetadata:
     digest: str
     layers: list[Obj]
     config: Obj
 
 
-#: What `check_pullable` was told, kept for the pull: Docker Hub rations manifests.
-_described: dict[tuple[Image, Crane], _Description] = {}
+#: What `check_pullable` fetched, kept for the pull: Docker Hub rations manifests.
+_fetched_metadata: dict[tuple[Image, Crane], _ImageMetadata] = {}
 
 
 def check_pullable(image: Image, crane: Crane) -> None:
     """Raise unless the registry serves its manifest and a blob. Blobs come from other hosts."""
-    with _errors_of(image, crane):
-        _described[image, crane] = _describe(image, crane)
+    with _as_pull_errors(image, crane):
+        _fetched_metadata[image, crane] = _fetch_metadata(image, crane)
 
 
-def _describe(image: Image, crane: Crane) -> _Description:
+def _fetch_metadata(image: Image, crane: Crane) -> _ImageMetadata:
     reference, text = mirrored(str(image), crane.mirror), crane.manifest(str(image))
     digest, manifest = f"sha256:{hashlib.sha256(text).hexdigest()}", json.loads(text)
     if _digest_file(image).exists():
@@ -89,11 +89,11 @@ def _describe(image: Image, crane: Crane) -> _Description:
     config = json.loads(crane.blob(str(image), manifest["config"]["digest"]))
     if (platform := f"{config['os']}/{config['architecture']}") != f"linux/{architecture()}":
         raise PullError.from_output(reference, f"no child with platform other than {platform}")
-    return _Description(digest, manifest["layers"], config)
+    return _ImageMetadata(digest, manifest["layers"], config)
 
 
 @contextmanager
-def _errors_of(image: Image, crane: Crane) -> Iterator[None]:
+def _as_pull_errors(image: Image, crane: Crane) -> Iterator[None]:
     import tarfile
     import zlib
 
@@ -104,22 +104,24 @@ def _errors_of(image: Image, crane: Crane) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise PullError.from_output(reference, os.strerror(error.errno)) from None
         fix = "check the pin and any mirror, or set GPULAB_SOURCE=build"
-        raise PullError(reference, PullFailure("it cannot be unpacked", fix), repr(error)) from None
+        raise PullError(
+            reference, PullFailure("the image cannot be unpacked", fix), repr(error)
+        ) from None
 
 
 def _fill(image: Image, crane: Crane, folder: Path) -> None:
-    with _errors_of(image, crane):
+    with _as_pull_errors(image, crane):
         _pull(image, crane, folder)
 
 
 def _pull(image: Image, crane: Crane, folder: Path) -> None:
     from gpulab.artifacts import rootfs
 
-    about = _described.pop((image, crane), None) or _describe(image, crane)
-    digest, config = about.digest, about.config
-    blobs = _download(image, crane, about.layers, folder)
+    metadata = _fetched_metadata.pop((image, crane), None) or _fetch_metadata(image, crane)
+    digest, config = metadata.digest, metadata.config
+    blobs = _download(image, crane, metadata.layers, folder)
     (root := folder / "root").mkdir()
-    for layer in about.layers:
+    for layer in metadata.layers:
         rootfs.apply_layer(root, blobs[layer["digest"]])
     for blob in blobs.values():
         blob.unlink()
@@ -130,7 +132,7 @@ def _pull(image: Image, crane: Crane, folder: Path) -> None:
     workdir = settings.get("WorkingDir") or "/"
     files = (rootfs.resolve(root, str(Path(workdir, path))) for path in candidates)
     if (program := next(filter(Path.is_file, files), None)) is None:
-        raise ValueError(f"it has neither a program named {image.program} nor an entrypoint")
+        raise ValueError(f"the image has neither a program named {image.program} nor an entrypoint")
     (folder / "bin").mkdir()
     (folder / "bin" / image.program).hardlink_to(program)
     env = dict(variable.partition("=")[::2] for variable in settings.get("Env") or [])
@@ -146,9 +148,9 @@ def _digest_file(image: Image) -> Path:
 def _check_digest(reference: str, digest: str, digest_file: Path) -> None:
     first = read_stored(digest_file, _DIGEST_VERSION, lambda body: body["digest"], "delete it")
     if first != digest:
-        cause = f"its digest is now {digest}, and was {first} at its first pull"
+        cause = f"the image's digest is now {digest}, and was {first} at its first pull"
         fix = f"if you trust the new image, delete {digest_file}"
-        raise PullError(reference, PullFailure(cause, fix, is_final=True))
+        raise PullError(reference, PullFailure(cause, fix, forbids_build=True))
 
 
 def _download(image: Image, crane: Crane, blobs: list[Obj], folder: Path) -> dict[str, Path]:

@@ -33,52 +33,54 @@ class PullFailure:
     cause: str
     fix: str
     #: Another try may succeed.
-    is_passing: bool = False
+    is_transient: bool = False
     #: A pull without the user's Docker login may succeed.
-    may_be_login: bool = False
+    retry_without_login: bool = False
     #: A build must not take the image's place.
-    is_final: bool = False
+    forbids_build: bool = False
 
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _OTHER_WAYS = "set GPULAB_REGISTRY to a mirror, or GPULAB_SOURCE=build"
 _CHECK_NETWORK = f"check the network, or {_OTHER_WAYS}"
-_UNREACHABLE = PullFailure("the registry cannot be reached", _CHECK_NETWORK, may_be_login=True)
+_UNREACHABLE = PullFailure(
+    "the registry cannot be reached", _CHECK_NETWORK, retry_without_login=True
+)
 _REFUSED = PullFailure(
     "the registry refuses access (401 or 403)",
     f"check the pin, log in with `docker login`, or {_OTHER_WAYS}",
-    may_be_login=True,
+    retry_without_login=True,
 )
-#: By what crane or Helm printed. The first that matches is meant.
+#: Keyed by a pattern in the output of crane or Helm. The first match counts.
 _FAILURES = {
     r"no space left on device|disk quota exceeded": PullFailure(
         "the disk is full",
         "free some space, or set GPULAB_CACHE to a folder on another disk",
-        is_final=True,
+        forbids_build=True,
     ),
     r"error getting credentials|docker-credential-|config\.json": PullFailure(
-        "your Docker login is broken, and the registry wants one",
+        "your Docker login is broken, and the registry requires a login",
         "repair the file config.json in $DOCKER_CONFIG or ~/.docker, and run `docker login`",
-        may_be_login=True,
+        retry_without_login=True,
     ),
     r"\bEOF\b|connection reset|stream error|GOAWAY|error verifying size|no data for": PullFailure(
-        "the connection was dropped", _CHECK_NETWORK, is_passing=True
+        "the connection was dropped", _CHECK_NETWORK, is_transient=True
     ),
     r"error verifying|does not match|mismatch": PullFailure(
-        "what was sent does not match its digest",
+        "the download does not match its digest",
         "try again; if it persists, the registry or a proxy is damaged, so use another mirror",
     ),
     r"TOOMANYREQUESTS|status code 429": PullFailure(
         "the registry's rate limit is reached (429)",
         f"wait, log in with `docker login`, or {_OTHER_WAYS}",
-        is_passing=True,
+        is_transient=True,
     ),
     r"status code 5\d\d": PullFailure(
-        "the registry has a fault of its own (5xx)", f"wait, or {_OTHER_WAYS}", is_passing=True
+        "the registry has a server error (5xx)", f"wait, or {_OTHER_WAYS}", is_transient=True
     ),
     # A credential program that waits for a password looks the same.
     r"no answer in|TLS handshake timeout": PullFailure(
-        "the registry is too slow", _CHECK_NETWORK, is_passing=True, may_be_login=True
+        "the registry is too slow", _CHECK_NETWORK, is_transient=True, retry_without_login=True
     ),
     r"x509:": PullFailure(
         "the registry's certificate is not trusted",
@@ -86,7 +88,8 @@ _FAILURES = {
     ),
     r"UNAUTHORIZED|DENIED|status code 40[13]": _REFUSED,
     r"no child with platform": PullFailure(
-        "it is not published for this platform", "pin another version, or set GPULAB_SOURCE=build"
+        "the image is not published for this platform",
+        "pin another version, or set GPULAB_SOURCE=build",
     ),
     r"(MANIFEST|NAME|BLOB)_UNKNOWN|NOT_FOUND|status code 404|not found": PullFailure(
         "the registry does not have it (404)",
@@ -101,13 +104,13 @@ class PullError(LabError):
     def __init__(self, reference: str, failure: PullFailure, output: str = "") -> None:
         self.reference, self.failure = reference, failure
         #: The last line that the tool printed.
-        self.said = output.strip().rpartition("\n")[2][:400]
-        said = f"\n  said: {self.said}" if self.said else ""
+        self.last_line = output.strip().rpartition("\n")[2][:400]
+        said = f"\n  said: {self.last_line}" if self.last_line else ""
         super().__init__(f"cannot pull {reference}: {failure.cause}{said}\n  fix: {failure.fix}")
 
     @classmethod
     def from_output(cls, reference: str, output: str) -> PullError:
-        # crane also prints the failures that it has got over, so its last error counts.
+        # crane also prints the failures that it has recovered from, so its last error counts.
         last = output.strip().rpartition("Error: ")[2]
         known = (each for text, each in _FAILURES.items() if re.search(text, last, re.IGNORECASE))
         return cls(reference, next(known, _UNREACHABLE), output)
@@ -118,11 +121,11 @@ class PullError(LabError):
 
 
 def pull_with_retries(reference: str, host: str, request: Callable[[Environment], T]) -> T:
-    """Run crane or Helm, in the environment that `request` is given, until it succeeds or cannot.
+    """Run crane or Helm, in the environment that `request` is given, and retry transient failures.
 
-    `host` is the address that it asks, with its scheme.
+    `host` is the registry's address, with its scheme.
     """
-    if why := _out_of_reach(host):
+    if why := _why_unreachable(host):
         raise PullError(reference, _UNREACHABLE, why)
 
     def attempt(*, logged_in: bool) -> T:
@@ -136,7 +139,7 @@ def pull_with_retries(reference: str, host: str, request: Callable[[Environment]
         try:
             return attempt(logged_in=True)
         except PullError as with_login:
-            if not with_login.failure.may_be_login:
+            if not with_login.failure.retry_without_login:
                 raise
             try:
                 return attempt(logged_in=False)
@@ -148,7 +151,7 @@ def pull_with_retries(reference: str, host: str, request: Callable[[Environment]
         try:
             return with_login_or_without()
         except PullError as error:
-            if not error.failure.is_passing:
+            if not error.failure.is_transient:
                 raise
             progress.say(f"{reference}: {error.failure.cause}; trying again in {pause:g} s")
         time.sleep(pause)
@@ -156,7 +159,7 @@ def pull_with_retries(reference: str, host: str, request: Callable[[Environment]
 
 
 @cache
-def _out_of_reach(host: str) -> str | None:
+def _why_unreachable(host: str) -> str | None:
     """crane and Helm wait minutes for a host that a firewall hides, so this asks it first."""
     import requests
 
@@ -210,7 +213,7 @@ class Crane:
     version: str | None = None
 
     def ensure(self) -> Path:
-        return conda.CRANE.at(self.version or default_pins()["crane"]).ensured("crane")
+        return conda.CRANE.at(self.version or default_pins()["crane"]).ensure_program("crane")
 
     def manifest(self, image: str) -> bytes:
         """The manifest of `NAME:TAG` for this machine's platform."""
@@ -238,7 +241,7 @@ class Crane:
                     stack.callback(process.kill)
                 failures = []
                 for digest, process in processes.items():
-                    if failure := _await_download(process, blobs.values(), report):
+                    if failure := _wait_for_download(process, blobs.values(), report):
                         failures.append(failure)
                     else:
                         del missing[digest]
@@ -263,10 +266,10 @@ class Crane:
         return [self.ensure(), *arguments, f"--platform=linux/{architecture()}", *plain]
 
 
-def _await_download(
+def _wait_for_download(
     process: subprocess.Popen[bytes], files: Collection[Path], report: Callable[[int], None]
 ) -> str | None:
-    """Why it failed, if it did. Raises once none of the image's `files` grows."""
+    """The download's error, if it failed. Raises once none of the image's `files` grows."""
     received, changed = 0, time.monotonic()
     while True:
         try:

@@ -2,6 +2,8 @@
 
 Images are full of absolute links, such as /lib64/ld-linux-x86-64.so.2, which tarfile's own filters
 refuse. Here every path is resolved as it would be after a chroot, so none leads out of the root.
+
+`crane export` is not used: it ignores opaque whiteouts, and does not check a layer's digest.
 """
 
 import posixpath

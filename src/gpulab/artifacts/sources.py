@@ -35,7 +35,7 @@ class Candidates:
 
 
 @dataclass
-class _Answers:
+class _SourceChoices:
     """What this process has learned, so that no registry is asked the same thing twice."""
 
     chosen: dict[tuple[object, ...], Source] = field(default_factory=dict)
@@ -48,15 +48,15 @@ class _Answers:
 
 
 #: For each cache folder, registry and source.
-_answers: defaultdict[tuple[object, ...], _Answers] = defaultdict(_Answers)
+_choices: defaultdict[tuple[object, ...], _SourceChoices] = defaultdict(_SourceChoices)
 
 
-def _known(spec: LabSpec) -> _Answers:
-    return _answers[cache(), spec.registry, spec.source]
+def _choices_for(spec: LabSpec) -> _SourceChoices:
+    return _choices[cache(), spec.registry, spec.source]
 
 
 def is_offline(spec: LabSpec) -> bool:
-    return _known(spec).offline is not None
+    return _choices_for(spec).offline is not None
 
 
 def image_entry(spec: LabSpec, image: Image) -> Entry:
@@ -65,9 +65,9 @@ def image_entry(spec: LabSpec, image: Image) -> Entry:
 
 def chosen(spec: LabSpec, candidates: Candidates) -> Source:
     """Images or a build. Until `choose` has been asked, that is a cached build or else images."""
-    if decided := _without_asking(spec, candidates):
+    if decided := _choice_without_network(spec, candidates):
         return decided
-    return Source.BUILD if candidates.build and candidates.build.is_whole() else Source.IMAGES
+    return Source.BUILD if candidates.build and candidates.build.is_complete() else Source.IMAGES
 
 
 def unavailable(spec: LabSpec, candidates: Candidates) -> str | None:
@@ -79,52 +79,54 @@ def unavailable(spec: LabSpec, candidates: Candidates) -> str | None:
     if spec.source is Source.BUILD:
         return "gpulab has no build of it, and the source is set to build"
     choose(spec, [candidates])
-    return _known(spec).refusals.get(candidates.key)
+    return _choices_for(spec).refusals.get(candidates.key)
 
 
 def choose(spec: LabSpec, wanted: Iterable[Candidates]) -> None:
     """Ask the registries, all at once, about whatever is neither cached nor decided."""
-    known = _known(spec)
-    undecided = [candidates for candidates in wanted if _without_asking(spec, candidates) is None]
+    choices = _choices_for(spec)
+    undecided = [
+        candidates for candidates in wanted if _choice_without_network(spec, candidates) is None
+    ]
     missing = [image for candidates in undecided for image in candidates.images]
-    missing = [image for image in missing if not image_entry(spec, image).is_whole()]
-    refused = _ask(spec, missing) if missing else {}
+    missing = [image for image in missing if not image_entry(spec, image).is_complete()]
+    refused = _pull_refusals(spec, missing) if missing else {}
     fallen_back = []
     for candidates in undecided:
         refusals = (refused[image] for image in candidates.images if image in refused)
         why = next(refusals, None) or chart_refusal(candidates.chart)
-        known.chosen[candidates.key] = Source.IMAGES
+        choices.chosen[candidates.key] = Source.IMAGES
         if why:
-            known.refusals[candidates.key] = why
+            choices.refusals[candidates.key] = why
         if why and candidates.build:
             fallen_back.append(candidates)
         elif candidates.build:
             references = (mirrored(str(image), spec.registry) for image in candidates.images)
-            known.replaceable |= dict.fromkeys(references, candidates)
-    _fall_back(known, fallen_back)
+            choices.replaceable |= dict.fromkeys(references, candidates)
+    _fall_back(choices, fallen_back)
 
 
 def replace_by_build(spec: LabSpec, error: PullError) -> bool:
-    """Choose the build of software whose pull has failed, if that is allowed. Returns whether."""
-    known = _known(spec)
-    candidates = known.replaceable.pop(error.reference, None)
-    if candidates is None or error.failure.is_final:
+    """Choose the build of software whose pull has failed. Returns False if that is not allowed."""
+    choices = _choices_for(spec)
+    candidates = choices.replaceable.pop(error.reference, None)
+    if candidates is None or error.failure.forbids_build:
         return False
-    known.refusals[candidates.key] = one_line(error)
-    _fall_back(known, [candidates])
+    choices.refusals[candidates.key] = one_line(error)
+    _fall_back(choices, [candidates])
     return True
 
 
-def _fall_back(known: _Answers, refused: Sequence[Candidates]) -> None:
+def _fall_back(choices: _SourceChoices, refused: Sequence[Candidates]) -> None:
     for candidates in refused:
-        known.chosen[candidates.key] = Source.BUILD
+        choices.chosen[candidates.key] = Source.BUILD
         if candidates.build and not candidates.is_packaged:
             with suppress(OSError):  # a class may share a cache that only its teacher writes
                 _fallback_mark(candidates.build).parent.mkdir(parents=True, exist_ok=True)
                 _fallback_mark(candidates.build).touch()
     for is_packaged, what in ((True, "conda-forge's"), (False, "a build of")):
         if alike := [each for each in refused if each.is_packaged == is_packaged]:
-            names, why = ", ".join(each.name for each in alike), known.refusals[alike[0].key]
+            names, why = ", ".join(each.name for each in alike), choices.refusals[alike[0].key]
             progress.say(f"Using {what} {names} in place of images: {why}")
 
 
@@ -138,49 +140,49 @@ def _is_stale_fallback(build: Entry) -> bool:
     return mark.exists() and time.time() - mark.stat().st_mtime > timeouts.FALLBACK
 
 
-def _without_asking(spec: LabSpec, candidates: Candidates) -> Source | None:
+def _choice_without_network(spec: LabSpec, candidates: Candidates) -> Source | None:
     build = candidates.build
     if spec.source is Source.BUILD:
         return Source.BUILD
     if spec.source is Source.IMAGES and build and not candidates.is_packaged:
         return Source.IMAGES
-    chosen = _known(spec).chosen
+    chosen = _choices_for(spec).chosen
     if candidates.key not in chosen:
         published = [image_entry(spec, image) for image in candidates.images]
-        if all(entry.is_whole() for entry in (*published, candidates.chart) if entry):
+        if all(entry.is_complete() for entry in (*published, candidates.chart) if entry):
             chosen[candidates.key] = Source.IMAGES
-        elif build and build.is_whole() and not _is_stale_fallback(build):
+        elif build and build.is_complete() and not _is_stale_fallback(build):
             chosen[candidates.key] = Source.BUILD
     return chosen.get(candidates.key)
 
 
-def _ask(spec: LabSpec, images: Sequence[Image]) -> dict[Image, str]:
-    """Why each of these cannot be pulled, for those that cannot."""
+def _pull_refusals(spec: LabSpec, images: Sequence[Image]) -> dict[Image, str]:
+    """The reason for each image that cannot be pulled."""
     from concurrent.futures import ThreadPoolExecutor
 
-    known, crane = _known(spec), Crane(spec.registry, spec.pin("crane"))
+    choices, crane = _choices_for(spec), Crane(spec.registry, spec.pin("crane"))
 
     def refusal(image: Image) -> PullError | None:
         try:
             check_pullable(image, crane)
         except PullError as error:
-            return None if error.failure.is_final else error  # the pull itself will end on it
+            return None if error.failure.forbids_build else error  # the pull itself will end on it
         return None
 
-    if known.offline:
+    if choices.offline:
         return {
-            image: f"{mirrored(str(image), spec.registry)}: {known.offline}" for image in images
+            image: f"{mirrored(str(image), spec.registry)}: {choices.offline}" for image in images
         }
     try:
         crane.ensure()
     except (GpulabError, OSError) as error:
-        known.offline = one_line(error)
-        return dict.fromkeys(images, known.offline)
+        choices.offline = one_line(error)
+        return dict.fromkeys(images, choices.offline)
     with ThreadPoolExecutor(len(images)) as pool:
         errors = dict(zip(images, pool.map(refusal, images), strict=True))
-    known.online |= any(error is None or not error.unreachable for error in errors.values())
-    if not known.online:
-        known.offline = "no registry can be reached"
+    choices.online |= any(error is None or not error.unreachable for error in errors.values())
+    if not choices.online:
+        choices.offline = "no registry can be reached"
     return {image: one_line(error) for image, error in errors.items() if error}
 
 
@@ -195,6 +197,6 @@ def chart_refusal(chart: Entry | None) -> str | None:
 
 def one_line(error: Exception) -> str:
     if isinstance(error, PullError):
-        said = f" ({error.said})" if error.said else ""
+        said = f" ({error.last_line})" if error.last_line else ""
         return f"{error.reference}: {error.failure.cause}{said}; {error.failure.fix}"
     return " ".join(str(error).split())

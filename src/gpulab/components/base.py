@@ -182,7 +182,7 @@ class Component:
         """Its build or, if the user has their own of every program, only its module's files."""
         entry, own = self.source.entry(spec), spec.choices.programs.get(self.name, {})
         if isinstance(self.module, Module) and own.keys() == self.module.programs.keys():
-            return entry if entry.is_whole() else replace(self.module, programs={}).entry(spec)
+            return entry if entry.is_complete() else replace(self.module, programs={}).entry(spec)
         return entry
 
     @property

@@ -56,7 +56,7 @@ class GroupSubmitter(Submitter):
             concurrently(self.kube.create, classes)
         workers = (node for node in self.cluster.snapshot().all(NODE) if FAKE_GPUS in labels(node))
         spec = {
-            "nodeName": name(min(workers, key=lambda node: bool(gpus.why_closed(node)))),
+            "nodeName": name(min(workers, key=lambda node: bool(gpus.why_unschedulable(node)))),
             "tolerations": [{"operator": "Exists"}],
             "containers": [{"name": "gate", "image": IMAGE}],
         }

@@ -13,7 +13,7 @@ import yaml
 
 from gpulab.documents.files import read_bytes
 from gpulab.documents.limits import MAX_MIB, TOO_DEEP
-from gpulab.documents.loaders import LimitedLoader, LimitError
+from gpulab.documents.loaders import LimitError, YamlReader
 from gpulab.errors import InputError, unknown
 
 Obj = dict[str, Any]
@@ -107,7 +107,7 @@ def read_documents(path: Path) -> list[Document]:
     """Every document in a file, without the empty ones."""
     text = read_text(path)
     with errors_located_in(path, text):
-        found = LimitedLoader(text, unique_keys=True, with_nodes=True).documents()
+        found = YamlReader(text, unique_keys=True, with_nodes=True).documents()
         return [_document(body, path, node) for _, body, node in found if body is not None]
 
 
@@ -115,7 +115,7 @@ def read_nodes(path: Path) -> list[yaml.Node]:
     """Every document in a file as it is written, for YAML that need not be Kubernetes'."""
     text = read_text(path)
     with errors_located_in(path, text):
-        found = LimitedLoader(text, json_only=False, with_nodes=True).documents()
+        found = YamlReader(text, json_only=False, with_nodes=True).documents()
         return [node for _, _, node in found]
 
 

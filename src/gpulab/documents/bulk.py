@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from gpulab.documents import Obj, errors_located_in
-from gpulab.documents.loaders import LimitedLoader, needs_quotes
+from gpulab.documents.loaders import YamlReader, needs_quotes
 from gpulab.documents.writing import AMBIGUOUS
 
 #: The suffixes of the files in a folder that hold objects.
@@ -22,7 +22,7 @@ _START_LIST, _END_LIST = yaml.SequenceStartEvent(None, None, True), yaml.Sequenc
 def bulk_documents(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     """Each document that is not empty, and the line on which it starts."""
     with errors_located_in(path, text):
-        for line, body, _ in LimitedLoader(text, unique_keys=True).documents():
+        for line, body, _ in YamlReader(text, unique_keys=True).documents():
             if body is not None:
                 yield line, body
 

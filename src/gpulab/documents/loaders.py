@@ -50,7 +50,7 @@ class _Anchor:
     levels: int
 
 
-class LimitedLoader:
+class YamlReader:
     """Reads YAML as what JSON can hold: keys and dates are text, and each alias is a copy.
 
     `unique_keys` refuses a key that appears twice; otherwise the last one counts.
@@ -82,7 +82,7 @@ class LimitedLoader:
                 first = self._next_event()
                 yield first.start_mark.line + 1, *self._build(first, 0)
 
-    def get_single_data(self) -> Any:
+    def single_value(self) -> Any:
         """The value of the only document, or None if there is not exactly one."""
         values = [value for _, value, _ in self.documents()]
         return values[0] if len(values) == 1 else None

@@ -21,7 +21,7 @@ HOST_LABEL = "gpulab.dev/host"
 UNREACHABLE = "node.kubernetes.io/unreachable"
 #: The node controller gives these taints to a node that is not Ready, or is cordoned.
 CLOSED_TAINTS = (UNREACHABLE, "node.kubernetes.io/not-ready", "node.kubernetes.io/unschedulable")
-#: It gives each of these to a node with that condition.
+#: The node controller gives each of these taints to a node with that condition.
 CONDITION_TAINTS = {
     "node.kubernetes.io/memory-pressure": "MemoryPressure",
     "node.kubernetes.io/disk-pressure": "DiskPressure",
@@ -89,9 +89,7 @@ class FakeNode:
     def __post_init__(self) -> None:
         syntax.check_name("node", self.name, 253)
         if self.name == HOST_NODE or HOST_LABEL in self.labels:
-            message = (
-                f"the name {HOST_NODE} and the label {HOST_LABEL} are those of the lab's own node"
-            )
+            message = f"the name {HOST_NODE} and the label {HOST_LABEL} are reserved by gpulab"
             raise InvalidField(message, "name")
         object.__setattr__(self, "taints", tuple(self.taints))
         check_taints(self.taints)

@@ -39,7 +39,7 @@ def _slices(amounts: resources.Resources) -> dict[str, int]:
     }
 
 
-def why_closed(node: Obj) -> str | None:
+def why_unschedulable(node: Obj) -> str | None:
     """Why an ordinary pod cannot land on this node, if it cannot."""
     if not is_true(node, "Ready"):
         return "is not Ready"

@@ -21,7 +21,7 @@ def read_node_list(path: Path) -> PoolShape:
     table.require(_COLUMNS)
     rows = list(table.rows(_COLUMNS))
     if not 0 < len(rows) <= MAX_NODES:
-        raise InputError(f"it lists {len(rows)} nodes; a shape has 1 to {MAX_NODES}", path)
+        raise InputError(f"the file lists {len(rows)} nodes; a shape has 1 to {MAX_NODES}", path)
     lines: dict[str, int] = {}
     pools: dict[str, tuple[int, str | None]] = {}
     nodes = []

@@ -13,7 +13,12 @@ from gpulab.hardware.syntax import InvalidField, product_spelling, size_spelling
 
 _TAINT = re.compile(r"(?P<key>[^=:]*)(=(?P<value>[^:]*))?:(?P<effect>.*)")
 #: Keys that are too far from the right one in spelling for it to be suggested.
-_MEANT = {"gpus_per_node": "gpus", "count": "nodes", "replicas": "nodes", "model": "product"}
+_SUGGESTED_KEYS = {
+    "gpus_per_node": "gpus",
+    "count": "nodes",
+    "replicas": "nodes",
+    "model": "product",
+}
 
 
 def read_pools(document: Document) -> PoolShape:
@@ -24,7 +29,7 @@ def read_pools(document: Document) -> PoolShape:
             raise InvalidField(f"a version 2 shape needs a list of pools: {example}", "pools")
         pools = []
         for index, given in enumerate(listed):
-            with _under("pools", index, inside=given):
+            with _errors_under("pools", index, inside=given):
                 pools.append(_pool(given))
         return PoolShape(document.path.stem, tuple(pools))
     except InvalidField as error:
@@ -32,7 +37,7 @@ def read_pools(document: Document) -> PoolShape:
 
 
 @contextmanager
-def _under(*keys: str | int, inside: object) -> Iterator[None]:
+def _errors_under(*keys: str | int, inside: object) -> Iterator[None]:
     """Lead an error's keys through the mapping `inside`, in the letter case that it has."""
     try:
         yield
@@ -55,7 +60,7 @@ def _pool(given: object) -> Pool:
         raise InvalidField("taints must be a list: [{key: a, effect: NoSchedule}]", "taints")
     taints = []
     for index, taint in enumerate(listed):
-        with _under("taints", index, inside=taint):
+        with _errors_under("taints", index, inside=taint):
             taints.append(_taint(taint))
     return Pool(**pool, taints=tuple(taints))
 
@@ -82,8 +87,10 @@ def _fields(what: str, given: object, known: Collection[str], needed: Collection
     found: Obj = {}
     for written, value in given.items():
         key = written.lower()
-        if _MEANT.get(key) in known:
-            raise InvalidField(f"unknown key '{written}'; did you mean '{_MEANT[key]}'?", written)
+        if _SUGGESTED_KEYS.get(key) in known:
+            raise InvalidField(
+                f"unknown key '{written}'; did you mean '{_SUGGESTED_KEYS[key]}'?", written
+            )
         if key not in known:
             raise InvalidField(unknown("key", key, known), written)
         if key in found:

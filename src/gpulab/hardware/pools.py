@@ -1,4 +1,4 @@
-"""Shapes whose nodes differ: pools of like nodes, and nodes listed one by one."""
+"""Shapes whose nodes differ: pools of identical nodes, and nodes listed one by one."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -17,10 +17,10 @@ MAX_COUNT = 100_000
 MAX_ENTRIES = 100
 
 _MIB = 2**20
-_MOST_BYTES = 2**50
+_MAX_BYTES = 2**50
 _LONGEST_NAME = 63 - len(f"-{MAX_NODES}")  # a node's name is also the value of a label
-_OWN_LABELS = (POOL, FAKE_GPUS, HOST_LABEL, LEVELS["node"], *OWNED)
-_OWN_FIELDS = {GPU: "gpus", "cpu": "cpu", "memory": "memory"}
+_RESERVED_LABELS = (POOL, FAKE_GPUS, HOST_LABEL, LEVELS["node"], *OWNED)
+_FIELD_OF_RESOURCE = {GPU: "gpus", "cpu": "cpu", "memory": "memory"}
 _LISTED_POOLS = 6
 
 Quantity = str | int | float
@@ -28,7 +28,7 @@ Quantity = str | int | float
 
 @dataclass(frozen=True)
 class Pool:
-    """Like nodes, named NAME-1, NAME-2 and so on. docs/shapes.md describes each field."""
+    """Identical nodes, named NAME-1, NAME-2 and so on. docs/configuration.md describes each field."""
 
     name: str
     nodes: int
@@ -69,7 +69,7 @@ class Pool:
 
     def _check_labels(self) -> None:
         syntax.check_labels(self.labels)
-        for key in _OWN_LABELS:
+        for key in _RESERVED_LABELS:
             if key in self.labels:
                 raise InvalidField(f"gpulab sets the label {key} itself", "labels", key)
         if PRODUCT in self.labels:
@@ -81,15 +81,15 @@ class Pool:
         for name, amount in self.resources.items():
             keys = "resources", name
             syntax.check_key("a resource's name", name, *keys)
-            if own := _OWN_FIELDS.get(name.lower()):
+            if own := _FIELD_OF_RESOURCE.get(name.lower()):
                 raise InvalidField(f"set {name} with the pool's `{own}`", *keys)
             if "/" not in name and name not in MACHINE and not name.startswith("hugepages-"):
                 raise InvalidField(f"the resource {name} needs a prefix: example.com/{name}", *keys)
             syntax.check_quantity(name, amount, "8", *keys)
             if resources.quantity(amount) % 1:
                 raise InvalidField(f"{name} must be a whole number, not {amount}", *keys)
-            if resources.quantity(amount) > _MOST_BYTES:
-                raise InvalidField(f"{name} is too large; the most is 1Pi", *keys)
+            if resources.quantity(amount) > _MAX_BYTES:
+                raise InvalidField(f"{name} is too large; the limit is 1Pi", *keys)
 
     def _check_sizes(self) -> None:
         if self.cpu is not None:
@@ -102,7 +102,7 @@ class Pool:
                 continue
             syntax.check_quantity(key, size, "80Gi", key)
             # Less is a number of GiB or MiB without its unit, or has m (milli) for M.
-            if not 16 * _MIB <= (count := resources.quantity(size)) <= _MOST_BYTES:
+            if not 16 * _MIB <= (count := resources.quantity(size)) <= _MAX_BYTES:
                 message = f"{key} of {size} is {count:f} bytes; give 16Mi to 1Pi, with its unit"
                 raise InvalidField(message, key)
 
@@ -165,7 +165,9 @@ class PoolShape:
         if not self.nodes:
             raise InvalidField("a shape needs at least one node", "pools")
         if self.nodes > MAX_NODES:
-            raise InvalidField(f"this makes {self.nodes} nodes; the most is {MAX_NODES}", "pools")
+            raise InvalidField(
+                f"the shape has {self.nodes} nodes; the limit is {MAX_NODES}", "pools"
+            )
         seen = set()
         for index, pool in enumerate(self.pools):
             if pool.name in seen:

@@ -1,4 +1,4 @@
-"""A lab's size and topology: blocks of racks of like nodes, or pools of different ones."""
+"""A lab's size and topology: blocks of racks of identical nodes, or pools of different ones."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -90,5 +90,5 @@ def _read_counts(document: Document) -> Shape:
         raise document.error(str(error), *error.keys) from None
     shape = Shape(document.path.stem, **counts)
     if shape.nodes > MAX_NODES:
-        raise document.error(f"this makes {shape.nodes} nodes; the most is {MAX_NODES}")
+        raise document.error(f"the shape has {shape.nodes} nodes; the limit is {MAX_NODES}")
     return shape

@@ -56,7 +56,7 @@ def check_count(key: str, count: object, least: int, most: int) -> None:
     if type(count) is not int or count < least:
         raise InvalidField(f"{key} must be a whole number, {least} or more, with no quotes", key)
     if count > most:
-        raise InvalidField(f"{key} is too large; the most is {most}", key)
+        raise InvalidField(f"{key} is too large; the limit is {most}", key)
 
 
 def check_key(what: str, key: object, *keys: str | int) -> None:

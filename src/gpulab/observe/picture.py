@@ -112,7 +112,7 @@ def picture(snapshot: Snapshot, catalog: Catalog, levels: Mapping[str, str]) -> 
             rack=labels(node).get(levels["rack"], ""),
             gpus=gpus.allocatable(node),
             holders=(*keys(use.whole), *(gpu[0].holder for gpu in shared)),
-            closed=gpus.why_closed(node),
+            closed=gpus.why_unschedulable(node),
             shared=shared,
             devices=tuple(
                 DeviceRow(

@@ -31,7 +31,7 @@ def holders_covering(holding: Iterable[tuple[Obj, Resources]], short: Resources)
 
 def _free_resources(snapshot: Snapshot) -> list[Resources]:
     """What is free on each node that takes pods, the one with the fewest GPUs first."""
-    nodes = (node for node in snapshot.all(NODE) if not gpus.why_closed(node))
+    nodes = (node for node in snapshot.all(NODE) if not gpus.why_unschedulable(node))
     left = (resources.minus(resources.allocatable(n), taken(n, snapshot)) for n in nodes)
     return sorted(left, key=_gpus)
 

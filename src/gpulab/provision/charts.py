@@ -150,4 +150,4 @@ def _pull(
         pull_with_retries(f"the chart {reference} {tag}", host, request)
     except PullError as error:
         fix = "check the pin; behind a firewall, set chart_source in the inventory"
-        raise PullError(error.reference, replace(error.failure, fix=fix), error.said) from None
+        raise PullError(error.reference, replace(error.failure, fix=fix), error.last_line) from None

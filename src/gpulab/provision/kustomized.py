@@ -57,7 +57,7 @@ def chart(spec: LabSpec, component: Component, kustomization: str) -> Entry:
 
 def _fetch(spec: LabSpec, module: Module, files: Entry, into: Path) -> None:
     """From the cache, else from the release's source archive, else from its Go module."""
-    cached = next((entry for entry in (files, module.entry(spec)) if entry.is_whole()), None)
+    cached = next((entry for entry in (files, module.entry(spec)) if entry.is_complete()), None)
     if not cached and spec.source is not Source.BUILD and not sources.is_offline(spec):
         try:
             return _download(module, files.version, into)

@@ -35,7 +35,7 @@ def inventory(spec: LabSpec, text: str) -> Iterator[Change]:
 @lab_operation
 def cached(spec: LabSpec, entry: Entry) -> Iterator[Change]:
     """A tool is whole in the cache. One that is missing or damaged is fetched or built."""
-    if entry.is_whole():
+    if entry.is_complete():
         unchanged(f"{entry} is in the cache")
     else:
         yield Change(f"Put {entry} in the cache", entry.ensure)

@@ -104,7 +104,9 @@ def _bring_up(setup: Setup, spec: LabSpec, report: Progress) -> list[str]:
 def _run(setup: Setup, spec: LabSpec, request: ReplayRequest, report: Progress) -> ReplayRun:
     kube = connect(spec.kubeconfig)
     workers = [node for node in kube.items(NODE) if FAKE_GPUS in labels(node)]
-    capacity = resources.total(resources.allocatable(n) for n in workers if not gpus.why_closed(n))
+    capacity = resources.total(
+        resources.allocatable(n) for n in workers if not gpus.why_unschedulable(n)
+    )
     _make_queues(kube, setup, capacity)
     products = {labels(node)[PRODUCT] for node in workers if PRODUCT in labels(node)}
     asked = demands(request.trace, setup.queues, products)

@@ -110,7 +110,7 @@ def check_nodes(cluster: Snapshot, spec: LabSpec) -> None:
         wanted = described.get(name(node))
         if wanted and not wanted.is_open:
             continue
-        if closed := gpus.why_closed(node):
+        if closed := gpus.why_unschedulable(node):
             fix = f"kubectl uncordon {name(node)}" if "cordoned" in closed else "gpulab up"
             raise LabError(f"node {name(node)} {closed}, so its GPUs cannot be used; run `{fix}`")
         for taint in taints_of(node):
@@ -141,7 +141,7 @@ def check_free(
     nodes = [
         (n, usage.of_node(name(n)))
         for n in cluster.all(NODE)
-        if not gpus.why_closed(n) and name(n) not in apart_from
+        if not gpus.why_unschedulable(n) and name(n) not in apart_from
     ]
     free = sum(max(gpus.allocatable(node) - use.gpus - _dra_gpus(use), 0) for node, use in nodes)
     if free >= needed:

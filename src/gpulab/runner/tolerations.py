@@ -39,7 +39,9 @@ def untolerated(node: Obj, spec: LabSpec) -> list[Obj]:
 
 def check_nodes(nodes: Iterable[Obj], spec: LabSpec, needed: int) -> None:
     """Warn if a run needs GPUs on tainted nodes. No error: its pods may tolerate the taints."""
-    offering = [node for node in nodes if gpus.allocatable(node) and not gpus.why_closed(node)]
+    offering = [
+        node for node in nodes if gpus.allocatable(node) and not gpus.why_unschedulable(node)
+    ]
     tainted = [node for node in offering if untolerated(node, spec)]
     total = sum(map(gpus.allocatable, offering))
     reachable = total - sum(map(gpus.allocatable, tainted))

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from gpulab.documents import Obj
-from gpulab.documents.loaders import LimitedLoader
+from gpulab.documents.loaders import YamlReader
 
 
 def merge(base: Obj, *overrides: Obj) -> Obj:
@@ -36,7 +36,7 @@ def _merge_value(old: Any, new: Any) -> Any:
 def yaml_or_none(text: str | bytes) -> Any:
     """What `text` means, or None unless it is one YAML document within the limits."""
     try:
-        return LimitedLoader(text if isinstance(text, str) else text.decode()).get_single_data()
+        return YamlReader(text if isinstance(text, str) else text.decode()).single_value()
     except (yaml.YAMLError, UnicodeError):
         return None
 

@@ -56,7 +56,7 @@ def test_an_entry_is_made_once_however_many_ask(entry, fills):
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_entry_is_remade(entry, fills, damage):
     DAMAGE[damage](entry.ensure())
-    assert not entry.is_whole()
+    assert not entry.is_complete()
     entry.ensure()
     assert len(fills) == 2
     assert entry.program("tool").read_text() == "whole"
@@ -65,9 +65,9 @@ def test_a_damaged_entry_is_remade(entry, fills, damage):
 def test_what_a_killed_maker_left_is_neither_used_nor_waited_for(entry):
     subprocess.run([sys.executable, "-c", KILLED_WHILE_FILLING], timeout=60)
     assert list(entry.path.parent.rglob("half"))
-    assert not entry.is_whole()
+    assert not entry.is_complete()
     entry.ensure()
-    assert entry.is_whole()
+    assert entry.is_complete()
     assert not list(entry.path.parent.rglob("half"))
 
 
@@ -81,13 +81,13 @@ def test_a_failed_fill_leaves_nothing_and_is_tried_again(entry, error):
         replace(entry, fill=fail).ensure()
     assert not list(entry.path.parent.rglob("half"))
     entry.ensure()
-    assert entry.is_whole()
+    assert entry.is_complete()
 
 
 @pytest.mark.parametrize("change", [{"version": "1.0.1"}, {"recipe": "other"}])
 def test_another_version_or_recipe_is_another_entry(entry, change):
     entry.ensure()
-    assert not replace(entry, **change).is_whole()
+    assert not replace(entry, **change).is_complete()
 
 
 def test_an_entry_that_is_a_copy_of_another_is_whole(entry):
@@ -96,4 +96,4 @@ def test_an_entry_that_is_a_copy_of_another_is_whole(entry):
     )
     (entry.path / "more").write_text("than the other's manifest lists")
     copy.ensure()
-    assert copy.is_whole()
+    assert copy.is_complete()

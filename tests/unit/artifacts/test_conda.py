@@ -51,7 +51,7 @@ def mirror(tmp_path, write, monkeypatch):
 
 
 def test_a_package_is_found_and_fetched_there(mirror, capsys):
-    program = TOOL.at("1.0.0").ensured("tool")
+    program = TOOL.at("1.0.0").ensure_program("tool")
     assert json.loads(program.read_text()) == "a program"
     assert f"from http://{mirror}\n" in capsys.readouterr().err
     files = (file for file in program.parents[1].rglob("*") if file.is_file())

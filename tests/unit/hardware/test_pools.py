@@ -120,7 +120,7 @@ def test_another_spelling_is_the_same_shape(load, old, new):
         ("name: big", "name: 4090", ":3: the name of a pool must be text; put it in quotes"),
         ("name: big", f"name: {'b' * 59}", ":3: the name of a pool has at most 58 characters"),
         ("nodes: 5", "nodes: '5'", ":4: nodes must be a whole number"),
-        ("nodes: 5", "nodes: 4999", ":2: this makes 5001 nodes; the most is 5000"),
+        ("nodes: 5", "nodes: 4999", ":2: the shape has 5001 nodes; the limit is 5000"),
         ("nodes: 5", "nodes: 10000000000", ":4: nodes is too large"),
         ("nodes: 5", "nodes: 5\n    Nodes: 6", ":5: the key 'nodes' appears twice"),
         ("gpus: 4", "GPUs: 0.5", ":5: gpus must be a whole number"),
@@ -172,7 +172,7 @@ def test_a_model_in_another_letter_case_is_the_same_product(load):
 def test_a_listed_node_cannot_take_anothers_name():
     with pytest.raises(InputError, match="two nodes are named a-2"):
         PoolShape("mine", [Pool("a", 2)], [FakeNode("a-2")])
-    with pytest.raises(InputError, match="the lab's own node"):
+    with pytest.raises(InputError, match="are reserved by gpulab"):
         FakeNode("control-plane")
 
 
@@ -207,7 +207,7 @@ def test_a_list_of_nodes_keeps_their_names_and_makes_a_pool_of_each_model(load):
         (",2,", ",two,", ":2: gpu 'two' is not a number"),
         ("8,Tesla-T4", "8,", ":3: model is empty"),
         (",model", "", ":1: the header has no column 'model'"),
-        (NODES[NODES.index("n-7") :], "", ": it lists 0 nodes"),
+        (NODES[NODES.index("n-7") :], "", ": the file lists 0 nodes"),
     ],
 )
 def test_a_bad_row_of_a_list_of_nodes_is_named(load, old, new, message):

@@ -14,7 +14,7 @@ import pytest
 
 from gpulab.capture.copy.states import Fidelity, Mismatch, WorkloadName
 from gpulab.capture.folder import read_capture
-from gpulab.capture.model import Omission
+from gpulab.capture.model import NotCopied
 from gpulab.capture.plan.difference import QueueChange, WorkloadChange
 from gpulab.capture.plan.planning import Prediction
 from gpulab.components import CATALOG
@@ -29,7 +29,7 @@ from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Queue, Refusal
 from gpulab.observe.workloads import State
 from gpulab.paths import DATA
-from gpulab.replay.history import JobHistory, Loop, Stint, Stuck
+from gpulab.replay.history import JobHistory, Loop, RunInterval, Stuck
 from gpulab.replay.measures import measure
 from gpulab.replay.results import Replay
 from gpulab.replay.trace import TraceJob
@@ -135,7 +135,7 @@ def eventful_plan():
     return Prediction(
         versions={"kueue": ("v0.18.3", "v0.19.2")},
         fidelity=Fidelity(12, (Mismatch(job("research/notebook"), running, pending),)),
-        omissions=[Omission("every LimitRange", "this account lacks the right to list them")],
+        omissions=[NotCopied("every LimitRange", "this account lacks the right to list them")],
         changes=changes,
         queues=queues,
         blocked={"production/embed-0": "PodDisruptionBudget embed allows no disruption"},
@@ -162,7 +162,7 @@ def test_plan_that_changes_nothing(assert_printed):
 def history(name, queue, gpus, submit, *runs, stuck=None):
     """Times are in hours. Each run is its start, its end, and whether it was evicted."""
     found = JobHistory(TraceJob(name, submit * HOUR, HOUR, gpus), queue)
-    found.stints = [Stint(start * HOUR, end * HOUR, evicted) for start, end, evicted in runs]
+    found.stints = [RunInterval(start * HOUR, end * HOUR, evicted) for start, end, evicted in runs]
     found.evictions = sum(evicted for _, _, evicted in runs)
     found.stuck = stuck
     return found

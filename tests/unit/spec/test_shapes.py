@@ -36,7 +36,7 @@ def test_a_file_with_the_same_counts_is_the_same_shape(write, tmp_path):
         ("gpus_per_node: 8", "", ":1: a shape needs gpus_per_node"),
         ("gpus_per", "gpu_per", ":4: unknown key 'gpu_per_node'; did you mean 'gpus_per_node'"),
         ("node: 8", "node: 80000000000", ":4: gpus_per_node is too large"),
-        ("blocks: 2", "blocks: 1251", "5004 nodes; the most is 5000"),
+        ("blocks: 2", "blocks: 1251", "5004 nodes; the limit is 5000"),
         ("blocks: 2", "version: 3\nblocks: 2", ":1: format version 3 .* upgrade gpulab"),
     ],
 )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpulab.capture.allowed import CAPTURABLE
-from gpulab.capture.dumps.objects import Dumped, read_dumps
+from gpulab.capture.dumps.objects import DumpContents, read_dumps
 from gpulab.capture.model import Capture, NotCopied
 from gpulab.capture.sources import ClusterRead, NotRead, known_kind, plural
 from gpulab.capture.taking import take
@@ -58,7 +58,7 @@ def capture_dumps(
     try:
         capture = take(ClusterRead(dict(objects), _kubernetes(dumped), config_map), {}, kept_labels)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        problem = f"an object in the dump is not as an API server gives it ({error!r})"
+        problem = f"an object in the dump has a missing or malformed field ({error!r})"
         raise InputError(f"{problem}; save it again with `kubectl get -o yaml`") from None
     lacking = [kind for kind in _known_to_exist(capture, objects) if kind not in present]
     omissions = {NotCopied(f"every {kind}", "the dump has none") for kind in lacking}
@@ -67,7 +67,7 @@ def capture_dumps(
     return replace(capture, left_out=left_out), list(missing)
 
 
-def _kubernetes(dumped: Dumped) -> str | None:
+def _kubernetes(dumped: DumpContents) -> str | None:
     """What `kubectl version` said, or else the version of most kubelets."""
     nodes = (obj for ref, obj in dumped.objects.items() if ref.kind == NODE)
     kubelets = (dig(node, "status", "nodeInfo", "kubeletVersion") for node in nodes)

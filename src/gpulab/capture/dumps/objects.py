@@ -15,21 +15,20 @@ from gpulab.errors import InputError
 from gpulab.kube.objects import CONFIG_MAP, EVENT, NAMESPACE, Kind, Ref, owners
 from gpulab.paths import user_path
 
-#: For an object that was saved without its own.
-_LONG_AGO = "1970-01-01T00:00:00Z"
+_DEFAULT_CREATION_TIME = "1970-01-01T00:00:00Z"
 
 
 @dataclass
-class Dumped:
+class DumpContents:
     objects: dict[Ref, Obj] = field(default_factory=dict)
-    #: Those of which the files had any.
+    #: The kinds that the files had objects of.
     kinds: set[Kind] = field(default_factory=set)
     #: From the output of `kubectl version`.
     server_version: str | None = None
 
 
-def read_dumps(paths: Sequence[Path]) -> Dumped:
-    dumped = Dumped()
+def read_dumps(paths: Sequence[Path]) -> DumpContents:
+    dumped = DumpContents()
     for file in (file for path in paths for file in _files(path)):
         for line, body in dump_documents(file):
             if version := dig(body, "serverVersion", "gitVersion"):
@@ -84,20 +83,20 @@ def _add(obj: Obj, objects: dict[Ref, Obj]) -> None:
         normalize(obj, kind)
     except (LookupError, TypeError, AttributeError):
         check_object(obj)
-        raise ValueError(f"{Ref.of(obj)} is not as an API server gives it") from None
+        raise ValueError(f"{Ref.of(obj)} has a missing or malformed field") from None
     check_object(obj)
     obj["metadata"].pop("managedFields", None)
-    if _version(obj) >= _version(objects.get(ref := Ref.of(obj), obj)):
+    if _resource_version(obj) >= _resource_version(objects.get(ref := Ref.of(obj), obj)):
         objects[ref] = obj
 
 
-def _version(obj: Obj) -> int:
+def _resource_version(obj: Obj) -> int:
     written = str(obj["metadata"].get("resourceVersion"))
     return int(written) if written.isdecimal() else 0
 
 
 def _add_namespaces(objects: dict[Ref, Obj]) -> None:
-    """Those that the dump has objects in, and lacks."""
+    """Add each namespace that the dump has objects in, but no Namespace for."""
     for used in {ref.namespace for ref in objects if ref.kind not in (EVENT, CONFIG_MAP)}:
         if used:
             metadata = {"name": used, "labels": {"kubernetes.io/metadata.name": used}}
@@ -105,7 +104,7 @@ def _add_namespaces(objects: dict[Ref, Obj]) -> None:
             objects.setdefault(Ref(NAMESPACE, used), head | {"metadata": metadata})
 
 
-def _made_up_uid(ref: Ref) -> str:
+def _uid_from_name(ref: Ref) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_URL, str(ref)))
 
 
@@ -114,12 +113,12 @@ def _restore_identities(objects: dict[Ref, Obj]) -> None:
     without = {ref for ref, obj in objects.items() if not obj["metadata"].get("uid")}
     for ref, obj in objects.items():
         metadata = obj["metadata"]
-        metadata["resourceVersion"] = str(_version(obj))
-        metadata["creationTimestamp"] = metadata.get("creationTimestamp") or _LONG_AGO
+        metadata["resourceVersion"] = str(_resource_version(obj))
+        metadata["creationTimestamp"] = metadata.get("creationTimestamp") or _DEFAULT_CREATION_TIME
         if ref in without:
-            metadata["uid"] = _made_up_uid(ref)
+            metadata["uid"] = _uid_from_name(ref)
         for owner in owners(obj):
             named = Ref(Kind.of(owner), owner["name"], ref.namespace)
             if named in without or not owner.get("uid"):
                 known = dig(objects.get(named), "metadata", "uid")
-                owner["uid"] = known or _made_up_uid(named)
+                owner["uid"] = known or _uid_from_name(named)

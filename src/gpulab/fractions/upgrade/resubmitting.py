@@ -79,7 +79,7 @@ def _probe_free_gpus(context: Context) -> None:
 
 def _without_agent(kube: Kube) -> str | None:
     for node in stack.gpu_nodes(kube):
-        if not (stack.is_fake(node) or gpus.why_closed(node) or is_true(node, AGENT_READY)):
+        if not (stack.is_fake(node) or gpus.why_unschedulable(node) or is_true(node, AGENT_READY)):
             said = condition(node, AGENT_READY)
             why = said.get("message") or said.get("reason") or "no agent has reported"
             return f"{name(node)} is not ready for fractions: {why}"

@@ -27,7 +27,7 @@ _RENAMED = "Jobs with the name of an earlier job, given a suffix such as #2"
 def read_trace(
     path: Path, format: str | None = None, start: str | None = None, end: str | None = None
 ) -> Trace:
-    """The jobs submitted from `start` until before `end`. docs/traces.md has their spellings.
+    """The jobs submitted from `start` until before `end`. docs/replay.md has their spellings.
 
     Without a `format`, the header decides.
     """

@@ -18,6 +18,7 @@ _SIGN_OF_A_DATE = re.compile(
     re.IGNORECASE,
 )
 _TIME_OF_DAY = re.compile(r"(?<![-+:\d])(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?![:,]?\d)")
+_DAY_AND_MONTH = re.compile(r"(\d\d?)[-./] ?(\d\d?)[-./]")
 #: Such as 20260314, with or without the hour.
 _DIGITS_OF_A_DATE = re.compile(r"20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])?")
 #: A spreadsheet keeps a date as a count of days. These are the years 2009 to 2050.
@@ -51,12 +52,20 @@ def is_date(text: str) -> bool:
 def read_clock(rows: Sequence[TableRow], column: str) -> TraceClock:
     if not is_date(rows[0][column]):
         return _clock_of_seconds(rows, column)
-    moments = [row.read(column, parse_date) for row in rows]
+    parse = partial(parse_date, day_first=_is_day_first(rows, column))
+    moments = [row.read(column, parse) for row in rows]
     for row, found in zip(rows, moments, strict=True):
         if (found.tzinfo is None) != (moments[0].tzinfo is None):
             message = f"this date or the date on line {rows[0].line} lacks a time zone"
             raise row.error(f"{message}; give a zone in every row, or in none")
     return TraceClock(list(map(timestamp, moments)), True, moments[0].tzinfo)
+
+
+def _is_day_first(rows: Sequence[TableRow], column: str) -> bool | None:
+    """The order that a column shows by a number over 12. None if it shows neither, or both."""
+    pairs = filter(None, (_DAY_AND_MONTH.match(row[column]) for row in rows))
+    orders = {int(pair[1]) > 12 for pair in pairs if max(int(pair[1]), int(pair[2])) > 12}
+    return orders.pop() if len(orders) == 1 else None
 
 
 def _clock_of_seconds(rows: Sequence[TableRow], column: str) -> TraceClock:
@@ -93,7 +102,7 @@ def _offset(row: TableRow, text: str) -> Decimal:
     return found
 
 
-def parse_date(text: str) -> datetime:
+def parse_date(text: str, day_first: bool | None = None) -> datetime:
     if not text.isdigit():  # fromisoformat would take the ninth digit for a separator
         with suppress(ValueError):
             return datetime.fromisoformat(text)
@@ -101,15 +110,15 @@ def parse_date(text: str) -> datetime:
         # dateutil is slow, so it reads each hour once, and the minutes are added here.
         found = _TIME_OF_DAY.search(text)
         if not found:
-            return _parse_with_dateutil(text)
-        hour = _parse_with_dateutil(f"{text[: found.end(1)]}:00{text[found.end() :]}")
+            return _parse_with_dateutil(text, day_first)
+        hour = _parse_with_dateutil(f"{text[: found.end(1)]}:00{text[found.end() :]}", day_first)
         return hour + timedelta(minutes=int(found[2]), seconds=float(found[3] or 0))
     except ValueError as error:
         raise ValueError(f"{error}; {_WRITE_ISO}") from None
 
 
 @lru_cache(maxsize=2**14)
-def _parse_with_dateutil(text: str) -> datetime:
+def _parse_with_dateutil(text: str, is_day_first: bool | None) -> datetime:
     """Refuses a date for which dateutil would guess the order, a missing part or the zone."""
     from dateutil.parser import parse
 
@@ -132,10 +141,10 @@ def _parse_with_dateutil(text: str) -> datetime:
         raise ValueError("is not a date with a year, a month and a day")
     is_year_first = re.match(r"\D*\d{4}", text)  # dayfirst would read 2026/03/04 as 3 April
     day_first = month_first if is_year_first else reading(True, datetime(2000, 1, 1))
-    if day_first != month_first:
+    if day_first != month_first and is_day_first is None:
         either = f"{day_first.date()} or {month_first.date()}"
         raise ValueError(f"is ambiguous: {either}, as the day or the month comes first")
-    return month_first
+    return day_first if is_day_first else month_first
 
 
 def _zone(name: str | None, offset: int | None) -> tzinfo | None:

@@ -66,7 +66,7 @@ class KindTarget(Target):
             operations.images(spec, injected, "worker", name=f"Load {name}'s images for workloads")
 
     def checks(self) -> list[Check]:
-        cached = all(tool.is_whole() for tool in self._tools)
+        cached = all(tool.is_complete() for tool in self._tools)
         return [
             *checks.checks(self.kind),
             machine.room("GPULAB_HOME", home(), 0.1),

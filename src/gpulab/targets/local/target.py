@@ -97,7 +97,7 @@ class LocalTarget(Target):
         if (platform := conda.subdir()) not in _PLATFORMS:
             fix = "`local` needs Linux on x86-64 or Arm; use gpulab's Dockerfile, or `-i kind`"
             return [Check("platform", platform, fix)]
-        missing = [entry for entry in programs.entries(self.spec) if not entry.is_whole()]
+        missing = [entry for entry in programs.entries(self.spec) if not entry.is_complete()]
         pending = ", ".join(map(str, missing))
         running = bool(self.files.supervisors())
         return [
