@@ -136,12 +136,12 @@ class YamlReader:
         values: dict[str, Any] = {}
         pairs: dict[str, tuple[Any, Any]] = {}
         merged: list[tuple[Any, Any]] = []
-        # A large file spends its time in this loop, so ordinary text does not go through _build.
-        next_event, with_nodes, text_count = self._next_event, self._with_nodes, 0
+        # A large file spends its time in this loop, so most scalars do not go through _build.
+        next_event, with_nodes, scalar_count = self._next_event, self._with_nodes, 0
         while (event_type := type(event := next_event())) is not MappingEndEvent:
             is_bare = event_type is ScalarEvent and event.anchor is None and event.tag is None
             if is_bare and (key := _ordinary_text(event.value)):
-                text_count += 1
+                scalar_count += 1
             elif _is_merge_key(event):
                 merged += self._merged_mappings(depth)
                 continue
@@ -150,16 +150,17 @@ class YamlReader:
             if key in values and self._unique_keys:
                 raise _broken(f"the key '{key}' appears twice", event)
             item = next_event()
-            is_bare = type(item) is ScalarEvent and item.anchor is None and item.tag is None
             if with_nodes:
                 values[key], node = self._build(item, depth)
                 pairs[key] = yaml.ScalarNode(_TEXT, key, event.start_mark, event.end_mark), node
-            elif is_bare and (text := _ordinary_text(item.value)):
-                text_count += 1
-                values[key] = text
+            elif type(item) is ScalarEvent and item.anchor is None:
+                scalar_count += 1
+                values[key] = (item.tag is None and _ordinary_text(item.value)) or self._scalar(
+                    item
+                )
             else:
                 values[key], _ = self._build(item, depth)
-        self._node_count += text_count
+        self._node_count += scalar_count
         if merged:
             values = {key: value for each, _ in merged for key, value in each.items()} | values
         if not with_nodes:
