@@ -28,7 +28,7 @@ Quantity = str | int | float
 
 @dataclass(frozen=True)
 class Pool:
-    """Identical nodes, named NAME-1, NAME-2 and so on. docs/configuration.md describes each field."""
+    """Identical nodes, named NAME-1, NAME-2 and so on. See docs/configuration.md for its fields."""
 
     name: str
     nodes: int
