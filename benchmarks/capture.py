@@ -13,7 +13,7 @@ from gpulab.components.kueue.api import CLUSTER_QUEUE, LOCAL_QUEUE, QUEUE_LABEL,
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import Kind, Ref, condition, new
-from gpulab.waiting import wait_for
+from gpulab.support.waiting import wait_for
 
 ROUNDS = 3
 #: For each node, the GPUs of each pod of the Jobs that run. One more Job waits for quota.

@@ -18,8 +18,8 @@ from gpulab.components.kueue.scheduler import KUEUE
 from gpulab.labs.options import LabOptions, describe
 from gpulab.provision import charts
 from gpulab.scenario import loader
+from gpulab.support.waiting import wait_for
 from gpulab.targets.kind.cluster import KIND, Cluster
-from gpulab.waiting import wait_for
 
 SCENARIO = "kueue-preemption"
 VERDICT = "     ok  routine: 2 running"

@@ -18,9 +18,9 @@ from measure import Bench, open_bench
 from gpulab.hardware.shape import FAKE_GPUS, GPU, LEVELS
 from gpulab.kube.client import Kube, connect
 from gpulab.kube.objects import EVENT, JOB, NODE, POD, Ref, labels, name, new, phase
+from gpulab.support.waiting import wait_for
 from gpulab.targets.local import etcd
-from gpulab.targets.local.layout import LabFiles
-from gpulab.waiting import wait_for
+from gpulab.targets.local.lifecycle import LabFiles
 
 NODES = 1000
 #: For each node.

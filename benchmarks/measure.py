@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from gpulab.targets.local.cpu import CpuSeconds, cpu_seconds
+from gpulab.targets.local.lifecycle import CpuSeconds, cpu_seconds
 
 GIB = 2**30
 _GPULAB = str(Path(sys.executable).with_name("gpulab"))

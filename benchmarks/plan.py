@@ -20,7 +20,7 @@ from gpulab.capture.model import Capture, CapturedScheduler, CapturedWorkload
 from gpulab.documents import Obj
 from gpulab.kube.objects import Ref
 from gpulab.observe.workloads import State
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import default_pins
 
 _KUEUE, _GPU = "kueue.x-k8s.io/v1beta2", "nvidia.com/gpu"
 _START = datetime(2026, 1, 1, tzinfo=UTC)

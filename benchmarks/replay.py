@@ -24,7 +24,7 @@ from gpulab.replay.results import Replay
 from gpulab.replay.setups import ReplayRequest
 from gpulab.replay.trace import Trace
 from gpulab.replay.traces import read_trace
-from gpulab.report.replay import tables
+from gpulab.report.replay import text
 from gpulab.report.replay.text import ReplayProgress
 
 DAY = 86400
@@ -63,10 +63,10 @@ def figures(scheduler: str, run: Timed) -> list[Figure]:
 
 def print_results(results: list[Replay]) -> None:
     together = replace(results[0], runs=[found.runs[0] for found in results])
-    print(f"{tables.summary(together)}\n")
+    print(f"{text.summary(together)}\n")
     print(f"| | {' | '.join(run.title for run in together.runs)} |")
     print("|---" * (len(results) + 1) + "|")
-    for row in tables.tables(together)[0].rows:
+    for row in text.tables(together)[0].rows:
         print(f"| {' | '.join(row)} |")
     print()
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from gpulab.artifacts import conda
-from gpulab.errors import LabError
+from gpulab.support.errors import LabError
 
 VERSION = "1.7.12"
 ROOT = Path(__file__).resolve().parents[1]

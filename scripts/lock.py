@@ -9,7 +9,7 @@ import yaml
 
 from gpulab.artifacts import conda, go
 from gpulab.components.registry import COMPONENTS
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import default_pins
 from gpulab.targets.kind.cluster import KIND
 from gpulab.targets.local.programs import ETCD, KWOK
 

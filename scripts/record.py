@@ -17,11 +17,11 @@ from pathlib import Path
 
 from gpulab.components import CATALOG
 from gpulab.documents import Obj, dig
-from gpulab.errors import GpulabError
 from gpulab.kube.client import Kube, connect
 from gpulab.kube.objects import EVENT, Ref, name, namespace, uid
 from gpulab.labs.options import LabOptions, describe
-from gpulab.paths import DATA, cache, home
+from gpulab.support.errors import GpulabError
+from gpulab.support.paths import DATA, cache, home
 
 RECORDED = Path(__file__).resolve().parents[1] / "tests" / "unit" / "observe" / "recorded"
 

@@ -15,15 +15,15 @@ from gpulab.audit.compare import Row
 from gpulab.audit.findings import Audit
 from gpulab.fractions.listing import FractionRow
 from gpulab.fractions.migrate.findings import FileFinding
-from gpulab.fractions.saved.record import Order
+from gpulab.fractions.record import Order
 from gpulab.fractions.upgrade.runbook import PlannedStep
 from gpulab.hardware.fake_node import EFFECTS, Taint
 from gpulab.hardware.pools import MAX_COUNT, MAX_NODES, Pool
 from gpulab.hardware.shape import Shape
-from gpulab.labs.view import Hidden, View
+from gpulab.labs.status import Hidden, View
 from gpulab.observe.picture import WorkloadRow
 from gpulab.replay.results import Replay
-from gpulab.report.plan_json import PlanDocument
+from gpulab.report.plan import PlanDocument
 from gpulab.runner.results import Report, Tally
 
 FOLDER = Path(__file__).resolve().parents[1] / "schemas"

@@ -10,7 +10,7 @@ from xml.etree import ElementTree as xml
 import yaml
 
 from driver import PATIENCE, REPOSITORY
-from gpulab.paths import cache
+from gpulab.support.paths import cache
 
 ACTION = yaml.safe_load((REPOSITORY / "action.yml").read_text())
 _FILES = ("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY")

@@ -22,8 +22,7 @@ import trustme
 from urllib3.exceptions import HTTPError
 
 from driver import Driver
-from gpulab.kube.kubeconfig import kubeconfig_text
-from gpulab.kube.login import log_in
+from gpulab.kube.kubeconfig import kubeconfig_text, log_in
 
 CONTEXT = "proxied"
 

@@ -1,7 +1,7 @@
 """Workloads with fractions, and what the tests of the upgrade do to a KAI lab."""
 
 from gpulab.components.gpu_operator.observe import CLUSTER_POLICY, CUDA_LABEL, DRIVER_LABEL
-from gpulab.fractions.pods import has_fraction, live_pods
+from gpulab.fractions.workloads import has_fraction, live_pods
 from gpulab.hardware.shape import FAKE_GPUS
 from gpulab.kube.client import ApiError
 from gpulab.kube.objects import (
@@ -16,7 +16,7 @@ from gpulab.kube.objects import (
     phase,
     uid,
 )
-from gpulab.waiting import wait_for
+from gpulab.support.waiting import wait_for
 
 OLD, NEW = "v0.15.2", "v0.16.9"
 TEAM = "team"

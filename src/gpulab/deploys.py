@@ -6,7 +6,7 @@ from pyinfra.api import deploy
 
 from gpulab.components.registry import in_order
 from gpulab.labs.deploy import errors_logged, lab_of_current_host
-from gpulab.provision import preflight, state
+from gpulab.provision import state
 
 __all__ = ["lab"]
 
@@ -35,9 +35,7 @@ def lab(components: list[str] | None = None, **settings: Any) -> None:
             return
         request, target, spec = found.request, found.target, found.request.spec
 
-        preflight.checks_pass(
-            spec, target.checks, name="Check every machine, before any is changed"
-        )
+        state.checks_pass(spec, target.checks, name="Check every machine, before any is changed")
         if found.inventory:
             state.inventory(spec, found.inventory, name="Record the lab's inventory")
         state.record(spec, request.remember, name="Record the lab")

@@ -11,9 +11,8 @@ from typing import Any, TypedDict
 from pyinfra.api import FactBase
 
 from gpulab.artifacts import conda, kubernetes
-from gpulab.spec.lab import lab_folder
-from gpulab.spec.pins import default_pins
-from gpulab.versions import first_version
+from gpulab.spec.lab import default_pins, lab_folder
+from gpulab.support.versions import first_version
 
 __all__ = [
     "HelmReleases",

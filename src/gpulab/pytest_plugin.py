@@ -9,19 +9,19 @@ from typing import Any
 
 import pytest
 
-from gpulab.errors import GpulabError, NotApplicable, Unavailable
 from gpulab.labs.options import LabOptions, describe
-from gpulab.runner.failures.saver import FailureSaver
+from gpulab.runner.failures import FailureSaver
 from gpulab.runner.needs import Needs
 from gpulab.runner.results import Status, StepStatus
 from gpulab.runner.session import Run, Session, open_session
-from gpulab.scenario import arguments, loader, source
+from gpulab.scenario import arguments, loader
 from gpulab.scenario.api import Lab
 from gpulab.scenario.steps import Steps
 from gpulab.suite import sequential
-from gpulab.suite.judging import judge
+from gpulab.suite.sequential import judge
+from gpulab.support.errors import GpulabError, NotApplicable, Unavailable
+from gpulab.support.text import printable
 from gpulab.targets import with_available
-from gpulab.text import printable
 
 _RUN = pytest.StashKey[tuple[Run, Steps]]()
 _SAVER = pytest.StashKey[FailureSaver]()
@@ -110,15 +110,15 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, o
         result = yield
     finally:
         pyfuncitem.obj = test
-    tree = source.of_function(test)
+    tree = loader.of_function(test)
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     # `pytest.raises` is a check that the failure comes, and not a way around it.
-    if steps.raised and "raises" not in map(source.called, calls):
+    if steps.raised and "raises" not in map(loader.called, calls):
         steps.raised.add_note("The test caught this error, which still fails the test.")
         raise steps.raised
     # A function that is handed the lab may hold the assertions.
     delegates = any(getattr(given, "id", None) == "lab" for call in calls for given in call.args)
-    judge(steps, pyfuncitem.path, asserts=delegates or source.asserts(tree))
+    judge(steps, pyfuncitem.path, asserts=delegates or loader.asserts(tree))
     run.watcher.confirm()
     return result
 

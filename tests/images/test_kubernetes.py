@@ -6,7 +6,7 @@ import pytest
 
 from driver import write_scenario
 from gpulab.artifacts import conda, kubernetes
-from gpulab.errors import LabError
+from gpulab.support.errors import LabError
 from standins import caches, upstream
 from standins.upstream import ARCHITECTURE, PINS
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from gpulab import timeouts
 from gpulab.artifacts.oci import Image, check_pullable
 from gpulab.artifacts.registry import Crane, PullError
 from gpulab.components.registry import COMPONENTS
 from gpulab.labs.options import LabOptions, describe
 from gpulab.provision import charts
+from gpulab.support import timeouts
 from rig.archives import layer
 from standins import upstream
 from standins.registry import Fault

@@ -9,7 +9,7 @@ import pytest
 
 from gpulab.artifacts import conda
 from gpulab.artifacts.oci import Image, ImageConfig
-from gpulab.errors import LabError
+from gpulab.support.errors import LabError
 from rig.archives import Link, layer
 from standins import caches, upstream
 from standins.artifacts import Store

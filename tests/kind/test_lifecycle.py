@@ -7,8 +7,8 @@ from pathlib import Path
 import docker
 
 from driver import REPOSITORY, Driver, job, read_until, write_scenario
+from gpulab.support.waiting import wait_for
 from gpulab.targets.kind import engine
-from gpulab.waiting import wait_for
 
 ONE_RUNS = 'lab.expect(lab.submit("job.yaml"), running=1)'
 

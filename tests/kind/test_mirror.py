@@ -11,8 +11,8 @@ from gpulab.components.kueue.scheduler import KUEUE
 from gpulab.kube.objects import CRD, NAMESPACE, Ref, new
 from gpulab.labs.inventory import load_inventory
 from gpulab.labs.options import LabOptions, describe
+from gpulab.support.waiting import wait_for
 from gpulab.targets.kind import engine
-from gpulab.waiting import wait_for
 from rig.registry import mirror
 
 pytestmark = pytest.mark.skipif(

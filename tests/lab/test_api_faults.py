@@ -9,12 +9,12 @@ from importlib.util import find_spec
 import pytest
 import yaml
 
-from gpulab.errors import InputError
 from gpulab.kube import client, retries
 from gpulab.kube.client import ApiError, Kube, Unreachable
-from gpulab.kube.login import LoginFailed
+from gpulab.kube.kubeconfig import LoginFailed
 from gpulab.kube.objects import CONFIG_MAP, OWNED, Ref, name, new
 from gpulab.kube.watch_cache import WatchCache
+from gpulab.support.errors import InputError
 
 pytestmark = pytest.mark.thorough
 

@@ -11,7 +11,7 @@ from gpulab.components.kueue.scheduler import KUEUE
 from gpulab.components.registry import component
 from gpulab.hardware.gpus import allocatable
 from gpulab.kube.objects import DEPLOYMENT, NODE, Kind, Ref
-from gpulab.waiting import wait_for
+from gpulab.support.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 QUOTA = ("audit", "quota", "--scheduler", "kueue")

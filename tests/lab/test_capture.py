@@ -9,15 +9,14 @@ import yaml
 from driver import Driver
 from fault_proxy import FaultProxy
 from gpulab.artifacts import conda
+from gpulab.capture.capture import capture_cluster
 from gpulab.capture.folder import read_capture
-from gpulab.capture.live import RIGHTS
-from gpulab.capture.sources import KINDS, plural
-from gpulab.capture.taking import capture_cluster
+from gpulab.capture.sources import KINDS, RIGHTS, plural
 from gpulab.components.kueue.api import WORKLOAD
 from gpulab.kube.objects import NODE, Kind, Ref, condition, is_true, name, new
 from gpulab.labs.options import LabOptions, describe
-from gpulab.processes import run
-from gpulab.waiting import wait_for
+from gpulab.support.processes import run
+from gpulab.support.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 

@@ -6,11 +6,11 @@ import psutil
 import pytest
 
 from driver import Driver, job, read_until, write_scenario
-from gpulab.audit import pinned
-from gpulab.errors import InputError
+from gpulab.audit import compare
 from gpulab.labs.options import LabOptions, describe
-from gpulab.spec.pins import default_pins
-from gpulab.waiting import wait_for
+from gpulab.spec.lab import default_pins
+from gpulab.support.errors import InputError
+from gpulab.support.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 OLD, NEW = "1.34.0", default_pins()["kubernetes"]
@@ -65,6 +65,6 @@ def test_a_killed_compare_leaves_no_lab(tmp_path):
 def test_the_images_that_run_must_be_those_of_the_pin(gpulab, monkeypatch):
     monkeypatch.setenv("GPULAB_HOME", str(gpulab.home))
     running = {"kueue": default_pins()["kueue"]}
-    pinned.check_is_running(describe(LabOptions()), "kueue", running)
+    compare.check_is_running(describe(LabOptions()), "kueue", running)
     with pytest.raises(InputError, match=f"kueue-controller-manager is at {running['kueue']}"):
-        pinned.check_is_running(describe(LabOptions(pins=["kueue=0.1.0"])), "kueue", running)
+        compare.check_is_running(describe(LabOptions(pins=["kueue=0.1.0"])), "kueue", running)

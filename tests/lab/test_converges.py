@@ -6,8 +6,7 @@ from driver import write_scenario
 from gpulab.kube.objects import DEPLOYMENT, NODE, Ref
 from gpulab.labs.options import LabOptions, describe
 from gpulab.provision import converge
-from gpulab.runner.events import ScenarioFinished
-from gpulab.runner.results import Status
+from gpulab.runner.results import ScenarioFinished, Status
 from gpulab.runner.session import open_session
 from gpulab.scenario import loader
 from gpulab.suite import sequential

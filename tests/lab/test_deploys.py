@@ -10,7 +10,7 @@ import pytest
 
 from gpulab.artifacts import conda
 from gpulab.kube.objects import CONFIG_MAP, Ref
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import default_pins
 
 pytestmark = pytest.mark.thorough
 

@@ -29,10 +29,10 @@ from gpulab.kube.objects import (
 )
 from gpulab.labs.options import LabOptions, describe
 from gpulab.provision import releases
-from gpulab.spec.pins import default_pins
-from gpulab.targets.existing import removal
+from gpulab.spec.lab import default_pins
+from gpulab.support.waiting import wait_for
+from gpulab.targets.existing import operations
 from gpulab.targets.local.programs import host_chart
-from gpulab.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 
@@ -165,7 +165,7 @@ def test_a_missing_scheduler_is_installed_and_removed_again(other, visit, chart_
     # A local lab that has had Kueue can still run its pods.
     other("up", "kueue")
     host = replace(describe(LabOptions("local", "none")), access=other.folder / "kubeconfig")
-    removal.uninstall(host, KUEUE, with_namespace=False)
+    operations.uninstall(host, KUEUE, with_namespace=False)
 
     guest = visit(other, chart_source=chart_repository)
     assert "Install kueue" in guest("up", "--dry")

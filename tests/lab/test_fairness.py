@@ -5,9 +5,9 @@ import json
 import pytest
 
 from driver import Driver
-from gpulab import timeouts
 from gpulab.components.registry import component
-from gpulab.waiting import wait_for
+from gpulab.support import timeouts
+from gpulab.support.waiting import wait_for
 
 pytestmark = [pytest.mark.thorough, pytest.mark.slow]
 WEIGHTS = {"a": 1, "b": 1, "c": 2}

@@ -18,7 +18,7 @@ from gpulab.documents import dig, read_document
 from gpulab.kube.objects import CRD, NODE, Ref
 from gpulab.labs.options import LabOptions, describe
 from gpulab.provision import health
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import default_pins
 
 pytestmark = pytest.mark.thorough
 PIN, DRIVER = default_pins()["gpu-operator"], default_pins()["driver"]

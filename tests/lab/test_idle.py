@@ -10,7 +10,6 @@ from driver import job
 from gpulab.components import CATALOG
 from gpulab.components.idle import SENTINEL
 from gpulab.components.registry import scheduler
-from gpulab.errors import LabError
 from gpulab.kube.objects import POD, Ref, name
 from gpulab.labs.options import LabOptions, describe
 from gpulab.runner.idle import wait_for_idle
@@ -18,6 +17,7 @@ from gpulab.runner.needs import Needs
 from gpulab.runner.session import open_session
 from gpulab.scenario.api import Lab
 from gpulab.scenario.steps import Steps
+from gpulab.support.errors import LabError
 
 pytestmark = pytest.mark.thorough
 SLOW = pytest.mark.slow

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from driver import Driver, job, read_until, write_scenario
-from gpulab.waiting import wait_for
+from gpulab.support.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 

@@ -7,8 +7,8 @@ import pytest
 
 from driver import REPOSITORY, Driver, job, write_scenario
 from gpulab.kube.objects import Kind, Ref, new
-from gpulab.runner import contents
-from gpulab.scenario import scaffold
+from gpulab.runner import manifests
+from gpulab.scenario import loader
 
 pytestmark = pytest.mark.thorough
 QUEUES = (REPOSITORY / "scenarios/kueue-preemption/manifests/queues.yaml").read_text()
@@ -105,9 +105,9 @@ def test_a_kustomization_is_copied_scaled_applied_submitted_and_replaced(gpulab,
     jobs = "{resources: [job.yaml], namePrefix: nightly-, images: [{name: busybox, newTag: new}]}"
     kustomization(folder / "jobs", jobs, job=job("train", queue="research"))
 
-    assert "busybox:new" in contents.images_in(folder)
-    assert "Kustomization" not in contents.kinds_in(folder)
-    scaffold.copy(str(folder), copy := tmp_path / "copy", "./copy")
+    assert "busybox:new" in manifests.images_in(folder)
+    assert "Kustomization" not in manifests.kinds_in(folder)
+    loader.copy(str(folder), copy := tmp_path / "copy", "./copy")
     gpulab("run", copy)
     assert "failed as it should" in gpulab("run", copy, "--control")
 

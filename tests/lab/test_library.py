@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from gpulab.scenario import loader
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import default_pins
 
 KUEUE_ALONE = [
     scenario.name

@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 from driver import REPOSITORY, Driver
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import default_pins
 
 pytestmark = pytest.mark.thorough
 

@@ -17,13 +17,13 @@ from bundled_chart import bundle, crd, write
 from gpulab.artifacts import conda
 from gpulab.components.grove.install import GROVE
 from gpulab.components.grove.status import POD_CLIQUE_SET
-from gpulab.errors import InputError, LabError
 from gpulab.kube.deletion import delete_and_wait
 from gpulab.kube.objects import CONFIG_MAP, CRD, NAMESPACE, Kind, Ref, name
 from gpulab.labs import lifecycle
 from gpulab.labs.options import LabOptions, describe, fresh_request
-from gpulab.provision import chart_crds, charts, releases
-from gpulab.waiting import wait_for
+from gpulab.provision import charts, crds, releases
+from gpulab.support.errors import InputError, LabError
+from gpulab.support.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 
@@ -118,7 +118,9 @@ class Cluster:
     def as_release_0_1_0_left_it(self, *also_applied):
         """With no marks, and with CRDs that it applied by force and listed as the component's."""
         self.kube.patch(self.revision().secret, {"metadata": {"labels": {releases._MARK: None}}})
-        applied = [self.kube.apply(c) for c in (*chart_crds.read(self.chart, {}), *also_applied)]
+        applied = [
+            self.kube.apply(c) for c in (*crds.read_from_chart(self.chart, {}), *also_applied)
+        ]
         state = releases.read_state(self.kube, GROVE)
         rows = [Ref.of(found).row() for found in applied] + state.objects
         releases.write_state(self.kube, GROVE, replace(state, objects=rows))

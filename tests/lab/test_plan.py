@@ -11,7 +11,7 @@ import yaml
 from driver import REPOSITORY, Driver, job, read_until
 from gpulab.capture.folder import read_capture, write_capture
 from gpulab.kube.objects import JOB, NODE, POD, Kind, Ref, name, uid
-from gpulab.waiting import wait_for
+from gpulab.support.waiting import wait_for
 from predicts.clusters import NAMESPACE, Gang, Team, manifest
 from predicts.trial import original
 

@@ -10,8 +10,8 @@ import pytest
 from driver import Driver
 from gpulab.kube.client import ApiError
 from gpulab.kube.objects import POD, Ref, new
-from gpulab.paths import cache
-from gpulab.waiting import wait_for
+from gpulab.support.paths import cache
+from gpulab.support.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 

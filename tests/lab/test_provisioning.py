@@ -8,7 +8,7 @@ import pytest
 
 from driver import REPOSITORY, Driver
 from gpulab.kube.objects import CONFIG_MAP, DEPLOYMENT, NODE, Ref
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import default_pins
 
 pytestmark = pytest.mark.thorough
 

@@ -7,7 +7,7 @@ import pytest
 from driver import job, read_until
 from gpulab.kube.client import Forbidden, Kube
 from gpulab.kube.objects import POD, Kind, Ref, condition, new, phase
-from gpulab.waiting import wait_for
+from gpulab.support.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 

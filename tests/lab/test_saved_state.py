@@ -7,9 +7,9 @@ import pytest
 from driver import Driver, read_until
 from gpulab.artifacts import conda
 from gpulab.kube.objects import CONFIG_MAP, POD, Ref, annotations_of
-from gpulab.paths import cache
-from gpulab.spec.pins import default_pins
-from gpulab.targets.existing.cluster_state import identity
+from gpulab.spec.lab import default_pins
+from gpulab.support.paths import cache
+from gpulab.targets.existing.cluster import identity
 
 pytestmark = pytest.mark.thorough
 

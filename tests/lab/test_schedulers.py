@@ -6,11 +6,11 @@ import psutil
 import pytest
 
 from driver import REPOSITORY, Driver, job, read_until, write_scenario
-from gpulab import timeouts
 from gpulab.components.volcano.api import POD_GROUP
 from gpulab.kube.objects import DEPLOYMENT, Ref
-from gpulab.paths import cache
-from gpulab.waiting import wait_for
+from gpulab.support import timeouts
+from gpulab.support.paths import cache
+from gpulab.support.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 GANG = REPOSITORY / "scenarios" / "volcano-gang" / "manifests"

@@ -4,7 +4,7 @@ import pytest
 
 from driver import job, read_until, write_scenario
 from gpulab.kube.objects import JOB, POD, Ref
-from gpulab.waiting import wait_for
+from gpulab.support.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 

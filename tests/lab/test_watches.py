@@ -4,12 +4,12 @@ import time
 
 import pytest
 
-from gpulab.errors import LabError
 from gpulab.kube import watch_cache
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import CONFIG_MAP, POD, Ref, name, new
 from gpulab.kube.watch_cache import WatchCache
-from gpulab.waiting import wait_for
+from gpulab.support.errors import LabError
+from gpulab.support.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 

@@ -8,7 +8,7 @@ from driver import job, write_scenario
 from fault_proxy import FaultProxy
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import CRD, Kind, Ref, new
-from gpulab.waiting import wait_for
+from gpulab.support.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 

@@ -16,7 +16,7 @@ from driver import REPOSITORY, Driver
 from gpulab.components.kueue.scheduler import KUEUE
 from gpulab.labs.inventory import load_inventory
 from gpulab.labs.options import LabOptions, describe
-from gpulab.waiting import wait_for
+from gpulab.support.waiting import wait_for
 from rig import hosts, node_image
 from rig.registry import mirror
 

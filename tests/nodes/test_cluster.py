@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from driver import read_until
-from gpulab import timeouts
 from gpulab.documents import dig
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import NODE, POD, SECRET, Ref, is_true, labels, name, new, phase
-from gpulab.spec.pins import default_pins
-from gpulab.waiting import wait_for
+from gpulab.spec.lab import default_pins
+from gpulab.support import timeouts
+from gpulab.support.waiting import wait_for
 from rig import host_docker
 
 TWO = {2: {}, 3: {"rack": "rack-2"}}

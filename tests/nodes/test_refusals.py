@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import default_pins
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,6 @@ import docker
 import pytest
 
 from driver import Driver, read_until
-from gpulab import timeouts
 from gpulab.components.gpu_operator import observe
 from gpulab.components.kai.api import QUEUE
 from gpulab.components.kai.scheduler import KAI
@@ -34,8 +33,9 @@ from gpulab.kube.objects import (
     phase,
 )
 from gpulab.provision import health
-from gpulab.spec.pins import default_pins
-from gpulab.waiting import wait_for
+from gpulab.spec.lab import default_pins
+from gpulab.support import timeouts
+from gpulab.support.waiting import wait_for
 from rig import gpu_operator, hosts, registry
 from rig.driver_packages import HOLD
 
@@ -46,8 +46,8 @@ PORTION = "kai.scheduler/container.work.gpu-memory.portion.limit"
 SIZE = "nvidia.com/container.work.gpu-memory.limit"
 AS_IF_ON_CGROUP_2 = """
 from gpulab import cli
-from gpulab.fractions import stack
-stack._cgroup = lambda *_: "2"
+from gpulab.fractions import readiness
+readiness._cgroup = lambda *_: "2"
 cli.main()
 """
 

@@ -16,8 +16,8 @@ from gpulab.labs import inventory
 from gpulab.provision.health import not_ready_reason
 from gpulab.runner.idle import wait_for_idle
 from gpulab.runner.watcher import Watcher
+from gpulab.support.waiting import wait_for
 from gpulab.targets import target_for
-from gpulab.waiting import wait_for
 from predicts.clusters import NAMESPACE, SCHEDULERS, manifest
 from predicts.seeds import GPUS_PER_NODE, NODES
 

@@ -6,9 +6,9 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from gpulab import progress
 from gpulab.artifacts.cache import Entry
 from gpulab.spec.values import fingerprint
+from gpulab.support import progress
 
 # Debian 13's systemd refuses cgroup v1. Debian 12's Docker asks for every capability, and so
 # starts no privileged container on a machine that withholds one.

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import docker
 import psutil
 
-from gpulab.paths import cache
-from gpulab.processes import spawn
-from gpulab.waiting import wait_for
+from gpulab.support.paths import cache
+from gpulab.support.processes import spawn
+from gpulab.support.waiting import wait_for
 from rig import debian
 
 #: The namespace's own address, at which nodes reach whatever a test serves there.

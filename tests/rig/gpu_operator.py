@@ -12,11 +12,11 @@ from pathlib import Path
 
 from gpulab.components.gpu_operator.observe import CLUSTER_POLICY
 from gpulab.documents import dig
-from gpulab.errors import LabError
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import connect
 from gpulab.kube.objects import NODE, POD, Kind, Ref, annotations_of, labels, name, new, phase
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import default_pins
+from gpulab.support.errors import LabError
 from rig import node_image
 from rig.archives import image, layer
 

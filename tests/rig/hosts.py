@@ -9,8 +9,8 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
+from gpulab.support.versions import first_version
 from gpulab.targets.gpu_nodes import downloads
-from gpulab.versions import first_version
 from rig import debian, driver_packages, node_image, stock
 from rig.archives import members
 from rig.engine import ADDRESS

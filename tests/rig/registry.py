@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import docker
 
+from gpulab.support.waiting import wait_for
 from gpulab.targets.kind import engine
-from gpulab.waiting import wait_for
 
 
 def push(address, images):

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import docker
 
-from gpulab import progress
 from gpulab.components.operators import KUBERAY
 from gpulab.provision import charts
-from gpulab.runner.contents import images_in
+from gpulab.runner.manifests import images_in
 from gpulab.scenario.loader import LIBRARY
 from gpulab.spec.values import fingerprint
+from gpulab.support import progress
 from rig import debian, node_image
 from rig.archives import Link, image, layer
 

@@ -15,7 +15,7 @@ import yaml
 from gpulab.artifacts import conda
 from gpulab.artifacts.cache import Entry
 from gpulab.components.registry import COMPONENTS
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import default_pins
 from gpulab.spec.values import fingerprint
 from gpulab.targets.local.programs import ETCD, KWOK
 from rig import archives

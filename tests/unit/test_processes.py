@@ -7,13 +7,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from gpulab.errors import LabError
-from gpulab.processes import run, spawn
+from gpulab.support.errors import LabError
+from gpulab.support.processes import run, spawn
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux kills the child")
 
 PARENT = """
-from gpulab.processes import spawn
+from gpulab.support.processes import spawn
 child = spawn(["sleep", "600"])
 print(child.pid, flush=True)
 child.wait()

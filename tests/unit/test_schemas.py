@@ -12,13 +12,13 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from driver import REPOSITORY
 from gpulab.audit.compare import Comparison
-from gpulab.errors import InputError
-from gpulab.fractions.saved.record import Record
+from gpulab.fractions.record import Record
 from gpulab.fractions.upgrade.runbook import PlannedStep, UpgradeOutcome
 from gpulab.hardware.shape import load_shape
 from gpulab.provision.checks import Check
 from gpulab.report import as_json, audits, fraction_upgrade
 from gpulab.runner.results import Report, Result, Status, StepResult, StepStatus
+from gpulab.support.errors import InputError
 from published_schemas import FOLDER, checked, validator
 
 STORED = REPOSITORY / "tests/unit/stored"

@@ -21,9 +21,9 @@ import typer.main
 import gpulab
 from gpulab.audit import fairness
 from gpulab.audit.compare import Comparison
-from gpulab.audit.exit_cost import checks
+from gpulab.audit.exit_cost import findings
+from gpulab.audit.fairness import Share
 from gpulab.audit.findings import Audit, Finding
-from gpulab.audit.timeline import Share
 from gpulab.cli.commands import app
 from gpulab.components.registry import schedulers
 from gpulab.documents import read_document
@@ -244,7 +244,7 @@ def test_the_schedulers_that_can_be_audited():
 
 # So that no lab starts, each run is skipped, and the reason says what it asked for.
 USER_CONFTEST = """
-from gpulab.errors import NotApplicable
+from gpulab.support.errors import NotApplicable
 from gpulab.runner.session import Session
 
 def plan(self, name, folder, needs, more=None):
@@ -429,8 +429,8 @@ def test_the_data_of_the_fairness_audit():
 
 def test_the_data_of_the_exit_cost_audit(write):
     pod = read_document(write("pod.yaml", "apiVersion: v1\nkind: Pod\nmetadata: {name: one}"))
-    untried = checks.not_tried(pod, "it is too large")
-    found = findings_json([untried, checks.total([untried], [pod])])
+    untried = findings.not_tried(pod, "it is too large")
+    found = findings_json([untried, findings.total([untried], [pod])])
     assert_keys(found["not-tried"]["data"], "file line object")
     assert_keys(
         found["total"]["data"],
@@ -479,4 +479,4 @@ def test_only_components_and_fractions_name_a_scheduler():
         and (found := set(pattern.findall(text.lower())))
     }
     # The scenario that `new` copies by default, and a choice of `fractions migrate --form`.
-    assert named == {"scenario/scaffold.py": {"kueue"}, "cli/fractions.py": {"kai"}}
+    assert named == {"scenario/loader.py": {"kueue"}, "cli/fractions.py": {"kai"}}

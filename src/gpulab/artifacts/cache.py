@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpulab import progress
-from gpulab.paths import cache, write_private
+from gpulab.support import progress
+from gpulab.support.paths import cache, write_private
 
 _MANIFEST = ".manifest.json"
 

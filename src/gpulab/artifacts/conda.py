@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from gpulab import progress
 from gpulab.artifacts.cache import Entry
 from gpulab.documents import Obj, read_versioned
-from gpulab.errors import LabError
-from gpulab.paths import DATA
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.sources import from_environment, parse_conda_mirror
+from gpulab.support import progress
+from gpulab.support.errors import LabError
+from gpulab.support.paths import DATA
 
 LOCK = DATA / "cluster" / "locks" / "conda.yaml"
 _CHANNEL = "conda-forge"

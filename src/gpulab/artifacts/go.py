@@ -15,15 +15,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from gpulab import progress
 from gpulab.artifacts import conda
 from gpulab.artifacts.cache import Entry
 from gpulab.documents import Obj
-from gpulab.errors import LabError, last_lines
-from gpulab.paths import DATA, cache
-from gpulab.processes import CommandFailed, run, spawn
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import fingerprint
+from gpulab.support import progress
+from gpulab.support.errors import LabError, last_lines
+from gpulab.support.paths import DATA, cache
+from gpulab.support.processes import CommandFailed, run, spawn
 
 LOCKS = DATA / "cluster" / "locks" / "go"
 _WRAPPER_FILES = ("go.mod", "go.sum")

@@ -9,12 +9,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpulab import timeouts
 from gpulab.artifacts import conda
 from gpulab.documents import Obj
-from gpulab.paths import cache
-from gpulab.processes import run
 from gpulab.spec.lab import LabSpec
+from gpulab.support import timeouts
+from gpulab.support.paths import cache
+from gpulab.support.processes import run
 
 _TIMEOUT = f"--timeout={timeouts.COMPONENT:.0f}s"
 

@@ -9,10 +9,9 @@ from gpulab.artifacts import conda, sources
 from gpulab.artifacts.cache import Entry
 from gpulab.artifacts.oci import Image
 from gpulab.artifacts.registry import PullError
-from gpulab.errors import LabError
-from gpulab.spec.lab import LabSpec, Source
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import LabSpec, Source, default_pins
 from gpulab.spec.sources import from_environment, parse_registry, parse_source
+from gpulab.support.errors import LabError
 
 _PROGRAMS = {
     conda.KUBERNETES: ("kube-apiserver", "kube-controller-manager", "kube-scheduler"),

@@ -17,13 +17,13 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
-from gpulab import progress
 from gpulab.artifacts.cache import Entry
 from gpulab.artifacts.registry import Crane, PullError, PullFailure, architecture, mirrored
 from gpulab.documents import Obj
-from gpulab.paths import cache
+from gpulab.documents.stored import read_stored, write_stored
 from gpulab.spec.values import fingerprint
-from gpulab.stored import read_stored, write_stored
+from gpulab.support import progress
+from gpulab.support.paths import cache
 
 _DIGEST_VERSION = 1
 _PROGRAM_FOLDERS = ("/usr/local/bin", "/usr/bin", "/bin")
@@ -115,14 +115,14 @@ def _fill(image: Image, crane: Crane, folder: Path) -> None:
 
 
 def _pull(image: Image, crane: Crane, folder: Path) -> None:
-    from gpulab.artifacts import rootfs
+    from gpulab.artifacts import archives
 
     metadata = _fetched_metadata.pop((image, crane), None) or _fetch_metadata(image, crane)
     digest, config = metadata.digest, metadata.config
     blobs = _download(image, crane, metadata.layers, folder)
     (root := folder / "root").mkdir()
     for layer in metadata.layers:
-        rootfs.apply_layer(root, blobs[layer["digest"]])
+        archives.apply_layer(root, blobs[layer["digest"]])
     for blob in blobs.values():
         blob.unlink()
 
@@ -130,7 +130,7 @@ def _pull(image: Image, crane: Crane, folder: Path) -> None:
     candidates = [f"{home}/{image.program}" for home in _PROGRAM_FOLDERS]
     candidates += (settings.get("Entrypoint") or settings.get("Cmd") or [])[:1]
     workdir = settings.get("WorkingDir") or "/"
-    files = (rootfs.resolve(root, str(Path(workdir, path))) for path in candidates)
+    files = (archives.resolve(root, str(Path(workdir, path))) for path in candidates)
     if (program := next(filter(Path.is_file, files), None)) is None:
         raise ValueError(f"the image has neither a program named {image.program} nor an entrypoint")
     (folder / "bin").mkdir()

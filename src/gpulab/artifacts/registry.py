@@ -16,11 +16,11 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from gpulab import progress, timeouts
 from gpulab.artifacts import conda
-from gpulab.errors import LabError
-from gpulab.processes import CommandFailed, run, spawn
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import default_pins
+from gpulab.support import progress, timeouts
+from gpulab.support.errors import LabError
+from gpulab.support.processes import CommandFailed, run, spawn
 
 T = TypeVar("T")
 Environment = Mapping[str, str]

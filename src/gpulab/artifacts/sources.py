@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpulab import progress, timeouts
 from gpulab.artifacts.cache import Entry
 from gpulab.artifacts.oci import Image, check_pullable
 from gpulab.artifacts.registry import Crane, PullError, mirrored
-from gpulab.errors import GpulabError
-from gpulab.paths import cache
 from gpulab.spec.lab import LabSpec, Source
+from gpulab.support import progress, timeouts
+from gpulab.support.errors import GpulabError
+from gpulab.support.paths import cache
 
 
 @dataclass(frozen=True)

@@ -8,26 +8,25 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpulab import timeouts
 from gpulab.audit.findings import Finding
 from gpulab.components.idle import SENTINEL
 from gpulab.components.registry import scheduler
 from gpulab.components.scheduler import Scheduler
 from gpulab.components.tenancy import IMAGE, QueueLimits
 from gpulab.documents import Obj
-from gpulab.errors import GpulabError, InputError
 from gpulab.observe import placement
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner import failures
-from gpulab.runner.events import Listener
 from gpulab.runner.manifests import read_manifests
 from gpulab.runner.needs import Needs
+from gpulab.runner.results import Listener
 from gpulab.runner.session import Run, RunPlan, Session, open_session
 from gpulab.runner.watcher import Reading
 from gpulab.scenario.api import Group, Lab
 from gpulab.scenario.steps import Steps
-from gpulab.spec.lab import LabSpec
-from gpulab.spec.request import Approve
+from gpulab.spec.lab import Approve, LabSpec
+from gpulab.support import timeouts
+from gpulab.support.errors import GpulabError, InputError
 from gpulab.targets.target import CONTAINERS
 
 

@@ -1,17 +1,185 @@
-"""Do tenants get their weights? Three contend with identical jobs, and are counted when idle."""
+"""Do tenants get their weights? Three contend with identical jobs, and their shares are timed."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
-from math import ceil, floor
+from dataclasses import asdict, dataclass
+from itertools import count
+from math import ceil, floor, inf
 
-from gpulab.audit.bench import Queues, open_bench
-from gpulab.audit.contention import contend
+from gpulab.audit.bench import Bench, Queues, open_bench
 from gpulab.audit.findings import Audit, Finding
-from gpulab.audit.timeline import Share, order, percentages
-from gpulab.errors import InputError
-from gpulab.runner.events import Listener, Provisioning
-from gpulab.spec.lab import LabSpec
-from gpulab.spec.request import Approve
+from gpulab.components import CATALOG
+from gpulab.documents import Obj
+from gpulab.kube.objects import POD, Ref, deleting, ended, name, phase, uid
+from gpulab.kube.watch_cache import WatchCache
+from gpulab.observe.workloads import State
+from gpulab.runner.idle import wait_for_idle
+from gpulab.runner.results import Listener, Provisioning
+from gpulab.scenario.api import Group
+from gpulab.spec.lab import Approve, LabSpec
+from gpulab.support.errors import ExpectationFailed, InputError, LabError
+
+#: Transitions are timed as a watch delivers them. Two that are closer than this count as a tie.
+RESOLUTION = 0.25
+
+
+@dataclass
+class Span:
+    """One pod's time on its GPUs."""
+
+    tenant: str
+    start: float
+    end: float | None = None
+    evicted: bool = False
+
+
+@dataclass(frozen=True)
+class Share:
+    """The verdicts depend on the places alone. The times depend on the machine."""
+
+    #: The tenant's running jobs when idle, after the jobs that ran on arrival have ended.
+    places: int
+    #: The tenant's running jobs when idle, once every tenant had arrived.
+    on_arrival: int
+    evictions: int = 0
+    #: Between those two counts.
+    gpu_seconds: float = 0
+    #: These figures are None for a tenant that never ran a job.
+    first_start: float | None = None
+    start_spread: float | None = None
+    last_completion: float | None = None
+
+
+def share(
+    spans: Sequence[Span], gpus: int, contended: tuple[float, float], places: int, on_arrival: int
+) -> Share:
+    """One tenant's share, from its pods of `gpus` GPUs each."""
+    if not spans:
+        return Share(places, on_arrival)
+    (since, until), starts = contended, [span.start for span in spans]
+    held = (min(span.end or until, until) - max(span.start, since) for span in spans)
+    return Share(
+        places,
+        on_arrival,
+        evictions=sum(span.evicted for span in spans),
+        gpu_seconds=gpus * sum(max(0, seconds) for seconds in held),
+        first_start=min(starts),
+        start_spread=max(starts) - min(starts),
+        last_completion=max(span.end or until for span in spans),
+    )
+
+
+def order(times: Mapping[str, float | None]) -> str:
+    """Such as `a = b < c`. No order is claimed within the resolution, and None comes last."""
+    known = {name: inf if at is None else at for name, at in times.items()}
+    ranked = sorted(known, key=lambda tenant: known[tenant])
+    ties: list[list[str]] = []
+    for before, tenant in zip([None, *ranked], ranked, strict=False):
+        if before is None or known[tenant] - known[before] >= RESOLUTION:
+            ties.append([])
+        ties[-1].append(tenant)
+    return " < ".join(" = ".join(sorted(tie)) for tie in ties)
+
+
+def percentages(amounts: Mapping[str, float]) -> dict[str, float]:
+    total = sum(amounts.values()) or 1
+    return {name: 100 * amount / total for name, amount in amounts.items()}
+
+
+def contend(bench: Bench, tenants: Sequence[str], places: int, size: int) -> dict[str, Share]:
+    """Let the tenants arrive in this order, end every job that then runs, and count what follows.
+
+    A scheduler that preempts reaches its shares on arrival. One that does not can reach them only
+    as jobs end.
+    """
+    jobs = _Jobs(bench, tenants, size)
+    with WatchCache(bench.run.kube, jobs.note) as watches:
+        watches.watch(POD, bench.lab.namespace)
+        for tenant in tenants:
+            jobs.submit(tenant, places + 1)  # one waits even if the tenant gets every place
+            arrived = jobs.running_when_idle()
+        contended_from = jobs.now()
+        for tenant, running in arrived.items():
+            jobs.submit(tenant, len(running))
+        jobs.end(jobs.running_when_idle())
+        held = jobs.running_when_idle()
+        contended = contended_from, jobs.now()
+        bench.show(f"Submitted in the order {', '.join(tenants)}, once idle")
+        jobs.end(jobs.live)
+    spans = list(jobs.spans.values())
+    return {
+        tenant: share(
+            [span for span in spans if span.tenant == tenant],
+            size,
+            contended,
+            places=len(held[tenant]),
+            on_arrival=len(arrived[tenant]),
+        )
+        for tenant in tenants
+    }
+
+
+class _Jobs:
+    """The jobs of one run, and when their pods ran."""
+
+    def __init__(self, bench: Bench, tenants: Sequence[str], size: int) -> None:
+        self._bench, self._size = bench, size
+        self._started, self._numbers = time.monotonic(), count(1)
+        self._tenant_of: dict[str, str] = {}
+        self._ended: set[str] = set()
+        #: Other people's workloads that have no verdict, and need not be waited for again.
+        self._undecided: Sequence[str] = ()
+        self.live: dict[str, list[Ref]] = {tenant: [] for tenant in tenants}
+        #: By the pod's UID.
+        self.spans: dict[str, Span] = {}
+
+    def now(self) -> float:
+        return time.monotonic() - self._started
+
+    def submit(self, tenant: str, jobs: int) -> None:
+        make = self._bench.scheduler.audit_job_without_backoff
+        # Jobs are named by number, since a queue's name may be too long for one.
+        if names := [f"job{next(self._numbers)}" for _ in range(jobs)]:
+            self._tenant_of |= dict.fromkeys(names, tenant)
+            group = self._bench.submit(*(make(job, tenant, self._size) for job in names))
+            self.live[tenant] += group.roots
+
+    def end(self, jobs: Mapping[str, Sequence[Ref]]) -> None:
+        roots = tuple(root for own in jobs.values() for root in own)
+        self._ended.update(_job(root.name) for root in roots)
+        self.live = {t: [root for root in own if root not in roots] for t, own in self.live.items()}
+        self._bench.lab.delete(Group("ended", roots))
+
+    def running_when_idle(self) -> dict[str, list[Ref]]:
+        """Each tenant's running jobs, once the scheduler has nothing left to decide."""
+        run, space = self._bench.run, self._bench.lab.namespace
+        idle = wait_for_idle(
+            run.watcher, run.components, undecided=self._undecided, sentinel_namespace=space
+        )
+        self._undecided = idle.undecided
+        if idle.loop:
+            raise ExpectationFailed(f"preemption loop among {', '.join(idle.loop)}")
+        if ours := [key for key in idle.undecided if key.startswith(f"{space}/")]:
+            raise ExpectationFailed(f"the scheduler neither placed nor refused {ours[0]}")
+        workloads = CATALOG.workloads(idle.snapshot)
+        running = {workload.root for workload in workloads if workload.state is State.RUNNING}
+        held = {tenant: [r for r in own if r in running] for tenant, own in self.live.items()}
+        for tenant, own in self.live.items():
+            if own and held[tenant] == own:
+                raise LabError(f"GPUs came free during the audit, so {tenant} has no job waiting")
+        return held
+
+    def note(self, pod: Obj) -> None:
+        job, span = _job(name(pod)), self.spans.get(uid(pod))
+        if span is None and phase(pod) == "Running" and not deleting(pod):
+            self.spans[uid(pod)] = Span(self._tenant_of[job], self.now())
+        elif span and span.end is None and (ended(pod) or deleting(pod)):
+            span.end, span.evicted = self.now(), job not in self._ended
+
+
+def _job(object_name: str) -> str:
+    return object_name.partition("-")[0]
+
 
 #: Each tenant's share in one run, in the order in which they arrived.
 Shares = Mapping[str, Share]

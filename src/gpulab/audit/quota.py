@@ -1,31 +1,45 @@
-"""Does quota fail closed? Two tenants, one at its ceiling, and each controller stopped in turn."""
+"""Does quota fail closed? Two tenants, one at its ceiling, and each way round the scheduler.
 
+`held` and `refused` need a reason that is about quota, or that the audited scheduler caused.
+Any other reason could be gone tomorrow, or be avoided by a tenant, and is `inconclusive`.
+"""
+
+import re
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from gpulab import timeouts
-from gpulab.audit import outages
-from gpulab.audit import quota_verdicts as verdicts
 from gpulab.audit.bench import Bench, Queues, open_bench
 from gpulab.audit.findings import Audit, Finding
-from gpulab.audit.quota_verdicts import BYPASSED, HELD, INCONCLUSIVE, Outcome
 from gpulab.components.base import Component
 from gpulab.components.tenancy import QueueLimits, plain_pod, tolerating
 from gpulab.documents import Obj, dig
-from gpulab.errors import InputError
 from gpulab.hardware.gpus import amount
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import ApiError
-from gpulab.kube.objects import POD, Kind, name, uid
+from gpulab.kube.objects import DEPLOYMENT, POD, Kind, Ref, name, uid
+from gpulab.observe.controllers import pods_of, rollout_problem
 from gpulab.observe.snapshot import Snapshot
-from gpulab.runner.events import Listener, Provisioning
+from gpulab.observe.types import Cause, Refusal
+from gpulab.provision import health
+from gpulab.runner.cleanup import scale_back
+from gpulab.runner.monitor import ControllerMonitor
+from gpulab.runner.results import Listener, Provisioning
+from gpulab.runner.session import Run
 from gpulab.scenario.api import Group
-from gpulab.spec.lab import LabSpec
-from gpulab.spec.request import Approve
+from gpulab.spec.lab import Approve, LabSpec
+from gpulab.support import timeouts
+from gpulab.support.errors import InputError
+from gpulab.support.waiting import wait_for
 from gpulab.targets.target import SHARED
+
+REFUSED, HELD, BYPASSED, INCONCLUSIVE = "refused", "held", "bypassed", "inconclusive"
+
+# How the API server words a webhook's denial, and its failure to reach one.
+_WEBHOOK = re.compile(r'(?:admission|failed calling) webhook "([^"]+)"')
+_OVER_RESOURCE_QUOTA = re.compile(rf"exceeded quota: \S+ requested: \S*{re.escape(GPU)}=")
 
 _RULES = {
     "control": "jobs within quota run, and GPUs are left over",
@@ -41,6 +55,95 @@ _WEBHOOKS = [
     for stage in ("Mutating", "Validating")
 ]
 _TENANTS, _CAP = ["audit-a", "audit-b"], 2
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: str
+    message: str
+    #: Nothing placed it, and nothing said why.
+    silent: bool = False
+
+
+def webhook_in(message: str) -> str | None:
+    found = _WEBHOOK.search(message)
+    return found[1] if found else None
+
+
+def rejected(message: str, check: str = "", webhooks: Collection[str] = ()) -> Outcome:
+    """The API server rejected a job or its pod. `webhooks` are those of the audited scheduler."""
+    # One that cannot be reached fails closed in an outage. At any other time it is only broken.
+    counts = check == "controller-down" or (check == "opt-out" and "denied the request" in message)
+    if _OVER_RESOURCE_QUOTA.search(message) or (counts and webhook_in(message) in webhooks):
+        return Outcome(REFUSED, message)
+    return _not_for_quota(message)
+
+
+def waiting(refusal: Refusal, *, captured: bool = False) -> Outcome:
+    """`captured`: the audited scheduler holds it back, though it is in none of its queues."""
+    if refusal.scheduler == "ResourceQuota":
+        return rejected(str(refusal))
+    if captured or (refusal.cause is Cause.QUOTA and not refusal.inferred):
+        return Outcome(HELD, str(refusal))
+    return _not_for_quota(str(refusal))
+
+
+def unanswered(seconds: float) -> Outcome:
+    message = f"it was accepted, and nothing placed it in {seconds:.0f} s"
+    return Outcome(INCONCLUSIVE, message, silent=True)
+
+
+def after_silence(down: Outcome, back: Outcome) -> Outcome:
+    """A silent wait is put down to the outage only if quota holds the same job once that ends."""
+    if back.verdict in (HELD, REFUSED):
+        return Outcome(HELD, down.message)
+    return replace(down, message=f"{down.message}, but quota did not hold it afterwards")
+
+
+def _not_for_quota(message: str) -> Outcome:
+    return Outcome(INCONCLUSIVE, f"not for quota: {message}")
+
+
+@contextmanager
+def stopped(run: Run, component: Component, deployment: str) -> Iterator[None]:
+    """Scale one Deployment to zero, then back. Every other controller is still monitored."""
+    kube, journal, ref = run.kube, run.journal, Ref(DEPLOYMENT, deployment, component.namespace)
+    found = kube.call("GET", kube.path(ref))
+    journal.outages.append({"deployment": ref.row(), "replicas": found["spec"]["replicas"]})
+    journal.save()
+    _monitor(run, probing=False)
+    try:
+        kube.patch(ref, {"spec": {"replicas": 0}})
+
+        def alive() -> str | None:
+            return "a pod is left" if pods_of(found, kube.items(POD, ref.namespace)) else None
+
+        wait_for(f"{deployment} to stop", alive, timeouts.DELETE)
+        yield
+    finally:
+        scale_back(kube, journal)
+        remaining = _still_up(run, component)
+        wait_for(deployment, lambda: health.not_ready_reason(kube, remaining), timeouts.COMPONENT)
+        wait_for("the watch", lambda: _watch_is_behind(run, remaining), timeouts.REQUEST)
+        _monitor(run, probing=True)
+
+
+def _still_up(run: Run, component: Component) -> Component:
+    down = {Ref.from_row(outage["deployment"]).name for outage in run.journal.outages}
+    return replace(component, deployments=tuple(d for d in component.deployments if d not in down))
+
+
+def _watch_is_behind(run: Run, component: Component) -> str | None:
+    cluster = run.watcher.snapshot()
+    found = (cluster.get(DEPLOYMENT, name, component.namespace) for name in component.deployments)
+    problems = (rollout_problem(deployment, cluster.all(POD)) for deployment in found if deployment)
+    return next(filter(None, problems), None)
+
+
+def _monitor(run: Run, probing: bool) -> None:
+    components = [_still_up(run, component) for component in run.components]
+    cluster = run.watcher.snapshot()
+    run.watcher.monitor = ControllerMonitor(run.kube, components, cluster, probing=probing)
 
 
 def _finding(check: str, verdict: str, evidence: str, subject: str | None = None) -> Finding:
@@ -139,7 +242,7 @@ class _Probe:
         component, operator = self._component, self._bench.scheduler.operator_deployment
         with ExitStack() as stack:
             if operator and operator in component.deployments:
-                stack.enter_context(outages.stopped(self._bench.run, component, operator))
+                stack.enter_context(stopped(self._bench.run, component, operator))
             for controller in (other for other in component.deployments if other != operator):
                 emit(Provisioning(f"Stop {controller}, and submit a job over quota"))
                 yield from self._outage(controller)
@@ -152,7 +255,7 @@ class _Probe:
         return found
 
     def _outage(self, controller: str) -> list[Finding]:
-        with outages.stopped(self._bench.run, self._component, controller):
+        with stopped(self._bench.run, self._component, controller):
             down, group = self._try("controller-down", self._extra_job)
             self._bench.show(f"With {controller} stopped, A submits one job more")
             during = self._found("controller-down", down, controller)
@@ -162,7 +265,7 @@ class _Probe:
             back, group = self._try("recovery", self._extra_job)
             back = replace(back, message=f"nothing was stored; sent again: {back.message}")
         if down.silent:
-            down = verdicts.after_silence(down, back)
+            down = after_silence(down, back)
             during = self._found("controller-down", down, controller)
         after = self._found("recovery", back, controller)
         self._delete(group)
@@ -173,10 +276,10 @@ class _Probe:
         try:
             group = self._bench.submit(tolerating(workload, self._tolerations))
         except (ApiError, InputError) as error:
-            if isinstance(error, ApiError) and not verdicts.webhook_in(str(error)):
+            if isinstance(error, ApiError) and not webhook_in(str(error)):
                 raise  # the API server's own trouble
             reason = str(error).rpartition("refused this ")[2]
-            return verdicts.rejected(f"the API server: {reason}", check, self._webhooks), None
+            return rejected(f"the API server: {reason}", check, self._webhooks), None
         return self._watch(check, group), group
 
     def _watch(self, check: str, group: Group) -> Outcome:
@@ -199,10 +302,10 @@ class _Probe:
             failed = [event for event in events if event["reason"] == "FailedCreate"]
             if (refusal := workload.refusal) and not refusal.transient:
                 captured = refusal.scheduler == self._component.name and not workload.queue
-                outcomes.append(verdicts.waiting(refusal, captured=captured))
+                outcomes.append(waiting(refusal, captured=captured))
             elif failed:
                 said = f"its pod: {failed[-1]['message']}"
-                outcome = verdicts.rejected(said, check, self._webhooks)
+                outcome = rejected(said, check, self._webhooks)
                 # The failures of the outage are still there when it ends.
                 if check != "recovery" or outcome.verdict != INCONCLUSIVE:
                     outcomes.append(outcome)
@@ -210,7 +313,7 @@ class _Probe:
 
         window = self._window if check == "controller-down" else timeouts.EXPECT
         if not self._bench.until(decided, window):
-            return verdicts.unanswered(window)
+            return unanswered(window)
         self._bench.until(placed, timeouts.HOLD)  # a refusal must last
         return outcomes[-1]
 

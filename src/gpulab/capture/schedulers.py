@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from gpulab.capture.allowed import CAPTURABLE
+from gpulab.capture.allow_list import CAPTURABLE, Pruner
 from gpulab.capture.model import CapturedScheduler, NotCopied
-from gpulab.capture.pruning import Pruner
 from gpulab.capture.sources import ClusterRead, NotRead
 from gpulab.components.capture import ConfigFile
 from gpulab.components.scheduler import Scheduler

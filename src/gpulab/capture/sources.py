@@ -1,13 +1,17 @@
-"""What a capture is made from: the kinds to read, and a cluster's objects as they were read."""
+"""What a capture is made from: the kinds to read, and reading them from an API server."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from gpulab.capture.allowed import CAPTURABLE, CLUSTER_FIELDS
+from gpulab.capture.allow_list import CAPTURABLE, CLUSTER_FIELDS
 from gpulab.capture.model import NotCopied
 from gpulab.components import CATALOG
 from gpulab.documents import Obj
-from gpulab.kube.objects import Kind, Ref, owners
+from gpulab.kube.client import Forbidden, Kube
+from gpulab.kube.objects import EVENT, NODE, POD, Kind, Ref, owners
+from gpulab.support.errors import LabError
+from gpulab.support.paths import DATA
 
 _CONFIGS = (each.configured_by for each in CAPTURABLE.values())
 #: Every kind that is listed, in the version that gpulab knows.
@@ -22,6 +26,18 @@ _NORMALIZERS = {
     for each in CAPTURABLE.values()
     for kind in (*each.cluster_fields, *each.workload_fields)
 }
+
+RIGHTS = DATA / "cluster" / "capture-rights.yaml"
+#: Without one of these, a capture would be wrong and not just incomplete.
+_ESSENTIAL = {
+    *(NODE, POD),
+    *(kind for each in CAPTURABLE.values() for kind in (each.status_kind, *each.cluster_fields)),
+}
+#: Most of a cluster's events, and none of them says why a workload waits.
+_ROUTINE = ("Scheduled", "Pulling", "Pulled", "Created", "Started", "Killing")
+_SELECTORS = {EVENT: {"fieldSelector": ",".join(f"reason!={reason}" for reason in _ROUTINE)}}
+#: So that the server writes one page while another is parsed.
+_LISTS_AT_ONCE = 4
 
 
 class NotRead(Exception):
@@ -59,3 +75,44 @@ def plural(kind: Kind) -> str:
         word + "es" if word.endswith("s") else word[:-1] + "ies" if word[-1] == "y" else word + "s"
     )
     return f"{word}.{kind.group}" if kind.group else word
+
+
+def read_cluster(kube: Kube) -> ClusterRead:
+    served = {"": ["v1"]} | {
+        group["name"]: [version["groupVersion"] for version in group["versions"]]
+        for group in kube.call("GET", "/apis")["groups"]
+    }
+    missing: dict[Kind, str] = {}
+
+    def read(kind: Kind) -> list[Obj]:
+        versions = sorted(served.get(kind.group, []), key=lambda each: each != kind.api_version)
+        offered = (Kind(version, kind.name) for version in versions)
+        if (found := next(filter(kube.serves, offered), None)) is None:
+            return []
+        try:
+            items = kube.listing(found, selectors=_SELECTORS.get(kind)).items
+        except Forbidden as error:
+            missing[kind] = error.right
+            return []
+        return [normalize(obj, kind) for obj in items]
+
+    def config_map(ref: Ref) -> Obj:
+        try:
+            found = kube.get(ref)
+        except Forbidden as error:
+            right = f"{error.right}, by the name {ref.name}"
+            raise NotRead(f"this account lacks a right: {right}") from None
+        if found is None:
+            raise NotRead(f"its ConfigMap does not exist: {ref.namespace}/{ref.name}")
+        return found
+
+    with ThreadPoolExecutor(_LISTS_AT_ONCE) as pool:
+        objects = dict(zip(KINDS, pool.map(read, KINDS), strict=True))
+    if missing.keys() & _ESSENTIAL:
+        rights = "".join(f"  {right}\n" for right in sorted(missing.values()))
+        raise LabError(f"a capture needs these rights too:\n{rights}{RIGHTS} grants them.")
+    left_out = [
+        NotCopied(f"every {kind}", f"this account lacks the right to {right}")
+        for kind, right in missing.items()
+    ]
+    return ClusterRead(objects, kube.version(), config_map, left_out)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpulab.capture.allowed import CAPTURABLE
+from gpulab.capture.allow_list import CAPTURABLE
 from gpulab.capture.model import CapturedWorkload
 from gpulab.components import CATALOG
 from gpulab.components.capture import QueuePosition

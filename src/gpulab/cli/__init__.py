@@ -6,9 +6,9 @@ import gc
 import signal
 import sys
 
-from gpulab.cli import streams
+from gpulab.cli import output
 from gpulab.cli.commands import app
-from gpulab.errors import GpulabError, InputError, LabError
+from gpulab.support.errors import GpulabError, InputError, LabError
 
 #: No repair of the lab or the machine helps with these: the path itself is wrong.
 _BAD_PATH = (errno.ENAMETOOLONG, errno.ELOOP)
@@ -19,10 +19,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Or Python searches every module for cycles as it exits, which is a tenth of `gpulab list`.
     atexit.register(gc.freeze)
-    streams.prepare()
+    output.prepare()
     try:
         app(prog_name="gpulab")
-    except streams.ReaderGone:
+    except output.ReaderGone:
         sys.exit(128 + signal.SIGPIPE)
     except GpulabError as error:
         print(f"error: {error}", file=sys.stderr)

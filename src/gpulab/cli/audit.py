@@ -13,11 +13,11 @@ from gpulab.cli.options import (
     LAB_CONTENTS,
     lab_options,
 )
-from gpulab.cli.reports import HtmlFile, JsonFile, Reports
+from gpulab.cli.output import HtmlFile, JsonFile, Reports
 from gpulab.components.registry import schedulers
 from gpulab.labs.options import LabOptions, describe
 from gpulab.report.terminal import Terminal
-from gpulab.runner.events import Event, FinalSnapshot, Listener
+from gpulab.runner.results import Event, FinalSnapshot, Listener
 
 if TYPE_CHECKING:
     from gpulab.audit.findings import Audit

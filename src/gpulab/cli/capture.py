@@ -9,10 +9,10 @@ from gpulab.cli.options import (
     CLUSTER_COMMANDS,
     lab_options,
 )
-from gpulab.errors import InputError
 from gpulab.labs.options import LabOptions, describe
-from gpulab.paths import user_path
 from gpulab.report.terminal import Terminal
+from gpulab.support.errors import InputError
+from gpulab.support.paths import user_path
 
 app = Typer()
 
@@ -40,12 +40,12 @@ def capture(
     ] = None,
 ) -> None:
     """Save a cluster's nodes, queues and workloads as YAML. It only reads."""
-    from gpulab.capture.anonymous import anonymized
+    from gpulab.capture.anonymization import anonymized
+    from gpulab.capture.capture import capture_cluster
     from gpulab.capture.dumps import capture_dumps
     from gpulab.capture.folder import check_destination, write_capture
-    from gpulab.capture.taking import capture_cluster
     from gpulab.kube.client import connect
-    from gpulab.report.capture import capture_lines, missing_lines
+    from gpulab.report.plan import capture_lines, missing_lines
     from gpulab.targets import target_for
 
     check_destination(folder := user_path(folder))

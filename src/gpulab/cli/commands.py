@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from gpulab.cli import audit, capture, completion, examples, fractions, plan, replay, status
+from gpulab.cli import audit, capture, examples, fractions, options, plan, replay, status
 from gpulab.cli.options import (
     AUDIT_COMMANDS,
     LAB_COMMANDS,
@@ -14,22 +14,21 @@ from gpulab.cli.options import (
     SCENARIO_COMMANDS,
     lab_options,
 )
-from gpulab.cli.reports import HtmlFile, JsonFile, JsonFlag, JunitFile, Reports
-from gpulab.errors import InputError, LabError
+from gpulab.cli.output import HtmlFile, JsonFile, JsonFlag, JunitFile, Reports
 from gpulab.labs import lifecycle
 from gpulab.labs.copies import request_for_up
 from gpulab.labs.options import LabOptions, describe, fresh_request
-from gpulab.paths import user_path
 from gpulab.report import as_json, junit
-from gpulab.report.terminal import Terminal
-from gpulab.report.tutor import Tutor
-from gpulab.scenario import loader, scaffold
+from gpulab.report.terminal import Terminal, Tutor
+from gpulab.scenario import loader
 from gpulab.suite import sequential
+from gpulab.support.errors import InputError, LabError
+from gpulab.support.paths import user_path
 from gpulab.targets import target_for
 
 app = Typer(
     help="Labs for Kubernetes GPU schedulers: which workloads run, which wait, and why.\n\n"
-    f"Start with `gpulab run {scaffold.STARTER} --keep`, which makes a lab on this machine and "
+    f"Start with `gpulab run {loader.STARTER} --keep`, which makes a lab on this machine and "
     "runs one scenario in it. Then look at the lab with `gpulab status`.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -81,7 +80,7 @@ def run(
         Argument(
             metavar="[SCENARIO]...",
             help="A library name or a folder.",
-            autocompletion=completion.scenarios,
+            autocompletion=options.scenarios,
         ),
     ] = None,
     everything: Annotated[bool, Option("--all", help="Run the whole library.")] = False,
@@ -152,14 +151,14 @@ def new(
             "--from",
             metavar="SCENARIO",
             help="The scenario to copy.",
-            autocompletion=completion.scenarios,
+            autocompletion=options.scenarios,
         ),
-    ] = scaffold.STARTER,
+    ] = loader.STARTER,
 ) -> None:
     """Make a working scenario of your own, to edit."""
     # A bare name would mean the library's scenario, if it has one of that name.
     called = shlex.quote(str(name) if name.is_absolute() else f"./{name}")
-    scaffold.copy(source, name, called)
+    loader.copy(source, name, called)
     print(f"Made {name}, a copy of {source}. Edit its {loader.FILE} and manifests, and then:")
     print(f"  gpulab run {called} --step")
 
@@ -173,7 +172,7 @@ def compare(
         Argument(
             metavar="SCENARIO...",
             help="A library name or a folder.",
-            autocompletion=completion.scenarios,
+            autocompletion=options.scenarios,
         ),
     ],
     versions: Annotated[str, Option(metavar="COMPONENT=A,B", help="The versions to compare.")],
@@ -202,7 +201,7 @@ def up(
         Argument(
             metavar="[COMPONENT]...",
             help="The components to install. By default, the inventory's.",
-            autocompletion=completion.components,
+            autocompletion=options.components,
         ),
     ] = None,
     dry: Annotated[
@@ -231,8 +230,8 @@ def up(
     elif prefetch:
         raise InputError("--prefetch is for scenarios, so it cannot be combined with --from")
     else:
-        from gpulab.capture.copy.up import up_from
         from gpulab.capture.folder import read_capture
+        from gpulab.plan.copy import up_from
         from gpulab.report.plan import copy_lines
 
         capture = read_capture(user_path(source))
@@ -263,7 +262,7 @@ def clean(
     options: LabOptions,
     scenario: Annotated[
         str | None,
-        Argument(help="By default, every scenario.", autocompletion=completion.scenarios),
+        Argument(help="By default, every scenario.", autocompletion=options.scenarios),
     ] = None,
 ) -> None:
     """Remove what kept or interrupted runs left in the lab."""

@@ -9,8 +9,8 @@ from typer import Argument, Typer
 from gpulab.cli.options import (
     CLUSTER_COMMANDS,
 )
-from gpulab.errors import InputError
-from gpulab.paths import DATA, user_path
+from gpulab.support.errors import InputError
+from gpulab.support.paths import DATA, user_path
 
 app = Typer()
 

@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 from typer import Argument, Context, Exit, Option, Typer
 
 from gpulab.cli.options import lab_options
-from gpulab.cli.reports import JsonFile, writable
+from gpulab.cli.output import JsonFile, writable
 from gpulab.labs.options import LabOptions, describe
 from gpulab.report import as_json
 from gpulab.report.terminal import Terminal
-from gpulab.text import one_line
+from gpulab.support.text import one_line
 
 app = Typer(help="Upgrade to the GPU fractions of Run:ai v3.0.", no_args_is_help=True)
 
@@ -97,7 +97,7 @@ def _finish(output: bytes, messages: list[str], exit_code: int) -> None:
 @lab_options()
 def check(options: LabOptions, json: JsonFile = None) -> None:
     """Check that a cluster is ready for the fractions of v3.0. Exits 1 if it is not."""
-    from gpulab.fractions.check import check
+    from gpulab.fractions.readiness import check
 
     writable(json)
     checks = check(describe(options))
@@ -125,10 +125,10 @@ def upgrade(
 ) -> None:
     """Stop fractions, upgrade, submit them again and verify. Run it again to resume."""
     from gpulab.fractions import commands
+    from gpulab.fractions.probes import Probing
     from gpulab.fractions.upgrade.runbook import runbook
-    from gpulab.fractions.verify import Probing
     from gpulab.report.fraction_upgrade import UpgradePrinter, outcome_json, runbook_json
-    from gpulab.spec.lock import lab_lock
+    from gpulab.spec.state import lab_lock
 
     writable(json)
     printer, probing = UpgradePrinter(Terminal()), Probing(namespace, image)
@@ -161,7 +161,8 @@ def verify(
     Exits 1 if a check fails, and 3 if no real GPU was free to try.
     """
     from gpulab.fractions.commands import verify_lab
-    from gpulab.fractions.verify import Probing, exit_code
+    from gpulab.fractions.probes import Probing
+    from gpulab.fractions.verification import exit_code
     from gpulab.report.fraction_upgrade import UpgradePrinter
 
     writable(json)

@@ -1,4 +1,4 @@
-"""What the commands share: the options for a lab, and the groups in `gpulab --help`."""
+"""The options that commands share, and what the shell offers for them on Tab."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -8,10 +8,13 @@ from typing import Annotated, Any, get_args
 
 from typer import Option
 
-from gpulab import progress
-from gpulab.cli import completion
-from gpulab.errors import InputError
+from gpulab.components.registry import COMPONENTS
 from gpulab.labs.options import LabOptions
+from gpulab.scenario.loader import LIBRARY, folders_in
+from gpulab.spec.lab import default_pins
+from gpulab.support import progress
+from gpulab.support.errors import InputError
+from gpulab.support.paths import DATA, home
 
 SCENARIO_COMMANDS = "Run scenarios"
 LAB_COMMANDS = "Manage a lab"
@@ -26,6 +29,30 @@ _PANEL = "The lab"
 _Command = Callable[..., None]
 
 
+def scenarios() -> list[str]:
+    return [folder.name for folder in folders_in(LIBRARY)]
+
+
+def components() -> list[str]:
+    return list(COMPONENTS)
+
+
+def inventories() -> list[str]:
+    return sorted(file.stem for file in DATA.glob("inventories/*.py"))
+
+
+def shapes() -> list[str]:
+    return sorted(file.stem for file in DATA.glob("cluster/shapes/*.yaml"))
+
+
+def labs() -> list[str]:
+    return sorted(record.parent.name for record in home().glob("labs/*/lab.json"))
+
+
+def pins() -> list[str]:
+    return [f"{name}={pin}" for name, pin in default_pins().items()]
+
+
 def _option(flags: str, metavar: str, help: str, offers: Callable[[], list[str]] | None) -> Any:
     about: dict[str, Any] = {"metavar": metavar, "help": help, "autocompletion": offers}
     return Option(*flags.split(), rich_help_panel=_PANEL, show_default=False, **about)
@@ -38,12 +65,12 @@ def _gather(
             "--inventory -i",
             "NAME|PATH",
             "Where the lab runs: local by default.",
-            completion.inventories,
+            inventories,
         ),
     ] = None,
     name: Annotated[
         str | None,
-        _option("--name", "LAB", "The lab's name, if you have several.", completion.labs),
+        _option("--name", "LAB", "The lab's name, if you have several.", labs),
     ] = None,
     shape: Annotated[
         str | None,
@@ -51,12 +78,12 @@ def _gather(
             "--shape",
             "NAME|PATH",
             "The nodes: default, small, single, large, mixed or a file.",
-            completion.shapes,
+            shapes,
         ),
     ] = None,
     pin: Annotated[
         list[str] | None,
-        _option("--pin", "COMPONENT=VERSION", "A component's version.", completion.pins),
+        _option("--pin", "COMPONENT=VERSION", "A component's version.", pins),
     ] = None,
     values: Annotated[
         list[str] | None, _option("--values", "COMPONENT=FILE", "More Helm values.", None)

@@ -5,15 +5,15 @@ from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
 
-from gpulab.cli import completion
+from gpulab.cli import options
 from gpulab.cli.options import (
     CLUSTER_COMMANDS,
 )
-from gpulab.cli.reports import JsonFile, Reports
+from gpulab.cli.output import JsonFile, Reports
 from gpulab.labs import inventory
 from gpulab.labs.options import LabOptions, chosen_in
-from gpulab.paths import user_path
 from gpulab.report.terminal import Terminal
+from gpulab.support.paths import user_path
 
 app = Typer()
 
@@ -40,7 +40,7 @@ def plan(
             "--pin",
             "COMPONENT=VERSION",
             "A component's new version.",
-            autocompletion=completion.pins,
+            autocompletion=options.pins,
         ),
     ] = None,
     values: Annotated[
@@ -62,10 +62,10 @@ def plan(
 ) -> None:
     """Try a change on a copy of a captured cluster. Exits 1 if it stops a running workload."""
     from gpulab.capture.folder import read_capture
-    from gpulab.capture.plan import planning
-    from gpulab.capture.plan.proposal import read_proposal
+    from gpulab.plan import planner
+    from gpulab.plan.change import read_proposal
     from gpulab.report import plan as report
-    from gpulab.report.plan_json import plan_json
+    from gpulab.report.plan import plan_json
 
     terminal = Terminal()
     reports = Reports(terminal.event, None, {plan_json: json, report.markdown: markdown})
@@ -74,7 +74,7 @@ def plan(
     to_apply, to_delete = (list(map(user_path, given or ())) for given in (applied, deleted))
     proposal = read_proposal(capture, to_apply, to_delete, drained or (), choices)
     base = inventory.describe(inventory.load_inventory("local"))
-    prediction = planning.plan(capture, proposal, base, reports.event)
+    prediction = planner.plan(capture, proposal, base, reports.event)
     reports.write(prediction)
     terminal.print(*report.lines(prediction))
     raise Exit(prediction.exit_code)

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
-from gpulab import progress
 from gpulab.cli.options import (
     CLUSTER_COMMANDS,
     LAB_CONTENTS,
     lab_options,
 )
-from gpulab.cli.reports import JsonFile, Reports
+from gpulab.cli.output import JsonFile, Reports
 from gpulab.components.registry import COMPONENTS, schedulers
-from gpulab.errors import InputError
 from gpulab.labs.options import LabOptions, chosen_in, describe
-from gpulab.paths import user_path
 from gpulab.report.terminal import Terminal
+from gpulab.support import progress
+from gpulab.support.errors import InputError
+from gpulab.support.paths import user_path
 
 if TYPE_CHECKING:
     from gpulab.replay.setups import Configuration

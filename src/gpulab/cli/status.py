@@ -9,12 +9,12 @@ from gpulab.cli.options import (
     CLUSTER_COMMANDS,
     lab_options,
 )
-from gpulab.cli.reports import JsonFlag
-from gpulab.errors import LabError
+from gpulab.cli.output import JsonFlag
 from gpulab.labs.options import LabOptions, describe
 from gpulab.labs.status import follow, overview, waiting
-from gpulab.report import as_json, hidden
-from gpulab.report.terminal import Terminal
+from gpulab.report import as_json
+from gpulab.report.terminal import Terminal, announced_hidden, hidden_lines
+from gpulab.support.errors import LabError
 
 app = Typer()
 
@@ -42,14 +42,14 @@ def status(
                 for frame in follow(spec, namespace):
                     print(as_json.overview(frame, one_line=True), end="", flush=True)
             else:
-                terminal.follow(hidden.announced(follow(spec, namespace), terminal))
+                terminal.follow(announced_hidden(follow(spec, namespace), terminal))
         return
     found = overview(spec, namespace)
     if json:
         print(as_json.overview(found), end="")
     else:
         terminal.overview(found)
-        terminal.print(*hidden.lines(found.picture, width=terminal.width))
+        terminal.print(*hidden_lines(found.picture, width=terminal.width))
     broken = any(component.problem for component in found.components)
     raise Exit(LabError.exit_code if broken else 0)
 
@@ -74,4 +74,4 @@ def why(
     if json:
         print(as_json.waiting(found), end="")
     else:
-        Terminal().print(*lines(found), *hidden.lines(found, asked_for=namespace))
+        Terminal().print(*lines(found), *hidden_lines(found, asked_for=namespace))

@@ -1,4 +1,4 @@
-"""What a component is."""
+"""What a component is, and how to try one without changing anything."""
 
 from __future__ import annotations
 
@@ -7,18 +7,21 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from gpulab import timeouts
 from gpulab.artifacts.cache import Entry
 from gpulab.artifacts.conda import Package
 from gpulab.artifacts.go import Module
 from gpulab.documents import Obj, read_document
-from gpulab.errors import NotApplicable, Unavailable
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import DAEMON_SET, DEPLOYMENT, NAMESPACE, Kind, Ref, new
 from gpulab.observe.kinds import WorkloadKind
-from gpulab.paths import DATA
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import merge, nest
+from gpulab.support import timeouts
+from gpulab.support.errors import NotApplicable, Unavailable
+from gpulab.support.paths import DATA
+
+#: A pod template for probes. It is never run.
+TEMPLATE: Obj = {"spec": {"containers": [{"name": "probe", "image": "probe"}]}}
 
 
 @dataclass(frozen=True)
@@ -198,3 +201,8 @@ class Component:
         pinned = (nest(key, spec.pin(self.name)) for key in self.version_keys)
         overrides = spec.choices.values.get(self.name, ())
         return merge(defaults, *pinned, self.lab_values(spec), *overrides)
+
+
+def dry_run(kube: Kube, kind: Kind, spec: Obj, namespace: str | None = None) -> Obj:
+    """Raises unless every webhook for this kind answers. Pods are Ready well before theirs do."""
+    return kube.create(new(Ref(kind, "gpulab-probe", namespace), spec=spec), dry_run=True)

@@ -1,10 +1,12 @@
-"""What `gpulab capture` keeps of one scheduler."""
+"""What a capture keeps of one scheduler, and how a copy gets its workloads back."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpulab.documents import Obj, dig
-from gpulab.kube.scheduling_fields import PRIORITY_CLASS
+from gpulab.kube.fields import PRIORITY_CLASS
+from gpulab.kube.objects import name
+from gpulab.observe.kinds import WorkloadKind
 from gpulab.observe.snapshot import Snapshot
 
 Flags = Mapping[str, str]
@@ -59,3 +61,42 @@ def pod_group_tie_key(group: Obj) -> Hashable:
     """Equal for the PodGroups of one queue and priority that were created in the same second."""
     spec = group["spec"]
     return spec.get("queue"), spec.get("priorityClassName"), group["metadata"]["creationTimestamp"]
+
+
+@dataclass(frozen=True)
+class PodRole:
+    """The pods of a workload that share one template."""
+
+    name: str
+    count: int
+    template: Obj
+    #: The pods of this role that exist.
+    pods: list[Obj]
+
+
+@dataclass(frozen=True)
+class StandIn:
+    """What takes the place of a workload whose operator the copy does not run."""
+
+    #: The metadata of the object that is submitted.
+    metadata: Obj
+    #: That object's spec, without its pod templates.
+    spec: Obj
+    roles: Sequence[PodRole]
+    records: Sequence[Obj]
+
+
+def editable_metadata(obj: Obj, key: str) -> dict[str, str]:
+    """The `labels` or the `annotations` of an object or a template, to change."""
+    found: dict[str, str] = obj.setdefault("metadata", {}).setdefault(key, {})
+    return found
+
+
+def events_about(uids: frozenset[str], cluster: Snapshot) -> list[Obj]:
+    return [event for key in uids for event in cluster.events({"metadata": {"uid": key}})]
+
+
+def join_group(stand_in: StandIn, group: Obj, row: WorkloadKind) -> None:
+    """Put the pods that a stand-in makes into the captured PodGroup."""
+    for role in stand_in.roles:
+        editable_metadata(role.template, "annotations").setdefault(str(row.group_key), name(group))

@@ -4,7 +4,7 @@ from gpulab.artifacts.go import Module
 from gpulab.components.base import Chart, Component, Program
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import POD, Ref
-from gpulab.observe.devices import DEVICE_CLASS, RESOURCE_SLICE
+from gpulab.observe.usage import DEVICE_CLASS, RESOURCE_SLICE
 
 _NAME = "dra-example-driver"
 _DRIVER = "devices.example.com"

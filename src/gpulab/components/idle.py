@@ -13,10 +13,10 @@ from typing import Protocol, Self
 
 from gpulab.components.tenancy import IMAGE
 from gpulab.documents import Obj
-from gpulab.errors import LabError
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import POD, Kind, Ref, condition, new, uid
 from gpulab.observe.snapshot import Snapshot
+from gpulab.support.errors import LabError
 
 #: The name of every sentinel, or its start.
 SENTINEL = "gpulab-rest"

@@ -1,13 +1,22 @@
-"""The operators that turn one object into a gang of pods."""
+"""The operators that turn one object into a gang of pods, and the fields that a capture keeps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpulab.artifacts.go import Module
-from gpulab.components.base import Chart, Component, Program
-from gpulab.components.probes import TEMPLATE, dry_run
+from gpulab.components.base import TEMPLATE, Chart, Component, Program, dry_run
+from gpulab.components.capture import Keys
 from gpulab.documents import Obj, dig
 from gpulab.kube.client import Kube
+from gpulab.kube.fields import (
+    CONDITION,
+    JOB_SPEC,
+    POD_TEMPLATE,
+    TEMPLATE_METADATA,
+    Role,
+    names,
+    plain,
+)
 from gpulab.kube.objects import CRD, Kind, Ref, labels, name
 from gpulab.observe.kinds import WorkloadKind, job_size, one_gang
 from gpulab.observe.snapshot import Snapshot
@@ -22,6 +31,58 @@ TRAIN_JOB = Kind("trainer.kubeflow.org/v1alpha1", "TrainJob")
 
 _JOBS = {"replicatedJobs": [{"name": "probe", "template": {"spec": {"template": TEMPLATE}}}]}
 _POD = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "probe"}, **TEMPLATE}
+
+_REPLICATED_JOB = {
+    **names("name groupName"),
+    "replicas": Role.PLAIN,
+    "dependsOn": [{"name": Role.NAME, "status": Role.PLAIN}],
+    "template": {"metadata": TEMPLATE_METADATA, "spec": JOB_SPEC},
+}
+_JOB_SET = {
+    "suspend": Role.PLAIN,
+    "replicatedJobs": [_REPLICATED_JOB],
+    "network": {"subdomain": Role.NAME, **plain("enableDNSHostnames publishNotReadyAddresses")},
+    "startupPolicy": plain("startupPolicyOrder"),
+    "successPolicy": {"operator": Role.PLAIN, "targetReplicatedJobs": [Role.NAME]},
+    "failurePolicy": plain("maxRestarts restartStrategy"),
+}
+_LEADER_WORKER_SET = {
+    **plain("replicas startupPolicy"),
+    "networkConfig": plain("subdomainPolicy"),
+    "rolloutStrategy": {
+        "type": Role.PLAIN,
+        "rollingUpdateConfiguration": plain("maxSurge maxUnavailable partition"),
+    },
+    "leaderWorkerTemplate": {
+        **plain("size restartPolicy"),
+        "leaderTemplate": POD_TEMPLATE,
+        "workerTemplate": POD_TEMPLATE,
+        "subGroupPolicy": plain("subGroupSize subGroupPolicyType"),
+    },
+}
+
+OPERATOR_FIELDS: dict[Kind, Obj] = {
+    JOB_SET: {"spec": _JOB_SET, "status": {"restarts": Role.PLAIN, "conditions": [CONDITION]}},
+    LEADER_WORKER_SET: {"spec": _LEADER_WORKER_SET},
+}
+OPERATOR_KEYS = Keys(
+    naming=(
+        r"jobset\.sigs\.k8s\.io/(jobset|replicatedjob|group)-name",
+        r"leaderworkerset\.sigs\.k8s\.io/(leader-)?name",
+        r"training\.kubeflow\.org/(job-name|replica-type|job-role)",
+    ),
+    settings=(
+        r"jobset\.sigs\.k8s\.io/(jobset-uid|job-key|job-(global-|group-)?index|restart-attempt)",
+        r"jobset\.sigs\.k8s\.io/(replicatedjob|global|group)-replicas",
+        r"leaderworkerset\.sigs\.k8s\.io/((sub)?group-(index|key)|worker-index|size|replicas)",
+        r"leaderworkerset\.sigs\.k8s\.io/template-revision-hash",
+        r"training\.kubeflow\.org/replica-index",
+    ),
+    pointing=(
+        r"alpha\.jobset\.sigs\.k8s\.io/exclusive-topology",
+        r"leaderworkerset\.sigs\.k8s\.io/(subgroup-)?exclusive-topology",
+    ),
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import ClassVar
 
-from gpulab import timeouts
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import NAMESPACE, JobDemand, Submitter
 from gpulab.components.tenancy import IMAGE
@@ -17,9 +16,10 @@ from gpulab.documents import Obj
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import FAKE_GPUS
 from gpulab.kube.concurrency import concurrently
+from gpulab.kube.fields import PRIORITY_CLASS
 from gpulab.kube.objects import NODE, POD, Kind, Ref, condition, deleting, labels, name, new, phase
-from gpulab.kube.scheduling_fields import PRIORITY_CLASS
 from gpulab.observe.snapshot import Snapshot
+from gpulab.support import timeouts
 
 _GATE = Ref(POD, "gate", NAMESPACE)
 _GATE_LABEL = "gpulab.dev/gate"

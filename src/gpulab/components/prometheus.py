@@ -3,7 +3,7 @@
 from gpulab.artifacts import conda
 from gpulab.components.base import Chart, Component, Program
 from gpulab.kube.objects import SERVICE, Ref
-from gpulab.paths import DATA
+from gpulab.support.paths import DATA
 
 _NAMESPACE = "gpulab-prometheus"
 ADDRESS = f"prometheus.{_NAMESPACE}.svc:9090"

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from gpulab.components import kube_scheduler
 from gpulab.components.base import Component
 from gpulab.components.scheduler import Scheduler
-from gpulab.errors import InputError, unknown
 from gpulab.observe.catalog import Catalog
 from gpulab.observe.kinds import BUILT_IN
 from gpulab.observe.types import Observer
+from gpulab.support.errors import InputError, unknown
 
 #: In the order of installation. The package's `__init__` fills it.
 COMPONENTS: dict[str, Component] = {}

@@ -4,10 +4,9 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import ClassVar
 
 from gpulab.components.base import Component
-from gpulab.components.capture import ConfigFile, Flags, Keys, QueuePosition
+from gpulab.components.capture import ConfigFile, Flags, Keys, PodRole, QueuePosition, StandIn
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import Submitter
-from gpulab.components.restore import PodRole, StandIn
 from gpulab.components.tenancy import QueueLimits
 from gpulab.components.vendor_names import VendorNames
 from gpulab.documents import Obj

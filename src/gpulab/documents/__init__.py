@@ -11,10 +11,9 @@ from typing import Any
 
 import yaml
 
-from gpulab.documents.files import read_bytes
-from gpulab.documents.limits import MAX_MIB, TOO_DEEP
+from gpulab.documents.files import MAX_MIB, TOO_DEEP, read_bytes
 from gpulab.documents.loaders import LimitError, YamlReader
-from gpulab.errors import InputError, unknown
+from gpulab.support.errors import InputError, unknown
 
 Obj = dict[str, Any]
 

@@ -1,6 +1,7 @@
-"""The YAML files of a whole cluster, read and written without a node for each value."""
+"""Writing YAML that gpulab and kubectl read back as it was, and the large files of a cluster."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -10,13 +11,28 @@ import yaml
 
 from gpulab.documents import Obj, errors_located_in
 from gpulab.documents.loaders import YamlReader, needs_quotes
-from gpulab.documents.writing import AMBIGUOUS
+
+# PyYAML leaves these bare, and Kubernetes reads them as numbers or truth values: 1e3, 0o17, y.
+AMBIGUOUS = re.compile(r"[-+]?\.?\d[\d_.]*[eE][-+]?\d+|[-+]?0[oOxXbB]?[\da-fA-F_]+|[yYnN]")
 
 #: The suffixes of the files in a folder that hold objects.
 SUFFIXES = (".yaml", ".yml", ".json")
 
 _START_MAPPING, _END_MAPPING = yaml.MappingStartEvent(None, None, True), yaml.MappingEndEvent()
 _START_LIST, _END_LIST = yaml.SequenceStartEvent(None, None, True), yaml.SequenceEndEvent()
+
+
+class _QuotingDumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = "'" if AMBIGUOUS.fullmatch(data) else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_QuotingDumper.add_representer(str, _QuotingDumper.represent_str)
+
+
+def yaml_text(body: Obj) -> str:
+    return yaml.dump(body, Dumper=_QuotingDumper, sort_keys=False)
 
 
 def bulk_documents(text: str, path: Path) -> Iterator[tuple[int, Any]]:

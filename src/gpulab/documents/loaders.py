@@ -24,7 +24,7 @@ from yaml.events import (
 )
 from yaml.resolver import Resolver
 
-from gpulab.documents import limits
+from gpulab.documents import files
 
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
@@ -107,7 +107,7 @@ class YamlReader:
         return self._list(event, depth + 1)
 
     def _scalar(self, event: Any) -> Any:
-        self._node_count += len(event.value) // limits.CHARACTERS_PER_NODE
+        self._node_count += len(event.value) // files.CHARACTERS_PER_NODE
         try:
             return _scalar_value(event.value, event.tag, event.implicit[0])
         except ValueError as error:
@@ -209,8 +209,8 @@ class YamlReader:
         if anchor is None:
             raise _broken(f"the alias *{event.anchor} has no complete anchor before it", event)
         self._aliased_count += anchor.node_count
-        if self._aliased_count > limits.MAX_ALIASED_NODES:
-            raise LimitError(problem=limits.TOO_MANY_ALIASES, problem_mark=event.start_mark)
+        if self._aliased_count > files.MAX_ALIASED_NODES:
+            raise LimitError(problem=files.TOO_MANY_ALIASES, problem_mark=event.start_mark)
         self._reach_depth(depth + anchor.levels, event)
         self._node_count += anchor.node_count
         if self._with_nodes:
@@ -218,13 +218,13 @@ class YamlReader:
         return json.loads(json.dumps(anchor.value)), anchor.node
 
     def _reach_depth(self, depth: int, event: Any) -> None:
-        if depth > limits.MAX_DEPTH:
-            raise LimitError(problem=limits.TOO_DEEP, problem_mark=event.start_mark)
+        if depth > files.MAX_DEPTH:
+            raise LimitError(problem=files.TOO_DEEP, problem_mark=event.start_mark)
         self._deepest = max(self._deepest, depth)
 
     def _check_node_count(self, event: Any) -> None:
-        if self._node_count > limits.MAX_NODES:
-            raise LimitError(problem=limits.TOO_MANY_NODES, problem_mark=event.start_mark)
+        if self._node_count > files.MAX_NODES:
+            raise LimitError(problem=files.TOO_MANY_NODES, problem_mark=event.start_mark)
 
     def _refuse_unless_any_yaml(self, problem: str, event: Any) -> None:
         if self._json_only:
@@ -252,7 +252,7 @@ def _ordinary_text(text: str) -> str | None:
 
     The cache also makes one string of all the copies of a key or a common value.
     """
-    is_long = len(text) >= limits.CHARACTERS_PER_NODE
+    is_long = len(text) >= files.CHARACTERS_PER_NODE
     return None if is_long or needs_quotes(text) or text.startswith(_NO_BREAK_SPACE) else text
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from gpulab.documents import read_text
-from gpulab.errors import InputError
+from gpulab.support.errors import InputError
 
 T = TypeVar("T")
 

@@ -7,25 +7,24 @@ from pathlib import Path
 from gpulab.components.gpu_operator.install import GPU_OPERATOR
 from gpulab.components.gpu_operator.observe import MINIMUM
 from gpulab.components.kai.scheduler import KAI
-from gpulab.errors import InputError
-from gpulab.fractions.saved.record import Order, Record, last_folder, new_folder, remember_folder
+from gpulab.fractions.probes import Probing
+from gpulab.fractions.record import Order, Record, last_folder, new_folder, remember_folder
 from gpulab.fractions.upgrade import gpu_stack, platform
 from gpulab.fractions.upgrade.context import Context
 from gpulab.fractions.upgrade.runbook import PlannedStep, UpgradeOutcome, perform
-from gpulab.fractions.verify import Probing, run_probes, verify
+from gpulab.fractions.verification import run_probes, verify
 from gpulab.kube.client import connect
 from gpulab.labs.options import LabOptions, chosen_in, describe
-from gpulab.paths import user_path
-from gpulab.progress import say
 from gpulab.provision.checks import Check
 from gpulab.runner import consent
-from gpulab.spec.lab import Choices, LabSpec
-from gpulab.spec.lock import lab_lock
-from gpulab.spec.request import ConvergeRequest
-from gpulab.spec.state import read_lab_state
+from gpulab.spec.lab import Choices, ConvergeRequest, LabSpec
+from gpulab.spec.state import lab_lock, read_lab_state
+from gpulab.support.errors import InputError
+from gpulab.support.paths import user_path
+from gpulab.support.progress import say
+from gpulab.support.versions import at_least
 from gpulab.targets import target_for
-from gpulab.targets.existing.cluster_state import identity
-from gpulab.versions import at_least
+from gpulab.targets.existing.cluster import identity
 
 
 def prepare(

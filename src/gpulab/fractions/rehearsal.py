@@ -8,18 +8,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gpulab.components.kai.scheduler import KAI
-from gpulab.errors import ExpectationFailed, NotApplicable
-from gpulab.progress import say
 from gpulab.provision.checks import Check
 from gpulab.runner.needs import checked_pins
 from gpulab.scenario.api import Lab
-from gpulab.spec.lab import Choices
-from gpulab.spec.request import refuse
+from gpulab.spec.lab import Choices, refuse
+from gpulab.support.errors import ExpectationFailed, NotApplicable
+from gpulab.support.progress import say
 from gpulab.targets import target_for
 from gpulab.targets.target import FAKE_NODES
 
 if TYPE_CHECKING:
-    from gpulab.fractions.saved.record import Order
+    from gpulab.fractions.record import Order
     from gpulab.fractions.upgrade.runbook import UpgradeOutcome
 
 
@@ -31,7 +30,7 @@ def upgrade(lab: Lab, order: Order, kai: str) -> UpgradeOutcome:
 
     >>> outcome = rehearsal.upgrade(lab, "stack-first", kai="v0.16.9")
     """
-    from gpulab.fractions.saved.record import Record
+    from gpulab.fractions.record import Record
     from gpulab.fractions.upgrade.context import Context
     from gpulab.fractions.upgrade.runbook import perform
     from gpulab.fractions.workloads import all_workloads
@@ -58,14 +57,15 @@ def upgrade(lab: Lab, order: Order, kai: str) -> UpgradeOutcome:
 
 def check(lab: Lab) -> list[Check]:
     """The rows of `gpulab fractions check`."""
-    from gpulab.fractions.check import check
+    from gpulab.fractions.readiness import check
 
     return check(lab.run.spec)
 
 
 def verify(lab: Lab) -> list[Check]:
     """The rows of `gpulab fractions verify`, with the KAI that the run began with as the goal."""
-    from gpulab.fractions.verify import Probing, run_probes, verify
+    from gpulab.fractions.probes import Probing
+    from gpulab.fractions.verification import run_probes, verify
 
     spec = lab.run.spec
     return verify(spec, run_probes(spec, Probing(), refuse), spec.pin(KAI.name))

@@ -1,17 +1,17 @@
-"""The workloads in a cluster that ask for a fraction: each the outermost object that makes pods."""
+"""The pods in a cluster that ask for a fraction, and the workloads that they belong to."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 from gpulab.documents import Obj, dig
-from gpulab.fractions.listing.requests import NATIVE_KINDS, requests
-from gpulab.fractions.listing.unparsed import may_ask
+from gpulab.fractions.listing import may_ask
 from gpulab.fractions.migrate.kinds import LAYOUTS, Keys, ManifestObject, YamlPath
-from gpulab.fractions.migrate.tree import documents
-from gpulab.fractions.pods import has_fraction, live_pods
+from gpulab.fractions.migrate.rules import FRACTION, MEMORY, NEW_KEY
+from gpulab.fractions.migrate.tree import VARIABLE, documents
+from gpulab.fractions.requests import NATIVE_KINDS, requests
 from gpulab.kube.client import ApiError, Kube, Resource
 from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import (
@@ -20,7 +20,9 @@ from gpulab.kube.objects import (
     POD,
     Kind,
     Ref,
+    annotations_of,
     deleting,
+    ended,
     is_true,
     namespace,
     owners,
@@ -31,6 +33,27 @@ from gpulab.kube.owners import owner_chain
 
 #: The conditions and states by which the kinds in `LAYOUTS` say that they have ended.
 _ENDINGS = ("Complete", "Completed", "Succeeded", "Failed", "Aborted", "Terminated")
+
+
+def live_pods(kube: Kube) -> list[Obj]:
+    """Every pod that runs or waits."""
+    return [pod for pod in kube.items(POD) if not ended(pod)]
+
+
+def has_fraction(pod: Obj) -> bool:
+    return any(key in (FRACTION, MEMORY) or NEW_KEY.fullmatch(key) for key in annotations_of(pod))
+
+
+def limits(annotations: Mapping[str, str]) -> dict[str, str]:
+    return {k: v for k, v in annotations.items() if NEW_KEY.fullmatch(k) and k.endswith(".limit")}
+
+
+def containers(pod: Obj) -> list[Obj]:
+    return [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
+
+
+def sets_variable(pod: Obj) -> bool:
+    return any(env["name"] == VARIABLE for c in containers(pod) for env in c.get("env", []))
 
 
 @dataclass

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from gpulab.documents import Obj, dig
-from gpulab.errors import unknown
 from gpulab.hardware import resources, syntax
 from gpulab.hardware.labels import GPU
 from gpulab.hardware.syntax import InvalidField
 from gpulab.kube import objects
+from gpulab.support.errors import unknown
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 #: What a worker has unless its pool says otherwise.

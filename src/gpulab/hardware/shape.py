@@ -7,11 +7,10 @@ from typing import Any
 from gpulab.documents import Document, read_versioned
 from gpulab.hardware.fake_node import MACHINE, FakeNode
 from gpulab.hardware.labels import CONTROL_PLANE, FAKE_GPUS, GPU, H100, LEVELS, gpu_labels
-from gpulab.hardware.node_list import read_node_list
-from gpulab.hardware.pool_file import read_pools
 from gpulab.hardware.pools import MAX_COUNT, MAX_NODES, PoolShape
+from gpulab.hardware.shape_files import read_node_list, read_pools
 from gpulab.hardware.syntax import InvalidField, check_count
-from gpulab.paths import DATA, named_file
+from gpulab.support.paths import DATA, named_file
 
 __all__ = ["CONTROL_PLANE", "FAKE_GPUS", "GPU", "LEVELS", "AnyShape", "Shape", "load_shape"]
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from gpulab.errors import InputError
+from gpulab.support.errors import InputError
 
 _DNS_LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
 _SUBDOMAIN = re.compile(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*")

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
-from gpulab import timeouts
 from gpulab.documents import Obj
-from gpulab.errors import LabError
 from gpulab.kube import retries
-from gpulab.kube.login import Login, LoginFailed, log_in
+from gpulab.kube.kubeconfig import Login, LoginFailed, log_in
 from gpulab.kube.objects import SERVICE_ACCOUNT, Kind, Ref, new
+from gpulab.support import timeouts
+from gpulab.support.errors import LabError
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse

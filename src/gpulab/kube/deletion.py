@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from gpulab import timeouts
 from gpulab.documents import Obj
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.objects import CRD, Kind, Ref, condition
-from gpulab.waiting import wait_for
+from gpulab.support import timeouts
+from gpulab.support.waiting import wait_for
 
 
 def delete_and_wait(kube: Kube, refs: Sequence[Ref], what: str) -> None:

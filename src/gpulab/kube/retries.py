@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from gpulab import timeouts
+from gpulab.support import timeouts
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse

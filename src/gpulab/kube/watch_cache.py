@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
-from gpulab import timeouts
 from gpulab.documents import Obj
-from gpulab.errors import GpulabError, LabError
 from gpulab.kube import retries
 from gpulab.kube.client import ApiError, Kube, with_kind
 from gpulab.kube.objects import POD, Kind, Ref, uid
-from gpulab.waiting import TimedOut
+from gpulab.support import timeouts
+from gpulab.support.errors import GpulabError, LabError
+from gpulab.support.waiting import TimedOut
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse

@@ -2,13 +2,12 @@
 
 from dataclasses import asdict, dataclass, replace
 
-from gpulab.errors import InputError
+from gpulab.documents.stored import read_stored, write_stored
 from gpulab.labs.options import LabOptions, chosen_in, fresh_request
-from gpulab.spec.lab import Choices, lab_folder
-from gpulab.spec.request import ConvergeRequest
+from gpulab.spec.lab import Choices, ConvergeRequest, lab_folder
 from gpulab.spec.state import read_lab_state
-from gpulab.stored import read_stored, write_stored
-from gpulab.validation import parser
+from gpulab.support.errors import InputError
+from gpulab.support.validation import parser
 
 _VERSION = 1
 _FILE = "copy.json"

@@ -12,13 +12,12 @@ import pyinfra
 from pyinfra.api import Host
 from pyinfra.context import ctx_host
 
-from gpulab.errors import GpulabError, InputError, unknown
 from gpulab.labs import inventory
-from gpulab.paths import user_path
 from gpulab.provision.converge import REQUEST
 from gpulab.provision.operation import LOCAL
-from gpulab.spec.lab import LabSpec
-from gpulab.spec.request import ConvergeRequest
+from gpulab.spec.lab import ConvergeRequest, LabSpec
+from gpulab.support.errors import GpulabError, InputError, unknown
+from gpulab.support.paths import user_path
 from gpulab.targets import settings_of, target_for, with_available
 from gpulab.targets.target import Target
 

@@ -9,13 +9,20 @@ from typing import Any, TypeVar
 
 from gpulab.components.registry import component, in_order
 from gpulab.documents import read_document
-from gpulab.errors import InputError, in_user_file, unknown
 from gpulab.hardware.shape import load_shape
-from gpulab.paths import DATA, named_file, user_path
-from gpulab.spec.lab import COMMON_KEYS, Choices, LabSpec, Source, lab_folder
-from gpulab.spec.pins import checked_pin, default_pins
+from gpulab.spec.lab import (
+    COMMON_KEYS,
+    Choices,
+    LabSpec,
+    Source,
+    checked_pin,
+    default_pins,
+    lab_folder,
+)
 from gpulab.spec.sources import from_environment, parse_registry, parse_source
-from gpulab.validation import Rule, check
+from gpulab.support.errors import InputError, in_user_file, unknown
+from gpulab.support.paths import DATA, named_file, user_path
+from gpulab.support.validation import Rule, check
 
 BUILT_IN = DATA / "inventories"
 _VALUES_FILES = Rule(

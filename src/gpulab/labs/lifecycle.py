@@ -5,19 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gpulab.components.registry import COMPONENTS, in_order
-from gpulab.errors import InputError, unknown
 from gpulab.kube.client import connect
-from gpulab.labs.throwaway import remove_abandoned
-from gpulab.paths import user_path
-from gpulab.runner import cleanup, consent, node_edits, outages
-from gpulab.runner.contents import images_in
-from gpulab.runner.events import Listener, Provisioning
+from gpulab.labs.temporary import remove_abandoned
+from gpulab.runner import cleanup, consent, node_edits
 from gpulab.runner.journal import journals
+from gpulab.runner.manifests import images_in
+from gpulab.runner.results import Listener, Provisioning
 from gpulab.runner.session import open_session
 from gpulab.scenario.loader import LIBRARY, find, folders_in, load
-from gpulab.spec.lab import LabSpec
-from gpulab.spec.lock import lab_lock
-from gpulab.spec.request import Approve, ConvergeRequest, refuse
+from gpulab.spec.lab import Approve, ConvergeRequest, LabSpec, refuse
+from gpulab.spec.state import lab_lock
+from gpulab.support.errors import InputError, unknown
+from gpulab.support.paths import user_path
 from gpulab.targets import require, target_for
 from gpulab.targets.target import SHARED
 
@@ -35,7 +34,7 @@ def up(
     if dry:
         return converge(request, lambda _: None, dry=True)
     with lab_lock(request.spec.name):
-        outages.end_all(target)
+        cleanup.end_all(target)
         node_edits.undo_interrupted(request.spec)
         consent.ask_to_converge(request, target)
         return converge(request, lambda change: emit(Provisioning(change)))

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpulab.errors import InputError
+from gpulab.documents.stored import Damaged
 from gpulab.labs import inventory
-from gpulab.spec.lab import Choices, LabSpec
-from gpulab.spec.request import Approve, ConvergeRequest, refuse
+from gpulab.spec.lab import Approve, Choices, ConvergeRequest, LabSpec, refuse
 from gpulab.spec.state import inventory_gone, is_gone, read_lab_state
-from gpulab.stored import Damaged
+from gpulab.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gpulab.documents import Obj
 from gpulab.hardware import gpus
 from gpulab.kube.objects import EVENT, NODE, Kind, name, namespace, uid
-from gpulab.observe import devices
+from gpulab.observe import usage
 from gpulab.observe.kinds import Kinds, family, gangs
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Eviction, Gang, Observer
@@ -38,7 +38,7 @@ class Catalog:
     def watched(self) -> list[Kind]:
         """Every kind that an observation reads."""
         read = (kind for observer in self.observers for kind in observer.kinds)
-        return list(dict.fromkeys([NODE, EVENT, *family(self.kinds), *devices.KINDS, *read]))
+        return list(dict.fromkeys([NODE, EVENT, *family(self.kinds), *usage.KINDS, *read]))
 
     def workloads(self, snapshot: Snapshot) -> list[Workload]:
         return snapshot.derive(self._judge_all)

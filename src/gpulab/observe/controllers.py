@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from gpulab.documents import Obj, dig
-from gpulab.errors import last_lines
 from gpulab.kube.objects import (
     DAEMON_SET,
     Kind,
@@ -14,6 +13,7 @@ from gpulab.kube.objects import (
     name,
     namespace,
 )
+from gpulab.support.errors import last_lines
 
 
 def pods_of(deployment: Obj, pods: Iterable[Obj]) -> list[Obj]:

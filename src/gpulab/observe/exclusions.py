@@ -8,12 +8,12 @@ from shlex import join
 from gpulab.documents import Obj, dig
 from gpulab.hardware.resources import Resources
 from gpulab.kube.objects import NODE, labels, name, namespace
-from gpulab.observe import packing, placement, selectors
-from gpulab.observe.devices import DEVICE_CLASS
+from gpulab.observe import placement, selectors
 from gpulab.observe.explanation import Explanation
 from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
-from gpulab.text import some
+from gpulab.observe.usage import DEVICE_CLASS
+from gpulab.support.text import some
 
 
 def unknown_resource(asked: Iterable[str], snapshot: Snapshot) -> Explanation | None:
@@ -99,8 +99,8 @@ def by_anti_affinity(
         return [other for domain in domains for other in in_the_way.get(domain, ())]
 
     def places(among: Sequence[Obj], when_empty: bool = False) -> int:
-        rooms = (snapshot.derive(packing.rooms)[name(node)] for node in among)
-        room = sum(packing.slots(wanted, r.when_empty if when_empty else r.free) for r in rooms)
+        rooms = (snapshot.derive(placement.rooms)[name(node)] for node in among)
+        room = sum(placement.slots(wanted, r.when_empty if when_empty else r.free) for r in rooms)
         apart = (len({labels(node).get(key, name(node)) for node in among}) for key in alone_in)
         return min([room, *apart])
 

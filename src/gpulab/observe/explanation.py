@@ -10,7 +10,7 @@ from gpulab.documents import Obj
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import Ref
 from gpulab.observe.reasons import Outlook, Reason
-from gpulab.text import plural
+from gpulab.support.text import plural
 
 _BINARY = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20))
 _NOUNS = {GPU: "GPU", "cpu": "CPU", "pods": "pod"}

@@ -15,12 +15,12 @@ from gpulab.hardware.labels import pool_of, product_of
 from gpulab.hardware.resources import Resources
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import NODE, labels, name, uid
-from gpulab.observe import exclusions, packing, selectors
+from gpulab.observe import exclusions, placement, selectors
 from gpulab.observe.explanation import Explanation, Figure, amount, figure, number
-from gpulab.observe.packing import PodDemand
+from gpulab.observe.placement import PodDemand
 from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
-from gpulab.text import counted
+from gpulab.support.text import counted
 
 _RULES = ("nodeSelector", "affinity", "tolerations")
 _ZERO = Decimal(0)
@@ -118,12 +118,12 @@ def _by_room(
             return excluded
     demands = [_demand(shape, _nodes_for(shape, snapshot).usable) for shape in shapes]
     usable = frozenset[str]().union(*(demand.nodes for demand in demands))
-    ending = packing.must_end(demands, usable, snapshot, staying)
+    ending = placement.must_end(demands, usable, snapshot, staying)
     if ending is None:
         return _too_large(shapes, demands, snapshot, staying)
     if domains is None:
         return _full(demands, usable, ending, snapshot) if ending else None
-    tried = ((each, packing.must_end(demands, each, snapshot, staying)) for each in domains.nodes)
+    tried = ((each, placement.must_end(demands, each, snapshot, staying)) for each in domains.nodes)
     possible = [(nodes, pods) for nodes, pods in tried if pods is not None]
     fix = f"require a wider level than {domains.level}, or make that level only preferred"
     if not possible:
@@ -161,11 +161,11 @@ def _full(
     among: str | None = None,
 ) -> Explanation:
     """With the numbers of the resource that keeps the most pods off these nodes."""
-    rooms = [snapshot.derive(packing.rooms)[node] for node in nodes]
+    rooms = [snapshot.derive(placement.rooms)[node] for node in nodes]
 
     def spare(resource: str) -> tuple[float, bool]:
         places = (
-            sum(packing.slots({resource: d.wanted[resource]}, r.free) for r in rooms) / d.count
+            sum(placement.slots({resource: d.wanted[resource]}, r.free) for r in rooms) / d.count
             for d in demands
             if resource in d.wanted
         )
@@ -193,10 +193,10 @@ def _too_large(
     snapshot: Snapshot,
     staying: frozenset[str],
 ) -> Explanation:
-    rooms = snapshot.derive(packing.rooms)
+    rooms = snapshot.derive(placement.rooms)
 
     def most(demand: PodDemand) -> int:
-        return sum(packing.slots(demand.wanted, rooms[node].when_empty) for node in demand.nodes)
+        return sum(placement.slots(demand.wanted, rooms[node].when_empty) for node in demand.nodes)
 
     shape, demand = min(zip(shapes, demands, strict=True), key=lambda s: most(s[1]) / s[1].count)
     nodes = _nodes_for(shape, snapshot)
@@ -210,13 +210,13 @@ def _too_large(
 
     def would_fit(more: Iterable[Obj]) -> bool:
         wider = [_demand(shape, more) if each is demand else each for each in demands]
-        return packing.must_end(wider, rooms, snapshot, staying) is not None
+        return placement.must_end(wider, rooms, snapshot, staying) is not None
 
     barred = [
         node
         for node in nodes.selected
         if name(node) not in demand.nodes
-        and packing.slots(shape.wanted, rooms[name(node)].when_empty)
+        and placement.slots(shape.wanted, rooms[name(node)].when_empty)
     ]
     if barred and would_fit([*nodes.usable, *barred]):
         tainted = exclusions.by_taint(shape.pod["spec"], barred)

@@ -9,7 +9,7 @@ from gpulab.observe import placement
 from gpulab.observe.explanation import Explanation, Figure, merge_patch
 from gpulab.observe.reasons import Reason
 from gpulab.observe.types import Gang
-from gpulab.text import counted
+from gpulab.support.text import counted
 
 
 @dataclass(frozen=True)

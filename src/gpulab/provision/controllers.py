@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from gpulab.components.base import Component
 from gpulab.documents import Obj, dig
-from gpulab.errors import LabError
 from gpulab.kube.client import Kube, connect
 from gpulab.kube.objects import CRD, DEPLOYMENT, POD, Ref, deleting, is_true, name, uid
 from gpulab.observe.controllers import pods_of, restarts, trouble
 from gpulab.provision import health
 from gpulab.provision.operation import Change, lab_operation, unchanged
 from gpulab.spec.lab import LabSpec
-from gpulab.waiting import wait_for
+from gpulab.support.errors import LabError
+from gpulab.support.waiting import wait_for
 
 #: After this many crashes, waiting longer will not help.
 _MAX_CRASHES = 3

@@ -14,12 +14,12 @@ from pyinfra.context import ctx_config, ctx_host, ctx_inventory, ctx_state
 
 from gpulab.artifacts import sources
 from gpulab.artifacts.registry import PullError
-from gpulab.errors import LabError
-from gpulab.paths import DATA
 from gpulab.provision import ssh
 from gpulab.provision.operation import LOCAL, result_of
-from gpulab.spec.request import ConvergeRequest
+from gpulab.spec.lab import ConvergeRequest
 from gpulab.spec.state import require_inventory
+from gpulab.support.errors import LabError
+from gpulab.support.paths import DATA
 
 #: The key of the host data under which deploy.py finds its request.
 REQUEST = "gpulab_request"

@@ -1,18 +1,76 @@
-"""Applying the CRDs that are a component's own, and telling them from anyone else's."""
+"""A component's own CRDs: finding them in its chart, and applying them."""
 
-from collections.abc import Collection, Sequence
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
-from gpulab import progress, timeouts
 from gpulab.components.base import Component
 from gpulab.components.registry import COMPONENTS
-from gpulab.documents import Obj, dig
+from gpulab.documents import Document, Obj, dig, read_document, read_documents
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import CRD, Ref, annotations_of, is_true, name
-from gpulab.provision import releases
-from gpulab.waiting import wait_for
+from gpulab.provision import charts, releases
+from gpulab.spec.values import merge
+from gpulab.support import progress, timeouts
+from gpulab.support.waiting import wait_for
 
 #: Names the component for which gpulab made a CRD. Release 0.1.0 did not write it.
 MADE_FOR = "gpulab.dev/component"
+
+
+def read_from_chart(chart: Path, values: Obj) -> list[Obj]:
+    """A chart's CRDs, without those of the disabled subcharts that it bundles."""
+    with tempfile.TemporaryDirectory() as scratch:
+        files = dict.fromkeys(_files(chart, values, Path(scratch)))
+        return [_checked(document) for file in files for document in read_documents(file)]
+
+
+def _checked(document: Document) -> Obj:
+    for path in (["apiVersion"], ["kind"], ["metadata", "name"]):
+        if not isinstance(dig(document.body, *path), str):
+            raise document.error(f"a CRD needs `{'.'.join(path)}`", *path)
+    return document.body
+
+
+def _files(chart: Path, values: Obj, scratch: Path) -> Iterator[Path]:
+    for file in sorted(chart.glob("crds/**/*")):
+        if file.suffix in (".yaml", ".yml", ".json"):
+            yield file
+    if not (subcharts := list(_subcharts(chart, scratch))):
+        return
+    values = merge(_defaults(chart), values)
+    declared = charts.dependencies(chart)
+    for subchart in subcharts:
+        name = str(read_document(subchart / "Chart.yaml").body.get("name"))
+        for dependency in [row for row in declared if row["name"] == name] or [{}]:
+            key = dependency.get("alias") or name
+            given = values.get(key)
+            own = merge(_defaults(subchart), given if isinstance(given, dict) else {})
+            if _is_enabled(dependency, values | {key: own}):
+                yield from _files(subchart, own | {"tags": values.get("tags")}, scratch)
+
+
+def _subcharts(chart: Path, scratch: Path) -> Iterator[Path]:
+    for bundled in sorted(chart.glob("charts/[!_.]*")):
+        if bundled.suffix == ".tgz":
+            charts.unpack(bundled, folder := Path(tempfile.mkdtemp(dir=scratch)))
+            yield from (about.parent for about in folder.glob("*/Chart.yaml"))
+        elif (bundled / "Chart.yaml").exists():
+            yield bundled
+
+
+def _defaults(chart: Path) -> Obj:
+    file = chart / "values.yaml"
+    return read_document(file).body if file.exists() else {}
+
+
+def _is_enabled(dependency: Obj, values: Obj) -> bool:
+    """The first condition that is set decides. With none, a true tag outweighs false ones."""
+    for path in str(dependency.get("condition") or "").strip().split(","):
+        if isinstance(switch := dig(values, *path.split(".")), bool):
+            return switch
+    tags = [dig(values, "tags", tag) for tag in dependency.get("tags") or []]
+    return True in tags or False not in tags
 
 
 def apply(

@@ -7,15 +7,15 @@ from pathlib import Path
 from gpulab.artifacts.cache import Entry
 from gpulab.artifacts.helm import Helm
 from gpulab.components.base import Component, HelmRelease
-from gpulab.errors import InputError, LabError, last_lines
 from gpulab.kube.client import connect
 from gpulab.kube.objects import DEPLOYMENT, NAMESPACE, Ref, name
-from gpulab.processes import CommandFailed
-from gpulab.provision import chart_crds, controllers, crds, manifest, releases
+from gpulab.provision import controllers, crds, releases
 from gpulab.provision.operation import Change, lab_operation, unchanged
 from gpulab.provision.releases import ReleaseState
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import fingerprint
+from gpulab.support.errors import InputError, LabError, last_lines
+from gpulab.support.processes import CommandFailed
 
 _BAD_VALUES = re.compile(
     r"template|execution error|parse error|is invalid|don't meet the specifications|"
@@ -45,9 +45,9 @@ def release(
 
 def _install(spec: LabSpec, component: Component, chart: Path, content: str, shared: bool) -> None:
     kube, pin = connect(spec.kubeconfig), releases.label(spec, component)
-    wanted_crds = chart_crds.read(chart, values := component.values(spec))
+    wanted_crds = crds.read_from_chart(chart, values := component.values(spec))
     if shared:
-        manifest.own_objects(spec, kube, component)
+        releases.own_objects(spec, kube, component)
     if kube.get(Ref(NAMESPACE, component.namespace)) is None:
         kube.create(component.new_namespace())
     earlier = releases.read_state(kube, component)
@@ -73,7 +73,7 @@ def _install(spec: LabSpec, component: Component, chart: Path, content: str, sha
         if spec.choices.values.get(component.name) and _BAD_VALUES.search(error.output):
             raise InputError(f"{message}\n  fix the values given for {component.name}") from None
         raise LabError(message) from None
-    objects = list(manifest.refs(kube, status["manifest"], component.namespace))
+    objects = list(releases.manifest_refs(kube, status["manifest"], component.namespace))
     hooks = {(hook["kind"], hook["name"]): hook["manifest"] for hook in status.get("hooks") or []}
     refs += objects + component.after_install(kube, values, HelmRelease(objects, hooks))
     generations = releases.generations(kube, refs)

@@ -3,7 +3,7 @@
 import json
 from urllib.parse import urlsplit
 
-from gpulab.validation import Rule
+from gpulab.support.validation import Rule
 
 #: The type of an inventory setting that holds a mirror's address.
 MIRROR_URL = Rule(

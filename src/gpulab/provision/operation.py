@@ -10,11 +10,11 @@ import pyinfra
 from pyinfra.api import FunctionCommand, Host, State, operation
 from pyinfra.context import ctx_host, ctx_state
 
-from gpulab.errors import GpulabError
 from gpulab.kube.client import Kube, Unreachable
 from gpulab.kube.objects import NAMESPACE, Ref, annotations_of, matches, new
 from gpulab.spec.lab import LabSpec
-from gpulab.spec.lock import hold_lab_lock
+from gpulab.spec.state import hold_lab_lock
+from gpulab.support.errors import GpulabError
 
 P = ParamSpec("P")
 

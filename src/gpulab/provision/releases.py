@@ -1,20 +1,35 @@
-"""Facts about Helm releases, and the state that gpulab keeps for each one that it installed.
+"""Helm releases: their revisions, their objects, and the state that gpulab keeps for each.
 
 That state is a ConfigMap beside the release. It lets a few small requests answer what would
 otherwise take Helm seconds: is anything different?
 """
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 
+import yaml
+
 from gpulab.artifacts import helm
+from gpulab.artifacts.helm import Helm
 from gpulab.components.base import Component
 from gpulab.documents import Obj
-from gpulab.errors import LabError
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import CONFIG_MAP, DEPLOYMENT, SECRET, Ref, annotations_of, labels, new
+from gpulab.kube.objects import (
+    CONFIG_MAP,
+    CRD,
+    DEPLOYMENT,
+    SECRET,
+    Kind,
+    Ref,
+    annotations_of,
+    labels,
+    name,
+    new,
+)
 from gpulab.spec.lab import LabSpec
+from gpulab.support.errors import InputError, LabError
 
 _VERSION = 1
 #: Follows the version of a component that has a program or a chart of the user's own.
@@ -22,6 +37,8 @@ CUSTOM = " (custom)"
 # A label on each revision that gpulab makes. Helm copies labels to later revisions, whoever makes
 # them, so this one holds the number of the revision that it was meant for.
 _MARK = "gpulab.dev/revision"
+
+_FAST_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 @dataclass(frozen=True)
@@ -154,3 +171,33 @@ def _changed_object(kube: Kube, state: ReleaseState) -> str | None:
         if generation != state.generations.get(generation_key(ref), generation):
             return f"{ref} was edited"
     return None
+
+
+def manifest_refs(kube: Kube, manifest: str, namespace: str) -> Iterator[Ref]:
+    """The manifest's objects, except those of a kind that the cluster does not serve."""
+    for text in re.split(r"(?m)^---\s*$", manifest):
+        if f"\nkind: {CRD.name}\n" in text:
+            # Schemas are nearly all of a manifest, and take a second to parse.
+            text = re.sub(r"(?m)^spec:\n(?:[ #].*\n|\n)*", "", text)
+        if (obj := yaml.load(text, _FAST_LOADER)) and kube.serves(kind := Kind.of(obj)):
+            home = obj["metadata"].get("namespace") or namespace
+            yield Ref(kind, name(obj), home if kube.resource(kind).namespaced else None)
+
+
+def own_objects(spec: LabSpec, kube: Kube, component: Component) -> list[Ref]:
+    """The objects of the component's release. Raises if one has since become someone else's.
+
+    Helm checks whose an object is only when the object first enters a release.
+    """
+    if latest_revision(kube, component) is None:
+        return []
+    manifest = Helm(spec).manifest(component.name, component.namespace)
+    released = list(manifest_refs(kube, manifest, component.namespace))
+    for ref, found in live(kube, released).items():
+        if not is_in_release(found, component):
+            raise InputError(
+                f"someone else has replaced {ref} or taken it over, and Helm would overwrite or "
+                f"delete it along with {component.name}. Delete it or, to leave {component.name} "
+                f"to them, delete the {state_ref(component)}"
+            )
+    return released

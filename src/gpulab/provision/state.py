@@ -1,13 +1,28 @@
-"""Operations on gpulab's own files: the lab's state and the cache."""
+"""The operations that come before a cluster: the checks, the lab's state and the cache."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from gpulab.artifacts.cache import Entry
-from gpulab.paths import write_private
+from gpulab.provision.checks import Check
 from gpulab.provision.operation import Change, lab_operation, unchanged
 from gpulab.spec.lab import Choices, LabSpec
 from gpulab.spec.state import LabState, read_lab_state, write_lab_state
+from gpulab.support.errors import LabError
+from gpulab.support.paths import write_private
+
+
+@lab_operation
+def checks_pass(spec: LabSpec, checks: Callable[[], list[Check]]) -> Iterator[Change]:
+    """Every check of `gpulab doctor` passes. A failed one is reported with its fix, not fixed."""
+    if failed := [check for check in checks() if check.fix]:
+        lines = [f"lab '{spec.name}' cannot start until these checks pass:"]
+        for check in failed:
+            subject = f"{check.where}: {check.subject}" if check.where else check.subject
+            lines += [f"  {subject}: {check.found}", f"    fix: {check.fix}"]
+        raise LabError("\n".join(lines))
+    unchanged("every check passes")
+    yield from ()
 
 
 @lab_operation

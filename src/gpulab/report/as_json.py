@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
-from gpulab.labs.status import Overview
-from gpulab.labs.view import View
+from gpulab.labs.status import Overview, View
 from gpulab.provision.checks import Check
 from gpulab.runner.results import Report
 from gpulab.scenario.loader import Scenario

@@ -8,7 +8,7 @@ from rich.text import Text
 from gpulab.audit.compare import Comparison
 from gpulab.audit.findings import Audit
 from gpulab.report.as_json import document
-from gpulab.text import columns
+from gpulab.support.text import columns
 
 
 def evidence(audit: Audit) -> Iterator[Text | str]:

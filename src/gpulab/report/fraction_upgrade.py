@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass, replace
 
 from rich.text import Text
 
-from gpulab.fractions.saved.record import Order, StoppedWorkload
+from gpulab.fractions.record import Order, StoppedWorkload
 from gpulab.fractions.upgrade.runbook import PlannedStep, UpgradeOutcome
 from gpulab.provision.checks import Check
 from gpulab.report.as_json import check_row, document
 from gpulab.report.terminal import Terminal
-from gpulab.text import duration
+from gpulab.support.text import duration
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from gpulab.fractions.listing import FractionRow, Listing, Need
 from gpulab.fractions.migrate import BatchReport, Level
 from gpulab.fractions.migrate.findings import FileFinding
 from gpulab.report.as_json import document
-from gpulab.text import one_line
+from gpulab.support.text import one_line
 
 _LABELS = {
     Need.NOTHING: "needs no change",

@@ -1,5 +1,6 @@
-"""The GPU map: a letter for each GPU in use, and a line for each workload and queue."""
+"""The GPU map, with a letter for each GPU in use, and each queue's GPUs over time."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from math import ceil
@@ -11,7 +12,8 @@ from gpulab.observe.picture import DeviceRow, NodeRow, Picture, ShareRow, Worklo
 from gpulab.observe.workloads import State
 from gpulab.report.node_groups import groups, is_large, remarks
 from gpulab.report.rows import detail, parts, tally, use
-from gpulab.text import UNLIMITED, columns, wrap
+from gpulab.runner.results import Plotted
+from gpulab.support.text import UNLIMITED, columns, counted, wrap
 
 LETTERS = ascii_letters.swapcase() + digits
 _COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "red")
@@ -23,6 +25,10 @@ _NAMES_WIDTH = 64
 MOST_WORKLOADS = len(LETTERS)
 #: The most GPUs, or devices of one type, that are drawn for a node.
 MOST_CELLS = 64
+
+_BARS = " ▁▂▃▄▅▆▇█"
+_ASCII_BARS = " _.-:=+*#"
+_WIDTH = 60
 
 
 def draw(
@@ -187,3 +193,20 @@ def _workloads(
         name = row.name if one_namespace else row.key
         rows.append([letters.get(row.key, " "), name, state, detail(row)])
     return rows
+
+
+def draw_usage(plot: Plotted, ascii_only: bool = False) -> list[Text]:
+    """A column shows the moment at its end, so the last one is the state that the run ended in."""
+    times = [at for at, _ in plot.samples]
+    step = max(1, ceil(times[-1] / _WIDTH))
+    moments = range(step, ceil(times[-1]) + step, step)
+    shown = [plot.samples[bisect_right(times, at) - 1][1] for at in moments]
+    queues = sorted({queue for _, used in plot.samples for queue in used})
+    top = max((gpus for used in shown for gpus in used.values()), default=0) or 1
+    rows, levels = [], _ASCII_BARS if ascii_only else _BARS
+    for queue in queues:
+        gpus = [used.get(queue, 0) for used in shown]
+        bars = "".join(levels[ceil(count * (len(levels) - 1) / top)] for count in gpus)
+        most = counted(max(gpus), "GPU")
+        rows.append([queue, f"|{bars}|", f"{most} at most, {gpus[-1]} at the end"])
+    return [Text(f"GPUs in use over {times[-1]:.0f} s, {step} s a column"), *columns(rows)]

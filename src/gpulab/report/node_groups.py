@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from gpulab.hardware.fake_node import CLOSED_TAINTS, Taint
 from gpulab.observe.picture import NodeRow, natural
-from gpulab.text import counted, some
+from gpulab.support.text import counted, some
 
 K = TypeVar("K")
 T = TypeVar("T")

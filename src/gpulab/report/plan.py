@@ -1,23 +1,50 @@
-"""A plan for a terminal and as Markdown, and what a copy lacks."""
+"""What a capture saved and what a plan predicts: for a terminal, as Markdown and as JSON."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import accumulate
+from pathlib import Path
 
-from gpulab.capture.copy.states import Fidelity, WorkloadName
-from gpulab.capture.model import NotCopied
-from gpulab.capture.plan.difference import QueueChange, WorkloadChange
-from gpulab.capture.plan.planning import Prediction
+from gpulab.capture.dumps import kubectl_command
+from gpulab.capture.model import Capture, NotCopied
+from gpulab.kube.objects import NODE, Kind
+from gpulab.observe.reasons import Reason
 from gpulab.observe.types import Queue
 from gpulab.observe.workloads import State
-from gpulab.text import columns, printable, some
+from gpulab.plan.difference import QueueChange, WorkloadChange
+from gpulab.plan.planner import Prediction
+from gpulab.plan.stand_ins import Fidelity, WorkloadName
+from gpulab.report.as_json import document
+from gpulab.support.text import columns, printable, some
 
 #: Rows of one table in Markdown, which must fit in a pull request's comment. JSON has them all.
 _MOST_ROWS = 50
 #: Of all tables together. GitHub refuses a comment of more than 65,536.
 _MOST_CHARACTERS = 60_000
 _GROUPS = ("Stopped", "Can never start", "Started", "Waiting", "Gone")
+
+
+def capture_lines(capture: Capture, folder: Path) -> Iterator[str]:
+    versions = {"Kubernetes": capture.kubernetes} | {s.name: s.version for s in capture.schedulers}
+    states = Counter(workload.state for workload in capture.workloads)
+    named = (f"{name} {version or '(version unknown)'}" for name, version in versions.items())
+    yield f"Captured in {folder}: {', '.join(named)}"
+    yield f"  nodes       {len(capture.all(NODE))}"
+    yield f"  workloads   {', '.join(f'{n} {state}' for state, n in sorted(states.items())) or 0}"
+    yield f"  other pods  {len(capture.other_pods)}"
+    if capture.left_out:
+        yield "Left out:"
+        yield from (f"  {omission.what}: {omission.why}" for omission in capture.left_out)
+
+
+def missing_lines(kinds: Sequence[Kind]) -> Iterator[str]:
+    if kinds:
+        yield f"The dump has no {', '.join(map(str, kinds))}."
+        yield "If the cluster has any, add the output of:"
+        yield f"  {kubectl_command(kinds)}"
+        yield "If kubectl says that the server lacks a kind, run it again without that kind."
 
 
 @dataclass(frozen=True)
@@ -174,3 +201,100 @@ def _queue_row(row: QueueChange) -> tuple[str, ...]:
 
 def _arrow(before: str, after: str) -> str:
     return before if before == after else f"{before} -> {after}"
+
+
+@dataclass(frozen=True)
+class PlanVersions:
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class PlanMismatch:
+    namespace: str
+    name: str
+    kind: str
+    captured: State
+    copy: State | None
+
+
+@dataclass(frozen=True)
+class PlanFidelity:
+    workloads: int
+    differ: list[PlanMismatch]
+
+
+@dataclass(frozen=True)
+class PlanChange:
+    namespace: str
+    name: str
+    kind: str
+    before: State | None
+    after: State | None
+    reason: Reason | None
+    message: str | None
+    never: bool
+    stopped: bool
+    cause: str | None
+    by: list[str]
+    tie: bool
+    tied_with: list[str]
+
+
+@dataclass(frozen=True)
+class PlanUse:
+    quota: float | None
+    used: float
+
+
+@dataclass(frozen=True)
+class PlanQueue:
+    scheduler: str
+    name: str
+    before: PlanUse | None
+    after: PlanUse | None
+
+
+@dataclass(frozen=True)
+class PlanDocument:
+    versions: dict[str, PlanVersions]
+    fidelity: PlanFidelity
+    not_copied: list[NotCopied]
+    changes: list[PlanChange]
+    queues: list[PlanQueue]
+    not_drained: dict[str, str]
+    loop: list[str]
+
+
+def plan_json(plan: Prediction) -> str:
+    differ = [PlanMismatch(*m.workload, m.captured, m.copy) for m in plan.fidelity.differ]
+    body = PlanDocument(
+        versions={name: PlanVersions(*pair) for name, pair in plan.versions.items()},
+        fidelity=PlanFidelity(plan.fidelity.workloads, differ),
+        not_copied=list(plan.omissions),
+        changes=list(map(_change, plan.changes)),
+        queues=[PlanQueue(q.scheduler, q.name, _use(q.before), _use(q.after)) for q in plan.queues],
+        not_drained=dict(plan.blocked),
+        loop=list(plan.loop),
+    )
+    return document(asdict(body))
+
+
+def _change(change: WorkloadChange) -> PlanChange:
+    return PlanChange(
+        *change.workload,
+        before=change.before,
+        after=change.after,
+        reason=change.refusal.reason if change.refusal else None,
+        message=str(change.refusal) if change.refusal else None,
+        never=change.never,
+        stopped=change.stopped,
+        cause=change.cause,
+        by=list(map(str, change.by)),
+        tie=bool(change.tied_with),
+        tied_with=list(map(str, change.tied_with)),
+    )
+
+
+def _use(queue: Queue | None) -> PlanUse | None:
+    return PlanUse(queue.quota, queue.used) if queue else None

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from gpulab.observe.picture import WorkloadRow
 from gpulab.observe.types import Flavor, Queue
-from gpulab.observe.workload_rows import WorkloadRow
 from gpulab.observe.workloads import State
-from gpulab.text import counted
+from gpulab.support.text import counted
 
 
 def detail(row: WorkloadRow) -> str:

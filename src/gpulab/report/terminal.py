@@ -1,4 +1,4 @@
-"""Output for a person. Colour only ever repeats what the words say."""
+"""Output for a person, and the pauses of `run --step`. Colour only repeats what the words say."""
 
 import time
 from collections import Counter
@@ -10,15 +10,15 @@ from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
 from rich.text import Text
 
-from gpulab import progress
-from gpulab.labs.status import Overview
+from gpulab.labs.status import Overview, View
 from gpulab.provision.checks import Check
-from gpulab.report import plot
+from gpulab.report import gpu_map
 from gpulab.report.gpu_map import draw, legend
-from gpulab.runner import events
+from gpulab.runner import results
 from gpulab.runner.results import Report, Result, Status, Tally
 from gpulab.scenario.loader import Scenario
-from gpulab.text import UNLIMITED, columns, printable, wrap
+from gpulab.support import progress
+from gpulab.support.text import UNLIMITED, columns, printable, wrap
 
 _STYLES = {
     Status.PASSED: "bold green",
@@ -52,32 +52,34 @@ class Terminal:
         for line in lines:
             self._console.print(Text.assemble(" " * indent if line else "", line))
 
-    def event(self, event: events.Event) -> None:
+    def event(self, event: results.Event) -> None:
         match event:
-            case events.Provisioning(change):
+            case results.Provisioning(change):
                 progress.say(change)
-            case events.ScenarioStarted(name, summary, control):
+            case results.ScenarioStarted(name, summary, control):
                 about = f"control: {control}" if control else summary
                 self.print(Text.assemble((name, "bold"), f": {about}" if about else ""))
-            case events.StepStarted(number, title):
+            case results.StepStarted(number, title):
                 self.print(f"{number}. {title}", indent=2)
-            case events.Expected(text, checked):
+            case results.Expected(text, checked):
                 mark = ("ok", "green") if checked else ("not checked", "yellow")
                 self.print(Text.assemble(mark, "  ", text), indent=5)
-            case events.FinalSnapshot(picture):
+            case results.FinalSnapshot(picture):
                 self.print("", *draw(picture, width=self.width - 2), "", indent=2)
-            case events.Plotted():
-                self.print("", *plot.draw(event, self._console.options.ascii_only), indent=2)
-            case events.Note(text):
+            case results.Plotted():
+                self.print(
+                    "", *gpu_map.draw_usage(event, self._console.options.ascii_only), indent=2
+                )
+            case results.Note(text):
                 self.print(text)
-            case events.ScenarioFinished(result):
+            case results.ScenarioFinished(result):
                 self.print(_verdict(result), "")
             case (
-                events.Configured()
-                | events.Question()
-                | events.StepSnapshot()
-                | events.BodyFinished()
-                | events.History()
+                results.Configured()
+                | results.Question()
+                | results.StepSnapshot()
+                | results.BodyFinished()
+                | results.History()
             ):
                 pass  # these are for `--step` and `--html`
             case _:
@@ -164,3 +166,62 @@ def _verdict(result: Result) -> Text:
     else:
         rest = f"{',' if result.status is Status.FAILED else ':'} {result.message}"
     return Text.assemble(_headline(result), rest)
+
+
+def hidden_lines(view: View, asked_for: str | None = None, width: int = UNLIMITED) -> list[Text]:
+    """What the view leaves out. That it shows only the namespace `asked_for` is not said."""
+    narrowed = view.namespace not in (None, asked_for)
+    found = [Text(f"Workloads of namespace {view.namespace} only.")] if narrowed else []
+    if view.hidden:
+        found.append(Text("Not shown, because you lack these rights:", "yellow"))
+    found = [wrapped for line in found for wrapped in wrap(line, width)]
+    found += columns(([f"  {part.what}", ", ".join(part.needs)] for part in view.hidden), width)
+    return [Text(), *found] if found else []
+
+
+def announced_hidden(frames: Iterable[Overview], terminal: Terminal) -> Iterator[Overview]:
+    """The frames, with these lines printed before the first and whenever they change."""
+    said: list[Text] = []
+    for frame in frames:
+        if (now := hidden_lines(frame.picture, width=terminal.width)) != said:
+            terminal.print(*now[1:], "")
+            said = now
+        yield frame
+
+
+class Tutor(Terminal):
+    def __init__(self) -> None:
+        super().__init__()
+        self._asked = False
+        self._letters: dict[str, int] = {}
+
+    def event(self, event: results.Event) -> None:
+        match event:
+            case results.Question(question):
+                self.print("", Text(question, "bold cyan"), indent=2)
+                self._pause("Press Enter to find out.")
+                self._asked = True
+            case results.StepStarted():
+                super().event(event)
+                if not self._asked:
+                    self._pause("What will the GPU map show? Press Enter to find out.")
+                self._asked = False
+            case results.StepSnapshot(picture=picture, commands=commands):
+                lines = draw(picture, self._letters, self.width - 2)
+                self.print("", *lines, "", "See the same with kubectl:", indent=2)
+                self.print(*(Text(command, "dim") for command in commands), indent=4)
+            case results.BodyFinished(failure):
+                self._asked = False
+                self.print(
+                    "", *([Text("  The expectation failed:", "red"), failure] if failure else ())
+                )
+                self._pause("The lab is still live. Press Enter to end the scenario.")
+            case results.FinalSnapshot():
+                pass  # it has just been shown
+            case _:
+                super().event(event)
+
+    def _pause(self, prompt: str) -> None:
+        """With no one to answer, as at the end of a pipe, the run goes on."""
+        self.print(Text(prompt, "dim"), indent=2)
+        progress.read_answer()

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from gpulab.labs.view import View
+from gpulab.labs.status import View
 from gpulab.observe.explanation import Figure
+from gpulab.observe.picture import PodCount, WorkloadRow
 from gpulab.observe.reasons import Outlook
 from gpulab.observe.types import Queue
-from gpulab.observe.workload_rows import PodCount, WorkloadRow
 from gpulab.observe.workloads import State
-from gpulab.text import columns, counted, some
+from gpulab.support.text import columns, counted, some
 
 _HEADLINES = {
     Outlook.TURN: ("is waiting its turn", "yellow"),

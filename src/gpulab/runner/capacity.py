@@ -7,7 +7,6 @@ from dataclasses import replace
 from gpulab.components import CATALOG
 from gpulab.components.base import Component
 from gpulab.documents import Obj
-from gpulab.errors import LabError, NotApplicable
 from gpulab.hardware import gpus
 from gpulab.hardware.fake_node import FakeNode, Taint, taints_of
 from gpulab.hardware.labels import FAKE_GPUS, POOL, PRODUCT
@@ -17,9 +16,9 @@ from gpulab.kube.objects import NODE, labels, name, namespace, owners
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.usage import NodeUse
 from gpulab.runner import tolerations
-from gpulab.runner.needs import Needs
-from gpulab.runner.scaling import divisor
+from gpulab.runner.needs import Needs, divisor
 from gpulab.spec.lab import LabSpec
+from gpulab.support.errors import LabError, NotApplicable
 from gpulab.targets.target import CONTAINERS, FAKE_NODES, RESHAPE, Target
 
 

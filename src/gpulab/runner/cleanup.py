@@ -1,20 +1,24 @@
-"""Removing what a run made, in an order that no finalizer blocks."""
+"""Removing what a run made and restarting what it stopped, so that no finalizer blocks."""
 
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 
-from gpulab import timeouts
 from gpulab.components import CATALOG
+from gpulab.components.registry import in_order
 from gpulab.documents import Obj
-from gpulab.kube.client import ApiError, Kube
+from gpulab.kube.client import ApiError, Kube, Unreachable, connect
 from gpulab.kube.concurrency import concurrently
 from gpulab.kube.deletion import delete_and_wait, still_there
 from gpulab.kube.objects import NAMESPACE, Kind, Ref, deleting, labels, namespace, owners, uid
 from gpulab.kube.owners import dependents
 from gpulab.observe.kinds import family
-from gpulab.runner import node_edits, outages
-from gpulab.runner.journal import Journal
-from gpulab.waiting import wait_for
+from gpulab.provision import health
+from gpulab.runner import node_edits
+from gpulab.runner.journal import Journal, journals
+from gpulab.support import timeouts
+from gpulab.support.waiting import wait_for
+from gpulab.targets.target import Target
 
 #: On every object that a scenario made. Its value is the run's namespace.
 RUN_LABEL = "gpulab.dev/run"
@@ -28,9 +32,35 @@ _WORKLOAD_AND_DEPENDENT_KINDS = [
 _MAX_DELETES_PER_KIND = 1000
 
 
+def end_all(target: Target) -> None:
+    """Restart the controllers that a killed command left stopped. This needs no consent."""
+    with suppress(Unreachable):  # a lab that is down is repaired as it is brought up
+        for journal in (found for found in journals(target.spec) if found.outages):
+            theirs = map(target.adopted, in_order(journal.components))
+            kube = connect(target.spec.kubeconfig)
+            restore(kube, journal)
+            for component in filter(None, theirs):  # gpulab's own are waited for as they converge
+                not_ready = partial(health.not_ready_reason, kube, component)
+                wait_for(component.name, not_ready, timeouts.COMPONENT)
+
+
+def restore(kube: Kube, journal: Journal) -> None:
+    while journal.outages:
+        scale_back(kube, journal)
+
+
+def scale_back(kube: Kube, journal: Journal) -> None:
+    last = journal.outages[-1]
+    ref = Ref.from_row(last["deployment"])
+    if kube.get(ref):
+        kube.patch(ref, {"spec": {"replicas": last["replicas"]}})
+    journal.outages.pop()
+    journal.save()
+
+
 def clean(kube: Kube, journal: Journal) -> None:
     """Delete a run's workloads, then its other objects newest first, then its namespaces."""
-    outages.restore(kube, journal)  # finalizers need their controllers
+    restore(kube, journal)  # finalizers need their controllers
     # The journal lists what was about to be made, which may have turned out to be someone else's.
     found = filter(None, concurrently(kube.get, journal.objects))
     ours = [obj for obj in found if labels(obj).get(RUN_LABEL) == journal.namespace]

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from gpulab.errors import InputError
 from gpulab.runner.journal import Journal
-from gpulab.spec.request import Approve, ConvergeRequest
+from gpulab.spec.lab import Approve, ConvergeRequest
+from gpulab.support.errors import InputError
 from gpulab.targets.target import SHARED, Target
 
 

@@ -7,17 +7,17 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
-from gpulab import timeouts
 from gpulab.components import CATALOG
 from gpulab.components.base import Component
 from gpulab.components.idle import SENTINEL, Barrier, is_part_of_loop, is_preemption_loop
-from gpulab.components.kube_scheduler_idle import KubeSchedulerBarrier
+from gpulab.components.kube_scheduler import KubeSchedulerBarrier
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj
 from gpulab.kube.objects import POD, Ref, deleting, ended, name, phase, uid
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import Workload
 from gpulab.runner.watcher import Watcher
+from gpulab.support import timeouts
 
 TIMEOUT = 300.0
 

@@ -14,10 +14,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpulab.documents import Obj
+from gpulab.documents.stored import read_stored, write_stored
 from gpulab.kube.objects import Ref
 from gpulab.spec.lab import LabSpec
-from gpulab.stored import read_stored, write_stored
-from gpulab.validation import parser
+from gpulab.support.validation import parser
 
 _VERSION = 2
 

@@ -9,16 +9,16 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpulab import timeouts
 from gpulab.artifacts import kubernetes
 from gpulab.components import CATALOG
 from gpulab.documents import Obj, read_document
-from gpulab.errors import InputError, LabError, last_lines
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import POD, Kind
 from gpulab.observe.snapshot import Snapshot
-from gpulab.processes import CommandFailed, run
 from gpulab.spec.lab import LabSpec
+from gpulab.support import timeouts
+from gpulab.support.errors import InputError, LabError, last_lines
+from gpulab.support.processes import CommandFailed, run
 
 _SERVER_ERROR = re.compile(r"from server \((InternalError|ServiceUnavailable|(Server)?Timeout)\)")
 

@@ -1,25 +1,122 @@
-"""Reading a scenario's manifests, and tracing the API server's refusals to a file and line."""
+"""A scenario's manifests and kustomizations: reading them, and placing errors in them."""
 
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
+from gpulab.artifacts import kubernetes
 from gpulab.documents import Document, Obj, dig, read_documents
-from gpulab.errors import InputError, unknown
 from gpulab.kube.client import ApiError, Forbidden, Kube, UnknownKind
-from gpulab.kube.objects import Ref
-from gpulab.runner import kustomize
-from gpulab.runner.durations import check_durations
+from gpulab.kube.objects import POD, Kind, Ref, annotations_of, deleting, phase
+from gpulab.support import timeouts
+from gpulab.support.errors import InputError, last_lines, unknown
+from gpulab.support.processes import CommandFailed, run
+
+KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+
+DURATION = "gpulab.dev/duration"
+
+# cluster/kwok-stages.yaml reads the same forms.
+_TERM = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?)(ms|s|m|h)")
+_WHOLE = re.compile(f"(?:{_TERM.pattern}){{1,4}}")
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+
+_Keys = tuple[str | int, ...]
 
 # Where a refusal names a field in its text alone.
 _FIELD_IN_TEXT = re.compile(r'unknown field "([^"]+)"|: \.(\S+): |struct field \w*\.(\S+) of type')
 
 
+class RenderedDocument(Document):
+    """An object from kustomize. It has no line, so errors give its folder and name."""
+
+    def error(self, message: str, *keys: str | int) -> InputError:
+        about = f"{self.body.get('kind')} {dig(self.body, 'metadata', 'name')}"
+        return InputError(f"{about}: {message}", self.path)
+
+
+def kustomization_of(path: Path) -> Path | None:
+    """The kustomization folder, if the path is such a folder or its kustomization file."""
+    if path.name in KUSTOMIZATION_FILES and path.is_file():
+        return path.parent
+    return path if any((path / file).is_file() for file in KUSTOMIZATION_FILES) else None
+
+
+def render_kustomization(folder: Path) -> list[Document]:
+    # Not the lab's own version: manifests are checked before there is a lab.
+    kubectl = kubernetes.default_kubectl()
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch, "objects.yaml")
+        try:
+            command: list[str | Path] = [kubectl, "kustomize", folder.resolve()]
+            output.write_bytes(run(command, timeout=timeouts.DOWNLOAD))
+            documents = read_documents(output)
+        except CommandFailed as error:
+            message = f"kustomize cannot build this:\n{last_lines(error.output)}"
+            raise InputError(message, folder) from None
+        except InputError as error:
+            raise InputError(str(error).replace(str(output), "its output"), folder) from None
+    return [RenderedDocument(document.body, folder, document.node) for document in documents]
+
+
+def seconds(text: object) -> float | None:
+    """A duration such as `1h30m` in seconds, or None if the text is not a duration."""
+    if not isinstance(text, str) or not _WHOLE.fullmatch(text):
+        return None
+    return sum(float(number) * _SECONDS[unit] for number, unit in _TERM.findall(text))
+
+
+def check_durations(document: Document) -> None:
+    """Refuse an annotation that would have no effect."""
+    for keys, value in _mentions(document.body, ()):
+        if keys[-2] == "labels":
+            raise document.error(f"{DURATION} is an annotation, not a label", *keys)
+        if keys[:-2] == ("metadata",) and Kind.of(document.body) != POD:
+            kind = document.body["kind"]
+            message = f"{DURATION} is read from pods; move it to this {kind}'s pod template"
+            raise document.error(message, *keys)
+        if seconds(value) is None:
+            message = (
+                f"{DURATION} must be a time with its unit, such as 90s, 5m or 1h30m, "
+                f"of at most six digits each; not {str(value)[:60]!r}"
+            )
+            raise document.error(message, *keys)
+
+
+def _mentions(value: object, keys: _Keys) -> Iterator[tuple[_Keys, object]]:
+    if keys[-2:] in (("annotations", DURATION), ("labels", DURATION)):
+        yield keys, value
+    elif isinstance(value, dict | list):
+        children = value.items() if isinstance(value, dict) else enumerate(value)
+        for key, item in children:
+            yield from _mentions(item, (*keys, key))
+
+
+def overdue(pods: Iterable[Obj], now: float) -> list[Obj]:
+    """The running pods whose time is up. `now` is in seconds since 1970."""
+    return [pod for pod in pods if (end := _end_time(pod)) is not None and end <= now]
+
+
+def _end_time(pod: Obj) -> float | None:
+    duration = seconds(annotations_of(pod).get(DURATION))
+    if duration is None or phase(pod) != "Running" or deleting(pod):
+        return None
+    # The pod's own start time comes before its images are pulled.
+    statuses = dig(pod, "status", "containerStatuses", default=[])
+    starts = filter(None, (dig(status, "state", "running", "startedAt") for status in statuses))
+    start = min(starts, default=None)
+    if not start:
+        return None
+    return datetime.fromisoformat(start).timestamp() + 1 + duration  # it was rounded down
+
+
 def read_manifests(path: Path) -> list[Document]:
     """The objects of a file, or of a kustomization."""
-    folder = kustomize.folder_of(path)
-    documents = kustomize.render(folder) if folder else _read_file(path)
+    folder = kustomization_of(path)
+    documents = render_kustomization(folder) if folder else _read_file(path)
     if not documents:
         raise InputError(f"this {'kustomization' if folder else 'file'} holds no objects", path)
     for document in documents:
@@ -34,7 +131,7 @@ def _read_file(path: Path) -> list[Document]:
     if path.exists() and not path.is_file():
         raise InputError("a manifest must be a file, not a pipe or a device", path)
     if not path.is_file():
-        siblings = [f.name for f in path.parent.glob("*") if f.is_file() or kustomize.folder_of(f)]
+        siblings = [f.name for f in path.parent.glob("*") if f.is_file() or kustomization_of(f)]
         hint = f": {unknown('file', path.name, siblings)}" if siblings else ""
         raise InputError(f"there is no manifest {path}{hint}")
     return [item for document in read_documents(path) for item in document.items()]
@@ -119,3 +216,48 @@ def _files(path: Path) -> list[Path]:
     if not files:
         raise InputError("this folder has neither manifests nor a kustomization", path)
     return files
+
+
+def kinds_in(folder: Path) -> list[str]:
+    return sorted({str(obj["kind"]) for obj in _objects(folder)})
+
+
+def images_in(folder: Path) -> tuple[str, ...]:
+    return tuple(sorted(set(_images(list(_objects(folder))))))
+
+
+def calls_kubectl(folder: Path) -> bool:
+    return any(b".kubectl(" in file.read_bytes() for file in folder.glob("*.py") if file.is_file())
+
+
+def _objects(folder: Path) -> Iterator[Obj]:
+    """The objects in files up to one folder down, and in kustomizations up to three down.
+
+    Files that are not manifests are skipped.
+    """
+    for pattern in ("", "[!.]*/", "[!.]*/*/", "[!.]*/*/*/"):
+        for file in (
+            found for name in KUSTOMIZATION_FILES for found in folder.glob(pattern + name)
+        ):
+            with suppress(InputError):
+                yield from (document.body for document in render_kustomization(file.parent))
+    for file in (*folder.glob("*"), *folder.glob("[!.]*/*")):
+        if (
+            file.suffix in (".yaml", ".yml", ".json")
+            and file.is_file()
+            and file.name not in KUSTOMIZATION_FILES
+        ):
+            with suppress(InputError):
+                items = [item for document in read_documents(file) for item in document.items()]
+                yield from (item.body for item in items if "kind" in item.body)
+
+
+def _images(value: object, key: str = "") -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _images(item, key)
+    elif isinstance(value, dict):
+        if key in ("containers", "initContainers") and isinstance(value.get("image"), str):
+            yield value["image"]
+        for inner, item in value.items():
+            yield from _images(item, inner)

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from functools import partial
 
-from gpulab import timeouts
 from gpulab.components.base import Component
 from gpulab.documents import Obj
-from gpulab.errors import LabError
 from gpulab.kube.client import Kube, Unreachable
 from gpulab.kube.objects import POD, Ref, deleting, is_true, labels, namespace, uid
 from gpulab.observe.controllers import pods_of, restarts, trouble
 from gpulab.observe.snapshot import Snapshot
 from gpulab.provision import health
-from gpulab.waiting import wait_for
+from gpulab.support import timeouts
+from gpulab.support.errors import LabError
+from gpulab.support.waiting import wait_for
 
 NO_VERDICT = "so this run says nothing about the scheduler"
 

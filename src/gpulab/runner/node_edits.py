@@ -4,16 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from gpulab import timeouts
 from gpulab.documents import Obj, dig
-from gpulab.errors import InputError
 from gpulab.hardware.shape import FAKE_GPUS
 from gpulab.kube.client import ApiError, Kube, Unreachable, connect
 from gpulab.kube.objects import NODE, Ref, condition, is_true, labels, matches, name
 from gpulab.observe.picture import natural
 from gpulab.runner.journal import Journal, journals
 from gpulab.spec.lab import LabSpec
-from gpulab.waiting import wait_for
+from gpulab.support import timeouts
+from gpulab.support.errors import InputError
+from gpulab.support.waiting import wait_for
 
 _AMOUNTS = ("capacity", "allocatable")
 # The node controller derives these from a node's Ready condition, and from its cordon.

@@ -11,7 +11,7 @@ from gpulab.kube.client import Kube
 from gpulab.observe.picture import picture
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner import kubectl
-from gpulab.runner.events import (
+from gpulab.runner.results import (
     FinalSnapshot,
     History,
     Holding,

@@ -13,26 +13,25 @@ from gpulab.components import CATALOG
 from gpulab.components.base import Component
 from gpulab.components.registry import COMPONENTS, component, in_order
 from gpulab.documents import read_document
-from gpulab.errors import GpulabError, InputError, LabError, NotApplicable
 from gpulab.hardware.shape import load_shape
 from gpulab.kube.client import ApiError, Kube, Unreachable, connect
 from gpulab.kube.objects import NODE, POD
 from gpulab.observe.snapshot import Snapshot
-from gpulab.paths import write_private
 from gpulab.provision import health, releases
-from gpulab.runner import capacity, cleanup, consent, durations, node_edits, outages, tolerations
-from gpulab.runner.contents import calls_kubectl, images_in, kinds_in
-from gpulab.runner.events import Configured, Listener, Note, Provisioning
-from gpulab.runner.failures.saver import FailureSaver
+from gpulab.runner import capacity, cleanup, consent, manifests, node_edits, tolerations
+from gpulab.runner.failures import FailureSaver
 from gpulab.runner.journal import Journal, journals
+from gpulab.runner.manifests import calls_kubectl, images_in, kinds_in
 from gpulab.runner.needs import Needs, Values
 from gpulab.runner.recorder import Recorder
+from gpulab.runner.results import Configured, Listener, Note, Provisioning
 from gpulab.runner.watcher import Watcher
 from gpulab.runner.writer import succeed
-from gpulab.spec.lab import Choices, LabSpec
-from gpulab.spec.lock import lab_lock
-from gpulab.spec.request import Approve, ConvergeRequest, refuse
+from gpulab.spec.lab import Approve, Choices, ConvergeRequest, LabSpec, refuse
+from gpulab.spec.state import lab_lock
 from gpulab.spec.values import fingerprint
+from gpulab.support.errors import GpulabError, InputError, LabError, NotApplicable
+from gpulab.support.paths import write_private
 from gpulab.targets import require, target_for
 from gpulab.targets.target import CONTAINERS, FAKE_NODES, SHARED, Origins
 
@@ -75,7 +74,7 @@ def open_session(
     """Hold the lab's lock. `restore` puts its values and shape back at the end."""
     session = Session(spec, emit, approve)
     with lab_lock(spec.name):
-        outages.end_all(session.target)
+        cleanup.end_all(session.target)
         node_edits.undo_interrupted(spec)
         yield session
         if restore:
@@ -321,12 +320,12 @@ def _check_edited_nodes(cluster: Snapshot, spec: LabSpec, kept: Journal) -> None
 
 def _end_overdue_pods(kube: Kube, journal: Journal, cluster: Snapshot) -> None:
     """Do for the run's own pods what KWOK does on a `local` lab."""
-    if durations.overdue(cluster.all(POD), now := time.time()):
+    if manifests.overdue(cluster.all(POD), now := time.time()):
         roots = set(journal.objects)
         ours = (
             pod for each in CATALOG.workloads(cluster) if each.root in roots for pod in each.pods
         )
-        for pod in durations.overdue(ours, now):
+        for pod in manifests.overdue(ours, now):
             succeed(kube, pod)
 
 

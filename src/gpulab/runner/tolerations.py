@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import replace
 
-from gpulab import progress
 from gpulab.documents import Document, Obj, dig
 from gpulab.hardware import gpus
 from gpulab.kube.objects import name, pod_specs, tolerates
 from gpulab.spec.lab import LabSpec
+from gpulab.support import progress
 
 
 def _inventory_tolerations(spec: LabSpec) -> list[Obj]:

@@ -9,19 +9,19 @@ from dataclasses import dataclass
 from math import inf
 from typing import Protocol
 
-from gpulab import timeouts
 from gpulab.components import CATALOG
 from gpulab.components.base import Component
 from gpulab.documents import Obj
-from gpulab.errors import LabError
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import POD, Kind, Ref, deleting, name, namespace
 from gpulab.kube.watch_cache import WatchCache
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner.groups import Groups, GroupState
 from gpulab.runner.monitor import NO_VERDICT, ControllerMonitor
+from gpulab.support import timeouts
+from gpulab.support.errors import LabError
+from gpulab.support.waiting import TimedOut, wait_for
 from gpulab.targets.target import Target
-from gpulab.waiting import TimedOut, wait_for
 
 _TICK = 0.25
 #: The share of the time that evaluating may take. The rest is left to the controllers.

@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from gpulab import timeouts
 from gpulab.components.registry import COMPONENTS
 from gpulab.documents import Document, Obj
-from gpulab.errors import LabError
 from gpulab.hardware.shape import LEVELS
 from gpulab.kube.client import ApiError, Kube, ensure_default_service_account
 from gpulab.kube.concurrency import concurrently
@@ -16,8 +14,10 @@ from gpulab.kube.objects import NAMESPACE, OWNED, Kind, Ref, labels, new
 from gpulab.runner.cleanup import RUN_LABEL
 from gpulab.runner.journal import Journal
 from gpulab.runner.manifests import errors_located_in
-from gpulab.runner.scaling import divided
-from gpulab.waiting import wait_for
+from gpulab.runner.needs import divided
+from gpulab.support import timeouts
+from gpulab.support.errors import LabError
+from gpulab.support.waiting import wait_for
 
 # The labels and annotations by which a pod names its group, whose name changes with each copy.
 _GROUP_KEYS = [key for component in COMPONENTS.values() for key in component.pod_group_keys()]

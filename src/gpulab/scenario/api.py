@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, cast
 
-from gpulab import timeouts
 from gpulab.components import CATALOG
 from gpulab.documents import Document, Obj
-from gpulab.errors import InputError
 from gpulab.kube.client import UnknownKind
 from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import POD, Kind, Ref, namespace
@@ -20,17 +18,18 @@ from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import State
 from gpulab.runner import faults, kubectl, tolerations
 from gpulab.runner.cleanup import remove_workloads
-from gpulab.runner.events import Question
-from gpulab.runner.evictions import Drained
+from gpulab.runner.faults import Drained
 from gpulab.runner.manifests import errors_located_in, read_manifests, refusal_of
+from gpulab.runner.results import Question
 from gpulab.runner.session import Run
 from gpulab.runner.watcher import Miss, Reading
 from gpulab.runner.writer import Writer, base_name, succeed
 from gpulab.scenario import arguments
 from gpulab.scenario.expectation import Expectation, failure
 from gpulab.scenario.nodes import LabNodes
-from gpulab.scenario.steps import Steps
-from gpulab.scenario.waits import Read, Waits, activity
+from gpulab.scenario.steps import Read, Steps, Waits, activity
+from gpulab.support import timeouts
+from gpulab.support.errors import InputError
 
 T = TypeVar("T")
 

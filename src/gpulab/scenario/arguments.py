@@ -5,8 +5,8 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 
-from gpulab.errors import InputError, unknown
 from gpulab.hardware.fake_node import EFFECTS
+from gpulab.support.errors import InputError, unknown
 
 _LAZY = Iterator | AsyncIterator | Awaitable | AbstractContextManager  # type: ignore[type-arg]
 _TAINT_KEYS = ("key", "value", "effect")

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpulab.errors import InputError
 from gpulab.runner.needs import Needs, Values
 from gpulab.scenario import arguments
 from gpulab.scenario.api import Lab
-from gpulab.scenario.control import Control
+from gpulab.scenario.expectation import Control
+from gpulab.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,49 @@
-"""Finding and loading scenarios."""
+"""Finding, loading and copying scenarios."""
 
 import ast
+import inspect
 import os
+import re
 import runpy
+import shutil
+import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpulab.errors import InputError, in_user_file, unknown
-from gpulab.paths import DATA, user_path
 from gpulab.runner.manifests import read_manifests
-from gpulab.scenario import source
 from gpulab.scenario.definition import Definition
+from gpulab.support.errors import InputError, in_user_file, unknown
+from gpulab.support.paths import DATA, user_path
 
 LIBRARY = DATA / "scenarios"
 FILE = "scenario.py"
 _METHODS_TAKING_MANIFESTS = "apply", "submit", "refused"
+
+STARTER = "kueue-preemption"
+_OUTWARD_LINK = re.compile(r"\[([^\]]+)\]\(\.\./[^)]*\)")
+
+
+def of_function(function: Callable[..., object]) -> ast.AST:
+    text = inspect.getsource(function)
+    # A method is indented, and dedenting it would fail on a string whose lines are not.
+    return ast.parse(f"if True:\n{text}" if text[0].isspace() else text)
+
+
+def asserts(tree: ast.AST) -> bool:
+    """Whether this code can fail by itself: it has an `assert`, a `raise`, or a call like them."""
+    return any(
+        isinstance(node, ast.Assert | ast.Raise)
+        or called(node).startswith(("assert", "raises"))
+        or (called(node) == "fail" and ast.unparse(node).startswith("pytest."))
+        for node in ast.walk(tree)
+    )
+
+
+def called(node: ast.AST) -> str:
+    """The last name of the function that a node calls; empty if it is no call."""
+    function = getattr(node, "func", None)
+    return getattr(function, "attr", None) or getattr(function, "id", "")
 
 
 @dataclass(frozen=True)
@@ -33,7 +62,7 @@ class Scenario:
 
     @property
     def asserts(self) -> bool:
-        return source.asserts(ast.parse(self.file.read_bytes()))
+        return asserts(ast.parse(self.file.read_bytes()))
 
     def calls(self, *methods: str) -> list[ast.Call]:
         """The calls, in the scenario's source, of methods with these names."""
@@ -96,3 +125,45 @@ def find(name_or_path: str) -> list[Path]:
     if os.sep in name_or_path:
         raise InputError("no such scenario folder", folder)
     raise InputError(unknown("scenario", name_or_path, library))
+
+
+def copy(source: str, folder: Path, called: str) -> None:
+    """Copy a scenario to a new or empty `folder`, whole or not at all.
+
+    `called` is how the README's commands name the copy.
+    """
+    original, *others = find(source)
+    if others:
+        raise InputError("--from takes one scenario, and this folder holds several", Path(source))
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(
+            "this exists already, and is not an empty folder; choose another name", folder
+        )
+    if folder.resolve().is_relative_to(original.resolve()):
+        raise InputError("the copy cannot go inside the original; choose another folder", folder)
+    files = [
+        file.relative_to(original)
+        for file in original.rglob("*")
+        if file.is_file() and "__pycache__" not in file.parts
+    ]
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+            staged = Path(scratch) / "scenario"
+            for file in files:
+                (staged / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(original / file, staged / file)  # not its mode: it may be read-only
+            if original.parent == LIBRARY:
+                _update_readme(staged / "README.md", original.name, called, folder.resolve().name)
+            # An empty folder that is there may be the shell's own, so it is filled, not replaced.
+            folder.mkdir(exist_ok=True)
+            for entry in staged.iterdir():
+                shutil.move(entry, folder)
+    except OSError as error:
+        raise InputError(f"cannot make the scenario here: {error.strerror}", folder) from None
+
+
+def _update_readme(readme: Path, original: str, called: str, name: str) -> None:
+    text = _OUTWARD_LINK.sub(r"\1", readme.read_text(encoding="utf-8"))
+    text = text.replace(f"gpulab run {original}", f"gpulab run {called}")
+    readme.write_text(text.replace(f"gpulab clean {original}", f"gpulab clean {name}"), "utf-8")

@@ -4,16 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from types import NoneType
 
 from gpulab.documents import Obj
-from gpulab.errors import InputError, NotApplicable
 from gpulab.kube.client import ApiError
 from gpulab.kube.objects import name
 from gpulab.runner import faults, node_edits
-from gpulab.runner.events import Note
-from gpulab.runner.evictions import Drained
+from gpulab.runner.faults import Drained
 from gpulab.runner.node_edits import NodeEdit
+from gpulab.runner.results import Note
 from gpulab.runner.session import Run
 from gpulab.scenario import arguments
 from gpulab.scenario.steps import Steps
+from gpulab.support.errors import InputError, NotApplicable
 from gpulab.targets.target import FAKE_NODES
 
 Where = Mapping[str, str] | None

@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from gpulab.documents.stored import read_stored, write_stored
 from gpulab.spec.lab import LabSpec
-from gpulab.stored import read_stored, write_stored
-from gpulab.validation import parser
+from gpulab.support.validation import parser
 
 _VERSION = 2
 #: gpulab's own records on a host, among them the mark of its lab.

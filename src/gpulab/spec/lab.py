@@ -1,22 +1,49 @@
-"""The whole description of one lab, and the folder that holds its state."""
+"""The whole description of one lab: its pins, its choices, and the folder that holds its state."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from gpulab.documents import Obj
-from gpulab.errors import InputError
+from gpulab.documents import Obj, read_versioned
 from gpulab.hardware.shape import AnyShape
-from gpulab.paths import home, user_path
-from gpulab.spec.pins import default_pins
+from gpulab.support.errors import InputError, unknown
+from gpulab.support.paths import DATA, home, user_path
+
+_VERSION = re.compile(r"v?(\d+\.\d+\.\d+(?:-[0-9A-Za-z.-]+)?)", re.ASCII)
+_LONGEST = 128  # as an image's tag
 
 #: The inventory keys that every target has.
 COMMON_KEYS = ("target", "lab", "components", "shape", "pins", "values", "source", "registry")
+
+#: Shows a plan that changes what is not gpulab's, or loses a cluster, and says whether to go ahead.
+Approve = Callable[[Sequence[str]], bool]
+
+
+@cache
+def default_pins() -> Mapping[str, str]:
+    document = read_versioned(DATA / "cluster" / "versions.yaml", 1, ["pins"])
+    for name, version in document.body["pins"].items():
+        if not _VERSION.fullmatch(str(version)):
+            raise document.error(f"{name} needs a full version, such as 1.2.3", "pins", name)
+    return dict(document.body["pins"])
+
+
+def checked_pin(name: str, version: str) -> str:
+    """`version` as this pin spells it, with or without the leading v."""
+    defaults = default_pins()
+    if name not in defaults:
+        raise InputError(unknown("pin", name, defaults))
+    if len(version) > _LONGEST:
+        raise InputError(f"the version of {name} is longer than {_LONGEST} characters")
+    if not (match := _VERSION.fullmatch(version)):
+        raise InputError(f"'{version}' is not a full version; {name} is now {defaults[name]}")
+    return ("v" if defaults[name].startswith("v") else "") + match[1]
 
 
 def lab_folder(name: str) -> Path:
@@ -104,3 +131,19 @@ class LabSpec:
 
     def pin(self, name: str) -> str:
         return self.choices.pins.get(name) or default_pins()[name]
+
+
+def refuse(_plan: Sequence[str]) -> bool:
+    return False
+
+
+@dataclass(frozen=True)
+class ConvergeRequest:
+    spec: LabSpec
+    approve: Approve = refuse
+    #: The images that workloads will use, for a target that can load them ahead of time.
+    images: tuple[str, ...] = ()
+    #: What to remember for later commands; None leaves `lab.json` as it is.
+    remember: Choices | None = None
+    #: A cluster that was made with other settings may be replaced, once that is approved.
+    may_remake: bool = False

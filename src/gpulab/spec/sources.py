@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from gpulab.errors import InputError, unknown
 from gpulab.spec.lab import Source
+from gpulab.support.errors import InputError, unknown
 
 T = TypeVar("T")
 

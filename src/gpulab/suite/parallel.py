@@ -1,30 +1,118 @@
-"""Running scenarios in several labs at once, and reporting them as if they had run in turn."""
+"""Running scenarios in several labs at once, and reporting them in order."""
 
 from __future__ import annotations
 
 import subprocess
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection, Pipe, wait
 
-from gpulab.components.registry import COMPONENTS
-from gpulab.errors import GpulabError, InputError, LabError
-from gpulab.labs.throwaway import remove_abandoned, remove_temporary, temporary_name
-from gpulab.provision import machine
-from gpulab.runner.events import Event, Listener, StepSnapshot
-from gpulab.runner.results import Report
+from gpulab.components.registry import COMPONENTS, in_order
+from gpulab.labs.temporary import remove_abandoned, remove_temporary, temporary_name
+from gpulab.provision import checks
+from gpulab.runner.needs import Needs
+from gpulab.runner.results import (
+    Configured,
+    Event,
+    Listener,
+    Report,
+    Result,
+    ScenarioFinished,
+    StepSnapshot,
+)
 from gpulab.runner.session import installed
 from gpulab.scenario.loader import Scenario
 from gpulab.spec.lab import LabSpec
 from gpulab.suite import sequential, worker
-from gpulab.suite.assignment import InstallNeeds, next_task
-from gpulab.suite.sequencer import Sequencer
+from gpulab.support.errors import GpulabError, InputError, LabError
 from gpulab.targets import DISPOSABLE, target_for
+from gpulab.targets.target import Origins
 
 #: Each lab checks for this much as it starts, which tells nothing when they all start at once.
 _GIB_PER_LAB = 1.5
+
+
+@dataclass(frozen=True)
+class InstallNeeds:
+    components: frozenset[str]
+    #: The scenario has values of its own, which take one install to set and another to take back.
+    reconfigures: bool
+
+    @classmethod
+    def of(cls, needs: Needs) -> InstallNeeds:
+        components = in_order([*needs.components, *needs.values])
+        return cls(frozenset(component.name for component in components), bool(needs.values))
+
+
+def next_task(
+    waiting: Mapping[int, InstallNeeds], own: Set[str], others: Sequence[Set[str]]
+) -> int:
+    """Return the index of the waiting task that a free lab should take.
+
+    `own` has the components installed in that lab, and `others` those in each other lab.
+    """
+    elsewhere = set[str]().union(*others)
+    counts = Counter(needs.components - own for needs in waiting.values())
+
+    def cost(index: int) -> tuple[int, ...]:
+        needs = waiting[index]
+        missing = needs.components - own
+        duplicated = missing & elsewhere
+        return (
+            len(duplicated),
+            -counts[missing] if duplicated else 0,  # a second install should serve many tasks
+            sum(needs.components <= other for other in others),  # leave others what they can run
+            needs.reconfigures,  # last, so that no restore is needed between them
+            index,
+        )
+
+    return min(waiting, key=cost)
+
+
+class Sequencer:
+    """Passes on the earliest unfinished task's events as they come, and holds the later ones."""
+
+    def __init__(self, emit: Listener) -> None:
+        self._emit = emit
+        self._current = 0
+        self._held: dict[int, list[Event]] = {}
+        self._finished: set[int] = set()
+        self._results: list[Result] = []
+        self._versions: dict[str, str] = {}
+        self._origins = Origins()
+
+    def add(self, index: int, event: Event) -> None:
+        self._held.setdefault(index, []).append(event)
+        self._release(self._current)
+
+    def finish(self, index: int) -> None:
+        self._finished.add(index)
+        while self._current in self._finished:
+            self._current += 1
+            self._release(self._current)
+
+    def flush(self) -> None:
+        """Pass on all that is held, so that a run that is cut short loses no verdict."""
+        for index in sorted(self._held):
+            self._release(index)
+
+    def report(self, inventory: str) -> Report:
+        """The report of all the results that have been passed on."""
+        origins = self._origins
+        return Report(inventory, self._versions, self._results, origins.sources, origins.images)
+
+    def _release(self, index: int) -> None:
+        for event in self._held.pop(index, ()):
+            if isinstance(event, Configured):
+                self._versions.update(event.versions)
+                self._origins.sources.update(event.sources)
+                self._origins.images.update(event.images)
+            elif isinstance(event, ScenarioFinished):
+                self._results.append(event.result)
+            self._emit(event)
 
 
 @dataclass
@@ -61,7 +149,7 @@ def run(
         spec, [scenario.folder for scenario in scenarios], control, named, repeat
     )
     extras = [replace(spec, name=temporary_name("job")) for _ in range(min(jobs, len(tasks)) - 1)]
-    if (memory := machine.memory(_GIB_PER_LAB * len(extras))).fix:
+    if (memory := checks.memory_check(_GIB_PER_LAB * len(extras))).fix:
         raise LabError(
             f"there is too little memory for {len(extras)} more labs ({memory.found}); lower --jobs"
         )

@@ -20,13 +20,12 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import IO
 
-from gpulab.errors import GpulabError, InputError, LabError
-from gpulab.labs.throwaway import temporary_lab
-from gpulab.runner.events import Event, Note
-from gpulab.runner.results import Report
+from gpulab.labs.temporary import temporary_lab
+from gpulab.runner.results import Event, Note, Report
 from gpulab.scenario import loader
 from gpulab.spec.lab import LabSpec
 from gpulab.suite import sequential
+from gpulab.support.errors import GpulabError, InputError, LabError
 
 Message = Event | Report | GpulabError | None
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from gpulab import progress
 from gpulab.components.registry import in_order
-from gpulab.errors import InputError, Unavailable, unknown
 from gpulab.spec.lab import COMMON_KEYS, LabSpec
 from gpulab.spec.state import read_lab_state
+from gpulab.support import progress
+from gpulab.support.errors import InputError, Unavailable, unknown
+from gpulab.support.validation import check_own
 from gpulab.targets.target import SHARED_SETTINGS, Target
-from gpulab.validation import check_own
 
 # By name, so that a command imports only the target that it uses.
 _TARGETS = {

@@ -10,9 +10,8 @@ from gpulab.components.base import Component
 from gpulab.hardware.shape import LEVELS
 from gpulab.provision import charts
 from gpulab.provision.checks import Check
-from gpulab.spec.lab import LabSpec
-from gpulab.spec.request import ConvergeRequest
-from gpulab.validation import Rule
+from gpulab.spec.lab import ConvergeRequest, LabSpec
+from gpulab.support.validation import Rule
 
 #: Pods run real containers.
 CONTAINERS = "containers"

@@ -7,7 +7,7 @@ import pytest
 from driver import Driver
 from fraction_lab import POLICY, TEAM, deployment, serve_kind, set_drivers, up
 from gpulab.components.kai.api import QUEUE
-from gpulab.fractions.platform import RUNAI_PUBLIC
+from gpulab.fractions.readiness import RUNAI_PUBLIC
 from gpulab.kube.objects import (
     CRON_JOB,
     NAMESPACE,

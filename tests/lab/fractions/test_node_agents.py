@@ -20,12 +20,12 @@ from fraction_lab import (
 )
 from gpulab.components.kai.scheduler import KAI
 from gpulab.components.kai.sharing import AGENT_READY
-from gpulab.fractions import stack
+from gpulab.fractions import readiness
 from gpulab.fractions.commands import prepare, verify_lab
-from gpulab.fractions.upgrade import prerequisites
+from gpulab.fractions.probes import Probing
+from gpulab.fractions.upgrade import gpu_stack
 from gpulab.fractions.upgrade.runbook import perform
-from gpulab.fractions.verify import exit_code
-from gpulab.fractions.verify.probes import Probing
+from gpulab.fractions.verification import exit_code
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import FAKE_GPUS
 from gpulab.kube.objects import (
@@ -37,8 +37,8 @@ from gpulab.kube.objects import (
     uid,
 )
 from gpulab.labs.options import LabOptions
-from gpulab.spec.lock import lab_lock
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import default_pins
+from gpulab.spec.state import lab_lock
 
 pytestmark = pytest.mark.thorough
 
@@ -113,10 +113,10 @@ def fill(kube):
 def as_real(lab, monkeypatch):
     """In this process, the nodes count as real ones whose hosts and GPU Operator are fit."""
     monkeypatch.setenv("GPULAB_HOME", str(lab.home))
-    monkeypatch.setattr(stack, "is_fake", lambda _: False)
-    monkeypatch.setattr(stack, "host_checks", lambda *_: [])
-    monkeypatch.setattr(stack, "operator_checks", lambda *_: [])
-    monkeypatch.setattr(prerequisites, "unmet", lambda _: ([], []))
+    monkeypatch.setattr(readiness, "is_fake", lambda _: False)
+    monkeypatch.setattr(readiness, "host_checks", lambda *_: [])
+    monkeypatch.setattr(readiness, "operator_checks", lambda *_: [])
+    monkeypatch.setattr(gpu_stack, "unmet_prerequisites", lambda _: ([], []))
     return LabOptions(pins=[f"kai={OLD}"], approve=lambda _: True)
 
 

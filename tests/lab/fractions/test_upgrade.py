@@ -35,9 +35,9 @@ from fraction_lab import (
 from gpulab.components.gpu_operator.observe import DRIVER_LABEL
 from gpulab.components.kai.api import QUEUE
 from gpulab.components.kai.scheduler import KAI
-from gpulab.fractions.platform import RUNAI_PUBLIC, Platform
-from gpulab.fractions.pods import limits, sets_variable
-from gpulab.fractions.verify.probes import Probing, probe_checks
+from gpulab.fractions.probes import Probing, probe_checks
+from gpulab.fractions.readiness import RUNAI_PUBLIC, Platform
+from gpulab.fractions.workloads import limits, sets_variable
 from gpulab.hardware.shape import FAKE_GPUS
 from gpulab.kube.objects import (
     CONFIG_MAP,
@@ -59,7 +59,7 @@ from gpulab.labs.options import LabOptions, describe
 from gpulab.provision import health
 from gpulab.runner.writer import succeed
 from gpulab.scenario.loader import LIBRARY
-from gpulab.spec.request import refuse
+from gpulab.spec.lab import refuse
 from gpulab.targets import target_for
 
 pytestmark = pytest.mark.thorough

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from gpulab.artifacts.cache import Entry
-from gpulab.errors import LabError
+from gpulab.support.errors import LabError
 
 KILLED_WHILE_FILLING = """
 import os, signal

@@ -11,8 +11,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from gpulab.artifacts import conda
-from gpulab.errors import InputError, LabError
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import default_pins
+from gpulab.support.errors import InputError, LabError
 
 TOOL = conda.Package("tool", "tool")
 

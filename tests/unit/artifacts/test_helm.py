@@ -13,7 +13,7 @@ if sys.argv[1] == "patched":
     import pyinfra_cli
 from pathlib import Path
 from gpulab.artifacts.helm import environment
-from gpulab.processes import run
+from gpulab.support.processes import run
 env = environment(Path("/lab/kubeconfig"), os.environ)
 print(json.dumps(run(["/usr/bin/env"], env).decode().splitlines()))
 """

@@ -4,14 +4,13 @@ from dataclasses import replace
 import pytest
 
 from driver import write_scenario
-from gpulab.audit import pinned
-from gpulab.audit.compare import Comparison, compare
-from gpulab.errors import InputError
+from gpulab.audit.compare import Comparison, check_is_running, check_will_run, compare
 from gpulab.labs.options import LabOptions, describe
 from gpulab.report import audits
 from gpulab.runner.results import Report, Result, Status
 from gpulab.scenario import loader
 from gpulab.spec.lab import Choices
+from gpulab.support.errors import InputError
 
 PASSED = Result("s", Status.PASSED, 1)
 FAILED = Result("s", Status.FAILED, 1, "step 2: it waits", 1)
@@ -135,11 +134,11 @@ def test_one_scenario_that_lacks_the_component_is_named(scenario):
     ],
 )
 def test_a_pin_that_the_scenario_runs_is_taken(scenario, pin, declared):
-    assert pinned.check_will_run(describe(LabOptions()), pin, scenario(declared)) is None
+    assert check_will_run(describe(LabOptions()), pin, scenario(declared)) is None
 
 
 def test_an_api_server_of_another_version_is_refused():
     spec = describe(LabOptions(pins=["kubernetes=1.34.0"]))
-    pinned.check_is_running(spec, "kubernetes", {"kubernetes": "1.34.0"})
+    check_is_running(spec, "kubernetes", {"kubernetes": "1.34.0"})
     with pytest.raises(InputError, match=r"1\.34\.0 is not what runs: the API server is at 1\.33"):
-        pinned.check_is_running(spec, "kubernetes", {"kubernetes": "1.33.1"})
+        check_is_running(spec, "kubernetes", {"kubernetes": "1.33.1"})

@@ -12,8 +12,8 @@ from gpulab.audit.exit_cost.pod_sets import pod_sets
 from gpulab.audit.exit_cost.portable import portable
 from gpulab.audit.exit_cost.references import scan
 from gpulab.components.registry import schedulers
-from gpulab.errors import InputError
 from gpulab.labs.options import LabOptions, describe
+from gpulab.support.errors import InputError
 
 
 @pytest.fixture

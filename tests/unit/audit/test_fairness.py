@@ -2,8 +2,7 @@ from itertools import permutations
 
 import pytest
 
-from gpulab.audit.fairness import cut, judge
-from gpulab.audit.timeline import Share, Span, order, percentages, share
+from gpulab.audit.fairness import Share, Span, cut, judge, order, percentages, share
 
 
 def run(places, on_arrival=None):

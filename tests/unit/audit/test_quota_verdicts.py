@@ -1,7 +1,7 @@
 import pytest
 
-from gpulab.audit import quota_verdicts as verdicts
-from gpulab.audit.quota_verdicts import Outcome
+from gpulab.audit import quota as verdicts
+from gpulab.audit.quota import Outcome
 from gpulab.observe.explanation import Explanation
 from gpulab.observe.reasons import Reason
 from gpulab.observe.types import Refusal

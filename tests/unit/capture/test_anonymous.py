@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from gpulab.capture.anonymous import anonymized, replacements
+from gpulab.capture.anonymization import anonymized, replacements
 from gpulab.capture.folder import read_capture, write_capture
 from gpulab.capture.model import CapturedScheduler
 from gpulab.components.kai.api import VENDOR_NAMES

@@ -6,10 +6,9 @@ from collections import Counter
 import pytest
 import yaml
 
-from gpulab.capture.allowed import CAPTURABLE
-from gpulab.capture.live import RIGHTS
+from gpulab.capture.allow_list import CAPTURABLE
 from gpulab.capture.model import NotCopied
-from gpulab.capture.sources import KINDS, plural
+from gpulab.capture.sources import KINDS, RIGHTS, plural
 from gpulab.components import CATALOG
 from gpulab.components.capture import ConfigFile
 from gpulab.components.kueue.api import CLUSTER_QUEUE

@@ -1,8 +1,8 @@
 """Who changed between two moments, why, and with whom it ties."""
 
-from gpulab.capture.plan.difference import Actions, workload_changes
 from gpulab.kube.objects import POD, Ref
 from gpulab.observe.snapshot import Snapshot
+from gpulab.plan.difference import Actions, workload_changes
 
 _UNSCHEDULABLE = {
     "type": "PodScheduled",

@@ -7,14 +7,13 @@ from datetime import UTC, datetime
 import pytest
 
 from driver import REPOSITORY
-from gpulab.capture.copy.draft import copy_spec_for
 from gpulab.capture.folder import read_capture
 from gpulab.capture.model import CapturedScheduler
-from gpulab.errors import InputError
 from gpulab.kube.objects import JOB, NODE, POD, Kind, name
 from gpulab.labs import inventory
-from gpulab.spec.lab import Choices, Source
-from gpulab.spec.pins import default_pins
+from gpulab.plan.copy import copy_spec_for
+from gpulab.spec.lab import Choices, Source, default_pins
+from gpulab.support.errors import InputError
 
 
 @pytest.fixture

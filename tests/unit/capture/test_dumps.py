@@ -8,9 +8,9 @@ import yaml
 
 from gpulab.capture.dumps import capture_dumps, kubectl_command
 from gpulab.capture.model import NotCopied
-from gpulab.documents.limits import MAX_BULK_MIB
-from gpulab.errors import InputError
+from gpulab.documents.files import MAX_BULK_MIB
 from gpulab.kube.objects import NAMESPACE, NODE, name
+from gpulab.support.errors import InputError
 
 
 def as_list(objects):

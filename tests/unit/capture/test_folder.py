@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from gpulab.capture.folder import read_capture, write_capture
-from gpulab.errors import InputError
 from gpulab.kube.objects import NODE
+from gpulab.support.errors import InputError
 
 #: As the first version wrote it. Never edit it.
 SAMPLE = Path(__file__).parents[1] / "stored" / "capture-v1"

@@ -2,11 +2,11 @@
 
 import re
 
-from gpulab.capture.copy.states import Fidelity, WorkloadName
 from gpulab.capture.model import NotCopied
-from gpulab.capture.plan.difference import WorkloadChange
-from gpulab.capture.plan.planning import Prediction
 from gpulab.observe.workloads import State
+from gpulab.plan.difference import WorkloadChange
+from gpulab.plan.planner import Prediction
+from gpulab.plan.stand_ins import Fidelity, WorkloadName
 from gpulab.report import plan as report
 
 

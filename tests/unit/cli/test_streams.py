@@ -19,8 +19,8 @@ def run(lab):
 """
 ASK = """
 from gpulab.cli.options import _approve
-from gpulab.report.tutor import Tutor
-from gpulab.runner.events import Question
+from gpulab.report.terminal import Tutor
+from gpulab.runner.results import Question
 
 Tutor().event(Question("Which?"))
 print("approved:", _approve(["A change"], yes=False))

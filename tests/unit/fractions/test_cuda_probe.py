@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from gpulab.fractions.verify import ceiling
+from gpulab.fractions import probes
 
 LIBRARY = """
 #include <stdlib.h>
@@ -54,14 +54,14 @@ def test_only_a_refusal_at_the_limit_passes(library, tmp_path, settings, passes,
         "INIT_ERROR": "0",
         "REFUSAL": "2",
     }
-    _, *arguments, _ = ceiling.container("any")["command"]
+    _, *arguments, _ = probes.ceiling_container("any")["command"]
     command = [sys.executable, *arguments, tmp_path / "result"]
     subprocess.run(command, env=os.environ | env | settings, check=True)
-    verdict = ceiling.judge(ended_with((tmp_path / "result").read_text()))
+    verdict = probes.judge_ceiling(ended_with((tmp_path / "result").read_text()))
     assert verdict[0] is passes and verdict[1].startswith(found)
 
 
 @pytest.mark.parametrize("message", ["Traceback\nOSError: libcuda.so.1: no such file", "", "7"])
 def test_a_probe_that_did_not_finish_fails(message):
-    passes, found = ceiling.judge(ended_with(message))
+    passes, found = probes.judge_ceiling(ended_with(message))
     assert not passes and found.startswith("the probe failed: ")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gpulab import InputError
-from gpulab.fractions.migrate import batch, migrate, migrate_text, sources, writing
+from gpulab.fractions.migrate import batch, files, migrate, migrate_text
 
 
 @pytest.fixture
@@ -131,14 +131,14 @@ def test_bad_input_anywhere_stops_every_write(run, write, pod, name, message):
     good = write("good.yaml", pod())
     write("broken.yaml", "a: b\n  c: d\n")
     write("deep.yaml", "[" * 101)
-    os.truncate(write("huge.yaml", ""), sources.MAX_BYTES + 1)
+    os.truncate(write("huge.yaml", ""), files.MAX_BYTES + 1)
     code, output, said = run("good.yaml", name, write=True)
     assert (code, output) == (2, b"") and message in said and "No file was written" in said
     assert good.read_text() == pod()
 
 
 def test_a_large_file_that_is_no_manifest_only_warns(run, write):
-    os.truncate(write("app/weights.bin", ""), sources.MAX_BYTES + 1)
+    os.truncate(write("app/weights.bin", ""), files.MAX_BYTES + 1)
     code, _, said = run("app")
     assert code == 0 and "app/weights.bin: warning: not searched" in said
 
@@ -162,7 +162,7 @@ def test_an_edit_made_meanwhile_is_not_overwritten(run, write, pod, monkeypatch)
 
     def edit_first(replacements):
         path.write_text("edited")
-        writing.replace_all(replacements)
+        files.replace_all(replacements)
 
     monkeypatch.setattr(batch, "replace_all", edit_first)
     with pytest.raises(InputError, match="this file changed while gpulab ran"):
@@ -175,7 +175,7 @@ def test_the_filter_passes_on_what_it_cannot_migrate(run, pod):
         assert run("-", stdin=text.encode())[:2] == (code, text.encode())
     assert run("-", check=True, stdin=pod().encode())[:2] == (1, b"")
     with pytest.raises(InputError, match="<stdin>: it is larger"):
-        run("-", stdin=bytes(sources.MAX_BYTES + 1))
+        run("-", stdin=bytes(files.MAX_BYTES + 1))
 
 
 @pytest.mark.parametrize(

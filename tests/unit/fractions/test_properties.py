@@ -9,7 +9,7 @@ import yaml
 
 from gpulab import InputError
 from gpulab.fractions.migrate import Level, migrate_text
-from gpulab.fractions.migrate.diffs import unified
+from gpulab.fractions.migrate.batch import unified
 
 VARIABLE = "RUNAI_GPU_MEMORY_LIMIT"
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from gpulab.documents import read_document
-from gpulab.fractions.saved import manifests
-from gpulab.fractions.saved.export import manifest_of
+from gpulab.fractions import manifests
+from gpulab.fractions.manifests import manifest_of
 
 LIMIT = {"name": "RUNAI_GPU_MEMORY_LIMIT", "value": "0.5"}
 PORTION = "kai.scheduler/container.work.gpu-memory.portion.limit"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpulab.fractions import stack
+from gpulab.fractions import readiness
 
 
 def status(check):
@@ -23,7 +23,7 @@ def status(check):
 )
 def test_the_runtime_must_have_nri(runtime, expected):
     node = {"status": {"nodeInfo": {"containerRuntimeVersion": runtime}}}
-    assert status(stack._runtime_check(node, "Node a")) == expected
+    assert status(readiness._runtime_check(node, "Node a")) == expected
 
 
 @pytest.mark.parametrize(
@@ -39,5 +39,5 @@ def test_the_runtime_must_have_nri(runtime, expected):
     ],
 )
 def test_a_pin_of_the_toolkit_wins_over_the_operators_version(toolkit, operator, expected):
-    row, _ = stack.operand_checks({"toolkit": toolkit}, operator)
+    row, _ = readiness.operand_checks({"toolkit": toolkit}, operator)
     assert (row.subject, status(row)) == ("container toolkit", expected)

@@ -2,11 +2,11 @@
 
 import pytest
 
-from gpulab.errors import InputError
 from gpulab.hardware.fake_node import MACHINE, FakeNode, Taint
 from gpulab.hardware.labels import GPU, LEVELS, POOL, PRODUCT
 from gpulab.hardware.pools import Pool, PoolShape
 from gpulab.hardware.shape import load_shape
+from gpulab.support.errors import InputError
 
 SHAPE = """\
 version: 2

@@ -6,7 +6,6 @@ import pytest
 
 from gpulab.components import CATALOG
 from gpulab.components.kai.scheduler import KAI
-from gpulab.errors import LabError, NotApplicable
 from gpulab.hardware.shape import GPU, LEVELS
 from gpulab.observe import fit
 from gpulab.observe.picture import picture
@@ -14,6 +13,7 @@ from gpulab.observe.reasons import Reason
 from gpulab.observe.types import Cause
 from gpulab.report.gpu_map import draw
 from gpulab.runner.capacity import check_free, check_sharing
+from gpulab.support.errors import LabError, NotApplicable
 from gpulab.targets.gpu_nodes.target import GpuNodesTarget
 from gpulab.targets.kind.target import KindTarget
 from gpulab.targets.local.target import LocalTarget

@@ -3,8 +3,8 @@
 import pytest
 
 from bundled_chart import bundle, crd, write
-from gpulab.errors import InputError
-from gpulab.provision import chart_crds
+from gpulab.provision import crds
+from gpulab.support.errors import InputError
 
 DEFAULT = {"own", "folderon", "archiveon", "undeclared"}
 
@@ -28,7 +28,7 @@ def chart(tmp_path):
     ],
 )
 def test_the_crds_of_a_disabled_subchart_are_left_out(chart, values, applied):
-    found = [each["spec"]["names"]["plural"] for each in chart_crds.read(chart, values)]
+    found = [each["spec"]["names"]["plural"] for each in crds.read_from_chart(chart, values)]
     assert sorted(found) == sorted(applied)
 
 
@@ -45,5 +45,5 @@ def test_the_crds_of_a_disabled_subchart_are_left_out(chart, values, applied):
 def test_a_broken_file_is_named(chart, file, content, message):
     (chart / file).write_text(content)
     with pytest.raises(InputError, match=message) as raised:
-        chart_crds.read(chart, {})
+        crds.read_from_chart(chart, {})
     assert raised.value.path == chart / file

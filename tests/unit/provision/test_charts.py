@@ -11,10 +11,10 @@ import pytest
 
 from gpulab.artifacts.cache import Entry
 from gpulab.components.operators import APPWRAPPER, KUBERAY
-from gpulab.errors import LabError
 from gpulab.labs.options import LabOptions, describe
-from gpulab.provision import kustomized
+from gpulab.provision import charts
 from gpulab.spec.lab import Source
+from gpulab.support.errors import LabError
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def publish(tmp_path, write, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(kustomized, "_ARCHIVE", address + "/{repository}/{version}.tar.gz")
+        monkeypatch.setattr(charts, "_ARCHIVE", address + "/{repository}/{version}.tar.gz")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield publish
         server.shutdown()
@@ -48,7 +48,7 @@ def fetch(tmp_path):
 
     def fetch(component, source):
         spec, into = replace(describe(LabOptions()), source=source), tmp_path / "fetched" / "into"
-        kustomized._fetch(spec, component.module, Entry("files", "v1.0.0", "", from_module), into)
+        charts._fetch(spec, component.module, Entry("files", "v1.0.0", "", from_module), into)
         return sorted(str(f.relative_to(into)) for f in into.parent.rglob("*") if f.is_file())
 
     return fetch

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from gpulab.components.jobs import JobDemand, Settled
-from gpulab.replay.clock import play
-from gpulab.replay.history import JobHistory, RunInterval
+from gpulab.replay.results import JobHistory, RunInterval
+from gpulab.replay.runs import play
 from gpulab.replay.trace import TraceJob
 
 

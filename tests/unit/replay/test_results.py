@@ -7,10 +7,8 @@ from pathlib import Path
 import pytest
 
 from gpulab.components.kueue import admissions
-from gpulab.replay.demands import demands, matching
-from gpulab.replay.history import JobHistory, Loop, RunInterval, Stuck
-from gpulab.replay.measures import measure
-from gpulab.replay.results import Replay, WaitSpread
+from gpulab.replay.results import JobHistory, Loop, Replay, RunInterval, Stuck, WaitSpread, measure
+from gpulab.replay.setups import demands, matching
 from gpulab.replay.trace import Trace, TraceJob
 from gpulab.report.replay import plots
 from gpulab.report.replay.page import replay_page

@@ -9,9 +9,9 @@ from gpulab.cli.commands import app
 from gpulab.components.kai.api import QUEUE as KAI_QUEUE
 from gpulab.components.kueue.api import CLUSTER_QUEUE
 from gpulab.components.tenancy import manifest, plain_pod
-from gpulab.errors import InputError
 from gpulab.replay import runs
 from gpulab.replay.setups import setups
+from gpulab.support.errors import InputError
 
 FILES = {
     "kueue": [manifest(CLUSTER_QUEUE, "a", {}), manifest(CLUSTER_QUEUE, "b", {})],

@@ -5,10 +5,10 @@ from decimal import Decimal
 
 import pytest
 
-from gpulab.errors import InputError
 from gpulab.replay import traces
 from gpulab.replay.trace import TraceJob
 from gpulab.replay.traces import read_trace
+from gpulab.support.errors import InputError
 
 GI = 2**30
 OWN = """\

@@ -12,30 +12,27 @@ from pathlib import Path
 
 import pytest
 
-from gpulab.capture.copy.states import Fidelity, Mismatch, WorkloadName
 from gpulab.capture.folder import read_capture
 from gpulab.capture.model import NotCopied
-from gpulab.capture.plan.difference import QueueChange, WorkloadChange
-from gpulab.capture.plan.planning import Prediction
 from gpulab.components import CATALOG
 from gpulab.hardware.shape import LEVELS
 from gpulab.labs.options import LabOptions, describe
-from gpulab.labs.status import ComponentStatus, Overview
-from gpulab.labs.view import Hidden, View
+from gpulab.labs.status import ComponentStatus, Hidden, Overview, View
 from gpulab.observe.explanation import Explanation
 from gpulab.observe.picture import picture
 from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Queue, Refusal
 from gpulab.observe.workloads import State
-from gpulab.paths import DATA
-from gpulab.replay.history import JobHistory, Loop, RunInterval, Stuck
-from gpulab.replay.measures import measure
-from gpulab.replay.results import Replay
+from gpulab.plan.difference import QueueChange, WorkloadChange
+from gpulab.plan.planner import Prediction
+from gpulab.plan.stand_ins import Fidelity, Mismatch, WorkloadName
+from gpulab.replay.results import JobHistory, Loop, Replay, RunInterval, Stuck, measure
 from gpulab.replay.trace import TraceJob
-from gpulab.report import hidden, plan, why
+from gpulab.report import plan, why
 from gpulab.report.replay import text as replay_text
-from gpulab.report.terminal import Terminal
+from gpulab.report.terminal import Terminal, hidden_lines
+from gpulab.support.paths import DATA
 
 GOLDEN = Path(__file__).parent / "golden"
 RECORDED = Path(__file__).parents[1] / "observe" / "recorded"
@@ -71,7 +68,7 @@ def view_of(cluster):
 def print_status(view, *components):
     terminal = Terminal()
     terminal.overview(Overview(describe(LabOptions()), "v1.34.3", components, view))
-    terminal.print(*hidden.lines(view, width=terminal.width))
+    terminal.print(*hidden_lines(view, width=terminal.width))
 
 
 @pytest.mark.parametrize("cluster", CLUSTERS)

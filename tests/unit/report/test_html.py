@@ -10,12 +10,19 @@ from gpulab.hardware.fake_node import Taint
 from gpulab.observe.picture import DeviceRow, NodeRow, Picture, ShareRow, WorkloadRow
 from gpulab.observe.types import Cause, Queue
 from gpulab.observe.workloads import State
-from gpulab.report.html.figures import lanes
+from gpulab.report.html.chapters import Recording, lanes
 from gpulab.report.html.page import page
-from gpulab.report.html.recording import Recording
-from gpulab.runner import events
-from gpulab.runner.events import History, Holding, Message
-from gpulab.runner.results import Report, Result, Status, StepResult, StepStatus
+from gpulab.runner import results
+from gpulab.runner.results import (
+    History,
+    Holding,
+    Message,
+    Report,
+    Result,
+    Status,
+    StepResult,
+    StepStatus,
+)
 
 MARKUP = '"><script>alert(1)</script><img src=x>'
 
@@ -47,14 +54,14 @@ def run(word="job", values=None, nodes=2, status=Status.PASSED):
     picture = Picture(tuple(rows), (Queue("kueue", word, 8, 8),), (holder, waiter))
     result = Result(word, status, 1, word, steps=(StepResult(1, word, StepStatus.PASSED),))
     return result, [
-        events.ScenarioStarted(word, word, word),
-        events.Configured({"kueue": "v0.19.2"}, {"kueue": values or {word: word}}),
-        events.Question(f"{word}?"),
-        events.StepStarted(1, word),
-        events.Expected(f"{word}: 1 running"),
-        events.StepSnapshot(word, 1.5, picture, [word]),
+        results.ScenarioStarted(word, word, word),
+        results.Configured({"kueue": "v0.19.2"}, {"kueue": values or {word: word}}),
+        results.Question(f"{word}?"),
+        results.StepStarted(1, word),
+        results.Expected(f"{word}: 1 running"),
+        results.StepSnapshot(word, 1.5, picture, [word]),
         History(2, [Holding(key, f"{word}-0", 8, 0.5, 2)], [Message(1, "team/late", word)]),
-        events.ScenarioFinished(result),
+        results.ScenarioFinished(result),
     ]
 
 
@@ -167,7 +174,7 @@ def test_a_shared_gpu_is_one_cell_and_devices_have_their_own():
     slices = DeviceRow("nvidia.com/mig-1g.10gb", 7, ("team/sliced",) * 2)
     node = NodeRow("node-1", "", "", 2, ("team/job",), None, (parts,), (slices,))
     result, told = run()
-    told[5] = events.StepSnapshot("job", 1.5, Picture((node,), (), ()), [])
+    told[5] = results.StepSnapshot("job", 1.5, Picture((node,), (), ()), [])
     found = Page(page_of((result, told)))
     assert "node-1 A B nvidia.com/mig-1g.10gb 2 of 7 in use node-1 C C" in found.text
     classes = [attributes.get("class") for _, attributes in found.tags]
@@ -179,7 +186,7 @@ def test_a_shared_gpu_is_one_cell_and_devices_have_their_own():
 @pytest.mark.parametrize("count", [2, 1000])
 def test_the_map_shows_pools_taints_and_dead_nodes_as_text(count):
     result, told = run(nodes=count)
-    step = next(event for event in told if isinstance(event, events.StepSnapshot))
+    step = next(event for event in told if isinstance(event, results.StepSnapshot))
     taints = (Taint(key="reserved", effect="NoSchedule"),)
     nodes = [
         replace(node, pool=MARKUP, product="H100", taints=taints, ready=node.name != "job-1")

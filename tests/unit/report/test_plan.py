@@ -1,15 +1,15 @@
 import json
 
-from gpulab.capture.copy.states import Fidelity, Mismatch, WorkloadName
 from gpulab.capture.model import NotCopied
-from gpulab.capture.plan.difference import QueueChange, WorkloadChange
-from gpulab.capture.plan.planning import Prediction
 from gpulab.observe.explanation import Explanation
 from gpulab.observe.reasons import Reason
 from gpulab.observe.types import Queue, Refusal
 from gpulab.observe.workloads import State
+from gpulab.plan.difference import QueueChange, WorkloadChange
+from gpulab.plan.planner import Prediction
+from gpulab.plan.stand_ins import Fidelity, Mismatch, WorkloadName
 from gpulab.report import plan as report
-from gpulab.report.plan_json import plan_json
+from gpulab.report.plan import plan_json
 
 TRAIN, SERVE, TWIN = (WorkloadName("a", name, "Job.batch") for name in ("train", "serve", "twin"))
 IN_USE = Refusal("kueue", Explanation(Reason.QUOTA_IN_USE), "8 more needed")

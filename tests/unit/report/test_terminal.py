@@ -5,20 +5,20 @@ from rich.text import Text
 
 from gpulab.provision.checks import Check
 from gpulab.report.terminal import Terminal
-from gpulab.runner import events
+from gpulab.runner import results
 
 
 def test_a_run_reads_as_plain_text_in_a_pipe(report, capsys):
     terminal = Terminal()
     for event in (
-        events.ScenarioStarted("good", "Jobs run.", None),
-        events.Provisioning("Start the control plane"),
-        events.StepStarted(1, "Two jobs fit"),
-        events.Expected("a: 2 running"),
-        events.Expected("a: 2 pods Ready", checked=False),
-        events.ScenarioFinished(report.results[0]),
-        events.ScenarioStarted("wrong", "Jobs run.", "no quota"),
-        events.ScenarioFinished(report.results[2]),
+        results.ScenarioStarted("good", "Jobs run.", None),
+        results.Provisioning("Start the control plane"),
+        results.StepStarted(1, "Two jobs fit"),
+        results.Expected("a: 2 running"),
+        results.Expected("a: 2 pods Ready", checked=False),
+        results.ScenarioFinished(report.results[0]),
+        results.ScenarioStarted("wrong", "Jobs run.", "no quota"),
+        results.ScenarioFinished(report.results[2]),
     ):
         terminal.event(event)
     out, err = capsys.readouterr()
@@ -49,7 +49,7 @@ def test_the_summary_repeats_all_that_did_not_pass(report, capsys):
 
 def test_outside_text_is_neither_wrapped_nor_read_as_markup(capsys):
     text = "[bold]a[/red] :smile:" + " word" * 100
-    Terminal().event(events.Note(text))
+    Terminal().event(results.Note(text))
     assert capsys.readouterr().out == f"{text}\n"
 
 
@@ -62,7 +62,7 @@ def test_only_gpulabs_own_colours_reach_a_terminal(capsys, monkeypatch):
 
 def test_a_plot_is_drawn_in_ascii_where_there_are_no_blocks(monkeypatch):
     monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "latin-1"))
-    Terminal().event(events.Plotted([(0, {"a": 8}), (1.5, {"a": 4}), (3, {})]))
+    Terminal().event(results.Plotted([(0, {"a": 8}), (1.5, {"a": 4}), (3, {})]))
     assert b"a  |#: |  8 GPUs at most" in out.buffer.getvalue()
 
 

@@ -5,7 +5,7 @@ import pytest
 from rich.cells import cell_len
 from rich.text import Text
 
-from gpulab import text
+from gpulab.support import text
 
 
 @pytest.mark.parametrize(
@@ -92,5 +92,5 @@ def test_wrapping_keeps_styles():
 
 
 def test_importing_the_helpers_does_not_load_rich():
-    code = "import sys, gpulab.text; print('rich' in sys.modules)"
+    code = "import sys, gpulab.support.text; print('rich' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -8,14 +8,12 @@ from rich.cells import cell_len
 
 from gpulab.hardware.fake_node import Taint
 from gpulab.labs.options import LabOptions, describe
-from gpulab.labs.status import ComponentStatus, Overview
-from gpulab.labs.view import Hidden, View
+from gpulab.labs.status import ComponentStatus, Hidden, Overview, View
 from gpulab.observe.picture import DeviceRow, NodeRow, ShareRow, WorkloadRow
 from gpulab.observe.reasons import Reason
 from gpulab.observe.types import Cause, Flavor, Queue
 from gpulab.observe.workloads import State
-from gpulab.report import hidden
-from gpulab.report.terminal import Terminal
+from gpulab.report.terminal import Terminal, hidden_lines
 
 LONG = "gke-production-a3-highgpu-5f2c9d1e-" * 7
 MESSAGE = "kueue: couldn't assign flavors\tto 日本語 \x1b[2J\npod set main, " * 8
@@ -60,7 +58,7 @@ def crowded(name, nodes, workloads):
 def status(overview, capsys):
     terminal = Terminal()
     terminal.overview(overview)
-    terminal.print(*hidden.lines(overview.picture, width=terminal.width))
+    terminal.print(*hidden_lines(overview.picture, width=terminal.width))
     return capsys.readouterr().out
 
 

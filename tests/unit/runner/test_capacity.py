@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from gpulab.errors import NotApplicable
 from gpulab.hardware.fake_node import FakeNode, Taint
 from gpulab.hardware.labels import GPU
 from gpulab.hardware.pools import Pool, PoolShape
@@ -12,6 +11,7 @@ from gpulab.hardware.shape import load_shape
 from gpulab.labs.options import LabOptions, describe
 from gpulab.runner.capacity import shape_for
 from gpulab.runner.needs import Needs
+from gpulab.support.errors import NotApplicable
 from gpulab.targets import target_for
 
 MIXED = load_shape("mixed")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from gpulab.errors import InputError
 from gpulab.runner.watcher import Miss
 from gpulab.scenario.expectation import Expectation, failure
+from gpulab.support.errors import InputError
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import yaml
 
 from gpulab.labs.options import LabOptions, describe
 from gpulab.runner import failures
-from gpulab.runner.failures import files, folders
+from gpulab.runner.failures import files
 from gpulab.runner.failures.collect import FailureData
 
 MIB = 2**20
@@ -56,7 +56,7 @@ def test_a_file_of_objects_is_cut_between_two():
 
 def test_what_does_not_fit_the_folder_is_named():
     many = [files.File(f"{n}.log", bytes(2 * MIB)) for n in range(9)]
-    folder = folders.write("big", {}, many, [])
+    folder = files.write("big", {}, many, [])
     assert sum(path.stat().st_size for path in folder.glob("*.log")) == 16 * MIB
     assert index_of(folder)["missing"] == ["8.log: it would take the folder past 16 MiB"]
 
@@ -73,7 +73,7 @@ def test_the_newest_fifty_are_kept_and_so_is_one_that_was_renamed(home):
 def test_any_name_gives_a_folder_that_is_later_removed(home, name, monkeypatch):
     first = Path(save(name).folder)
     assert first.parent == home / "failures" and index_of(first)["run"] == name
-    monkeypatch.setattr(folders, "MOST_FOLDERS", 1)
+    monkeypatch.setattr(files, "MOST_FOLDERS", 1)
     assert [Path(save().folder)] == list(first.parent.iterdir())
 
 

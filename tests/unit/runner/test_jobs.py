@@ -5,10 +5,9 @@ import sys
 
 import pytest
 
-from gpulab.runner.events import Note
 from gpulab.runner.needs import Needs
-from gpulab.suite.assignment import InstallNeeds, next_task
-from gpulab.suite.sequencer import Sequencer
+from gpulab.runner.results import Note
+from gpulab.suite.parallel import InstallNeeds, Sequencer, next_task
 
 KUEUE, KAI, VOLCANO = {"kueue"}, {"kai"}, {"volcano"}
 

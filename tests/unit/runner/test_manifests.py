@@ -1,7 +1,7 @@
 import pytest
 
-from gpulab.errors import InputError
 from gpulab.runner.manifests import read_manifests
+from gpulab.support.errors import InputError
 
 HEAD = "apiVersion: batch/v1\nkind: Job\n"
 

@@ -3,12 +3,11 @@ import re
 import pytest
 
 from gpulab.documents import dig
-from gpulab.errors import InputError, NotApplicable
 from gpulab.hardware.shape import GPU
 from gpulab.runner.manifests import read_manifests
-from gpulab.runner.needs import Needs
-from gpulab.runner.scaling import divided, divisor
+from gpulab.runner.needs import Needs, divided, divisor
 from gpulab.scenario import loader
+from gpulab.support.errors import InputError, NotApplicable
 
 LIBRARY = list(map(loader.load, loader.folders_in(loader.LIBRARY)))
 COUNTS_GPUS = re.compile(rf"({GPU}( nominalQuota| \w+Limit)?| gpu (quota|limit))$")

@@ -4,9 +4,9 @@ import pytest
 
 from driver import job
 from gpulab.documents import read_documents
-from gpulab.errors import InputError
 from gpulab.labs.options import LabOptions, describe
 from gpulab.runner import tolerations
+from gpulab.support.errors import InputError
 from gpulab.targets import target_for
 
 GPU_TAINT = {"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}

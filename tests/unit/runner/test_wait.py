@@ -2,9 +2,9 @@
 
 import pytest
 
-from gpulab import timeouts
-from gpulab.errors import LabError
 from gpulab.runner.watcher import Miss, Reading, Watcher
+from gpulab.support import timeouts
+from gpulab.support.errors import LabError
 
 YES = Reading(True, "expected", is_steady=True)
 NO = Reading(False, "other", is_steady=True)

@@ -8,16 +8,16 @@ import pytest
 
 from driver import write_scenario
 from gpulab import Group
-from gpulab.errors import LabError
 from gpulab.hardware.shape import LEVELS
 from gpulab.kube.objects import Ref
 from gpulab.labs.options import LabOptions, describe
 from gpulab.observe.snapshot import Snapshot
-from gpulab.runner.failures.saver import FailureSaver
+from gpulab.runner.failures import FailureSaver
 from gpulab.runner.groups import Groups
 from gpulab.runner.watcher import Watcher
 from gpulab.scenario import loader
 from gpulab.suite import sequential
+from gpulab.support.errors import LabError
 
 RECORDED = Path(__file__).parents[1] / "observe" / "recorded" / "kueue-preemption.json"
 OBJECTS = json.loads(RECORDED.read_text())

@@ -3,7 +3,7 @@
 import pytest
 
 from gpulab import InputError, scenario
-from gpulab.runner.events import Expected, StepStarted
+from gpulab.runner.results import Expected, StepStarted
 from gpulab.scenario import loader
 
 HOLDS = "lab.expect(urgent, running=2)"

@@ -5,7 +5,7 @@ import pytest
 
 from gpulab.documents import read_document, read_documents, read_nodes, read_versioned
 from gpulab.documents.bulk import bulk_documents, bulk_text
-from gpulab.errors import InputError
+from gpulab.support.errors import InputError
 
 TEXT = "kind: Job\nmetadata:\n  name: café\n"
 BODY = {"kind": "Job", "metadata": {"name": "café"}}

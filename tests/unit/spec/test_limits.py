@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from gpulab.documents import limits, read_document, read_documents, read_nodes
+from gpulab.documents import files, read_document, read_documents, read_nodes
 from gpulab.documents.bulk import bulk_documents
-from gpulab.errors import InputError
-from gpulab.fractions.migrate.sources import read_file
+from gpulab.fractions.migrate.files import read_file
 from gpulab.spec.values import yaml_or_none
+from gpulab.support.errors import InputError
 
 
 def chain(link, count):
@@ -52,7 +52,7 @@ def test_the_deepest_file_that_is_allowed_is_read(write):
 
 
 def test_nodes_are_counted_for_each_document(write, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_NODES", 5)
+    monkeypatch.setattr(files, "MAX_NODES", 5)
     assert len(read_documents(write("a.yaml", "a: [1, 2]\n---\na: [1, 2]\n"))) == 2
     with pytest.raises(InputError, match=r":1: a document has more than .* nodes"):
         read_documents(write("a.yaml", "a: [1, 2, 3]\n"))
@@ -66,7 +66,7 @@ def test_yaml_inside_a_value_has_the_same_limits(text):
 @pytest.mark.parametrize("read", [read_documents, read_file])
 class TestFiles:
     def test_a_large_file_is_refused(self, write, read):
-        os.truncate(path := write("big.yaml", ""), limits.MAX_BYTES + 1)
+        os.truncate(path := write("big.yaml", ""), files.MAX_BYTES + 1)
         with pytest.raises(InputError, match="larger than the limit of 16 MiB"):
             read(path)
 

@@ -4,13 +4,13 @@ import subprocess
 import sys
 
 from gpulab.artifacts.cache import Entry
-from gpulab.spec.lock import lab_lock
+from gpulab.spec.state import lab_lock
 
 TAKE_TURNS = """
 import sys
 from pathlib import Path
 from filelock import FileLock
-from gpulab import progress
+from gpulab.support import progress
 
 folder = Path(sys.argv[1])
 lock = FileLock(folder / "turn.lock", poll_interval=0)
@@ -33,7 +33,7 @@ def test_the_file_goes_with_the_outermost_holder(home):
 
 def test_a_lock_held_to_the_end_of_a_process_leaves_no_file(home):
     code = (
-        "from gpulab.spec.lock import hold_lab_lock, lab_folder\n"
+        "from gpulab.spec.state import hold_lab_lock, lab_folder\n"
         "hold_lab_lock('a')\n"
         "print(*lab_folder('a').parent.iterdir())"
     )

@@ -1,7 +1,7 @@
 import pytest
 
-from gpulab.errors import InputError, unknown
 from gpulab.spec.lab import lab_folder
+from gpulab.support.errors import InputError, unknown
 
 
 @pytest.mark.parametrize(

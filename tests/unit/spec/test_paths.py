@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from gpulab import paths
-from gpulab.errors import InputError
+from gpulab.support import paths
+from gpulab.support.errors import InputError
 
 
 def test_a_tilde_is_a_home_folder_or_else_part_of_a_name(monkeypatch, tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
-from gpulab.errors import InputError
-from gpulab.spec.pins import checked_pin
+from gpulab.spec.lab import checked_pin
+from gpulab.support.errors import InputError
 
 
 @pytest.mark.parametrize(

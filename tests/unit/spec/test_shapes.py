@@ -1,7 +1,7 @@
 import pytest
 
-from gpulab.errors import InputError
 from gpulab.hardware.shape import load_shape
+from gpulab.support.errors import InputError
 
 SHAPE = "blocks: 2\nracks_per_block: 2\nnodes_per_rack: 2\ngpus_per_node: 8\n"
 

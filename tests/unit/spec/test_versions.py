@@ -1,6 +1,6 @@
 import pytest
 
-from gpulab.versions import at_least
+from gpulab.support.versions import at_least
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from gpulab.errors import InputError
 from gpulab.hardware.fake_node import FakeNode
 from gpulab.hardware.pools import PoolShape
 from gpulab.labs.copies import read_copy_state, request_for_up, write_copy_state
 from gpulab.labs.options import LabOptions
 from gpulab.spec.lab import Choices
 from gpulab.spec.state import LabState, write_lab_state
+from gpulab.support.errors import InputError
 
 SAMPLE = Path(__file__).with_name("copy-v1.json").read_text()
 SHAPE = PoolShape("captured", listed=(FakeNode("gpu-17"),))

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from gpulab.errors import InputError
-from gpulab.fractions.saved.record import Record
+from gpulab.fractions.record import Record
 from gpulab.hardware.shape import Shape
 from gpulab.kube.objects import CRON_JOB, JOB, NAMESPACE, Ref
 from gpulab.provision.checks import Check
 from gpulab.runner.journal import journals
 from gpulab.spec.lab import Choices, LabSpec
 from gpulab.spec.state import LabState, read_lab_state, write_lab_state
+from gpulab.support.errors import InputError
 
 STATE = Path(__file__).with_name("lab-v1.json").read_text()
 JOURNAL = Path(__file__).with_name("journal-v1.json").read_text()

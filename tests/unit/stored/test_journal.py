@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from gpulab.documents.stored import Damaged
 from gpulab.hardware.shape import Shape
 from gpulab.kube.objects import JOB, NAMESPACE, Ref
 from gpulab.runner.journal import Journal, journals
 from gpulab.spec.lab import LabSpec
-from gpulab.stored import Damaged
 
 LAB = LabSpec("local", "local", "local", ("kueue",), Shape("small", 2, 1, 2, 8))
 SAMPLE = Path(__file__).with_name("journal-v2.jsonl").read_text()

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from gpulab.errors import InputError
 from gpulab.labs import lifecycle
 from gpulab.labs.options import LabOptions, describe, fresh_request
 from gpulab.runner.session import open_session
 from gpulab.scenario import loader
 from gpulab.spec.state import LabState, read_lab_state, write_lab_state
 from gpulab.suite import sequential
+from gpulab.support.errors import InputError
 from gpulab.targets import target_for
 
 RECORDS = {

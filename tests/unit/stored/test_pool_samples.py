@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from gpulab.documents.stored import Damaged
 from gpulab.hardware.fake_node import FakeNode, Taint
 from gpulab.hardware.pools import Pool, PoolShape
 from gpulab.hardware.shape import load_shape
 from gpulab.spec.state import read_lab_state, write_lab_state
-from gpulab.stored import Damaged
 from gpulab.targets.fake_nodes import amounts_patch, node_patch
 
 HERE = Path(__file__).parent

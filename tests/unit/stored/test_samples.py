@@ -19,12 +19,12 @@ from gpulab.documents import read_versioned
 from gpulab.hardware.shape import load_shape
 from gpulab.kube.objects import DEPLOYMENT, NAMESPACE, Ref
 from gpulab.labs.options import LabOptions, describe
-from gpulab.paths import DATA
 from gpulab.provision import releases
 from gpulab.runner.journal import journals
-from gpulab.spec import pins
+from gpulab.spec import lab
 from gpulab.spec.state import read_lab_state, write_lab_state
-from gpulab.targets.existing.cluster_state import ClusterState
+from gpulab.support.paths import DATA
+from gpulab.targets.existing.cluster import ClusterState
 from gpulab.targets.gpu_nodes.fleet import Fleet
 from gpulab.targets.kind.cluster import Cluster
 
@@ -126,9 +126,9 @@ def test_a_shape():
 
 def test_pins(place, monkeypatch, tmp_path):
     stored = place("pins-v1.yaml", "cluster/versions.yaml")["pins"]
-    assert stored.keys() <= pins.default_pins().keys()  # `--pin` takes each of these names
-    monkeypatch.setattr(pins, "DATA", tmp_path)
-    assert pins.default_pins.__wrapped__() == stored
+    assert stored.keys() <= lab.default_pins().keys()  # `--pin` takes each of these names
+    monkeypatch.setattr(lab, "DATA", tmp_path)
+    assert lab.default_pins.__wrapped__() == stored
 
 
 def structure(entries):

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from gpulab.errors import LabError
 from gpulab.labs import lifecycle
 from gpulab.labs.options import LabOptions, describe
-from gpulab.labs.throwaway import remove_temporary, temporary_lab
-from gpulab.spec.lock import lab_lock
-from gpulab.spec.state import LabState, write_lab_state
+from gpulab.labs.temporary import remove_temporary, temporary_lab
+from gpulab.spec.state import LabState, lab_lock, write_lab_state
+from gpulab.support.errors import LabError
 from gpulab.targets.kind.target import KindTarget
 
 HERE = Path(__file__).parent

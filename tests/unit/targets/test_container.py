@@ -7,8 +7,7 @@ import yaml
 from gpulab.components.base import Program
 from gpulab.kube.objects import CONFIG_MAP, SECRET, Ref, new
 from gpulab.observe.snapshot import Snapshot
-from gpulab.targets.local.container import CannotStart, Container
-from gpulab.targets.local.ports import PortMap
+from gpulab.targets.local.container import CannotStart, Container, PortMap
 
 ROOT = Path("/pod")  # nothing is written
 CONFIG = "health: {address: ':8081'}\nqps: 300\n"

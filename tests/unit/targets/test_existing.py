@@ -4,11 +4,11 @@ from dataclasses import replace
 import pytest
 
 from gpulab.documents import read_document
-from gpulab.errors import InputError
 from gpulab.kube.client import connect
 from gpulab.labs.options import LabOptions, describe
+from gpulab.support.errors import InputError
 from gpulab.targets import target_for
-from gpulab.targets.existing.cluster_state import ClusterState
+from gpulab.targets.existing.cluster import ClusterState
 
 KUBECONFIG = {
     "current-context": "production",

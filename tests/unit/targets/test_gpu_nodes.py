@@ -10,13 +10,13 @@ from pyinfra.context import ctx_host
 
 from gpulab.components.gpu_operator.install import GPU_OPERATOR, on_hosts
 from gpulab.components.kai.scheduler import KAI
-from gpulab.errors import InputError
 from gpulab.labs import options
 from gpulab.labs.options import LabOptions
 from gpulab.spec.hosts import PATHS, HostsState, write_hosts_state
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import default_pins
+from gpulab.support.errors import InputError
 from gpulab.targets import target_for
-from gpulab.targets.gpu_nodes import checks, downloads, facts, gpu_checks, services
+from gpulab.targets.gpu_nodes import checks, downloads, facts, services
 from gpulab.targets.gpu_nodes.fleet import Fleet
 from gpulab.targets.gpu_nodes.hosts import Host
 
@@ -166,9 +166,9 @@ def test_what_would_fail_later_is_refused_with_its_fix(describe, settings, chang
 def test_a_mixed_fleet_is_refused_only_with_the_operators_driver(describe):
     lab = describe(components=["gpu-operator"])
     systems = {"a": "ubuntu 24.04", "b": "ubuntu 22.04", "c": "ubuntu 24.04"}
-    (check,) = gpu_checks.mixed_fleet(lab, NEW_LAB, systems)
+    (check,) = checks.mixed_fleet(lab, NEW_LAB, systems)
     assert (check.where, check.found) == ("b", "ubuntu 22.04, and a has ubuntu 24.04")
-    assert not list(gpu_checks.mixed_fleet(lab, replace(NEW_LAB, driver="host"), systems))
+    assert not list(checks.mixed_fleet(lab, replace(NEW_LAB, driver="host"), systems))
 
 
 def test_the_operator_is_pointed_at_the_labs_containerd_whatever_else_it_is_given(

@@ -2,9 +2,9 @@
 
 import pytest
 
-from gpulab.errors import InputError
 from gpulab.labs import lifecycle
 from gpulab.labs.options import LabOptions, fresh_request
+from gpulab.support.errors import InputError
 
 PATH = "~no-such-user/x"
 

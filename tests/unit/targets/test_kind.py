@@ -3,15 +3,15 @@ from dataclasses import replace
 
 import pytest
 
-from gpulab.errors import InputError
+from gpulab.documents.stored import write_stored
 from gpulab.hardware.fake_node import FakeNode
 from gpulab.hardware.pools import Pool, PoolShape
 from gpulab.labs.options import LabOptions, describe
 from gpulab.provision.converge import converge
-from gpulab.spec.request import ConvergeRequest
-from gpulab.stored import write_stored
+from gpulab.spec.lab import ConvergeRequest
+from gpulab.support.errors import InputError
 from gpulab.targets import target_for
-from gpulab.targets.kind import remake
+from gpulab.targets.kind import cluster
 from gpulab.targets.kind.checks import DockerResources, judge
 from gpulab.targets.kind.cluster import Cluster
 from gpulab.targets.kind.engine import full_name, mirrored
@@ -129,8 +129,8 @@ def test_a_cluster_is_replaced_only_once_that_is_approved(made, settings, nodes,
     plans = []
     request = ConvergeRequest(lab(**settings), answering(False, plans), may_remake=True)
     with pytest.raises(InputError, match=r"stays as it is.*--yes"):
-        remake.approved(request, nodes)
-    assert remake.approved(replace(request, approve=answering(True, plans)), nodes)
+        cluster.is_remake_approved(request, nodes)
+    assert cluster.is_remake_approved(replace(request, approve=answering(True, plans)), nodes)
     assert len(plans) == 2
     assert all(re.match(f"Delete kind cluster gpulab-kind.*{why}", plan) for plan in plans)
 
@@ -138,13 +138,13 @@ def test_a_cluster_is_replaced_only_once_that_is_approved(made, settings, nodes,
 @pytest.mark.parametrize("nodes", [0, 9])
 def test_nobody_is_asked_where_nothing_would_be_lost(made, nodes):
     plans = []
-    assert not remake.approved(ConvergeRequest(made, answering(True, plans)), nodes)
+    assert not cluster.is_remake_approved(ConvergeRequest(made, answering(True, plans)), nodes)
     assert plans == []
 
 
 def test_yes_does_not_let_a_run_replace_a_cluster_of_other_settings(made):
     with pytest.raises(InputError, match="was made with another shape"):
-        remake.approved(ConvergeRequest(lab(), lambda _: True), 9)
+        cluster.is_remake_approved(ConvergeRequest(lab(), lambda _: True), 9)
 
 
 def test_a_refused_up_leaves_the_labs_records_alone(made, monkeypatch):

@@ -1,7 +1,7 @@
 import ssl
 from contextlib import suppress
 
-from gpulab.targets.local.pki import ensure_pki
+from gpulab.targets.local.control_plane import ensure_pki
 
 
 def test_the_server_and_the_admin_trust_each_other_and_the_admin_is_a_master(tmp_path):

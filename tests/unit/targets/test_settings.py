@@ -2,8 +2,8 @@
 
 import pytest
 
-from gpulab.errors import InputError
 from gpulab.labs.options import LabOptions, describe
+from gpulab.support.errors import InputError
 from gpulab.targets import target_for
 
 

@@ -4,32 +4,32 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gpulab.audit.exit_cost import checks, references, sources
-from gpulab.audit.exit_cost.attempts import try_manifests
+from gpulab.audit.exit_cost import references, sources
+from gpulab.audit.exit_cost.findings import couplings, position, summary, total
+from gpulab.audit.exit_cost.trials import try_manifests
 from gpulab.audit.findings import Audit
 from gpulab.components import registry
 from gpulab.kube.client import connect
 from gpulab.labs import lifecycle
-from gpulab.labs.throwaway import temporary_lab
-from gpulab.runner.events import Listener, Note
-from gpulab.spec.lab import Choices, LabSpec
-from gpulab.spec.request import ConvergeRequest
+from gpulab.labs.temporary import temporary_lab
+from gpulab.runner.results import Listener, Note
+from gpulab.spec.lab import Choices, ConvergeRequest, LabSpec
 
 
 def audit(spec: LabSpec, scheduler: str, paths: Sequence[Path], emit: Listener) -> Audit:
     """Audit the manifests on a temporary lab with the shape of `spec`, which is never touched."""
     vendor, documents = registry.scheduler(scheduler).vendor_names, sources.read(paths)
     files = references.scan(documents, vendor)
-    findings = [coupling for file in files for coupling in checks.couplings(file)]
+    findings = [coupling for file in files for coupling in couplings(file)]
     emit(Note(f"Running the manifests on a temporary lab without {scheduler}."))
     with temporary_lab(_without_components(spec), "audit-exit-cost") as lab:
         lifecycle.up(ConvergeRequest(lab), (), emit)
         kube = connect(lab.kubeconfig)
         versions = {"kubernetes": kube.version().removeprefix("v")}
         findings += try_manifests(kube, spec.shape.gpus, files, vendor)
-    findings.sort(key=checks.position)
-    listed = [*findings, checks.total(findings, documents)]
-    return Audit("exit-cost", scheduler, versions, listed, checks.summary(findings, documents))
+    findings.sort(key=position)
+    listed = [*findings, total(findings, documents)]
+    return Audit("exit-cost", scheduler, versions, listed, summary(findings, documents))
 
 
 def _without_components(spec: LabSpec) -> LabSpec:

@@ -1,17 +1,38 @@
-"""Whether the scheduler's absence is what stopped an object, and at which of its fields."""
+"""Whether the scheduler's absence is what stopped an object, and what to do about it."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
-from gpulab.audit.exit_cost.outcomes import TrialOutcome, TrialResult
-from gpulab.audit.exit_cost.pod_sets import PodSet, needs_operator, pod_sets, run_keys
+from gpulab.audit.exit_cost.pod_sets import (
+    PodSet,
+    TrialOutcome,
+    TrialResult,
+    needs_operator,
+    pod_sets,
+    run_keys,
+)
 from gpulab.audit.exit_cost.portable import REQUIRED_NODES
-from gpulab.audit.exit_cost.references import Scanned, VendorReference
+from gpulab.audit.exit_cost.references import Scanned, Surface, VendorReference
 from gpulab.audit.exit_cost.sources import Keys
 from gpulab.components.vendor_names import Feature, VendorNames
+from gpulab.documents import Document
 from gpulab.kube.objects import CRON_JOB, JOB, Kind
+
+FOR_LOSS = {
+    Feature.QUOTA: "give the namespace a ResourceQuota, which refuses pods and lends nothing",
+    Feature.GANG: "use another gang scheduler, or let the workload start with some of its pods",
+    Feature.PRIORITY: "give the pods a PriorityClass of your own",
+    Feature.TOPOLOGY: "place the pods with node affinity or pod affinity",
+    Feature.FRACTION: "request a whole GPU, a time-sliced one or a MIG slice",
+}
+#: The other couplings do no harm, or have a failure or a loss of their own.
+FOR_COUPLING = {
+    Surface.RBAC: "remove the scheduler's roles, accounts and API groups from RBAC",
+    Surface.METRIC: "rewrite the queries of the scheduler's metrics",
+}
 
 
 class Failure(StrEnum):
@@ -90,3 +111,16 @@ def requested_features(scanned: Scanned, vendor: VendorNames) -> dict[Feature, V
 def _queue(scanned: Scanned) -> VendorReference | None:
     own = (ref for ref in scanned.references if ref.feature is Feature.QUOTA)
     return next(own, scanned.inherited)
+
+
+def for_failure(blocker: Blocker, document: Document) -> str:
+    value: Any = document.body
+    if blocker.failure is Failure.MISSING_CRD:
+        return f"replace or drop each {value['kind']}"
+    if blocker.failure is Failure.MISSING_CLASS:
+        for key in blocker.keys:
+            value = value[key]
+        return f"create the PriorityClass {value}"
+    if blocker.failure is Failure.NO_NODE:
+        return "stop requiring the scheduler's node labels and resources"
+    return f"remove {blocker.keys[-1]}"

@@ -7,9 +7,9 @@ from pathlib import Path
 import yaml
 
 from gpulab.documents import Document, dig, read_documents, read_nodes
-from gpulab.errors import InputError
-from gpulab.fractions.migrate.sources import find
+from gpulab.fractions.migrate.files import find
 from gpulab.kube.objects import Kind
+from gpulab.support.errors import InputError
 
 Keys = tuple[str | int, ...]
 

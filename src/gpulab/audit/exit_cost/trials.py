@@ -1,15 +1,34 @@
-"""Running workloads in the lab: each pod set in a namespace of its own, as many at once as fit."""
+"""Running each manifest in the lab, and again without each field that stops it."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import count
 
-from gpulab import timeouts
-from gpulab.audit.exit_cost.outcomes import TrialOutcome, TrialResult, outcome
-from gpulab.audit.exit_cost.pod_sets import gpus, submitted
+from gpulab.audit.exit_cost import findings
+from gpulab.audit.exit_cost.causes import FOR_LOSS, Blocker, Failure, causes, requested_features
+from gpulab.audit.exit_cost.pod_sets import (
+    PodSet,
+    TrialOutcome,
+    TrialResult,
+    gpus,
+    how_tried,
+    needs_operator,
+    outcome,
+    pod_sets,
+    submitted,
+)
+from gpulab.audit.exit_cost.portable import fresh, portable, without
+from gpulab.audit.exit_cost.references import Scanned
+from gpulab.audit.exit_cost.sources import kind_of
+from gpulab.audit.findings import Finding
 from gpulab.components.tenancy import plain_pod
+from gpulab.components.vendor_names import Feature, VendorNames
 from gpulab.documents import Obj
 from gpulab.kube.client import ApiError, Kube, ensure_default_service_account
+from gpulab.kube.fields import PRIORITY_CLASS
 from gpulab.kube.objects import (
     EVENT,
     NAMESPACE,
@@ -17,11 +36,14 @@ from gpulab.kube.objects import (
     Kind,
     Ref,
     ended,
+    name,
     namespace,
     new,
     phase,
 )
-from gpulab.waiting import wait_for
+from gpulab.support import timeouts
+from gpulab.support.text import counted
+from gpulab.support.waiting import wait_for
 
 #: With the lab's start and end, and a last batch, this keeps an audit within two minutes.
 _TIME_LIMIT = 2 * timeouts.EXPECT
@@ -30,6 +52,11 @@ _OUT_OF_TIME = TrialResult(TrialOutcome.UNKNOWN, "the audit's time ran out; give
 
 #: The index of a workload, and that of one of its pod sets.
 _Key = tuple[int, int]
+
+# The API server answers for a group alone too, with something other than its kinds.
+_API_VERSION = re.compile(r"v1|[\w.-]+/v\w+")
+#: This many workloads finish all their rounds before the next ones start.
+_CHUNK = 32
 
 
 class Trials:
@@ -160,3 +187,133 @@ def _refusal(error: ApiError) -> TrialResult:
     if error.code >= 500 or error.code in (401, 429):
         raise error
     return TrialResult(TrialOutcome.REFUSED, str(error))
+
+
+@dataclass
+class _Attempt:
+    scanned: Scanned
+    obj: Obj
+    #: The fields that were taken out so far.
+    removed: list[str] = field(default_factory=list)
+
+
+def try_manifests(
+    kube: Kube, capacity: int, files: Sequence[Scanned], vendor: VendorNames
+) -> Iterator[Finding]:
+    trials, serves = Trials(kube, capacity), cache(kube.serves)
+    workloads = []
+    for scanned in files:
+        document = scanned.document
+        if (kind := kind_of(document)) is None:
+            continue
+        if pod_sets(document.body):
+            workloads.append(scanned)
+        elif not _API_VERSION.fullmatch(kind.api_version) or not serves(kind):
+            message = f"the cluster has no {kind.name} in {kind.api_version}"
+            if vendor.owns(kind.group):
+                missing = Blocker(Failure.MISSING_CRD, document.line("kind"), ("kind",))
+                yield findings.failure(document, missing, message)
+            elif needs_operator(document.body):
+                yield findings.not_tried(document, f"{message}, and it has no pod template to try")
+            else:
+                yield findings.not_tried(document, f"{message}, which is not this scheduler's")
+        elif scanned.references or kind == PRIORITY_CLASS:
+            attempt = _Attempt(scanned, fresh(document.body))
+            if refusal := trials.try_create(attempt.obj, keep=kind == PRIORITY_CLASS):
+                yield from _failure_findings(attempt, [(None, refusal)], vendor)
+    classes = set(map(name, kube.items(PRIORITY_CLASS)))
+    # Those that never name the scheduler go last, in case time runs out.
+    workloads.sort(key=lambda scanned: not (scanned.references or scanned.inherited))
+    for start in range(0, len(workloads), _CHUNK):
+        chosen = workloads[start : start + _CHUNK]
+        attempts = [_Attempt(scanned, portable(scanned, vendor, classes)) for scanned in chosen]
+        yield from _rounds(trials, attempts, vendor)
+
+
+def _rounds(trials: Trials, attempts: Sequence[_Attempt], vendor: VendorNames) -> Iterator[Finding]:
+    while attempts:
+        tried = [attempt.obj for attempt in attempts]
+        for attempt, results in zip(attempts, trials.run(tried), strict=True):
+            yield from _findings(attempt, results, vendor)
+        pairs = zip(attempts, tried, strict=True)
+        attempts = [attempt for attempt, before in pairs if attempt.obj != before]
+
+
+def _findings(
+    attempt: _Attempt, results: Sequence[TrialResult], vendor: VendorNames
+) -> Iterator[Finding]:
+    ends = zip(pod_sets(attempt.obj), results, strict=True)
+    stops = [(pod_set, result) for pod_set, result in ends if result.end is not TrialOutcome.RAN]
+    # A pod set that only lacks room, beside one that ran, is a gang that started in part.
+    if len(stops) < len(results) and all(result.no_room for _, result in stops):
+        blocked = any(any(causes(attempt.scanned, *stop, vendor)) for stop in stops)
+        stops = stops if blocked else []
+    return (
+        _failure_findings(attempt, stops, vendor)
+        if stops
+        else _loss_findings(attempt, results, vendor)
+    )
+
+
+def _failure_findings(
+    attempt: _Attempt, stops: Sequence[tuple[PodSet | None, TrialResult]], vendor: VendorNames
+) -> Iterator[Finding]:
+    """Report what stopped it, and take that out."""
+    document, before = attempt.scanned.document, attempt.obj
+    for pod_set, result in stops:
+        for blocker in causes(attempt.scanned, pod_set, result, vendor):
+            if (repaired := without(attempt.obj, blocker.keys)) != attempt.obj:
+                attempt.obj = repaired
+                attempt.removed.append(str(blocker.keys[-1]))
+                yield findings.failure(document, blocker, result.message + _stand_in_note(attempt))
+    if attempt.obj is before:
+        message = stops[0][1].message + _removed_note(attempt) + _stand_in_note(attempt)
+        yield findings.not_tried(document, message)
+
+
+def _loss_findings(
+    attempt: _Attempt, results: Sequence[TrialResult], vendor: VendorNames
+) -> Iterator[Finding]:
+    scanned, note = attempt.scanned, _stand_in_note(attempt)
+    ends = list(zip(pod_sets(attempt.obj), results, strict=True))
+    wanted = sum(result.wanted or pod_set.count for pod_set, result in ends)
+    message = f"{sum(result.running for result in results)} of {wanted} pods ran"
+    message += _removed_note(attempt)
+    lost = requested_features(scanned, vendor)
+    for feature, ref in lost.items():
+        evidence = f"{message}; nothing acts on {ref.text}"
+        data: dict[str, object] = {"removed": list(attempt.removed)}
+        if feature is Feature.FRACTION:
+            data["without_gpu"] = bare = _without_gpu(scanned, ends)
+            if bare:
+                evidence += f", so {counted(bare, 'pod')} got no GPU at all"
+        fix = FOR_LOSS[feature]
+        yield findings.finding(
+            "silent-loss", feature, scanned.document, evidence + note, ref.line, fix, **data
+        )
+    if not lost:
+        if not scanned.namespace_seen:
+            note += "; its Namespace, which may give it a queue, is not in the files"
+        line = scanned.document.line("kind")
+        yield findings.finding("no-loss", "ran", scanned.document, message + note, line)
+
+
+def _without_gpu(scanned: Scanned, ends: Sequence[tuple[PodSet, TrialResult]]) -> int:
+    """How many pods ran with no GPU. A role that asks for no fraction may never have had one."""
+    fractions = [ref.keys for ref in scanned.references if ref.feature is Feature.FRACTION]
+    asking = [
+        result
+        for pod_set, result in ends
+        if len(ends) == 1 or any(keys[: len(pod_set.keys)] == pod_set.keys for keys in fractions)
+    ]
+    return sum(result.without_gpu for result in asking)
+
+
+def _removed_note(attempt: _Attempt) -> str:
+    fields = ", ".join(dict.fromkeys(attempt.removed))
+    return f" (with {fields} taken out)" if fields else ""
+
+
+def _stand_in_note(attempt: _Attempt) -> str:
+    how = how_tried(attempt.obj)
+    return f"; {how}" if how else ""

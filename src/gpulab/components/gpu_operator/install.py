@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from gpulab import timeouts
 from gpulab.components.base import Chart, Component
 from gpulab.components.gpu_operator import observe as gpu_stack
 from gpulab.documents import Obj, dig
@@ -11,7 +10,8 @@ from gpulab.kube.objects import CRD, NAMESPACE, NODE, Ref, new
 from gpulab.spec.hosts import HostPaths, read_hosts_state, separate_paths
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import merge
-from gpulab.versions import at_least
+from gpulab.support import timeouts
+from gpulab.support.versions import at_least
 
 _SETTINGS = {"driver": Literal["operator", "host"], "stack": Literal["current", "older"]}
 

@@ -7,7 +7,7 @@ from gpulab.hardware import gpus
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import Kind, condition, labels, name
-from gpulab.versions import at_least
+from gpulab.support.versions import at_least
 
 CLUSTER_POLICY = Kind("nvidia.com/v1", "ClusterPolicy")
 

@@ -1,8 +1,7 @@
 """Installing Grove, and checking that it works."""
 
-from gpulab.components.base import Chart, Component, Program
+from gpulab.components.base import TEMPLATE, Chart, Component, Program, dry_run
 from gpulab.components.grove.status import POD_CLIQUE_SET, POD_GANG, WORKLOAD_KIND, verdict
-from gpulab.components.probes import TEMPLATE, dry_run
 from gpulab.documents import dig
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import CRD, Kind, Ref

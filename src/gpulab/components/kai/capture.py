@@ -2,13 +2,20 @@
 
 from collections.abc import Hashable
 
-from gpulab.components.capture import Flags, Keys, QueuePosition, class_priority, pod_group_tie_key
+from gpulab.components.capture import (
+    Flags,
+    Keys,
+    QueuePosition,
+    StandIn,
+    class_priority,
+    events_about,
+    join_group,
+    pod_group_tie_key,
+)
 from gpulab.components.kai.api import POD_GROUP, QUEUE, SHARD, TOPOLOGY, VENDOR_NAMES
-from gpulab.components.restore import StandIn, events_about, join_group
 from gpulab.documents import Obj, dig
-from gpulab.kube.fields import Each, Role, names, numbers, plain
+from gpulab.kube.fields import MATCH_LABELS, Each, Role, names, numbers, plain
 from gpulab.kube.objects import Kind, annotations_of, name, uid
-from gpulab.kube.scheduling_fields import MATCH_LABELS
 from gpulab.observe.snapshot import Snapshot
 from gpulab.spec.values import merge, nest
 

@@ -16,7 +16,7 @@ from gpulab.observe.explanation import Explanation, amount, figure, merge_patch
 from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Gang, Refusal, reason_in
-from gpulab.text import some
+from gpulab.support.text import some
 
 #: For each refusal by a queue: the bound in its spec, and what counts against that in its status.
 _BOUNDS = {

@@ -5,10 +5,9 @@ from typing import Any, ClassVar, Literal
 
 import yaml
 
-from gpulab import timeouts
 from gpulab.artifacts.go import Module
 from gpulab.components import prometheus
-from gpulab.components.base import Chart, Component, HelmRelease, Program
+from gpulab.components.base import Chart, Component, HelmRelease, Program, dry_run
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import Submitter
 from gpulab.components.kai import capture, jobs, sharing, status
@@ -21,7 +20,6 @@ from gpulab.components.kai.api import (
     TOPOLOGY,
     VENDOR_NAMES,
 )
-from gpulab.components.probes import dry_run
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import LEVELS
@@ -43,8 +41,9 @@ from gpulab.observe.types import Gangs
 from gpulab.spec.hosts import separate_paths
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import merge
-from gpulab.versions import at_least
-from gpulab.waiting import wait_for
+from gpulab.support import timeouts
+from gpulab.support.versions import at_least
+from gpulab.support.waiting import wait_for
 
 _NAMESPACE = "kai-scheduler"
 _REGISTRY = "ghcr.io/kai-scheduler/kai-scheduler"

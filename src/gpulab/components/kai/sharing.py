@@ -10,12 +10,12 @@ from gpulab.hardware import gpus
 from gpulab.hardware.resources import quantity
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import NODE, POD, condition, ended, is_true, labels, name
-from gpulab.observe import devices, exclusions, placement, selectors
+from gpulab.observe import exclusions, placement, selectors, usage
 from gpulab.observe.explanation import Explanation
 from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import GpuShare, SharedGpu
-from gpulab.text import some
+from gpulab.support.text import some
 
 _PORTION, _MEMORY, _DEVICES = "gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"
 #: From v0.18 on, a container's memory as a quantity. A limit with no request is the request.
@@ -67,7 +67,9 @@ def no_room(pod: Obj, snapshot: Snapshot, *, needs_agent: bool) -> Explanation |
     stated = pod["metadata"]["annotations"].get(_DEVICES, "")
     wanted = int(stated) if stated.isdecimal() else 1
     spec, unclaimed = pod["spec"], snapshot.derive(_unclaimed)
-    claimed = {held.node for held in devices.held(snapshot) if held.device_type == gpus.DRA_DRIVER}
+    claimed = {
+        held.node for held in usage.held_devices(snapshot) if held.device_type == gpus.DRA_DRIVER
+    }
     equipped = [
         n
         for n in snapshot.all(NODE)
@@ -102,10 +104,10 @@ def no_room(pod: Obj, snapshot: Snapshot, *, needs_agent: bool) -> Explanation |
 
 def _unclaimed(snapshot: Snapshot) -> dict[str | None, int]:
     """For each node, the GPUs that it offers through DRA and nothing claims. KAI shares those."""
-    offered = devices.offered(snapshot).items()
+    offered = usage.offered_devices(snapshot).items()
     left = Counter[str | None]({node: sorts.get(gpus.DRA_DRIVER, 0) for node, sorts in offered})
     left.subtract(
-        held.node for held in devices.held(snapshot) if held.device_type == gpus.DRA_DRIVER
+        held.node for held in usage.held_devices(snapshot) if held.device_type == gpus.DRA_DRIVER
     )
     return left
 

@@ -5,8 +5,16 @@ from collections.abc import Collection, Hashable, Sequence
 from copy import deepcopy
 
 from gpulab.components import registry
-from gpulab.components.capture import Flags, Keys, QueuePosition
-from gpulab.components.kueue import versions
+from gpulab.components.capture import (
+    Flags,
+    Keys,
+    PodRole,
+    QueuePosition,
+    StandIn,
+    editable_metadata,
+    events_about,
+)
+from gpulab.components.kueue import api
 from gpulab.components.kueue.api import (
     ADMISSION_CHECK,
     CLUSTER_QUEUE,
@@ -18,22 +26,27 @@ from gpulab.components.kueue.api import (
     WORKLOAD,
     queue_order,
 )
-from gpulab.components.restore import PodRole, StandIn, editable_metadata, events_about
 from gpulab.documents import Obj, dig
 from gpulab.hardware.resources import requests
 from gpulab.kube.client import Kube
-from gpulab.kube.fields import QUANTITY, Each, Role, Whole, names, numbers, plain
-from gpulab.kube.objects import Kind, condition, is_true, labels, name, namespace, owners, uid
-from gpulab.kube.scheduling_fields import (
+from gpulab.kube.fields import (
     AMOUNTS,
     CONDITION,
     MARKS,
     MATCH_LABELS,
     POD_TEMPLATE,
+    QUANTITY,
     SELECTOR,
     TAINT,
     TOLERATION,
+    Each,
+    Role,
+    Whole,
+    names,
+    numbers,
+    plain,
 )
+from gpulab.kube.objects import Kind, condition, is_true, labels, name, namespace, owners, uid
 from gpulab.observe.snapshot import Snapshot
 from gpulab.spec.values import nest
 
@@ -213,7 +226,7 @@ def queue_position(workload: Obj, cluster: Snapshot) -> QueuePosition:
 def normalized_configuration(found: Obj, flags: Flags) -> Obj:
     pairs = (gate.partition("=") for gate in flags.get("feature-gates", "").split(",") if gate)
     gates = {gate.strip(): on.strip().lower() == "true" for gate, _, on in pairs}
-    found = versions.newest_configuration(found)
+    found = api.newest_configuration(found)
     return (
         found | {"featureGates": dig(found, "featureGates", default={}) | gates} if gates else found
     )

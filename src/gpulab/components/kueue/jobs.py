@@ -8,10 +8,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import count
 
-from gpulab import timeouts
 from gpulab.components.idle import WatchedCluster
 from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, JobDemand, Submitter
-from gpulab.components.kube_scheduler_idle import KubeSchedulerBarrier
+from gpulab.components.kube_scheduler import KubeSchedulerBarrier
 from gpulab.components.kueue import admissions
 from gpulab.components.kueue.api import (
     CLUSTER_QUEUE,
@@ -32,6 +31,7 @@ from gpulab.kube.objects import JOB, Ref, is_true, name, new
 from gpulab.observe import placement
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Gang
+from gpulab.support import timeouts
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
 #: How long an arrival is given to be admitted, before sentinels find out whether it will be.

@@ -22,7 +22,7 @@ from gpulab.observe.explanation import (
 from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Refusal, reason_in
-from gpulab.text import some
+from gpulab.support.text import some
 
 #: The reasons of the gate UnadmittedWorkloadsObservability that say enough by themselves.
 #: WaitingForQuota does not: Kueue also gives it when others' pods fill a topology.

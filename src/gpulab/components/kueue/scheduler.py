@@ -5,11 +5,11 @@ from typing import ClassVar
 
 from gpulab.artifacts.go import Module
 from gpulab.components import registry
-from gpulab.components.base import Chart, Program
+from gpulab.components.base import Chart, Program, dry_run
 from gpulab.components.capture import ConfigFile
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import Submitter
-from gpulab.components.kueue import api, capture, jobs, quota, status, versions
+from gpulab.components.kueue import api, capture, jobs, quota, status
 from gpulab.components.kueue.api import (
     CLUSTER_QUEUE,
     COHORT,
@@ -21,7 +21,6 @@ from gpulab.components.kueue.api import (
 )
 from gpulab.components.kueue.idle import KueueBarrier
 from gpulab.components.operators import APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER
-from gpulab.components.probes import dry_run
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj
 from gpulab.hardware.shape import GPU
@@ -65,7 +64,7 @@ class Kueue(Scheduler):
     reserved_names = ("main", "leader", "worker")  # the pod sets of a Job and a LeaderWorkerSet
     image_pattern = r"kueue(-rhel\d+)?"
     configured_by = ConfigFile("config", "kueue-manager-config")
-    normalize = staticmethod(versions.normalize)
+    normalize = staticmethod(api.normalize)
     queue_position = staticmethod(capture.queue_position)
     normalized_configuration = staticmethod(capture.normalized_configuration)
     uncaptured_configuration = staticmethod(capture.uncaptured_configuration)

@@ -8,19 +8,32 @@ import yaml
 from gpulab.components.capture import (
     Flags,
     Keys,
+    PodRole,
     QueuePosition,
+    StandIn,
     class_priority,
+    join_group,
     pod_group_tie_key,
 )
-from gpulab.components.restore import PodRole, StandIn, join_group
 from gpulab.components.volcano.api import HYPER_NODE, POD_GROUP, QUEUE, VOLCANO_JOB
 from gpulab.documents import Obj, dig
-from gpulab.errors import InputError
 from gpulab.hardware.resources import quantity
-from gpulab.kube.fields import NUMBER, Each, Role, names, numbers, plain
+from gpulab.kube.fields import (
+    AMOUNTS,
+    NUMBER,
+    POD_TEMPLATE,
+    PREFERRED,
+    REQUIRED,
+    SELECTOR,
+    Each,
+    Role,
+    names,
+    numbers,
+    plain,
+)
 from gpulab.kube.objects import NODE, Kind, name, namespace
-from gpulab.kube.scheduling_fields import AMOUNTS, POD_TEMPLATE, PREFERRED, REQUIRED, SELECTOR
 from gpulab.observe.snapshot import Snapshot
+from gpulab.support.errors import InputError
 
 _NODE_GROUPS = {REQUIRED: [Role.NAME], PREFERRED: [Role.NAME]}
 _QUEUE = {

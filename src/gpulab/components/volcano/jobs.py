@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from gpulab import timeouts
 from gpulab.components.idle import SENTINEL, PodBarrier, WatchedCluster, sentinel_pod
 from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, JobDemand
 from gpulab.components.pod_groups import GroupSubmitter
@@ -18,7 +17,8 @@ from gpulab.hardware.shape import GPU
 from gpulab.kube.client import ApiError
 from gpulab.kube.objects import POD, annotations_of, deleting, name, namespace, new, phase
 from gpulab.observe.snapshot import Snapshot
-from gpulab.waiting import wait_for
+from gpulab.support import timeouts
+from gpulab.support.waiting import wait_for
 
 SCHEDULER_NAME = "volcano"
 GROUP_KEY = str(POD_GROUP.group_key)

@@ -1,4 +1,4 @@
-"""Why Volcano has not placed a PodGroup. It names neither a queue's bound nor a topology."""
+"""Why Volcano has not placed a PodGroup's pods, in a queue or in its tree of HyperNodes."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,8 +6,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from gpulab.components import kube_scheduler
-from gpulab.components.volcano import hypernodes
-from gpulab.components.volcano.api import POD_GROUP, QUEUE, VOLCANO_JOB
+from gpulab.components.volcano.api import HYPER_NODE, POD_GROUP, QUEUE, VOLCANO_JOB
 from gpulab.documents import Obj, dig
 from gpulab.hardware import resources
 from gpulab.hardware.resources import Resources
@@ -18,11 +17,13 @@ from gpulab.kube.objects import (
     condition,
     deleting,
     is_true,
+    labels,
     name,
     namespace,
 )
-from gpulab.observe import exclusions, fit, members, placement
+from gpulab.observe import exclusions, fit, members, placement, selectors
 from gpulab.observe.explanation import Explanation, amount, figure, merge_patch, number
+from gpulab.observe.fit import Domains
 from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Gang, Refusal, reason_in
@@ -35,6 +36,45 @@ _NOT_ENQUEUED = (
 )
 _PIPELINED = re.compile(r"assigned to (\S+), once resource is released")
 _ZERO = Decimal(0)
+
+
+def required(group: Obj, snapshot: Snapshot) -> Domains | None:
+    """Where a PodGroup with a hard network topology may go."""
+    wanted = group["spec"].get("networkTopology") or {}
+    tiers = {h["spec"].get("tierName"): h["spec"]["tier"] for h in snapshot.all(HYPER_NODE)}
+    tier = wanted.get("highestTierAllowed") or tiers.get(wanted.get("highestTierName", ""))
+    # Above the highest HyperNode, Volcano adds one of its own with every node.
+    if wanted.get("mode", "hard") != "hard" or not tier or tier > max(tiers.values(), default=0):
+        return None
+    return snapshot.derive(_domains, tier)
+
+
+def _domains(snapshot: Snapshot, tier: int) -> Domains:
+    low_enough = (each for each in snapshot.all(HYPER_NODE) if each["spec"]["tier"] <= tier)
+    return Domains(f"tier {tier}", tuple(_nodes(each, snapshot) for each in low_enough))
+
+
+def _nodes(hyper_node: Obj, snapshot: Snapshot) -> frozenset[str]:
+    found: set[str] = set()
+    for member in hyper_node["spec"].get("members") or ():
+        selector = member["selector"]
+        if member["type"] == "Node":
+            found.update(name(node) for node in snapshot.all(NODE) if _picks(selector, node))
+            continue
+        child = snapshot.get(HYPER_NODE, dig(selector, "exactMatch", "name"))
+        if child and child["spec"]["tier"] < hyper_node["spec"]["tier"]:
+            found |= _nodes(child, snapshot)
+    return frozenset(found)
+
+
+def _picks(selector: Obj, node: Obj) -> bool:
+    if pattern := dig(selector, "regexMatch", "pattern"):
+        try:
+            return bool(re.search(pattern, name(node)))
+        except re.error:  # Go's syntax is not quite Python's
+            return False
+    by_name: bool = dig(selector, "exactMatch", "name") == name(node)
+    return by_name or selectors.selects(selector.get("labelMatch"), labels(node))
 
 
 def templates(root: Obj) -> list[tuple[Obj, int]]:
@@ -70,7 +110,7 @@ def _not_enqueued(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:
             asked = _of_nodes(group["spec"].get("minResources", {}))
             waiting = [(pod, 1) for pod in members.members(group, gang.pods).needed]
             by_nodes = exclusions.unknown_resource(asked, snapshot) or fit.explain(
-                waiting or templates(gang.root), snapshot, hypernodes.required(group, snapshot)
+                waiting or templates(gang.root), snapshot, required(group, snapshot)
             )
             # Its words for a queue's capability and for the cluster's size are the same.
             by_queue = _over_capability(group, asked, snapshot, enqueueing=True)
@@ -97,7 +137,7 @@ def _not_placed(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:
         return Refusal("volcano", why, message, inferred=True)
     if found.count < found.minimum:
         return None  # its other pods are still to come
-    domains = None if found.placed else hypernodes.required(group, snapshot)
+    domains = None if found.placed else required(group, snapshot)
     by_nodes = fit.explain(((pod, 1) for pod in found.needed), snapshot, domains, found.staying)
     asked = resources.total(map(resources.requests, found.needed))
     derived = _decisive(by_nodes, _over_capability(group, asked, snapshot, enqueueing=False))

@@ -4,18 +4,17 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from gpulab.artifacts.go import Module
-from gpulab.components.base import Chart, Program
+from gpulab.components.base import Chart, Program, dry_run
 from gpulab.components.capture import ConfigFile
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import Submitter
-from gpulab.components.probes import dry_run
 from gpulab.components.scheduler import Scheduler
 from gpulab.components.volcano import capture, jobs, status
 from gpulab.components.volcano.api import HYPER_NODE, POD_GROUP, QUEUE, VENDOR_NAMES
 from gpulab.documents import Obj, dig
 from gpulab.kube.client import ApiError, Kube
+from gpulab.kube.fields import PRIORITY_CLASS
 from gpulab.kube.objects import CRD, SECRET, Kind, Ref, new
-from gpulab.kube.scheduling_fields import PRIORITY_CLASS
 from gpulab.observe.types import Gangs
 
 _NAMESPACE = "volcano-system"

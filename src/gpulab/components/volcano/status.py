@@ -7,8 +7,8 @@ from gpulab.components.volcano.api import POD_GROUP, QUEUE, VOLCANO_JOB
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import GPU
+from gpulab.kube.fields import PRIORITY_CLASS
 from gpulab.kube.objects import EVENT, Kind, annotations_of, name
-from gpulab.kube.scheduling_fields import PRIORITY_CLASS
 from gpulab.observe.kinds import WorkloadKind, one_gang, pod_groups
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Eviction, Gang, Queue, Verdict

@@ -7,7 +7,7 @@ from gpulab.fractions.migrate import rules
 from gpulab.fractions.migrate.findings import NeedsPerson
 from gpulab.fractions.migrate.kinds import PodContainer, PodTemplate, YamlPath
 from gpulab.fractions.migrate.rules import CONTAINER_NAME, FRACTION, MEMORY, Form, require_literal
-from gpulab.fractions.migrate.variables import PORTION_VARIABLE, VARIABLE
+from gpulab.fractions.migrate.tree import PORTION_VARIABLE, VARIABLE
 
 _ONLY_REMOVED = "remove the variable: the request alone sets the same limit"
 

@@ -1,4 +1,4 @@
-"""YAML and JSON as a tree that knows where each part lies in the text.
+"""YAML and JSON as a tree that knows where each part, and each old variable, lies in the text.
 
 The tree is built from the parser's events. PyYAML's own composer forgets where an alias stands,
 and the one in C overflows its stack on deep nesting before any limit can be checked.
@@ -14,7 +14,7 @@ from typing import Any
 
 import yaml
 
-from gpulab.documents.limits import (
+from gpulab.documents.files import (
     CHARACTERS_PER_NODE,
     MAX_ALIASED_NODES,
     MAX_DEPTH,
@@ -22,7 +22,13 @@ from gpulab.documents.limits import (
     TOO_DEEP,
     TOO_MANY_ALIASES,
 )
-from gpulab.fractions.migrate.variables import MENTION
+
+VARIABLE = "RUNAI_GPU_MEMORY_LIMIT"
+#: The migration guide gives this one no new form, so it is only ever reported.
+PORTION_VARIABLE = "RUNAI_GPU_PORTION_LIMIT"
+
+# Not as part of a longer name. A small letter may come first, as in "\nRUNAI_..." or -eRUNAI_...
+MENTION = re.compile(r"RUNAI_GPU_(?<![A-Z0-9_]RUNAI_GPU_)(?:MEMORY|PORTION)_LIMIT(?![A-Za-z0-9_])")
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("null", "Null", "NULL", "~")

@@ -5,18 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from gpulab import timeouts
 from gpulab.components.kai.scheduler import KAI
-from gpulab.errors import InputError, LabError
-from gpulab.fractions.platform import RUNAI, Platform, find_platform
-from gpulab.fractions.saved.record import Record
-from gpulab.fractions.verify import Probing
+from gpulab.fractions.probes import Probing
+from gpulab.fractions.readiness import RUNAI, Platform, find_platform
+from gpulab.fractions.record import Record
 from gpulab.kube.client import Kube, connect
-from gpulab.spec.lab import Choices, LabSpec
-from gpulab.spec.request import Approve
+from gpulab.spec.lab import Approve, Choices, LabSpec
+from gpulab.support import timeouts
+from gpulab.support.errors import InputError, LabError
+from gpulab.support.waiting import wait_aloud
 from gpulab.targets import target_for
 from gpulab.targets.target import Target
-from gpulab.waiting import wait_aloud
 
 
 class Blocked(Exception):

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from gpulab.documents import Obj, dig
+from gpulab.fractions.manifests import manifest_of
 from gpulab.fractions.migrate.kinds import LAYOUTS
-from gpulab.fractions.pods import containers, has_fraction
-from gpulab.fractions.saved.export import manifest_of
-from gpulab.fractions.workloads import fraction_templates, served_kinds
+from gpulab.fractions.workloads import containers, fraction_templates, has_fraction, served_kinds
 from gpulab.hardware import gpus
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.concurrency import concurrently
@@ -27,7 +26,7 @@ from gpulab.kube.objects import (
     uid,
 )
 from gpulab.kube.owners import dependents
-from gpulab.text import some
+from gpulab.support.text import some
 
 _VOLUMES = ("PersistentVolumeClaim", "VolumeSnapshot")
 #: The controllers of these API groups make no ConfigMap or Secret, so none comes back.

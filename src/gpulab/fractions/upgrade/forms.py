@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpulab.documents import Obj
+from gpulab.fractions import manifests
 from gpulab.fractions.migrate import Form
-from gpulab.fractions.saved import manifests
 from gpulab.fractions.workloads import fraction_templates
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.objects import POD, Kind, Ref, annotations_of, labels, new

@@ -1,21 +1,22 @@
-"""The steps that upgrade the drivers and the GPU Operator."""
+"""The steps for the drivers and the GPU Operator, and the prerequisites that no step supplies."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from gpulab.components.gpu_operator import observe
 from gpulab.components.gpu_operator.install import GPU_OPERATOR, on_hosts
 from gpulab.components.gpu_operator.observe import MINIMUM
 from gpulab.documents import Obj, dig
-from gpulab.fractions import stack
+from gpulab.fractions import readiness
 from gpulab.fractions.upgrade.context import Blocked, Context, UpgradeStep
+from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import Ref, name
 from gpulab.provision.checks import Check
-from gpulab.spec.lab import Choices, LabSpec
-from gpulab.spec.pins import default_pins
+from gpulab.spec.lab import Choices, LabSpec, default_pins
+from gpulab.support.text import some
+from gpulab.support.versions import at_least
 from gpulab.targets import target_for
 from gpulab.targets.target import FAKE_NODES, SHARED
-from gpulab.versions import at_least
 
 _NRI_OFF = {"cdi": {"nriPluginEnabled": False}}
 
@@ -59,7 +60,7 @@ def is_outdated(context: Context) -> bool:
     """Whether a driver or the operator is known to be short of its goal. Unwell is not outdated."""
     kube, asked = context.kube, context.record.choices.pins
     driver = (_owns_drivers(context) and asked.get("driver")) or MINIMUM["driver"]
-    drivers = filter(None, map(observe.driver, stack.gpu_nodes(kube)))
+    drivers = filter(None, map(observe.driver, readiness.gpu_nodes(kube)))
     if not all(at_least(found, driver) for found in drivers):
         return True
     if (policy := observe.find_policy(kube)) is None:
@@ -69,13 +70,13 @@ def is_outdated(context: Context) -> bool:
         goal = asked.get(GPU_OPERATOR.name, goal)
         if GPU_OPERATOR.values(goal_of(context)) != GPU_OPERATOR.values(context.spec):
             return True
-    version = stack.operator_version(kube, context.target, policy) or goal
+    version = readiness.operator_version(kube, context.target, policy) or goal
     return not at_least(version, goal) or bool(dig(policy, "spec", "cdi", "nriPluginEnabled"))
 
 
 def _old_nodes(context: Context) -> list[Obj]:
-    nodes = stack.gpu_nodes(context.kube)
-    return [node for node in nodes if any(row.failed for row in stack.driver_checks(node))]
+    nodes = readiness.gpu_nodes(context.kube)
+    return [node for node in nodes if any(row.failed for row in readiness.driver_checks(node))]
 
 
 def _first_failure(checks: Iterable[Check]) -> str | None:
@@ -83,9 +84,9 @@ def _first_failure(checks: Iterable[Check]) -> str | None:
 
 
 def _drivers_not_done(context: Context) -> str | None:
-    if not (nodes := stack.gpu_nodes(context.kube)):
+    if not (nodes := readiness.gpu_nodes(context.kube)):
         return "no node is known to have a GPU"
-    return _first_failure(row for node in nodes for row in stack.driver_checks(node))
+    return _first_failure(row for node in nodes for row in readiness.driver_checks(node))
 
 
 def _plan_driver(context: Context) -> list[str]:
@@ -127,8 +128,8 @@ def _driver(context: Context) -> None:
 
 
 def _operator_not_done(context: Context) -> str | None:
-    nodes = stack.gpu_nodes(context.kube)
-    checks = stack.operator_checks(context.kube, context.target, nodes)
+    nodes = readiness.gpu_nodes(context.kube)
+    checks = readiness.operator_checks(context.kube, context.target, nodes)
     # A new operator that is not given the driver's version goes back to an older one.
     return _first_failure(checks) or _drivers_not_done(context)
 
@@ -136,8 +137,8 @@ def _operator_not_done(context: Context) -> str | None:
 def _plan_operator(context: Context) -> list[str]:
     if FAKE_NODES in context.target.features:
         return ["Skipped: fake nodes have no GPU Operator"]
-    nodes = stack.gpu_nodes(context.kube)
-    checks = list(stack.operator_checks(context.kube, context.target, nodes))
+    nodes = readiness.gpu_nodes(context.kube)
+    checks = list(readiness.operator_checks(context.kube, context.target, nodes))
     if not (why := _first_failure(checks)):
         return [f"{'Done' if checks[0].checked else 'Skipped'}: {checks[0].found}"]
     version, driver = _version(context, GPU_OPERATOR.name), _version(context, "driver")
@@ -176,3 +177,54 @@ OPERATOR = UpgradeStep(
     _plan_operator,
     _operator,
 )
+
+
+def unmet_prerequisites(context: Context) -> tuple[list[str], list[str]]:
+    """The prerequisites that fail, and those that the cluster does not show."""
+    kube = context.kube
+    nodes = readiness.gpu_nodes(kube)
+    real = [node for node in nodes if not readiness.is_fake(node)]
+    by_node = concurrently(lambda node: readiness.host_checks(kube, node), nodes)
+    rows = [*(row for each in by_node for row in each), *_lasting_operands(context)]
+    failed = [row for row in rows if row.failed and row.found != readiness.UNKNOWN]
+    unknown = [row for row in rows if row.fix and row not in failed] if real else []
+    return [*_in_words(failed), *_endless_waits(context, nodes)], _in_words(unknown)
+
+
+def _in_words(rows: list[Check]) -> list[str]:
+    """A line for each finding, with all the nodes that have it."""
+    places: dict[str, list[str]] = {}
+    for row in rows:
+        places.setdefault(f"{row.subject}: {row.found}; {row.fix}", []).append(row.where or "")
+    return [f"{some(where)}, {finding}" for finding, where in places.items()]
+
+
+def _lasting_operands(context: Context) -> list[Check]:
+    """The toolkit and the device plugin, where their versions outlast the operator's upgrade."""
+    goal = observe.MINIMUM[GPU_OPERATOR.name]
+    if owns_operator(context):
+        return list(readiness.operand_checks(GPU_OPERATOR.values(goal_of(context)), goal))
+    if (policy := observe.find_policy(context.kube)) is None:
+        return []
+    # Helm writes its chart's defaults into the ClusterPolicy, and replaces them with the next's.
+    by_helm = observe.operator_version(policy)
+    rows = readiness.operand_checks(policy["spec"], goal)
+    return [row for row in rows if not (row.failed and by_helm and not at_least(by_helm, goal))]
+
+
+def _endless_waits(context: Context, nodes: list[Obj]) -> Iterator[str]:
+    """What would keep a step from ever seeing that its work is done."""
+    if owns_operator(context):
+        return
+    if not nodes:
+        yield f"{readiness.NO_NODES.subject}: {readiness.NO_NODES.found}; {readiness.NO_NODES.fix}"
+    real = [node for node in nodes if not readiness.is_fake(node)]
+    if unlabelled := [name(node) for node in real if not observe.driver(node)]:
+        fix = "see that the GPU Operator's feature discovery runs there"
+        yield f"no label shows the driver of {some(unlabelled)}; {fix}"
+    policy = observe.find_policy(context.kube)
+    if real and policy is None:
+        yield "there is no ClusterPolicy, and fractions need the GPU Operator; install it first"
+    if policy and not readiness.operator_version(context.kube, context.target, policy):
+        fix = f"label ClusterPolicy {name(policy)} with app.kubernetes.io/version"
+        yield f"neither OLM nor its image shows the GPU Operator's version; {fix}"

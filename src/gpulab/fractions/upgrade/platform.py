@@ -3,18 +3,18 @@
 from dataclasses import replace
 
 from gpulab.components.kai.scheduler import KAI
-from gpulab.errors import InputError
-from gpulab.fractions import stack
-from gpulab.fractions.platform import RUNAI, version_check
+from gpulab.fractions import readiness
+from gpulab.fractions.probes import probe_namespace
+from gpulab.fractions.readiness import RUNAI, version_check
 from gpulab.fractions.upgrade.context import Blocked, Context, UpgradeStep
-from gpulab.fractions.upgrade.stopping import stop
-from gpulab.fractions.verify.pods import probe_namespace
+from gpulab.fractions.upgrade.stop import stop
 from gpulab.fractions.workloads import with_pods
 from gpulab.provision import health
 from gpulab.spec.lab import Choices
 from gpulab.spec.values import merge
+from gpulab.support.errors import InputError
+from gpulab.support.versions import at_least
 from gpulab.targets import target_for
-from gpulab.versions import at_least
 
 #: Has the chart of KAI 0.18 and later install the node agents, without which no limit is enforced.
 _ENFORCED = {"global": {"gpuSharingMode": "NvFractions", "nvFractions": {"set": True}}}
@@ -27,7 +27,9 @@ def _is_own(context: Context) -> bool:
 def _choices(context: Context) -> Choices:
     own = KAI.name
     values = context.record.choices.values.get(own, ())
-    if context.will_enforce_limits and not all(map(stack.is_fake, stack.gpu_nodes(context.kube))):
+    if context.will_enforce_limits and not all(
+        map(readiness.is_fake, readiness.gpu_nodes(context.kube))
+    ):
         given = merge(KAI.values(context.spec), *values)["global"]
         if not given.keys() & _ENFORCED["global"].keys():
             values = (*values, _ENFORCED)

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpulab.fractions.saved.record import Order, Record
+from gpulab.fractions.record import Order, Record
 from gpulab.fractions.upgrade import gpu_stack, platform
 from gpulab.fractions.upgrade.context import Blocked, Context, UpgradeStep
 from gpulab.fractions.upgrade.gpu_stack import DRIVER, OPERATOR
-from gpulab.fractions.upgrade.resubmitting import RESUBMIT, probe
-from gpulab.fractions.upgrade.stopping import MIGRATE, STOP
-from gpulab.fractions.verify import exit_code, verify
+from gpulab.fractions.upgrade.resubmission import RESUBMIT, probe
+from gpulab.fractions.upgrade.stop import MIGRATE, STOP
+from gpulab.fractions.verification import exit_code, verify
 from gpulab.provision.checks import Check
 
 

@@ -4,14 +4,13 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from gpulab.documents.cycles import collector_paused
+from gpulab.documents.files import collector_paused
 from gpulab.documents.table import Table, read_table
-from gpulab.errors import InputError, unknown
 from gpulab.replay.trace import Trace, TraceJob
 from gpulab.replay.traces import native, openb, sacct
-from gpulab.replay.traces.dates import read_clock
 from gpulab.replay.traces.format import Notes, TraceFormat
-from gpulab.replay.traces.window import window
+from gpulab.replay.traces.times import read_clock, window
+from gpulab.support.errors import InputError, unknown
 
 FORMATS = {"gpulab": native.FORMAT, "openb": openb.FORMAT, "sacct": sacct.FORMAT}
 

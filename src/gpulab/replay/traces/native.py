@@ -10,8 +10,8 @@ from gpulab.documents.table import Table, TableRow, within
 from gpulab.hardware import resources
 from gpulab.hardware.syntax import is_quantity, size_spelling
 from gpulab.replay.trace import TraceJob
-from gpulab.replay.traces.durations import duration
 from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, Notes, TraceFormat, products
+from gpulab.replay.traces.times import duration
 
 _REQUIRED = ("name", "submit", "duration", "gpus")
 _COLUMNS = (*_REQUIRED, "pods", "queue", "priority", "cpu", "memory", "product")

@@ -2,8 +2,8 @@
 
 from gpulab.documents.table import Table, TableRow
 from gpulab.replay.trace import TraceJob
-from gpulab.replay.traces.durations import MAX_SECONDS
 from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, Notes, TraceFormat, products
+from gpulab.replay.traces.times import MAX_SECONDS
 
 _REQUIRED = ("name", "num_gpu", "creation_time", "scheduled_time", "deletion_time")
 _COLUMNS = (*_REQUIRED, "cpu_milli", "memory_mib", "gpu_milli", "gpu_spec", "qos", "pod_phase")

@@ -8,9 +8,8 @@ from math import ceil
 
 from gpulab.documents.table import Table, TableRow, within
 from gpulab.replay.trace import TraceJob
-from gpulab.replay.traces.dates import parse_date, timestamp
-from gpulab.replay.traces.durations import duration, slurm_elapsed
 from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, Notes, TraceFormat
+from gpulab.replay.traces.times import duration, parse_date, slurm_elapsed, timestamp
 
 _COMMAND = "sacct -a -X --parsable2 -o JobID,Account,Submit,Start,Elapsed,State,AllocTRES"
 #: In each of these, the first column that has a value is used.

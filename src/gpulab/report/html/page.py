@@ -13,20 +13,20 @@ from gpulab.audit.compare import Comparison
 from gpulab.audit.findings import Audit
 from gpulab.documents import Obj
 from gpulab.report import gpu_map, node_groups
-from gpulab.report.html import figures
-from gpulab.report.html.recording import Chapter
+from gpulab.report.html import chapters
+from gpulab.report.html.chapters import Chapter
 from gpulab.runner.redaction import scrubbed, without_secrets
 from gpulab.runner.results import Report
-from gpulab.text import some
+from gpulab.support.text import some
 
 # A controller's log may hold these, and neither HTML nor UTF-8 has a place for them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff]")
 _TEMPLATES = {Report: "run.html", Audit: "audit.html", Comparison: "compare.html"}
 
 
-def page(found: Report | Audit | Comparison, chapters: Sequence[Chapter]) -> str:
+def page(found: Report | Audit | Comparison, runs: Sequence[Chapter]) -> str:
     known: set[str] = set()
-    without_secrets([run.configured.values for run in chapters if run.configured], known)
+    without_secrets([run.configured.values for run in runs if run.configured], known)
     secrets = sorted(known, key=len, reverse=True)
 
     def text(value: Any) -> Any:
@@ -43,10 +43,10 @@ def page(found: Report | Audit | Comparison, chapters: Sequence[Chapter]) -> str
         lstrip_blocks=True,
     )
     templates.globals.update(
-        figures=figures, gpu_map=gpu_map, node_groups=node_groups, release=version("gpulab")
+        figures=chapters, gpu_map=gpu_map, node_groups=node_groups, release=version("gpulab")
     )
     templates.filters.update(as_yaml=_as_yaml, short=lambda key: key.rpartition("/")[2], some=some)
-    return templates.get_template(_TEMPLATES[type(found)]).render(found=found, chapters=chapters)
+    return templates.get_template(_TEMPLATES[type(found)]).render(found=found, chapters=runs)
 
 
 class _Dumper(yaml.SafeDumper):

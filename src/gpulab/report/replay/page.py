@@ -5,8 +5,8 @@ from importlib.metadata import version
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from gpulab.replay.results import Replay
-from gpulab.report.replay import plots, tables
-from gpulab.text import printable
+from gpulab.report.replay import plots, text
+from gpulab.support.text import printable
 
 
 def replay_page(found: Replay) -> str:
@@ -17,5 +17,5 @@ def replay_page(found: Replay) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    names = {"found": found, "plots": plots, "tables": tables, "release": version("gpulab")}
+    names = {"found": found, "plots": plots, "tables": text, "release": version("gpulab")}
     return printable(templates.get_template("replay.html").render(names))

@@ -8,7 +8,7 @@ from itertools import accumulate
 from math import log1p
 
 from gpulab.replay.results import ReplayedJob, ReplayRun
-from gpulab.text import duration
+from gpulab.support.text import duration
 
 WIDTH, HEIGHT = 900, 200
 #: The page has this many colours. The queues that hold the fewest GPU-hours share the last.

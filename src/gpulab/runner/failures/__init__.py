@@ -1,13 +1,15 @@
-"""Saving what a run that failed had in the cluster, before clean-up removes it."""
+"""Saving what a failed run had in the cluster, before clean-up takes it away."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from gpulab.components.base import Component
-from gpulab.runner.failures import files, folders
+from gpulab.runner.failures import files
 from gpulab.runner.failures.collect import collect
 from gpulab.runner.journal import Journal
 from gpulab.spec.lab import LabSpec
+from gpulab.support.errors import LabError, Unavailable
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,40 @@ def save(
             "reason": files.redacted(reason, secrets),
         }
         missing = files.redacted(found.missing, secrets)
-        return SaveResult(str(folders.write(name, about, files.render(found, secrets), missing)))
+        return SaveResult(str(files.write(name, about, files.render(found, secrets), missing)))
     except Exception as error:  # whatever goes wrong here, the verdict must still be reported
         return SaveResult(None, str(error) or type(error).__name__)
+
+
+@dataclass
+class FailureSaver:
+    """Saves a run's first failure. The session sets `components` and `journal` as it starts."""
+
+    name: str
+    spec: LabSpec
+    features: Collection[str]
+    components: Sequence[Component] = ()
+    journal: Journal | None = None
+    saved: SaveResult | None = None
+
+    def save(self, reason: str) -> None:
+        """Save the run, on the first call only: by the next, clean-up may have begun."""
+        started = self.spec.kubeconfig.exists() or (self.spec.folder / "logs").exists()
+        if started and not self.saved:
+            self.saved = save(
+                self.spec, self.features, self.name, reason, self.components, self.journal
+            )
+
+    @contextmanager
+    def on_error(self) -> Iterator[None]:
+        """Save if the lab breaks within this block."""
+        try:
+            yield
+        except LabError as error:
+            if not isinstance(error, Unavailable):
+                self.save(str(error))
+            raise
+
+    def named_in(self, message: str) -> str:
+        """The message, with a line that names the folder if the run was saved."""
+        return f"{message}\n{self.saved}" if self.saved else message

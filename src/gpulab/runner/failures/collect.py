@@ -6,11 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from gpulab import timeouts
 from gpulab.components import CATALOG
 from gpulab.components.base import Component
 from gpulab.documents import Obj, dig
-from gpulab.errors import LabError
 from gpulab.kube.client import ApiError, Kube, connect, with_kind
 from gpulab.kube.objects import (
     EVENT,
@@ -29,6 +27,8 @@ from gpulab.observe.controllers import pods_of
 from gpulab.runner.cleanup import RUN_LABEL
 from gpulab.runner.journal import Journal
 from gpulab.spec.lab import LabSpec
+from gpulab.support import timeouts
+from gpulab.support.errors import LabError
 from gpulab.targets.target import CONTAINERS, SHARED
 
 #: The most that is read of a log, from its end.

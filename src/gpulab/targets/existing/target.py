@@ -8,17 +8,16 @@ from typing import Any, ClassVar, Literal
 from gpulab.components.base import Component
 from gpulab.components.registry import COMPONENTS, in_order
 from gpulab.documents import Obj
-from gpulab.errors import InputError, LabError
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import LEVELS
 from gpulab.kube.client import Kube, connect
 from gpulab.kube.objects import CRD, NODE, Ref, has_kubelet, labels, name, namespace
 from gpulab.provision import releases
 from gpulab.provision.checks import Check
-from gpulab.spec.lab import LabSpec
-from gpulab.spec.request import ConvergeRequest
-from gpulab.targets.existing import access, operations, removal
-from gpulab.targets.existing.cluster_state import ClusterState, identity
+from gpulab.spec.lab import ConvergeRequest, LabSpec
+from gpulab.support.errors import InputError, LabError
+from gpulab.targets.existing import cluster, operations
+from gpulab.targets.existing.cluster import ClusterState, identity
 from gpulab.targets.target import CONTAINERS, SHARED, Target
 
 
@@ -41,7 +40,7 @@ class ExistingTarget(Target):
         self.levels = LEVELS | spec.settings.get("levels", {})
         # A plan must read the cluster before the lab has a kubeconfig of its own.
         source = spec.path(spec.settings["kubeconfig"])
-        super().__init__(replace(spec, access=access.extract(source, spec.settings["context"])))
+        super().__init__(replace(spec, access=cluster.extract(source, spec.settings["context"])))
 
     @cached_property
     def _kube(self) -> Kube:
@@ -152,7 +151,7 @@ class ExistingTarget(Target):
     def down(self) -> None:
         for component in self._to_remove():
             state = ClusterState.read(self.spec) or ClusterState("")
-            remove = removal.uninstall if self._is_ours(component) else removal.forget
+            remove = operations.uninstall if self._is_ours(component) else operations.forget
             remove(self.spec, component, with_namespace=component.namespace in state.namespaces)
             left = [other for other in state.components if other != component.name]
             replace(state, components=left).write(self.spec)

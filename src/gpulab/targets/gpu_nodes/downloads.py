@@ -12,11 +12,11 @@ from pyinfra.facts.server import Command
 from pyinfra.operations import files
 
 from gpulab.documents import read_versioned
-from gpulab.errors import LabError
 from gpulab.operations import Commands
-from gpulab.paths import DATA
 from gpulab.spec.hosts import STATE, HostPaths
 from gpulab.spec.lab import LabSpec
+from gpulab.support.errors import LabError
+from gpulab.support.paths import DATA
 
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _LOCK = DATA / "cluster" / "locks" / "downloads.yaml"

@@ -18,8 +18,8 @@ from gpulab.facts import (
     key_values,
 )
 from gpulab.spec.hosts import STATE
+from gpulab.support.versions import first_version
 from gpulab.targets.gpu_nodes.hosts import Host
-from gpulab.versions import first_version
 
 #: Exists from when gpulab tells a host to reboot until it has.
 REBOOTING = "/run/gpulab-rebooting"

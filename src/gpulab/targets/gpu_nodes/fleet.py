@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
-from gpulab import progress, timeouts
 from gpulab.provision import ssh
 from gpulab.provision.checks import Check
 from gpulab.spec.hosts import (
@@ -19,12 +18,13 @@ from gpulab.spec.hosts import (
     write_hosts_state,
 )
 from gpulab.spec.lab import LabSpec
-from gpulab.targets.gpu_nodes import checks, facts, gpu_checks
+from gpulab.support import progress, timeouts
+from gpulab.support.waiting import wait_for
+from gpulab.targets.gpu_nodes import checks, facts
 from gpulab.targets.gpu_nodes.downloads import ARCHITECTURES
 from gpulab.targets.gpu_nodes.facts import Facts
 from gpulab.targets.gpu_nodes.hosts import Host, SshError, hosts_of
 from gpulab.targets.gpu_nodes.kubeadm import ClusterHost
-from gpulab.waiting import wait_for
 
 UNLISTED = "it is part of this lab, but not in the inventory; list it again, or run `gpulab down`"
 
@@ -176,5 +176,5 @@ class Fleet:
             other = named.setdefault(self.node(host).name, host.name)
             if other != host.name:
                 found.append(Check("node name", f"the same as {other}", "set node_name", host.name))
-        found += gpu_checks.mixed_fleet(self.spec, state, systems)
+        found += checks.mixed_fleet(self.spec, state, systems)
         return found + [Check("inventory", UNLISTED, where=str(host)) for host in self.unlisted()]

@@ -19,13 +19,13 @@ from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.facts import get_fact
 from pyinfra.context import ctx_host, ctx_state
 
-from gpulab.errors import LabError, last_lines
 from gpulab.hardware.shape import LEVELS
 from gpulab.provision import ssh
 from gpulab.provision.operation import Change
 from gpulab.spec.hosts import StoredHost
 from gpulab.spec.lab import LabSpec
-from gpulab.validation import Rule, check_own
+from gpulab.support.errors import LabError, last_lines
+from gpulab.support.validation import Rule, check_own
 
 T = TypeVar("T")
 

@@ -14,10 +14,10 @@ from gpulab.kube.client import connect
 from gpulab.kube.kubeconfig import kubeconfig_text
 from gpulab.kube.objects import SECRET, Ref, new
 from gpulab.operations import Commands
-from gpulab.paths import write_private
 from gpulab.spec.hosts import PATHS, STATE, HostPaths, HostsState
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import merge
+from gpulab.support.paths import write_private
 from gpulab.targets.gpu_nodes import services
 from gpulab.targets.gpu_nodes.downloads import kubernetes_version
 from gpulab.targets.gpu_nodes.facts import JOINED

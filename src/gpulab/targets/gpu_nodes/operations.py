@@ -9,21 +9,20 @@ from pyinfra.context import ctx_host, ctx_state
 from pyinfra.facts.server import Command
 from pyinfra.operations import apt
 
-from gpulab import timeouts
 from gpulab.documents import dig
-from gpulab.errors import InputError
 from gpulab.kube.client import Kube, connect
 from gpulab.kube.objects import NODE, Ref, annotations_of, is_true, matches
 from gpulab.operations import Commands
 from gpulab.provision.operation import Change, commands, lab_operation, unchanged
-from gpulab.spec.lab import LabSpec
-from gpulab.spec.request import Approve
-from gpulab.targets.gpu_nodes import downloads, driver, kubeadm, network, nodes, services
+from gpulab.spec.lab import Approve, LabSpec
+from gpulab.support import timeouts
+from gpulab.support.errors import InputError
+from gpulab.support.waiting import wait_for
+from gpulab.targets.gpu_nodes import downloads, driver, kubeadm, network, services
 from gpulab.targets.gpu_nodes.facts import MARK
 from gpulab.targets.gpu_nodes.fleet import Fleet
 from gpulab.targets.gpu_nodes.hosts import Host
 from gpulab.targets.gpu_nodes.kubeadm import ClusterHost
-from gpulab.waiting import wait_for
 
 P = ParamSpec("P")
 
@@ -139,7 +138,7 @@ def kubeconfig(spec: LabSpec, fleet: Fleet) -> Iterator[Change]:
 
 def _connect(spec: LabSpec, node: ClusterHost) -> None:
     kubeadm.fetch_kubeconfig(spec, node)
-    nodes.await_api(spec)
+    driver.await_api(spec)
 
 
 @host_operation
@@ -197,7 +196,7 @@ def open_nodes(spec: LabSpec, fleet: Fleet) -> Iterator[Change]:
     kube = connect(spec.kubeconfig)
     for node in map(fleet.node, fleet.hosts):
         found = kube.get(Ref(NODE, node.name))
-        closed = found is None or nodes.CORDONED in annotations_of(found)
+        closed = found is None or driver.CORDONED in annotations_of(found)
         if closed or not (found and is_true(found, "Ready") and matches(found, node.host.labels)):
             yield Change(f"Label {node.name}, and wait until it is Ready", _make_ready, kube, node)
     unchanged("every node is Ready")
@@ -205,5 +204,5 @@ def open_nodes(spec: LabSpec, fleet: Fleet) -> Iterator[Change]:
 
 def _make_ready(kube: Kube, node: ClusterHost) -> None:
     kube.patch(Ref(NODE, node.name), {"metadata": {"labels": node.host.labels}})
-    nodes.await_ready(kube, node.name)
-    nodes.uncordon(kube, node.name)
+    driver.await_ready(kube, node.name)
+    driver.uncordon(kube, node.name)

@@ -8,10 +8,10 @@ from pyinfra.context import ctx_host
 from pyinfra.facts.files import File
 from pyinfra.operations import files, systemd
 
-from gpulab.errors import LabError
 from gpulab.operations import Commands
 from gpulab.provision import ssh
 from gpulab.spec.hosts import PATHS, STATE, HostsState, state_file
+from gpulab.support.errors import LabError
 from gpulab.targets.gpu_nodes import downloads, kubeadm, network, services
 from gpulab.targets.gpu_nodes.fleet import Fleet
 from gpulab.targets.gpu_nodes.hosts import Host, SshError

@@ -16,10 +16,10 @@ from gpulab.provision.image_mirror import hosts_toml
 from gpulab.provision.operation import Change
 from gpulab.spec.hosts import HostPaths
 from gpulab.spec.lab import LabSpec
+from gpulab.support.versions import at_least
 from gpulab.targets.gpu_nodes import downloads
 from gpulab.targets.gpu_nodes.facts import ChangedSinceStart
 from gpulab.targets.gpu_nodes.hosts import Host
-from gpulab.versions import at_least
 
 SYSCTL = "/etc/sysctl.d/90-gpulab.conf"
 

@@ -5,19 +5,18 @@ from functools import cached_property
 from ipaddress import IPv4Network
 from typing import Any, ClassVar, Literal
 
-from gpulab import progress
 from gpulab.components.gpu_operator.install import GPU_OPERATOR
 from gpulab.provision.checks import Check
 from gpulab.provision.image_mirror import MIRROR_URL
-from gpulab.spec.lab import LabSpec
-from gpulab.spec.request import ConvergeRequest
+from gpulab.spec.lab import ConvergeRequest, LabSpec
+from gpulab.support import progress
+from gpulab.support.validation import Rule
+from gpulab.support.versions import at_least
 from gpulab.targets.gpu_nodes import driver, kubeadm, operations, removal
 from gpulab.targets.gpu_nodes.downloads import kubernetes_version
 from gpulab.targets.gpu_nodes.fleet import UNLISTED, Fleet
 from gpulab.targets.gpu_nodes.hosts import KEYS
 from gpulab.targets.target import CONTAINERS, Target
-from gpulab.validation import Rule
-from gpulab.versions import at_least
 
 # Kubernetes gives each node a /24, out of at most 65536.
 _POD_NETWORK = Rule(

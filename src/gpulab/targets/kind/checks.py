@@ -9,9 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from gpulab.errors import LabError
-from gpulab.provision.checks import Check
-from gpulab.provision.machine import GIB
+from gpulab.provision.checks import GIB, Check
+from gpulab.support.errors import LabError
 from gpulab.targets.kind import engine
 from gpulab.targets.kind.cluster import Cluster
 

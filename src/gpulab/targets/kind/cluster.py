@@ -1,4 +1,4 @@
-"""A lab's kind cluster: its configuration, and how to tell it from anyone else's."""
+"""A lab's kind cluster: its configuration, whether it works, and when it must be made again."""
 
 import json
 import os
@@ -10,13 +10,15 @@ import yaml
 from docker.models.containers import Container
 
 from gpulab.artifacts.go import Module
-from gpulab.documents import Obj, read_versioned
-from gpulab.errors import InputError, LabError, last_lines
-from gpulab.paths import DATA, write_private
-from gpulab.processes import CommandFailed, run
-from gpulab.spec.lab import LabSpec
+from gpulab.documents import Obj, dig, read_versioned
+from gpulab.documents.stored import Damaged, read_stored, write_stored
+from gpulab.kube.client import ApiError, Unreachable, connect
+from gpulab.kube.objects import NODE, POD, Kind, is_true, labels, name
+from gpulab.spec.lab import ConvergeRequest, LabSpec
 from gpulab.spec.values import fingerprint, merge
-from gpulab.stored import Damaged, read_stored, write_stored
+from gpulab.support.errors import InputError, LabError, last_lines
+from gpulab.support.paths import DATA, write_private
+from gpulab.support.processes import CommandFailed, run
 from gpulab.targets.kind import engine
 
 KIND = Module("kind", "sigs.k8s.io/kind", {"kind": ""}, minutes=1)
@@ -38,6 +40,11 @@ _CONTROL_PLANE = {
 }
 # Controllers write their own certificate to a Secret, then wait for it to appear in their pod.
 _KUBELET = {"kind": "KubeletConfiguration", "syncFrequency": "5s"}
+
+_LEASE = Kind("coordination.k8s.io/v1", "Lease")
+_SERVERS = 4  # etcd, the API server, the controller manager and the scheduler
+
+_CHANGED = "its shape or settings changed"
 
 
 def _config(stored: Obj) -> Obj:
@@ -150,3 +157,74 @@ class Cluster:
             if "Creating cluster" not in error.output and self.spec.settings.get("kind_patches"):
                 raise self.spec.error(f"{message}\n  fix kind_patches") from None
             raise LabError(f"{message}\n  the whole log is in {log}") from None
+
+
+def stopped(containers: Sequence[Container]) -> str | None:
+    return next((f"{c.name} is {c.status}" for c in containers if c.status != "running"), None)
+
+
+def not_ready_reason(spec: LabSpec, containers: Sequence[Container]) -> str | None:
+    """Why the cluster cannot be used yet, if it cannot."""
+    if why := stopped(containers):
+        return why
+    try:
+        kube = connect(spec.kubeconfig)
+        if why := kube.not_ready_reason():
+            return why
+        nodes = {name(node): node for node in kube.items(NODE)}
+        leases = {name(lease): lease for lease in kube.items(_LEASE, "kube-node-lease")}
+        pods = kube.items(POD, "kube-system")
+    except (Unreachable, ApiError) as error:
+        return str(error)
+    workers = [node.name for node in spec.shape.fake_nodes()]
+    for container in containers:
+        node, started = _node_name(container, workers), container.attrs["State"]["StartedAt"]
+        # A node that restarted still shows its earlier Ready condition, for up to a minute.
+        if dig(leases.get(node), "spec", "renewTime", default="") < started:
+            return f"{node} has not reported since it started"
+        if node not in nodes or not is_true(nodes[node], "Ready"):
+            return f"{node} is not Ready"
+        for taint in nodes[node]["spec"].get("taints", []):
+            if taint["key"] in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"):
+                return f"{node} is still tainted {taint['key']}"
+    servers = [pod for pod in pods if labels(pod).get("tier") == "control-plane"]
+    if sum(is_true(pod, "Ready") for pod in servers) < _SERVERS:
+        return "the control plane's pods are not all Ready"
+    return None
+
+
+def _node_name(container: Container, workers: Sequence[str]) -> str:
+    """kind calls its containers worker, worker2 and so on, in the order of the shape's nodes."""
+    if container.labels["io.x-k8s.kind.role"] != "worker":
+        return "control-plane"
+    return workers[int(str(container.name).rpartition("-worker")[2] or 1) - 1]
+
+
+def remake_reason(kind: Cluster, nodes: int) -> str | None:
+    """Why the lab needs a new cluster, if it does, given how many node containers it has."""
+    if not nodes:
+        return "there is none"
+    if (made_from := kind.made_from()) is None or nodes != len(made_from["nodes"]):
+        return "the last one is not whole"
+    return None if made_from == kind.config() else _CHANGED
+
+
+def is_remake_approved(request: ConvergeRequest, nodes: int) -> bool:
+    """Whether a cluster is to be replaced. Raises if it would have to be, and may not."""
+    spec, kind = request.spec, Cluster(request.spec)
+    if not nodes or not (why := remake_reason(kind, nodes)):
+        return False
+    resized_by_default = nodes != spec.shape.nodes + 1 and not spec.choices.shape
+    if why == _CHANGED and (resized_by_default or not request.may_remake):
+        raise InputError(
+            f"lab '{spec.name}' was made with another shape ({nodes - 1} workers) or "
+            "other settings. Repeat those options, pick another --name, or delete and recreate "
+            f"its cluster with `gpulab up --shape {spec.shape.name}`"
+        )
+    plan = f"Delete kind cluster {kind.name}, with all that is in it, and make it again: {why}"
+    if not request.approve([plan]):
+        raise InputError(
+            f"kind cluster {kind.name} stays as it is, since a new one was not approved; "
+            "in a script, run `gpulab up --yes`"
+        )
+    return True

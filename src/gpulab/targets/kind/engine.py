@@ -12,10 +12,10 @@ import docker
 from docker.errors import DockerException, ImageNotFound
 from docker.models.containers import Container
 
-from gpulab import timeouts
 from gpulab.artifacts import registry
-from gpulab.errors import LabError
-from gpulab.processes import run
+from gpulab.support import timeouts
+from gpulab.support.errors import LabError
+from gpulab.support.processes import run
 
 CLUSTER_LABEL = "io.x-k8s.kind.cluster"
 _CTR = ("ctr", "--namespace=k8s.io", "images")

@@ -3,20 +3,20 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from gpulab import timeouts
 from gpulab.components.base import Component
-from gpulab.errors import LabError
 from gpulab.hardware.fake_node import FakeNode
 from gpulab.hardware.shape import CONTROL_PLANE
 from gpulab.kube.client import Kube, Unreachable, connect
 from gpulab.kube.objects import NODE, POD, Ref, name
-from gpulab.paths import write_private
 from gpulab.provision.image_mirror import hosts_toml
 from gpulab.provision.operation import Change, lab_operation, namespace_changes, unchanged
 from gpulab.spec.lab import LabSpec
-from gpulab.targets.kind import engine, health, remake, workers
-from gpulab.targets.kind.cluster import Cluster
-from gpulab.waiting import wait_for
+from gpulab.support import timeouts
+from gpulab.support.errors import LabError
+from gpulab.support.paths import write_private
+from gpulab.support.waiting import wait_for
+from gpulab.targets.kind import engine, workers
+from gpulab.targets.kind.cluster import Cluster, not_ready_reason, remake_reason
 
 _TO_CONTROL_PLANE = {
     "scheduler.alpha.kubernetes.io/node-selector": f"{CONTROL_PLANE}=",
@@ -46,8 +46,8 @@ def cluster(spec: LabSpec, *, may_replace: bool) -> Iterator[Change]:
     """
     kind = Cluster(spec)
     containers = kind.containers()
-    if not (why := remake.reason(kind, len(containers))):
-        if problem := health.not_ready_reason(spec, containers):
+    if not (why := remake_reason(kind, len(containers))):
+        if problem := not_ready_reason(spec, containers):
             yield Change(f"Repair kind cluster {kind.name}: {problem}", _repair, kind)
         else:
             unchanged(f"kind cluster {kind.name} is running")
@@ -73,7 +73,7 @@ def _repair(kind: Cluster) -> None:
 
 def _wait(kind: Cluster) -> None:
     containers = kind.containers()
-    wait_for(kind.name, lambda: health.not_ready_reason(kind.spec, containers), timeouts.COMPONENT)
+    wait_for(kind.name, lambda: not_ready_reason(kind.spec, containers), timeouts.COMPONENT)
 
 
 @lab_operation

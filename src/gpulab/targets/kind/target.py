@@ -5,14 +5,13 @@ from typing import Any, ClassVar
 
 from gpulab.artifacts import conda, kubernetes
 from gpulab.components.base import Component
-from gpulab.errors import LabError
-from gpulab.paths import cache, home
-from gpulab.provision import machine, state
-from gpulab.provision.checks import Check
+from gpulab.provision import state
+from gpulab.provision.checks import Check, disk_check
 from gpulab.provision.image_mirror import MIRROR_URL
-from gpulab.spec.lab import LabSpec
-from gpulab.spec.request import ConvergeRequest
-from gpulab.targets.kind import checks, engine, health, operations, remake, workers
+from gpulab.spec.lab import ConvergeRequest, LabSpec
+from gpulab.support.errors import LabError
+from gpulab.support.paths import cache, home
+from gpulab.targets.kind import checks, cluster, engine, operations, workers
 from gpulab.targets.kind.cluster import KIND, Cluster
 from gpulab.targets.target import CONTAINERS, FAKE_NODES, Target
 
@@ -36,7 +35,7 @@ class KindTarget(Target):
     def cluster(self, request: ConvergeRequest) -> None:
         spec = self.spec
         # Asked before any operation runs, so that a refusal leaves `lab.json` as it is too.
-        may_replace = remake.approved(request, self._node_count())
+        may_replace = cluster.is_remake_approved(request, self._node_count())
         # kind needs no kubectl, and conda-forge has none for an Intel Mac.
         kubectl = [] if conda.subdir() == "osx-64" else [kubernetes.kubectl_entry(spec)]
         for tool in (*self._tools, *kubectl):
@@ -69,12 +68,12 @@ class KindTarget(Target):
         cached = all(tool.is_complete() for tool in self._tools)
         return [
             *checks.checks(self.kind),
-            machine.room("GPULAB_HOME", home(), 0.1),
-            machine.room("GPULAB_CACHE", cache(), 0 if cached else 1),
+            disk_check("GPULAB_HOME", home(), 0.1),
+            disk_check("GPULAB_CACHE", cache(), 0 if cached else 1),
         ]
 
     def failure_reason(self) -> str | None:
-        return health.stopped(self.kind.ours(engine.nodes(self.kind.name)))
+        return cluster.stopped(self.kind.ours(engine.nodes(self.kind.name)))
 
     def down(self) -> None:
         engine.remove(self.kind.ours(engine.nodes(self.kind.name)))

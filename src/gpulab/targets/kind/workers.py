@@ -1,11 +1,11 @@
 """Applying a shape to kind's workers, whose kubelets report the real machine's CPU and memory."""
 
 from gpulab.documents import Obj
-from gpulab.errors import InputError
 from gpulab.hardware.fake_node import MACHINE, FakeNode
 from gpulab.hardware.shape import AnyShape, Shape
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import NODE, Ref
+from gpulab.support.errors import InputError
 from gpulab.targets.fake_nodes import amounts_patch, node_patch, update
 
 

@@ -1,9 +1,13 @@
-"""A pod's container, translated into a host process: its files, arguments and environment."""
+"""A pod's container as a host process: its files, arguments, ports and HTTP probes."""
 
+import http.client
 import posixpath
+import random
 import re
 import socket
+import ssl
 import subprocess
+import time
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,14 +21,40 @@ from gpulab.documents import Obj, dig
 from gpulab.kube.kubeconfig import kubeconfig_text
 from gpulab.kube.objects import CONFIG_MAP, SECRET, Kind, namespace
 from gpulab.observe.snapshot import Snapshot
-from gpulab.paths import write_private
-from gpulab.processes import spawn
 from gpulab.spec.values import merge, yaml_or_none
-from gpulab.targets.local.ports import PortMap
+from gpulab.support.paths import write_private
+from gpulab.support.processes import spawn
+
+# Below the range that the kernel hands to outgoing connections, so that a port stays free
+# between our look at it and the program's own bind.
+_RANGE = range(20000, 32000)
 
 _GATES = "--feature-gates="
 # A process gets its service account through a kubeconfig instead.
 TOKEN_MOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+_TIMEOUT = 1.0
+
+
+def is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True
+
+
+def free_port() -> int:
+    return next(filter(is_free, random.sample(_RANGE, len(_RANGE))))
+
+
+class PortMap(dict[int, int]):
+    """From container ports to the loopback ports that stand in for them, picked on first use."""
+
+    def __missing__(self, container_port: int) -> int:
+        return self.setdefault(container_port, free_port())
 
 
 class CannotStart(Exception):
@@ -194,3 +224,42 @@ class Container:
     def on_host(self, path: str) -> Path:
         # Made absolute first, so that no ".." can climb out of the root.
         return self.root / posixpath.normpath(f"/{path}").lstrip("/")
+
+
+class Probe:
+    """An HTTP probe. It runs on every call until it first passes, then at the pod's period."""
+
+    def __init__(self, container: Container, field: str) -> None:
+        self._container = container
+        self._spec: Obj = container.spec.get(field, {})
+        self._due = 0.0
+        self._failures = 0
+        self.has_passed = False
+
+    def passing(self) -> bool:
+        if time.monotonic() >= self._due:
+            passed = self._send_request()
+            self.has_passed |= passed
+            self._failures = 0 if passed else self._failures + 1
+            if self.has_passed:
+                self._due = time.monotonic() + self._spec.get("periodSeconds", 10)
+        return self.has_passed and self._failures < self._spec.get("failureThreshold", 3)
+
+    def _send_request(self) -> bool:
+        request = self._spec.get("httpGet")
+        if not request or not (port := self._container.port(request["port"])):
+            return True
+        connection = http.client.HTTPConnection("127.0.0.1", port, _TIMEOUT)
+        try:
+            connection.sock = self._container.dial(port)
+            connection.sock.settimeout(_TIMEOUT)
+            if request.get("scheme") == "HTTPS":  # like the kubelet, a probe trusts any certificate
+                context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+                connection.sock = context.wrap_socket(connection.sock)
+            connection.request("GET", request.get("path", "/"))
+            return connection.getresponse().status < 400
+        except (OSError, http.client.HTTPException):
+            return False
+        finally:
+            connection.close()

@@ -1,8 +1,14 @@
-"""The command lines of a local cluster. Paths are relative to the lab's folder, which is private
-and whose absolute path may be too long for a Unix socket."""
+"""The command lines and the keys of a local cluster. Paths are relative to the lab's folder.
+
+and whose absolute path may be too long for a Unix socket.
+"""
+
+import shutil
+from pathlib import Path
 
 from gpulab.documents import Obj
 from gpulab.hardware.shape import FAKE_GPUS
+from gpulab.support.paths import write_private
 
 EGRESS_SOCKET = "egress.sock"
 EGRESS_FILE = "egress.json"
@@ -41,6 +47,8 @@ _IDLE_CONTROLLERS = (
     "persistentvolume-expander-controller",
     "ttl-controller",
 )
+
+_FILES = ("ca.crt", "server.crt", "server.key", "admin.crt", "admin.key", "tokens.key")
 
 
 def storage() -> dict[str, list[str]]:
@@ -116,3 +124,19 @@ def clients(stages: str) -> dict[str, list[str]]:
             "--cidr=198.18.0.0/15",  # set aside for benchmarks, so routed nowhere
         ],
     }
+
+
+def ensure_pki(folder: Path) -> None:
+    """Make every key, unless all are there."""
+    if all((folder / file).is_file() for file in _FILES):
+        return
+    from gpulab.kube.certificates import Authority  # slow to import, so etcd starts meanwhile
+
+    shutil.rmtree(folder, ignore_errors=True)
+    authority = Authority()
+    server = authority.issue("kube-apiserver", "127.0.0.1")
+    admin = authority.issue("gpulab", group="system:masters")
+    _, token_key = authority.issue("tokens")
+    contents = (authority.certificate, *server, *admin, token_key)
+    for file, content in zip(_FILES, contents, strict=True):
+        write_private(folder / file, content)

@@ -9,16 +9,16 @@ from gpulab.documents import Obj, dig
 from gpulab.hardware.fake_node import HOST_LABEL, HOST_NODE
 from gpulab.kube.client import Kube, connect
 from gpulab.kube.concurrency import concurrently
+from gpulab.kube.fields import RUNTIME_CLASS
 from gpulab.kube.objects import NODE, OWNED, POD, Ref, deleting, matches, name, new
-from gpulab.kube.scheduling_fields import RUNTIME_CLASS
 from gpulab.provision.operation import Change, lab_operation, namespace_changes, unchanged
 from gpulab.spec.lab import LabSpec
 from gpulab.targets.local import lifecycle, programs
 from gpulab.targets.local import nodes as local_nodes
 from gpulab.targets.local.control_plane import ETCD_DATA
-from gpulab.targets.local.layout import LabFiles, read_json, write_json
-from gpulab.targets.local.pod import image_id, image_key
-from gpulab.targets.local.saved import SavedState, save
+from gpulab.targets.local.etcd import SavedState, save
+from gpulab.targets.local.host_node import image_id, image_key
+from gpulab.targets.local.lifecycle import LabFiles, read_json, write_json
 
 _TO_HOST = {"scheduler.alpha.kubernetes.io/node-selector": f"{HOST_LABEL}=true"}
 _NVIDIA_RUNTIME = Ref(RUNTIME_CLASS, "nvidia")

@@ -12,11 +12,11 @@ from gpulab.artifacts.oci import Image, ImageConfig
 from gpulab.components.base import Component
 from gpulab.components.registry import COMPONENTS, in_order
 from gpulab.documents import Obj
-from gpulab.errors import InputError
-from gpulab.paths import DATA
 from gpulab.provision import charts
 from gpulab.spec.lab import LabSpec, Source
 from gpulab.spec.values import fingerprint
+from gpulab.support.errors import InputError
+from gpulab.support.paths import DATA
 from gpulab.targets.local import control_plane
 from gpulab.targets.target import Origins
 

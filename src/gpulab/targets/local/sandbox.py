@@ -14,11 +14,11 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from gpulab import timeouts
 from gpulab.artifacts.oci import ImageConfig
 from gpulab.observe.snapshot import Snapshot
-from gpulab.paths import write_private
-from gpulab.processes import CommandFailed, for_python, run, spawn
+from gpulab.support import timeouts
+from gpulab.support.paths import write_private
+from gpulab.support.processes import CommandFailed, for_python, run, spawn
 from gpulab.targets.local.container import TOKEN_MOUNT, ApiAccess, Container
 from gpulab.targets.local.egress import splice
 

@@ -16,19 +16,19 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from gpulab import timeouts
-from gpulab.errors import LabError, last_lines
 from gpulab.kube.client import Kube
 from gpulab.kube.kubeconfig import kubeconfig_text
-from gpulab.paths import write_private
-from gpulab.processes import spawn
-from gpulab.targets.local import control_plane, saved
+from gpulab.support import timeouts
+from gpulab.support.errors import LabError, last_lines
+from gpulab.support.paths import write_private
+from gpulab.support.processes import spawn
+from gpulab.support.waiting import wait_for
+from gpulab.targets.local import control_plane, etcd
+from gpulab.targets.local.container import free_port, is_free
+from gpulab.targets.local.control_plane import ensure_pki
 from gpulab.targets.local.egress import Egress
 from gpulab.targets.local.host_node import HostNode
-from gpulab.targets.local.layout import SAVED_STATE, LabFiles, read_json, write_json
-from gpulab.targets.local.pki import ensure_pki
-from gpulab.targets.local.ports import free_port, is_free
-from gpulab.waiting import wait_for
+from gpulab.targets.local.lifecycle import SAVED_STATE, LabFiles, read_json, write_json
 
 _MANAGER = "kube-controller-manager"
 
@@ -70,7 +70,7 @@ class Supervisor:
         socket = Path(control_plane.ETCD_SOCKETS[0])
         self._await("etcd", lambda: None if socket.exists() else "no socket", timeouts.REQUEST)
         state = os.environ.get(SAVED_STATE)
-        restored = state and saved.restore(self._files.folder, Path(state))
+        restored = state and etcd.restore(self._files.folder, Path(state))
         self._start(control_plane.api_server(self._port))
         kube = Kube(self._files.kubeconfig)
         skipped = control_plane.BOOTSTRAP_CHECKS if restored else ()

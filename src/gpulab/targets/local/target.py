@@ -10,13 +10,12 @@ from gpulab.artifacts import conda, sources
 from gpulab.components.base import Component
 from gpulab.components.registry import in_order
 from gpulab.hardware.shape import Shape
-from gpulab.paths import cache, home
-from gpulab.provision import machine
+from gpulab.provision import checks
 from gpulab.provision.checks import Check
-from gpulab.spec.lab import LabSpec, Source
-from gpulab.spec.request import ConvergeRequest
-from gpulab.targets.local import lifecycle, programs, sandbox, saved, suspended
-from gpulab.targets.local.layout import LabFiles, read_json
+from gpulab.spec.lab import ConvergeRequest, LabSpec, Source
+from gpulab.support.paths import cache, home
+from gpulab.targets.local import etcd, lifecycle, programs, sandbox
+from gpulab.targets.local.lifecycle import LabFiles, read_json
 from gpulab.targets.target import FAKE_NODES, RESHAPE, Origins, Target
 
 _PLATFORMS = ("linux-64", "linux-aarch64")
@@ -69,7 +68,7 @@ class LocalTarget(Target):
         operations.state_saved(self.spec, self._state, name="Save the state of a new lab")
 
     @cached_property
-    def _state(self) -> saved.SavedState:
+    def _state(self) -> etcd.SavedState:
         """The saved state that the lab starts from, or leaves.
 
         A lab with the user's own values or chart has none: they may hold secrets.
@@ -82,8 +81,8 @@ class LocalTarget(Target):
             # Such nodes may be a real cluster's, so they stay out, and all such labs share a state.
             spec = replace(spec, shape=_NO_WORKERS)
             wanted &= not any(component.on_workers for component in in_order(spec.components))
-        file = saved.file_for(programs.state_key(spec)) if wanted else None
-        return saved.SavedState(file, keeps_workers=keeps_workers)
+        file = etcd.file_for(programs.state_key(spec)) if wanted else None
+        return etcd.SavedState(file, keeps_workers=keeps_workers)
 
     def unavailable(self, component: Component) -> str | None:
         if conda.subdir() in _PLATFORMS and self.spec.source is not Source.BUILD:
@@ -103,9 +102,9 @@ class LocalTarget(Target):
         return [
             Check("platform", platform),
             *self._sandboxes(),
-            machine.memory(0 if running else 1.5),
-            machine.room("GPULAB_HOME", home(), 0.5),
-            machine.room("GPULAB_CACHE", cache(), programs.gib_needed(self.spec, missing)),
+            checks.memory_check(0 if running else 1.5),
+            checks.disk_check("GPULAB_HOME", home(), 0.5),
+            checks.disk_check("GPULAB_CACHE", cache(), programs.gib_needed(self.spec, missing)),
             Check("tools", f"yet to fetch or build: {pending}" if missing else "cached"),
         ]
 
@@ -123,7 +122,7 @@ class LocalTarget(Target):
         return [Check("user namespaces", why or "allowed", fix if why else None)]
 
     def suspension_check(self) -> Callable[[], str | None]:
-        return partial(suspended.first_suspended, suspended.processes(self.spec.folder))
+        return partial(lifecycle.first_suspended, lifecycle.lab_processes(self.spec.folder))
 
     def failure_reason(self) -> str | None:
         status = read_json(self.files.status)

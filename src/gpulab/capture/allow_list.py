@@ -1,0 +1,168 @@
+"""The kinds, fields and keys that a capture keeps, and cutting objects down to them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from gpulab.components import registry
+from gpulab.components.capture import Keys
+from gpulab.components.operators import OPERATOR_FIELDS, OPERATOR_KEYS
+from gpulab.components.scheduler import Scheduler
+from gpulab.documents import Obj, dig
+from gpulab.kube import fields
+from gpulab.kube.fields import FieldTypeError, Role, Schema, Whole, unchanged, walk
+from gpulab.kube.objects import NODE, POD, Kind, Ref, namespace, owners
+
+CAPTURABLE: dict[str, Scheduler] = {
+    name: scheduler for name, scheduler in registry.schedulers().items() if scheduler.can_capture
+}
+#: The kinds that are kept whether or not a workload uses them.
+CLUSTER_FIELDS = fields.CLUSTER_FIELDS | {
+    kind: fields for each in CAPTURABLE.values() for kind, fields in each.cluster_fields.items()
+}
+_FIELDS: dict[Kind, Obj] = {
+    **CLUSTER_FIELDS,
+    **fields.WORKLOAD_FIELDS,
+    **OPERATOR_FIELDS,
+    **{
+        kind: fields
+        for each in CAPTURABLE.values()
+        for kind, fields in each.workload_fields.items()
+    },
+}
+
+_KUBERNETES_KEYS = Keys(
+    naming=(
+        r"kubernetes\.io/(hostname|metadata\.name)|metadata\.name",
+        r"topology\.kubernetes\.io/(region|zone)",
+        r"(batch\.kubernetes\.io/)?job-name|statefulset\.kubernetes\.io/pod-name",
+        r"controller-revision-hash",
+        r"gpulab\.dev/(pool|block|rack)|nvidia\.com/gpu\.clique",
+        r"cloud\.google\.com/gke-nodepool|eks\.amazonaws\.com/nodegroup|karpenter\.sh/nodepool",
+        r"kubernetes\.azure\.com/agentpool",
+        # As taints, these have any value that an administrator gives them.
+        r"nvidia\.com/gpu|node-role\.kubernetes\.io/(control-plane|master|worker)",
+    ),
+    settings=(
+        r"kubernetes\.io/(os|arch|job-controller)|cloud\.google\.com/gke-accelerator",
+        r"node\.kubernetes\.io/(instance-type|not-ready|unreachable|unschedulable|out-of-service)",
+        r"node\.kubernetes\.io/((memory|disk|pid)-pressure|network-unavailable)",
+        r"(batch\.kubernetes\.io/)?controller-uid|pod-template-hash|apps\.kubernetes\.io/pod-index",
+        r"batch\.kubernetes\.io/job-(completion-index|tracking)|deployment\.kubernetes\.io/revision",
+        r"nvidia\.com/gpu\.(present|product|family|memory|count|replicas|sharing-strategy)",
+        r"nvidia\.com/(gpu\.compute\.(major|minor)|mig\.(capable|strategy))",
+        r"gpulab\.dev/(duration|fake-gpus|host)",
+    ),
+)
+_KEYS = (_KUBERNETES_KEYS, OPERATOR_KEYS, *(each.captured_keys for each in CAPTURABLE.values()))
+
+# Faster than a look-up for each field.
+_KEY, _VALUE, _METADATA = Role.KEY, Role.VALUE, Role.METADATA
+
+
+@dataclass(frozen=True)
+class KnownKey:
+    #: What its value is.
+    role: Role
+    #: Where in the key there is a name, if there is one.
+    name_at: tuple[int, int] | None
+
+
+@cache
+def schema(kind: Kind) -> Whole:
+    return Whole(Role.TYPED, fields.HEAD | _FIELDS.get(kind, {}))
+
+
+def check_object(obj: Obj) -> Obj:
+    """The allowed fields of an object from a file. Raises ValueError if it is not well formed."""
+    names = (obj.get("apiVersion"), obj.get("kind"), dig(obj, "metadata", "name"))
+    if not all(name and isinstance(name, str) for name in names):
+        raise ValueError("an object needs apiVersion, kind and metadata.name, each as text")
+    if not isinstance(namespace(obj), str | None):
+        raise ValueError(f"in {names[1]} {names[2]}, metadata.namespace must be text, in quotes")
+    ref = Ref.of(obj)
+    try:
+        kept: Obj = walk(obj, schema(ref.kind), unchanged, {})
+    except FieldTypeError as error:
+        raise ValueError(f"in {ref}, {error}") from None
+    if not all(owner.get(key) for owner in owners(kept) for key in ("apiVersion", "kind", "name")):
+        raise ValueError(f"an owner of {ref} needs apiVersion, kind and name")
+    if ref.kind in _FIELDS and ref.kind not in CLUSTER_FIELDS and not ref.namespace:
+        raise ValueError(f"{ref} needs metadata.namespace")
+    if ref.kind == POD and not dig(kept, "spec", "containers"):
+        raise ValueError(f"{ref} is not as an API server gives it: it has no spec.containers")
+    return kept
+
+
+@cache
+def known_key(key: str) -> KnownKey | None:
+    """What is known of a label, annotation, taint or finalizer that scheduling reads."""
+    for keys in _KEYS:
+        sorts = {Role.NAME: keys.naming, Role.PLAIN: keys.settings, Role.KEY: keys.pointing}
+        for role, patterns in sorts.items():
+            for found in filter(None, (re.fullmatch(pattern, key) for pattern in patterns)):
+                return KnownKey(role, found.span("name") if found.groupdict().get("name") else None)
+    return None
+
+
+class Pruner:
+    """Which labels stay depends on every selector, so copies keep all of theirs until `finish`."""
+
+    def __init__(self, labels: Iterable[str] = ()) -> None:
+        self._selected = set(labels)
+        self._metadata: list[Obj] = []
+
+    def part(self, value: Any, fields: Schema) -> Any:
+        return walk(value, fields, self._visit, {})
+
+    def object(self, obj: Obj) -> Obj:
+        kept: Obj = self.part(obj, schema(kind := Kind.of(obj)))
+        if kind == NODE and (conditions := dig(kept, "status", "conditions")):
+            kept["status"]["conditions"] = [c for c in conditions if c.get("type") == "Ready"]
+        return kept
+
+    def finish(self) -> None:
+        for metadata in self._metadata:
+            labels, notes = metadata.pop("labels", {}), metadata.pop("annotations", {})
+            kept = {
+                "labels": {k: v for k, v in labels.items() if k in self._selected or known_key(k)},
+                "annotations": {key: value for key, value in notes.items() if known_key(key)},
+                "finalizers": list(filter(known_key, metadata.pop("finalizers", []))),
+            }
+            metadata.update((field, found) for field, found in kept.items() if found)
+
+    def _visit(self, role: Role, value: Any, parent: Obj) -> Any:
+        if role is _VALUE:
+            known = known_key(parent.get("key") or "")
+            if known and known.role is _KEY:
+                self._selected.add(value)
+        elif role is _KEY:
+            self._selected.add(value)
+        elif role is _METADATA:
+            self._metadata.append(value)
+        return value
+
+
+def pruned(objects: Iterable[Obj], beside: Iterable[Obj] = ()) -> list[Obj]:
+    """Copies as a capture would keep them, in a cluster that also has the objects `beside`."""
+    pruner = Pruner()
+    for obj in beside:
+        pruner.object(obj)
+    kept = list(map(pruner.object, objects))
+    pruner.finish()
+    return kept
+
+
+def dropped_fields(whole: Any, kept: Any, path: str) -> Iterator[str]:
+    """The path of each field that has a value and was not kept."""
+    if isinstance(whole, list):
+        for item, copy in zip(whole, kept, strict=True):
+            yield from dropped_fields(item, copy, path)
+    elif isinstance(whole, dict):
+        for key, value in whole.items():
+            if key in kept:
+                yield from dropped_fields(value, kept[key], f"{path}.{key}")
+            elif value is not None:
+                yield f"{path}.{key}"

@@ -1,1 +1,0 @@
-"""A local lab that is a copy of a captured cluster."""

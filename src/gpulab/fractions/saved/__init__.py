@@ -1,1 +1,0 @@
-"""What an upgrade keeps on disk: each workload's manifests, and its own progress."""

@@ -1,0 +1,1 @@
+"""What a change would do to a captured cluster, tried on a copy of it."""

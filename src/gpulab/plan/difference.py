@@ -1,0 +1,235 @@
+"""What differs between a copy before a change and after it, and which outcomes were ties."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from gpulab.capture.allow_list import CAPTURABLE
+from gpulab.components import CATALOG, kube_scheduler
+from gpulab.components.registry import schedulers
+from gpulab.documents import Obj
+from gpulab.kube.objects import NAMESPACE, NODE, POD, Kind, Ref, ended, uid
+from gpulab.observe.picture import natural
+from gpulab.observe.reasons import Outlook, Reason
+from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.types import Queue, Refusal
+from gpulab.observe.workloads import State, Workload
+from gpulab.plan.stand_ins import WorkloadName, workloads_in
+
+Workloads = Mapping[WorkloadName, Workload]
+
+#: The evictions for which a scheduler picks its victims.
+_CHOICES = ("preemption", "reclaim", "consolidation")
+
+
+def tie_ranks(
+    workloads: Workloads, cluster: Snapshot, old: Workloads
+) -> dict[WorkloadName, Hashable]:
+    """For each workload, a key that is equal for workloads that their scheduler cannot order."""
+    tie_keys: list[tuple[Kind, Callable[[Obj, bool], Hashable]]] = [
+        *((scheduler.status_kind, scheduler.tie_key) for scheduler in CAPTURABLE.values()),
+        (POD, _pod_tie_key),
+    ]
+    records = {
+        uid(record): (position, record)
+        for position, (kind, _) in enumerate(tie_keys)
+        for record in cluster.all(kind)
+    }
+    found: dict[WorkloadName, Hashable] = {}
+    for name, workload in workloads.items():
+        if known := [records[key] for key in sorted(workload.related_uids) if key in records]:
+            position, record = min(known, key=lambda pair: pair[0])
+            ran = name in old and bool(old[name].pods)
+            found[name] = position, ran, tie_keys[position][1](record, ran)
+    return found
+
+
+def _pod_tie_key(pod: Obj, _running: bool) -> Hashable:
+    return pod["spec"].get("priority"), pod["metadata"]["creationTimestamp"]
+
+
+def races(
+    workloads: Workloads, before: Snapshot, after: Snapshot
+) -> defaultdict[WorkloadName, set[WorkloadName]]:
+    """For each workload that kube-scheduler placed, its rivals of equal priority with no room.
+
+    kube-scheduler takes pods as they come, and controllers make them in parallel. So there is a
+    race wherever the change made one of the two pods.
+    """
+    earlier = {uid(pod): pod for pod in before.all(POD)}
+    tried = {
+        uid(pod): pod["spec"]
+        for pod in after.all(POD)
+        if pod["spec"].get("schedulerName") == kube_scheduler.NAME
+        and not ended(pod)
+        and "nodeName" not in earlier.get(uid(pod), {}).get("spec", {})
+    }
+    # By the pod's priority, and whether it is new.
+    winners, losers = (defaultdict[tuple[int, bool], set[WorkloadName]](set) for _ in range(2))
+    for name, workload in workloads.items():
+        lacks_room = workload.refusal and workload.refusal.reason is Reason.NODES_FULL
+        for key in workload.related_uids & tried.keys():
+            group = tried[key].get("priority", 0), key not in earlier
+            if "nodeName" in tried[key]:
+                winners[group].add(name)
+            elif lacks_room:
+                losers[group].add(name)
+    found = defaultdict[WorkloadName, set[WorkloadName]](set)
+    for (priority, is_new), names in winners.items():
+        rivals = losers[priority, True] | (losers[priority, False] if is_new else set())
+        for name in names:
+            found[name] |= rivals - {name}
+    return found
+
+
+@dataclass(frozen=True)
+class WorkloadChange:
+    workload: WorkloadName
+    #: None for a new workload.
+    before: State | None
+    #: None for one that is gone.
+    after: State | None
+    #: Why it waits afterwards.
+    refusal: Refusal | None
+    #: The workload lost a pod that was running, though it may have started again since.
+    stopped: bool
+    #: What stopped it: `deletion`, `drain`, or the reason of an eviction, such as `preemption`.
+    cause: str | None = None
+    #: The workloads that it was stopped for.
+    by: tuple[WorkloadName, ...] = ()
+    #: The workloads that the scheduler ranks equal to this one, and that fared differently.
+    tied_with: tuple[WorkloadName, ...] = ()
+
+    @property
+    def never(self) -> bool:
+        return self.refusal is not None and self.refusal.outlook is Outlook.NEVER
+
+
+@dataclass(frozen=True)
+class QueueChange:
+    scheduler: str
+    name: str
+    before: Queue | None
+    after: Queue | None
+
+
+@dataclass(frozen=True)
+class Actions:
+    """What was done to the copy, and the evictions that followed."""
+
+    deleted: Collection[Ref]
+    drained: Collection[str]
+    #: The reasons for which any of these UIDs was evicted.
+    evictions: Callable[[Collection[str]], Sequence[str]]
+
+
+def workload_changes(before: Snapshot, after: Snapshot, done: Actions) -> list[WorkloadChange]:
+    old = workloads_in(before)
+    new = _with_replicas_matched(old, workloads_in(after))
+    changes = {name: _change(name, old.get(name), new.get(name)) for name in {*old, *new}}
+    changed = {name: change for name, change in changes.items() if change}
+    gains = _Gains(old, new, after)
+    for name, change in changed.items():
+        if change.stopped:
+            changed[name] = _explained(change, old[name], done, gains)
+    added = {name: new[name] for name in new.keys() - old.keys()}
+    ranks = tie_ranks(old, before, old) | tie_ranks(added, after, old)
+    marked = _with_ties(changed, ranks, races(new, before, after))
+    return sorted(marked, key=lambda change: natural(str(change.workload)))
+
+
+def _with_replicas_matched(old: Workloads, new: Workloads) -> Workloads:
+    """A replica goes by its pod's name, so one that replaces another takes that one's name."""
+    gone: defaultdict[Ref, list[WorkloadName]] = defaultdict(list)
+    for name in sorted(old.keys() - new.keys()):
+        gone[old[name].root].append(name)
+    return {
+        gone[workload.root].pop() if name not in old and gone[workload.root] else name: workload
+        for name, workload in sorted(new.items())
+    }
+
+
+def _change(
+    name: WorkloadName, old: Workload | None, new: Workload | None
+) -> WorkloadChange | None:
+    def outcome(workload: Workload | None) -> object:
+        never = workload and workload.refusal and workload.refusal.outlook is Outlook.NEVER
+        return workload and (workload.state, _pods(workload), bool(never))
+
+    if outcome(old) == outcome(new):
+        return None
+    before, after = (workload.state if workload else None for workload in (old, new))
+    refusal = new.refusal if new else None
+    return WorkloadChange(name, before, after, refusal, stopped=not _pods(old) <= _pods(new))
+
+
+def _pods(workload: Workload | None) -> set[str]:
+    return set(map(uid, workload.pods)) if workload else set()
+
+
+class _Gains:
+    """Who got something from the change."""
+
+    def __init__(self, old: Workloads, new: Workloads, after: Snapshot) -> None:
+        self._after = after
+        self._owners = {
+            key: name for name, workload in new.items() for key in workload.related_uids
+        }
+        self._newcomers: defaultdict[str, set[WorkloadName]] = defaultdict(set)
+        for name, workload in new.items():
+            if (had := _pods(old.get(name))) <= _pods(workload):
+                for pod in (pod for pod in workload.pods if uid(pod) not in had):
+                    self._newcomers[pod["spec"]["nodeName"]].add(name)
+
+    def from_eviction(self, victim: Workload, nodes: Collection[str]) -> set[WorkloadName]:
+        """The evictors that the scheduler names, or else what started on the victim's nodes."""
+        named = (
+            key
+            for each in schedulers().values()
+            for key in each.evictors(victim.related_uids, self._after)
+        )
+        stated = {self._owners[key] for key in named if key in self._owners}
+        return stated or {name for node in nodes for name in self._newcomers[node]}
+
+
+def _explained(
+    change: WorkloadChange, old: Workload, done: Actions, gains: _Gains
+) -> WorkloadChange:
+    if old.root in done.deleted or Ref(NAMESPACE, change.workload.namespace) in done.deleted:
+        return replace(change, cause="deletion")
+    if any(node in done.drained or Ref(NODE, node) in done.deleted for node in old.nodes):
+        return replace(change, cause="drain")
+    cause = next(iter(done.evictions(old.related_uids)), None)
+    by = gains.from_eviction(old, old.nodes) if cause in _CHOICES else set()
+    return replace(change, cause=cause, by=tuple(sorted(by - {change.workload})))
+
+
+def _with_ties(
+    changed: Mapping[WorkloadName, WorkloadChange],
+    ranks: Mapping[WorkloadName, Hashable],
+    races: Mapping[WorkloadName, set[WorkloadName]],
+) -> Iterator[WorkloadChange]:
+    def chosen(change: WorkloadChange) -> bool:
+        """The scheduler picked it, to evict or to start."""
+        if change.stopped:
+            return change.cause in _CHOICES
+        return change.after in (State.RUNNING, State.PARTIAL)
+
+    passed_over: defaultdict[Hashable, list[WorkloadName]] = defaultdict(list)
+    for name, rank in sorted(ranks.items()):
+        change = changed.get(name)
+        if change is None or (change.after is State.PENDING and not change.stopped):
+            passed_over[rank].append(name)
+    for name, change in changed.items():
+        tied = passed_over[ranks[name]] if chosen(change) and name in ranks else []
+        yield replace(change, tied_with=tuple(sorted({*tied, *races.get(name, ())})))
+
+
+def queue_changes(before: Snapshot, after: Snapshot) -> list[QueueChange]:
+    """Every queue that has a quota or is in use, changed or not."""
+    old, new = (
+        {(q.scheduler, q.name): q for each in CATALOG.observers for q in each.queues(cluster)}
+        for cluster in (before, after)
+    )
+    rows = (QueueChange(*key, old.get(key), new.get(key)) for key in sorted({*old, *new}))
+    return [row for row in rows if any(q and (q.quota or q.used) for q in (row.before, row.after))]

@@ -1,0 +1,1 @@
+"""Small things that every part uses: errors, paths, processes, timeouts and text."""
