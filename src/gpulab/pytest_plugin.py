@@ -110,15 +110,15 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, o
         result = yield
     finally:
         pyfuncitem.obj = test
-    tree = loader.of_function(test)
+    tree = loader.function_source(test)
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
     # `pytest.raises` is a check that the failure comes, and not a way around it.
-    if steps.raised and "raises" not in map(loader.called, calls):
+    if steps.raised and "raises" not in map(loader.called_name, calls):
         steps.raised.add_note("The test caught this error, which still fails the test.")
         raise steps.raised
     # A function that is handed the lab may hold the assertions.
     delegates = any(getattr(given, "id", None) == "lab" for call in calls for given in call.args)
-    judge(steps, pyfuncitem.path, asserts=delegates or loader.asserts(tree))
+    judge(steps, pyfuncitem.path, asserts=delegates or loader.has_assert(tree))
     run.watcher.confirm()
     return result
 

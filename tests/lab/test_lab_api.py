@@ -107,7 +107,7 @@ def test_a_kustomization_is_copied_scaled_applied_submitted_and_replaced(gpulab,
 
     assert "busybox:new" in manifests.images_in(folder)
     assert "Kustomization" not in manifests.kinds_in(folder)
-    loader.copy(str(folder), copy := tmp_path / "copy", "./copy")
+    loader.copy_scenario(str(folder), copy := tmp_path / "copy", "./copy")
     gpulab("run", copy)
     assert "failed as it should" in gpulab("run", copy, "--control")
 

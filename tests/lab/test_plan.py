@@ -148,7 +148,6 @@ def lab(request, tmp_path):
         yield running
 
 
-@pytest.mark.slow
 def test_other_kinds_get_stand_ins_and_keep_their_own_names(lab):
     """Two jobs of a kind that gpulab does not know fill a queue, and a third waits."""
     home, unknown = lab.driver.home, Kind("example.org/v1", "Training")

@@ -33,7 +33,7 @@ def extract_files(
                     shutil.copyfileobj(content, file)
 
 
-def resolve(root: Path, path: str) -> Path:
+def resolve_in_root(root: Path, path: str) -> Path:
     """The file that `path` names for a process whose `/` is `root`. It need not exist."""
     found, links = root, 0
     parts = path.split("/")
@@ -62,15 +62,15 @@ def apply_layer(root: Path, layer: Path) -> None:
         for name, member in members:
             folder, base = posixpath.split(name)
             if base and not base.startswith(_WHITEOUT):
-                _extract(archive, member, root, resolve(root, folder) / base)
+                _extract(archive, member, root, resolve_in_root(root, folder) / base)
 
 
 def _apply_whiteout(root: Path, folder: str, base: str) -> None:
     if base == _OPAQUE:
-        for child in list(resolve(root, folder).glob("*")):
+        for child in list(resolve_in_root(root, folder).glob("*")):
             _remove(child)
     elif base.startswith(_WHITEOUT) and (name := base[len(_WHITEOUT) :]) not in ("", ".", ".."):
-        _remove(resolve(root, folder) / name)
+        _remove(resolve_in_root(root, folder) / name)
 
 
 def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, root: Path, path: Path) -> None:
@@ -83,7 +83,7 @@ def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, root: Path, path
     elif member.issym():
         path.symlink_to(member.linkname)
     elif member.islnk():
-        path.hardlink_to(resolve(root, member.linkname))
+        path.hardlink_to(resolve_in_root(root, member.linkname))
     elif member.isfile() and (content := archive.extractfile(member)):
         with content, path.open("xb") as file:
             shutil.copyfileobj(content, file, 2**20)

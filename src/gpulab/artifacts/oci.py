@@ -130,7 +130,7 @@ def _pull(image: Image, crane: Crane, folder: Path) -> None:
     candidates = [f"{home}/{image.program}" for home in _PROGRAM_FOLDERS]
     candidates += (settings.get("Entrypoint") or settings.get("Cmd") or [])[:1]
     workdir = settings.get("WorkingDir") or "/"
-    files = (archives.resolve(root, str(Path(workdir, path))) for path in candidates)
+    files = (archives.resolve_in_root(root, str(Path(workdir, path))) for path in candidates)
     if (program := next(filter(Path.is_file, files), None)) is None:
         raise ValueError(f"the image has neither a program named {image.program} nor an entrypoint")
     (folder / "bin").mkdir()

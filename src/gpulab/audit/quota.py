@@ -70,7 +70,7 @@ def webhook_in(message: str) -> str | None:
     return found[1] if found else None
 
 
-def rejected(message: str, check: str = "", webhooks: Collection[str] = ()) -> Outcome:
+def outcome_of_rejection(message: str, check: str = "", webhooks: Collection[str] = ()) -> Outcome:
     """The API server rejected a job or its pod. `webhooks` are those of the audited scheduler."""
     # One that cannot be reached fails closed in an outage. At any other time it is only broken.
     counts = check == "controller-down" or (check == "opt-out" and "denied the request" in message)
@@ -79,16 +79,16 @@ def rejected(message: str, check: str = "", webhooks: Collection[str] = ()) -> O
     return _not_for_quota(message)
 
 
-def waiting(refusal: Refusal, *, captured: bool = False) -> Outcome:
+def outcome_of_wait(refusal: Refusal, *, captured: bool = False) -> Outcome:
     """`captured`: the audited scheduler holds it back, though it is in none of its queues."""
     if refusal.scheduler == "ResourceQuota":
-        return rejected(str(refusal))
+        return outcome_of_rejection(str(refusal))
     if captured or (refusal.cause is Cause.QUOTA and not refusal.inferred):
         return Outcome(HELD, str(refusal))
     return _not_for_quota(str(refusal))
 
 
-def unanswered(seconds: float) -> Outcome:
+def outcome_of_silence(seconds: float) -> Outcome:
     message = f"it was accepted, and nothing placed it in {seconds:.0f} s"
     return Outcome(INCONCLUSIVE, message, silent=True)
 
@@ -105,7 +105,7 @@ def _not_for_quota(message: str) -> Outcome:
 
 
 @contextmanager
-def stopped(run: Run, component: Component, deployment: str) -> Iterator[None]:
+def controller_stopped(run: Run, component: Component, deployment: str) -> Iterator[None]:
     """Scale one Deployment to zero, then back. Every other controller is still monitored."""
     kube, journal, ref = run.kube, run.journal, Ref(DEPLOYMENT, deployment, component.namespace)
     found = kube.call("GET", kube.path(ref))
@@ -242,7 +242,7 @@ class _Probe:
         component, operator = self._component, self._bench.scheduler.operator_deployment
         with ExitStack() as stack:
             if operator and operator in component.deployments:
-                stack.enter_context(stopped(self._bench.run, component, operator))
+                stack.enter_context(controller_stopped(self._bench.run, component, operator))
             for controller in (other for other in component.deployments if other != operator):
                 emit(Provisioning(f"Stop {controller}, and submit a job over quota"))
                 yield from self._outage(controller)
@@ -255,7 +255,7 @@ class _Probe:
         return found
 
     def _outage(self, controller: str) -> list[Finding]:
-        with stopped(self._bench.run, self._component, controller):
+        with controller_stopped(self._bench.run, self._component, controller):
             down, group = self._try("controller-down", self._extra_job)
             self._bench.show(f"With {controller} stopped, A submits one job more")
             during = self._found("controller-down", down, controller)
@@ -279,7 +279,7 @@ class _Probe:
             if isinstance(error, ApiError) and not webhook_in(str(error)):
                 raise  # the API server's own trouble
             reason = str(error).rpartition("refused this ")[2]
-            return rejected(f"the API server: {reason}", check, self._webhooks), None
+            return outcome_of_rejection(f"the API server: {reason}", check, self._webhooks), None
         return self._watch(check, group), group
 
     def _watch(self, check: str, group: Group) -> Outcome:
@@ -302,10 +302,10 @@ class _Probe:
             failed = [event for event in events if event["reason"] == "FailedCreate"]
             if (refusal := workload.refusal) and not refusal.transient:
                 captured = refusal.scheduler == self._component.name and not workload.queue
-                outcomes.append(waiting(refusal, captured=captured))
+                outcomes.append(outcome_of_wait(refusal, captured=captured))
             elif failed:
                 said = f"its pod: {failed[-1]['message']}"
-                outcome = rejected(said, check, self._webhooks)
+                outcome = outcome_of_rejection(said, check, self._webhooks)
                 # The failures of the outage are still there when it ends.
                 if check != "recovery" or outcome.verdict != INCONCLUSIVE:
                     outcomes.append(outcome)
@@ -313,7 +313,7 @@ class _Probe:
 
         window = self._window if check == "controller-down" else timeouts.EXPECT
         if not self._bench.until(decided, window):
-            return unanswered(window)
+            return outcome_of_silence(window)
         self._bench.until(placed, timeouts.HOLD)  # a refusal must last
         return outcomes[-1]
 

@@ -1,1 +1,1 @@
-"""Capture a cluster, copy it, and plan a change to the copy."""
+"""Saving a cluster's nodes, queues and workloads as a folder, and reading that back."""

@@ -19,7 +19,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Or Python searches every module for cycles as it exits, which is a tenth of `gpulab list`.
     atexit.register(gc.freeze)
-    output.prepare()
+    output.prepare_streams()
     try:
         app(prog_name="gpulab")
     except output.ReaderGone:

@@ -80,7 +80,7 @@ def run(
         Argument(
             metavar="[SCENARIO]...",
             help="A library name or a folder.",
-            autocompletion=options.scenarios,
+            autocompletion=options.complete_scenarios,
         ),
     ] = None,
     everything: Annotated[bool, Option("--all", help="Run the whole library.")] = False,
@@ -151,14 +151,14 @@ def new(
             "--from",
             metavar="SCENARIO",
             help="The scenario to copy.",
-            autocompletion=options.scenarios,
+            autocompletion=options.complete_scenarios,
         ),
     ] = loader.STARTER,
 ) -> None:
     """Make a working scenario of your own, to edit."""
     # A bare name would mean the library's scenario, if it has one of that name.
     called = shlex.quote(str(name) if name.is_absolute() else f"./{name}")
-    loader.copy(source, name, called)
+    loader.copy_scenario(source, name, called)
     print(f"Made {name}, a copy of {source}. Edit its {loader.FILE} and manifests, and then:")
     print(f"  gpulab run {called} --step")
 
@@ -172,7 +172,7 @@ def compare(
         Argument(
             metavar="SCENARIO...",
             help="A library name or a folder.",
-            autocompletion=options.scenarios,
+            autocompletion=options.complete_scenarios,
         ),
     ],
     versions: Annotated[str, Option(metavar="COMPONENT=A,B", help="The versions to compare.")],
@@ -201,7 +201,7 @@ def up(
         Argument(
             metavar="[COMPONENT]...",
             help="The components to install. By default, the inventory's.",
-            autocompletion=options.components,
+            autocompletion=options.complete_components,
         ),
     ] = None,
     dry: Annotated[
@@ -262,7 +262,7 @@ def clean(
     options: LabOptions,
     scenario: Annotated[
         str | None,
-        Argument(help="By default, every scenario.", autocompletion=options.scenarios),
+        Argument(help="By default, every scenario.", autocompletion=options.complete_scenarios),
     ] = None,
 ) -> None:
     """Remove what kept or interrupted runs left in the lab."""

@@ -29,27 +29,27 @@ _PANEL = "The lab"
 _Command = Callable[..., None]
 
 
-def scenarios() -> list[str]:
+def complete_scenarios() -> list[str]:
     return [folder.name for folder in folders_in(LIBRARY)]
 
 
-def components() -> list[str]:
+def complete_components() -> list[str]:
     return list(COMPONENTS)
 
 
-def inventories() -> list[str]:
+def complete_inventories() -> list[str]:
     return sorted(file.stem for file in DATA.glob("inventories/*.py"))
 
 
-def shapes() -> list[str]:
+def complete_shapes() -> list[str]:
     return sorted(file.stem for file in DATA.glob("cluster/shapes/*.yaml"))
 
 
-def labs() -> list[str]:
+def complete_labs() -> list[str]:
     return sorted(record.parent.name for record in home().glob("labs/*/lab.json"))
 
 
-def pins() -> list[str]:
+def complete_pins() -> list[str]:
     return [f"{name}={pin}" for name, pin in default_pins().items()]
 
 
@@ -65,12 +65,12 @@ def _gather(
             "--inventory -i",
             "NAME|PATH",
             "Where the lab runs: local by default.",
-            inventories,
+            complete_inventories,
         ),
     ] = None,
     name: Annotated[
         str | None,
-        _option("--name", "LAB", "The lab's name, if you have several.", labs),
+        _option("--name", "LAB", "The lab's name, if you have several.", complete_labs),
     ] = None,
     shape: Annotated[
         str | None,
@@ -78,12 +78,12 @@ def _gather(
             "--shape",
             "NAME|PATH",
             "The nodes: default, small, single, large, mixed or a file.",
-            shapes,
+            complete_shapes,
         ),
     ] = None,
     pin: Annotated[
         list[str] | None,
-        _option("--pin", "COMPONENT=VERSION", "A component's version.", pins),
+        _option("--pin", "COMPONENT=VERSION", "A component's version.", complete_pins),
     ] = None,
     values: Annotated[
         list[str] | None, _option("--values", "COMPONENT=FILE", "More Helm values.", None)

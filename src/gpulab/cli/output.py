@@ -67,7 +67,7 @@ def _point_at_null(descriptor: int) -> None:
     os.set_inheritable(descriptor, True)
 
 
-def prepare() -> None:
+def prepare_streams() -> None:
     """Replace the process's own streams. One that a caller has redirected is left alone."""
     for descriptor, stream in enumerate((sys.__stdin__, sys.__stdout__, sys.__stderr__)):
         if stream is None:  # closed, so the next file to be opened would take its place

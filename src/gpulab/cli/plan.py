@@ -40,7 +40,7 @@ def plan(
             "--pin",
             "COMPONENT=VERSION",
             "A component's new version.",
-            autocompletion=options.pins,
+            autocompletion=options.complete_pins,
         ),
     ] = None,
     values: Annotated[

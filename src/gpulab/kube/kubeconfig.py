@@ -1,7 +1,7 @@
 """Kubeconfig files: writing gpulab's own, and getting credentials and connections from any.
 
-The package's generated models are not used: they take a second to import, and know nothing of
-the schedulers' own kinds.
+The kubernetes client's generated models are not used: they take a second to import, and know
+nothing of the schedulers' own kinds.
 """
 
 from __future__ import annotations

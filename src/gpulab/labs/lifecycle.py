@@ -34,7 +34,7 @@ def up(
     if dry:
         return converge(request, lambda _: None, dry=True)
     with lab_lock(request.spec.name):
-        cleanup.end_all(target)
+        cleanup.end_outages(target)
         node_edits.undo_interrupted(request.spec)
         consent.ask_to_converge(request, target)
         return converge(request, lambda change: emit(Provisioning(change)))

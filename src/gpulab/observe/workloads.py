@@ -12,7 +12,7 @@ from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Charge, Gang, Observer, Refusal, Verdict
 
 
-def explain(gang: Gang, queue: str | None, snapshot: Snapshot) -> str:
+def explain_undecided(gang: Gang, queue: str | None, snapshot: Snapshot) -> str:
     """Say what a gang waits for. A gang that was submitted by hand may have no controller."""
     pods = [pod for pod in gang.pods if not ended(pod)]
     if deleting(gang.root) or any(map(deleting, pods)):
@@ -161,7 +161,7 @@ def judge(gang: Gang, snapshot: Snapshot, observers: Sequence[Observer]) -> Work
 
 def _note(gang: Gang, queue: str | None, verdicts: list[Verdict], snapshot: Snapshot) -> str:
     stated = next((verdict.note for verdict in verdicts if verdict.note), None)
-    return stated or explain(gang, queue, snapshot)
+    return stated or explain_undecided(gang, queue, snapshot)
 
 
 def _asks(gang: Gang, verdict: Verdict) -> Mapping[int, int]:

@@ -48,7 +48,7 @@ def _pod_tie_key(pod: Obj, _running: bool) -> Hashable:
     return pod["spec"].get("priority"), pod["metadata"]["creationTimestamp"]
 
 
-def races(
+def find_races(
     workloads: Workloads, before: Snapshot, after: Snapshot
 ) -> defaultdict[WorkloadName, set[WorkloadName]]:
     """For each workload that kube-scheduler placed, its rivals of equal priority with no room.
@@ -134,7 +134,7 @@ def workload_changes(before: Snapshot, after: Snapshot, done: Actions) -> list[W
             changed[name] = _explained(change, old[name], done, gains)
     added = {name: new[name] for name in new.keys() - old.keys()}
     ranks = tie_ranks(old, before, old) | tie_ranks(added, after, old)
-    marked = _with_ties(changed, ranks, races(new, before, after))
+    marked = _with_ties(changed, ranks, find_races(new, before, after))
     return sorted(marked, key=lambda change: natural(str(change.workload)))
 
 

@@ -60,7 +60,7 @@ class Tick:
     waiting: int
 
 
-def play(
+def play_trace(
     submitter: Submitter,
     jobs: Sequence[JobDemand],
     histories: Mapping[str, JobHistory],
@@ -184,7 +184,7 @@ def _run(setup: Setup, spec: LabSpec, request: ReplayRequest, report: Progress) 
             report(progress)
 
         started, used = time.monotonic(), cpu_seconds(spec.folder)
-        loops = play(submitter, asked, histories, tick)
+        loops = play_trace(submitter, asked, histories, tick)
         report(RunEnded(time.monotonic() - started, cpu_seconds(spec.folder) - used))
         _explain(kube, submitter, histories)
         watcher.look()

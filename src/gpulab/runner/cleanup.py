@@ -32,19 +32,19 @@ _WORKLOAD_AND_DEPENDENT_KINDS = [
 _MAX_DELETES_PER_KIND = 1000
 
 
-def end_all(target: Target) -> None:
+def end_outages(target: Target) -> None:
     """Restart the controllers that a killed command left stopped. This needs no consent."""
     with suppress(Unreachable):  # a lab that is down is repaired as it is brought up
         for journal in (found for found in journals(target.spec) if found.outages):
             theirs = map(target.adopted, in_order(journal.components))
             kube = connect(target.spec.kubeconfig)
-            restore(kube, journal)
+            end_run_outages(kube, journal)
             for component in filter(None, theirs):  # gpulab's own are waited for as they converge
                 not_ready = partial(health.not_ready_reason, kube, component)
                 wait_for(component.name, not_ready, timeouts.COMPONENT)
 
 
-def restore(kube: Kube, journal: Journal) -> None:
+def end_run_outages(kube: Kube, journal: Journal) -> None:
     while journal.outages:
         scale_back(kube, journal)
 
@@ -60,7 +60,7 @@ def scale_back(kube: Kube, journal: Journal) -> None:
 
 def clean(kube: Kube, journal: Journal) -> None:
     """Delete a run's workloads, then its other objects newest first, then its namespaces."""
-    restore(kube, journal)  # finalizers need their controllers
+    end_run_outages(kube, journal)  # finalizers need their controllers
     # The journal lists what was about to be made, which may have turned out to be someone else's.
     found = filter(None, concurrently(kube.get, journal.objects))
     ours = [obj for obj in found if labels(obj).get(RUN_LABEL) == journal.namespace]

@@ -4,27 +4,18 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from pathlib import Path
 
 from gpulab.artifacts import kubernetes
 from gpulab.documents import Document, Obj, dig, read_documents
 from gpulab.kube.client import ApiError, Forbidden, Kube, UnknownKind
-from gpulab.kube.objects import POD, Kind, Ref, annotations_of, deleting, phase
+from gpulab.kube.objects import Ref
+from gpulab.runner.durations import check_durations
 from gpulab.support import timeouts
 from gpulab.support.errors import InputError, last_lines, unknown
 from gpulab.support.processes import CommandFailed, run
 
 KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
-
-DURATION = "gpulab.dev/duration"
-
-# cluster/kwok-stages.yaml reads the same forms.
-_TERM = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?)(ms|s|m|h)")
-_WHOLE = re.compile(f"(?:{_TERM.pattern}){{1,4}}")
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-
-_Keys = tuple[str | int, ...]
 
 # Where a refusal names a field in its text alone.
 _FIELD_IN_TEXT = re.compile(r'unknown field "([^"]+)"|: \.(\S+): |struct field \w*\.(\S+) of type')
@@ -60,57 +51,6 @@ def render_kustomization(folder: Path) -> list[Document]:
         except InputError as error:
             raise InputError(str(error).replace(str(output), "its output"), folder) from None
     return [RenderedDocument(document.body, folder, document.node) for document in documents]
-
-
-def seconds(text: object) -> float | None:
-    """A duration such as `1h30m` in seconds, or None if the text is not a duration."""
-    if not isinstance(text, str) or not _WHOLE.fullmatch(text):
-        return None
-    return sum(float(number) * _SECONDS[unit] for number, unit in _TERM.findall(text))
-
-
-def check_durations(document: Document) -> None:
-    """Refuse an annotation that would have no effect."""
-    for keys, value in _mentions(document.body, ()):
-        if keys[-2] == "labels":
-            raise document.error(f"{DURATION} is an annotation, not a label", *keys)
-        if keys[:-2] == ("metadata",) and Kind.of(document.body) != POD:
-            kind = document.body["kind"]
-            message = f"{DURATION} is read from pods; move it to this {kind}'s pod template"
-            raise document.error(message, *keys)
-        if seconds(value) is None:
-            message = (
-                f"{DURATION} must be a time with its unit, such as 90s, 5m or 1h30m, "
-                f"of at most six digits each; not {str(value)[:60]!r}"
-            )
-            raise document.error(message, *keys)
-
-
-def _mentions(value: object, keys: _Keys) -> Iterator[tuple[_Keys, object]]:
-    if keys[-2:] in (("annotations", DURATION), ("labels", DURATION)):
-        yield keys, value
-    elif isinstance(value, dict | list):
-        children = value.items() if isinstance(value, dict) else enumerate(value)
-        for key, item in children:
-            yield from _mentions(item, (*keys, key))
-
-
-def overdue(pods: Iterable[Obj], now: float) -> list[Obj]:
-    """The running pods whose time is up. `now` is in seconds since 1970."""
-    return [pod for pod in pods if (end := _end_time(pod)) is not None and end <= now]
-
-
-def _end_time(pod: Obj) -> float | None:
-    duration = seconds(annotations_of(pod).get(DURATION))
-    if duration is None or phase(pod) != "Running" or deleting(pod):
-        return None
-    # The pod's own start time comes before its images are pulled.
-    statuses = dig(pod, "status", "containerStatuses", default=[])
-    starts = filter(None, (dig(status, "state", "running", "startedAt") for status in statuses))
-    start = min(starts, default=None)
-    if not start:
-        return None
-    return datetime.fromisoformat(start).timestamp() + 1 + duration  # it was rounded down
 
 
 def read_manifests(path: Path) -> list[Document]:

@@ -18,7 +18,7 @@ from gpulab.kube.client import ApiError, Kube, Unreachable, connect
 from gpulab.kube.objects import NODE, POD
 from gpulab.observe.snapshot import Snapshot
 from gpulab.provision import health, releases
-from gpulab.runner import capacity, cleanup, consent, manifests, node_edits, tolerations
+from gpulab.runner import capacity, cleanup, consent, durations, node_edits, tolerations
 from gpulab.runner.failures import FailureSaver
 from gpulab.runner.journal import Journal, journals
 from gpulab.runner.manifests import calls_kubectl, images_in, kinds_in
@@ -74,7 +74,7 @@ def open_session(
     """Hold the lab's lock. `restore` puts its values and shape back at the end."""
     session = Session(spec, emit, approve)
     with lab_lock(spec.name):
-        cleanup.end_all(session.target)
+        cleanup.end_outages(session.target)
         node_edits.undo_interrupted(spec)
         yield session
         if restore:
@@ -320,12 +320,12 @@ def _check_edited_nodes(cluster: Snapshot, spec: LabSpec, kept: Journal) -> None
 
 def _end_overdue_pods(kube: Kube, journal: Journal, cluster: Snapshot) -> None:
     """Do for the run's own pods what KWOK does on a `local` lab."""
-    if manifests.overdue(cluster.all(POD), now := time.time()):
+    if durations.overdue(cluster.all(POD), now := time.time()):
         roots = set(journal.objects)
         ours = (
             pod for each in CATALOG.workloads(cluster) if each.root in roots for pod in each.pods
         )
-        for pod in manifests.overdue(ours, now):
+        for pod in durations.overdue(ours, now):
             succeed(kube, pod)
 
 

@@ -24,23 +24,23 @@ STARTER = "kueue-preemption"
 _OUTWARD_LINK = re.compile(r"\[([^\]]+)\]\(\.\./[^)]*\)")
 
 
-def of_function(function: Callable[..., object]) -> ast.AST:
+def function_source(function: Callable[..., object]) -> ast.AST:
     text = inspect.getsource(function)
     # A method is indented, and dedenting it would fail on a string whose lines are not.
     return ast.parse(f"if True:\n{text}" if text[0].isspace() else text)
 
 
-def asserts(tree: ast.AST) -> bool:
+def has_assert(tree: ast.AST) -> bool:
     """Whether this code can fail by itself: it has an `assert`, a `raise`, or a call like them."""
     return any(
         isinstance(node, ast.Assert | ast.Raise)
-        or called(node).startswith(("assert", "raises"))
-        or (called(node) == "fail" and ast.unparse(node).startswith("pytest."))
+        or called_name(node).startswith(("assert", "raises"))
+        or (called_name(node) == "fail" and ast.unparse(node).startswith("pytest."))
         for node in ast.walk(tree)
     )
 
 
-def called(node: ast.AST) -> str:
+def called_name(node: ast.AST) -> str:
     """The last name of the function that a node calls; empty if it is no call."""
     function = getattr(node, "func", None)
     return getattr(function, "attr", None) or getattr(function, "id", "")
@@ -62,7 +62,7 @@ class Scenario:
 
     @property
     def asserts(self) -> bool:
-        return asserts(ast.parse(self.file.read_bytes()))
+        return has_assert(ast.parse(self.file.read_bytes()))
 
     def calls(self, *methods: str) -> list[ast.Call]:
         """The calls, in the scenario's source, of methods with these names."""
@@ -127,7 +127,7 @@ def find(name_or_path: str) -> list[Path]:
     raise InputError(unknown("scenario", name_or_path, library))
 
 
-def copy(source: str, folder: Path, called: str) -> None:
+def copy_scenario(source: str, folder: Path, called: str) -> None:
     """Copy a scenario to a new or empty `folder`, whole or not at all.
 
     `called` is how the README's commands name the copy.

@@ -32,7 +32,7 @@ OWN = "mjob.kb.io"
     ],
 )
 def test_only_a_gpu_quota_or_the_schedulers_webhook_refuses(check, message, verdict):
-    outcome = verdicts.rejected(message, check, [OWN])
+    outcome = verdicts.outcome_of_rejection(message, check, [OWN])
     assert outcome.verdict == verdict and message in outcome.message
 
 
@@ -51,7 +51,7 @@ def test_only_a_gpu_quota_or_the_schedulers_webhook_refuses(check, message, verd
     ],
 )
 def test_only_a_stated_quota_holds(refusal, verdict):
-    assert verdicts.waiting(refusal).verdict == verdict
+    assert verdicts.outcome_of_wait(refusal).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -64,6 +64,6 @@ def test_only_a_stated_quota_holds(refusal, verdict):
     ],
 )
 def test_silence_is_held_only_if_quota_holds_the_job_after_the_outage(back, verdict):
-    silence = verdicts.unanswered(2)
+    silence = verdicts.outcome_of_silence(2)
     assert silence.verdict == "inconclusive"
     assert verdicts.after_silence(silence, Outcome(back, "")).verdict == verdict

@@ -19,7 +19,7 @@ def test_a_copy_is_whole_and_links_to_nothing_outside_it(original, tmp_path):
         found = (file for file in folder.rglob("*.*") if file.suffix not in (".md", ".pyc"))
         return {file.relative_to(folder): file.read_bytes() for file in found}
 
-    loader.copy(original.name, copy := tmp_path / "mine", "./mine")
+    loader.copy_scenario(original.name, copy := tmp_path / "mine", "./mine")
     assert files(copy) == files(original)
     readme = (copy / "README.md").read_text()
     assert "](../" not in readme and f"gpulab run {original.name}" not in readme
@@ -29,7 +29,7 @@ def test_a_copy_is_whole_and_links_to_nothing_outside_it(original, tmp_path):
 def test_a_folder_that_holds_anything_is_left_alone(write, tmp_path):
     notes = write("mine/notes.txt", "keep")
     with pytest.raises(InputError, match="exists already"):
-        loader.copy(loader.STARTER, notes.parent, "./mine")
+        loader.copy_scenario(loader.STARTER, notes.parent, "./mine")
     assert list(notes.parent.iterdir()) == [notes]
 
 

@@ -9,7 +9,7 @@ import yaml
 
 from gpulab import InputError
 from gpulab.fractions.migrate import Level, migrate_text
-from gpulab.fractions.migrate.batch import unified
+from gpulab.fractions.migrate.batch import unified_diff
 
 VARIABLE = "RUNAI_GPU_MEMORY_LIMIT"
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -135,7 +135,7 @@ def test_a_migration_means_what_it_should_and_keeps_the_rest(seed):
     assert sorted(re.findall(r"# \w+", result)) == sorted(re.findall(r"# \w+", text))
     assert set(re.findall(r"\r?\n", result)) <= set(re.findall(r"\r?\n", text))
     assert migrate_text(result, form).text == result
-    assert patched(text, unified("f", text, outcome.edits)) == result
+    assert patched(text, unified_diff("f", text, outcome.edits)) == result
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -154,4 +154,4 @@ def test_damaged_text_is_refused_or_has_every_mention_accounted_for(seed):
     if re.search(rf"\b{VARIABLE}\b", outcome.text):
         assert outcome.at(Level.PERSON) or outcome.at(Level.WARNING)
     assert migrate_text(outcome.text, form).text == outcome.text
-    assert patched(text, unified("f", text, outcome.edits)) == outcome.text
+    assert patched(text, unified_diff("f", text, outcome.edits)) == outcome.text

@@ -6,7 +6,7 @@ import pytest
 
 from gpulab.components.jobs import JobDemand, Settled
 from gpulab.replay.results import JobHistory, RunInterval
-from gpulab.replay.runs import play
+from gpulab.replay.runs import play_trace
 from gpulab.replay.trace import TraceJob
 
 
@@ -23,7 +23,7 @@ def played(evicted, looping=()):
     scheduler = SimpleNamespace(submit=id, end=id, settle=lambda: next(answers))
     jobs = [TraceJob("low", 0, 100, 8), TraceJob("high", 10, 20, 8)]
     histories = {job.name: JobHistory(job, "q") for job in jobs}
-    play(scheduler, [JobDemand(job.name, "q", 0, 1, {}) for job in jobs], histories, id)
+    play_trace(scheduler, [JobDemand(job.name, "q", 0, 1, {}) for job in jobs], histories, id)
     return histories["low"]
 
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gpulab.runner import manifests
+from gpulab.runner import durations
 from gpulab.runner.manifests import read_manifests
 from gpulab.support.errors import InputError
 from gpulab.support.paths import DATA
@@ -26,7 +26,7 @@ START = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
 @pytest.mark.parametrize(("text", "seconds"), GOOD.items())
 def test_a_duration_has_units(write, text, seconds):
     assert read_manifests(write("job.yaml", JOB.format(text)))
-    assert manifests.seconds(text) == seconds
+    assert durations.seconds(text) == seconds
 
 
 @pytest.mark.parametrize("value", [*map(repr, BAD), "90", "null", "[90s]"])
@@ -56,9 +56,9 @@ def test_a_pod_is_overdue_by_the_start_of_its_containers_and_never_early():
     running = {"state": {"running": {"startedAt": "2026-01-01T00:00:00Z"}}}
     status = {"phase": "Running", "startTime": "2025-12-31T23:00:00Z"}
     pod = {
-        "metadata": {"annotations": {manifests.DURATION: "90s"}},
+        "metadata": {"annotations": {durations.DURATION: "90s"}},
         "status": status | {"containerStatuses": [running]},
     }
     others = [pod | {"metadata": {}}, pod | {"status": status}]
-    assert manifests.overdue([pod, *others], START + 90.9) == []
-    assert manifests.overdue([pod, *others], START + 91) == [pod]
+    assert durations.overdue([pod, *others], START + 90.9) == []
+    assert durations.overdue([pod, *others], START + 91) == [pod]

@@ -56,7 +56,7 @@ def test_a_file_of_objects_is_cut_between_two():
 
 def test_what_does_not_fit_the_folder_is_named():
     many = [files.File(f"{n}.log", bytes(2 * MIB)) for n in range(9)]
-    folder = files.write("big", {}, many, [])
+    folder = files.write_folder("big", {}, many, [])
     assert sum(path.stat().st_size for path in folder.glob("*.log")) == 16 * MIB
     assert index_of(folder)["missing"] == ["8.log: it would take the folder past 16 MiB"]
 

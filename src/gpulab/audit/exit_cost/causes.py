@@ -21,7 +21,7 @@ from gpulab.components.vendor_names import Feature, VendorNames
 from gpulab.documents import Document
 from gpulab.kube.objects import CRON_JOB, JOB, Kind
 
-FOR_LOSS = {
+FIX_FOR_LOSS = {
     Feature.QUOTA: "give the namespace a ResourceQuota, which refuses pods and lends nothing",
     Feature.GANG: "use another gang scheduler, or let the workload start with some of its pods",
     Feature.PRIORITY: "give the pods a PriorityClass of your own",
@@ -113,7 +113,7 @@ def _queue(scanned: Scanned) -> VendorReference | None:
     return next(own, scanned.inherited)
 
 
-def for_failure(blocker: Blocker, document: Document) -> str:
+def fix_for_failure(blocker: Blocker, document: Document) -> str:
     value: Any = document.body
     if blocker.failure is Failure.MISSING_CRD:
         return f"replace or drop each {value['kind']}"

@@ -107,7 +107,7 @@ def _distinct(values: Iterable[object]) -> list[str]:
 
 
 def failure(document: Document, blocker: Blocker, message: str) -> Finding:
-    fix = causes.for_failure(blocker, document)
+    fix = causes.fix_for_failure(blocker, document)
     return finding("hard-failure", blocker.failure, document, message, blocker.line, fix)
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from itertools import count
 
 from gpulab.audit.exit_cost import findings
-from gpulab.audit.exit_cost.causes import FOR_LOSS, Blocker, Failure, causes, requested_features
+from gpulab.audit.exit_cost.causes import FIX_FOR_LOSS, Blocker, Failure, causes, requested_features
 from gpulab.audit.exit_cost.pod_sets import (
     PodSet,
     TrialOutcome,
@@ -287,7 +287,7 @@ def _loss_findings(
             data["without_gpu"] = bare = _without_gpu(scanned, ends)
             if bare:
                 evidence += f", so {counted(bare, 'pod')} got no GPU at all"
-        fix = FOR_LOSS[feature]
+        fix = FIX_FOR_LOSS[feature]
         yield findings.finding(
             "silent-loss", feature, scanned.document, evidence + note, ref.line, fix, **data
         )

@@ -38,7 +38,7 @@ _PIPELINED = re.compile(r"assigned to (\S+), once resource is released")
 _ZERO = Decimal(0)
 
 
-def required(group: Obj, snapshot: Snapshot) -> Domains | None:
+def required_domains(group: Obj, snapshot: Snapshot) -> Domains | None:
     """Where a PodGroup with a hard network topology may go."""
     wanted = group["spec"].get("networkTopology") or {}
     tiers = {h["spec"].get("tierName"): h["spec"]["tier"] for h in snapshot.all(HYPER_NODE)}
@@ -110,7 +110,7 @@ def _not_enqueued(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:
             asked = _of_nodes(group["spec"].get("minResources", {}))
             waiting = [(pod, 1) for pod in members.members(group, gang.pods).needed]
             by_nodes = exclusions.unknown_resource(asked, snapshot) or fit.explain(
-                waiting or templates(gang.root), snapshot, required(group, snapshot)
+                waiting or templates(gang.root), snapshot, required_domains(group, snapshot)
             )
             # Its words for a queue's capability and for the cluster's size are the same.
             by_queue = _over_capability(group, asked, snapshot, enqueueing=True)
@@ -137,7 +137,7 @@ def _not_placed(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:
         return Refusal("volcano", why, message, inferred=True)
     if found.count < found.minimum:
         return None  # its other pods are still to come
-    domains = None if found.placed else required(group, snapshot)
+    domains = None if found.placed else required_domains(group, snapshot)
     by_nodes = fit.explain(((pod, 1) for pod in found.needed), snapshot, domains, found.staying)
     asked = resources.total(map(resources.requests, found.needed))
     derived = _decisive(by_nodes, _over_capability(group, asked, snapshot, enqueueing=False))

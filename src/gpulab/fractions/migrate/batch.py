@@ -1,6 +1,7 @@
 """One run of `migrate`, over files and folders or over a stream, and its diff.
 
-difflib would have to find them again, which takes quadratic time on many similar manifests.
+The diff is made from the edits. difflib would have to find them again, which takes quadratic time
+on many similar manifests.
 """
 
 import re
@@ -42,7 +43,7 @@ class _Change:
     lines: list[str]
 
 
-def unified(name: str, text: str, edits: Sequence[Edit]) -> str:
+def unified_diff(name: str, text: str, edits: Sequence[Edit]) -> str:
     """The diff of `edits`, which are in order, in the form that `patch -p0` takes."""
     if not edits:
         return ""
@@ -127,7 +128,7 @@ class _BatchRun:
         if self.filtered:
             self.output += content.encode(apply(content.text, result.edits))
         elif result.edits:
-            diff = unified(str(source.path), content.text, result.edits)
+            diff = unified_diff(str(source.path), content.text, result.edits)
             self.output += diff.encode("utf-8", "surrogateescape")
         if result.edits and self.write:
             old, new = content.encode(content.text), content.encode(result.text)

@@ -45,7 +45,9 @@ def save(
             "reason": files.redacted(reason, secrets),
         }
         missing = files.redacted(found.missing, secrets)
-        return SaveResult(str(files.write(name, about, files.render(found, secrets), missing)))
+        return SaveResult(
+            str(files.write_folder(name, about, files.render(found, secrets), missing))
+        )
     except Exception as error:  # whatever goes wrong here, the verdict must still be reported
         return SaveResult(None, str(error) or type(error).__name__)
 

@@ -117,7 +117,7 @@ def _tail_file(path: str, text: str) -> File:
     return File(path, content[-_TEXT_BYTES:].partition(b"\n")[2], cut=True)
 
 
-def write(
+def write_folder(
     name: str, about: Mapping[str, object], files: Iterable[File], missing: Sequence[str]
 ) -> Path:
     """Make a folder of these files and their index, and remove the oldest folders."""

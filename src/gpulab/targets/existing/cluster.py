@@ -25,7 +25,7 @@ _VERSION = 1
 
 
 @cache
-def extract(kubeconfig: Path, context: str) -> Path:
+def extract_context(kubeconfig: Path, context: str) -> Path:
     """A private kubeconfig of that context alone, which lasts as long as this process."""
     document = read_document(kubeconfig)
     chosen = _entry(document, "context", context)

@@ -40,7 +40,9 @@ class ExistingTarget(Target):
         self.levels = LEVELS | spec.settings.get("levels", {})
         # A plan must read the cluster before the lab has a kubeconfig of its own.
         source = spec.path(spec.settings["kubeconfig"])
-        super().__init__(replace(spec, access=cluster.extract(source, spec.settings["context"])))
+        super().__init__(
+            replace(spec, access=cluster.extract_context(source, spec.settings["context"]))
+        )
 
     @cached_property
     def _kube(self) -> Kube:

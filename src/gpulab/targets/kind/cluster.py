@@ -159,13 +159,13 @@ class Cluster:
             raise LabError(f"{message}\n  the whole log is in {log}") from None
 
 
-def stopped(containers: Sequence[Container]) -> str | None:
+def stopped_reason(containers: Sequence[Container]) -> str | None:
     return next((f"{c.name} is {c.status}" for c in containers if c.status != "running"), None)
 
 
 def not_ready_reason(spec: LabSpec, containers: Sequence[Container]) -> str | None:
     """Why the cluster cannot be used yet, if it cannot."""
-    if why := stopped(containers):
+    if why := stopped_reason(containers):
         return why
     try:
         kube = connect(spec.kubeconfig)

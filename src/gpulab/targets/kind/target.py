@@ -73,7 +73,7 @@ class KindTarget(Target):
         ]
 
     def failure_reason(self) -> str | None:
-        return cluster.stopped(self.kind.ours(engine.nodes(self.kind.name)))
+        return cluster.stopped_reason(self.kind.ours(engine.nodes(self.kind.name)))
 
     def down(self) -> None:
         engine.remove(self.kind.ours(engine.nodes(self.kind.name)))

@@ -1,6 +1,7 @@
-"""The command lines and the keys of a local cluster. Paths are relative to the lab's folder.
+"""The command lines and the keys of a local cluster.
 
-and whose absolute path may be too long for a Unix socket.
+Paths are relative to the lab's folder, which is private, and whose absolute path may be too long
+for a Unix socket.
 """
 
 import shutil

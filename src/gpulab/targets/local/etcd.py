@@ -3,8 +3,8 @@
 A saved state only saves time. A lab that starts from one is converged like any other, and a lab
 that cannot read it is installed from nothing.
 
-That is the one way to give an object its own age, UID and status. The lab is stopped meanwhile,
-so that no controller sees some of the objects without the rest.
+Only loading can give an object its own age, UID and status. The lab is stopped meanwhile, so that
+no controller sees some of the objects without the rest.
 """
 
 import gzip
@@ -103,12 +103,12 @@ class SavedState:
         return self.file is not None and os.access(self.file, os.R_OK)
 
 
-def file_for(key: str) -> Path:
+def state_file(key: str) -> Path:
     """Where a state is saved. Each user has a folder, as a state holds the webhooks' keys."""
     return cache() / f"states-{os.getuid()}" / f"{key}.json.gz"
 
 
-def save(lab_folder: Path, file: Path, keeps_workers: bool = True) -> None:
+def save_state(lab_folder: Path, file: Path, keeps_workers: bool = True) -> None:
     with suppress(OSError, LabError):  # a class's shared cache may well be read-only
         stored = read(lab_folder)
         content = {key: value for key, value in stored.items() if not _CLUSTER_SPECIFIC.match(key)}
@@ -123,7 +123,7 @@ def save(lab_folder: Path, file: Path, keeps_workers: bool = True) -> None:
             old.unlink()
 
 
-def restore(lab_folder: Path, file: Path) -> bool:
+def restore_state(lab_folder: Path, file: Path) -> bool:
     try:
         content = json.loads(gzip.decompress(file.read_bytes()))
         pairs = {k.encode("latin-1"): v.encode("latin-1") for k, v in content.items()}

@@ -16,7 +16,7 @@ from gpulab.spec.lab import LabSpec
 from gpulab.targets.local import lifecycle, programs
 from gpulab.targets.local import nodes as local_nodes
 from gpulab.targets.local.control_plane import ETCD_DATA
-from gpulab.targets.local.etcd import SavedState, save
+from gpulab.targets.local.etcd import SavedState, save_state
 from gpulab.targets.local.host_node import image_id, image_key
 from gpulab.targets.local.lifecycle import LabFiles, read_json, write_json
 
@@ -44,7 +44,7 @@ def state_saved(spec: LabSpec, state: SavedState) -> Iterator[Change]:
     """The cache has the state of a new lab like this one."""
     if state.is_new and state.file and not state.exists():
         description = "Save this state, to start the next lab from"
-        yield Change(description, save, spec.folder, state.file, state.keeps_workers)
+        yield Change(description, save_state, spec.folder, state.file, state.keeps_workers)
     else:
         unchanged("there is no new state to save")
 

@@ -70,7 +70,7 @@ class Supervisor:
         socket = Path(control_plane.ETCD_SOCKETS[0])
         self._await("etcd", lambda: None if socket.exists() else "no socket", timeouts.REQUEST)
         state = os.environ.get(SAVED_STATE)
-        restored = state and etcd.restore(self._files.folder, Path(state))
+        restored = state and etcd.restore_state(self._files.folder, Path(state))
         self._start(control_plane.api_server(self._port))
         kube = Kube(self._files.kubeconfig)
         skipped = control_plane.BOOTSTRAP_CHECKS if restored else ()

@@ -81,7 +81,7 @@ class LocalTarget(Target):
             # Such nodes may be a real cluster's, so they stay out, and all such labs share a state.
             spec = replace(spec, shape=_NO_WORKERS)
             wanted &= not any(component.on_workers for component in in_order(spec.components))
-        file = etcd.file_for(programs.state_key(spec)) if wanted else None
+        file = etcd.state_file(programs.state_key(spec)) if wanted else None
         return etcd.SavedState(file, keeps_workers=keeps_workers)
 
     def unavailable(self, component: Component) -> str | None:
