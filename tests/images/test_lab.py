@@ -131,6 +131,8 @@ def test_a_program_that_cannot_run_is_exit_3_and_the_next_up_repairs(lab, tmp_pa
     mine.chmod(0o755)
     output = lab("up", "kueue", "--program", f"kueue/kueue={mine}", code=3)
     assert "Exec format error" in output and "Traceback" not in output
+    # Now the pod is failing before the wait begins, which must not cost the whole timeout.
+    assert "does not start" in lab("up", "kueue", "--program", f"kueue/kueue={mine}", code=3)
     lab("up", "kueue")
     assert lab.status()["problems"] == {}
 

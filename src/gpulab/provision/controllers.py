@@ -1,5 +1,6 @@
 """The operation that waits for a component to work."""
 
+import time
 from collections.abc import Iterator
 
 from gpulab.components.base import Component
@@ -15,6 +16,8 @@ from gpulab.support.waiting import wait_for
 
 #: After this many crashes, waiting longer will not help.
 _MAX_CRASHES = 3
+#: A rollout that replaces a failing pod has made the new one by then.
+_REPLACEMENT_SECONDS = 10
 _FATAL_REASONS = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName", "RunContainerError")
 
 
@@ -62,13 +65,14 @@ def _wait(spec: LabSpec, component: Component) -> None:
     first_seen: dict[str, int] = {}
 
     def not_ready_reason() -> str | None:
-        for pod in kube.items(POD, component.namespace):
+        pods = kube.items(POD, component.namespace)
+        is_late = time.monotonic() > replaced_by
+        for pod in pods:
             crashes = restarts(pod) - first_seen.setdefault(uid(pod), restarts(pod))
             # An operator's agents may well crash while they wait for one another.
             own = any(name(pod).startswith(f"{prefix}-") for prefix in component.deployments)
-            failing = (own and crashes >= _MAX_CRASHES) or (
-                _has_no_image(pod) and uid(pod) not in before
-            )
+            is_excused = uid(pod) in before and not (is_late and _will_never_run(pod, pods))
+            failing = (own and crashes >= _MAX_CRASHES) or (_has_no_image(pod) and not is_excused)
             if failing and not is_true(pod, "Ready") and not deleting(pod):
                 message = f"{component.name} does not start: {trouble(pod)}"
                 if component.name in spec.choices.values:
@@ -78,9 +82,22 @@ def _wait(spec: LabSpec, component: Component) -> None:
 
     # A pod that was failing before this wait may be about to be replaced.
     before = {uid(pod) for pod in kube.items(POD, component.namespace) if _has_no_image(pod)}
+    replaced_by = time.monotonic() + _REPLACEMENT_SECONDS
     wait_for(component.name, not_ready_reason, component.ready_timeout)
 
 
-def _has_no_image(pod: Obj) -> bool:
+def _waiting_reasons(pod: Obj) -> set[str | None]:
     statuses = dig(pod, "status", "containerStatuses", default=[])
-    return any(dig(status, "state", "waiting", "reason") in _FATAL_REASONS for status in statuses)
+    return {dig(status, "state", "waiting", "reason") for status in statuses}
+
+
+def _has_no_image(pod: Obj) -> bool:
+    return not _waiting_reasons(pod).isdisjoint(_FATAL_REASONS)
+
+
+def _will_never_run(pod: Obj, pods: list[Obj]) -> bool:
+    """Whether its program cannot be run, and no newer pod has come to take its place."""
+    created = pod["metadata"]["creationTimestamp"]
+    others = (each for each in pods if uid(each) != uid(pod) and not deleting(each))
+    has_successor = any(each["metadata"]["creationTimestamp"] >= created for each in others)
+    return "RunContainerError" in _waiting_reasons(pod) and not has_successor
