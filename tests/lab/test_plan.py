@@ -133,7 +133,7 @@ def test_a_copy_has_the_captured_places_and_order_and_keeps_them(other, tmp_path
 
     assert "No changes." in other("up", "--from", EXAMPLE)
     assert "No changes." in other("up")
-    assert "would remove its nodes" in other("up", "--shape", "small", code=2)
+    assert "would remove the captured nodes" in other("up", "--shape", "small", code=2)
     write_capture(replace(read_capture(EXAMPLE), workloads=()), tmp_path / "empty")
     assert "Remove lab 'other'" in other("up", "--from", tmp_path / "empty", code=2)
     assert placed() == ran
@@ -155,9 +155,9 @@ def test_other_kinds_get_stand_ins_and_keep_their_own_names(lab):
     teams = [Team("red", 16, 16), Team("green", 0, 0), Team("blue", 0, 0)]
     lab.kubectl("apply", objects=list(map(lab.objects.queue, teams)))
     for gang in gangs:
-        lab.at_rest()
+        lab.when_idle()
         lab.kubectl("create", objects=[lab.objects.job(gang)])
-    lab.at_rest()
+    lab.when_idle()
     lab.driver("capture", "captured")
     lab.driver("down")
     capture = read_capture(home / "captured")
@@ -196,9 +196,9 @@ def test_a_workload_with_two_sorts_of_pod_is_evicted_and_queued_whole(tmp_path):
         lab.driver("up", "kueue", "lws", "--shape", "shape.yaml")
         lab.kubectl("apply", objects=[lab.objects.queue(Team("red", 10, 10))])
         for called, priority in (("chat", "low"), ("search", "low")):
-            lab.at_rest()
+            lab.when_idle()
             lab.kubectl("create", objects=[serving(called, priority)])
-        lab.at_rest()
+        lab.when_idle()
         lab.driver("capture", "captured")
     urgent = [lab.objects.job(Gang("urgent", "red", 1, 4, "high"))]
     _, document = plan(tmp_path, "-f", "urgent.yaml", code=1, source="captured", urgent=urgent)

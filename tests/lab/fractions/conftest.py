@@ -8,6 +8,7 @@ from driver import Driver
 from fraction_lab import POLICY, TEAM, deployment, serve_kind, set_drivers, up
 from gpulab.components.kai.api import QUEUE
 from gpulab.fractions.readiness import RUNAI_PUBLIC
+from gpulab.kube.deletion import delete_and_wait
 from gpulab.kube.objects import (
     CRON_JOB,
     NAMESPACE,
@@ -70,5 +71,4 @@ def runai(lab, tmp_path):
     data["kai"] = {"scheduler_name": "kai-scheduler"}
     (tmp_path / "guest.py").write_text(f'lab = [("@local", {data})]')
     yield Driver(tmp_path, "guest", ["-i", tmp_path / "guest.py"]), made
-    for ref in made:
-        kube.delete(ref)
+    delete_and_wait(kube, made, "the removal of Run:ai's objects")
