@@ -12,6 +12,7 @@ import pytest
 from gpulab.artifacts import conda
 from gpulab.components.registry import COMPONENTS
 from gpulab.labs.options import LabOptions, describe
+from gpulab.support import timeouts
 from gpulab.targets.local import programs
 from standins import caches, upstream
 from standins.registry import Fault
@@ -39,13 +40,13 @@ def fallbacks(output):
     return [line for line in output.splitlines() if FALLBACK in line]
 
 
-def test_a_build_is_chosen_within_5_s_and_once(useless, new_lab, registry, monkeypatch, capsys):
+def test_a_build_is_chosen_after_one_wait_and_once(useless, new_lab, registry, monkeypatch, capsys):
     for variable, value in new_lab("auto", address=useless).env.items():
         monkeypatch.setenv(variable, value)
     lab = replace(describe(LabOptions("local")), components=("kueue", "kai"))
     started = time.monotonic()
     programs.choose_sources(lab)
-    assert time.monotonic() - started < 5
+    assert time.monotonic() - started < 2 * timeouts.CONNECT  # no second wait follows the first
     (line,) = fallbacks(capsys.readouterr().err)
     assert f"{FALLBACK}etcd, kwok, kueue, kai in place of images" in line
 
