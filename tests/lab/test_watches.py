@@ -153,6 +153,17 @@ def test_lost_history_is_listed_anew_and_never_confirmed(watched, proxy):
     assert watched.cached() == ["second"]
 
 
+def test_lost_history_is_excused_only_in_a_group_that_was_redefined(watched, proxy):
+    proxy.freeze_watches(new_ones_too=False)
+    watched.write("second")
+    proxy.end_watch_with(410)
+    with pytest.raises(LabError, match="has missed changes"):
+        watched.cache.confirm_current(PATIENCE, redefined_groups=["scheduling.run.ai"])
+    watched.cache.confirm_current(PATIENCE, redefined_groups=[CONFIG_MAP.group])
+    watched.cache.confirm_current(PATIENCE)
+    assert watched.cached() == ["second"]
+
+
 def test_lost_history_in_which_nothing_changed_is_harmless(watched, proxy):
     version = watched.cache.version
     proxy.end_watch_with(410)

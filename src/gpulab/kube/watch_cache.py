@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -120,10 +120,11 @@ class WatchCache:
                 behind = f"it is behind on {Ref.of(obj)}"
                 raise TimedOut(f"gave up after {timeout:.0f} s on the watch: {behind}")
 
-    def confirm_current(self, timeout: float) -> None:
+    def confirm_current(self, timeout: float, redefined_groups: Collection[str] = ()) -> None:
         """Return once the cache is at least as new as the API server was at this call.
 
         Raises LabError if that cannot be shown in `timeout` seconds, or if changes were lost.
+        Changes to the kinds of `redefined_groups`, whose CRDs may have been replaced, may be lost.
         What a frozen watch had held back is applied meanwhile, so look at `objects` again.
         """
         deadline, watches = time.monotonic() + timeout, list(self._watches.values())
@@ -140,6 +141,14 @@ class WatchCache:
                     ) from None
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+        for watch in watches:
+            if watch.kind.group in redefined_groups:
+                watch.missed_changes = False
+            if watch.missed_changes:
+                raise LabError(
+                    f"the watch of {watch.kind} fell behind the API server's history, "
+                    "so gpulab has missed changes"
+                )
 
     def _confirm(self, watch: _Watch, deadline: float) -> None:
         def reached(version: str) -> bool:
@@ -161,11 +170,6 @@ class WatchCache:
         while not self._await(current, min(deadline, time.monotonic() + patience)):
             self._reconnect(watch, deadline)
             patience *= 4
-        if watch.missed_changes:
-            raise LabError(
-                f"the watch of {watch.kind} fell behind the API server's history, "
-                "so gpulab has missed changes"
-            )
 
     def _reconnect(self, watch: _Watch, deadline: float) -> None:
         with self._changed:

@@ -37,6 +37,10 @@ class ControllerMonitor:
                     raise LabError(f"{component.name} has no pod of {name}, {NO_VERDICT}")
                 self._pods += [(component.name, pod) for pod in pods]
 
+    def release(self) -> None:
+        """Before an upgrade, which replaces these pods: their going must not hide its error."""
+        self._pods = []
+
     def check(self, cluster: Snapshot) -> None:
         for owner, before in self._pods:
             ref = Ref.of(before)

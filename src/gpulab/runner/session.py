@@ -152,11 +152,10 @@ class Session:
 
                 def reconfigure(choices: Choices) -> None:
                     nonlocal spec
-                    watcher.monitor.check(watcher.snapshot())
                     spec = replace(spec, choices=spec.choices.then(choices))
-                    self._converge(spec)
-                    self._announce(kube, spec, components)
-                    watcher.renew_monitor()
+                    with watcher.upgrading():
+                        self._converge(spec)
+                        self._announce(kube, spec, components)
 
                 try:
                     yield Run(

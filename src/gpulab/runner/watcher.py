@@ -13,7 +13,7 @@ from gpulab.components import CATALOG
 from gpulab.components.base import Component
 from gpulab.documents import Obj
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import POD, Kind, Ref, deleting, name, namespace
+from gpulab.kube.objects import CRD, POD, Kind, Ref, deleting, name, namespace
 from gpulab.kube.watch_cache import WatchCache
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner.groups import Groups, GroupState
@@ -94,6 +94,19 @@ class Watcher:
 
     def __exit__(self, *_: object) -> None:
         self._watches.__exit__()
+
+    @contextmanager
+    def upgrading(self) -> Iterator[None]:
+        """Within the block, controllers and their CRDs may be replaced."""
+        self._watches.confirm_current(timeouts.REQUEST)
+        self.monitor.check(self.snapshot())
+        self.monitor.release()
+        yield
+        # The API server drops a kind's history when its CRD changes.
+        crds = self.kube.listing(CRD, metadata_only=True).items
+        groups = {name(crd).partition(".")[2] for crd in crds}
+        self._watches.confirm_current(timeouts.REQUEST, redefined_groups=groups)
+        self.renew_monitor()
 
     def renew_monitor(self) -> None:
         """After an upgrade, take the controllers as they are now for those that must last."""
