@@ -1,5 +1,6 @@
 # The DRA example driver's Helm values. The image's tag comes from cluster/versions.yaml.
 
+# gpulab finds the DaemonSet by this name. The chart would put the release's name before it.
 fullnameOverride: dra-example-driver
 
 # Also the DeviceClass's name. With "gpu" in it, KAI would take the driver's nodes for DRA-only,
@@ -7,8 +8,6 @@ fullnameOverride: dra-example-driver
 driverName: devices.example.com
 
 kubeletPlugin:
-  # Its devices are made up, and have nothing to do with a node's nvidia.com/gpu.
-  numDevices: 8
   # One rack is enough, and on `local` each node's driver is a process on this machine.
   nodeSelector:
     gpulab.dev/rack: rack-1

@@ -2,7 +2,8 @@
 # own default is older than r615, and driver.enabled from the inventory's "driver".
 
 cdi:
-  # With the NRI plugin on, the fractions of Run:ai v3.0 fail though every version is right.
+  # Also the chart's default, but stated so that no other pin turns it on. With the NRI plugin on,
+  # the fractions of Run:ai v3.0 fail though every version is right.
   nriPluginEnabled: false
 
 operator:

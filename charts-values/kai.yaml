@@ -7,8 +7,9 @@ global:
   # refuses every change to a pod that has a fraction, even the removal of a finalizer.
   gpuSharing: true
 
-# The chart's own two queues would be created before their webhook can answer on an upgrade, and
-# every scenario brings its own.
+# A lab has only the queues of its scenario, its replay or the cluster that it copies. The chart's
+# default-queue and default-parent-queue would be two more, under names that those may use too.
+# So a pod that names no queue waits, until something makes default-queue.
 defaultQueue:
   createDefaultQueue: false
 

@@ -2,7 +2,7 @@
 
 controllerManager:
   manager:
-    # The chart in Kueue's source names a development image; the published one names this.
+    # The chart in Kueue's source always pulls a development image; the published one has this.
     image:
       repository: registry.k8s.io/kueue/kueue
       pullPolicy: IfNotPresent
@@ -19,8 +19,9 @@ controllerManager:
     failureThreshold: 15
 
 managerConfig:
-  # Helm sees one string. In `--values` and in a scenario's `values`, give this key a mapping and
-  # gpulab merges it in; give it a string and that replaces all of it.
+  # Helm sees one string, so the chart's own settings are repeated here, and each one that differs
+  # has a comment. In `--values` and in a scenario's `values`, give this key a mapping and gpulab
+  # merges it in; give it a string and that replaces all of it.
   controllerManagerConfigYaml: |
     apiVersion: config.kueue.x-k8s.io/v1beta2
     kind: Configuration
@@ -30,9 +31,10 @@ managerConfig:
       bindAddress: :8443
     webhook:
       port: 9443
-    # One replica: after a crash there is no lease to wait out.
     leaderElection:
+      # One replica: after a crash there is no lease to wait out.
       leaderElect: false
+      resourceName: c1f6bfd2.kueue.x-k8s.io
     clientConnection:
       qps: 300
       burst: 500
@@ -40,23 +42,29 @@ managerConfig:
       groupKindConcurrency:
         Job.batch: 5
         Pod: 5
-        Workload.kueue.x-k8s.io: 5
-    # No waitForPodsReady here. It applies to every workload, so only the scenario about it sets
-    # a timeout that a run can reach. From v0.19, Kueue's own default is 30 minutes.
+        Workload.kueue.x-k8s.io: 10
+        LocalQueue.kueue.x-k8s.io: 5
+        ClusterQueue.kueue.x-k8s.io: 5
+        ResourceFlavor.kueue.x-k8s.io: 1
     integrations:
       frameworks:
         - batch/job
+        - kubeflow.org/mpijob
+        - ray.io/rayjob
+        # gpulab leaves this one out before v0.17, which would refuse to start with it.
+        - ray.io/rayservice
+        - ray.io/raycluster
+        - jobset.x-k8s.io/jobset
+        - workload.codeflare.dev/appwrapper
+        - trainer.kubeflow.org/trainjob
         - pod
         - deployment
-        - jobset.x-k8s.io/jobset
+        - statefulset
         - leaderworkerset.x-k8s.io/leaderworkerset
-        - ray.io/raycluster
-        - ray.io/rayjob
-        - trainer.kubeflow.org/trainjob
-        - workload.codeflare.dev/appwrapper
     # gpulab adds managedJobsNamespaceSelector, which skips every component's namespace and, on an
     # existing cluster, every namespace that gpulab did not make.
-    # A claim for one of the DRA example driver's devices counts against this name in a quota.
+    # Kueue admits no claim of a device class that is not mapped. This is the class of the lab's
+    # own DRA driver, whose devices then count against this name in a quota.
     resources:
       deviceClassMappings:
         - name: example.com/gpu

@@ -7,14 +7,17 @@ schedulers:
     integrations:
       frameworks:
       - batch/job
+      - kubeflow.org/mpijob
+      - ray.io/rayjob
+      - ray.io/rayservice
+      - ray.io/raycluster
+      - jobset.x-k8s.io/jobset
+      - workload.codeflare.dev/appwrapper
+      - trainer.kubeflow.org/trainjob
       - pod
       - deployment
-      - jobset.x-k8s.io/jobset
+      - statefulset
       - leaderworkerset.x-k8s.io/leaderworkerset
-      - ray.io/raycluster
-      - ray.io/rayjob
-      - trainer.kubeflow.org/trainjob
-      - workload.codeflare.dev/appwrapper
     managedJobsNamespaceSelector:
       matchExpressions:
       - key: kubernetes.io/metadata.name

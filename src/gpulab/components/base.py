@@ -195,12 +195,14 @@ class Component:
     def images(self, spec: LabSpec) -> list[str]:
         return [f"{program.image}:{spec.pin(self.name)}" for program in self.programs]
 
+    def file_values(self) -> Obj:
+        return read_document(DATA / "charts-values" / f"{self.name}.yaml").body
+
     def values(self, spec: LabSpec) -> Obj:
         """Its values file, then the pin, then the user's and the scenario's overrides."""
-        defaults = read_document(DATA / "charts-values" / f"{self.name}.yaml").body
         pinned = (nest(key, spec.pin(self.name)) for key in self.version_keys)
         overrides = spec.choices.values.get(self.name, ())
-        return merge(defaults, *pinned, self.lab_values(spec), *overrides)
+        return merge(self.file_values(), *pinned, self.lab_values(spec), *overrides)
 
 
 def dry_run(kube: Kube, kind: Kind, spec: Obj, namespace: str | None = None) -> Obj:

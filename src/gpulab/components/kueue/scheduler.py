@@ -22,15 +22,18 @@ from gpulab.components.kueue.api import (
 from gpulab.components.kueue.idle import KueueBarrier
 from gpulab.components.operators import APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER
 from gpulab.components.scheduler import Scheduler
-from gpulab.documents import Obj
+from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import CRD, OWNED, Kind, Ref
 from gpulab.observe.types import Gangs, Stage
 from gpulab.spec.lab import LabSpec
-from gpulab.spec.values import nest
+from gpulab.spec.values import nest, yaml_or_none
+from gpulab.support.versions import at_least
 
 _CONFIG = "managerConfig.controllerManagerConfigYaml"
+#: The first version with each of the newer integrations. An unknown one keeps Kueue from starting.
+_INTEGRATED_SINCE = {"ray.io/rayservice": "v0.17.0"}
 
 
 class Kueue(Scheduler):
@@ -105,7 +108,17 @@ class Kueue(Scheduler):
         selector: Obj = {"matchExpressions": [skipped]}
         if spec.target == "existing":
             selector["matchLabels"] = OWNED
-        return nest(f"{_CONFIG}.managedJobsNamespaceSelector", selector)
+        settings = {"managedJobsNamespaceSelector": selector}
+        return nest(_CONFIG, settings | self._integrations_for(spec.pin(self.name)))
+
+    def _integrations_for(self, pin: str) -> Obj:
+        """The values file's integrations without those that an older pin lacks, if it lacks any."""
+        unknown = [each for each, since in _INTEGRATED_SINCE.items() if not at_least(pin, since)]
+        if not unknown:
+            return {}
+        file = yaml_or_none(dig(self.file_values(), *_CONFIG.split("."), default=""))
+        listed = dig(file, "integrations", "frameworks", default=[])
+        return nest("integrations.frameworks", [each for each in listed if each not in unknown])
 
     def restart_after_crds(self) -> list[Ref]:
         return [operator.detect_by for operator in (APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER)]
