@@ -16,6 +16,11 @@ rules:
   - apiGroups: [""]
     resources: [nodes, namespaces, pods, resourcequotas, limitranges, events]
     verbs: [list]
+  # What pods name. These say why some workloads wait too, and are not saved.
+  - apiGroups: [""]
+    resources: [serviceaccounts, persistentvolumeclaims, persistentvolumes]
+    verbs: [list]
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]
     verbs: [list]
@@ -24,7 +29,7 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceclaims, resourceslices]
+    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list]
 
   # Kueue.

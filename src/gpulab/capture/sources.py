@@ -115,4 +115,5 @@ def read_cluster(kube: Kube) -> ClusterRead:
         NotCopied(f"every {kind}", f"this account lacks the right to {right}")
         for kind, right in missing.items()
     ]
+    objects = {kind: found for kind, found in objects.items() if kind not in missing}
     return ClusterRead(objects, kube.version(), config_map, left_out)

@@ -1,34 +1,48 @@
-"""Reading kube-scheduler and the ResourceQuotas in front of it, and telling when it is idle."""
+"""Reading kube-scheduler and the API server in front of it, and telling when it is idle."""
 
 import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from math import inf
 
 from gpulab.components.idle import SENTINEL, Barrier, sentinel_pod, since
 from gpulab.documents import Obj, dig
 from gpulab.hardware import resources
-from gpulab.kube.objects import NODE, POD, Kind, condition, is_true, name, namespace, owners, uid
-from gpulab.observe import fit, placement, resource_quota, selectors
-from gpulab.observe.explanation import Explanation
-from gpulab.observe.reasons import Outlook, Reason
+from gpulab.kube.objects import POD, Kind, condition, is_true, name, namespace, owners, uid
+from gpulab.observe import claims, creation, neighbours, placement, unevaluated
+from gpulab.observe.explanation import Explanation, no_such_object
+from gpulab.observe.nodes import Nodes
+from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Eviction, Gang, Observer, Refusal, Verdict, reason_in
+from gpulab.observe.types import (
+    Eviction,
+    Gang,
+    Observer,
+    Phrases,
+    Refusal,
+    Request,
+    Stage,
+    Verdict,
+    reason_in,
+)
 
 NAME = "default-scheduler"
-_VOLUMES_AND_PORTS = (
-    " PersistentVolume",
-    "volume node affinity",
-    "available volume zone",
-    "max volume count",
-    "persistent volumes to bind",
-    "have free ports",
-)
+#: How the names of kube-scheduler's other profiles start on GKE.
+_GKE_PROFILES = "gke.io/"
 
 # A message counts nodes by the first filter that each failed, so the last filter that it names is
 # the one that stopped the node which came nearest. Other schedulers run these filters too.
 AFTER_RESOURCES = (
     ("anti-affinity rules", Reason.ANTI_AFFINITY),
+    ("didn't match pod affinity", Reason.POD_AFFINITY),
     ("didn't match pod ", Reason.NO_DOMAIN),
     ("cannot allocate all claims", Reason.NODES_FULL),
-    *((phrase, Reason.UNEXPLAINED) for phrase in _VOLUMES_AND_PORTS),
+    (" PersistentVolume", Reason.VOLUME),
+    ("volume node affinity", Reason.VOLUME),
+    ("available volume zone", Reason.VOLUME),
+    ("max volume count", Reason.VOLUME),
+    ("persistent volumes to bind", Reason.VOLUME),
+    ("have free ports", Reason.HOST_PORT),
 )
 PHRASES = (
     *AFTER_RESOURCES,
@@ -38,9 +52,32 @@ PHRASES = (
     ("untolerated taint", Reason.TAINT),
     ("were unschedulable", Reason.TAINT),
 )
+#: The words of each filter that gpulab evaluates.
+EVALUATED = (
+    r"\d+/\d+ nodes are (?:un)?available",
+    r"no nodes available to schedule pods",
+    r"Insufficient [\w./-]*\w",
+    r"Too many pods",
+    r"node\(s\) had untolerated taint(?:\(s\)| \{[^}]*\})",
+    r"node\(s\) were unschedulable",
+    r"node\(s\) didn't match Pod's node affinity/selector",
+    r"node\(s\) didn't satisfy plugin\(s\) \[(?: ?NodeAffinity| ?VolumeBinding)+\]",
+    r"node\(s\) didn't have free ports for the requested pod ports",
+    r"node\(s\) didn't (?:match pod|satisfy existing pods) (?:anti-)?affinity rules",
+    r"node\(s\) didn't match PersistentVolume's node affinity",
+    r"node\(s\) had (?:volume node affinity conflict|no available volume zone)",
+    r"node\(s\) didn't find available persistent volumes to bind",
+    r"node(?:\(s\) unavailable due to| has pod using) PersistentVolumeClaim with "
+    r"(?:the same name and )?ReadWriteOncePod access mode(?: already in-use by another pod)?",
+    r'persistentvolumeclaim "[^"]*" (?:not found|is being deleted)',
+    r"pod has unbound immediate PersistentVolumeClaims(?:\. not found)?",
+)
+_VOCABULARY = unevaluated.vocabulary(*EVALUATED)
+_NO_CLAIM = re.compile(r'persistentvolumeclaim "([^"]*)" not found')
 _FIXES = {
     Reason.ANTI_AFFINITY: "make its anti-affinity preferred, not required",
-    Reason.NO_DOMAIN: "loosen its topology constraint, pod affinity or spreading",
+    Reason.POD_AFFINITY: "make its pod affinity preferred, not required",
+    Reason.NO_DOMAIN: "loosen its topology constraint or spreading",
     Reason.TOO_LARGE: "ask for less in each pod",
     Reason.SELECTOR: "loosen its node selector or affinity",
     Reason.TAINT: "tolerate the nodes' taints",
@@ -49,26 +86,71 @@ _FIXES = {
 _OF_ROOM = re.compile("Insufficient |Too many pods|taint|were unschedulable|node affinity/selector")
 
 
-def stated(reason: Reason) -> Explanation:
-    """A reason as a message gives it, with no numbers to show that waiting will help."""
-    outlook = Outlook.UNKNOWN if reason.outlook is Outlook.TURN else None
-    return Explanation(reason, _FIXES.get(reason), outlook=outlook)
-
-
-def _verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
-    ours = (pod for pod in gang.pods if pod["spec"].get("schedulerName") == NAME)
-    if pod := next(filter(placement.was_refused, ours), None):
-        # The second half says why preemption does not help, which is another question.
-        said = condition(pod, "PodScheduled")["message"]
-        message = re.split(" preemption:| no new claims", said)[0]
-        derived, making_room = (
-            fit.explain([(pod, 1)], snapshot),
-            "nominatedNodeName" in pod["status"],
+def at_nodes(
+    scheduler: str,
+    message: str,
+    pods: Sequence[Obj],
+    snapshot: Snapshot,
+    phrases: Phrases = PHRASES,
+    vocabulary: re.Pattern[str] = _VOCABULARY,
+) -> Refusal:
+    """The refusal of a scheduler that found no node for these pods, as its message states it."""
+    reason = reason_in(message, phrases)
+    why, stated_only = Explanation(reason, _FIXES.get(reason)), True
+    if claim := _NO_CLAIM.search(message):
+        why, stated_only = (
+            no_such_object(claims.CLAIM.name, claim[1]),
+            snapshot.has_read(claims.CLAIM),
         )
-        why = stated(reason_in(message, PHRASES))
-        return Verdict(refusal=Refusal.of(NAME, message, why, derived, making_room))
-    refusal = resource_quota.of_missing_pods(gang, snapshot)
-    return Verdict(refusal=refusal) if refusal else None
+    return Refusal(
+        scheduler,
+        why,
+        message,
+        stated_only=stated_only,
+        at_nodes=True,
+        unevaluated=unevaluated.in_message(message, vocabulary, pods),
+    )
+
+
+def unseen_by_scheduler(templates: Iterable[Obj]) -> tuple[str, ...]:
+    """For pods that do not exist yet: the rules of their scheduler, unless it is kube-scheduler."""
+    names = dict.fromkeys(pod["spec"].get("schedulerName") or NAME for pod in templates)
+    others = (each for each in names if each != NAME and not each.startswith(_GKE_PROFILES))
+    return tuple(f"the rules of {each}, which has not seen its pods yet" for each in others)
+
+
+def _verdict(pods: Sequence[Obj], refused: Iterable[Obj], snapshot: Snapshot) -> Verdict | None:
+    """`pods` are a gang's pods that have no node. It is whole only once they all have one."""
+    if (pod := next(iter(refused), None)) is None:
+        return None
+    scheduled = condition(pod, "PodScheduled")
+    message = _without_preemption(scheduled.get("message") or scheduled.get("reason", ""))
+    refusal = at_nodes(pod["spec"]["schedulerName"], message, [pod], snapshot)
+    if node := pod["status"].get("nominatedNodeName"):
+        passing = placement.is_making_room(node, snapshot) or _has_room(pod, snapshot)
+        refusal = replace(refusal, transient=passing)
+    request = Request([(each, 1) for each in pods], no_preemption=_no_preemption(pod, snapshot))
+    return Verdict(refusal=refusal, requests=[request])
+
+
+def _without_preemption(message: str) -> str:
+    """A message's second half says why preemption does not help, which is another question."""
+    return re.split(" preemption:| no new claims", message)[0]
+
+
+def _no_preemption(pod: Obj, snapshot: Snapshot) -> str | None:
+    spec = pod["spec"]
+    if spec.get("preemptionPolicy") != "Never":
+        return None
+    if spec.get("priority", 0) <= snapshot.derive(_lowest_priority):
+        return None
+    policy = f"PriorityClass {spec.get('priorityClassName')} has preemptionPolicy: Never"
+    return f"it does not preempt pods of lower priority, since {policy}"
+
+
+def _lowest_priority(snapshot: Snapshot) -> float:
+    placed = neighbours.placed_pods(snapshot)
+    return min((pod["spec"].get("priority", 0) for pod in placed), default=inf)
 
 
 def _eviction(obj: Obj) -> Eviction | None:
@@ -81,8 +163,44 @@ def _eviction(obj: Obj) -> Eviction | None:
 
 
 class KubeScheduler(Observer):
-    verdict = staticmethod(_verdict)
     eviction = staticmethod(_eviction)
+
+    def verdict(self, gang: Gang, snapshot: Snapshot) -> Verdict | None:
+        pods = [pod for pod in gang.pods if placement.is_unplaced(pod)]
+        ours = [pod for pod in pods if pod["spec"].get("schedulerName") == NAME]
+        return _verdict(ours, filter(placement.was_refused, ours), snapshot)
+
+
+class UnknownScheduler(Observer):
+    """Any scheduler that gpulab has no observer for. They all write `PodScheduled`."""
+
+    stage = Stage.UNKNOWN_SCHEDULER
+
+    def verdict(self, gang: Gang, snapshot: Snapshot) -> Verdict | None:
+        def was_refused(pod: Obj) -> bool:
+            said = condition(pod, "PodScheduled")
+            return said.get("status") == "False" and said.get("reason") != "SchedulingGated"
+
+        pods = [pod for pod in gang.pods if placement.is_unplaced(pod)]
+        theirs = [pod for pod in pods if pod["spec"].get("schedulerName", NAME) != NAME]
+        return _verdict(theirs, filter(was_refused, theirs), snapshot)
+
+
+class ApiServer(Observer):
+    """The API server's refusal of a pod, which the pod's controller reports."""
+
+    stage = Stage.POD_CREATION
+
+    def verdict(self, gang: Gang, snapshot: Snapshot) -> Verdict | None:
+        if not (found := creation.refusal(gang, snapshot)):
+            return None
+        refusal, maker = found
+        if not (template := creation.template_of(maker)):
+            return Verdict(refusal=refusal)
+        pods, unseen = [(template, creation.missing_pods(gang))], unseen_by_scheduler([template])
+        return Verdict(
+            refusal=refusal, templates=pods, requests=[Request(pods, unevaluated=unseen)]
+        )
 
 
 class KubeSchedulerBarrier(Barrier):
@@ -123,16 +241,12 @@ def _waiting(cluster: Snapshot) -> list[Obj]:
 def _is_about_room(pod: Obj) -> bool:
     """Whether each node was ruled out by its labels, its taints or what it has free."""
     message = condition(pod, "PodScheduled").get("message", "")
-    counted = re.split(" preemption:| no new claims", message)[0].partition("available: ")[2]
+    counted = _without_preemption(message).partition("available: ")[2]
     return bool(counted) and all(map(_OF_ROOM.search, re.split(r", (?=\d+ )", counted)))
 
 
 def _has_room(pod: Obj, cluster: Snapshot) -> bool:
     """If so, its refusal is out of date. What comes of it is still for kube-scheduler to say."""
-    wanted, rooms = resources.requests(pod), cluster.derive(placement.rooms)
-    return any(
-        resources.fits(wanted, rooms[name(node)].free)
-        and selectors.accepts(pod["spec"], node)
-        and not selectors.untolerated(pod["spec"], node)
-        for node in cluster.all(NODE)
-    )
+    nodes = cluster.derive(Nodes)
+    usable = nodes.selected(pod["spec"]) & nodes.tolerated(pod["spec"])
+    return bool(cluster.derive(placement.Rooms).fitting(resources.requests(pod), usable))

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from gpulab.components import kube_scheduler
 from gpulab.components.base import Component
+from gpulab.components.kube_scheduler import ApiServer, KubeScheduler, UnknownScheduler
 from gpulab.components.scheduler import Scheduler
 from gpulab.observe.catalog import Catalog
 from gpulab.observe.kinds import BUILT_IN
@@ -52,6 +52,6 @@ def catalog() -> Catalog:
     observers: list[Observer] = [
         found for found in COMPONENTS.values() if isinstance(found, Observer)
     ]
-    observers.append(kube_scheduler.KubeScheduler())
+    observers += (KubeScheduler(), UnknownScheduler(), ApiServer())
     observers.sort(key=lambda observer: observer.stage)
     return Catalog({row.kind: row for row in (*rows, *BUILT_IN)}, observers, system_namespaces())

@@ -1,6 +1,6 @@
 """Resources as maps from a name to an amount: what a pod asks for, what a node has, and fit."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from functools import lru_cache
 
@@ -34,22 +34,32 @@ def allocatable(node: Obj) -> Resources:
 
 def requests(pod: Obj) -> Resources:
     """What a scheduler sets aside for a pod, or a pod template, with its place among the pods."""
-    spec = pod["spec"]
+    return _summed(pod["spec"], "requests", _stated) | _ONE_POD
+
+
+def limits(pod: Obj) -> Resources:
+    """The sum of a pod's limits, as a quota or a LimitRange counts it."""
+    return _summed(
+        pod["spec"], "limits", lambda c: parse(dig(c, "resources", "limits", default={}))
+    )
+
+
+def _summed(spec: Obj, field: str, stated: Callable[[Obj], Resources]) -> dict[str, Decimal]:
     sidecars: list[Resources] = []
     moments = []
     # Init containers run one at a time, beside the sidecars that have started before them.
     for container in spec.get("initContainers") or ():
-        moments.append(total([*sidecars, _stated(container)]))
+        moments.append(total([*sidecars, stated(container)]))
         if container.get("restartPolicy") == "Always":
-            sidecars.append(_stated(container))
-    needed = total([*sidecars, *map(_stated, spec["containers"])])
+            sidecars.append(stated(container))
+    needed = total([*sidecars, *map(stated, spec["containers"])])
     for moment in moments:
         needed |= {r: amount for r, amount in moment.items() if amount > needed.get(r, _NONE)}
-    if whole_pod := dig(spec, "resources", "requests"):
+    if whole_pod := dig(spec, "resources", field):
         needed |= parse(whole_pod)
     if overhead := spec.get("overhead"):
         needed = total([needed, parse(overhead)])
-    return {resource: amount for resource, amount in needed.items() if amount} | _ONE_POD
+    return {resource: amount for resource, amount in needed.items() if amount}
 
 
 def _stated(container: Obj) -> Resources:

@@ -16,6 +16,8 @@ from gpulab.documents.files import collector_paused
 from gpulab.kube.client import Forbidden, Kube, Unreachable, connect, missing_right
 from gpulab.kube.objects import EVENT, NODE, POD, Kind, uid
 from gpulab.kube.watch_cache import WatchCache
+from gpulab.observe import creation, usage
+from gpulab.observe.catalog import NAMED_BY_PODS
 from gpulab.observe.kinds import family
 from gpulab.observe.picture import Picture, WorkloadRow, picture
 from gpulab.observe.reasons import Outlook, Reason
@@ -127,8 +129,13 @@ def view(
     levels: Mapping[str, str],
     access: Access,
     wanted: Callable[[Workload], bool] = lambda _: True,
+    *,
+    focused: bool = False,
 ) -> View:
-    """The picture, without all that a missing object could have made wrong."""
+    """The picture, without all that a missing object could have made wrong.
+
+    If `focused`, reasons are worked out only for the `wanted` workloads and their queues.
+    """
     observers = CATALOG.observers
     # A queue's use may be the sum of its scheduler's records, in every namespace.
     queue_needs = [
@@ -136,12 +143,11 @@ def view(
         for each in observers
     ]
     unreadable = [each for each, needs in zip(observers, queue_needs, strict=True) if needs]
-    catalog = replace(CATALOG, queues_hidden=unreadable)
+    catalog = replace(CATALOG, queues_hidden=unreadable, focus=wanted if focused else None)
     whole = picture(cluster, catalog, levels)
     keys = {workload.key for workload in catalog.workloads(cluster) if wanted(workload)}
 
     of_verdicts = [kind for each in observers for kind in each.kinds]
-    known = {NODE, EVENT, *family(CATALOG.kinds), *of_verdicts}
     # GPUs that other namespaces hold would look free.
     map_needs = access.lacks([NODE, POD])
     silent = access.lacks_here(
@@ -156,11 +162,15 @@ def view(
     hidden = {
         "other namespaces": () if access.asked else access.lacks(narrowing),
         "nodes": map_needs,
-        "devices": access.lacks(kind for kind in CATALOG.watched if kind not in known),
+        "devices": access.lacks(usage.KINDS),
         "queues": tuple(right for needs in queue_needs for right in needs),
         "some workloads": access.lacks_here(family(CATALOG.kinds)),
-        "some reasons": (*map_needs, *access.lacks_here([EVENT, *of_verdicts])),
+        "some reasons": (*map_needs, *access.lacks_here([EVENT, *of_verdicts, *NAMED_BY_PODS])),
     }
+    unread = "other namespaces' pods" if map_needs else None
+    if access.lacks_here(creation.KINDS):
+        unread = unread or "the classes and limits that new pods meet"
+    rows = (_without_promises(row, unread) if unread else row for row in rows)
     return View(
         nodes=() if map_needs else whole.nodes,
         queues=whole.queues,
@@ -170,11 +180,18 @@ def view(
     )
 
 
+def _without_promises(row: WorkloadRow, unread: str) -> WorkloadRow:
+    if row.outlook is not Outlook.TURN:
+        return replace(row, command=None)
+    note = f"gpulab has not evaluated {unread}, which you may not read"
+    return replace(row, outlook=Outlook.UNKNOWN, command=None, note=note)
+
+
 def _without_guesses(row: WorkloadRow, no_map: bool, no_verdicts: bool) -> WorkloadRow:
     if no_map and row.reason:
         # Other namespaces' workloads may be the ones that it waits for.
         row = replace(row, numbers=(), holders=(), ahead=(), ahead_count=0, command=None)
-        row = replace(row, fix=None) if row.outlook is Outlook.TURN else row
+        row = replace(row, fix=None) if row.outlook is Outlook.UNKNOWN else row
     if no_map and row.inferred and row.reason not in _FROM_NODES_ALONE:
         return replace(
             row,
@@ -232,7 +249,7 @@ def waiting(spec: LabSpec, namespace: str | None = None, name: str | None = None
         if name is None:
             over = (State.RUNNING, State.FINISHED)
             return view(cluster, target.levels, access, lambda each: each.state not in over)
-        found = view(cluster, target.levels, access, _called(name, cluster))
+        found = view(cluster, target.levels, access, _called(name, cluster), focused=True)
         if not found.workloads:
             every = view(cluster, target.levels, access).workloads
             where = f" in namespace {found.namespace}" if found.namespace else ""

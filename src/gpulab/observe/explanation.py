@@ -2,9 +2,11 @@
 
 import json
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from difflib import get_close_matches
+from typing import Self
 
 from gpulab.documents import Obj
 from gpulab.hardware.shape import GPU
@@ -43,6 +45,25 @@ class Explanation:
     holders: tuple[Obj, ...] = field(default=(), hash=False)
     #: Set only where it differs from the reason's usual outlook.
     outlook: Outlook | None = None
+    #: What else a reader should know, such as a rule that was not evaluated.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def prospect(self) -> Outlook:
+        """Its outlook, or else the usual one of its reason."""
+        return self.outlook or self.reason.outlook
+
+    def doubted(self, *notes: str) -> Self:
+        """The same with no promise either way, and so with no command."""
+        return replace(self, outlook=Outlook.UNKNOWN, command=None, notes=(*self.notes, *notes))
+
+
+def no_such_object(kind: str, called: str, existing: Iterable[str] = ()) -> Explanation:
+    """`existing` are the names of the objects of that kind which could be meant."""
+    fix = f"create {kind} {called}"
+    if near := get_close_matches(called, sorted(existing), n=1):
+        fix = f"name {kind} {near[0]}, or {fix}"
+    return Explanation(Reason.NO_SUCH_OBJECT, fix)
 
 
 def figure(

@@ -1,274 +1,361 @@
-"""Why the nodes cannot take pods that a scheduler has refused, worked out from their numbers.
+"""Whether the nodes can take a gang's pods, now or once others end, and which rule is in the way.
 
-This only explains a refusal. Schedulers word a wrong selector, a taint and a full cluster much
-alike, and none says whether waiting will help.
+Schedulers word a wrong selector, a taint and a full cluster much alike, and none says whether
+waiting will help. So the rules are added one at a time, and the first that leaves too few nodes
+is the reason.
 """
 
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import product
+from shlex import join
 
-from gpulab.documents import Obj
+from gpulab.documents import Obj, dig
 from gpulab.hardware import resources
-from gpulab.hardware.labels import pool_of, product_of
-from gpulab.hardware.resources import Resources
-from gpulab.hardware.shape import GPU
-from gpulab.kube.objects import NODE, labels, name, uid
-from gpulab.observe import exclusions, placement, selectors
-from gpulab.observe.explanation import Explanation, Figure, amount, figure, number
-from gpulab.observe.placement import PodDemand
+from gpulab.kube.objects import POD, uid
+from gpulab.observe import claims, exclusions, neighbours, packing, placement, selectors, shortages
+from gpulab.observe.explanation import Explanation
+from gpulab.observe.neighbours import Affinity, Conflict, Separation, Term
+from gpulab.observe.nodes import NONE, Names, Nodes
+from gpulab.observe.packing import Demand
+from gpulab.observe.placement import Rooms, Tenant
 from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
-from gpulab.support.text import counted
+from gpulab.observe.types import Domains, NodeRule, Request
 
-_RULES = ("nodeSelector", "affinity", "tolerations")
-_ZERO = Decimal(0)
-
-
-@dataclass(frozen=True)
-class Domains:
-    """Sets of nodes, one of which must take a whole gang."""
-
-    #: What a domain is called: a node label, or a tier.
-    level: str
-    nodes: tuple[frozenset[str], ...]
+#: The order in which rules are added, after resources, selectors and taints.
+_RULES = (
+    Reason.QUEUE_NODES,
+    Reason.VOLUME,
+    Reason.POD_AFFINITY,
+    Reason.HOST_PORT,
+    Reason.ANTI_AFFINITY,
+)
+_GREEDY = "its pods are of several sorts, and gpulab found no way to pack them, nor proof of none"
 
 
 @dataclass(frozen=True)
-class _PodShape:
-    """Pods that are the same to a scheduler. Equal shapes share one answer in a snapshot."""
+class Fit:
+    #: None if the pods fit now.
+    obstacle: Explanation | None = None
+    #: The nodes that its pods could use.
+    nodes: Names = NONE
+    unevaluated: tuple[str, ...] = ()
+    #: Why room on the nodes does not promise a turn, if it does not.
+    doubt: str | None = None
 
-    rules: str
+
+@dataclass(frozen=True)
+class _Shape:
+    """What a scheduler sees of a pod."""
+
     asks: tuple[tuple[str, Decimal], ...]
-    count: int
-    pod: Obj = field(compare=False)
-
-    @property
-    def wanted(self) -> Resources:
-        return dict(self.asks)
+    #: Its node selector, node affinity and tolerations, as JSON.
+    node_terms: str
+    rules: tuple[NodeRule, ...]
+    conflicts: tuple[Conflict, ...]
+    affinity: Affinity | None
+    avoids: tuple[Term, ...]
+    #: What keeps two such pods apart.
+    separations: tuple[Separation, ...]
 
 
 @dataclass(frozen=True)
-class _Candidates:
-    """The nodes that a pod might use. Each list is a subset of the one before."""
+class _Gang:
+    """Equal gangs share one answer in a snapshot."""
 
-    #: These nodes have some of each resource that the pod asks for.
-    equipped: list[Obj]
-    selected: list[Obj]
-    usable: list[Obj]
+    shapes: tuple[tuple[_Shape, int], ...]
+    #: For two different shapes, by their places, a rule that keeps them apart.
+    apart: tuple[tuple[int, int, Separation], ...]
+    domains: Domains | None
+    #: The keys of the tenants that cannot make way for it, and of those that end first.
+    own: frozenset[str]
+    ended: frozenset[str]
 
 
-def domains_of(snapshot: Snapshot, label: str) -> Domains:
-    groups: dict[str, set[str]] = {}
-    for node in snapshot.all(NODE):
-        if label in labels(node):
-            groups.setdefault(labels(node)[label], set()).add(name(node))
-    return Domains(label, tuple(frozenset(groups[value]) for value in sorted(groups)))
+def domains_of(snapshot: Snapshot, level: str, levels: tuple[str, ...] = ()) -> Domains:
+    """The domains of a node label. In a topology of `levels`, a node needs the label of each."""
+    nodes, groups = snapshot.derive(Nodes), dict[tuple[str, ...], set[str]]()
+    path = levels[: levels.index(level) + 1] if level in levels else (level,)
+    for node in nodes.all.intersection(*map(nodes.labelled, (level, *levels))):
+        groups.setdefault(tuple(nodes.domain(node, key) or "" for key in path), set()).add(node)
+    return Domains(level, tuple(frozenset(groups[value]) for value in sorted(groups)))
 
 
 def explain(
-    pods: Iterable[tuple[Obj, int]],
+    request: Request,
     snapshot: Snapshot,
-    domains: Domains | None = None,
-    placed: Iterable[Obj] = (),
-) -> Explanation | None:
-    """Why the pods do not fit. None if they do by the numbers, or if the user may not list nodes.
-
-    `pods` are pods or templates, each with a count. `placed` are the gang's pods that have nodes.
-    """
-    shapes = _group_by_shape(pods, snapshot)
-    if not shapes or not snapshot.all(NODE):
-        return None
-    found = snapshot.derive(_by_room, shapes, domains, frozenset(map(uid, placed)))
-    return found or _by_neighbours(shapes, snapshot)
-
-
-def _group_by_shape(pods: Iterable[tuple[Obj, int]], snapshot: Snapshot) -> tuple[_PodShape, ...]:
-    found: dict[tuple[object, ...], _PodShape] = {}
+    own: frozenset[str] = frozenset(),
+    ended: frozenset[str] = frozenset(),
+) -> Fit:
+    """`own` and `ended` are keys of tenants: the gang's own, and those that are to end anyway."""
+    counts, examples, claimed = dict[_Shape, int](), dict[_Shape, Obj](), list[claims.Claim]()
+    for pod, count in (each for each in request.pods if each[1]):
+        claimed += (of_pod := list(claims.claims(pod, snapshot)))
+        shape = _shape(pod, of_pod, request.queue_nodes, snapshot)
+        counts[shape] = counts.get(shape, 0) + count
+        examples.setdefault(shape, pod)
+    unevaluated = [claim.unevaluated for claim in claimed if claim.unevaluated]
     on_devices = snapshot.derive(exclusions.from_devices)
-    for pod, count in pods:
-        rules = json.dumps({key: pod["spec"].get(key) for key in _RULES}, sort_keys=True)
-        asks = tuple(sorted(r for r in resources.requests(pod).items() if r[0] not in on_devices))
-        shape = found.get((rules, asks), _PodShape(rules, asks, 0, pod))
-        found[rules, asks] = replace(shape, count=shape.count + count)
-    return tuple(shape for shape in found.values() if shape.count)
-
-
-def _candidates(snapshot: Snapshot, rules: str, asked: frozenset[str]) -> _Candidates:
-    spec, offers = json.loads(rules), resources.allocatable
-    equipped = [node for node in snapshot.all(NODE) if all(map(offers(node).get, asked))]
-    selected = [node for node in equipped if selectors.accepts(spec, node)]
-    usable = [node for node in selected if not selectors.untolerated(spec, node)]
-    return _Candidates(equipped, selected, usable)
-
-
-def _nodes_for(shape: _PodShape, snapshot: Snapshot) -> _Candidates:
-    return snapshot.derive(_candidates, shape.rules, frozenset(shape.wanted))
-
-
-def _by_room(
-    snapshot: Snapshot,
-    shapes: Sequence[_PodShape],
-    domains: Domains | None,
-    staying: frozenset[str],
-) -> Explanation | None:
-    for shape in shapes:
-        if excluded := _excluded(shape, snapshot):
-            return excluded
-    demands = [_demand(shape, _nodes_for(shape, snapshot).usable) for shape in shapes]
-    usable = frozenset[str]().union(*(demand.nodes for demand in demands))
-    ending = placement.must_end(demands, usable, snapshot, staying)
-    if ending is None:
-        return _too_large(shapes, demands, snapshot, staying)
-    if domains is None:
-        return _full(demands, usable, ending, snapshot) if ending else None
-    tried = ((each, placement.must_end(demands, each, snapshot, staying)) for each in domains.nodes)
-    possible = [(nodes, pods) for nodes, pods in tried if pods is not None]
-    fix = f"require a wider level than {domains.level}, or make that level only preferred"
-    if not possible:
-        widest = max(domains.nodes, key=lambda nodes: len(nodes & usable), default=usable)
-        found = _full(demands, widest & usable, [], snapshot, f"the largest {domains.level} domain")
-        numbers = found.numbers if domains.nodes else ()
-        return Explanation(Reason.NO_DOMAIN, fix, numbers=numbers, outlook=Outlook.NEVER)
-    nearest, in_domain = min(possible, key=lambda found: len(found[1]))
-    if not in_domain:
-        return None
-    if ending:
-        return _full(demands, usable, in_domain, snapshot)
-    found = _full(
-        demands, nearest & usable, in_domain, snapshot, f"the emptiest {domains.level} domain"
-    )
-    return replace(found, reason=Reason.NO_DOMAIN, fix=fix)
-
-
-def _demand(shape: _PodShape, nodes: Iterable[Obj]) -> PodDemand:
-    return PodDemand(shape.wanted, shape.count, frozenset(map(name, nodes)))
-
-
-def _excluded(shape: _PodShape, snapshot: Snapshot) -> Explanation | None:
-    if unknown := exclusions.unknown_resource(shape.wanted, snapshot):
-        return unknown
-    nodes = _nodes_for(shape, snapshot)
-    return exclusions.by_rules(shape.pod["spec"], nodes.equipped, nodes.selected, nodes.usable)
-
-
-def _full(
-    demands: Sequence[PodDemand],
-    nodes: frozenset[str],
-    holders: Sequence[Obj],
-    snapshot: Snapshot,
-    among: str | None = None,
-) -> Explanation:
-    """With the numbers of the resource that keeps the most pods off these nodes."""
-    rooms = [snapshot.derive(placement.rooms)[node] for node in nodes]
-
-    def spare(resource: str) -> tuple[float, bool]:
-        places = (
-            sum(placement.slots({resource: d.wanted[resource]}, r.free) for r in rooms) / d.count
-            for d in demands
-            if resource in d.wanted
+    asked = (r for pod in examples.values() for r in resources.requests(pod)) if on_devices else ()
+    unevaluated += (f"the DRA devices behind {r}" for r in asked if r in on_devices)
+    found = Fit()
+    if not snapshot.derive(Nodes).all:
+        unevaluated.append("the nodes, since none was read")
+    elif counts:
+        apart = tuple(
+            (one, other, rule)
+            for (one, pod), (other, peer) in product(enumerate(examples.values()), repeat=2)
+            if one != other
+            for rule in neighbours.separations(pod, peer, snapshot)
         )
-        return min(places), resource != GPU
+        gang = _Gang(tuple(counts.items()), apart, request.domains, own, ended)
+        found = snapshot.derive(_explain, gang)
+    obstacles = [*(claim.obstacle for claim in claimed), found.obstacle]
+    obstacle = min(filter(None, obstacles), key=lambda o: not _is_never(o), default=None)
+    return Fit(obstacle, found.nodes, tuple(dict.fromkeys(unevaluated)), found.doubt)
 
-    asked = resources.total({r: n * d.count for r, n in d.wanted.items()} for d in demands)
-    resource = min(asked, key=spare)
-    limit = sum((room.when_empty.get(resource, _ZERO) for room in rooms), _ZERO)
-    free = [room.free.get(resource, _ZERO) for room in rooms]
-    used = limit - sum(free)
-    text = (
-        f"{among or counted(len(rooms), 'eligible node')}: "
-        f"{amount(resource, asked[resource])} requested, "
-        f"{number(resource, used)} of {number(resource, limit)} in use"
+
+def _is_never(found: Explanation | None) -> bool:
+    return found is not None and found.prospect is Outlook.NEVER
+
+
+def _shape(
+    pod: Obj, claimed: Sequence[claims.Claim], of_queue: NodeRule | None, snapshot: Snapshot
+) -> _Shape:
+    spec, on_devices = pod["spec"], snapshot.derive(exclusions.from_devices)
+    terms = {key: spec.get(key) for key in ("nodeSelector", "tolerations")}
+    terms["affinity"] = {"nodeAffinity": dig(spec, "affinity", "nodeAffinity")}
+    affinity = neighbours.affinity(pod, snapshot)
+    rules = (of_queue, *(claim.rule for claim in claimed), affinity.rule if affinity else None)
+    separations = (*neighbours.separations(pod, pod, snapshot), *(c.exclusive for c in claimed))
+    return _Shape(
+        tuple(sorted(r for r in resources.requests(pod).items() if r[0] not in on_devices)),
+        json.dumps(terms),
+        tuple(filter(None, rules)),
+        (*neighbours.conflicts(pod, snapshot), *(c.users for c in claimed if c.users)),
+        affinity,
+        tuple(neighbours.terms_of(pod, "podAntiAffinity")),
+        tuple(dict.fromkeys(filter(None, separations))),
     )
-    if limit - used >= asked[resource]:
-        text += f"; no node has more than {amount(resource, max(free))} free"
-    numbers = (replace(figure("nodes", resource, asked[resource], used, limit), text=text),)
-    return Explanation(Reason.NODES_FULL, numbers=numbers, holders=tuple(holders))
 
 
-def _too_large(
-    shapes: Sequence[_PodShape],
-    demands: Sequence[PodDemand],
-    snapshot: Snapshot,
-    staying: frozenset[str],
-) -> Explanation:
-    rooms = snapshot.derive(placement.rooms)
-
-    def most(demand: PodDemand) -> int:
-        return sum(placement.slots(demand.wanted, rooms[node].when_empty) for node in demand.nodes)
-
-    shape, demand = min(zip(shapes, demands, strict=True), key=lambda s: most(s[1]) / s[1].count)
-    nodes = _nodes_for(shape, snapshot)
-    if most(demand):
-        found = _too_many_pods(demands, most(demand), staying, snapshot)
-    else:
-        sizes = [rooms[node].when_empty for node in demand.nodes or rooms]
-        by_selector = len(nodes.equipped) > len(nodes.selected) == len(sizes)
-        among = counted(len(sizes), "selected node" if by_selector else "eligible node")
-        found = _pod_too_large(shape.wanted, sizes, among)
-
-    def would_fit(more: Iterable[Obj]) -> bool:
-        wider = [_demand(shape, more) if each is demand else each for each in demands]
-        return placement.must_end(wider, rooms, snapshot, staying) is not None
-
-    barred = [
-        node
-        for node in nodes.selected
-        if name(node) not in demand.nodes
-        and placement.slots(shape.wanted, rooms[name(node)].when_empty)
-    ]
-    if barred and would_fit([*nodes.usable, *barred]):
-        tainted = exclusions.by_taint(shape.pod["spec"], barred)
-        fix = f"{tainted.fix}, or {found.fix}"
-        return replace(tainted, reason=Reason.TOO_LARGE, fix=fix, numbers=found.numbers)
-    tolerated = [
-        node for node in nodes.equipped if not selectors.untolerated(shape.pod["spec"], node)
-    ]
-    for called, read in (("pool", pool_of), ("model", product_of)):
-        for value in sorted(filter(None, {read(labels(node)) for node in tolerated})):
-            if would_fit(node for node in tolerated if read(labels(node)) == value):
-                return replace(found, fix=f"{found.fix}, or select the {called} {value}")
-    return found
+def _usable(
+    snapshot: Snapshot, node_terms: str, asked: frozenset[str], once_in_service: bool
+) -> Names:
+    spec, nodes = json.loads(node_terms), snapshot.derive(Nodes)
+    tolerated = nodes.tolerated(spec, once_in_service=once_in_service)
+    return nodes.equipped(asked) & nodes.selected(spec) & tolerated
 
 
-def _pod_too_large(wanted: Resources, sizes: Sequence[Resources], among: str) -> Explanation:
-    """One pod is larger than any node. The numbers are those of the node that comes nearest."""
+def _explain(snapshot: Snapshot, gang: _Gang) -> Fit:
+    """A gang that would fit once some nodes are back in service is held, and not lost."""
+    found = _Fitting(gang, snapshot).explain()
+    if not found.obstacle or found.obstacle.prospect not in (Outlook.NEVER, Outlook.HELD):
+        return found
+    nodes, rooms = snapshot.derive(Nodes), snapshot.derive(Rooms)
+    if not (closed := snapshot.derive(_out_of_service)):
+        return found
+    fitting = _Fitting(gang, snapshot, closed)
+    if _is_never((reopened := fitting.explain()).obstacle):
+        return found if _is_never(found.obstacle) else reopened
+    useful = (rooms.fitting(d.wanted, d.nodes, when_empty=True) for d in fitting.stages[-1].demands)
+    order = sorted(closed & NONE.union(*useful), key=lambda node: (len(rooms.on[node]), node))
+    needed = frozenset(order)
+    for count in range(min(len(order), sum(n for _, n in gang.shapes)), len(order)):
+        trial = _Fitting(gang, snapshot, frozenset(order[:count])).explain()
+        if not trial.obstacle or trial.obstacle.prospect is Outlook.TURN:
+            needed, reopened = frozenset(order[:count]), trial
+            break
+    is_enough = not reopened.obstacle and not reopened.doubt
+    runs = is_enough and exclusions.only_cordoned(needed, nodes)
+    # Another waiting pod could take the nodes first.
+    wanted = sum(n for usable, n in snapshot.derive(_waiting_for) if not needed.isdisjoint(usable))
+    runs = runs and wanted <= sum(n for _, n in gang.shapes)
+    held = Explanation(
+        Reason.TOO_LARGE if found.obstacle.reason is Reason.TOO_LARGE else Reason.TAINT,
+        exclusions.return_to_service(needed, nodes),
+        join(("kubectl", "uncordon", *sorted(needed))) if runs else None,
+        found.obstacle.numbers,
+        outlook=Outlook.HELD,
+    )
+    return replace(reopened, obstacle=held)
 
-    def missing(size: Resources) -> Decimal:
-        return sum((n / wanted[r] for r, n in resources.shortfall(wanted, size).items()), _ZERO)
 
-    nearest = min(sizes, key=missing)
-    short = {r: max(nearest.get(r, _ZERO), _ZERO) for r in resources.shortfall(wanted, nearest)}
-
-    def shortage(resource: str, has: Decimal) -> Figure:
-        asked = wanted[resource]
-        text = f"{amount(resource, asked)} requested per pod, and the largest node has"
-        found = figure("nodes", resource, asked, _ZERO, has)
-        return replace(found, text=f"{among}: {text} {number(resource, has)}")
-
-    numbers = tuple(shortage(resource, has) for resource, has in short.items())
-    fix = f"ask for at most {' and '.join(amount(r, has) for r, has in short.items())} per pod"
-    if not all(short.values()):
-        fix = f"add a node with {' and '.join(amount(r, wanted[r]) for r in short)}"
-    return Explanation(Reason.TOO_LARGE, fix, numbers=numbers)
+def _out_of_service(snapshot: Snapshot) -> Names:
+    barriers = (nodes := snapshot.derive(Nodes)).barriers({}, nodes.all)
+    is_closed = selectors.is_out_of_service
+    return NONE.union(*(names for taints, names in barriers if any(map(is_closed, taints))))
 
 
-def _too_many_pods(
-    demands: Sequence[PodDemand], most: int, staying: frozenset[str], snapshot: Snapshot
-) -> Explanation:
-    usable = frozenset[str]().union(*(demand.nodes for demand in demands))
-    numbers = _full(demands, usable, [], snapshot).numbers
-    if len(demands) > 1 or staying:
-        return Explanation(Reason.TOO_LARGE, "ask for fewer pods", numbers=numbers)
-    return Explanation(Reason.TOO_LARGE, f"ask for at most {amount('pods', most)}", numbers=numbers)
+def _waiting_for(snapshot: Snapshot) -> list[tuple[Names, int]]:
+    """Each set of nodes out of service that waiting pods could use, and how many pods could."""
+    nodes, closed = snapshot.derive(Nodes), snapshot.derive(_out_of_service)
+    rooms, found = snapshot.derive(Rooms), dict[Names, int]()
+    for pod in filter(placement.is_unplaced, snapshot.all(POD)):
+        usable = rooms.fitting(resources.requests(pod), closed) & nodes.selected(pod["spec"])
+        usable &= nodes.tolerated(pod["spec"], once_in_service=True)
+        found[usable] = found.get(usable, 0) + 1
+    return list(found.items())
 
 
-def _by_neighbours(shapes: Sequence[_PodShape], snapshot: Snapshot) -> Explanation | None:
-    for shape in shapes:
-        nodes = _nodes_for(shape, snapshot).usable
-        if found := exclusions.by_anti_affinity(
-            shape.pod, shape.wanted, shape.count, nodes, snapshot
-        ):
+@dataclass(frozen=True)
+class _Stage:
+    """A gang's demands under one more kind of rule than the stage before."""
+
+    reason: Reason
+    demands: list[Demand]
+    fix: str | None = None
+    doubt: str | None = None
+
+
+class _Fitting:
+    def __init__(self, gang: _Gang, snapshot: Snapshot, reopened: Names = NONE) -> None:
+        self._gang, self._snapshot = gang, snapshot
+        self._rooms, self._nodes = snapshot.derive(Rooms), snapshot.derive(Nodes)
+        self._own, self._ended = self._tenants(gang.own), self._tenants(gang.ended)
+        self._anchors = self._anchoring()
+        demands = []
+        for index, (shape, count) in enumerate(gang.shapes):
+            wanted = dict(shape.asks)
+            usable = snapshot.derive(_usable, shape.node_terms, frozenset(wanted), False)
+            if reopened:
+                later = snapshot.derive(_usable, shape.node_terms, frozenset(wanted), True)
+                usable |= later & reopened
+            demands.append(Demand(index, wanted, count, usable))
+        self.stages = [_Stage(Reason.NODES_FULL, demands)]
+        for reason in _RULES:
+            if stage := self._next_stage(reason):
+                self.stages.append(stage)
+
+    def _tenants(self, keys: Iterable[str]) -> set[Tenant]:
+        return {self._rooms.tenants[key] for key in keys if key in self._rooms.tenants}
+
+    def _anchoring(self) -> set[Tenant]:
+        """The tenants that its pod affinity needs, which therefore cannot make way for it."""
+        affinities = (shape.affinity for shape, _ in self._gang.shapes if shape.affinity)
+        pods = (pod for affinity in affinities for pod in affinity.anchors)
+        return set(filter(None, map(self._rooms.tenant_of.get, pods))) - self._own
+
+    def _next_stage(self, reason: Reason) -> _Stage | None:
+        demands, fixes, doubts = [], list[str](), []
+        for demand, (shape, _) in zip(self.stages[-1].demands, self._gang.shapes, strict=True):
+            rules = [rule for rule in shape.rules if rule.reason is reason]
+            conflicts = [conflict for conflict in shape.conflicts if conflict.reason is reason]
+            apart = [(demand.index, rule) for rule in shape.separations]
+            apart += ((other, rule) for one, other, rule in self._gang.apart if one == demand.index)
+            apart = [(other, rule) for other, rule in apart if rule.reason is reason]
+            if rules or conflicts or apart:
+                allowed = demand.nodes.intersection(*(rule.allowed for rule in rules))
+                demand = replace(
+                    demand,
+                    nodes=allowed.difference(*self._closed_for_good(conflicts)),
+                    conflicts=(*demand.conflicts, *conflicts),
+                    apart=(*demand.apart, *((other, rule.key) for other, rule in apart)),
+                )
+            fixes += (rule.fix for rule in sorted(rules, key=lambda rule: len(rule.allowed)))
+            fixes += (*(c.fix for c in conflicts), *(rule.fix for _, rule in apart))
+            doubts += [rule.doubt for rule in rules if rule.doubt]
+            demands.append(demand)
+        return _Stage(reason, demands, fixes[0], next(iter(doubts), None)) if fixes else None
+
+    def _closed_for_good(self, conflicts: Iterable[Conflict]) -> Iterator[Names]:
+        for conflict in conflicts:
+            pods = (pod for t in self._own | self._anchors for pod in t.pods)
+            domains = filter(None, (conflict.domains.get(uid(pod)) for pod in pods))
+            yield from (conflict.closed, self._nodes.labelled(conflict.key, domains))
+
+    def explain(self) -> Fit:
+        demands, snapshot = self.stages[-1].demands, self._snapshot
+        nodes = demands[0].nodes if len(demands) == 1 else NONE.union(*(d.nodes for d in demands))
+        staying = self._own | self._anchors
+        if not packing.fit_when_empty(demands, staying, snapshot):
+            return Fit(self._doubted(self._never()), nodes)
+        if domains := self._gang.domains or self._picked_domains():
+            return self._in_one_domain(domains, nodes)
+        return Fit(self._waiting(demands), nodes)
+
+    def _never(self) -> Explanation:
+        snapshot, first = self._snapshot, self.stages[0]
+        specs = [json.loads(shape.node_terms) for shape, _ in self._gang.shapes]
+        for demand, spec in zip(first.demands, specs, strict=True):
+            if not demand.nodes and (
+                excluded := exclusions.unknown_resource(demand.wanted, snapshot)
+                or exclusions.by_rules(spec, self._nodes.equipped(demand.wanted), self._nodes)
+            ):
+                return excluded
+        for stage in self.stages:
+            staying = self._own if stage is first else self._own | self._anchors
+            if not packing.fit_when_empty(stage.demands, staying, snapshot):
+                break
+        if stage is first:
+            found = shortages.too_large(specs, first.demands, self._own, snapshot)
+        else:
+            found = Explanation(stage.reason, stage.fix, outlook=Outlook.NEVER)
+        is_exact = len(first.demands) == 1 and len(stage.demands[0].apart) <= 1
+        if is_exact or packing.cannot_fit(stage.demands, staying, snapshot):
             return found
-    return None
+        return found.doubted(_GREEDY)
+
+    def _doubted(self, never: Explanation) -> Explanation:
+        """A rule that may not hold for good denies no turn, unless the gang is lost without it."""
+        doubt = next((stage.doubt for stage in self.stages if stage.doubt), None)
+        if len(self._anchors) > 1:
+            doubt = "it may fit once some of the pods that its pod affinity selects have ended"
+        if not doubt or never.reason not in (*_RULES, Reason.NO_DOMAIN):
+            return never
+        return never.doubted(doubt)
+
+    def _picked_domains(self) -> Domains | None:
+        """The domains of which a pod affinity among its own pods makes the first pod pick one."""
+        shapes = self._gang.shapes
+        keys = [shape.affinity.picks if shape.affinity else None for shape, _ in shapes]
+        if sum(count for _, count in shapes) > 1 and keys[0] and len(set(keys)) == 1:
+            return self._snapshot.derive(domains_of, keys[0])
+        return None
+
+    def _in_one_domain(self, domains: Domains, nodes: Names) -> Fit:
+        snapshot, demands = self._snapshot, self.stages[-1].demands
+        staying, level = self._own | self._anchors, domains.level
+        reason, fix = Reason.POD_AFFINITY, f"make the pod affinity on {level} preferred"
+        if self._gang.domains:
+            reason = Reason.NO_DOMAIN
+            fix = f"require a wider level than {level}, or make that level only preferred"
+        every = [packing.within(demands, each) for each in domains.nodes if each & nodes]
+        possible = [each for each in every if packing.fit_when_empty(each, staying, snapshot)]
+        if not possible:
+            widest = sorted(every, key=lambda each: -sum(len(d.nodes) for d in each))[:1]
+            called = f"the largest {level} domain"
+            numbers = tuple(shortages.scarcest(each, snapshot, called) for each in widest)
+            never = Explanation(reason, fix, numbers=numbers, outlook=Outlook.NEVER)
+            if not all(packing.cannot_fit(each, staying, snapshot) for each in every):
+                never = never.doubted(_GREEDY)
+            return Fit(self._doubted(never), nodes)
+        doubt = None
+        if not self._gang.domains and len(possible) < len(every):
+            doubt = f"its first pod may go to a {level} domain that is too small for the rest"
+        if any(packing.fit_now(each, snapshot) for each in possible):
+            return Fit(None, nodes, doubt=doubt)
+        nearest = min(possible, key=lambda each: packing.cost(self._must_end(each)))
+        found = self._waiting(nearest)
+        if found and packing.fit_now(demands, snapshot):
+            numbers = (shortages.scarcest(nearest, snapshot, f"the emptiest {level} domain"),)
+            found = replace(found, reason=reason, fix=fix, numbers=numbers)
+        return Fit(found, nodes, doubt=doubt)
+
+    def _must_end(self, demands: Sequence[Demand]) -> list[Tenant] | None:
+        return packing.must_end(demands, self._own | self._anchors, self._snapshot, self._ended)
+
+    def _waiting(self, demands: Sequence[Demand]) -> Explanation | None:
+        """The first rule under which the gang does not fit now, and who must end for `demands`."""
+        snapshot = self._snapshot
+        if (ending := self._must_end(demands)) == []:
+            return None
+        earlier = (s for s in self.stages[:-1] if not packing.fit_now(s.demands, snapshot))
+        stage = next(earlier, self.stages[-1])
+        holders = tuple(pod for tenant in ending or () for pod in tenant.pods)
+        by_room = stage.reason not in (Reason.HOST_PORT, Reason.ANTI_AFFINITY)
+        numbers = (shortages.scarcest(stage.demands, snapshot),) if by_room else ()
+        return Explanation(stage.reason, stage.fix, numbers=numbers, holders=holders)

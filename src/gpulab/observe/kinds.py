@@ -67,7 +67,8 @@ def _replicas(root: Obj, pods: Sequence[Obj], _: Snapshot) -> list[Gang]:
     """Each replica stands alone, those that have no pod yet included."""
     gangs = [Gang(root, name(pod), [pod], 1) for pod in pods if not ended(pod)]
     missing = range(len(gangs), root["spec"].get("replicas", 1))
-    return gangs + [Gang(root, f"{name(root)}-{n + 1}", [], 1) for n in missing]
+    first = 0 if Kind.of(root) == STATEFUL_SET else 1  # as its pods will be numbered
+    return gangs + [Gang(root, f"{name(root)}-{n + first}", [], 1) for n in missing]
 
 
 def pod_group(kind: Kind, group_key: str) -> WorkloadKind:

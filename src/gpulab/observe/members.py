@@ -1,15 +1,16 @@
 """What a gang scheduler needs of a PodGroup's pods before it starts any."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from gpulab.documents import Obj
-from gpulab.kube.objects import ended, name, owners
+from gpulab.kube.objects import annotations_of, ended, labels, name, owners
 from gpulab.observe import placement
 from gpulab.observe.explanation import Explanation, Figure, merge_patch
 from gpulab.observe.reasons import Reason
 from gpulab.observe.types import Gang
-from gpulab.support.text import counted
+from gpulab.support.text import counted, some
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,9 @@ class Members:
     placed: list[Obj]
     #: The pods with no node, those that were refused first.
     waiting: list[Obj]
+    #: The label that divides the pods into parts, and each part's own minimum.
+    part_label: str
+    part_minimums: Mapping[str, int]
 
     @property
     def count(self) -> int:
@@ -28,15 +32,19 @@ class Members:
     @property
     def needed(self) -> list[Obj]:
         """The pods that must be placed next, together."""
-        return self.waiting[: max(1, self.minimum - len(self.placed))]
+        lacking = Counter(self.part_minimums)
+        lacking.subtract(labels(pod).get(self.part_label, "") for pod in self.placed)
+        first, others = list[Obj](), list[Obj]()
+        for pod in self.waiting:
+            part = labels(pod).get(self.part_label, "")
+            (first if lacking[part] > 0 else others).append(pod)
+            lacking[part] -= 1
+        return [*first, *others][: max(1, len(first), self.minimum - len(self.placed))]
 
-    @property
-    def staying(self) -> list[Obj]:
-        """The placed pods that cannot make way for `needed`, since the minimum includes them."""
-        return self.placed if len(self.placed) < self.minimum else []
 
-
-def members(group: Obj, pods: Iterable[Obj]) -> Members:
+def members(
+    group: Obj, pods: Iterable[Obj], part_label: str, part_minimums: Mapping[str, int]
+) -> Members:
     every = list(pods)
     alive = [pod for pod in every if not ended(pod)]
     done = sum(pod["status"]["phase"] == "Succeeded" for pod in every if ended(pod))
@@ -45,20 +53,31 @@ def members(group: Obj, pods: Iterable[Obj]) -> Members:
         minimum=group["spec"].get("minMember", 1) - done,
         placed=[pod for pod in alive if "nodeName" in pod["spec"]],
         waiting=sorted(waiting, key=lambda pod: (not placement.was_refused(pod), name(pod))),
+        part_label=part_label,
+        part_minimums=part_minimums,
     )
 
 
-def incomplete(group: Obj, found: Members, gang: Gang) -> Explanation | None:
+def incomplete(group: Obj, group_key: str, found: Members, gang: Gang) -> Explanation | None:
     """Explain a PodGroup with fewer pods than its minimum, if no controller will make more."""
-    more_to_come = owners(group) and sum(not ended(pod) for pod in gang.pods) < gang.size
-    if found.count >= found.minimum or more_to_come:
+    alive = [pod for pod in gang.pods if not ended(pod)]
+    # A pod that names no group yet may be about to join this one.
+    ungrouped = any(group_key not in annotations_of(pod) for pod in alive)
+    if found.count >= found.minimum or (owners(group) and (len(alive) < gang.size or ungrouped)):
         return None
-    missing = found.minimum - found.count
-    text = f"{counted(found.count, 'pod')}, fewer than its minimum of {found.minimum}"
-    return Explanation(
-        Reason.GANG_INCOMPLETE,
-        f"add {counted(missing, 'pod')}, or lower the PodGroup's minimum to {found.count}",
-        # A controller would write an owned group's minimum back.
-        None if owners(group) else merge_patch(group, minMember=found.count),
-        (Figure(f"PodGroup {name(group)}", "pods", missing, found.count, found.minimum, text),),
-    )
+    # A controller would write an owned group's minimum back.
+    command = None if owners(group) else merge_patch(group, minMember=found.count)
+    return replace(too_few(f"PodGroup {name(group)}", found.count, found.minimum), command=command)
+
+
+def too_few(group: str, count: int, minimum: int) -> Explanation:
+    missing = minimum - count
+    text = f"{counted(count, 'pod')}, fewer than its minimum of {minimum}"
+    fix = f"add {counted(missing, 'pod')}, or lower the minimum of {group} to {count}"
+    numbers = Figure(group, "pods", missing, count, minimum, text)
+    return Explanation(Reason.GANG_INCOMPLETE, fix, numbers=(numbers,))
+
+
+def parent_queue(queue: str, children: Iterable[str]) -> Explanation:
+    fix = f"name the queue {some(children, 'or')}: Queue {queue} has children, so it runs nothing"
+    return Explanation(Reason.PARENT_QUEUE, fix)

@@ -1,7 +1,6 @@
 """What `status` and `why` show of a lab: who holds each GPU, the queues and the workloads."""
 
 import re
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,11 +15,12 @@ from gpulab.observe import placement
 from gpulab.observe.catalog import Catalog
 from gpulab.observe.explanation import Figure
 from gpulab.observe.reasons import Cause, Outlook, Reason
+from gpulab.observe.rivals import Rivals
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Charge, Queue, Refusal
 from gpulab.observe.usage import Usage, offered_devices
 from gpulab.observe.workloads import State, Workload
-from gpulab.support.text import MOST_NAMED, some
+from gpulab.support.text import some
 
 #: A fake node can offer, and a pod hold, any quantity at all.
 _MOST_HOLDERS = 10_000
@@ -78,29 +78,25 @@ def workload_rows(
     workloads: Sequence[Workload], usage: Usage, key: Callable[[Obj], str]
 ) -> tuple[WorkloadRow, ...]:
     """`key` names the workload that a pod or a scheduler's record belongs to."""
-    waiting_in: dict[object, list[Workload]] = {}
-    for each in sorted(workloads, key=lambda workload: workload.rank):
-        if each.queue_key and each.refusal and each.refusal.outlook is Outlook.TURN:
-            waiting_in.setdefault(each.queue_key, []).append(each)
+    rivals = Rivals(workloads)
 
     def row(workload: Workload) -> WorkloadRow:
         if not (refusal := workload.refusal):
             return _row(workload, usage)
-        queue = waiting_in.get(workload.queue_key, []) if refusal.outlook is Outlook.TURN else []
-        # Ages count whole seconds, so of two that came in the same second neither is ahead.
-        place = bisect_left(queue, workload.rank, key=lambda each: each.rank)
+        ahead, ahead_count = rivals.ahead_of(workload)
         holders = tuple(dict.fromkeys(map(key, refusal.why.holders)))
         waiting = f"wait for {some(holders)} to end" if holders else None
         return replace(
             _row(workload, usage),
+            note="; ".join(refusal.why.notes) or None,
             reason=refusal.reason,
             outlook=refusal.outlook,
             fix=_fix(refusal, waiting),
-            command=refusal.why.command,
+            command=None if rivals.could_take(workload, holders) else refusal.why.command,
             numbers=refusal.why.numbers,
             holders=holders,
-            ahead=tuple(each.key for each in queue[: min(place, MOST_NAMED)]),
-            ahead_count=place,
+            ahead=ahead,
+            ahead_count=ahead_count,
             asks=tuple(PodCount(count, each) for each, count in workload.asks.items()),
         )
 
@@ -108,7 +104,7 @@ def workload_rows(
 
 
 def _fix(refusal: Refusal, waiting: str | None) -> str | None:
-    if refusal.outlook is not Outlook.TURN:
+    if refusal.outlook is not Outlook.TURN or refusal.reason is Reason.SCALING_UP:
         return refusal.why.fix
     return (
         ", or ".join(filter(None, (waiting, refusal.why.fix))) or "wait for other workloads to end"

@@ -1,34 +1,37 @@
-"""Where pods are placed, what that leaves free, and which pods stand in another's way."""
+"""Where pods are placed, and what that leaves free on each node."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
 
 from gpulab.documents import Obj
 from gpulab.hardware import gpus, resources
 from gpulab.hardware.resources import Resources
 from gpulab.hardware.shape import GPU
-from gpulab.kube.objects import NODE, POD, condition, deleting, ended, name, uid
+from gpulab.kube.objects import NODE, POD, condition, deleting, ended, is_true, name, uid
 from gpulab.kube.owners import is_node_bound
+from gpulab.observe import holders
+from gpulab.observe.nodes import Names
 from gpulab.observe.snapshot import Snapshot
+
+_ZERO = Decimal(0)
+
+
+def is_unplaced(pod: Obj) -> bool:
+    return "nodeName" not in pod["spec"] and not ended(pod) and not deleting(pod)
 
 
 def was_refused(pod: Obj) -> bool:
     """Its scheduler has looked at this pod, and found no place for it."""
-    waits = "nodeName" not in pod["spec"] and not ended(pod) and not deleting(pod)
-    return waits and condition(pod, "PodScheduled").get("reason") == "Unschedulable"
+    return is_unplaced(pod) and condition(pod, "PodScheduled").get("reason") == "Unschedulable"
 
 
-def holders_covering(holding: Iterable[tuple[Obj, Resources]], short: Resources) -> tuple[Obj, ...]:
-    """The first of these holders that, between them, hold what is short."""
-    chosen, freed = [], dict[str, Decimal]()
-    for holder, held in holding:
-        if not (missing := resources.shortfall(short, freed)):
-            break
-        if any(map(held.get, missing)):
-            chosen.append(holder)
-            freed = resources.total([freed, held])
-    return tuple(chosen)
+def is_making_room(node: str | None, snapshot: Snapshot) -> bool:
+    """Whether a pod on a node is being evicted or deleted."""
+    there = snapshot.derive(pods_by_node).get(node or "", ())
+    return any(deleting(pod) or is_true(pod, "DisruptionTarget") for pod in there)
 
 
 def _free_resources(snapshot: Snapshot) -> list[Resources]:
@@ -63,83 +66,96 @@ def _gpus(amounts: Resources) -> Decimal:
     return max(amounts.get(GPU, Decimal(0)), Decimal(0))
 
 
-@dataclass(frozen=True)
-class PodDemand:
-    """Pods that ask for the same, and may use the same nodes."""
-
-    wanted: Resources
-    count: int
-    nodes: frozenset[str]
-
-
-@dataclass(frozen=True)
-class NodeRoom:
-    free: Resources
-    #: What is free once every workload on the node has ended.
-    when_empty: Resources
-    #: Its pods that can end, oldest first, with their requests.
-    pods: Sequence[tuple[Obj, Resources]]
-
-
-def rooms(snapshot: Snapshot) -> dict[str, NodeRoom]:
-    found = {}
-    for node in snapshot.all(NODE):
-        bound = snapshot.derive(pods_by_node).get(name(node), [])
-        oldest_first = sorted(bound, key=lambda pod: pod["metadata"]["creationTimestamp"])
-        passing, permanent = [], []
-        for pod in oldest_first:
-            if is_node_bound(pod):
-                permanent.append(resources.requests(pod))
-            else:
-                passing.append((pod, resources.requests(pod)))
-        empty = resources.minus(resources.allocatable(node), resources.total(permanent))
-        free = resources.minus(empty, resources.total(taken for _, taken in passing))
-        found[name(node)] = NodeRoom(free, empty, passing)
-    return found
-
-
 def slots(wanted: Resources, room: Resources) -> int:
     """How many such pods fit."""
     return max(0, int(min(room.get(resource, 0) // n for resource, n in wanted.items())))
 
 
-def must_end(
-    demands: Sequence[PodDemand], nodes: Iterable[str], snapshot: Snapshot, staying: Collection[str]
-) -> list[Obj] | None:
-    """Pods whose end would make room on these nodes: none if there is room, None if none would.
+@dataclass(eq=False)
+class Tenant:
+    """A workload that has pods on nodes, and that can end."""
 
-    The most particular pods are packed first. `staying` are the UIDs of the gang's own pods.
-    """
-    known = snapshot.derive(rooms)
-    free = {node: known[node].free for node in sorted(nodes) if node in known}
-    ending: dict[str, Obj] = {}
+    #: Its UID, as `holders.workload_of` gives it.
+    key: str
+    #: The UID of the object that was submitted.
+    owner: str
+    #: It is one pod, which is being deleted.
+    stopping: bool
+    pods: list[Obj] = field(default_factory=list)
+    #: What it takes of each node.
+    taken: dict[str, Resources] = field(default_factory=dict)
+    #: How much work its end would stop: its GPUs, and a little for each pod.
+    cost: float = 0
 
-    def place(node: str, wanted: Resources, most: int) -> int:
-        if count := min(most, slots(wanted, free[node])):
-            free[node] = resources.minus(free[node], {r: n * count for r, n in wanted.items()})
-        return count
 
-    def clear(node: str, wanted: Resources) -> bool:
-        """End as few of a node's pods as make room for one more."""
-        room, chosen = free[node], {}
-        for pod, taken in known[node].pods:
-            helps = not taken.keys().isdisjoint(resources.shortfall(wanted, room))
-            if helps and uid(pod) not in ending and uid(pod) not in staying:
-                room, chosen[uid(pod)] = resources.total([room, taken]), pod
-        if fits := resources.fits(wanted, room):
-            free[node] = room
-            ending.update(chosen)
-        return fits
+class Rooms:
+    """What is free on each node, now and when empty. Get one with `snapshot.derive(Rooms)`."""
 
-    for demand in sorted(demands, key=lambda d: (len(d.nodes), -d.wanted.get(GPU, Decimal(0)))):
-        wanted, left = demand.wanted, demand.count
-        usable = [n for n in free if n in demand.nodes and slots(wanted, known[n].when_empty)]
-        for node in sorted(usable, key=lambda node: free[node].get(GPU, 0)):
-            if not (left := left - place(node, wanted, left)):
-                break
-        for node in sorted(usable, key=lambda node: len(known[node].pods)) if left else ():
-            while left and clear(node, wanted):
-                left -= place(node, wanted, left)
-        if left:
-            return None
-    return list(ending.values())
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.free: dict[str, Resources] = {}
+        #: What is free once every workload on the node has ended.
+        self.when_empty: dict[str, Resources] = {}
+        self.tenants: dict[str, Tenant] = {}
+        #: For each pod that can end, by its UID.
+        self.tenant_of: dict[str, Tenant] = {}
+        #: For each node, its tenants, the cheapest to end first.
+        self.on: dict[str, list[Tenant]] = {}
+        #: For each submitted object, its tenants.
+        self.owned = defaultdict[str, list[Tenant]](list)
+        self._sorted: dict[tuple[str, bool], tuple[list[Decimal], list[str]]] = {}
+        self._from: dict[tuple[str, bool, int], Names] = {}
+        for node in snapshot.all(NODE):
+            self._add(node, snapshot)
+        for tenants in self.on.values():
+            tenants.sort(key=lambda t: (t.cost, t.pods[0]["metadata"]["creationTimestamp"]))
+
+    def _add(self, node: Obj, snapshot: Snapshot) -> None:
+        called, permanent, here = name(node), [], dict[Tenant, None]()
+        for pod in snapshot.derive(pods_by_node).get(called, ()):
+            asked = resources.requests(pod)
+            if is_node_bound(pod):
+                permanent.append(asked)
+                continue
+            key = uid(pod) if deleting(pod) else holders.workload_of(pod, snapshot)
+            if key not in self.tenants:
+                self.tenants[key] = Tenant(key, holders.top_owner(pod, snapshot), deleting(pod))
+                self.owned[self.tenants[key].owner].append(self.tenants[key])
+            tenant = self.tenant_of[uid(pod)] = self.tenants[key]
+            tenant.pods.append(pod)
+            tenant.taken[called] = resources.total([tenant.taken.get(called, {}), asked])
+            tenant.cost += 0 if deleting(pod) else float(asked.get(GPU, 0)) + 0.001
+            here[tenant] = None
+        empty = resources.minus(resources.allocatable(node), resources.total(permanent))
+        self.when_empty[called], self.on[called] = empty, list(here)
+        self.free[called] = resources.minus(empty, resources.total(t.taken[called] for t in here))
+
+    def fitting(self, wanted: Resources, among: Names, *, when_empty: bool = False) -> Names:
+        """Those of these nodes that have room for one such pod."""
+        return among.intersection(*(self._with(r, n, when_empty) for r, n in wanted.items()))
+
+    def _with(self, resource: str, amount: Decimal, when_empty: bool) -> Names:
+        if (resource, when_empty) not in self._sorted:
+            rooms = self.when_empty if when_empty else self.free
+            rows = sorted((room.get(resource, _ZERO), node) for node, room in rooms.items())
+            self._sorted[resource, when_empty] = [n for n, _ in rows], [node for _, node in rows]
+        amounts, nodes = self._sorted[resource, when_empty]
+        if (key := (resource, when_empty, bisect_left(amounts, amount))) not in self._from:
+            self._from[key] = frozenset(nodes[key[2] :])
+        return self._from[key]
+
+
+def totals(snapshot: Snapshot, nodes: Names, resource: str) -> tuple[Decimal, Decimal, Decimal]:
+    """Of one resource on these nodes: how much there is, how much is free, and the most on one."""
+    rooms = snapshot.derive(Rooms)
+    free = [rooms.free[node].get(resource, _ZERO) for node in nodes]
+    whole = sum([rooms.when_empty[node].get(resource, _ZERO) for node in nodes], _ZERO)
+    return whole, sum(free, _ZERO), max(free, default=_ZERO)
+
+
+def largest(snapshot: Snapshot, nodes: Names) -> Sequence[Resources]:
+    """The sizes of these nodes when empty, without any size that another contains."""
+    sizes, found = snapshot.derive(Rooms).when_empty, list[Resources]()
+    for size in sorted((sizes[node] for node in sorted(nodes)), key=lambda s: -sum(s.values())):
+        if not any(resources.fits(size, other) for other in found):
+            found.append(size)
+    return found

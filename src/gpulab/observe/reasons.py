@@ -43,10 +43,16 @@ class Reason(StrEnum):
     RESOURCE_QUOTA = "resource-quota", Cause.QUOTA, Outlook.TURN
     NODES_FULL = "nodes-full", Cause.CAPACITY, Outlook.TURN
     TOO_LARGE = "too-large", Cause.CAPACITY, Outlook.NEVER
+    SCALING_UP = "scaling-up", Cause.CAPACITY, Outlook.UNKNOWN
+    ROLLOUT = "rollout", Cause.CAPACITY, Outlook.NEVER
     NO_DOMAIN = "no-domain", Cause.TOPOLOGY, Outlook.TURN
     SELECTOR = "selector", Cause.TOPOLOGY, Outlook.NEVER
     TAINT = "taint", Cause.TOPOLOGY, Outlook.NEVER
     ANTI_AFFINITY = "anti-affinity", Cause.TOPOLOGY, Outlook.TURN
+    POD_AFFINITY = "pod-affinity", Cause.TOPOLOGY, Outlook.TURN
+    HOST_PORT = "host-port", Cause.TOPOLOGY, Outlook.TURN
+    VOLUME = "volume", Cause.TOPOLOGY, Outlook.TURN
+    QUEUE_NODES = "queue-nodes", Cause.TOPOLOGY, Outlook.TURN
     QUEUE_STOPPED = "queue-stopped", Cause.HELD, Outlook.HELD
     ADMISSION_CHECK = "admission-check", Cause.HELD, Outlook.HELD
     DEACTIVATED = "deactivated", Cause.HELD, Outlook.HELD
@@ -54,6 +60,9 @@ class Reason(StrEnum):
     NO_SUCH_QUEUE = "no-such-queue", Cause.MISCONFIGURED, Outlook.NEVER
     NO_SUCH_FLAVOR = "no-such-flavor", Cause.MISCONFIGURED, Outlook.NEVER
     NO_SUCH_TOPOLOGY = "no-such-topology", Cause.MISCONFIGURED, Outlook.NEVER
+    NO_SUCH_OBJECT = "no-such-object", Cause.MISCONFIGURED, Outlook.NEVER
+    LIMIT_RANGE = "limit-range", Cause.MISCONFIGURED, Outlook.NEVER
+    PARENT_QUEUE = "parent-queue", Cause.MISCONFIGURED, Outlook.NEVER
     NAMESPACE_NOT_ALLOWED = "namespace-not-allowed", Cause.MISCONFIGURED, Outlook.NEVER
     UNKNOWN_RESOURCE = "unknown-resource", Cause.MISCONFIGURED, Outlook.NEVER
     GANG_INCOMPLETE = "gang-incomplete", Cause.MISCONFIGURED, Outlook.NEVER

@@ -1,14 +1,23 @@
-"""Kubernetes' rules for which nodes a pod may use: selectors, affinity and taints."""
+"""Kubernetes' label selectors, and the taints of a node."""
 
 from collections.abc import Mapping
 
-from gpulab.documents import Obj, dig
-from gpulab.kube.objects import is_true, labels, matches, name, tolerates
+from gpulab.documents import Obj
+from gpulab.kube.objects import is_true
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 CORDONED = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 _FROM_CONDITIONS = (CORDONED["key"], NOT_READY["key"], "node.kubernetes.io/unreachable")
+#: The starts of the keys of taints that a controller takes off once a node is fit for pods.
+_PASSING = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "node.cilium.io/agent-not-ready",
+    "karpenter.sh/",
+    "ToBeDeletedByClusterAutoscaler",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+)
 
 
 def selects(selector: Obj | None, found: Mapping[str, str]) -> bool:
@@ -16,11 +25,13 @@ def selects(selector: Obj | None, found: Mapping[str, str]) -> bool:
     if selector is None:
         return False
     equal = (selector.get("matchLabels") or {}).items() <= found.items()
-    return equal and all(_holds(rule, found) for rule in selector.get("matchExpressions") or ())
+    rules = selector.get("matchExpressions") or ()
+    return equal and all(holds(rule, found.get(rule["key"])) for rule in rules)
 
 
-def _holds(rule: Obj, found: Mapping[str, str]) -> bool:
-    value, values = found.get(rule["key"]), rule.get("values") or []
+def holds(rule: Obj, value: str | None) -> bool:
+    """Whether a match expression holds for the value of its key."""
+    values = rule.get("values") or []
     match rule["operator"]:
         case "In":
             return value in values
@@ -37,29 +48,23 @@ def _holds(rule: Obj, found: Mapping[str, str]) -> bool:
     return excess > 0 if rule["operator"] == "Gt" else excess < 0
 
 
-def accepts(spec: Obj, node: Obj) -> bool:
-    """Whether a node meets a pod's node selector and required node affinity."""
-    if not matches(node, spec.get("nodeSelector") or {}):
-        return False
-    terms = dig(spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")
-    return terms is None or any(_meets(term, node) for term in terms)
-
-
-def _meets(term: Obj, node: Obj) -> bool:
-    results = [_holds(rule, labels(node)) for rule in term.get("matchExpressions") or ()]
-    fields = {"metadata.name": name(node)}
-    results += (_holds(rule, fields) for rule in term.get("matchFields") or ())
-    return bool(results) and all(results)
-
-
-def untolerated(spec: Obj, node: Obj) -> list[Obj]:
-    """The taints that keep a pod off a node. A cordon and a dead kubelet count as one each."""
-    taints = [t for t in node["spec"].get("taints") or () if t["key"] not in _FROM_CONDITIONS]
+def taints(node: Obj) -> list[Obj]:
+    """A node's taints. A cordon and a dead kubelet count as one each."""
+    found = [
+        {key: taint[key] for key in ("key", "value", "effect") if key in taint}
+        for taint in node["spec"].get("taints") or ()
+        if taint["key"] not in _FROM_CONDITIONS
+    ]
     if node["spec"].get("unschedulable"):
-        taints.append(CORDONED)
+        found.append(CORDONED)
     if not is_true(node, "Ready"):
-        taints.append(NOT_READY)
-    return [taint for taint in taints if not tolerates(spec, taint)]
+        found.append(NOT_READY)
+    return found
+
+
+def is_out_of_service(taint: Obj) -> bool:
+    """Whether a taint marks a node as closed for now, and so is not one to tolerate."""
+    return bool(taint["key"].startswith(_PASSING))
 
 
 def taint_text(taint: Obj) -> str:

@@ -57,6 +57,7 @@ class Snapshot:
         differing = {kind: _differing(*tails[kind]) for kind in kinds}
         # Each read whose answer may differ.
         changed: set[Hashable] = {kind for kind in kinds if differing[kind]}
+        changed.update((Snapshot.has_read, kind) for kind in self._objects.keys() ^ objects.keys())
         for (keys, kind), index in self._indexes.items():
             changed.update((keys, kind, key) for obj in differing[kind] for key in keys(obj))
             later._indexes[keys, kind] = _reindexed(index, keys, *tails[kind])
@@ -70,6 +71,14 @@ class Snapshot:
     def all(self, kind: Kind) -> list[Obj]:
         self._reads.add(kind)
         return self._objects.get(kind, [])
+
+    def has_read(self, kind: Kind) -> bool:
+        """Whether a kind was listed, so that an object which is not here does not exist."""
+        self._reads.add((Snapshot.has_read, kind))
+        return kind in self._objects
+
+    def in_namespace(self, kind: Kind, namespace: str | None) -> list[Obj]:
+        return self._look_up(_namespace_keys, kind, namespace)
 
     def derive(self, function: Callable[..., T], *arguments: Hashable) -> T:
         """`function(snapshot, *arguments)`, computed once for as long as what it read is unchanged.
@@ -152,6 +161,10 @@ def _reindexed(index: _Index, keys: _Keys, old: list[Obj], new: list[Obj]) -> _I
 
 def _name_keys(obj: Obj) -> list[Hashable]:
     return [(namespace(obj), name(obj))]
+
+
+def _namespace_keys(obj: Obj) -> list[Hashable]:
+    return [namespace(obj)]
 
 
 def _owner_keys(obj: Obj) -> list[Hashable]:

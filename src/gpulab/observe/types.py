@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from gpulab.documents import Obj
 from gpulab.kube.objects import Kind
@@ -30,19 +30,16 @@ class Refusal:
     inferred: bool = False
     #: The scheduler is making room, so this will not last.
     transient: bool = False
-
-    @classmethod
-    def of(
-        cls,
-        scheduler: str,
-        message: str,
-        stated: Explanation,
-        derived: Explanation | None,
-        transient: bool = False,
-    ) -> Self:
-        """With what the numbers show, or else with what the scheduler stated."""
-        why = derived or stated
-        return cls(scheduler, why, message, why.reason is not stated.reason, transient)
+    #: `why` is only what the message states. The numbers of the verdict's requests must show it.
+    stated_only: bool = False
+    #: The scheduler looked for nodes, and found none.
+    at_nodes: bool = False
+    #: The parts of the message that gpulab does not know.
+    unevaluated: tuple[str, ...] = ()
+    #: The reason for which it waits now, where `why` is a lasting obstacle that it meets later.
+    present: Reason | None = None
+    #: The flavors or nodes that it waits for, which others in its queue may want too.
+    contested: frozenset[str] = frozenset()
 
     @property
     def reason(self) -> Reason:
@@ -54,10 +51,10 @@ class Refusal:
 
     @property
     def outlook(self) -> Outlook:
-        return self.why.outlook or self.reason.outlook
+        return self.why.prospect
 
     def matches(self, because: str) -> bool:
-        return self.reason.matches(because)
+        return any(reason.matches(because) for reason in (self.reason, self.present) if reason)
 
     def __str__(self) -> str:
         text = f"{self.scheduler}: {self.message}"
@@ -102,6 +99,48 @@ class Charge:
 
 
 @dataclass(frozen=True)
+class Domains:
+    """Sets of nodes, one of which must take a whole gang."""
+
+    #: What a domain is called: a node label, or a tier.
+    level: str
+    nodes: tuple[frozenset[str], ...]
+
+
+@dataclass(frozen=True)
+class NodeRule:
+    """A rule that keeps a pod to some of the nodes."""
+
+    reason: Reason
+    allowed: frozenset[str]
+    fix: str
+    #: Why the rule may not hold for good, if so. It then cannot deny a turn.
+    doubt: str | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """One way in which a gang could start: the pods that need nodes, and its scheduler's terms."""
+
+    #: Pods or templates, each with a count.
+    pods: Sequence[tuple[Obj, int]]
+    domains: Domains | None = None
+    queue_nodes: NodeRule | None = None
+    #: Each limit of its queues that it does not fit under now.
+    bounds: tuple[Explanation, ...] = ()
+    #: The flavors that it would use.
+    flavors: tuple[str, ...] = ()
+    #: The scheduler looks at the nodes first, and so never picks this way where they do not fit.
+    checks_nodes: bool = True
+    #: The rules that bear on it, and that gpulab does not evaluate.
+    unevaluated: tuple[str, ...] = ()
+    #: Why room for its pods would not promise a turn, if it would not.
+    doubt: str | None = None
+    #: The policy that keeps it from preempting workloads which it otherwise could.
+    no_preemption: str | None = None
+
+
+@dataclass(frozen=True)
 class Verdict:
     """One scheduler's decision on a gang."""
 
@@ -116,6 +155,8 @@ class Verdict:
     charges: tuple[Charge, ...] = ()
     #: The pods that it would have, each with a count, where it has none yet.
     templates: Sequence[tuple[Obj, int]] = ()
+    #: Each way in which it could start.
+    requests: Sequence[Request] = ()
     #: The queue in which it competes, where `queue` only leads to that.
     competes_in: str | None = None
     #: Where its pods' own priority is not the one that orders the queue.
@@ -175,6 +216,10 @@ class Stage(IntEnum):
     OPERATOR = 1
     ADMISSION = 2
     SCHEDULING = 3
+    #: Asked only about a gang for which no scheduler has answered.
+    UNKNOWN_SCHEDULER = 4
+    #: The API server can refuse a pod at any of those stages, so a scheduler's word comes first.
+    POD_CREATION = 5
 
 
 class Observer:

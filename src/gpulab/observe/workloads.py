@@ -8,8 +8,9 @@ from enum import StrEnum
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.kube.objects import POD, Kind, Ref, deleting, ended, is_true, name, phase, uid
+from gpulab.observe import outlook
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Charge, Gang, Observer, Refusal, Verdict
+from gpulab.observe.types import Charge, Gang, Observer, Refusal, Stage, Verdict
 
 
 def explain_undecided(gang: Gang, queue: str | None, snapshot: Snapshot) -> str:
@@ -103,14 +104,11 @@ class Workload:
         return sorted({pod["spec"]["nodeName"] for pod in self.pods})
 
 
-def judge(gang: Gang, snapshot: Snapshot, observers: Sequence[Observer]) -> Workload:
-    """Ask each observer in turn, up to the first whose scheduler holds the gang back."""
-    verdicts: list[Verdict] = []
-    for observer in observers:
-        if verdict := observer.verdict(gang, snapshot):
-            verdicts.append(verdict)
-            if verdict.withheld:
-                break
+def judge(
+    gang: Gang, snapshot: Snapshot, observers: Sequence[Observer], *, in_full: bool = True
+) -> Workload:
+    """A gang's state. Without `in_full`, a refusal is left as its scheduler gave it."""
+    verdicts = _verdicts(gang, snapshot, observers)
     size = next((verdict.size for verdict in verdicts if verdict.size is not None), gang.size)
     refusal = next((verdict.refusal for verdict in verdicts if verdict.refusal), None)
     records = [verdict.record for verdict in verdicts if verdict.record]
@@ -132,10 +130,13 @@ def judge(gang: Gang, snapshot: Snapshot, observers: Sequence[Observer]) -> Work
     else:
         state = State.PARTIAL
 
+    last = next((verdict for verdict in verdicts if verdict.refusal), Verdict())
+    if refusal and in_full:
+        requests = next((v.requests for v in verdicts if v.requests), ())
+        refusal = outlook.work_out(refusal, requests, gang, snapshot)
     final = refusal is not None and not refusal.transient and not starting
     queue = next((verdict.queue for verdict in verdicts if verdict.queue), None)
     status_kind = Kind.of(records[-1]) if records else POD
-    last = next((verdict for verdict in verdicts if verdict.refusal), Verdict())
     competes_in = last.competes_in or last.queue
     of_pods = max((pod["spec"].get("priority", 0) for pod in gang.pods), default=0)
     priority = of_pods if last.priority is None else last.priority
@@ -157,6 +158,20 @@ def judge(gang: Gang, snapshot: Snapshot, observers: Sequence[Observer]) -> Work
         rank=(-priority, gang.root["metadata"]["creationTimestamp"]),
         asks=_asks(gang, last) if state in _WAITING else {},
     )
+
+
+def _verdicts(gang: Gang, snapshot: Snapshot, observers: Sequence[Observer]) -> list[Verdict]:
+    """Ask each observer in turn, up to the first whose scheduler holds the gang back."""
+    verdicts, is_claimed = list[Verdict](), False
+    for observer in observers:
+        if is_claimed and observer.stage is Stage.UNKNOWN_SCHEDULER:
+            continue
+        if verdict := observer.verdict(gang, snapshot):
+            verdicts.append(verdict)
+            is_claimed |= observer.stage is Stage.SCHEDULING
+            if verdict.withheld:
+                break
+    return verdicts
 
 
 def _note(gang: Gang, queue: str | None, verdicts: list[Verdict], snapshot: Snapshot) -> str:

@@ -36,6 +36,10 @@ def lines(view: View) -> Iterator[Text]:
 def _headline(row: WorkloadRow) -> Text:
     about = ", ".join(filter(None, (row.kind.partition(".")[0], _size(row.asks))))
     subject = Text.assemble((row.key, "bold"), f" ({about}) ")
+    mark = " (inferred)" if row.inferred else ""
+    if row.state is State.PARTIAL and row.outlook is Outlook.NEVER:
+        subject.append(f"runs {row.pods} of its {row.size} pods, and ")
+        return Text.assemble(subject, ("will never run them all", "red"), f": {row.reason}{mark}")
     if row.state is State.PARTIAL:
         subject.append(f"runs {row.pods} of its {row.size} pods, and the next pod ")
     if row.outlook is None:
@@ -43,7 +47,6 @@ def _headline(row: WorkloadRow) -> Text:
             "is starting" if row.state is State.PARTIAL else "has not been admitted or refused yet"
         )
         return subject + Text(_OTHER_STATES.get(row.state, default))
-    mark = " (inferred)" if row.inferred else ""
     return Text.assemble(subject, _HEADLINES[row.outlook], f": {row.reason}{mark}")
 
 
@@ -56,9 +59,8 @@ def _size(asks: Sequence[PodCount]) -> str:
 
 
 def _evidence(row: WorkloadRow, queues: Sequence[Queue]) -> Iterator[tuple[str, str]]:
-    if row.note:
-        yield "note", row.note
     if not row.message:
+        yield from [("note", row.note)] if row.note else ()
         return
     of_queue = [*_charges(row, queues), *map(_figure, row.numbers)]
     if row.queue and not any(label == "queue" for label, _ in of_queue):
@@ -67,6 +69,8 @@ def _evidence(row: WorkloadRow, queues: Sequence[Queue]) -> Iterator[tuple[str, 
     if row.ahead:
         yield "ahead", some(row.ahead, total=row.ahead_count)
     yield "message", row.message
+    if row.note:
+        yield "note", row.note
     if row.fix:
         yield "fix", row.fix
     if row.command:

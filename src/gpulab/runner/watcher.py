@@ -12,9 +12,10 @@ from typing import Protocol
 from gpulab.components import CATALOG
 from gpulab.components.base import Component
 from gpulab.documents import Obj
-from gpulab.kube.client import Kube
+from gpulab.kube.client import Forbidden, Kube
 from gpulab.kube.objects import CRD, POD, Kind, Ref, deleting, name, namespace
 from gpulab.kube.watch_cache import WatchCache
+from gpulab.observe.catalog import NAMED_BY_PODS
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner.groups import Groups, GroupState
 from gpulab.runner.monitor import NO_VERDICT, ControllerMonitor
@@ -88,7 +89,12 @@ class Watcher:
 
     def __enter__(self) -> Watcher:
         for kind in self._kinds or filter(self.kube.serves, CATALOG.watched):
-            self._watches.watch(kind)
+            try:
+                self._watches.watch(kind)
+            except Forbidden:
+                # Without one of these, a reason only says that it was not evaluated.
+                if kind not in NAMED_BY_PODS:
+                    raise
         self._note_controllers()
         return self
 

@@ -119,10 +119,13 @@ class KueueTenant(Tenant):
 
 
 class KaiTenant(Tenant):
-    def open(self, limit=None, quota=0):
+    def bounds(self, limit=None, quota=0):
         free = {"quota": -1, "limit": -1, "overQuotaWeight": 1}
         gpu = free | {"quota": quota, "limit": -1 if limit is None else limit}
-        resources = {"gpu": gpu, "cpu": free, "memory": free}
+        return {"gpu": gpu, "cpu": free, "memory": free}
+
+    def open(self, limit=None, quota=0):
+        resources = self.bounds(limit, quota)
         self.apply(obj("scheduling.run.ai/v2", "Queue", self.queue, resources=resources))
 
     def topology(self):

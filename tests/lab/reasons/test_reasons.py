@@ -33,6 +33,16 @@ GATES = {
     "featureGates": {"UnadmittedWorkloadsObservability": True},
     "waitForPodsReady": {"timeout": "30m", "blockAdmission": True},
 }
+GROUPED = "Volcano with a hierarchy and node groups"
+PLUGINS = """
+actions: enqueue, allocate, backfill
+tiers:
+  - plugins: [{name: priority}, {name: gang}]
+  - plugins:
+      - {name: predicates}
+      - {name: capacity, enableHierarchy: true}
+      - {name: nodegroup, arguments: {strict: false}}
+"""
 SET_UPS = {
     KUBE: (Tenant, Needs()),
     KUEUE: (KueueTenant, Needs(["kueue"])),
@@ -42,6 +52,10 @@ SET_UPS = {
     ),
     KAI: (KaiTenant, Needs(["kai"])),
     VOLCANO: (VolcanoTenant, Needs(["volcano"])),
+    GROUPED: (
+        VolcanoTenant,
+        Needs(["volcano"], {"volcano": {"custom": {"scheduler_config_override": PLUGINS}}}),
+    ),
     ENQUEUED: (EnqueuedVolcanoTenant, Needs(["volcano"])),
 }
 #: Each test's reason, and the set-ups that it runs under.
@@ -249,14 +263,20 @@ def test_no_domain(t):
     t.runs(group)
 
 
-@gives("no-domain", KUBE)
+@gives("pod-affinity", KUBE, KAI, VOLCANO)
 def test_pod_affinity_to_a_full_rack(t):
-    t.runs(t.submit(pods=2, labels={"app": t.queue}, nodeSelector={RACK: "rack-1"}))
+    t.open()
     term = {"topologyKey": RACK, "labelSelector": {"matchLabels": {"app": t.queue}}}
     near = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
-    row = t.waits(group := t.submit(affinity=near), "no-domain", "unknown")
-    assert "loosen" in row.fix and "pod affinity" in row.fix
-    t.resubmit(group)
+    row = t.waits(group := t.submit(affinity=near), "pod-affinity", NEVER)
+    assert row.fix.startswith("start a pod that its pod affinity selects")
+    t.lab.delete(group)
+    anchor = t.runs(t.submit(labels={"app": t.queue}, nodeSelector={RACK: "rack-1"}))
+    t.runs(t.submit(nodeSelector={RACK: "rack-1"}))
+    row = t.waits(group := t.submit(affinity=near), "pod-affinity", TURN)
+    assert anchor not in [t.groups[holder] for holder in row.holders]
+    t.end_holders(row)
+    t.runs(group)
 
 
 @gives("selector", KUBE, KUEUE, GATED, KAI, VOLCANO)
@@ -450,8 +470,8 @@ def test_not_ready(t):
     t.runs(group)
 
 
-@gives("unexplained", KUBE, KAI, VOLCANO)
-def test_a_port_in_use_is_not_taken_for_anything_else(t):
+@gives("host-port", KUBE, KAI, VOLCANO)
+def test_a_port_in_use(t):
     t.open()
 
     def with_port(manifest):
@@ -460,8 +480,209 @@ def test_a_port_in_use_is_not_taken_for_anything_else(t):
 
     given = {"gpus": 1, "edit": with_port, "nodeSelector": {LEVELS["node"]: "node-1"}}
     t.runs(t.submit(**given))
-    row = t.waits(t.submit(**given), "unexplained", "unknown")
-    assert "free ports" in row.message and row.fix is None
+    t.end_holders(t.waits(group := t.submit(**given), "host-port", TURN))
+    t.runs(group)
+
+
+def claim(t, node=None):
+    """A claim, bound to a volume on one node. Returns a pod's `volumes`."""
+    size, modes = {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    rule = {"key": LEVELS["node"], "operator": "In", "values": [node]}
+    where = {"required": {"nodeSelectorTerms": [{"matchExpressions": [rule]}]}}
+    disk = {"capacity": size, "local": {"path": "/srv"}, "nodeAffinity": where}
+    wanted = {"resources": {"requests": size}, "volumeName": t.queue}
+    if node:
+        t.apply(
+            obj("v1", "PersistentVolume", t.queue, **modes, **disk),
+            obj("v1", "PersistentVolumeClaim", t.queue, **modes, **wanted),
+        )
+        t.lab.check("it is bound", lambda: "Bound" in t.lab.kubectl("get", "pvc", t.queue))
+    return [{"name": "data", "persistentVolumeClaim": {"claimName": t.queue}}]
+
+
+@gives("volume", KUBE, KAI, VOLCANO)
+def test_a_volume_on_a_full_node(t):
+    t.open()
+    volumes = claim(t, "node-3")
+    outside(t, pods=1, nodeSelector={LEVELS["node"]: "node-3"})
+    elsewhere = t.submit(volumes=volumes, nodeSelector={RACK: "rack-4"})
+    t.waits(elsewhere, "volume", NEVER)
+    t.end_holders(t.waits(group := t.submit(volumes=volumes), "volume", TURN))
+    t.runs(group)
+
+
+@gives("no-such-object", KUBE, KUEUE, KAI, VOLCANO)
+def test_a_full_cluster_does_not_hide_a_missing_claim(t):
+    t.open()
+    others = outside(t)
+    row = t.waits(group := t.submit(volumes=claim(t)), "no-such-object", NEVER)
+    assert row.fix.endswith(f"create PersistentVolumeClaim {t.queue}")
+    t.lab.delete(others)
+    t.resubmit(group, volumes=claim(t, "node-1"))
+
+
+@gives("no-such-object", KUBE, KUEUE, KAI, VOLCANO)
+def test_no_such_runtime_class(t):
+    t.open()
+    row = t.waits(group := t.submit(runtimeClassName=t.queue), "no-such-object", NEVER)
+    assert row.fix.endswith(f"create RuntimeClass {t.queue}")
+    head = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": t.queue}}
+    t.apply(head | {"handler": "runc"})
+    t.runs(group)
+
+
+@gives("no-such-object", KUEUE)
+def test_no_such_workload_priority_class(t):
+    t.open()
+    rush = {"kueue.x-k8s.io/priority-class": t.queue}
+    group = t.submit(edit=lambda made: made["metadata"]["labels"].update(rush))
+    row = t.waits(group, "no-such-object", NEVER)
+    assert row.fix.endswith(f"create WorkloadPriorityClass {t.queue}")
+    head = {"apiVersion": t.API, "kind": "WorkloadPriorityClass", "metadata": {"name": t.queue}}
+    t.apply(head | {"value": 1})
+    t.runs(group)
+
+
+@gives("limit-range", KUBE, KUEUE, KAI, VOLCANO)
+def test_limit_range(t):
+    t.open()
+    t.apply(obj("v1", "LimitRange", t.queue, limits=[{"type": "Container", "max": {GPU: 4}}]))
+    try:
+        row = t.waits(group := t.submit(), "limit-range", NEVER)
+        assert numbers(row) == [(GPU, 8, 0, 4)]
+        t.resubmit(group, gpus=int(suggested(row, r"at most (\d+) GPUs per container")))
+    finally:
+        t.kube.delete(Ref(Kind("v1", "LimitRange"), t.queue, t.lab.namespace))
+
+
+@gives("parent-queue", KAI)
+def test_a_queue_with_children(t):
+    t.open()
+    t.apply(
+        obj("scheduling.run.ai/v2", "Queue", "child", parentQueue=t.queue, resources=t.bounds())
+    )
+    row = t.waits(group := t.submit(), "parent-queue", NEVER)
+    t.queue = suggested(row, r"name the queue ([\w-]+)")
+    t.resubmit(group)
+
+
+@gives("parent-queue", GROUPED)
+def test_a_queue_that_gains_children(t):
+    t.open(limit=8)
+    pod_group, scheduler, marks = t.pod_group(t.queue, minimum=1)
+    t.apply(obj(t.API, "Queue", f"{t.queue}-child", parent=t.queue))
+    group = t.track(pod_group)
+    pod = obj("v1", "Pod", t.queue, **job("", schedulerName=scheduler)["spec"]["template"]["spec"])
+    t.apply(pod | {"metadata": pod["metadata"] | marks})
+    row = t.waits(group, "parent-queue", NEVER)
+    t.queue = suggested(row, r"name the queue ([\w-]+)")
+    t.resubmit(group)
+
+
+@gives("queue-nodes", GROUPED)
+def test_a_queues_node_group(t):
+    t.lab.nodes({RACK: "rack-2"}, labels={"volcano.sh/nodegroup-name": t.queue})
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": [t.queue]}
+    t.apply(obj(t.API, "Queue", t.queue, affinity={"nodeGroupAffinity": required}))
+    t.lab.delete(t.groups[t.waits(t.submit(pods=3), "queue-nodes", NEVER).key])
+    t.runs(t.submit(pods=2))
+    t.end_holders(t.waits(group := t.submit(), "queue-nodes", TURN))
+    t.runs(group)
+
+
+@gives("queue-nodes", KUEUE)
+def test_a_flavor_with_no_nodes(t):
+    t.open(flavor={"nodeLabels": {RACK: "rack-9"}, "topologyName": t.flavor})
+    row = t.waits(group := t.submit(), "queue-nodes", NEVER)
+    assert f"no node has the nodeLabels of ResourceFlavor {t.flavor}" in row.fix
+    t.lab.nodes({RACK: "rack-4"}, labels={RACK: "rack-9"})
+    try:
+        t.runs(group)
+    finally:
+        t.lab.nodes({RACK: "rack-9"}, labels={RACK: "rack-4"})
+
+
+@gives("rollout", KUBE)
+def test_a_rollout_that_waits_for_its_own_pod(t):
+    def release(number, **spec):
+        pod = job("", nodeSelector={LEVELS["node"]: "node-1"}, restartPolicy="Always")
+        marks = {"metadata": {"labels": {"app": t.queue, "release": number}}}
+        spec |= {"selector": {"matchLabels": {"app": t.queue}}}
+        return obj(
+            "apps/v1", "Deployment", t.queue, template=pod["spec"]["template"] | marks, **spec
+        )
+
+    def releases():
+        pods = t.lab.objects("v1", "Pod")
+        return [p["metadata"]["labels"]["release"] for p in pods if "nodeName" in p["spec"]]
+
+    group = t.runs(t.track(release("one")))
+    t.apply(release("two"))
+    row = t.waits(group, "rollout", NEVER, running=1, pending=1)
+    assert "maxUnavailable to 1 and maxSurge to 0" in row.fix and not row.holders
+    t.apply(release("two", strategy={"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}))
+    t.lab.check("the new pod has the node", lambda: releases() == ["two"])
+
+
+@gives("gang-incomplete", KUEUE)
+def test_a_group_of_plain_pods_that_lacks_one(t):
+    def member(number):
+        pod = obj("v1", "Pod", f"{t.queue}-{number}", **job("")["spec"]["template"]["spec"])
+        marks = {"kueue.x-k8s.io/queue-name": t.queue, "kueue.x-k8s.io/pod-group-name": t.queue}
+        size = {"kueue.x-k8s.io/pod-group-total-count": "2"}
+        return pod | {"metadata": pod["metadata"] | {"labels": marks, "annotations": size}}
+
+    t.open()
+    row = t.waits(group := t.track(member(1)), "gang-incomplete", NEVER)
+    assert numbers(row) == [("pods", 1, 1, 2)]
+    t.track(member(2))
+    t.runs(group)
+
+
+@gives("quota-in-use", KUEUE)
+def test_partial_admission_needs_only_its_minimum(t):
+    t.open(limit=16, flavor={})
+    t.runs(t.submit(pods=2))
+    least = {"kueue.x-k8s.io/job-min-parallelism": "2"}
+    group = t.submit(pods=4, edit=lambda made: made["metadata"].update(annotations=least))
+    t.end_holders(t.waits(group, "quota-in-use", TURN))
+    t.runs(group)
+
+
+@gives("behind-head", KUEUE)
+def test_a_borrower_waits_for_the_lenders_head(t):
+    owner = t.queue
+    t.open(limit=16, flavor={}, cohortName=owner, queueingStrategy="StrictFIFO")
+    first = t.runs(t.submit())
+    t.waits(head := t.submit(pods=2), "quota-in-use", TURN)
+    t.queue = f"{owner}-guest"
+    t.open(limit=0, flavor={}, cohortName=owner)
+    row = t.waits(group := t.submit(), "behind-head", TURN)
+    assert [t.groups[holder] for holder in row.holders] == [head]
+    t.lab.delete(first)
+    t.lab.delete(t.runs(head))
+    t.runs(group)
+
+
+@gives("too-large", KUEUE)
+def test_a_turn_for_quota_is_no_turn_if_the_pods_fit_no_node(t):
+    t.open(limit=16, flavor={})
+    first = t.runs(t.submit())
+    row = t.waits(group := t.submit(gpus=9), "too-large", NEVER)
+    assert "insufficient unused quota" in row.message and row.command is None
+    t.lab.expect(group, pending=1, because="quota-in-use", hold=0)
+    t.lab.delete(first)
+    t.lab.expect(group, pending=1, because="too-large")
+
+
+@gives("no-domain", KUBE)
+def test_a_rule_that_is_not_evaluated_leaves_the_outlook_open(t):
+    marks = {"app": t.queue}
+    spread = {"topologyKey": "example.com/row", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+    spread["labelSelector"] = {"matchLabels": marks}
+    group = t.submit(labels=marks, topologySpreadConstraints=[spread])
+    row = t.waits(group, "no-domain", "unknown")
+    assert "topologySpreadConstraints on example.com/row" in row.note
 
 
 def test_the_docs_print_this_matrix():

@@ -1,14 +1,33 @@
-"""Who is named as holding what a workload lacks."""
+"""Who is named as holding the quota that a workload lacks."""
 
-from gpulab.observe.placement import holders_covering
+from decimal import Decimal
+
+import pytest
+
+from gpulab.observe.holders import Holdings
+from gpulab.observe.snapshot import Snapshot
 
 
-def test_only_holders_of_what_is_still_short_are_named():
-    holding = [("a", {"gpu": 2}), ("b", {"gpu": 1}), ("c", {"cpu": 4}), ("d", {"cpu": 4})]
-    assert holders_covering(holding, {"gpu": 2, "cpu": 3}) == ("a", "c")
+def cheapest(missing, owner="", **held):
+    def job(called):
+        metadata = {"name": called, "uid": called, "creationTimestamp": "2026-01-01T00:00:00Z"}
+        return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata}
+
+    holdings = Holdings(((job(called), Decimal(n)) for called, n in held.items()), Snapshot({}))
+    return sorted(holder["metadata"]["name"] for holder, _ in holdings.cheapest(missing, owner))
 
 
-def test_a_long_list_of_holders_is_not_read_to_its_end():
-    holding = ((number, {"gpu": 1}) for number in range(1000))
-    assert holders_covering(holding, {"gpu": 2}) == (0, 1)
-    assert len(list(holding)) > 990
+@pytest.mark.parametrize(
+    ("missing", "named"),
+    [(8, ["eight"]), (3, ["one", "two"]), (4, ["eight"]), (10, ["eight", "two"]), (12, ["huge"])],
+)
+def test_the_holders_free_what_is_missing_and_little_more(missing, named):
+    assert cheapest(missing, huge=64, one=1, eight=8, two=2) == named
+
+
+def test_a_workload_is_not_its_own_holder():
+    assert cheapest(8, owner="own", own=8, other=16) == ["other"]
+
+
+def test_nobody_is_named_if_nothing_is_missing():
+    assert cheapest(0, one=1) == []

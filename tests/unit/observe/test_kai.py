@@ -40,12 +40,12 @@ def test_the_schedulers_name_is_a_setting(recorded):
 
     def late(settings):
         cluster = Snapshot({kind: objects.all(kind) for kind in CATALOG.watched}, settings)
-        return next(
-            workload.state for workload in CATALOG.workloads(cluster) if workload.name == "late-0"
-        )
+        late = next(each for each in CATALOG.workloads(cluster) if each.name == "late-0")
+        return late.state, late.refusal.scheduler, late.queue is not None, late.refusal.outlook
 
-    assert late({}) == "undecided"
-    assert late({"kai": {"scheduler_name": "runai-scheduler"}}) == "pending"
+    assert late({}) == ("pending", "runai-scheduler", False, "unknown")
+    named = {"kai": {"scheduler_name": "runai-scheduler"}}
+    assert late(named) == ("pending", "kai", True, "waiting-its-turn")
 
 
 @pytest.mark.parametrize("sees_nodes", [True, False])

@@ -10,7 +10,7 @@ from gpulab.hardware.shape import GPU, LEVELS
 from gpulab.observe import fit
 from gpulab.observe.picture import picture
 from gpulab.observe.reasons import Reason
-from gpulab.observe.types import Cause
+from gpulab.observe.types import Cause, Request
 from gpulab.report.gpu_map import draw
 from gpulab.runner.capacity import check_free, check_sharing
 from gpulab.support.errors import LabError, NotApplicable
@@ -86,10 +86,10 @@ def test_none_of_their_gpus_is_called_free(mixed):
 
 
 def test_fit_counts_every_resource(mixed):
-    pods = [(pod, 1) for pod in mixed.all("Pod", "many-slices")]
-    assert fit.explain(pods, mixed.snapshot()).numbers[0].resource == SLICE
+    pods = Request([(pod, 1) for pod in mixed.all("Pod", "many-slices")])
+    assert fit.explain(pods, mixed.snapshot()).obstacle.numbers[0].resource == SLICE
     mixed.remove("Pod", "sliced")
-    assert fit.explain(pods, mixed.snapshot()) is None
+    assert fit.explain(pods, mixed.snapshot()).obstacle is None
 
 
 @pytest.mark.parametrize("huge", ["1G", "1Gi", "1E"])

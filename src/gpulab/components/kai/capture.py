@@ -7,11 +7,11 @@ from gpulab.components.capture import (
     Keys,
     QueuePosition,
     StandIn,
-    class_priority,
     events_about,
     join_group,
     pod_group_tie_key,
 )
+from gpulab.components.kai import quota
 from gpulab.components.kai.api import POD_GROUP, QUEUE, SHARD, TOPOLOGY, VENDOR_NAMES
 from gpulab.documents import Obj, dig
 from gpulab.kube.fields import MATCH_LABELS, Each, Role, names, numbers, plain
@@ -20,7 +20,6 @@ from gpulab.observe.snapshot import Snapshot
 from gpulab.spec.values import merge, nest
 
 #: That of a PodGroup whose class does not exist.
-_DEFAULT_PRIORITY = 50
 _STARTED = "kai.scheduler/last-start-timestamp"
 
 _SHARE = numbers("quota limit overQuotaWeight")
@@ -109,7 +108,7 @@ KEYS = Keys(
 
 
 def queue_position(group: Obj, cluster: Snapshot) -> QueuePosition:
-    priority = class_priority(group, cluster, _DEFAULT_PRIORITY)
+    priority = quota.priority(group, cluster)
     return QueuePosition(
         size=dig(group, "spec", "minMember", default=1),
         queue=dig(group, "spec", "queue"),

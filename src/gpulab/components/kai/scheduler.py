@@ -71,7 +71,7 @@ class Kai(Scheduler):
     status_kind = POD_GROUP.kind
     oldest_version = "v0.10.0"  # the first with an operator
 
-    kinds = (status_kind, queue_kind)
+    kinds = (status_kind, queue_kind, CONFIG, TOPOLOGY)
     record_gangs: ClassVar[Mapping[Kind, Gangs]] = {status_kind: status.as_gangs}
     verdict = staticmethod(status.verdict)
     eviction = staticmethod(status.eviction)

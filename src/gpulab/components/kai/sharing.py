@@ -10,8 +10,9 @@ from gpulab.hardware import gpus
 from gpulab.hardware.resources import quantity
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import NODE, POD, condition, ended, is_true, labels, name
-from gpulab.observe import exclusions, placement, selectors, usage
+from gpulab.observe import exclusions, placement, usage
 from gpulab.observe.explanation import Explanation
+from gpulab.observe.nodes import Nodes
 from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import GpuShare, SharedGpu
@@ -70,15 +71,12 @@ def no_room(pod: Obj, snapshot: Snapshot, *, needs_agent: bool) -> Explanation |
     claimed = {
         held.node for held in usage.held_devices(snapshot) if held.device_type == gpus.DRA_DRIVER
     }
-    equipped = [
-        n
-        for n in snapshot.all(NODE)
-        if gpus.allocatable(n) or unclaimed[name(n)] or name(n) in claimed
-    ]
-    selected = [node for node in equipped if selectors.accepts(spec, node)]
-    usable = [node for node in selected if not selectors.untolerated(spec, node)]
-    if excluded := exclusions.by_rules(spec, equipped, selected, usable):
+    nodes = snapshot.derive(Nodes)
+    equipped = nodes.equipped([GPU]) | {n for n in nodes.all if unclaimed[n] or n in claimed}
+    if excluded := exclusions.by_rules(spec, equipped, nodes):
         return excluded
+    allowed = equipped & nodes.selected(spec) & nodes.tolerated(spec)
+    usable = [nodes.by_name[node] for node in sorted(allowed)]
     portions = {name(node): _share(pod, _gpu_memory(node)).portion for node in usable}
     if not (large_enough := [node for node in usable if portions[name(node)] <= 1]):
         most = max(map(_gpu_memory, usable), default=0)

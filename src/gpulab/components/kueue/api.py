@@ -1,5 +1,6 @@
 """Kueue's kinds, the fields that gpulab reads of them, and their older API version."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 
 from gpulab.components.vendor_names import Feature, VendorNames
@@ -25,6 +26,7 @@ COHORT = Kind(API, "Cohort")
 RESOURCE_FLAVOR = Kind(API, "ResourceFlavor")
 TOPOLOGY = Kind(API, "Topology")
 ADMISSION_CHECK = Kind(API, "AdmissionCheck")
+WORKLOAD_PRIORITY_CLASS = Kind(API, "WorkloadPriorityClass")
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _REQUEUED_AT_THE_BACK = ("PodsReadyTimeout", "AdmissionCheck")
 
@@ -126,18 +128,25 @@ def templates(workload: Obj) -> list[tuple[Obj, int]]:
     return [(each["template"], each.get("count", 1)) for each in workload["spec"]["podSets"]]
 
 
+def asked_by_pod_set(workload: Obj, counts: Sequence[int] | None = None) -> list[Resources]:
+    """What each pod set would count against quota with this many pods, by default all of them.
+
+    That is after Kueue's own transformations, if it has said what they come to.
+    """
+    counted, found = dig(workload, "status", "resourceRequests", default=[]), list[Resources]()
+    for index, (template, whole) in enumerate(templates(workload)):
+        count = whole if counts is None else counts[index]
+        if index < len(counted) and whole:
+            stated = resources.parse(counted[index].get("resources", {}))
+            asks = {r: n if count == whole else n * count / whole for r, n in stated.items()}
+        else:
+            asks = {resource: n * count for resource, n in resources.requests(template).items()}
+        found.append(asks | {"pods": Decimal(count)})
+    return found
+
+
 def asked(workload: Obj) -> Resources:
-    """What it would count against quota, after Kueue's own transformations if it has said."""
-    counted = dig(workload, "status", "resourceRequests", default=[])
-    pods = {"pods": Decimal(sum(count for _, count in templates(workload)))}
-    if counted:
-        return (
-            resources.total(resources.parse(each.get("resources", {})) for each in counted) | pods
-        )
-    return resources.total(
-        {resource: each * count for resource, each in resources.requests(template).items()}
-        for template, count in templates(workload)
-    )
+    return resources.total(asked_by_pod_set(workload))
 
 
 def holds_quota(workload: Obj) -> bool:

@@ -24,6 +24,7 @@ from gpulab.components.kueue.api import (
     RESOURCE_FLAVOR,
     TOPOLOGY,
     WORKLOAD,
+    WORKLOAD_PRIORITY_CLASS,
     queue_order,
 )
 from gpulab.documents import Obj, dig
@@ -87,7 +88,7 @@ CLUSTER_FIELDS: dict[Kind, Obj] = {
     COHORT: {"spec": {**_WEIGHT, "parentName": Role.NAME, "resourceGroups": _GROUPS}},
     RESOURCE_FLAVOR: {"spec": _FLAVOR},
     TOPOLOGY: {"spec": {"levels": [{"nodeLabel": Role.KEY}]}},
-    Kind(WORKLOAD.api_version, "WorkloadPriorityClass"): numbers("value"),
+    WORKLOAD_PRIORITY_CLASS: numbers("value"),
     ADMISSION_CHECK: {
         "spec": {"controllerName": Role.OWN_KEY},
         "status": {"conditions": [plain("type status lastTransitionTime")]},

@@ -1,6 +1,7 @@
 """Why Kueue has not admitted a Workload, from what it wrote and the objects that it read."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
 from difflib import get_close_matches
@@ -8,8 +9,8 @@ from difflib import get_close_matches
 from gpulab.components.kueue import api, quota
 from gpulab.components.kueue.api import LOCAL_QUEUE, RESOURCE_FLAVOR, WORKLOAD
 from gpulab.documents import Obj, dig
-from gpulab.kube.objects import condition, is_true, name, namespace, tolerates
-from gpulab.observe import exclusions, fit, selectors
+from gpulab.kube.objects import NAMESPACE, condition, is_true, labels, name, namespace
+from gpulab.observe import claims, exclusions, selectors, unevaluated
 from gpulab.observe.explanation import (
     Explanation,
     amount,
@@ -38,6 +39,8 @@ _PHRASES = (
     ("Exceeded the PodsReady timeout", Reason.NOT_READY),
     ("to be in PodsReady condition", Reason.NOT_READY),
     ("doesn't match ClusterQueue selector", Reason.NAMESPACE_NOT_ALLOWED),
+    ("didn't satisfy LimitRange", Reason.LIMIT_RANGE),
+    ("is not mapped in DRA configuration", Reason.RESOURCE_NOT_COVERED),
     ("admission check", Reason.ADMISSION_CHECK),
     ("unavailable in ClusterQueue", Reason.RESOURCE_NOT_COVERED),
     ("doesn't allow to fit", Reason.NO_DOMAIN),
@@ -65,9 +68,38 @@ _NO_QUEUE = re.compile(
     r"(Local|Cluster)Queue \S* (doesn't exist|not found|is terminating or missing)"
 )
 _STOPPED = re.compile(r"Queue (\S+ )?is (inactive|stopped)$")
-_SHORT_IN = re.compile(r"(?:quota|limit)(?: in cohort)? for \S+ in flavor ([\w.-]*\w)")
-_POD_SET = re.compile(r"couldn't assign flavors to pod set (\S+): ")
-_TOPOLOGY = re.compile(r'topology "(.+?)"')
+_POD_SET = re.compile(r"couldn't assign flavors to pod set \S+: ")
+#: For these, the flavors and their quotas show more than the message does.
+_BY_FLAVORS = (
+    Reason.QUOTA_IN_USE,
+    Reason.QUOTA_TOO_SMALL,
+    Reason.NO_DOMAIN,
+    Reason.SELECTOR,
+    Reason.TAINT,
+    Reason.NO_SUCH_TOPOLOGY,
+)
+_NAME = r"[\w./-]*\w"
+_VOCABULARY = unevaluated.vocabulary(
+    _POD_SET.pattern,
+    rf"insufficient unused quota(?: in cohort)? for {_NAME} in flavor {_NAME}"
+    r"(?:, \S+ more needed)?",
+    rf"insufficient quota for {_NAME} in flavor {_NAME}(?: in ClusterQueue|, [^>]*> maximum "
+    r"capacity \([^)]*\))?",
+    rf"borrowing limit for {_NAME} in flavor {_NAME} exceeded",
+    rf"resource {_NAME} unavailable in ClusterQueue",
+    rf"flavor {_NAME} doesn't match node affinity",
+    rf"untolerated taint &?(?:Taint)?\{{[^}}]*\}} in flavor {_NAME}",
+    r'Flavor "[^"]*" (?:(?:does not support|supports only) TopologyAwareScheduling'
+    r"|does not contain the requested level)",
+    r'topology "[^"]*" (?:doesn\'t allow to fit any|allows to fit only \d+ out) of \d+ pod\(s\)',
+    r"Total nodes: \d+; excluded:",
+    r'(?:nodeSelector|affinity|topologyDomain|taint "[^"]*"|resource "[^"]*"): \d+',
+    rf"no topology domains at level:? {_NAME}",
+    r"Pending the (?:preemption|migration) of \d+ workload\(s\)",
+    r"Workload no longer fits after processing another workload",
+    r"Workload has overlapping preemption targets with another workload"
+    r"(?:, but will fit after these preemptions complete)?",
+)
 
 
 def stated(workload: Obj, snapshot: Snapshot) -> Refusal | None:
@@ -78,24 +110,50 @@ def stated(workload: Obj, snapshot: Snapshot) -> Refusal | None:
     if reserved.get("status") != "False":
         return None
     message, queues = reserved["message"], api.queues_of(workload, snapshot)
-    if held := _held(workload, queues):
+    if held := next(_held(workload, queues), None):
         return Refusal("kueue", held, message)
     if _NO_QUEUE.search(message) or _STOPPED.search(message):
         return _unusable_queue(workload, queues, message, snapshot)
     if message.startswith(("Preempted to accommodate", "The workload is deactivated")):
         return None  # Kueue has not looked at this Workload since
     # Only the last pod set that a message names can be one that no preemption would make fit.
-    *_, pod_set, last = "", *_POD_SET.split(message)
+    last = _POD_SET.split(message)[-1]
     said = _CONDITIONS.get(reserved["reason"]) or reason_in(last, _PHRASES)
     if reserved["reason"] == "PendingEvaluation" and said is Reason.UNEXPLAINED:
         return None
     if reserved["reason"] == "WaitingForQuota" and said is Reason.UNEXPLAINED:
         said = Reason.QUOTA_IN_USE
     passing = any(phrase in message for phrase in _PASSING)
-    if len(queues) < 2:  # the user may not read them
-        return Refusal("kueue", Explanation(said), message, transient=passing)
-    why = _explained(said, last, pod_set, workload, queues[1], snapshot)
-    return Refusal("kueue", why, message, why.reason is not said, passing)
+    if said in _BY_FLAVORS:
+        unknown = unevaluated.in_message(message, _VOCABULARY)
+        why = Explanation(said)
+        return Refusal("kueue", why, message, False, passing, True, unevaluated=unknown)
+    return Refusal("kueue", _explained(said, message, snapshot), message, transient=passing)
+
+
+def gates(workload: Obj, queues: list[Obj], snapshot: Snapshot) -> Iterator[Explanation]:
+    """All that keeps a Workload from its queue's flavors. Kueue names only the first."""
+    yield from _held(workload, queues)
+    queue, space = queues[1], snapshot.get(NAMESPACE, namespace(workload))
+    if absent := _missing_flavors(queue, snapshot):
+        yield Explanation(Reason.NO_SUCH_FLAVOR, f"create ResourceFlavor {some(absent)}")
+    stated = "doesn't match ClusterQueue selector" in condition(workload, "QuotaReserved").get(
+        "message", ""
+    )
+    selector = queue["spec"].get("namespaceSelector")
+    if stated or (space and not selectors.selects(selector, labels(space))):
+        yield _not_allowed(workload, queue)
+    if uncovered := _not_covered(workload, queue, snapshot):
+        # Kueue can be told to ignore a resource, which shows only in what it has counted.
+        is_certain = dig(workload, "status", "resourceRequests")
+        yield (
+            uncovered if is_certain else uncovered.doubted("Kueue has not counted its requests yet")
+        )
+
+
+def _missing_flavors(queue: Obj, snapshot: Snapshot) -> list[str]:
+    named = dict.fromkeys(flavor for flavor, _ in quota.quotas(queue))
+    return [flavor for flavor in named if claims.missing(RESOURCE_FLAVOR, flavor, None, snapshot)]
 
 
 def lost_a_cycle(refusal: Refusal) -> bool:
@@ -117,15 +175,14 @@ def _unchecked(workload: Obj) -> Refusal | None:
     return Refusal("kueue", Explanation(Reason.ADMISSION_CHECK, fix), ", ".join(said))
 
 
-def _held(workload: Obj, queues: list[Obj]) -> Explanation | None:
+def _held(workload: Obj, queues: list[Obj]) -> Iterator[Explanation]:
     if workload["spec"].get("active") is False:
         fix = f"activate Workload {name(workload)}"
-        return Explanation(Reason.DEACTIVATED, fix, merge_patch(workload, active=True))
+        yield Explanation(Reason.DEACTIVATED, fix, merge_patch(workload, active=True))
     for queue in queues:
         if queue["spec"].get("stopPolicy", "None") != "None":
             fix = f"start {queue['kind']} {name(queue)} again"
-            return Explanation(Reason.QUEUE_STOPPED, fix, merge_patch(queue, stopPolicy="None"))
-    return None
+            yield Explanation(Reason.QUEUE_STOPPED, fix, merge_patch(queue, stopPolicy="None"))
 
 
 def _unusable_queue(
@@ -135,11 +192,7 @@ def _unusable_queue(
         if (active := condition(queues[1], "Active")).get("status") != "False":
             return None
         reason = _INACTIVE.get(active["reason"], Reason.UNEXPLAINED)
-        named = dict.fromkeys(flavor for flavor, _ in quota.quotas(queues[1]))
-        missing = [flavor for flavor in named if not snapshot.get(RESOURCE_FLAVOR, flavor)]
         fix = f"create or repair what ClusterQueue {name(queues[1])} names"
-        if reason is Reason.NO_SUCH_FLAVOR and missing:
-            fix = f"create ResourceFlavor {some(missing)}"
         if active["reason"] == "Stopped":  # it has just been started
             return None
         return Refusal("kueue", Explanation(reason, fix), f"{message}: {active['message']}")
@@ -156,29 +209,13 @@ def _unusable_queue(
     return Refusal("kueue", Explanation(Reason.NO_SUCH_QUEUE, fix), message)
 
 
-def _explained(
-    said: Reason, message: str, pod_set: str, workload: Obj, queue: Obj, snapshot: Snapshot
-) -> Explanation:
-    pod_sets = workload["spec"]["podSets"]
-    refused = next((each for each in pod_sets if each.get("name") == pod_set), pod_sets[0])
+def _explained(said: Reason, message: str, snapshot: Snapshot) -> Explanation:
+    """For a refusal that `gates` may then explain better."""
     match said:
-        case Reason.QUOTA_IN_USE | Reason.QUOTA_TOO_SMALL:
-            found = quota.lacking(workload, queue, _SHORT_IN.findall(message), snapshot)
-            return found or Explanation(said)
-        case Reason.RESOURCE_NOT_COVERED:
-            return not_covered(workload, queue, snapshot) or Explanation(said)
-        case Reason.NO_DOMAIN:
-            return _unplaced(refused, message, workload, queue, snapshot)
-        case Reason.SELECTOR if "no topology domains" in message:
-            fix = "give the flavor's nodes the label of each level of its Topology"
-            return Explanation(said, fix)
-        case Reason.SELECTOR | Reason.TAINT:
-            return _no_flavor(said, refused["template"]["spec"], queue, snapshot)
-        case Reason.NO_SUCH_TOPOLOGY:
-            fix = "require only a level of the Topology that one of its queue's flavors names"
-            return Explanation(said, fix)
-        case Reason.NAMESPACE_NOT_ALLOWED:
-            return _not_allowed(workload, queue)
+        case Reason.RESOURCE_NOT_COVERED if "DRA" in message:
+            return Explanation(said, "add its DeviceClass to Kueue's resources.deviceClassMappings")
+        case Reason.LIMIT_RANGE:
+            return Explanation(said, "ask for what the namespace's LimitRange allows")
         case Reason.NOT_READY:
             return _not_ready(message, snapshot)
         case Reason.ADMISSION_CHECK:
@@ -186,7 +223,7 @@ def _explained(
     return Explanation(said)
 
 
-def not_covered(workload: Obj, queue: Obj, snapshot: Snapshot) -> Explanation | None:
+def _not_covered(workload: Obj, queue: Obj, snapshot: Snapshot) -> Explanation | None:
     """The resources that it asks for and its queue has no quota of. Pods need none."""
     covered = {resource for _, resource in quota.quotas(queue)} | {"pods"}
     missing = {r: n for r, n in sorted(api.asked(workload).items()) if r not in covered}
@@ -212,62 +249,6 @@ def not_covered(workload: Obj, queue: Obj, snapshot: Snapshot) -> Explanation | 
     return Explanation(Reason.RESOURCE_NOT_COVERED, fix, command, numbers)
 
 
-def _flavors(queue: Obj, snapshot: Snapshot) -> list[Obj]:
-    named = dict.fromkeys(flavor for flavor, _ in quota.quotas(queue))
-    return [found for flavor in named if (found := snapshot.get(RESOURCE_FLAVOR, flavor))]
-
-
-def _no_flavor(said: Reason, pod: Obj, queue: Obj, snapshot: Snapshot) -> Explanation:
-    specs = {name(flavor): flavor.get("spec", {}) for flavor in _flavors(queue, snapshot)}
-    if said is Reason.TAINT:
-        return _flavor_taint(pod, specs)
-    offered = [
-        f"{key}={value}"
-        for spec in specs.values()
-        for key, value in spec.get("nodeLabels", {}).items()
-    ]
-    if not offered:
-        return Explanation(said)
-    return Explanation(said, f"its queue's flavors have other labels: select {some(offered, 'or')}")
-
-
-def _flavor_taint(pod: Obj, flavors: dict[str, Obj]) -> Explanation:
-    for flavor, spec in flavors.items():
-        tolerant = {"tolerations": [*pod.get("tolerations", []), *spec.get("tolerations", [])]}
-        taints = [t for t in spec.get("nodeTaints", []) if not tolerates(tolerant, t)]
-        if taints:
-            texts = some(map(selectors.taint_text, taints))
-            fix = f"tolerate the taint {texts}, which flavor {flavor} has"
-            return Explanation(Reason.TAINT, fix)
-    return Explanation(Reason.TAINT)
-
-
-def _unplaced(
-    pod_set: Obj, message: str, workload: Obj, queue: Obj, snapshot: Snapshot
-) -> Explanation:
-    """Topology-aware scheduling words a full cluster as it does a full rack."""
-    level, topologies = dig(pod_set, "topologyRequest", "required"), _TOPOLOGY.findall(message)
-    domains = snapshot.derive(fit.domains_of, level) if level else None
-    short_in, found = _SHORT_IN.findall(message), []
-    for flavor in _flavors(queue, snapshot):
-        if (spec := flavor.get("spec", {})).get("topologyName") in topologies and name(
-            flavor
-        ) not in short_in:
-            pod = dict(pod_set["template"]["spec"])
-            pod["nodeSelector"] = spec.get("nodeLabels", {}) | pod.get("nodeSelector", {})
-            pod["tolerations"] = [*pod.get("tolerations", []), *spec.get("tolerations", [])]
-            pod["affinity"] = {"nodeAffinity": dig(pod, "affinity", "nodeAffinity")}
-            template = {"metadata": {"namespace": namespace(workload)}, "spec": pod}
-            found.append(fit.explain([(template, pod_set.get("count", 1))], snapshot, domains))
-    if short_in:
-        found.append(quota.lacking(workload, queue, short_in, snapshot))
-    if nearest := min(filter(None, found), key=lambda each: not each.holders, default=None):
-        return nearest
-    # Admitted Workloads hold nodes before their pods exist.
-    asks_for_domain = level or dig(pod_set, "topologyRequest", "podSetSliceRequiredTopology")
-    return Explanation(Reason.NO_DOMAIN if asks_for_domain else Reason.NODES_FULL)
-
-
 def _not_allowed(workload: Obj, queue: Obj) -> Explanation:
     space, selector = namespace(workload), queue["spec"].get("namespaceSelector")
     if selector is None:
@@ -289,7 +270,8 @@ def _not_allowed(workload: Obj, queue: Obj) -> Explanation:
 
 def _not_ready(message: str, snapshot: Snapshot) -> Explanation:
     if "timeout" in message:
-        return Explanation(Reason.NOT_READY, "see why its pods did not become ready in time")
+        fix = "see why its pods did not become ready in time"
+        return Explanation(Reason.NOT_READY, fix).doubted()
     admitted = filter(api.holds_quota, snapshot.all(WORKLOAD))
     unready = tuple(each for each in admitted if not is_true(each, "PodsReady"))
     return Explanation(Reason.NOT_READY, "see why their pods are not ready", holders=unready)

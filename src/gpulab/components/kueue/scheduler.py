@@ -43,7 +43,15 @@ class Kueue(Scheduler):
     status_kind = WORKLOAD
     oldest_version = "v0.15.0"  # the first to serve v1beta2
 
-    kinds = (status_kind, queue_kind, LOCAL_QUEUE, COHORT, RESOURCE_FLAVOR)
+    kinds = (
+        status_kind,
+        queue_kind,
+        LOCAL_QUEUE,
+        COHORT,
+        RESOURCE_FLAVOR,
+        api.TOPOLOGY,
+        api.WORKLOAD_PRIORITY_CLASS,
+    )
     records = (status_kind,)
     record_gangs: ClassVar[Mapping[Kind, Gangs]] = {status_kind: status.as_gangs}
     older_versions: ClassVar[Mapping[str, str]] = {api.API: OLDER_API}

@@ -1,19 +1,21 @@
 """Reading Kueue, which records its decision on each job in a Workload."""
 
-import json
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
-from gpulab.components.kueue import api, quota, reasons
+from gpulab.components.kueue import api, order
 from gpulab.components.kueue.api import (
     QUEUE_LABEL,
     WORKLOAD,
+    WORKLOAD_PRIORITY_CLASS,
 )
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import GPU
+from gpulab.kube.fields import PRIORITY_CLASS
 from gpulab.kube.objects import (
     DEPLOYMENT,
+    POD,
     STATEFUL_SET,
     Kind,
     annotations_of,
@@ -22,15 +24,21 @@ from gpulab.kube.objects import (
     labels,
     name,
     namespace,
+    owners,
+    phase,
+    pod_specs,
     uid,
 )
-from gpulab.observe.explanation import Explanation, merge_patch
-from gpulab.observe.reasons import Cause, Outlook, Reason
+from gpulab.observe import claims, members
+from gpulab.observe.explanation import Explanation
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Charge, Eviction, Gang, Refusal, Verdict
 
 _PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
 _POD_GROUP = "kueue.x-k8s.io/pod-group-name"
+_GROUP_SIZE = "kueue.x-k8s.io/pod-group-total-count"
+_PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
+_GATE = {"name": "kueue.x-k8s.io/admission"}
 _EVICTIONS = {
     "InClusterQueue": "preemption",
     "InCohortReclamation": "reclaim",
@@ -39,17 +47,11 @@ _EVICTIONS = {
     "PodsReadyTimeout": "not-ready",
 }
 
-_PLACEMENT_FIELDS = ("nodeSelector", "affinity", "tolerations", "resourceClaims")
-
 
 def verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
     workload = _workload_of(gang, snapshot)
     if workload is None:
-        queue = labels(gang.root).get(QUEUE_LABEL)
-        # A job that names a queue and has no Workload is waiting for Kueue to notice it. Of a
-        # Deployment or StatefulSet, Kueue queues the pods.
-        waits = queue and not gang.pods and Kind.of(gang.root) not in (DEPLOYMENT, STATEFUL_SET)
-        return Verdict(queue=queue, withheld=True) if waits else None
+        return _without_workload(gang, snapshot)
     queue = workload["spec"].get("queueName")
     # Each pod of a plain pod group is a gang here, and has only its share of their Workload.
     shared = len(gang.pods) == gang.size == 1 and _POD_GROUP in _labels_and_annotations(
@@ -61,10 +63,12 @@ def verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
         admitted = sum(pods["count"] for pods in assignments)
         done = sum(pods["count"] for pods in workload["status"].get("reclaimablePods", []))
         return Verdict(workload, queue, size=None if shared else admitted - done, charges=charges)
+    refusal, requests = order.refusal(workload, snapshot)
     return Verdict(
         workload,
         queue,
-        _refusal(workload, snapshot),
+        refusal,
+        requests=requests,
         withheld=True,
         charges=charges,
         templates=() if shared else api.templates(workload),
@@ -115,80 +119,43 @@ def eviction(obj: Obj) -> Eviction | None:
     return Eviction(uid(obj), (*plain, *reasons))
 
 
-def _refusal(workload: Obj, snapshot: Snapshot) -> Refusal | None:
-    """Kueue's refusal or, for a Workload that Kueue skips, that of the one which it tried.
+def _without_workload(gang: Gang, snapshot: Snapshot) -> Verdict | None:
+    """A job that names a queue and has no Workload waits for Kueue to make one.
 
-    Kueue skips copies of a refused Workload, and all behind a StrictFIFO head. A Workload that
-    lost a cycle keeps that message for good if a copy of it is refused first.
+    Of a Deployment or a StatefulSet, Kueue queues the pods.
     """
-    own = reasons.stated(workload, snapshot)
-    if own and not reasons.lost_a_cycle(own):
-        return own
-    other = _inferred(workload, snapshot)
-    return other if other and not other.transient else own or other
-
-
-def _inferred(workload: Obj, snapshot: Snapshot) -> Refusal | None:
-    queues = api.queues_of(workload, snapshot)
-    if len(queues) < 2 or is_true(workload, "QuotaReserved"):
+    gated = [pod for pod in gang.pods if _GATE in pod["spec"].get("schedulingGates", ())]
+    if not gated and (gang.pods or Kind.of(gang.root) in (DEPLOYMENT, STATEFUL_SET)):
         return None
-    refused = snapshot.derive(_refused).get(name(queues[1]), {})
-    if found := refused.get(_signature(workload)):
-        other, refusal = found
-        return replace(
-            refusal, message=f"identical to {name(other)}: {refusal.message}", inferred=True
-        )
-    if not refused or not api.is_strict(queues[1]):
+    queued = gated[0] if gated else gang.root
+    if not (queue := labels(queued).get(QUEUE_LABEL)):
         return None
-    head, refusal = next(iter(refused.values()))
-    why = (
-        reasons.not_covered(workload, queues[1], snapshot)
-        or quota.lacking(workload, queues[1], [], snapshot)
-        or _behind(head, refusal, queues[1])
-    )
-    message = f"in a StrictFIFO queue behind {name(head)}: {refusal.message}"
-    return replace(refusal, why=why, message=message, inferred=True)
+    why = _missing_class(queued, snapshot) or _incomplete_group(queued, snapshot)
+    if why is None:
+        return None if gated else Verdict(queue=queue, withheld=True)
+    said = [e.get("message", "") for e in snapshot.events(queued) if e.get("type") == "Warning"]
+    refusal = Refusal("kueue", why, said[-1] if said else "it has made no Workload", inferred=True)
+    return Verdict(queue=queue, refusal=refusal, withheld=True)
 
 
-def _behind(head: Obj, refusal: Refusal, queue: Obj) -> Explanation:
-    return Explanation(
-        Reason.BEHIND_HEAD,
-        f"let ClusterQueue {name(queue)} pass over a workload that does not fit",
-        merge_patch(queue, queueingStrategy="BestEffortFIFO"),
-        holders=(head,),
-        outlook=Outlook.NEVER if refusal.outlook is Outlook.NEVER else None,
-    )
+def _missing_class(queued: Obj, snapshot: Snapshot) -> Explanation | None:
+    """Kueue makes no Workload without a priority. Its own class takes the place of the pods'."""
+    if called := labels(queued).get(_PRIORITY_LABEL):
+        return claims.missing(WORKLOAD_PRIORITY_CLASS, called, None, snapshot)
+    called = next(filter(None, (spec.get("priorityClassName") for spec in pod_specs(queued))), None)
+    return claims.missing(PRIORITY_CLASS, called, None, snapshot) if called else None
 
 
-def _refused(snapshot: Snapshot) -> dict[str, dict[str, tuple[Obj, Refusal]]]:
-    """For each ClusterQueue, in queue order, the refusal that holds for each signature."""
-    found: dict[str, dict[str, tuple[Obj, Refusal]]] = {}
-    waiting = (each for each in snapshot.all(api.WORKLOAD) if not is_true(each, "Finished"))
-    for workload in sorted(waiting, key=api.queue_order):
-        queues = api.queues_of(workload, snapshot)
-        refusal = reasons.stated(workload, snapshot)
-        if len(queues) == 2 and refusal and _applies_to_others(refusal):
-            signatures = found.setdefault(name(queues[1]), {})
-            first = signatures.get(signature := _signature(workload))
-            if not first or (reasons.lost_a_cycle(first[1]) and not api.is_strict(queues[1])):
-                signatures[signature] = workload, refusal
-    return found
+def _incomplete_group(pod: Obj, snapshot: Snapshot) -> Explanation | None:
+    """A group of plain pods that has too few, and no controller that would make more."""
+    marks = _labels_and_annotations(pod)
+    group, size = marks.get(_POD_GROUP), marks.get(_GROUP_SIZE, "")
+    if not group or not size.isdecimal() or owners(pod):
+        return None
+    count = snapshot.derive(_group_sizes)[namespace(pod), group]
+    return members.too_few(f"group {group}", count, int(size)) if count < int(size) else None
 
 
-def _applies_to_others(refusal: Refusal) -> bool:
-    of_one = refusal.cause in (Cause.HELD, Cause.NOT_READY)
-    return not of_one and refusal.reason is not Reason.NAMESPACE_NOT_ALLOWED
-
-
-def _signature(workload: Obj) -> str:
-    """What makes two Workloads the same to Kueue's scheduler."""
-    pod_sets = []
-    for pod_set in workload["spec"]["podSets"]:
-        pod = pod_set["template"]["spec"]
-        containers = (*pod.get("initContainers", []), *pod["containers"])
-        pod_sets.append(
-            [pod_set.get(key) for key in ("count", "minCount", "topologyRequest")]
-            + [pod.get(key) for key in _PLACEMENT_FIELDS]
-            + [container.get("resources") for container in containers]
-        )
-    return json.dumps([workload["spec"].get("priority", 0), pod_sets], sort_keys=True)
+def _group_sizes(snapshot: Snapshot) -> Counter[tuple[str | None, str | None]]:
+    pods = (pod for pod in snapshot.all(POD) if phase(pod) != "Failed")
+    return Counter((namespace(pod), _labels_and_annotations(pod).get(_POD_GROUP)) for pod in pods)

@@ -16,6 +16,7 @@ from gpulab.hardware.gpus import amount
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import ApiError
 from gpulab.kube.objects import POD, annotations_of, deleting, name, namespace, new, phase
+from gpulab.observe import placement
 from gpulab.observe.snapshot import Snapshot
 from gpulab.support import timeouts
 from gpulab.support.waiting import wait_for
@@ -72,7 +73,7 @@ class VolcanoBarrier(PodBarrier):
             if "nodeName" in pod["spec"]:
                 bound[group] += 1
                 running[group] += phase(pod) == "Running" and not deleting(pod)
-            elif reasons.is_making_room(node := reasons.promised_node(pod), cluster):
+            elif placement.is_making_room(node := reasons.promised_node(pod), cluster):
                 return f"Volcano is making room for {namespace(pod)}/{name(pod)}"
             else:
                 waiting.add(group)

@@ -1,32 +1,32 @@
 """Why Volcano has not placed a PodGroup's pods, in a queue or in its tree of HyperNodes."""
 
 import re
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from decimal import Decimal
 
 from gpulab.components import kube_scheduler
+from gpulab.components.volcano import quota
 from gpulab.components.volcano.api import HYPER_NODE, POD_GROUP, QUEUE, VOLCANO_JOB
 from gpulab.documents import Obj, dig
 from gpulab.hardware import resources
 from gpulab.hardware.resources import Resources
 from gpulab.kube.objects import (
     NODE,
+    POD,
     Kind,
     annotations_of,
     condition,
-    deleting,
-    is_true,
     labels,
     name,
     namespace,
 )
-from gpulab.observe import exclusions, fit, members, placement, selectors
-from gpulab.observe.explanation import Explanation, amount, figure, merge_patch, number
-from gpulab.observe.fit import Domains
-from gpulab.observe.reasons import Outlook, Reason
+from gpulab.observe import exclusions, fit, members, placement, selectors, unevaluated
+from gpulab.observe.explanation import Explanation
+from gpulab.observe.holders import top_owner
+from gpulab.observe.members import Members
+from gpulab.observe.nodes import Nodes
+from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Gang, Refusal, reason_in
+from gpulab.observe.types import Domains, Gang, NodeRule, Refusal, Request, reason_in
 
 #: Why a PodGroup is kept Pending, and so gets no pods.
 _NOT_ENQUEUED = (
@@ -35,7 +35,33 @@ _NOT_ENQUEUED = (
     ("resource in cluster is overused", Reason.NODES_FULL),
 )
 _PIPELINED = re.compile(r"assigned to (\S+), once resource is released")
-_ZERO = Decimal(0)
+_GROUP_KEY = POD_GROUP.group_key or ""
+_TASK = "volcano.sh/task-spec"
+_NODE_GROUP = "volcano.sh/nodegroup-name"
+#: A message has these words once Volcano has looked at the nodes.
+_TALLY = "nodes are unavailable"
+_PHRASES = (
+    *kube_scheduler.AFTER_RESOURCES,
+    ("node group", Reason.QUEUE_NODES),
+    *kube_scheduler.PHRASES,
+)
+_STATUS = "(?:Pending|Allocated|Pipelined|Binding|Bound|Running|Releasing|Succeeded|Failed)"
+_VOCABULARY = unevaluated.vocabulary(
+    r"pod group is (?:not )?ready",
+    rf"(?:{_STATUS}|minAvailable|Unschedulable|Schedulable)(?=[,;:.]|$)",
+    r"Origin reason is(?: [\w.-]+)?:",
+    r"In hyperNode \S+:",
+    r"Pod \S+ can possibly be assigned to \S+, once (?:resource is released and )?minAvailable "
+    r"is satisfied",
+    r"Task \S+ with role spec \S* has already predicated failed, skip",
+    r"node\(s\) (?:pod number exceeded|resource fit failed)",
+    r"node (?:group affinity not specified|group label not found"
+    r"|does not satisfy the node group affinity)",
+    *kube_scheduler.EVALUATED,
+)
+_GROUP_FIELDS = {
+    "networkTopology": unevaluated.known("mode highestTierAllowed highestTierName")
+} | unevaluated.known("minMember minTaskMember queue priorityClassName minResources")
 
 
 def required_domains(group: Obj, snapshot: Snapshot) -> Domains | None:
@@ -84,67 +110,65 @@ def templates(root: Obj) -> list[tuple[Obj, int]]:
     found, left = [], root["spec"].get("minAvailable", 1)
     for task in root["spec"]["tasks"]:
         count = min(left, task.get("replicas", 0))
-        metadata = (task["template"].get("metadata") or {}) | {"namespace": namespace(root)}
+        metadata: Obj = (task["template"].get("metadata") or {}) | {"namespace": namespace(root)}
+        added = {"volcano.sh/job-name": name(root), _TASK: task.get("name", "")}
+        metadata["labels"] = (metadata.get("labels") or {}) | added
         found.append((task["template"] | {"metadata": metadata}, count))
         left -= count
     return found
 
 
 def refusal(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:
-    return _not_enqueued(group, gang, snapshot) or _not_placed(group, gang, snapshot)
+    return _not_enqueued(group, snapshot) or _not_placed(group, gang, snapshot)
 
 
-def _not_enqueued(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:
+def _not_enqueued(group: Obj, snapshot: Snapshot) -> Refusal | None:
     """With the scheduler down a PodGroup is Pending too, so only its event counts."""
     if dig(group, "status", "phase") != "Pending":
         return None
     events = (each for each in snapshot.events(group) if each.get("reason") == "Unschedulable")
     messages = [event.get("message", "") for event in events]
-    if messages and (closed := _closed(group, snapshot)):
-        return Refusal("volcano", closed, messages[-1], inferred=True)
+    if messages and (why := _closed(group, snapshot) or _parent_queue(group, snapshot)):
+        return Refusal("volcano", why, messages[-1], inferred=True)
     for message in reversed(messages):
         if (said := reason_in(message, _NOT_ENQUEUED)) is Reason.RESOURCE_QUOTA:
             fix = f"raise the ResourceQuota of namespace {namespace(group)}"
-            return Refusal("volcano", Explanation(said, fix), message)
+            return Refusal("volcano", Explanation(said, fix).doubted(), message)
         if said is not Reason.UNEXPLAINED:
-            asked = _of_nodes(group["spec"].get("minResources", {}))
-            waiting = [(pod, 1) for pod in members.members(group, gang.pods).needed]
-            by_nodes = exclusions.unknown_resource(asked, snapshot) or fit.explain(
-                waiting or templates(gang.root), snapshot, required_domains(group, snapshot)
-            )
             # Its words for a queue's capability and for the cluster's size are the same.
-            by_queue = _over_capability(group, asked, snapshot, enqueueing=True)
-            derived = _decisive(by_queue, by_nodes)
-            refusal = Refusal.of("volcano", message, Explanation(said), derived)
-            return replace(refusal, inferred=refusal.cause is not said.family)
-    return None
-
-
-def _of_nodes(minimum: Obj) -> Resources:
-    """A PodGroup's minimum also has the names by which a ResourceQuota counts its pods."""
-    prefixes = ("count/", "requests.", "limits.")
-    return resources.parse({key: n for key, n in minimum.items() if not key.startswith(prefixes)})
+            return Refusal("volcano", Explanation(said), message, stated_only=True)
+    stalled = snapshot.derive(_stalled) if messages else None
+    return Refusal("volcano", stalled, messages[-1], inferred=True) if stalled else None
 
 
 def _not_placed(group: Obj, gang: Gang, snapshot: Snapshot) -> Refusal | None:
     # Of a gang that does not fit, only the first pod that found no room is marked as refused.
-    found = members.members(group, gang.pods)
+    found = _members(group, gang)
     if not (refused := [pod for pod in found.waiting if placement.was_refused(pod)]):
         return None
     texts = [condition(pod, "PodScheduled").get("message", "") for pod in refused]
-    message = next((text for text in texts if "nodes are" in text), texts[0])
-    if why := _closed(group, snapshot) or members.incomplete(group, found, gang):
+    message = next((text for text in texts if _TALLY in text), texts[0])
+    why = _closed(group, snapshot) or members.incomplete(group, _GROUP_KEY, found, gang)
+    if not why and _TALLY not in message:
+        why = _parent_queue(group, snapshot) or snapshot.derive(_stalled)
+    if why:
         return Refusal("volcano", why, message, inferred=True)
     if found.count < found.minimum:
         return None  # its other pods are still to come
-    domains = None if found.placed else required_domains(group, snapshot)
-    by_nodes = fit.explain(((pod, 1) for pod in found.needed), snapshot, domains, found.staying)
-    asked = resources.total(map(resources.requests, found.needed))
-    derived = _decisive(by_nodes, _over_capability(group, asked, snapshot, enqueueing=False))
-    stated = kube_scheduler.stated(reason_in(message, kube_scheduler.PHRASES))
-    promised = filter(None, map(promised_node, refused))
-    passing = any(derived is None or is_making_room(node, snapshot) for node in promised)
-    return Refusal.of("volcano", message, stated, derived, passing)
+    stated = kube_scheduler.at_nodes(
+        "volcano", message, found.needed, snapshot, _PHRASES, _VOCABULARY
+    )
+    promised = list(filter(None, map(promised_node, refused)))
+    fits = promised and not fit.explain(request(group, gang, snapshot), snapshot).obstacle
+    passing = bool(fits) or any(placement.is_making_room(node, snapshot) for node in promised)
+    return replace(stated, transient=passing)
+
+
+def _members(group: Obj, gang: Gang) -> Members:
+    """The tasks' own minimums count only where they add up to no more than the group's."""
+    of_tasks = group["spec"].get("minTaskMember") or {}
+    counts = sum(of_tasks.values()) <= group["spec"].get("minMember", 1)
+    return members.members(group, gang.pods, _TASK, of_tasks if counts else {})
 
 
 def promised_node(pod: Obj) -> str | None:
@@ -153,27 +177,35 @@ def promised_node(pod: Obj) -> str | None:
     return found[1] if found else None
 
 
-def is_making_room(node: str | None, snapshot: Snapshot) -> bool:
-    there = snapshot.derive(placement.pods_by_node).get(node or "", ())
-    return any(deleting(pod) or is_true(pod, "DisruptionTarget") for pod in there)
-
-
-def _decisive(*found: Explanation | None) -> Explanation | None:
-    """The first that waiting will not end, or else the first."""
-
-    def passes(each: Explanation) -> bool:
-        return (each.outlook or each.reason.outlook) is Outlook.TURN
-
-    return min(filter(None, found), key=passes, default=None)
-
-
-def _lineage(group: Obj, snapshot: Snapshot) -> list[Obj]:
-    """A PodGroup's queue, then each of the queue's ancestors below the root."""
-    found, called = list[Obj](), group["spec"].get("queue")
-    while called != "root" and (queue := snapshot.get(QUEUE, called)) and queue not in found:
-        found.append(queue)
-        called = dig(queue, "spec", "parent")
-    return found
+def request(group: Obj, gang: Gang, snapshot: Snapshot) -> Request:
+    """What Volcano asks of the pods that a PodGroup needs next, or else of those it would have."""
+    found, spec = _members(group, gang), group["spec"]
+    pods = [(pod, 1) for pod in found.needed]
+    if found.count < found.minimum and not found.placed:
+        pods = templates(gang.root) or pods
+    asked: Resources = resources.total(
+        {resource: n * count for resource, n in resources.requests(pod).items()}
+        for pod, count in pods
+    )
+    if enqueueing := dig(group, "status", "phase") == "Pending":
+        asked = {**asked, **quota.minimum_resources(group)}
+    bounds = [*quota.bounds(group, asked, top_owner(gang.root, snapshot), snapshot, enqueueing)]
+    bounds += filter(None, [None if pods else exclusions.unknown_resource(asked, snapshot)])
+    unknown = [f"the PodGroup's field {path}" for path in unevaluated.fields(spec, _GROUP_FIELDS)]
+    if not pods:
+        unknown.append("its pods, which do not exist yet")
+    if len(spec.get("minTaskMember") or ()) > 1 and not gang.pods and found.minimum < gang.size:
+        unknown.append("the PodGroup's minTaskMember")
+    if not quota.lineage(group, snapshot):
+        unknown.append(f"Queue {spec.get('queue')}, which was not read")
+    return Request(
+        pods,
+        None if found.placed else required_domains(group, snapshot),
+        _node_groups(group, snapshot),
+        tuple(bounds),
+        unevaluated=tuple(unknown),
+        no_preemption=quota.no_preemption(group, snapshot),
+    )
 
 
 def _closed(group: Obj, snapshot: Snapshot) -> Explanation | None:
@@ -184,80 +216,64 @@ def _closed(group: Obj, snapshot: Snapshot) -> Explanation | None:
     return Explanation(Reason.QUEUE_STOPPED, f"open Queue {name(queue)}", command)
 
 
-def _over_capability(
-    group: Obj, asked: Resources, snapshot: Snapshot, enqueueing: bool
-) -> Explanation | None:
-    found = []
-    for queue in _lineage(group, snapshot):
-        holding = snapshot.derive(_holding, name(queue), enqueueing)
-        taken = resources.total(held for _, held in holding)
-        capability = resources.parse(dig(queue, "spec", "capability", default={}))
-        for resource, asks in asked.items():
-            used, left = taken.get(resource, _ZERO), _unguaranteed(queue, resource, snapshot)
-            bounds = [each for each in (capability.get(resource), left) if each is not None]
-            if not bounds or used + asks <= (limit := min(bounds)):
-                continue
-            total = used + asks
-            if limit == capability.get(resource):
-                called = "capability"
-                fix = f"raise the capability of Queue {name(queue)} to {amount(resource, total)}"
-                command = merge_patch(queue, capability={resource: number(resource, total)})
-            else:
-                called, command = "the other queues' guarantees leave", None
-                fix = f"lower the other queues' guarantees by {amount(resource, total - limit)}"
-            numbers = (
-                figure(f"Queue {name(queue)}", resource, asks, used, limit, limit_name=called),
-            )
-            if asks > limit:
-                found.append(Explanation(Reason.QUOTA_TOO_SMALL, fix, command, numbers))
-            else:
-                holders = placement.holders_covering(holding, {resource: total - limit})
-                found.append(Explanation(Reason.QUOTA_IN_USE, fix, command, numbers, holders))
-    return _decisive(*found)
-
-
-def _unguaranteed(queue: Obj, resource: str, snapshot: Snapshot) -> Decimal | None:
-    """What the guarantees of its siblings leave of the cluster, if they have any."""
-
-    def parent(each: Obj) -> str:
-        return str(dig(each, "spec", "parent") or "root")
-
-    siblings = (q for q in snapshot.all(QUEUE) if q is not queue and name(q) != "root")
-    guarantees = (
-        dig(each, "spec", "guarantee", "resource", resource, default=0)
-        for each in siblings
-        if parent(each) == parent(queue) == "root"
-    )
-    if not (kept := sum(map(resources.quantity, guarantees))) or not snapshot.all(NODE):
+def _parent_queue(group: Obj, snapshot: Snapshot) -> Explanation | None:
+    """For a PodGroup that Volcano has passed over. With no hierarchy, it tries any queue's."""
+    queue = group["spec"].get("queue")
+    below = snapshot.derive(quota.children).get(queue)
+    if not below or snapshot.derive(_said_of_any_pod, _TALLY):
         return None
-    whole = resources.total(map(resources.allocatable, snapshot.all(NODE)))
-    return whole.get(resource, _ZERO) - kept
+    return members.parent_queue(queue, below)
 
 
-def _holding(snapshot: Snapshot, queue: str, enqueueing: bool) -> Sequence[tuple[Obj, Resources]]:
-    """What counts against a queue: placed pods and, to enqueue, the enqueued groups' minimums."""
-    groups = [
-        group
-        for group in snapshot.all(POD_GROUP.kind)
-        if queue in map(name, _lineage(group, snapshot))
-    ]
-    groups.sort(key=lambda group: group["metadata"]["creationTimestamp"])
-    placed = snapshot.derive(_placed_by_group)
-
-    def held() -> Iterator[tuple[Obj, Resources]]:
-        for group in groups:
-            if pods := placed.get((namespace(group), name(group))):
-                yield group, resources.total(map(resources.requests, pods))
-            elif enqueueing and dig(group, "status", "phase") == "Inqueue":
-                yield group, _of_nodes(group["spec"].get("minResources", {}))
-
-    return list(held())
+def _stalled(snapshot: Snapshot) -> Explanation | None:
+    """While a PodGroup is in a queue that has children, the capacity plugin places none at all."""
+    for group in snapshot.all(POD_GROUP.kind):
+        if dig(group, "status", "phase") != "Completed" and _parent_queue(group, snapshot):
+            other = f"PodGroup {namespace(group)}/{name(group)}"
+            note = f"Volcano may place nothing while {other} is in a queue that has children"
+            return Explanation(Reason.PARENT_QUEUE, f"move {other} to another queue").doubted(note)
+    return None
 
 
-def _placed_by_group(snapshot: Snapshot) -> dict[tuple[str | None, str], list[Obj]]:
-    found: dict[tuple[str | None, str], list[Obj]] = {}
-    for pods in snapshot.derive(placement.pods_by_node).values():
-        for pod in pods:
-            if group := annotations_of(pod).get(POD_GROUP.group_key or ""):
-                found.setdefault((namespace(pod), group), []).append(pod)
-    return found
+def _said_of_any_pod(snapshot: Snapshot, words: str) -> bool:
+    """Volcano writes its refusals again in each cycle, so they show how it is configured now."""
+    pods = (pod for pod in snapshot.all(POD) if _GROUP_KEY in annotations_of(pod))
+    refused = filter(placement.was_refused, pods)
+    return any(words in condition(pod, "PodScheduled").get("message", "") for pod in refused)
+
+
+def _node_groups(group: Obj, snapshot: Snapshot) -> NodeRule | None:
+    """The nodes that the nodegroup plugin gives a queue. Only a refusal shows that it is on."""
+    stated = (dig(queue, "spec", "affinity") for queue in quota.lineage(group, snapshot))
+    affinity, nodes = next(filter(None, stated), None), snapshot.derive(Nodes)
+    is_on = snapshot.derive(_said_of_any_pod, "node group")
+    if not affinity and not is_on:
+        return None
+
+    def named(rule: str, *strengths: str) -> set[str]:
+        keys = (f"{strength}DuringSchedulingIgnoredDuringExecution" for strength in strengths)
+        return {each for key in keys for each in dig(affinity, rule, key, default=[])}
+
+    groups = named("nodeGroupAffinity", "required", "preferred")
+    groups -= named("nodeGroupAntiAffinity", "required")
+    groups |= named("nodeGroupAntiAffinity", "preferred")
+    allowed = nodes.labelled(_NODE_GROUP, groups)
+    if not affinity:  # it has the nodes with no group, unless the plugin is strict
+        ungrouped = nodes.all - nodes.labelled(_NODE_GROUP)
+        allowed = allowed if snapshot.derive(_is_strict) else ungrouped
+    fix = f"add a node group that it fits to the affinity of Queue {group['spec'].get('queue')}"
+    doubt = None if is_on else "gpulab cannot see whether Volcano's nodegroup plugin is on"
+    return NodeRule(Reason.QUEUE_NODES, allowed, fix, doubt)
+
+
+def _is_strict(snapshot: Snapshot) -> bool:
+    """Whether the nodegroup plugin has refused a node with no group to a queue with no affinity."""
+    for pod in filter(placement.was_refused, snapshot.all(POD)):
+        if "node group label not found" in condition(pod, "PodScheduled").get("message", ""):
+            group = snapshot.get(
+                POD_GROUP.kind, annotations_of(pod).get(_GROUP_KEY), namespace(pod)
+            )
+            queues = quota.lineage(group, snapshot) if group else []
+            if queues and not any(dig(queue, "spec", "affinity") for queue in queues):
+                return True
+    return False

@@ -9,6 +9,7 @@ from gpulab.hardware import gpus
 from gpulab.hardware.shape import GPU
 from gpulab.kube.fields import PRIORITY_CLASS
 from gpulab.kube.objects import EVENT, Kind, annotations_of, name
+from gpulab.observe import creation
 from gpulab.observe.kinds import WorkloadKind, one_gang, pod_groups
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Eviction, Gang, Queue, Verdict
@@ -31,10 +32,13 @@ def verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
     group = groups[-1]
     queue = group["spec"].get("queue")
     priority_class = snapshot.get(PRIORITY_CLASS, group["spec"].get("priorityClassName"))
+    refusal = reasons.refusal(group, gang, snapshot)
+    waits = refusal or creation.refusal(gang, snapshot)
     return Verdict(
         group,
         queue,
-        reasons.refusal(group, gang, snapshot),
+        refusal,
+        requests=[reasons.request(group, gang, snapshot)] if waits else (),
         templates=() if gang.pods else reasons.templates(gang.root),
         priority=dig(priority_class, "value", default=0),
         note=_ignored(queue, snapshot),

@@ -107,7 +107,7 @@ class _ClusterReader:
 
     def nodes_and_queues(self) -> None:
         have = set(map(uid, self._found.objects))
-        for kind in self._served(CATALOG.watched, namespaced=False):
+        for kind in self._served(CATALOG.subjects, namespaced=False):
             self._keep(obj for obj in self._items(kind, None) if uid(obj) not in have)
 
     def controller_pods(self, components: Sequence[Component]) -> None:

@@ -4,16 +4,12 @@ from pathlib import Path
 
 from gpulab.artifacts import conda
 from gpulab.components.base import Chart, Program
+from gpulab.components.kube_scheduler import at_nodes
 from gpulab.components.scheduler import Scheduler
 from gpulab.components.vendor_names import VendorNames
 from gpulab.kube.objects import Kind, Ref, condition
-from gpulab.observe import fit
-from gpulab.observe.explanation import Explanation
-from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Gang, Refusal, Verdict, reason_in
-
-_PHRASES = (("Insufficient ", Reason.NODES_FULL),)
+from gpulab.observe.types import Gang, Request, Verdict
 
 
 class Second(Scheduler):
@@ -30,10 +26,8 @@ class Second(Scheduler):
             scheduled = condition(pod, "PodScheduled")
             is_ours = pod["spec"].get("schedulerName") == "second-scheduler"
             if is_ours and scheduled.get("reason") == "Unschedulable":
-                message = scheduled["message"]
-                stated = Explanation(reason_in(message, _PHRASES))
-                derived = fit.explain([(pod, 1)], snapshot)
-                return Verdict(refusal=Refusal.of("second", message, stated, derived))
+                refusal = at_nodes("second", scheduled["message"], [pod], snapshot)
+                return Verdict(refusal=refusal, requests=[Request([(pod, 1)])])
         return None
 
 
