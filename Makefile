@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 RIG := PYTHONPATH=tests $(BIN)/python -m rig
 
-TESTS := test test-thorough test-images test-library test-all test-kills test-predicts test-kind test-nodes
+TESTS := test test-thorough test-images test-library test-all test-kills test-predicts test-why test-kind test-nodes
 # Which thorough tests to run, by their markers.
 THOROUGH := thorough
 # Options for scripts/run_library.py.
@@ -38,7 +38,10 @@ test-kills: $(INSTALLED)  ## kill -9 at 20 seeded points of up and run
 	$(BIN)/pytest tests/kills
 
 test-predicts: $(INSTALLED)  ## plan against the same change made for real, 30 seeds a scheduler
-	PYTHONPATH=tests $(BIN)/python -m predicts kueue kai volcano
+	PYTHONPATH=tests $(BIN)/python -m predicts plan kueue kai volcano
+
+test-why: $(INSTALLED)  ## why against what then really starts, 10 seeds a scheduler
+	PYTHONPATH=tests $(BIN)/python -m predicts why kueue kai volcano kube-scheduler --seeds 1-10
 
 test-kind: $(INSTALLED)  ## Faults, then every scenario and control, on real nine-node kind
 	$(RIG) kind sh -ec '$(BIN)/pytest tests/kind; $(BIN)/python scripts/run_library.py -i "$$RIG_INVENTORY"'
@@ -60,6 +63,7 @@ benchmarks: $(INSTALLED)
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/status.py
 	$(BIN)/python benchmarks/why.py
+	$(BIN)/python benchmarks/reasons.py
 	$(BIN)/python benchmarks/capture.py
 	$(BIN)/python benchmarks/plan.py
 	$(BIN)/python benchmarks/migrate.py

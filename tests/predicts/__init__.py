@@ -1,1 +1,1 @@
-"""The proof that `gpulab plan` predicts what a change does. See `python -m predicts --help`."""
+"""Proofs of what gpulab predicts, on generated clusters. See `python -m predicts --help`."""
