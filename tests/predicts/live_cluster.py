@@ -24,13 +24,13 @@ from gpulab.runner.idle import wait_for_idle
 from gpulab.support.waiting import wait_for
 from predicts.clusters import KUEUE_GROUP
 from predicts.nodes import NODE_GROUP
-from predicts.progress import Progress
+from predicts.progress import Progress, was_skipped
 from predicts.trial import VOLCANO_JOB
 
 _TIMEOUT = 120
 #: How long a controller may take over a step before the trial notes that, and goes on.
 _STEP_PATIENCE = 20
-#: How long Kueue may skip a Workload, with no other change, before it counts as idle.
+#: How long Kueue may go on skipping a Workload before it counts as idle.
 _SPIN_PATIENCE = 5
 #: How long a volume may take to be bound, which happens after a scheduler's cycle.
 _BINDING_PATIENCE = 5
@@ -144,13 +144,16 @@ class LiveCluster:
             steps = map(self.progress.next_step, self.gangs.values())
             return next((step for step in steps if step and step not in self.stalls), None)
 
+        is_kueue = self.cluster.scheduler.name == "kueue"
         self._watcher.confirm()
         while True:
             self._await(next_step)
             if len(self.running()) == len(self.gangs):
                 return
+            if is_kueue:
+                self._await_admissions()
             before = self.fingerprints()
-            self._await_schedulers()
+            self._await_idle([] if is_kueue else self._lab.components)
             if not next_step() and self.fingerprints() == before:
                 return
 
@@ -225,19 +228,23 @@ class LiveCluster:
                         found += self._kube.items(kind)
         return found
 
-    def _await_schedulers(self):
-        is_kueue = self.cluster.scheduler.name == "kueue"
-        # Kueue takes two seconds to show that it is idle.
-        asked = [] if is_kueue and not self.progress.unadmitted() else self._lab.components
+    def _await_admissions(self):
+        """Wait for Kueue to be idle, which takes it seconds to show, or to have admitted all."""
         started = time.monotonic()
 
-        def is_spinning(_):
-            """Kueue tries a skipped Workload in every cycle, and so never reaches a sentinel."""
-            return time.monotonic() - started > _SPIN_PATIENCE and self.progress.has_skipped()
+        def is_done(_):
+            waiting = self.progress.unadmitted(self.gangs.values())
+            # Kueue tries a skipped Workload in every cycle, and so never reaches a sentinel.
+            is_late = time.monotonic() - started > _SPIN_PATIENCE
+            return not waiting or (is_late and any(map(was_skipped, waiting)))
 
-        with self._watcher.interrupted_when(is_spinning):
-            idle = wait_for_idle(self._watcher, asked, _TIMEOUT, undecided=_EveryWorkload())
-            assert not idle.loop, f"a preemption loop: {idle.loop}"
+        if not is_done(None):
+            with self._watcher.interrupted_when(is_done):
+                self._await_idle(self._lab.components)
+
+    def _await_idle(self, components):
+        idle = wait_for_idle(self._watcher, components, _TIMEOUT, undecided=_EveryWorkload())
+        assert not idle.loop, f"a preemption loop: {idle.loop}"
 
     def _start(self, gangs):
         """Submit gangs that are meant to run, and take away any that does not."""
@@ -300,7 +307,7 @@ class LiveCluster:
             case "PersistentVolume":
                 return phase(self._kube.get(Ref.of(obj))) != "Pending"
             case "PersistentVolumeClaim":
-                return "volumeName" not in obj["spec"] or status("phase") == "Bound"
+                return obj["spec"]["storageClassName"] or status("phase") == "Bound"
             case "ResourceQuota":
                 now = self._kube.get(Ref.of(obj))
                 return dig(now, "status", "hard") == now["spec"]["hard"]

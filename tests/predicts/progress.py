@@ -95,15 +95,9 @@ class Progress:
             return f"{gang.name} lacks pods"
         return None
 
-    def unadmitted(self):
-        """The records of the workloads that Kueue or Volcano has not admitted."""
-        records = (record for kind in self._record_kinds for record in self._objects(kind))
-        return [record for record in records if not _is_admitted(record)]
-
-    def has_skipped(self):
-        """Whether Kueue has passed over a Workload to keep quota for another queue's head."""
-        said = (condition(record, "QuotaReserved") for record in self.unadmitted())
-        return any("no longer fits after processing" in each.get("message", "") for each in said)
+    def unadmitted(self, gangs):
+        """The records of those of the gangs that Kueue or Volcano has not admitted."""
+        return [each for gang in gangs for each in self._records(gang) if not _is_admitted(each)]
 
     def stale_quota(self):
         """A ResourceQuota whose count is not that of its namespace's pods."""
@@ -151,6 +145,12 @@ class Progress:
             return None if was_tried else "has not been tried"
         is_member = set(map(name, records)).intersection(annotations_of(pod).values())
         return None if is_member else "is in no PodGroup"
+
+
+def was_skipped(workload):
+    """Whether Kueue has passed over a Workload to keep quota for another queue's head."""
+    message = condition(workload, "QuotaReserved").get("message", "")
+    return "no longer fits after processing" in message
 
 
 def _is_admitted(record):

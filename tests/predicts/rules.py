@@ -90,7 +90,7 @@ def _volume(name, zones, storage_class="", **spec):
 
 def _with_bound_volume(draft, gang, name, zones):
     reference = {"namespace": gang.namespace, "name": name}
-    draft.objects += [_volume(name, zones, claimRef=reference), _claim(name, gang, volumeName=name)]
+    draft.objects += [_volume(name, zones, claimRef=reference), _claim(name, gang)]
     return _mounting(gang, name)
 
 
@@ -329,6 +329,8 @@ _SCHEDULERS_OF = {
 }
 #: The rules that say little unless they stop a workload.
 _OFTEN_UNMET = (rollout, group, queue_size, stopped_queue, parent_queue, resource_quota)
+#: The rules that few clusters offer are drawn more often where they are offered.
+_WEIGHTS = {topology: 3, partial_admission: 2, node_group: 2}
 _SPREAD_SHARE = 0.03
 
 
@@ -343,13 +345,14 @@ def with_random_rules(draft, gang):
         and (rule is not rollout or draft.rollout_nodes)
     ]
     (count,) = draft.random.choices(range(4), weights=(2, 8, 6, 4))
-    drawn = draft.random.sample(offered, count)
+    weights = [_WEIGHTS.get(rule, 1) for rule in offered]
+    drawn = list(dict.fromkeys(draft.random.sample(offered, count, counts=weights)))
     if draft.random.random() < _SPREAD_SHARE:
         drawn = [spread, *drawn[:2]]
     if rollout in drawn:
         drawn = [rollout, *(rule for rule in drawn if rule in _OF_PODS)]
     for rule in sorted(drawn, key=RULES.index):
-        unmet_share = 0.5 if rule in _OFTEN_UNMET else 0.3
+        unmet_share = 0.5 if rule in _OFTEN_UNMET else 0.2
         met = rule is anti_affinity_to_filler or draft.random.random() >= unmet_share
         said = f"{rule.__name__.replace('_', '-')} ({'satisfiable' if met else 'unsatisfiable'})"
         gang = replace(rule(draft, gang, met), rules=(*gang.rules, said))
