@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -291,12 +292,15 @@ class Session:
 
     def _clean_up(self, journal: Journal, spec: LabSpec, healthy: bool) -> None:
         """Finalizers need their controllers, so a lab that broke is repaired first."""
+        earlier = sys.exception()  # what ended the run, which must not be lost
         try:
             if not healthy:
                 self._converge(spec)
             cleanup.clean(connect(spec.kubeconfig), journal)
         except LabError as error:
-            raise LabError(f"clean-up failed; `gpulab clean` tries again: {error}") from None
+            failed = f"clean-up failed; `gpulab clean` tries again: {error}"
+            is_known = isinstance(earlier, GpulabError)
+            raise LabError(f"{earlier}\nThen {failed}" if is_known else failed) from None
 
 
 def installed(spec: LabSpec, components: Sequence[Component]) -> list[str]:
