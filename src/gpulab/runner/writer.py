@@ -48,7 +48,7 @@ class Writer:
         self._kube.create(new(ref, {RUN_LABEL: ref.name}))
         ensure_default_service_account(self._kube, ref.name)
 
-    def apply(self, document: Document) -> None:
+    def apply(self, document: Document) -> Obj:
         with errors_located_in(document):
             obj = self.placed(document)
             ref = Ref.of(obj)
@@ -61,12 +61,13 @@ class Writer:
                 fix = "remove that run with `gpulab clean`"
                 raise LabError(f"{ref} belongs to the run {maker}; {fix}")
             self._journal.add([ref])
-            self._kube.apply(obj)
+            applied = self._kube.apply(obj)
         if ref.kind == NAMESPACE:
             ensure_default_service_account(self._kube, ref.name)
         for component in COMPONENTS.values():
             not_ready = partial(component.object_not_ready, self._kube, ref)
             wait_for(str(ref), not_ready, timeouts.EXPECT)
+        return applied
 
     def create(self, documents: list[Document], copies: int | None) -> list[Obj]:
         """Create workloads, numbering the copies. Numbers go on from any earlier submission."""

@@ -116,8 +116,10 @@ class Lab:
 
         >>> lab.apply("manifests/queues.yaml")
         """
-        for document in self._read(path):
-            self._writer.apply(document)
+        for applied in [self._writer.apply(document) for document in self._read(path)]:
+            if self._watcher.snapshot().has_read(Kind.of(applied)):
+                self._watcher.note_write(applied)
+        self._watcher.await_writes()  # so that `objects` shows them
 
     def submit(self, path: str | Path, copies: int | None = None) -> Group:
         """Create the workloads in a file, and return them. Its other objects are applied once.
