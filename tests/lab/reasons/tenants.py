@@ -110,6 +110,13 @@ class KueueTenant(Tenant):
             obj(self.API, "LocalQueue", self.queue, clusterQueue=self.queue),
         )
 
+    def first_in_line(self):
+        """An `edit` that gives a job a priority. Kueue orders those of one second by their UIDs."""
+        head = {"apiVersion": self.API, "kind": "WorkloadPriorityClass"}
+        self.apply(head | {"metadata": {"name": self.queue}, "value": 1})
+        label = {"kueue.x-k8s.io/priority-class": self.queue}
+        return lambda made: made["metadata"]["labels"].update(label)
+
     def manifest(self, called, gpus, pods, level, **pod_spec):
         made = job(called, gpus, pods, self.queue, **pod_spec)
         if level:

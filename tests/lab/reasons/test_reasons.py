@@ -181,11 +181,7 @@ def test_resource_not_covered(t):
 def test_behind_head(t):
     t.open(limit=12, queueingStrategy="StrictFIFO")
     t.runs(t.submit())
-    # By priority, since Kueue orders two Workloads of the same second by their random UIDs.
-    priority = {"kind": "WorkloadPriorityClass", "metadata": {"name": t.queue}, "value": 1}
-    t.apply({"apiVersion": t.API} | priority)
-    first = {"kueue.x-k8s.io/priority-class": t.queue}
-    head = t.submit(edit=lambda made: made["metadata"]["labels"].update(first))
+    head = t.submit(edit=t.first_in_line())
     t.waits(head, "quota-in-use", TURN)
     row = t.waits(group := t.submit(gpus=4), "behind-head", TURN)
     assert [t.groups[holder] for holder in row.holders] == [head]
@@ -637,6 +633,7 @@ def test_a_group_of_plain_pods_that_lacks_one(t):
     assert numbers(row) == [("pods", 1, 1, 2)]
     t.track(member(2))
     t.runs(group)
+    t.lab.kubectl("delete", "workload", t.queue)  # until then, Kueue keeps a deleted member
 
 
 @gives("quota-in-use", KUEUE)
@@ -654,7 +651,7 @@ def test_a_borrower_waits_for_the_lenders_head(t):
     owner = t.queue
     t.open(limit=16, flavor={}, cohortName=owner, queueingStrategy="StrictFIFO")
     first = t.runs(t.submit())
-    t.waits(head := t.submit(pods=2), "quota-in-use", TURN)
+    t.waits(head := t.submit(pods=2, edit=t.first_in_line()), "quota-in-use", TURN)
     t.queue = f"{owner}-guest"
     t.open(limit=0, flavor={}, cohortName=owner)
     row = t.waits(group := t.submit(), "behind-head", TURN)

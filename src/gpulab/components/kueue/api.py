@@ -183,3 +183,10 @@ VENDOR_NAMES = VendorNames(
     default_queue=("LocalQueue", "default"),
     takes_all_pods=lambda _annotations: True,
 )
+
+
+def without_gates(template: Obj) -> Obj:
+    """A copy of a pod template without the scheduling gates that Kueue itself takes off."""
+    gates = template["spec"].get("schedulingGates") or ()
+    others = [gate for gate in gates if not VENDOR_NAMES.owns(gate["name"])]
+    return template | {"spec": template["spec"] | {"schedulingGates": others}}

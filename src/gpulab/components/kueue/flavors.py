@@ -225,9 +225,7 @@ def _request(
 
 def _admitted(template: Obj, flavors: Sequence[Obj], workload: Obj, snapshot: Snapshot) -> Obj:
     """A template with what its flavors add. A flavor that has no nodes is a rule by itself."""
-    gates = template["spec"].get("schedulingGates") or ()
-    others = [gate for gate in gates if not api.VENDOR_NAMES.owns(gate["name"])]
-    spec = template["spec"] | {"schedulingGates": others}
+    spec = api.without_gates(template)["spec"]
     for flavor in flavors:
         if quota.nodes_of(name(flavor), snapshot):
             spec["nodeSelector"] = flavor["spec"].get("nodeLabels", {}) | spec.get(

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from gpulab.components import kube_scheduler
 from gpulab.components.kueue import api, order
 from gpulab.components.kueue.api import (
     QUEUE_LABEL,
@@ -29,10 +30,10 @@ from gpulab.kube.objects import (
     pod_specs,
     uid,
 )
-from gpulab.observe import claims, members
+from gpulab.observe import claims, creation, members
 from gpulab.observe.explanation import Explanation
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Charge, Eviction, Gang, Refusal, Verdict
+from gpulab.observe.types import Charge, Eviction, Gang, Refusal, Request, Verdict
 
 _PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
 _POD_GROUP = "kueue.x-k8s.io/pod-group-name"
@@ -62,7 +63,8 @@ def verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
         assignments = workload["status"]["admission"]["podSetAssignments"]
         admitted = sum(pods["count"] for pods in assignments)
         done = sum(pods["count"] for pods in workload["status"].get("reclaimablePods", []))
-        return Verdict(workload, queue, size=None if shared else admitted - done, charges=charges)
+        size, requests = None if shared else admitted - done, _unmade_pods(gang, snapshot)
+        return Verdict(workload, queue, size=size, charges=charges, requests=requests)
     refusal, requests = order.refusal(workload, snapshot)
     return Verdict(
         workload,
@@ -75,6 +77,15 @@ def verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
         competes_in=next(map(name, api.queues_of(workload, snapshot)[1:]), None),
         priority=workload["spec"].get("priority", 0),
     )
+
+
+def _unmade_pods(gang: Gang, snapshot: Snapshot) -> list[Request]:
+    """What an admitted job's pods would ask of kube-scheduler, if the API server refuses them."""
+    refused = creation.refusal(gang, snapshot)
+    template = creation.template_of(refused[1]) if refused else None
+    if not template or kube_scheduler.unseen_by_scheduler([template]):
+        return []
+    return [Request([(api.without_gates(template), creation.missing_pods(gang))])]
 
 
 def _labels_and_annotations(pod: Obj) -> dict[str, str]:
