@@ -119,7 +119,16 @@ def unseen_by_scheduler(templates: Iterable[Obj]) -> tuple[str, ...]:
     return tuple(f"the rules of {each}, which has not seen its pods yet" for each in others)
 
 
-def _verdict(pods: Sequence[Obj], refused: Iterable[Obj], snapshot: Snapshot) -> Verdict | None:
+def unmade_pods(gang: Gang, snapshot: Snapshot) -> list[tuple[Obj, int]]:
+    """The template and the number of the pods that the API server has refused a gang, if known."""
+    refused = creation.refusal(gang, snapshot)
+    template = creation.template_of(refused[1]) if refused else None
+    return [(template, creation.missing_pods(gang))] if template else []
+
+
+def _verdict(
+    gang: Gang, pods: Sequence[Obj], refused: Iterable[Obj], snapshot: Snapshot
+) -> Verdict | None:
     """`pods` are a gang's pods that have no node. It is whole only once they all have one."""
     if (pod := next(iter(refused), None)) is None:
         return None
@@ -129,7 +138,8 @@ def _verdict(pods: Sequence[Obj], refused: Iterable[Obj], snapshot: Snapshot) ->
     if node := pod["status"].get("nominatedNodeName"):
         passing = placement.is_making_room(node, snapshot) or _has_room(pod, snapshot)
         refusal = replace(refusal, transient=passing)
-    request = Request([(each, 1) for each in pods], no_preemption=_no_preemption(pod, snapshot))
+    needed = [*((each, 1) for each in pods), *unmade_pods(gang, snapshot)]
+    request = Request(needed, no_preemption=_no_preemption(pod, snapshot))
     return Verdict(refusal=refusal, requests=[request])
 
 
@@ -168,7 +178,7 @@ class KubeScheduler(Observer):
     def verdict(self, gang: Gang, snapshot: Snapshot) -> Verdict | None:
         pods = [pod for pod in gang.pods if placement.is_unplaced(pod)]
         ours = [pod for pod in pods if pod["spec"].get("schedulerName") == NAME]
-        return _verdict(ours, filter(placement.was_refused, ours), snapshot)
+        return _verdict(gang, ours, filter(placement.was_refused, ours), snapshot)
 
 
 class UnknownScheduler(Observer):
@@ -183,7 +193,7 @@ class UnknownScheduler(Observer):
 
         pods = [pod for pod in gang.pods if placement.is_unplaced(pod)]
         theirs = [pod for pod in pods if pod["spec"].get("schedulerName", NAME) != NAME]
-        return _verdict(theirs, filter(was_refused, theirs), snapshot)
+        return _verdict(gang, theirs, filter(was_refused, theirs), snapshot)
 
 
 class ApiServer(Observer):
@@ -194,13 +204,9 @@ class ApiServer(Observer):
     def verdict(self, gang: Gang, snapshot: Snapshot) -> Verdict | None:
         if not (found := creation.refusal(gang, snapshot)):
             return None
-        refusal, maker = found
-        if not (template := creation.template_of(maker)):
-            return Verdict(refusal=refusal)
-        pods, unseen = [(template, creation.missing_pods(gang))], unseen_by_scheduler([template])
-        return Verdict(
-            refusal=refusal, templates=pods, requests=[Request(pods, unevaluated=unseen)]
-        )
+        pods = unmade_pods(gang, snapshot)
+        request = Request(pods, unevaluated=unseen_by_scheduler(pod for pod, _ in pods))
+        return Verdict(refusal=found[0], templates=pods, requests=[request] if pods else ())
 
 
 class KubeSchedulerBarrier(Barrier):

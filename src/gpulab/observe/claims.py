@@ -12,7 +12,7 @@ from gpulab.observe.neighbours import Conflict, Separation
 from gpulab.observe.nodes import NONE, WHOLE_CLUSTER, Names, Nodes
 from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import NodeRule
+from gpulab.observe.types import Domains, FirstPodPicks, NodeRule
 from gpulab.observe.usage import DEVICE_CLASS, RESOURCE_CLAIM
 
 CLAIM = Kind("v1", "PersistentVolumeClaim")
@@ -128,7 +128,8 @@ def _unbound(claim: Obj, called: str, snapshot: Snapshot) -> Claim:
         fix = f"see why the claim {called} is not bound yet"
         return Claim(obstacle=Explanation(Reason.VOLUME, fix, outlook=Outlook.UNKNOWN))
     nodes = snapshot.derive(Nodes)
-    allowed = NONE.union(*(_reach(volume, snapshot) for volume in ready))
+    reaches = tuple(dict.fromkeys(_reach(volume, snapshot) for volume in ready))
+    allowed = NONE.union(*reaches)
     if provisions:
         terms = [
             {"matchExpressions": [r | {"operator": "In"} for r in each["matchLabelExpressions"]]}
@@ -136,7 +137,13 @@ def _unbound(claim: Obj, called: str, snapshot: Snapshot) -> Claim:
         ]
         allowed |= nodes.meeting(terms) if terms else nodes.all
     fix = f"let StorageClass {class_name} serve a node that has what it asks for"
-    return Claim(NodeRule(Reason.VOLUME, allowed, fix))
+    # The volume is bound where the first pod goes, and the pods that share it must reach it there.
+    own = f"give each pod a claim of its own, in place of {called}"
+    picks = FirstPodPicks(Reason.VOLUME, own, None if provisions else Domains("volume", reaches))
+    is_shared = "uid" in claim.get("metadata", {})  # an ephemeral volume's template has none
+    is_anywhere = provisions and "ReadWriteMany" in claim["spec"].get("accessModes", ())
+    picked = picks if is_shared and not is_anywhere else None
+    return Claim(NodeRule(Reason.VOLUME, allowed, fix, picks=picked))
 
 
 def _would_serve(volume: Obj, claim: Obj, class_name: str) -> bool:

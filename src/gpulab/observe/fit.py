@@ -6,6 +6,7 @@ is the reason.
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -23,7 +24,7 @@ from gpulab.observe.packing import Demand
 from gpulab.observe.placement import Rooms, Tenant
 from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Domains, NodeRule, Request
+from gpulab.observe.types import Domains, FirstPodPicks, NodeRule, Request
 
 #: The order in which rules are added, after resources, selectors and taints.
 _RULES = (
@@ -273,9 +274,20 @@ class _Fitting:
         staying = self._own | self._anchors
         if not packing.fit_when_empty(demands, staying, snapshot):
             return Fit(self._doubted(self._never()), nodes)
-        if domains := self._gang.domains or self._picked_domains():
-            return self._in_one_domain(domains, nodes)
-        return Fit(self._waiting(demands), nodes)
+        picks = self._picks()
+        doubt = "where its first pod goes may leave too little room for the rest" if picks else None
+        if domains := self._gang.domains:
+            fix = f"require a wider level than {domains.level}, or make that level only preferred"
+            found, _ = self._in_one_domain(domains, Reason.NO_DOMAIN, fix, nodes)
+        elif picks and picks[0].domains:
+            first = picks[0]
+            found, any_will_do = self._in_one_domain(
+                picks[0].domains, first.reason, first.fix, nodes
+            )
+            doubt = None if any_will_do and len(picks) == 1 else doubt
+        else:
+            found = self._waiting(demands)
+        return Fit(found, nodes, doubt=doubt)
 
     def _never(self) -> Explanation:
         snapshot, first = self._snapshot, self.stages[0]
@@ -308,21 +320,21 @@ class _Fitting:
             return never
         return never.doubted(doubt)
 
-    def _picked_domains(self) -> Domains | None:
-        """The domains of which a pod affinity among its own pods makes the first pod pick one."""
-        shapes = self._gang.shapes
-        keys = [shape.affinity.picks if shape.affinity else None for shape, _ in shapes]
-        if sum(count for _, count in shapes) > 1 and keys[0] and len(set(keys)) == 1:
-            return self._snapshot.derive(domains_of, keys[0])
-        return None
+    def _picks(self) -> list[FirstPodPicks]:
+        """The rules by which several of its pods must follow the first, those of all pods first."""
+        counts = Counter[FirstPodPicks]()
+        for shape, count in self._gang.shapes:
+            counts.update({rule.picks: count for rule in shape.rules if rule.picks})
+        size = sum(count for _, count in self._gang.shapes)
+        shared = ((picks, count) for picks, count in counts.most_common() if count > 1)
+        return [picks if count == size else replace(picks, domains=None) for picks, count in shared]
 
-    def _in_one_domain(self, domains: Domains, nodes: Names) -> Fit:
+    def _in_one_domain(
+        self, domains: Domains, reason: Reason, fix: str, nodes: Names
+    ) -> tuple[Explanation | None, bool]:
+        """What keeps it out of every domain, and whether each that takes one pod takes them all."""
         snapshot, demands = self._snapshot, self.stages[-1].demands
         staying, level = self._own | self._anchors, domains.level
-        reason, fix = Reason.POD_AFFINITY, f"make the pod affinity on {level} preferred"
-        if self._gang.domains:
-            reason = Reason.NO_DOMAIN
-            fix = f"require a wider level than {level}, or make that level only preferred"
         every = [packing.within(demands, each) for each in domains.nodes if each & nodes]
         possible = [each for each in every if packing.fit_when_empty(each, staying, snapshot)]
         if not possible:
@@ -332,18 +344,16 @@ class _Fitting:
             never = Explanation(reason, fix, numbers=numbers, outlook=Outlook.NEVER)
             if not all(packing.cannot_fit(each, staying, snapshot) for each in every):
                 never = never.doubted(_GREEDY)
-            return Fit(self._doubted(never), nodes)
-        doubt = None
-        if not self._gang.domains and len(possible) < len(every):
-            doubt = f"its first pod may go to a {level} domain that is too small for the rest"
+            return self._doubted(never), False
+        any_will_do = len(possible) == len(every)
         if any(packing.fit_now(each, snapshot) for each in possible):
-            return Fit(None, nodes, doubt=doubt)
+            return None, any_will_do
         nearest = min(possible, key=lambda each: packing.cost(self._must_end(each)))
         found = self._waiting(nearest)
         if found and packing.fit_now(demands, snapshot):
             numbers = (shortages.scarcest(nearest, snapshot, f"the emptiest {level} domain"),)
             found = replace(found, reason=reason, fix=fix, numbers=numbers)
-        return Fit(found, nodes, doubt=doubt)
+        return found, any_will_do
 
     def _must_end(self, demands: Sequence[Demand]) -> list[Tenant] | None:
         return packing.must_end(demands, self._own | self._anchors, self._snapshot, self._ended)

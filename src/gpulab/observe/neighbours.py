@@ -12,7 +12,7 @@ from gpulab.observe import placement, selectors
 from gpulab.observe.nodes import EACH_NODE, NONE, Names, Nodes
 from gpulab.observe.reasons import Reason
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import NodeRule
+from gpulab.observe.types import Domains, FirstPodPicks, NodeRule
 from gpulab.support.text import some
 
 _ANY_ADDRESS = "0.0.0.0"
@@ -227,8 +227,6 @@ class Affinity:
     rule: NodeRule
     #: The UIDs of the placed pods that it must be near.
     anchors: frozenset[str] = frozenset()
-    #: It selects only its own kind, and none is placed: the first pod picks the domain of this key.
-    picks: str | None = None
 
 
 def affinity(pod: Obj, snapshot: Snapshot) -> Affinity | None:
@@ -247,11 +245,13 @@ def _affinity(snapshot: Snapshot, terms: tuple[Term, ...], selects_itself: bool)
     if not anchors and selects_itself:
         allowed = nodes.all.intersection(*map(nodes.labelled, keys))
         narrowest = max(keys, key=lambda key: len(nodes.domains(key)))
-        return Affinity(NodeRule(Reason.POD_AFFINITY, allowed, fix), picks=narrowest)
+        domains = Domains(narrowest, tuple(nodes.domains(narrowest).values()))
+        picks = FirstPodPicks(Reason.POD_AFFINITY, fix, domains)
+        return Affinity(NodeRule(Reason.POD_AFFINITY, allowed, fix, picks=picks))
     allowed = nodes.all if anchors else NONE
     for key in keys:
-        domains = (nodes.domain(anchor["spec"]["nodeName"], key) for anchor in anchors)
-        allowed &= nodes.labelled(key, filter(None, domains))
+        values = (nodes.domain(anchor["spec"]["nodeName"], key) for anchor in anchors)
+        allowed &= nodes.labelled(key, filter(None, values))
     doubt = None
     if not selects_itself and any(map(is_wanted, snapshot.derive(_still_to_come))):
         doubt = "a pod that its pod affinity selects has no node yet"

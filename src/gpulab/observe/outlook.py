@@ -71,13 +71,12 @@ def work_out(
 def _by_way_of(request: Request, refusal: Refusal, gang: Gang, snapshot: Snapshot) -> _Outcome:
     unknown = [*refusal.unevaluated, *request.unevaluated]
     gates = _merged([] if refusal.stated_only else [refusal.why], list(request.bounds))
-    templates = [pod for pod, _ in request.pods if not _exists(pod)]
-    if templates:
+    if templates := [(pod, count) for pod, count in request.pods if not _exists(pod)]:
         space = namespace(gang.root)
-        made = [(creation.as_created(pod, space, snapshot), n) for pod, n in request.pods]
-        request = replace(request, pods=made)
+        made = [(creation.as_created(pod, space, snapshot), n) for pod, n in templates]
+        request = replace(request, pods=[*(e for e in request.pods if _exists(e[0])), *made])
         if creation.missing_pods(gang) > 0:
-            unknown += (rule for pod in templates for rule in creation.unevaluated(pod, snapshot))
+            unknown += (r for pod, _ in templates for r in creation.unevaluated(pod, snapshot))
             gates = _merged(gates, list(creation.obstacles(made, gang, snapshot)))
     unknown += (rule for pod, _ in request.pods for rule in unevaluated.in_pod(pod))
 

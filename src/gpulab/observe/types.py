@@ -108,6 +108,16 @@ class Domains:
 
 
 @dataclass(frozen=True)
+class FirstPodPicks:
+    """A rule by which all of a gang's pods must follow its first one into one of these domains."""
+
+    reason: Reason
+    fix: str
+    #: None if they are not known.
+    domains: Domains | None
+
+
+@dataclass(frozen=True)
 class NodeRule:
     """A rule that keeps a pod to some of the nodes."""
 
@@ -116,6 +126,7 @@ class NodeRule:
     fix: str
     #: Why the rule may not hold for good, if so. It then cannot deny a turn.
     doubt: str | None = None
+    picks: FirstPodPicks | None = None
 
 
 @dataclass(frozen=True)

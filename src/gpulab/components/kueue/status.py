@@ -30,7 +30,7 @@ from gpulab.kube.objects import (
     pod_specs,
     uid,
 )
-from gpulab.observe import claims, creation, members
+from gpulab.observe import claims, members, placement
 from gpulab.observe.explanation import Explanation
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Charge, Eviction, Gang, Refusal, Request, Verdict
@@ -81,11 +81,11 @@ def verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
 
 def _unmade_pods(gang: Gang, snapshot: Snapshot) -> list[Request]:
     """What an admitted job's pods would ask of kube-scheduler, if the API server refuses them."""
-    refused = creation.refusal(gang, snapshot)
-    template = creation.template_of(refused[1]) if refused else None
-    if not template or kube_scheduler.unseen_by_scheduler([template]):
+    pods = [(api.without_gates(pod), n) for pod, n in kube_scheduler.unmade_pods(gang, snapshot)]
+    waiting = any(map(placement.is_unplaced, gang.pods))  # then their scheduler speaks for them
+    if not pods or waiting or kube_scheduler.unseen_by_scheduler(pod for pod, _ in pods):
         return []
-    return [Request([(api.without_gates(template), creation.missing_pods(gang))])]
+    return [Request(pods)]
 
 
 def _labels_and_annotations(pod: Obj) -> dict[str, str]:
