@@ -117,7 +117,7 @@ def _plan(lab, change):
     if change.drained:
         arguments = ["--drain", change.drained]
     else:
-        (lab.driver.home / "change.yaml").writeas_list(as_list([_manifest_of(lab, change)]))
+        (lab.driver.home / "change.yaml").write_text(as_list([_manifest_of(lab, change)]))
         arguments = ["--delete" if change.deleted else "-f", "change.yaml"]
     command = [*lab.driver.command, "plan", "--from", "captured", "--json", "plan.json"]
     done = subprocess.run(
@@ -128,7 +128,7 @@ def _plan(lab, change):
         capture_output=True,
     )
     assert done.returncode in (0, 1), done.stdout + done.stderr
-    return json.loads((lab.driver.home / "plan.json").readas_list())
+    return json.loads((lab.driver.home / "plan.json").read_text())
 
 
 def _make(lab, change):

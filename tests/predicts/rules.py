@@ -352,7 +352,9 @@ def with_random_rules(draft, gang):
     if rollout in drawn:
         drawn = [rollout, *(rule for rule in drawn if rule in _OF_PODS)]
     for rule in sorted(drawn, key=RULES.index):
-        unmet_share = 0.5 if rule in _OFTEN_UNMET else 0.2
+        # One job in a queue with children stops Volcano from placing any job at all.
+        halts_cluster = rule is parent_queue and draft.scheduler == "volcano"
+        unmet_share = 0.5 if rule in _OFTEN_UNMET and not halts_cluster else 0.2
         met = rule is anti_affinity_to_filler or draft.random.random() >= unmet_share
         said = f"{rule.__name__.replace('_', '-')} ({'satisfiable' if met else 'unsatisfiable'})"
         gang = replace(rule(draft, gang, met), rules=(*gang.rules, said))
