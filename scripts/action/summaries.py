@@ -5,7 +5,7 @@ import re
 from typing import Any
 from xml.etree import ElementTree as xml
 
-_MEANINGS = {0: "as expected", 1: "a finding", 2: "bad input", 3: "the lab broke"}
+_MEANINGS = {0: "as expected", 1: "a finding", 2: "bad input", 3: "no verdict"}
 #: GitHub drops a summary of more than 1 MiB.
 _MAX_BYTES = 1_000_000
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")

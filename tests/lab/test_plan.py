@@ -35,7 +35,7 @@ def plan(home, *arguments, code, source=EXAMPLE, **manifests):
         (home / f"{stem}.yaml").write_text(yaml.safe_dump_all(objects))
     printed = planner(home)("plan", "--from", source, "--json", "plan.json", *arguments, code=code)
     assert not any(home.glob("labs/plan-*/"))
-    return printed, json.loads((home / "plan.json").read_text()) if code < 2 else None
+    return printed, json.loads((home / "plan.json").read_text()) if code != 2 else None
 
 
 def outcomes(document):

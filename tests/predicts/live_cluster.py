@@ -2,7 +2,6 @@
 
 import itertools
 import shlex
-import time
 from contextlib import suppress
 
 from gpulab.documents import dig
@@ -24,14 +23,12 @@ from gpulab.runner.idle import wait_for_idle
 from gpulab.support.waiting import wait_for
 from predicts.clusters import KUEUE_GROUP
 from predicts.nodes import NODE_GROUP
-from predicts.progress import Progress, was_skipped
+from predicts.progress import Progress
 from predicts.trial import VOLCANO_JOB
 
 _TIMEOUT = 120
 #: How long a controller may take over a step before the trial notes that, and goes on.
 _STEP_PATIENCE = 20
-#: How long Kueue may go on skipping a Workload before it counts as idle.
-_SPIN_PATIENCE = 5
 #: How long a volume may take to be bound, which happens after a scheduler's cycle.
 _BINDING_PATIENCE = 5
 #: A controller whose pods were refused tries again after a pause that doubles up to a minute.
@@ -230,13 +227,9 @@ class LiveCluster:
 
     def _await_admissions(self):
         """Wait for Kueue to be idle, which takes it seconds to show, or to have admitted all."""
-        started = time.monotonic()
 
         def is_done(_):
-            waiting = self.progress.unadmitted(self.gangs.values())
-            # Kueue tries a skipped Workload in every cycle, and so never reaches a sentinel.
-            is_late = time.monotonic() - started > _SPIN_PATIENCE
-            return not waiting or (is_late and any(map(was_skipped, waiting)))
+            return not self.progress.unadmitted(self.gangs.values())
 
         if not is_done(None):
             with self._watcher.interrupted_when(is_done):

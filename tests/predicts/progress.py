@@ -147,12 +147,6 @@ class Progress:
         return None if is_member else "is in no PodGroup"
 
 
-def was_skipped(workload):
-    """Whether Kueue has passed over a Workload to keep quota for another queue's head."""
-    message = condition(workload, "QuotaReserved").get("message", "")
-    return "no longer fits after processing" in message
-
-
 def _is_admitted(record):
     """Whether Kueue or Volcano lets the workload have pods."""
     is_enqueued = dig(record, "status", "phase", default="Pending") != "Pending"

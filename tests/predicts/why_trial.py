@@ -46,12 +46,12 @@ def trial(lab, number, keep=None):
         left_out, rows, running = dict(live.left_out), _ask_why(lab), live.running()
         objects = live.dump() if keep else None
         waiting = [gang for gang in live.gangs.values() if gang not in running]
-        fates = _fates(live, waiting)
+        fates, alone = _fates(lab, live, waiting)
         answers = tuple(Answer(gang, rows_about(gang, rows), fates[gang.name]) for gang in waiting)
         live.clear()
         advised = [gang for gang in waiting if _row_with_command(gang, rows)]
         kept = keep and keep / f"{lab.objects.name}-{number}"
-        tally = Tally(answers, tuple(_run_commands(lab, live, advised, kept)))
+        tally = Tally(answers, (*alone, *_run_commands(lab, live, advised, kept)))
     lab.refresh_scheduler()
     print(f"{title}: {tally}; {len(left_out)} left out; {time.monotonic() - started:.0f} s")
     for line in (*tally.details(), *(f"  waited in vain: {step}" for step in live.stalls)):
@@ -71,9 +71,12 @@ def _row_with_command(gang, rows):
     return next((row for row in rows_about(gang, rows) if row.get("command")), None)
 
 
-def _fates(live, waiting):
-    """End whatever runs until nothing more starts, and then try each gang that is left alone."""
-    fates = {}
+def _fates(lab, live, waiting):
+    """End whatever runs until nothing more starts, and then try each gang that is left alone.
+
+    With no rival, `why` has a command for many more of them, so that one is run too.
+    """
+    fates, commands = {}, []
     while running := live.running():
         fates |= {gang.name: Fate.STARTED for gang in running}
         live.end(running)
@@ -84,8 +87,12 @@ def _fates(live, waiting):
     for gang in left:
         live.submit([gang])
         fates[gang.name] = Fate.STARTED_ALONE if gang in live.running() else Fate.STUCK
+        setting = live.setting()
+        if fates[gang.name] is Fate.STUCK and (row := _row_with_command(gang, _ask_why(lab))):
+            commands.append(CommandRun(gang, row, _failure_of(live, gang, row["command"])[0]))
         live.end([gang])
-    return fates
+        live.restore(setting)
+    return fates, commands
 
 
 def _run_commands(lab, live, advised, kept):

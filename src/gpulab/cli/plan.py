@@ -33,7 +33,9 @@ def plan(
     deleted: Annotated[
         list[str] | None, _change("--delete", "PATH", "Manifests or a kustomization to delete.")
     ] = None,
-    drained: Annotated[list[str] | None, _change("--drain", "NODE", "A node to drain.")] = None,
+    drained: Annotated[
+        list[str] | None, _change("--drain", "NODE", "A node to drain, or labels such as rack=r7.")
+    ] = None,
     pin: Annotated[
         list[str] | None,
         _change(
@@ -50,6 +52,9 @@ def plan(
         list[str] | None,
         _change("--program", "COMPONENT/NAME=PATH", "Your own build of a controller."),
     ] = None,
+    accept_differences: Annotated[
+        bool, Option("--accept-differences", help="Exit 0, not 3, if the verdict is cannot-tell.")
+    ] = False,
     json: JsonFile = None,
     markdown: Annotated[
         Path | None,
@@ -60,7 +65,7 @@ def plan(
         ),
     ] = None,
 ) -> None:
-    """Try a change on a copy of a captured cluster. Exits 1 if it stops a running workload."""
+    """Try a change on a copy of a captured cluster. Exits 1 if unsafe, 3 if it cannot tell."""
     from gpulab.capture.folder import read_capture
     from gpulab.plan import planner
     from gpulab.plan.change import read_proposal
@@ -77,4 +82,4 @@ def plan(
     prediction = planner.plan(capture, proposal, base, reports.event)
     reports.write(prediction)
     terminal.print(*report.lines(prediction))
-    raise Exit(prediction.exit_code)
+    raise Exit(prediction.exit_code(accept_differences))

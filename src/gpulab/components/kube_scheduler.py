@@ -112,10 +112,15 @@ def at_nodes(
     )
 
 
+def is_own_name(scheduler: str) -> bool:
+    """Whether a pod's `schedulerName` is known to mean kube-scheduler."""
+    return scheduler == NAME or scheduler.startswith(_GKE_PROFILES)
+
+
 def unseen_by_scheduler(templates: Iterable[Obj]) -> tuple[str, ...]:
     """For pods that do not exist yet: the rules of their scheduler, unless it is kube-scheduler."""
     names = dict.fromkeys(pod["spec"].get("schedulerName") or NAME for pod in templates)
-    others = (each for each in names if each != NAME and not each.startswith(_GKE_PROFILES))
+    others = (each for each in names if not is_own_name(each))
     return tuple(f"the rules of {each}, which has not seen its pods yet" for each in others)
 
 

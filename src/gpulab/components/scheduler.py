@@ -126,6 +126,10 @@ class Scheduler(Component, Observer):
         """The Helm values that give a lab a captured configuration and flags."""
         raise NotImplementedError
 
+    def without_retired_settings(self, configuration: Obj, /) -> tuple[Obj, list[str]]:
+        """Another version's configuration as the pinned version takes it, and what it lost."""
+        return configuration, []
+
     def values_for_stand_ins(self, configuration: Obj, /) -> Obj:
         """The Helm values without which this configuration would not manage stand-ins."""
         return {}

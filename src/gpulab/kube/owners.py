@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from gpulab.documents import Obj
-from gpulab.kube.objects import DAEMON_SET, NODE, Kind, namespace, owners, uid
+from gpulab.kube.objects import DAEMON_SET, NODE, Kind, annotations_of, namespace, owners, uid
 
 #: From an object to the owner to follow, or None at the top.
 Parent = Callable[[Obj], Obj | None]
 #: A pod that one of these owns stays on its node for as long as the node exists.
 NODE_BOUND_OWNERS = (DAEMON_SET, NODE)
+#: The annotation of such a pod in a copy of a cluster, which lacks its owner.
+NODE_BOUND = "gpulab.dev/node-bound"
 
 
 def parent_among(by_uid: Callable[[str], Obj | None]) -> Parent:
@@ -60,7 +62,8 @@ def dependents(
 
 def is_node_bound(obj: Obj) -> bool:
     """Whether a DaemonSet owns it, or a Node, as it does a static pod."""
-    return any(Kind.of(reference) in NODE_BOUND_OWNERS for reference in owners(obj))
+    marked = NODE_BOUND in annotations_of(obj)
+    return marked or any(Kind.of(reference) in NODE_BOUND_OWNERS for reference in owners(obj))
 
 
 def owner_stub(reference: Obj, dependent: Obj) -> Obj:

@@ -50,7 +50,9 @@ _BY_LIMIT_RANGE = re.compile(
     r"(?:imum \S+ usage|limit to request ratio) per (?:Container|Pod)"
     r"|must be less than or equal to \S+ limit"
 )
-_DEFAULT_SELECTORS = ("scheduler.alpha.kubernetes.io/node-selector", "openshift.io/node-selector")
+#: The annotations of a namespace that give its pods a node selector.
+NODE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
+OPENSHIFT_NODE_SELECTOR = "openshift.io/node-selector"
 _DEFAULT_TOLERATIONS = "scheduler.alpha.kubernetes.io/defaultTolerations"
 
 
@@ -63,21 +65,21 @@ def as_created(template: Obj, space: str | None, snapshot: Snapshot) -> Obj:
         tolerations += dig(runtime, "scheduling", "tolerations", default=[])
         spec["overhead"] = dig(runtime, "overhead", "podFixed")
     stated = annotations_of(snapshot.get(NAMESPACE, space) or {"metadata": {}})
-    for key in _DEFAULT_SELECTORS:
+    for key in (NODE_SELECTOR, OPENSHIFT_NODE_SELECTOR):
         selector = dict(re.findall(r"([^\s,=]+)\s*=\s*([^\s,]*)", stated.get(key, ""))) | selector
     with suppress(ValueError, TypeError):  # the API server would refuse every pod
         tolerations += map(dict, json.loads(stated.get(_DEFAULT_TOLERATIONS, "[]")))
     tolerations += (
-        _toleration(resource)
+        toleration(resource)
         for resource in _tainted_resources(spec, snapshot)
-        if snapshot.derive(_adds_toleration, resource) is not False
+        if snapshot.derive(adds_toleration, resource) is not False
     )
     metadata = (template.get("metadata") or {}) | {"namespace": space}
     spec |= {"nodeSelector": selector, "tolerations": tolerations}
     return {"metadata": metadata, "spec": spec}
 
 
-def _toleration(resource: str) -> Obj:
+def toleration(resource: str) -> Obj:
     return {"key": resource, "operator": "Exists", "effect": "NoSchedule"}
 
 
@@ -90,13 +92,13 @@ def _tainted_resources(spec: Obj, snapshot: Snapshot) -> list[str]:
 
 def unevaluated(template: Obj, snapshot: Snapshot) -> Iterator[str]:
     for resource in _tainted_resources(template["spec"], snapshot):
-        if snapshot.derive(_adds_toleration, resource) is None:
+        if snapshot.derive(adds_toleration, resource) is None:
             yield f"whether the cluster gives new pods a toleration of the taint {resource}"
 
 
-def _adds_toleration(snapshot: Snapshot, resource: str) -> bool | None:
+def adds_toleration(snapshot: Snapshot, resource: str) -> bool | None:
     """Whether the plugin ExtendedResourceToleration runs, as on GKE, EKS and AKS. Pods show it."""
-    added, is_possible = _toleration(resource), snapshot.derive(autoscalers.is_in_a_cloud)
+    added, is_possible = toleration(resource), snapshot.derive(autoscalers.is_in_a_cloud)
     for pod in (pod for pod in snapshot.all(POD) if resource in resources.requests(pod)):
         if added not in (pod["spec"].get("tolerations") or ()):
             return False

@@ -68,6 +68,17 @@ def work_out(
     )
 
 
+def with_retries(refusal: Refusal, retries: Sequence[Request], snapshot: Snapshot) -> Refusal:
+    """Pods that can never run where they were admitted may be evicted, and admitted elsewhere."""
+    if refusal.outlook is Outlook.NEVER and _is_of_the_nodes(refusal.reason):
+        for request in retries:
+            found = fit.explain(request, snapshot).obstacle
+            if not found or found.prospect is not Outlook.NEVER:
+                note = f"it could run in flavor {some(request.flavors)}, if it were admitted again"
+                return replace(refusal, why=refusal.why.doubted(note))
+    return refusal
+
+
 def _by_way_of(request: Request, refusal: Refusal, gang: Gang, snapshot: Snapshot) -> _Outcome:
     unknown = [*refusal.unevaluated, *request.unevaluated]
     gates = _merged([] if refusal.stated_only else [refusal.why], list(request.bounds))

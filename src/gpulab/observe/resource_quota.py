@@ -34,10 +34,18 @@ def refusal(message: str, gang: Gang, missing: int, snapshot: Snapshot) -> Refus
         return Refusal("ResourceQuota", _unstated(found[1], found[2]), message)
     if not (found := _EXCEEDED.search(message)):
         return None
-    metadata = {"name": found[1], "namespace": namespace(gang.root)}
+    space = namespace(gang.root)
+    current = snapshot.get(RESOURCE_QUOTA, found[1], space)
+    metadata = {"name": found[1], "namespace": space}
     quota = {"apiVersion": "v1", "kind": RESOURCE_QUOTA.name, "metadata": metadata}
     try:
         each, used, limit = (_amounts(text) for text in found.groups()[1:])
+        if snapshot.has_read(RESOURCE_QUOTA):
+            used = resources.parse(dig(current, "status", "used", default={})) or used
+            limit = resources.parse(dig(current, "spec", "hard", default={}))
+            each = {key: n for key, n in each.items() if key in limit}
+            if all(used.get(key, _ZERO) + n <= limit[key] for key, n in each.items()):
+                return None  # the refusal is out of date, and the controller tries again
         asked = {key: n * missing for key, n in each.items()}
         why = _exceeded(quota, asked, used, limit, gang, snapshot)
     except (KeyError, ValueError, ArithmeticError):  # a long event's message is cut short

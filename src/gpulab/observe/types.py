@@ -168,6 +168,8 @@ class Verdict:
     templates: Sequence[tuple[Obj, int]] = ()
     #: Each way in which it could start.
     requests: Sequence[Request] = ()
+    #: For a gang that has got past this scheduler: each way in which it could if it came again.
+    retries: Sequence[Request] = ()
     #: The queue in which it competes, where `queue` only leads to that.
     competes_in: str | None = None
     #: Where its pods' own priority is not the one that orders the queue.

@@ -1,6 +1,7 @@
 """A proposed change: checked before there is a lab, then applied to the copy as kubectl would."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -10,12 +11,13 @@ from typing import Any
 
 from gpulab.capture.allow_list import pruned
 from gpulab.capture.model import Capture
-from gpulab.components import CATALOG
+from gpulab.components import CATALOG, kube_scheduler
 from gpulab.components.capture import editable_metadata
 from gpulab.components.operators import JOB_SET
 from gpulab.components.registry import COMPONENTS
 from gpulab.documents import Document, Obj, dig
 from gpulab.hardware.labels import FAKE_GPUS
+from gpulab.hardware.shape import LEVELS
 from gpulab.kube.client import Kube, ensure_default_service_account
 from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import (
@@ -23,15 +25,21 @@ from gpulab.kube.objects import (
     NAMESPACE,
     NODE,
     POD,
+    REPLICA_SET,
+    STATEFUL_SET,
     Kind,
     Ref,
     ended,
+    labels,
     name,
     namespace,
     pod_specs,
     uid,
 )
-from gpulab.plan.objects import IMAGE, add_images, rename_schedulers
+from gpulab.observe import resource_quota
+from gpulab.observe.snapshot import Snapshot
+from gpulab.plan.admission import Admission
+from gpulab.plan.objects import IMAGE, add_images
 from gpulab.plan.stand_ins import needs_stand_in, stands_for
 from gpulab.runner.manifests import errors_located_in, read_all
 from gpulab.runner.watcher import Watcher
@@ -40,6 +48,7 @@ from gpulab.support import timeouts
 from gpulab.support.errors import InputError, unknown
 from gpulab.support.waiting import wait_for
 
+_WOKEN = "gpulab.dev/woken"
 _STRICT = {"fieldValidation": "Strict"}
 
 
@@ -50,6 +59,21 @@ class Proposal:
     deleted: Mapping[Ref, Document]
     drained: Sequence[str]
     choices: Choices
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.applied or self.deleted or self.drained) and self.choices == Choices()
+
+
+@dataclass(frozen=True)
+class Applied:
+    """What came of one manifest."""
+
+    ref: Ref
+    #: It changed the pod template of a workload that was there.
+    rolls: bool
+    #: What the copy cannot show of it.
+    gaps: tuple[str, ...]
 
 
 def read_proposal(
@@ -80,16 +104,34 @@ def read_proposal(
         elif kind in kinds:  # any other kind does not bear on scheduling
             where = f"{space}/{called}" if space else called
             raise document.error(f"the capture has no {kind} {where}", "metadata", "name")
-    nodes = list(map(name, capture.all(NODE)))
-    for node in drained:
-        if node not in nodes:
-            raise InputError(unknown("node", node, nodes))
+    nodes = [node for given in drained for node in _nodes_named(given, capture.all(NODE))]
     installed = [scheduler.name for scheduler in capture.schedulers]
     for chosen in (*choices.pins, *choices.values, *choices.programs, *choices.charts):
         if chosen in COMPONENTS and chosen not in installed:
             has = ", ".join(installed) or "only kube-scheduler"
             raise InputError(f"the captured cluster does not run {chosen}; it has {has}")
-    return Proposal(documents, doomed, tuple(dict.fromkeys(drained)), choices)
+    return Proposal(documents, doomed, tuple(dict.fromkeys(nodes)), choices)
+
+
+def _nodes_named(given: str, nodes: Sequence[Obj]) -> list[str]:
+    """One node by its name, or all that match `key=value` and `key!=value` with commas between."""
+    if "=" not in given:
+        if given not in map(name, nodes):
+            raise InputError(unknown("node", given, map(name, nodes)))
+        return [given]
+    keys, chosen = {key for node in nodes for key in labels(node)}, list(nodes)
+    for rule in given.split(","):
+        if not (found := re.fullmatch(r"\s*([\w./-]+)\s*(!=|==?)\s*([\w.-]*)\s*", rule)):
+            raise InputError(
+                f"--drain takes a node, or labels as key=value or key!=value: {rule!r}"
+            )
+        key = found[1] if found[1] in keys else LEVELS.get(found[1], found[1])
+        if key not in keys:
+            raise InputError(unknown("node label", found[1], sorted(keys)))
+        chosen = [n for n in chosen if (labels(n).get(key) == found[3]) != (found[2] == "!=")]
+    if not chosen:
+        raise InputError(f"no node has the labels {given}")
+    return list(map(name, chosen))
 
 
 def _key(obj: Obj) -> tuple[str, str, str]:
@@ -97,9 +139,8 @@ def _key(obj: Obj) -> tuple[str, str, str]:
     return str(Kind.of(obj)), namespace(obj) or "", obj["metadata"].get("name", "")
 
 
-def apply(kube: Kube, document: Document, schedulers: Mapping[str, str]) -> None:
-    """`schedulers` has the name in the copy of each of the cluster's."""
-    rename_schedulers(obj := deepcopy(document.body), schedulers)
+def apply(kube: Kube, document: Document, capture: Capture, admission: Admission) -> Applied:
+    obj = deepcopy(document.body)
     if not kube.serves(kind := Kind.of(obj)):
         message = (
             f"the copy has no {kind.name} in {kind.api_version}, so this object cannot be applied"
@@ -112,32 +153,83 @@ def apply(kube: Kube, document: Document, schedulers: Mapping[str, str]) -> None
     if kube.resource(kind).namespaced:
         metadata["namespace"] = space
     with errors_located_in(document):
+        try:
+            replaced = admission.edit(obj)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise document.error(f"a pod template is malformed: {error}") from None
         found = kube.get(Ref.of(obj)) if "name" in metadata else None
-        ref = Ref.of(_change(kube, obj, found) if found else _create(kube, obj))
+        claims = sum(map(_drop_dependencies, pod_specs(obj)))
+        stored = _change(kube, obj, found) if found else _create(kube, obj)
+        ref, rolls = Ref.of(stored), bool(found) and _templates(stored) != _templates(found)
+        if rolls and kind == STATEFUL_SET:
+            _let_roll(kube, ref, document.body, capture)
     if kind == NAMESPACE:  # pods are refused until it exists, and its controller may be late
         ensure_default_service_account(kube, ref.name)
     for component in COMPONENTS.values():
         wait_for(str(ref), partial(component.object_not_ready, kube, ref), timeouts.EXPECT)
+    others = sorted(each for each in replaced if not kube_scheduler.is_own_name(each))
+    gaps = [f"{ref} names the scheduler {each}, which the copy lacks" for each in others]
+    if claims and (rolls or not found):
+        gaps.append(f"{ref} has volume claims, which a capture lacks")
+    if found and not rolls and kind in CATALOG.kinds and not CATALOG.kinds[kind].completes:
+        gaps.append(
+            f"{ref} rolls out if an image, command or environment changed, which a capture lacks"
+        )
+    return Applied(ref, rolls, tuple(gaps))
+
+
+def _templates(obj: Obj | None) -> object:
+    return [dig(obj, "spec", "template", "metadata"), *pod_specs(dig(obj, "spec"))]
+
+
+def _let_roll(kube: Kube, ref: Ref, manifest: Obj, capture: Capture) -> None:
+    """A copy's StatefulSet replaces no pod until its template has changed."""
+    captured = next((obj for obj in capture.everything() if Ref.of(obj) == ref), None)
+    stated = (dig(obj, "spec", "updateStrategy") for obj in (manifest, captured))
+    strategy = {"type": "RollingUpdate"} | next(filter(None, stated), {})
+    kube.patch(ref, {"spec": {"updateStrategy": strategy}})
+
+
+def await_rollouts(watcher: Watcher, refs: Sequence[Ref]) -> None:
+    """Until its controller has seen a new template, a workload's old pods look settled."""
+
+    def unseen() -> str | None:
+        for ref in refs:
+            obj = watcher.kube.get(ref)
+            seen = dig(obj, "status", "observedGeneration")
+            if obj and seen is not None and seen < obj["metadata"]["generation"]:
+                return f"the controller of {ref} has not seen its new template"
+        return None
+
+    wait_for("the rollouts to begin", unseen, timeouts.EXPECT)
+
+
+def wake_controllers(kube: Kube, cluster: Snapshot) -> None:
+    """A controller that was refused a pod backs off. A change to its object makes it try now."""
+    for kind in (JOB, REPLICA_SET, STATEFUL_SET):
+        for maker in cluster.all(kind):
+            if "forbidden" in resource_quota.last_attempt(maker, cluster) and kube.get(
+                Ref.of(maker)
+            ):
+                kube.patch(Ref.of(maker), {"metadata": {"annotations": {_WOKEN: "true"}}})
 
 
 def _create(kube: Kube, obj: Obj) -> Obj:
     if Kind.of(obj) == NODE:
         editable_metadata(obj, "labels")[FAKE_GPUS] = "true"
-    for spec in pod_specs(obj):
-        _drop_dependencies(spec)
     return kube.create(obj)
 
 
-def _drop_dependencies(spec: Obj) -> None:
-    """A pod would wait for its account and its volume claims, which a capture does not have."""
+def _drop_dependencies(spec: Obj) -> bool:
+    """A pod would wait for its account and its claims, which a capture lacks. Had it claims?"""
     spec.pop("serviceAccountName", None)
     spec.pop("serviceAccount", None)
-    if not isinstance(spec.get("volumes"), list):
-        return
-    for volume in spec["volumes"]:
+    volumes, dropped = spec.get("volumes"), False
+    for volume in volumes if isinstance(volumes, list) else ():
         for claim in ("persistentVolumeClaim", "ephemeral"):
             if isinstance(volume, dict) and volume.pop(claim, None):
-                volume["emptyDir"] = {}
+                volume["emptyDir"], dropped = {}, True
+    return dropped
 
 
 def _change(kube: Kube, obj: Obj, found: Obj) -> Obj:
@@ -147,7 +239,13 @@ def _change(kube: Kube, obj: Obj, found: Obj) -> Obj:
         # The captured one has no images or commands, and its template may be immutable.
         (obj,) = pruned([obj], beside=[found])
         add_images(obj)
-        if kind.group in ("", "apps", "batch"):
+        if kind == STATEFUL_SET:
+            obj.get("spec", {}).pop("updateStrategy", None)
+        if kind.group == "apps" and dig(obj, "spec", "template", "spec"):
+            # A field that the manifest no longer has, such as a node selector, goes.
+            new, old = obj["spec"]["template"], found["spec"]["template"]
+            new["spec"] = _replacing(old["spec"], new["spec"])
+        elif kind.group in ("", "apps", "batch"):
             form = "strategic-merge-patch"
     elif kind not in (NODE, NAMESPACE) and kind not in CATALOG.kinds and "spec" in found:
         # A capture cannot say which fields were applied last time, so all of the spec counts.

@@ -8,6 +8,7 @@ from typing import Any
 
 from gpulab.artifacts.sources import one_line
 from gpulab.capture.model import Capture, CapturedScheduler, NotCopied
+from gpulab.components import kube_scheduler
 from gpulab.components.registry import COMPONENTS, in_order, scheduler, schedulers
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj
@@ -47,6 +48,8 @@ class CopySpec:
     objects: Sequence[Obj]
     #: How the copy will differ from the cluster.
     omissions: Sequence[NotCopied]
+    #: Those of `omissions` after which its schedulers may decide otherwise than the cluster's.
+    gaps: Sequence[NotCopied]
 
 
 def copy_spec_for(capture: Capture, base: LabSpec, *, workloads: bool = True) -> CopySpec:
@@ -55,18 +58,24 @@ def copy_spec_for(capture: Capture, base: LabSpec, *, workloads: bool = True) ->
         raise InputError(f"a copy runs on the local target, and this lab's is {base.target}")
     try:
         found = contents(capture, workloads=workloads)
-        complete(found.objects, capture)
+        replaced = complete(found.objects, capture)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         problem = f"the required field {error} is missing" if isinstance(error, KeyError) else error
         raise InputError(f"an object in the capture is incomplete: {problem}") from None
-    omissions = [*capture.left_out, *found.omissions]
-    chosen = Choices(shape := _shape(capture, omissions))
+    omissions, gaps = [*capture.left_out, *found.omissions], list[NotCopied]()
+    for called in sorted(replaced):
+        stand_in = NotCopied(f"the scheduler {called}", "kube-scheduler places its pods")
+        (omissions if kube_scheduler.is_own_name(called) else gaps).append(stand_in)
+    chosen = Choices(shape := _shape(capture, gaps))
     bare = replace(base, shape=shape, choices=Choices())
     for captured in capture.schedulers:
         own = scheduler(captured.name)
         if own.name not in base.choices.pins and not base.choices.is_custom(own.name):
-            chosen = chosen.then(_version(captured, own, bare, omissions))
-        chosen = chosen.then(_configuration(captured, own, bare, omissions))
+            known = len(gaps)
+            chosen = chosen.then(_version(captured, own, bare, gaps))
+            if len(gaps) > known and captured.version:  # gpulab's own version runs in its place
+                captured = _without_retired(captured, own, gaps)
+        chosen = chosen.then(_configuration(captured, own, bare, gaps))
     used = {Kind.of(obj) for obj in found.objects}
     names = [*base.components, *(each.name for each in capture.schedulers), *serving(used)]
     choices = replace(chosen.then(base.choices), shape=shape)
@@ -74,7 +83,7 @@ def copy_spec_for(capture: Capture, base: LabSpec, *, workloads: bool = True) ->
     theirs, ours = first_version(capture.kubernetes or ""), spec.pin("kubernetes")
     if theirs and theirs.split(".")[:2] != ours.split(".")[:2]:
         omissions.append(NotCopied(f"Kubernetes {theirs}", f"the copy runs {ours}"))
-    return CopySpec(spec, chosen, found.objects, omissions)
+    return CopySpec(spec, chosen, found.objects, [*omissions, *gaps], gaps)
 
 
 def serving(kinds: set[Kind]) -> list[str]:
@@ -125,6 +134,17 @@ def _version(
     return choices
 
 
+def _without_retired(
+    captured: CapturedScheduler, own: Scheduler, omissions: list[NotCopied]
+) -> CapturedScheduler:
+    if captured.configuration is None:
+        return captured
+    configuration, dropped = own.without_retired_settings(captured.configuration)
+    why = "the version in the copy may not know it"
+    omissions += (NotCopied(f"the setting {each} of {own.name}", why) for each in dropped)
+    return replace(captured, configuration=configuration)
+
+
 def _configuration(
     captured: CapturedScheduler, own: Scheduler, bare: LabSpec, omissions: list[NotCopied]
 ) -> Choices:
@@ -150,7 +170,7 @@ def _parsed(value: Any) -> Any:
 
 
 def make_copy(copy_spec: CopySpec, emit: Listener) -> list[NotCopied]:
-    """Make the copy's lab, which must be new. Returns all that it lacks of the cluster."""
+    """Make the copy's lab, which must be new. Returns the objects that its API server refused."""
     spec = copy_spec.spec
     request = ConvergeRequest(spec, remember=spec.choices)
     lifecycle.up(request, (), emit)
@@ -170,7 +190,7 @@ def make_copy(copy_spec: CopySpec, emit: Listener) -> list[NotCopied]:
         wait_for(each.name, partial(each.why_still_loading, kube), timeouts.COMPONENT)
     for obj in last:
         kube.call("POST", kube.collection(Kind.of(obj), obj["metadata"].get("namespace")), obj)
-    return [*copy_spec.omissions, *refused]
+    return refused
 
 
 def _accepted(kube: Kube, objects: Sequence[Obj]) -> tuple[list[Obj], list[NotCopied]]:
@@ -285,7 +305,7 @@ def up_from(
         lifecycle.down(spec)
         pins, values = dict(copy_spec.captured.pins), dict(copy_spec.captured.values)
         write_copy_state(spec.name, record := CopyState(digest, spec.components, pins, values))
-        omissions = make_copy(copy_spec, emit)
+        omissions = [*copy_spec.omissions, *make_copy(copy_spec, emit)]
         write_copy_state(spec.name, replace(record, whole=True))
         with watching(spec) as watcher:
             copied = workloads_in(wait_for_idle_copy(watcher, spec).snapshot)

@@ -93,12 +93,28 @@ class WorkloadChange:
     refusal: Refusal | None
     #: The workload lost a pod that was running, though it may have started again since.
     stopped: bool
-    #: What stopped it: `deletion`, `drain`, or the reason of an eviction, such as `preemption`.
+    #: What stopped it: `deletion`, `drain`, `rollout`, or an eviction's reason, such as `reclaim`.
     cause: str | None = None
     #: The workloads that it was stopped for.
     by: tuple[WorkloadName, ...] = ()
     #: The workloads that the scheduler ranks equal to this one, and that fared differently.
     tied_with: tuple[WorkloadName, ...] = ()
+    #: It could not ever start before the change either.
+    was_never: bool = False
+    #: The copy might have done this with no change, or the workload did not run in the cluster.
+    by_itself: bool = False
+
+    @property
+    def uncertain(self) -> bool:
+        return self.by_itself or bool(self.tied_with)
+
+    @property
+    def may_never_start(self) -> bool:
+        return self.refusal is not None and self.refusal.outlook is Outlook.UNKNOWN
+
+    @property
+    def newly_never(self) -> bool:
+        return self.never and not self.was_never
 
     @property
     def never(self) -> bool:
@@ -119,6 +135,8 @@ class Actions:
 
     deleted: Collection[Ref]
     drained: Collection[str]
+    #: The workloads whose pod templates were changed.
+    rolled: Collection[Ref]
     #: The reasons for which any of these UIDs was evicted.
     evictions: Callable[[Collection[str]], Sequence[str]]
 
@@ -134,7 +152,7 @@ def workload_changes(before: Snapshot, after: Snapshot, done: Actions) -> list[W
             changed[name] = _explained(change, old[name], done, gains)
     added = {name: new[name] for name in new.keys() - old.keys()}
     ranks = tie_ranks(old, before, old) | tie_ranks(added, after, old)
-    marked = _with_ties(changed, ranks, find_races(new, before, after))
+    marked = _with_ties(changed, ranks, find_races(new, before, after), old, new)
     return sorted(marked, key=lambda change: natural(str(change.workload)))
 
 
@@ -153,14 +171,17 @@ def _change(
     name: WorkloadName, old: Workload | None, new: Workload | None
 ) -> WorkloadChange | None:
     def outcome(workload: Workload | None) -> object:
-        never = workload and workload.refusal and workload.refusal.outlook is Outlook.NEVER
-        return workload and (workload.state, _pods(workload), bool(never))
+        return workload and (workload.state, _pods(workload), _is_never(workload))
 
     if outcome(old) == outcome(new):
         return None
     before, after = (workload.state if workload else None for workload in (old, new))
-    refusal = new.refusal if new else None
-    return WorkloadChange(name, before, after, refusal, stopped=not _pods(old) <= _pods(new))
+    refusal, stopped = new.refusal if new else None, not _pods(old) <= _pods(new)
+    return WorkloadChange(name, before, after, refusal, stopped, was_never=_is_never(old))
+
+
+def _is_never(workload: Workload | None) -> bool:
+    return bool(workload and workload.refusal and workload.refusal.outlook is Outlook.NEVER)
 
 
 def _pods(workload: Workload | None) -> set[str]:
@@ -199,6 +220,8 @@ def _explained(
         return replace(change, cause="deletion")
     if any(node in done.drained or Ref(NODE, node) in done.deleted for node in old.nodes):
         return replace(change, cause="drain")
+    if old.root in done.rolled and not done.evictions(old.related_uids):
+        return replace(change, cause="rollout")
     cause = next(iter(done.evictions(old.related_uids)), None)
     by = gains.from_eviction(old, old.nodes) if cause in _CHOICES else set()
     return replace(change, cause=cause, by=tuple(sorted(by - {change.workload})))
@@ -208,7 +231,18 @@ def _with_ties(
     changed: Mapping[WorkloadName, WorkloadChange],
     ranks: Mapping[WorkloadName, Hashable],
     races: Mapping[WorkloadName, set[WorkloadName]],
+    old: Workloads,
+    new: Workloads,
 ) -> Iterator[WorkloadChange]:
+    def could_swap(name: WorkloadName, other: WorkloadName) -> bool:
+        """Whether the other held, or waits for, flavors or nodes that this one lost or got."""
+        if changed[name].stopped:
+            return not _flavors(old[name]) or bool(_flavors(old[name]) & _flavors(old[other]))
+        if other not in new or not (refusal := new[other].refusal):
+            return False
+        got = {*_flavors(new[name]), *new[name].nodes}
+        return not _is_never(new[other]) and bool(not refusal.contested or got & refusal.contested)
+
     def chosen(change: WorkloadChange) -> bool:
         """The scheduler picked it, to evict or to start."""
         if change.stopped:
@@ -222,7 +256,12 @@ def _with_ties(
             passed_over[rank].append(name)
     for name, change in changed.items():
         tied = passed_over[ranks[name]] if chosen(change) and name in ranks else []
+        tied = [other for other in tied if could_swap(name, other)]
         yield replace(change, tied_with=tuple(sorted({*tied, *races.get(name, ())})))
+
+
+def _flavors(workload: Workload) -> set[str]:
+    return {charge.flavor for charge in workload.charges}
 
 
 def queue_changes(before: Snapshot, after: Snapshot) -> list[QueueChange]:

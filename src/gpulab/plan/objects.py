@@ -3,7 +3,7 @@
 import json
 import re
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -11,10 +11,11 @@ from typing import Any
 
 from gpulab.capture.model import Capture, NotCopied
 from gpulab.components.capture import editable_metadata
-from gpulab.components.registry import COMPONENTS, scheduler, schedulers
+from gpulab.components.registry import COMPONENTS, schedulers
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.hardware.fake_node import HOST_LABEL
+from gpulab.kube.fields import RESOURCE_QUOTA
 from gpulab.kube.objects import (
     JOB,
     NAMESPACE,
@@ -23,6 +24,7 @@ from gpulab.kube.objects import (
     STATEFUL_SET,
     Kind,
     Ref,
+    annotations_of,
     labels,
     name,
     namespace,
@@ -31,7 +33,10 @@ from gpulab.kube.objects import (
     pod_specs,
     uid,
 )
+from gpulab.kube.owners import NODE_BOUND, is_node_bound
+from gpulab.observe.creation import NODE_SELECTOR, OPENSHIFT_NODE_SELECTOR
 from gpulab.observe.snapshot import Snapshot
+from gpulab.plan.admission import Admission
 from gpulab.plan.stand_ins import needs_stand_in, stand_in
 
 #: A capture has no images.
@@ -83,10 +88,13 @@ def _deep_copies(objects: Iterable[Obj]) -> list[Obj]:
 
 def _in_background(pod: Obj) -> Obj:
     """A pod that only takes room. One that holds GPUs for others must keep its name and labels."""
+    stays = is_node_bound(pod)
     if not gpus.requested(pod):
         created = {"creationTimestamp": pod["metadata"].get("creationTimestamp")}
         called = f"{namespace(pod)}.{name(pod)}"[-253:].lstrip(".-")
         pod["metadata"] = created | {"name": called, "namespace": "kube-system"}
+    if stays:
+        editable_metadata(pod, "annotations")[NODE_BOUND] = "true"
     return pod
 
 
@@ -111,15 +119,18 @@ def _of_workloads(capture: Capture, cluster: Snapshot, omissions: list[NotCopied
             seen.update(map(Ref.of, workload.objects))
 
 
-def complete(objects: list[Obj], capture: Capture) -> None:
-    """Add what the controllers count on, and count times back from now as from the capture's."""
+def complete(objects: list[Obj], capture: Capture) -> set[str]:
+    """Add what the controllers count on, and count times back from now as from the capture's.
+
+    Returns the names of the schedulers that kube-scheduler stands in for.
+    """
     now = datetime.now(UTC).replace(microsecond=0)
     later = _shifter(now - datetime.fromisoformat(capture.time or _text(now)))
-    names = scheduler_names(capture)
+    admission, replaced = Admission.of(capture), set[str]()
     for obj in objects:
         _shift_times(obj, later)
         add_images(obj)
-        rename_schedulers(obj, names)
+        replaced |= admission.edit(obj)
         metadata = obj["metadata"]
         metadata["creationTimestamp"] = metadata.get("creationTimestamp") or _text(now)
         metadata["generation"] = 1
@@ -127,6 +138,11 @@ def complete(objects: list[Obj], capture: Capture) -> None:
     cluster = Snapshot.of(objects)
     for found in cluster.all(NAMESPACE):
         found["spec"] = {"finalizers": ["kubernetes"]}
+        if selector := annotations_of(found).get(OPENSHIFT_NODE_SELECTOR):
+            found["metadata"]["annotations"].setdefault(NODE_SELECTOR, selector)
+    for quota in cluster.all(RESOURCE_QUOTA):
+        # With no status, the API server would ignore it. So it waits for the controller's count.
+        quota["status"] = {"hard": quota["spec"].get("hard", {})}
     for pod in cluster.all(POD):
         _complete_pod(pod)
     for job in cluster.all(JOB):
@@ -136,6 +152,7 @@ def complete(objects: list[Obj], capture: Capture) -> None:
         found["spec"]["updateStrategy"] = {"type": "OnDelete"}
     for own in schedulers().values():
         own.complete_restored_objects(cluster)
+    return replaced
 
 
 def _text(time: datetime) -> str:
@@ -167,23 +184,6 @@ def add_images(obj: Obj) -> None:
     for spec in pod_specs(obj.get("spec")):
         for container in (*spec.get("initContainers", ()), *spec["containers"]):
             container |= _CONTAINER
-
-
-def scheduler_names(capture: Capture) -> dict[str, str]:
-    """For each name by which the cluster's pods ask for a scheduler, its name in a lab."""
-    names = {}
-    for captured in capture.schedulers:
-        own = scheduler(captured.name)
-        if ours := own.lab_scheduler_name:
-            settings = own.observer_settings(captured.configuration or {})
-            names[settings.get("scheduler_name", ours)] = ours
-    return names
-
-
-def rename_schedulers(obj: Obj, names: Mapping[str, str]) -> None:
-    for spec in pod_specs(obj.get("spec")):
-        if ours := names.get(str(spec.get("schedulerName"))):
-            spec["schedulerName"] = ours
 
 
 def _identify(objects: list[Obj]) -> None:

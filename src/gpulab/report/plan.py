@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -11,11 +11,11 @@ from gpulab.capture.dumps import kubectl_command
 from gpulab.capture.model import Capture, NotCopied
 from gpulab.kube.objects import NODE, Kind
 from gpulab.observe.reasons import Reason
-from gpulab.observe.types import Queue
+from gpulab.observe.types import Flavor, Queue
 from gpulab.observe.workloads import State
 from gpulab.plan.difference import QueueChange, WorkloadChange
-from gpulab.plan.planner import Prediction
 from gpulab.plan.stand_ins import Fidelity, WorkloadName
+from gpulab.plan.verdict import Prediction, Safety
 from gpulab.report.as_json import document
 from gpulab.support.text import columns, printable, some
 
@@ -23,7 +23,7 @@ from gpulab.support.text import columns, printable, some
 _MOST_ROWS = 50
 #: Of all tables together. GitHub refuses a comment of more than 65,536.
 _MOST_CHARACTERS = 60_000
-_GROUPS = ("Stopped", "Can never start", "Started", "Waiting", "Gone")
+_GROUPS = ("Stopped", "Can never start", "Started", "Waiting", "Gone", "Uncertain")
 
 
 def capture_lines(capture: Capture, folder: Path) -> Iterator[str]:
@@ -52,10 +52,19 @@ class _Section:
     title: str
     header: tuple[str, ...]
     rows: Sequence[tuple[str, ...]]
+    #: A terminal shows its header too.
+    labelled: bool = False
 
 
 def lines(plan: Prediction) -> list[str]:
-    return [_about(plan), *_text(_sections(plan)), "", *_tie_note(plan), _summary(plan)]
+    return [
+        _headline(plan),
+        _about(plan),
+        *_text(_sections(plan)),
+        "",
+        *_tie_note(plan),
+        _summary(plan),
+    ]
 
 
 def copy_lines(fidelity: Fidelity | None, omissions: Sequence[NotCopied]) -> list[str]:
@@ -66,15 +75,16 @@ def copy_lines(fidelity: Fidelity | None, omissions: Sequence[NotCopied]) -> lis
 def _text(sections: Sequence[_Section]) -> Iterator[str]:
     for section in sections:
         yield from ("", section.title)
-        rows = (list(map(_single_spaced, row)) for row in section.rows)
+        header = [tuple(map(str.lower, section.header))] if section.labelled else []
+        rows = (list(map(_single_spaced, row)) for row in (*header, *section.rows))
         yield from (f"  {line}" for line in columns(rows))
 
 
 def markdown(plan: Prediction) -> str:
-    text = [f"### gpulab plan\n\n**{_summary(plan)}**\n\n{_about(plan)}"]
+    text = [f"### gpulab plan: {_headline(plan)}", f"{_summary(plan)} {_about(plan)}"]
     for section in (sections := _sections(plan)):
         head = [_table_row(section.header), _table_row(["---"] * len(section.header))]
-        rows = [_table_row(map(_code, row)) for row in section.rows[:_MOST_ROWS]]
+        rows = [_table_row(map(_cell, row)) for row in section.rows[:_MOST_ROWS]]
         shown = sum(size <= _MOST_CHARACTERS / len(sections) for size in accumulate(map(len, rows)))
         text += [f"#### {section.title}", "\n".join([*head, *rows[:shown]])]
         if more := len(section.rows) - shown:
@@ -90,6 +100,15 @@ def _single_spaced(cell: str) -> str:
     return " ".join(printable(cell).split())
 
 
+def _cell(text: str) -> str:
+    """Plain words stay prose. A name goes into a code span, and so does all of any other text."""
+    text = _single_spaced(text)[:300]
+    if not re.fullmatch(r"(?:[\w ,;:.()'/-]|->)*", text, re.ASCII):
+        return _code(text)
+    coded = re.sub(r"[\w:/.-]*(?:\w[/.:]+\w|_)[\w/.-]*(?<![.])", lambda name: _code(name[0]), text)
+    return coded.replace("->", "→")
+
+
 def _code(cell: str) -> str:
     """In a code span, nothing is a link, a mention or HTML."""
     if not (cell := _single_spaced(cell)[:300]):
@@ -97,6 +116,15 @@ def _code(cell: str) -> str:
     fence = "`" * (1 + max(map(len, re.findall("`+", cell)), default=0))
     pad = " " if "`" in cell else ""
     return fence + pad + re.sub(r"\\*\|", r"\\|", cell) + pad + fence
+
+
+def _headline(plan: Prediction) -> str:
+    said = {
+        Safety.SAFE: "the change stops no workload, and leaves none unable to start",
+        Safety.UNSAFE: f"the change {some(plan.harms)}",
+        Safety.CANNOT_TELL: "no harm was seen, but the copy cannot show that there is none",
+    }
+    return f"{plan.verdict}: {said[plan.verdict]}."
 
 
 def _about(plan: Prediction) -> str:
@@ -124,16 +152,19 @@ def _tie_note(plan: Prediction) -> list[str]:
 
 
 def _group(change: WorkloadChange) -> str:
+    if change.by_itself:
+        return "Uncertain"
     if change.stopped:
         return "Stopped"
-    if change.after in (State.RUNNING, State.PARTIAL, State.FINISHED):
+    if change.after in (State.RUNNING, State.PARTIAL, State.FINISHED) and not change.never:
         return "Started"
     return "Gone" if change.after is None else "Can never start" if change.never else "Waiting"
 
 
 def _sections(plan: Prediction) -> list[_Section]:
     header = ("Workload", "Kind", "State", "Why")
-    sections = [
+    sections = [_Section("What the copy cannot show", ("Why",), [(d,) for d in plan.doubts])]
+    sections += [
         _Section(
             group, header, [_row(change) for change in plan.changes if _group(change) == group]
         )
@@ -141,12 +172,18 @@ def _sections(plan: Prediction) -> list[_Section]:
     ]
     sections += [
         _Section(
-            "Preemption loop: these workloads keep evicting each other",
+            f"Preemption loop{', as before the change' if plan.earlier_loop else ''}: "
+            "these workloads keep evicting each other",
             ("Workload",),
             [(name,) for name in plan.loop],
         ),
         _Section("Pods that the drain could not evict", ("Pod", "Why"), list(plan.blocked.items())),
-        _Section("Queues, in GPUs", ("Queue", "Used", "Quota"), list(map(_queue_row, plan.queues))),
+        _Section(
+            "Queues, in GPUs",
+            ("Queue", "Flavor", "Used", "Quota"),
+            [row for queue in plan.queues for row in _queue_rows(queue)],
+            labelled=True,
+        ),
     ]
     return [*(s for s in sections if s.rows), *_of_copy(plan.fidelity, plan.omissions)]
 
@@ -191,12 +228,20 @@ def _kind(workload: WorkloadName) -> str:
     return workload.kind.partition(".")[0]
 
 
-def _queue_row(row: QueueChange) -> tuple[str, ...]:
-    def quota(queue: Queue | None) -> str:
-        return "none" if queue is None or queue.quota is None else f"{queue.quota:g}"
+def _queue_rows(row: QueueChange) -> Iterator[tuple[str, ...]]:
+    """A row for each flavor that has a quota or is in use, or else one for the whole queue."""
+    for flavor, sides in (_by_flavor(row) or {"": (row.before, row.after)}).items():
+        used = (f"{side.used if side else 0:g}" for side in sides)
+        quota = ("none" if not side or side.quota is None else f"{side.quota:g}" for side in sides)
+        yield row.name, flavor, _arrow(*used), _arrow(*quota)
 
-    used = (f"{queue.used if queue else 0:g}" for queue in (row.before, row.after))
-    return row.name, f"used {_arrow(*used)}", f"quota {_arrow(quota(row.before), quota(row.after))}"
+
+def _by_flavor(
+    row: QueueChange,
+) -> Mapping[str, tuple[Flavor | Queue | None, Flavor | Queue | None]]:
+    old, new = ({f.name: f for f in q.flavors} if q else {} for q in (row.before, row.after))
+    shown = (f.name for f in (*old.values(), *new.values()) if f.quota or f.used)
+    return {flavor: (old.get(flavor), new.get(flavor)) for flavor in shown}
 
 
 def _arrow(before: str, after: str) -> str:
@@ -239,6 +284,7 @@ class PlanChange:
     by: list[str]
     tie: bool
     tied_with: list[str]
+    uncertain: bool = False
 
 
 @dataclass(frozen=True)
@@ -248,15 +294,28 @@ class PlanUse:
 
 
 @dataclass(frozen=True)
-class PlanQueue:
-    scheduler: str
+class PlanFlavor:
     name: str
     before: PlanUse | None
     after: PlanUse | None
 
 
 @dataclass(frozen=True)
+class PlanQueue:
+    scheduler: str
+    name: str
+    before: PlanUse | None
+    after: PlanUse | None
+    flavors: Sequence[PlanFlavor] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class PlanDocument:
+    # A report of 0.1.0 lacks these three, and each key with a default above.
+    verdict: Safety = Safety.CANNOT_TELL
+    #: What makes the change unsafe, and what the copy cannot show.
+    harms: Sequence[str] = ()
+    doubts: Sequence[str] = ()
     versions: dict[str, PlanVersions]
     fidelity: PlanFidelity
     not_copied: list[NotCopied]
@@ -269,11 +328,14 @@ class PlanDocument:
 def plan_json(plan: Prediction) -> str:
     differ = [PlanMismatch(*m.workload, m.captured, m.copy) for m in plan.fidelity.differ]
     body = PlanDocument(
+        verdict=plan.verdict,
+        harms=plan.harms,
+        doubts=plan.doubts,
         versions={name: PlanVersions(*pair) for name, pair in plan.versions.items()},
         fidelity=PlanFidelity(plan.fidelity.workloads, differ),
         not_copied=list(plan.omissions),
         changes=list(map(_change, plan.changes)),
-        queues=[PlanQueue(q.scheduler, q.name, _use(q.before), _use(q.after)) for q in plan.queues],
+        queues=list(map(_queue, plan.queues)),
         not_drained=dict(plan.blocked),
         loop=list(plan.loop),
     )
@@ -293,8 +355,14 @@ def _change(change: WorkloadChange) -> PlanChange:
         by=list(map(str, change.by)),
         tie=bool(change.tied_with),
         tied_with=list(map(str, change.tied_with)),
+        uncertain=change.uncertain,
     )
 
 
-def _use(queue: Queue | None) -> PlanUse | None:
+def _queue(row: QueueChange) -> PlanQueue:
+    flavors = [PlanFlavor(name, *map(_use, sides)) for name, sides in _by_flavor(row).items()]
+    return PlanQueue(row.scheduler, row.name, _use(row.before), _use(row.after), flavors)
+
+
+def _use(queue: Queue | Flavor | None) -> PlanUse | None:
     return PlanUse(queue.quota, queue.used) if queue else None

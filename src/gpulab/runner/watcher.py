@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import inf
 from typing import Protocol
@@ -246,12 +246,14 @@ class Watcher:
 
         def listener(cluster: Snapshot) -> None:
             if condition(cluster):
-                raise _Interrupted
+                raise _Interrupted(listener)
 
         self.listeners.append(listener)
         try:
-            with suppress(_Interrupted):
-                yield
+            yield
+        except _Interrupted as interruption:
+            if interruption.args[0] is not listener:  # it ends a block around this one
+                raise
         finally:
             self.listeners.remove(listener)
 

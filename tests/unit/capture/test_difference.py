@@ -33,7 +33,7 @@ def changes(before, after, deleted=(), drained=(), evicted=()):
     def evictions(uids):
         return ["preemption"] * any(f"uid-{name}" in uids for name in evicted)
 
-    done = Actions(deleted, drained, evictions)
+    done = Actions(deleted, drained, (), evictions)
     found = workload_changes(Snapshot.of(before), Snapshot.of(after), done)
     return {change.workload.name: change for change in found}
 

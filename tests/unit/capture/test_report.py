@@ -5,8 +5,8 @@ import re
 from gpulab.capture.model import NotCopied
 from gpulab.observe.workloads import State
 from gpulab.plan.difference import WorkloadChange
-from gpulab.plan.planner import Prediction
 from gpulab.plan.stand_ins import Fidelity, WorkloadName
+from gpulab.plan.verdict import Prediction
 from gpulab.report import plan as report
 
 

@@ -25,8 +25,8 @@ from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Queue, Refusal
 from gpulab.observe.workloads import State
 from gpulab.plan.difference import QueueChange, WorkloadChange
-from gpulab.plan.planner import Prediction
 from gpulab.plan.stand_ins import Fidelity, Mismatch, WorkloadName
+from gpulab.plan.verdict import Prediction
 from gpulab.replay.results import JobHistory, Loop, Replay, RunInterval, Stuck, measure
 from gpulab.replay.trace import TraceJob
 from gpulab.report import plan, why

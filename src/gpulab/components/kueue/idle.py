@@ -18,6 +18,7 @@ from gpulab.components.kueue.api import (
     WORKLOAD,
     is_strict,
 )
+from gpulab.components.kueue.order import kept_for_a_head
 from gpulab.components.tenancy import IMAGE
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import GPU
@@ -45,10 +46,13 @@ class KueueBarrier(Barrier):
             self._await_cycle()
             self._await_retries()
         waiting = _queues_with_waiting(self.cluster.snapshot())
-        # The head of a StrictFIFO queue is tried in every cycle, and nothing behind it ever is.
-        in_turn = [local for local, queue in waiting if not is_strict(queue)]
-        self._await_refusals([(_sentinel_in(local), name(local)) for local in in_turn])
-        if len(in_turn) < len(waiting):
+        asked, answered = _in_turn(waiting, self.cluster.snapshot()), False
+        with self.cluster.interrupted_when(lambda cluster: _in_turn(waiting, cluster) != asked):
+            self._await_refusals([(_sentinel_in(local), name(local)) for local in asked])
+            answered = True
+        if not answered:
+            return "a StrictFIFO head has just begun, or ceased, to keep a borrower out"
+        if len(asked) < len(waiting):
             self._await_cycle()
             self._await_cycle()
         return self._admitting({name(queue) for _, queue in waiting})
@@ -117,6 +121,20 @@ class KueueBarrier(Barrier):
             if dig(counted(cluster), "reservingWorkloads", default=0) != _reserving(cluster)[queue]:
                 return f"Kueue is admitting to the queue {queue}"
         return None
+
+
+def _in_turn(waiting: Sequence[tuple[Obj, Obj]], cluster: Snapshot) -> list[Obj]:
+    """The LocalQueues in which Kueue gets to the last Workload.
+
+    It tries the head of a StrictFIFO queue in every cycle, and never anything behind it. The same
+    goes for a borrower that such a head keeps out.
+    """
+    has_head = any(is_strict(queue) for _, queue in waiting)
+    return [
+        local
+        for local, queue in waiting
+        if not is_strict(queue) and not (has_head and cluster.derive(kept_for_a_head, name(queue)))
+    ]
 
 
 def _sentinel_in(local: Obj) -> Ref:

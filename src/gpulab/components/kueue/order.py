@@ -31,8 +31,8 @@ def refusal(workload: Obj, snapshot: Snapshot) -> tuple[Refusal | None, list[Req
             found = inferred
             if tried and (counted := dig(tried, "status", "resourceRequests")):
                 workload = workload | {"status": {"resourceRequests": counted}}
-        if found and reasons.lost_a_cycle(found):
-            found = _kept_for_a_head(found, queue, snapshot)
+        if not found or found.transient:
+            found = snapshot.derive(kept_for_a_head, name(queue)) or found
     if not found:
         return None, []
     shared = [
@@ -101,18 +101,23 @@ def _place(workload: Obj) -> tuple[object, ...]:
     return *api.queue_order(workload), uid(workload)
 
 
-def _kept_for_a_head(lost: Refusal, queue: Obj, snapshot: Snapshot) -> Refusal:
-    """A StrictFIFO head that cannot reclaim is tried in every cycle, and keeps its idle quota."""
-    for lender in quota.cohort_of(queue, snapshot):
+def kept_for_a_head(snapshot: Snapshot, called: str) -> Refusal | None:
+    """The refusal of a queue whose first Workload loses every cycle to another queue's head.
+
+    A StrictFIFO head that cannot reclaim is tried in each cycle, and keeps its queue's idle quota.
+    Kueue then tries the borrower again at once, and so never gets to those behind it.
+    """
+    refused, queue = snapshot.derive(_refused), snapshot.get(CLUSTER_QUEUE, called)
+    lost = [said for _, said in refused.get(called, {}).values() if reasons.lost_a_cycle(said)]
+    for lender in quota.cohort_of(queue, snapshot) if queue and lost else ():
         reclaims = dig(lender, "spec", "preemption", "reclaimWithinCohort") == "Any"
-        refused = snapshot.derive(_refused).get(name(lender), {})
-        if api.is_strict(lender) and not reclaims and refused:
-            head, said = next(iter(refused.values()))
-            if said.reason is Reason.QUOTA_IN_USE and not said.transient:
+        if api.is_strict(lender) and not reclaims and refused.get(name(lender)):
+            head, said = next(iter(refused[name(lender)].values()))
+            if said.stated_only and not said.transient:
                 note = f"ClusterQueue {name(lender)} keeps its idle quota for its StrictFIFO head"
                 why = replace(_behind(head, lender), command=None, notes=(note,))
-                return Refusal("kueue", why, lost.message, inferred=True)
-    return lost
+                return Refusal("kueue", why, lost[0].message, inferred=True)
+    return None
 
 
 def _refused(snapshot: Snapshot) -> dict[str, dict[str, tuple[Obj, Refusal]]]:

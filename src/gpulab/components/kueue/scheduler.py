@@ -34,6 +34,7 @@ from gpulab.support.versions import at_least
 _CONFIG = "managerConfig.controllerManagerConfigYaml"
 #: The first version with each of the newer integrations. An unknown one keeps Kueue from starting.
 _INTEGRATED_SINCE = {"ray.io/rayservice": "v0.17.0"}
+_RETIRED_INTEGRATIONS = ("kubeflow.org/mxjob",)
 
 
 class Kueue(Scheduler):
@@ -138,6 +139,16 @@ class Kueue(Scheduler):
         if not dry_run(kube, served, {})["metadata"].get("finalizers"):
             return "its webhook did not default a queue"
         return None
+
+    def without_retired_settings(self, configuration: Obj) -> tuple[Obj, list[str]]:
+        """Kueue exits on a feature gate or an integration that it does not know."""
+        kept = {key: value for key, value in configuration.items() if key != "featureGates"}
+        dropped = [f"featureGates.{gate}" for gate in configuration.get("featureGates") or ()]
+        if named := dig(configuration, "integrations", "frameworks"):
+            frameworks = [each for each in named if each not in _RETIRED_INTEGRATIONS]
+            kept["integrations"] = configuration["integrations"] | {"frameworks": frameworks}
+            dropped += (each for each in named if each in _RETIRED_INTEGRATIONS)
+        return kept, dropped
 
     def pod_group_keys(self) -> list[str]:
         return ["kueue.x-k8s.io/pod-group-name"]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gpulab.components import kube_scheduler
-from gpulab.components.kueue import api, order
+from gpulab.components.kueue import api, flavors, order
 from gpulab.components.kueue.api import (
     QUEUE_LABEL,
     WORKLOAD,
@@ -64,7 +64,14 @@ def verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
         admitted = sum(pods["count"] for pods in assignments)
         done = sum(pods["count"] for pods in workload["status"].get("reclaimablePods", []))
         size, requests = None if shared else admitted - done, _unmade_pods(gang, snapshot)
-        return Verdict(workload, queue, size=size, charges=charges, requests=requests)
+        return Verdict(
+            workload,
+            queue,
+            size=size,
+            charges=charges,
+            requests=requests,
+            retries=_retries(workload, gang, snapshot),
+        )
     refusal, requests = order.refusal(workload, snapshot)
     return Verdict(
         workload,
@@ -77,6 +84,18 @@ def verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
         competes_in=next(map(name, api.queues_of(workload, snapshot)[1:]), None),
         priority=workload["spec"].get("priority", 0),
     )
+
+
+def _retries(workload: Obj, gang: Gang, snapshot: Snapshot) -> list[Request]:
+    """The other flavors that an admitted Workload could get, if some of its pods have no node."""
+    if not any(map(placement.was_refused, gang.pods)):
+        return []
+    admission = workload["status"]["admission"]
+    queue = snapshot.get(api.CLUSTER_QUEUE, admission["clusterQueue"])
+    given = {flavor for flavor, _ in api.reserved(workload)}
+    found = flavors.requests(workload, queue, snapshot) if queue else []
+    others = (each for each in found if each.checks_nodes or set(each.flavors) != given)
+    return [each for each in others if flavors.could_be_admitted(each, snapshot)]
 
 
 def _unmade_pods(gang: Gang, snapshot: Snapshot) -> list[Request]:

@@ -1,0 +1,85 @@
+"""What a plan found, and the verdict that it earns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from gpulab.capture.model import NotCopied
+from gpulab.observe.workloads import State
+from gpulab.plan.difference import QueueChange, WorkloadChange
+from gpulab.plan.stand_ins import Fidelity
+from gpulab.support.errors import ExpectationFailed, LabError
+from gpulab.support.text import counted, some
+
+_RUNS = (State.RUNNING, State.PARTIAL)
+
+
+class Safety(StrEnum):
+    SAFE = "safe"
+    UNSAFE = "unsafe"
+    CANNOT_TELL = "cannot-tell"
+
+
+@dataclass(frozen=True)
+class Prediction:
+    #: The version of each component of the copy, before the change and after it.
+    versions: Mapping[str, tuple[str, str]]
+    fidelity: Fidelity
+    omissions: Sequence[NotCopied]
+    changes: Sequence[WorkloadChange]
+    queues: Sequence[QueueChange]
+    #: The pods that a drain could not evict, and why.
+    blocked: Mapping[str, str]
+    #: The workloads that go on evicting each other after the change.
+    loop: Sequence[str]
+    #: Those that did so before it.
+    earlier_loop: Sequence[str] = ()
+    #: Each thing that the copy or the change lacks, and on which the outcome may depend.
+    gaps: Sequence[str] = ()
+    #: False for a plan that was given no change.
+    has_change: bool = True
+
+    @property
+    def harms(self) -> list[str]:
+        """What makes the change unsafe."""
+        certain = [change for change in self.changes if not change.by_itself]
+        found = []
+        if stopped := sum(change.stopped for change in certain):
+            found.append(f"stops {counted(stopped, 'running workload')}")
+        if lost := sum(change.newly_never for change in certain):
+            found.append(f"leaves {counted(lost, 'workload')} unable ever to start")
+        if self.loop and not self.earlier_loop:
+            found.append("starts a preemption loop")
+        return found
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why the copy cannot show that the change is safe."""
+        found = list(self.gaps)
+        # In a loop no state lasts, so no two looks at the cluster would agree either.
+        differ = () if self.earlier_loop else self.fidelity.differ
+        if idle := [m.workload for m in differ if m.captured in _RUNS]:
+            found.append(f"the copy does not run what the cluster does: {some(map(str, idle))}")
+        waited = (m for m in differ if m.captured is State.PENDING)
+        if other := [m.workload for m in waited if m.copy is None or m.copy in _RUNS]:
+            found.append(
+                f"the copy lacks or runs what waits in the cluster: {some(map(str, other))}"
+            )
+        if self.earlier_loop and self.has_change:
+            found.append("a preemption loop that was there before hides what the change does")
+        if self.blocked:
+            found.append(f"the drain could not evict {counted(len(self.blocked), 'pod')}")
+        if undecided := [c.workload for c in self.changes if c.after is State.UNDECIDED]:
+            found.append(f"no scheduler has decided on {some(map(str, undecided))}")
+        if open_ended := [c.workload for c in self.changes if c.may_never_start]:
+            found.append(f"gpulab cannot tell whether {some(map(str, open_ended))} can ever start")
+        return found
+
+    @property
+    def verdict(self) -> Safety:
+        return Safety.UNSAFE if self.harms else Safety.CANNOT_TELL if self.doubts else Safety.SAFE
+
+    def exit_code(self, accept_differences: bool = False) -> int:
+        if self.verdict is Safety.CANNOT_TELL and not accept_differences:
+            return LabError.exit_code
+        return ExpectationFailed.exit_code if self.verdict is Safety.UNSAFE else 0
