@@ -1,7 +1,7 @@
 """What a pod's claims ask of its node: persistent volumes, and DRA devices."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpulab.documents import Obj, dig
 from gpulab.hardware.resources import quantity
@@ -36,6 +36,8 @@ class Claim:
     exclusive: Separation | None = None
     users: Conflict | None = None
     unevaluated: str | None = None
+    #: The scheduler has yet to bind it to a volume that exists.
+    awaits_binding: bool = False
 
 
 def claims(pod: Obj, snapshot: Snapshot) -> Iterator[Claim]:
@@ -85,7 +87,7 @@ def _claim(snapshot: Snapshot, called: str, space: str | None) -> Claim:
     fix = f"use another claim: only one pod at a time may use {called}"
     rule = Separation(Reason.VOLUME, fix, WHOLE_CLUSTER)
     users = neighbours.conflict(rule, snapshot.derive(_users).get((space, called), ()), snapshot)
-    return Claim(found.rule, found.obstacle, rule, users, found.unevaluated)
+    return replace(found, exclusive=rule, users=users)
 
 
 def _unread(claim: str, kind: Kind) -> Claim:
@@ -143,7 +145,7 @@ def _unbound(claim: Obj, called: str, snapshot: Snapshot) -> Claim:
     is_shared = "uid" in claim.get("metadata", {})  # an ephemeral volume's template has none
     is_anywhere = provisions and "ReadWriteMany" in claim["spec"].get("accessModes", ())
     picked = picks if is_shared and not is_anywhere else None
-    return Claim(NodeRule(Reason.VOLUME, allowed, fix, picks=picked))
+    return Claim(NodeRule(Reason.VOLUME, allowed, fix, picks=picked), awaits_binding=bool(ready))
 
 
 def _would_serve(volume: Obj, claim: Obj, class_name: str) -> bool:

@@ -8,7 +8,7 @@ from gpulab.components.kai.api import DEFAULTS, POD_GROUP, QUEUE
 from gpulab.components.pod_groups import GroupSubmitter
 from gpulab.components.tenancy import QueueLimits, manifest, pod_spec
 from gpulab.documents import Obj, dig
-from gpulab.kube.objects import DEPLOYMENT, JOB, POD, Kind, name, namespace, new
+from gpulab.kube.objects import DEPLOYMENT, JOB, POD, Kind, condition, name, namespace, new
 from gpulab.observe.snapshot import Snapshot
 
 GROUP_KEY = str(POD_GROUP.group_key)
@@ -40,7 +40,9 @@ class KaiBarrier(PodBarrier):
         cluster = self.cluster.snapshot()
         for request in self.kube.items(_BIND_REQUEST, metadata_only=True):
             pod = cluster.get(POD, name(request), namespace(request))
-            if pod and not dig(pod, "spec", "nodeName"):
+            # A binding that has failed is tried again without end.
+            failed = pod and condition(pod, "PodBound").get("status") == "False"
+            if pod and not dig(pod, "spec", "nodeName") and not failed:
                 return f"KAI is binding {namespace(pod)}/{name(pod)}"
         return None
 

@@ -10,8 +10,8 @@ from gpulab.components.kai.api import CONFIG, POD_GROUP, QUEUE, TOPOLOGY
 from gpulab.documents import Obj, dig
 from gpulab.hardware import resources
 from gpulab.hardware.resources import Resources
-from gpulab.kube.objects import NODE, annotations_of, condition, labels, name
-from gpulab.observe import fit, members, placement, unevaluated
+from gpulab.kube.objects import NODE, annotations_of, condition, labels, name, namespace
+from gpulab.observe import claims, fit, members, placement, unevaluated
 from gpulab.observe.explanation import Explanation
 from gpulab.observe.holders import top_owner
 from gpulab.observe.nodes import Nodes
@@ -22,6 +22,9 @@ from gpulab.support.text import some
 
 _OVER_QUOTA = "NonPreemptibleOverQuota"
 _BY_QUEUE = ("OverLimit", _OVER_QUOTA)
+_UNBINDABLE = (
+    "its claim needs a volume that exists, which KAI's chart gives its binder no right to bind"
+)
 _SUB_GROUP = "kai.scheduler/subgroup-name"
 _NODE_POOL = "kai.scheduler/node-pool"
 # "no nodes with enough resources" heads every message about nodes, so it says nothing.
@@ -167,8 +170,15 @@ def request_of(
         _node_pool(group, snapshot),
         tuple(sorted(bounds, key=lambda each: each.prospect is not Outlook.NEVER)),
         unevaluated=tuple(unknown),
+        doubt=_UNBINDABLE if _awaits_a_volume(pods, gang, snapshot) else None,
         no_preemption=quota.no_preemption(group, snapshot),
     )
+
+
+def _awaits_a_volume(pods: Sequence[tuple[Obj, int]], gang: Gang, snapshot: Snapshot) -> bool:
+    metadata = {"metadata": {"namespace": namespace(gang.root)}}
+    found = (claim for pod, _ in pods for claim in claims.claims(pod | metadata, snapshot))
+    return any(claim.awaits_binding for claim in found)
 
 
 def _are_plain(sub_groups: Sequence[Obj]) -> bool:
