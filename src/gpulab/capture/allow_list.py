@@ -8,12 +8,13 @@ from typing import Any
 
 from gpulab.components import registry
 from gpulab.components.capture import Keys
+from gpulab.components.kueue.api import WORKLOAD
 from gpulab.components.operators import OPERATOR_FIELDS, OPERATOR_KEYS
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
 from gpulab.kube import fields
 from gpulab.kube.fields import FieldTypeError, Role, Schema, Whole, unchanged, walk
-from gpulab.kube.objects import NODE, POD, Kind, Ref, namespace, owners
+from gpulab.kube.objects import NODE, POD, Kind, Ref, is_true, namespace, owners
 
 CAPTURABLE: dict[str, Scheduler] = {
     name: scheduler for name, scheduler in registry.schedulers().items() if scheduler.can_capture
@@ -22,6 +23,7 @@ CAPTURABLE: dict[str, Scheduler] = {
 CLUSTER_FIELDS = fields.CLUSTER_FIELDS | {
     kind: fields for each in CAPTURABLE.values() for kind, fields in each.cluster_fields.items()
 }
+_SCHEDULER_OF = {kind: each for each in CAPTURABLE.values() for kind in each.cluster_fields}
 _FIELDS: dict[Kind, Obj] = {
     **CLUSTER_FIELDS,
     **fields.WORKLOAD_FIELDS,
@@ -31,6 +33,35 @@ _FIELDS: dict[Kind, Obj] = {
         for each in CAPTURABLE.values()
         for kind, fields in each.workload_fields.items()
     },
+}
+
+_CONDITIONS = "status?.conditions?.type status?.conditions?.status"
+_TEMPLATE = "spec.template.spec.containers"
+_QUOTAS = (
+    "spec?.resourceGroups?.flavors.name spec?.resourceGroups?.flavors.resources.name "
+    "spec?.resourceGroups?.flavors.resources.nominalQuota spec?.resourceGroups?.coveredResources"
+)
+#: The fields without which an object cannot be understood. A `?` marks a step that may be absent.
+_REQUIRED = {
+    "Node": f"spec?.taints?.key {_CONDITIONS}",
+    "Pod": f"spec.schedulingGates?.name {_CONDITIONS}",
+    "Job.batch": f"{_TEMPLATE} {_CONDITIONS}",
+    "Deployment.apps": _TEMPLATE,
+    "StatefulSet.apps": _TEMPLATE,
+    "JobSet.jobset.x-k8s.io": f"spec.replicatedJobs.template.{_TEMPLATE}",
+    "LeaderWorkerSet.leaderworkerset.x-k8s.io": "spec.leaderWorkerTemplate.workerTemplate.spec",
+    "Workload.kueue.x-k8s.io": f"spec.podSets.template.spec.containers {_CONDITIONS} "
+    "status?.admission?.clusterQueue status?.admission?.podSetAssignments.name "
+    "status?.admission?.podSetAssignments.count",
+    "ClusterQueue.kueue.x-k8s.io": f"spec {_QUOTAS} {_CONDITIONS}",
+    "Cohort.kueue.x-k8s.io": _QUOTAS,
+    "LocalQueue.kueue.x-k8s.io": f"spec {_CONDITIONS}",
+    "PodGroup.scheduling.run.ai": "spec.subGroups?.name",
+    "PodGroup.scheduling.volcano.sh": "spec",
+    "HyperNode.topology.volcano.sh": "spec.tier spec.members?.type spec.members?.selector",
+    "ResourceSlice.resource.k8s.io": "spec.driver spec.pool.name spec.devices?.name",
+    "ResourceClaim.resource.k8s.io": "status?.reservedFor?.name",
+    "Job.batch.volcano.sh": "spec.tasks.template.spec.containers",
 }
 
 _KUBERNETES_KEYS = Keys(
@@ -96,6 +127,28 @@ def check_object(obj: Obj) -> Obj:
     return kept
 
 
+def check_required(obj: Obj) -> None:
+    """Raises ValueError if an object lacks a field that an API server always gives it."""
+    kind = Kind.of(obj)
+    for path in _REQUIRED.get(str(kind), "").split():
+        if _lacks(obj, path.split(".")):
+            missing = path.replace("?", "")
+            raise ValueError(f"{Ref.of(obj)} is not as an API server gives it: it has no {missing}")
+    if kind == WORKLOAD and is_true(obj, "QuotaReserved") and not dig(obj, "status", "admission"):
+        raise ValueError(f"{Ref.of(obj)} has reserved quota, and has no status.admission")
+
+
+def _lacks(value: Any, steps: list[str]) -> bool:
+    if isinstance(value, list):
+        return any(_lacks(item, steps) for item in value)
+    if not steps:
+        return False
+    if not isinstance(value, dict):
+        return True
+    found = value.get(steps[0].removesuffix("?"))
+    return not steps[0].endswith("?") if found is None else _lacks(found, steps[1:])
+
+
 @cache
 def known_key(key: str) -> KnownKey | None:
     """What is known of a label, annotation, taint or finalizer that scheduling reads."""
@@ -118,7 +171,9 @@ class Pruner:
         return walk(value, fields, self._visit, {})
 
     def object(self, obj: Obj) -> Obj:
-        kept: Obj = self.part(obj, schema(kind := Kind.of(obj)))
+        if scheduler := _SCHEDULER_OF.get(kind := Kind.of(obj)):
+            obj = scheduler.object_with_known_plugins(obj)
+        kept: Obj = self.part(obj, schema(kind))
         if kind == NODE and (conditions := dig(kept, "status", "conditions")):
             kept["status"]["conditions"] = [c for c in conditions if c.get("type") == "Ready"]
         return kept

@@ -9,7 +9,8 @@ from string import ascii_lowercase
 from typing import Any
 
 from gpulab.capture.allow_list import CAPTURABLE, known_key, schema
-from gpulab.capture.model import Capture, CapturedWorkload, NotCopied, in_order
+from gpulab.capture.fixed_words import is_fixed_word
+from gpulab.capture.model import UNKNOWN, Capture, CapturedWorkload, NotCopied, in_order
 from gpulab.components import registry
 from gpulab.documents import Obj
 from gpulab.documents.files import collector_paused
@@ -26,17 +27,27 @@ _PUBLIC_GROUP = re.compile(
     r"|apps|batch|policy|(.+\.)?(k8s\.io|x-k8s\.io|kubeflow\.org|ray\.io|codeflare\.dev|grove\.io"
     r"|argoproj\.io|knative\.dev|kserve\.io)"
 )
-_PUBLIC_RESOURCE = re.compile(r"count|(.+\.)?(kubernetes\.io|k8s\.io)")
-#: Their device plugins let an administrator name a resource.
-_VENDOR = re.compile(r"rdma|(.+\.)?(nvidia|amd|intel)\.com")
-_DEVICE = re.compile(r"gpus?(\.shared)?|mig-[\d.cg]+b(\.me)?(\.shared)?|i915")
+#: The resources, and the quotas on them, that have the name of a class in them.
+_OF_CLASS = re.compile(
+    r"(.+)\.deviceclass\.resource\.k8s\.io/devices|deviceclass\.resource\.kubernetes\.io/(.+)"
+    r"|(.+)\.storageclass\.storage\.k8s\.io/(?:requests\.storage|persistentvolumeclaims)"
+)
+#: The domains that stay. A device plugin or an administrator may name a resource in any of them.
+_VENDOR = re.compile(r"rdma|(gpu\.)?(nvidia|amd|intel)\.com|kubernetes\.io|volcano\.sh|run\.ai")
+_DEVICE = re.compile(
+    r"gpus?(\.shared)?|mig-[\d.cg]+b(\.me)?(\.shared)?|i915|(batch|mid)-(cpu|memory)"
+    r"|v?gpu[-.](number|cores|memory(-percentage)?)"
+)
 _RESOURCE = re.compile(r"(requests\.|limits\.|)(.*?)(?:/(.*))?", re.DOTALL)
 _BUILT_IN_RESOURCE = re.compile(
-    r"cpu|memory|gpu|pods|(ephemeral-)?storage|hugepages-\w+|services(\.(loadbalancer|nodeport)s)?"
+    r"cpu|memory|gpu|pods|(ephemeral-)?storage|hugepages-\d+[KMG]i|services(\.(loadbalancer|nodeport)s)?"
     r"|secrets|configmaps|persistentvolumeclaims|replicationcontrollers|resourcequotas"
 )
 #: What plugins read in their arguments, though a label or a queue may be called the same.
 _SETTING = re.compile(r"-?\d+(\.\d+)?|resources|type|weight|enable|policy|binpack|spread")
+_PLUGINS = [each.plugins for each in CAPTURABLE.values() if each.plugins]
+#: The labels that only describe hardware. No scheduler gives their values a meaning.
+_DESCRIPTIVE = re.compile(r".*(instance-type|gke-accelerator|gpu\.(product|family))")
 _NUMBERS_AND_UIDS = r"(?:-\d{1,9}|-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})*"
 _UPSTREAM_VERSION = re.compile(r"v?\d+\.\d+(\.\d+)?(-(alpha|beta|rc)[.\d]*)?")
 
@@ -93,6 +104,8 @@ class _Renamer:
     def __init__(self, capture: Capture, reserved: Collection[str]) -> None:
         self.seen: set[str] = set()
         self.resources: set[str] = set()
+        #: The words that were replaced in fields where a scheduler may give them a meaning.
+        self.unknown_words: set[str] = set()
         self.replacements: dict[str, str] = {}
         self._reserved = reserved
         self._uids: set[str] = set()
@@ -104,6 +117,9 @@ class _Renamer:
         match role:
             case Role.NAME:
                 return self.name(value)
+            case Role.PLAIN:
+                is_condition = parent.keys() >= {"type", "status"}
+                return self._plain(value, has_meaning=not is_condition)
             case Role.UID:
                 self._uids.add(value)
             case Role.KEY | Role.OWN_KEY:
@@ -149,26 +165,37 @@ class _Renamer:
         role = known.role if (known := known_key(key)) else Role.NAME
         if role is Role.KEY:
             return self.key(old)
-        if role is Role.PLAIN or old in self._uids or (key in self._numeric and old.isdecimal()):
+        if old in self._uids or (key in self._numeric and old.isdecimal()):
             return old
+        if role is Role.PLAIN:
+            return self._plain(old, has_meaning=not _DESCRIPTIVE.fullmatch(key))
         return re.sub(r"[^,;/\s]+", lambda part: self.name(part[0]), old)
+
+    def _plain(self, old: str, *, has_meaning: bool) -> str:
+        """A site can put a name in a field that should have one of an API's fixed words."""
+        parts = [part.strip() for part in old.split(",")]
+        if is_fixed_word(old) or any(all(map(plugins.has, parts)) for plugins in _PLUGINS):
+            return old
+        if has_meaning:
+            self.unknown_words.add(old)
+        return re.sub(r"\W", "", self.name(old))  # as a condition's reason must be
 
     def _resource(self, old: str) -> str:
         use, domain, rest = _RESOURCE.fullmatch(old).groups()  # type: ignore[union-attr]
         if domain == "count" and rest:
             plural, dot, group = rest.partition(".")
             public = self.kind(Kind(f"{group}/v1", plural)).name == plural
-            return old if public or not dot else f"count/{self.name(rest)}"
+            public = public if dot else bool(_BUILT_IN_RESOURCE.fullmatch(plural))
+            return old if public else f"count/{self.name(rest)}"
+        if found := _OF_CLASS.fullmatch(bare := old.removeprefix(use)):
+            start, end = found.span(found.lastindex or 0)
+            return use + bare[:start] + self.name(bare[start:end]) + bare[end:]
         if rest is None and _BUILT_IN_RESOURCE.fullmatch(domain):
             return old
         if _VENDOR.fullmatch(domain):
             return (
                 old if not rest or _DEVICE.fullmatch(rest) else f"{use}{domain}/{self.name(rest)}"
             )
-        if "storageclass" not in domain and (
-            _PUBLIC_RESOURCE.fullmatch(domain) or _is_a_schedulers(domain)
-        ):
-            return old
         return f"{use}{self.name(domain)}.example" + ("" if rest is None else f"/{self.name(rest)}")
 
     def _word(self, old: str) -> str:
@@ -176,9 +203,14 @@ class _Renamer:
         for start in (0, *(dot.end() for dot in re.finditer(r"\.", old))):
             if old[start:] in self.resources:
                 return old[:start] + self._resource(old[start:])
+        for plugins in _PLUGINS:
+            if "/" not in old and (found := re.fullmatch(f"{plugins.keys}|{plugins.words}", old)):
+                if zone := found.groupdict().get("name"):
+                    return old.removesuffix(zone) + self.name(zone)
+                return old
         if "/" in old:
             return self.key(old) if known_key(old) or old in self.seen else self._resource(old)
-        fixed = _BUILT_IN_RESOURCE.fullmatch(old) or _SETTING.fullmatch(old)
+        fixed = _BUILT_IN_RESOURCE.fullmatch(old) or _SETTING.fullmatch(old) or is_fixed_word(old)
         return old if fixed else self.replacements.get(old, old)
 
 
@@ -209,7 +241,7 @@ def _renamed(capture: Capture, renamer: _Renamer) -> Capture:
         return tuple(part(obj, schema(Kind.of(obj))) for obj in found)
 
     workloads = (_workload(workload, renamer, objects) for workload in capture.workloads)
-    return replace(
+    renamed = replace(
         capture,
         anonymized=True,
         kubernetes=_version(capture.kubernetes),
@@ -226,8 +258,19 @@ def _renamed(capture: Capture, renamer: _Renamer) -> Capture:
             )
             for each in capture.schedulers
         ),
-        left_out=tuple(NotCopied(o.what, o.why.partition(": ")[0]) for o in capture.left_out),
     )
+    left_out = set(map(_without_names, capture.left_out))
+    if words := len(renamer.unknown_words):
+        why = "they may be names, so they were replaced"
+        left_out.add(NotCopied(f"values of settings that gpulab does not know ({words})", why))
+    return replace(renamed, left_out=tuple(sorted(left_out)))
+
+
+def _without_names(omission: NotCopied) -> NotCopied:
+    what, why = omission.what, omission.why.partition(": ")[0]
+    if why == UNKNOWN:
+        what = re.sub(r"(?s).*( of a |, in )", r"something\1", what)
+    return replace(omission, what=what, why=why)
 
 
 def _workload(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from gpulab.capture.allow_list import CAPTURABLE, CLUSTER_FIELDS, Pruner, dropped_fields
-from gpulab.capture.model import Capture, CapturedScheduler, NotCopied, in_order
+from gpulab.capture.model import UNKNOWN, Capture, CapturedScheduler, NotCopied, in_order
 from gpulab.capture.schedulers import find_schedulers
 from gpulab.capture.sources import ClusterRead, read_cluster
 from gpulab.capture.workloads import find_workloads
@@ -88,4 +88,4 @@ def _fields_left_out(whole: Iterable[Obj], kept: Iterable[Obj]) -> Iterator[tupl
     for obj, copy in zip(whole, kept, strict=True):
         if (kind := Kind.of(obj)).group:
             for path in set(dropped_fields(obj.get("spec"), copy.get("spec", {}), "spec")):
-                yield f"{path} of a {kind}", "it is not on the allow-list"
+                yield f"{path} of a {kind}", UNKNOWN

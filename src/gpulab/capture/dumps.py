@@ -1,6 +1,5 @@
 """Capturing from the files that `kubectl get` wrote."""
 
-import json
 import re
 import uuid
 from collections import Counter, defaultdict
@@ -9,14 +8,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from gpulab.capture.allow_list import CAPTURABLE, check_object
+from gpulab.capture.allow_list import CAPTURABLE, check_object, check_required
 from gpulab.capture.capture import take
 from gpulab.capture.model import Capture, NotCopied
-from gpulab.capture.sources import ClusterRead, NotRead, known_kind, normalize, plural
+from gpulab.capture.sources import KINDS, ClusterRead, NotRead, known_kind, normalize, plural
 from gpulab.components import registry
-from gpulab.documents import Obj, dig, read_text
-from gpulab.documents.bulk import SUFFIXES, bulk_documents
-from gpulab.documents.files import MAX_BULK_MIB, TOO_DEEP, collector_paused
+from gpulab.documents import Obj, dig
+from gpulab.documents.bulk import SUFFIXES
+from gpulab.documents.files import MAX_BULK_MIB, MAX_DEPTH, collector_paused, read_bytes
+from gpulab.documents.joined import JoinedDocument, Steps, joined_documents
 from gpulab.kube import fields
 from gpulab.kube.objects import (
     CONFIG_MAP,
@@ -31,62 +31,18 @@ from gpulab.kube.objects import (
 )
 from gpulab.support.errors import InputError
 from gpulab.support.paths import user_path
+from gpulab.support.text import some
 
-_JSON = r"""(?:\{\s*["}]|\[\s*[{\]])"""
-_BETWEEN = re.compile(r"(?:\s+|---(?=\s)|#.*)*+")
-_JSON_START = re.compile(_JSON)
-_TOP_LEVEL = re.compile(rf"^(?:(?P<key>\w+):|---|{_JSON})", re.MULTILINE)
-
+_KIND_NAMES = "|".join(kind.name for kind in (*KINDS, CONFIG_MAP))
+#: Shows that a file which cannot be parsed was meant to hold objects that a capture reads.
+_OF_OBJECTS = re.compile(
+    rf"""\bkind["']?: *["']?(({_KIND_NAMES})(List)?|List)\b|\bitems["']?:""".encode()
+)
+_BY_LOWER_CASE = {(kind.group, kind.name.lower()): kind for kind in KINDS}
 _DEFAULT_CREATION_TIME = "1970-01-01T00:00:00Z"
 
 #: Every cluster has some of these, so a dump that has none left them out.
 _ALWAYS = (NAMESPACE, POD, fields.PRIORITY_CLASS)
-
-
-def dump_documents(path: Path) -> Iterator[tuple[int, Any]]:
-    """Each YAML or JSON document, and the line on which it starts."""
-    text = read_text(path, MAX_BULK_MIB)
-    at, line, counted = 0, 1, 0
-    while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-        line, counted = line + text.count("\n", counted, at), at
-        if _JSON_START.match(text, at):
-            body, at = _read_json(text, at, path)
-            yield line, body
-        else:
-            end = _end_of_yaml(text, at)
-            yield from _read_yaml(text[at:end], line, path)
-            at = end
-
-
-def _read_json(text: str, at: int, path: Path) -> tuple[Any, int]:
-    try:
-        return json.JSONDecoder().raw_decode(text, at)
-    except json.JSONDecodeError as error:
-        is_cut = not text[error.pos :].partition("\n")[2].strip()
-        problem = f"broken JSON: {error.msg}" + ("; the file seems cut short" if is_cut else "")
-        raise InputError(problem, path, error.lineno) from None
-    except RecursionError:
-        raise InputError(TOO_DEEP, path) from None
-    except ValueError as error:
-        raise InputError(f"broken JSON: {error}", path) from None
-
-
-def _end_of_yaml(text: str, at: int) -> int:
-    """kubectl puts no `---` before its output, so a key that comes again starts a document too."""
-    seen = set()
-    for found in _TOP_LEVEL.finditer(text, at):
-        if found.start() > at and (found["key"] is None or found["key"] in seen):
-            return found.start()
-        seen.add(found["key"])
-    return len(text)
-
-
-def _read_yaml(text: str, line: int, path: Path) -> list[tuple[int, Any]]:
-    try:
-        return [(line + offset - 1, body) for offset, body in bulk_documents(text, path)]
-    except InputError:
-        # Once more in its place in the file, for the error to have the right line.
-        return list(bulk_documents("\n" * (line - 1) + text, path))
 
 
 @dataclass
@@ -96,28 +52,63 @@ class DumpContents:
     kinds: set[Kind] = field(default_factory=set)
     #: From the output of `kubectl version`.
     server_version: str | None = None
+    #: The files of a folder that hold no objects, as a support bundle has many.
+    stray_files: list[str] = field(default_factory=list)
+    by_uid: dict[str, Ref] = field(default_factory=dict)
 
 
 def read_dumps(paths: Sequence[Path]) -> DumpContents:
     dumped = DumpContents()
-    for file in (file for path in paths for file in _files(path)):
-        for line, body in dump_documents(file):
-            if version := dig(body, "serverVersion", "gitVersion"):
-                dumped.server_version = str(version)
-            try:
-                for obj in _members(body, {}):
-                    _add(obj, dumped.objects)
-            except ValueError as error:
-                raise InputError(str(error), file, line) from None
+    for given in paths:
+        if not (path := user_path("/dev/stdin" if str(given) == "-" else given)).is_dir():
+            _read_file(path, joined_documents(path), dumped)
+            continue
+        for file in _files(path):
+            if (documents := _documents_unless_stray(file)) is None:
+                dumped.stray_files.append(file.relative_to(path).as_posix())
+            else:
+                _read_file(file, documents, dumped)
     dumped.kinds = {ref.kind for ref in dumped.objects}
     _add_namespaces(dumped.objects)
     _restore_identities(dumped.objects)
     return dumped
 
 
+def _read_file(file: Path, documents: Iterable[JoinedDocument], dumped: DumpContents) -> None:
+    for document in documents:
+        if version := dig(document.body, "serverVersion", "gitVersion"):
+            dumped.server_version = str(version)
+        for steps, member in _members(document.body, {}, ()):
+            try:
+                _add(member, dumped)
+            except ValueError as error:
+                raise InputError(str(error), file, document.line(steps)) from None
+
+
+def _documents_unless_stray(file: Path) -> list[JoinedDocument] | None:
+    """A file that is broken or cut short is no stray, if it may hold a part of the cluster."""
+    try:
+        documents = list(joined_documents(file))
+    except InputError:
+        if _OF_OBJECTS.search(read_bytes(file, MAX_BULK_MIB).replace(b"\0", b"")):
+            raise
+        return None
+    members = [member for each in documents for _, member in _members(each.body, {}, ())]
+    bodies = (each.body for each in documents)
+    return documents if not members or any(map(_is_meant_as_object, (*bodies, *members))) else None
+
+
+def _is_meant_as_object(member: Any) -> bool:
+    if not isinstance(member, dict):
+        return False
+    return (
+        ("apiVersion" in member and bool(member.keys() & {"kind", "items", "metadata"}))
+        or bool(re.fullmatch(_KIND_NAMES, str(member.get("kind"))) and "metadata" in member)
+        or dig(member, "serverVersion", "gitVersion") is not None
+    )
+
+
 def _files(path: Path) -> list[Path]:
-    if not (path := user_path("/dev/stdin" if str(path) == "-" else path)).is_dir():
-        return [path]
     found = sorted(
         file
         for file in path.rglob("*")
@@ -129,26 +120,36 @@ def _files(path: Path) -> list[Path]:
     return found
 
 
-def _members(body: Any, of_list: Obj) -> Iterator[Obj]:
-    if isinstance(body, list):
-        for item in body:
-            yield from _members(item, of_list)
+def _members(body: Any, of_list: Obj, steps: Steps) -> Iterator[tuple[Steps, Any]]:
+    """All that is in the place of an object, and where it is."""
+    if isinstance(body, list) and len(steps) < MAX_DEPTH:
+        for index, item in enumerate(body):
+            yield from _members(item, of_list, (*steps, index))
     elif not isinstance(body, dict):
-        raise ValueError("expected a Kubernetes object or a List, from `kubectl get -o yaml`")
-    elif "items" in body and str(body.get("kind", "List")).endswith("List"):
-        if "kind" not in body:  # kubectl prints it after the items
-            raise ValueError("this List has no kind, so the file is cut short; save it again")
+        yield steps, body
+    elif "items" in body and str(body.get("kind")).endswith("List"):
         # The items of a NodeList, unlike those of a List, do not say what they are.
-        kind = {"apiVersion": body.get("apiVersion"), "kind": body["kind"].removesuffix("List")}
-        yield from _members(body["items"] or [], kind)
-    elif "kind" in body or not body.keys() & {"clientVersion", "serverVersion"}:
-        yield of_list | body
+        kind = {
+            "apiVersion": body.get("apiVersion"),
+            "kind": str(body["kind"]).removesuffix("List"),
+        }
+        yield from _members(body["items"] or [], kind, (*steps, "items"))
+    else:
+        yield steps, of_list | body
 
 
-def _add(obj: Obj, objects: dict[Ref, Obj]) -> None:
+def _add(obj: Any, dumped: DumpContents) -> None:
+    if not isinstance(obj, dict):
+        raise ValueError("expected a Kubernetes object or a List, from `kubectl get -o yaml`")
+    if "kind" not in obj and "items" in obj:  # kubectl prints it after the items
+        raise ValueError("this List has no kind, so the file is cut short; save it again")
+    if "kind" not in obj and obj.keys() & {"clientVersion", "serverVersion"}:
+        return
     if not all(obj.get(key) and isinstance(obj[key], str) for key in ("apiVersion", "kind")):
         raise ValueError("an object has no apiVersion or no kind")
     if (kind := CONFIG_MAP if Kind.of(obj) == CONFIG_MAP else known_kind(Kind.of(obj))) is None:
+        if meant := _BY_LOWER_CASE.get((Kind.of(obj).group, obj["kind"].lower())):
+            raise ValueError(f"unknown kind '{obj['kind']}'; did you mean '{meant.name}'?")
         return
     try:
         normalize(obj, kind)
@@ -156,9 +157,16 @@ def _add(obj: Obj, objects: dict[Ref, Obj]) -> None:
         check_object(obj)
         raise ValueError(f"{Ref.of(obj)} has a missing or malformed field") from None
     check_object(obj)
+    check_required(obj)
+    if kind == NODE:
+        obj["spec"] = obj.get("spec") or {}
     obj["metadata"].pop("managedFields", None)
-    if _resource_version(obj) >= _resource_version(objects.get(ref := Ref.of(obj), obj)):
-        objects[ref] = obj
+    ref, given = Ref.of(obj), obj["metadata"].get("uid")
+    if given and (first := dumped.by_uid.setdefault(given, ref)) != ref:
+        fix = "give each object its own, or remove every uid"
+        raise ValueError(f"{ref} has the same metadata.uid as {first}; {fix}")
+    if _resource_version(obj) >= _resource_version(dumped.objects.get(ref, obj)):
+        dumped.objects[ref] = obj
 
 
 def _resource_version(obj: Obj) -> int:
@@ -226,6 +234,9 @@ def capture_dumps(
         raise InputError(f"{problem}; save it again with `kubectl get -o yaml`") from None
     lacking = [kind for kind in _known_to_exist(capture, objects) if kind not in present]
     omissions = {NotCopied(f"every {kind}", "the dump has none") for kind in lacking}
+    if stray := dumped.stray_files:
+        why = f"they were skipped, since they hold no Kubernetes objects: {some(stray)}"
+        omissions.add(NotCopied(f"files of the dump ({len(stray)})", why))
     missing = dict.fromkeys(kind for kind in (*lacking, *_wanted(capture)) if kind not in present)
     left_out = tuple(sorted({*capture.left_out, *omissions}))
     return replace(capture, left_out=left_out), list(missing)

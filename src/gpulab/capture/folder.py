@@ -1,5 +1,7 @@
 """A capture as a folder of YAML files. People edit those, so each is checked as it is read."""
 
+import fcntl
+import os
 import re
 import shutil
 import tempfile
@@ -166,16 +168,43 @@ def write_capture(capture: Capture, folder: Path) -> None:
         "left_out": [vars(omission) for omission in capture.left_out],
         "files": {file: len(documents) for file, documents in files.items()},
     }
-    with ExitStack() as undo:
+    with ExitStack() as held, ExitStack() as undo:
         if not folder.exists():
             folder.mkdir(parents=True)
             undo.callback(shutil.rmtree, folder)
+        # With the lock held, any other staging folder is that of a capture that was killed.
+        held.callback(os.close, lock := os.open(folder, os.O_RDONLY))
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        check_destination(folder)
+        _remove_leftovers(folder)
         with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder) as staging:
             for file, documents in {**files, INDEX: [index]}.items():
                 (path := Path(staging, "new", file)).parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(bulk_text(documents), encoding="utf-8")
             _swap(folder, Path(staging))
         undo.pop_all()
+
+
+def _staging_folders(folder: Path) -> list[Path]:
+    return [
+        path
+        for path in folder.glob(f"{_STAGING}*")
+        if path.is_dir() and not path.is_symlink()
+        if {entry.name for entry in path.glob("*")} <= {"new", INDEX, *_PARTS}
+    ]
+
+
+def _was_killed_in_swap(folder: Path) -> bool:
+    """Whether the folder has parts of a capture, and their index is still in a staging folder."""
+    waiting = (staging / "new" / INDEX for staging in _staging_folders(folder))
+    return not (folder / INDEX).exists() and any(map(Path.exists, waiting))
+
+
+def _remove_leftovers(folder: Path) -> None:
+    """What a killed capture left has the cluster's names, even if this one is anonymized."""
+    parts = [folder / part for part in _PARTS] if _was_killed_in_swap(folder) else []
+    for path in filter(Path.exists, (*parts, *_staging_folders(folder))):
+        shutil.rmtree(path)
 
 
 def _file(part: str, stem: str) -> str:
@@ -207,6 +236,8 @@ def check_destination(folder: Path) -> None:
     if not next(path for path in (folder, *folder.absolute().parents) if path.exists()).is_dir():
         raise InputError("a capture needs a folder, and a file is in the way", folder)
     if not (folder / INDEX).exists():
+        if _was_killed_in_swap(folder):
+            return
         if any(not entry.name.startswith((_STAGING, ".git")) for entry in folder.glob("*")):
             raise InputError("this folder has files and is not a capture; name a new one", folder)
         return

@@ -67,6 +67,11 @@ class CapturedWorkload:
         return (*self.owners, *self.pods, *self.records)
 
 
+#: The `why` of something whose name gpulab has never seen. Its `what` starts with that name, and
+#: ends with ` of a KIND` or `, in PLACE`. Anonymizing keeps only that end.
+UNKNOWN = "it is not on the allow-list"
+
+
 @dataclass(frozen=True, order=True)
 class NotCopied:
     """Something in the cluster that the capture lacks."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from gpulab.capture.allow_list import CAPTURABLE, Pruner
-from gpulab.capture.model import CapturedScheduler, NotCopied
+from gpulab.capture.model import UNKNOWN, CapturedScheduler, NotCopied
 from gpulab.capture.sources import ClusterRead, NotRead
 from gpulab.components.capture import ConfigFile
 from gpulab.components.scheduler import Scheduler
@@ -67,12 +67,15 @@ def find_schedulers(
         try:
             found = _configuration(cluster, scheduler, running)
             whole = scheduler.normalized_configuration(found, flags)
-            configuration = pruner.part(whole, scheduler.configuration_fields)
+            known = scheduler.with_known_plugins(whole)
+            configuration = pruner.part(known, scheduler.configuration_fields)
+            unknown = set(scheduler.unknown_plugins(whole))
+            left_out += (NotCopied(f"{part}, in {what}", UNKNOWN) for part in unknown)
             parts = scheduler.uncaptured_configuration(found)
             left_out += (NotCopied(f"{part}, in {what}", "a copy cannot use it") for part in parts)
         except NotRead as error:
             left_out.append(NotCopied(what, str(error)))
-        except (ValueError, LookupError, TypeError):
+        except (ValueError, LookupError, TypeError, AttributeError):
             left_out.append(NotCopied(what, "it is malformed"))
         home = namespace(running.holder) if running else None
         kept = pruner.part(flags, scheduler.flag_fields)

@@ -1,5 +1,6 @@
 """`gpulab capture`."""
 
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -56,5 +57,7 @@ def capture(
     else:
         spec, missing = target_for(describe(options)).spec, []
         taken = capture_cluster(connect(spec.kubeconfig), spec.settings, keep_label or ())
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # so that a closed terminal cleans up
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     write_capture(anonymized(taken) if anonymize else taken, folder)
     Terminal().print(*capture_lines(taken, folder), *missing_lines(missing))

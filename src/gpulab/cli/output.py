@@ -6,6 +6,7 @@ import atexit
 import errno
 import io
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
     from gpulab.runner.results import Report
 
 _STDIN, _STDOUT, _STDERR = range(3)
+# GitHub's runner obeys a line of a job's log that starts with `::name`, or has `##[name` in it.
+_COMMAND_AT_START = re.compile(r"^([^\S\n]*):(?=:[a-zA-Z])", re.MULTILINE)
+_COMMAND_ANYWHERE = re.compile(r"##\[(?=[a-zA-Z])")
 
 
 class ReaderGone(BaseException):
@@ -42,7 +46,16 @@ class _Descriptor(io.FileIO):
             raise (ReaderGone if isinstance(error, BrokenPipeError) else error) from None
 
 
-class _Output(io.TextIOWrapper):
+class _LogText(io.TextIOWrapper):
+    """Escapes a character of each workflow command, in a way that leaves JSON's meaning alone."""
+
+    def write(self, text: str) -> int:
+        escaped = _COMMAND_AT_START.sub(r"\1\\u003a", text)
+        super().write(_COMMAND_ANYWHERE.sub(r"##\\u005b", escaped))
+        return len(text)
+
+
+class _Output(_LogText):
     """Shows control characters, and those that the encoding lacks, as backslash escapes."""
 
     def __init__(self, descriptor: int, encoding: str) -> None:
@@ -51,7 +64,7 @@ class _Output(io.TextIOWrapper):
         super().__init__(buffer, encoding, "backslashreplace", **options)
         #: Where rich writes, since its colours are control characters. What it is given to print
         #: is escaped by `report.terminal`, or by Typer.
-        self.rich_proxied_file = io.TextIOWrapper(buffer, encoding, "backslashreplace", **options)
+        self.rich_proxied_file = _LogText(buffer, encoding, "backslashreplace", **options)
 
     def write(self, text: str) -> int:
         super().write(printable(text))

@@ -1,12 +1,13 @@
 """All that gpulab asks of a scheduler."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from gpulab.components.base import Component
 from gpulab.components.capture import ConfigFile, Flags, Keys, PodRole, QueuePosition, StandIn
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import Submitter
+from gpulab.components.plugin_arguments import Plugins
 from gpulab.components.tenancy import QueueLimits
 from gpulab.components.vendor_names import VendorNames
 from gpulab.documents import Obj
@@ -83,6 +84,9 @@ class Scheduler(Component, Observer):
     captured_keys: ClassVar[Keys]
     #: The names that have a meaning to the scheduler, and so are never anonymized.
     reserved_names: ClassVar[tuple[str, ...]] = ()
+    #: The values that its own fields and annotations can have, with white space between.
+    fixed_words: ClassVar[str] = ""
+    plugins: ClassVar[Plugins | None] = None
     #: A regular expression for the end of its image's name, in whatever registry.
     image_pattern: ClassVar[str]
     #: Where its configuration is: in a file, or in the `spec` of an object of this kind.
@@ -96,6 +100,18 @@ class Scheduler(Component, Observer):
 
     def normalize(self, obj: Obj, /) -> None:
         """Edit one of its objects, of any API version, into the form that the fields describe."""
+
+    def object_with_known_plugins(self, obj: Obj, /) -> Obj:
+        """One of its cluster-wide objects, with only what `plugins` knows of plugins."""
+        return obj
+
+    def with_known_plugins(self, configuration: Obj, /) -> Obj:
+        """A configuration with only what `plugins` knows of plugins."""
+        return configuration
+
+    def unknown_plugins(self, configuration: Obj, /) -> Iterable[str]:
+        """The plugins, actions and arguments that `with_known_plugins` removes."""
+        return ()
 
     def normalized_configuration(self, configuration: Obj, flags: Flags, /) -> Obj:
         """The whole configuration in its newest form, with what the flags add."""

@@ -7,7 +7,7 @@ times the time, and many times the memory, on a file that holds a whole cluster.
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -21,6 +21,7 @@ from yaml.events import (
     MappingStartEvent,
     ScalarEvent,
     SequenceEndEvent,
+    SequenceStartEvent,
 )
 from yaml.resolver import Resolver
 
@@ -229,6 +230,37 @@ class YamlReader:
     def _refuse_unless_any_yaml(self, problem: str, event: Any) -> None:
         if self._json_only:
             raise _broken(problem, event) from None
+
+
+def line_of(text: str, steps: Sequence[str | int]) -> int:
+    """The line of the value that these keys and indexes lead to, or of the last on the way."""
+    next_event = _PARSER(text).get_event
+
+    def skip(event: Any) -> None:
+        depth = int(type(event) in (MappingStartEvent, SequenceStartEvent))
+        while depth:
+            event_type = type(next_event())
+            depth += event_type in (MappingStartEvent, SequenceStartEvent)
+            depth -= event_type in (MappingEndEvent, SequenceEndEvent)
+
+    def child(start: Any, step: str | int) -> Any:
+        if isinstance(step, int) and type(start) is SequenceStartEvent:
+            for _ in range(step):
+                skip(next_event())
+            return next_event()
+        while type(start) is MappingStartEvent and type(key := next_event()) is not MappingEndEvent:
+            value = next_event()
+            if getattr(key, "value", None) == step:
+                return value
+            skip(value)
+        return None  # an alias or a merge, whose content is written elsewhere
+
+    _stream, _document, event = next_event(), next_event(), next_event()
+    for step in steps:
+        if (found := child(event, step)) is None:
+            break
+        event = found
+    return int(event.start_mark.line) + 1
 
 
 def _broken(problem: str, event: Any) -> yaml.MarkedYAMLError:

@@ -25,8 +25,10 @@ from gpulab.kube.objects import (
 
 
 class Role(Enum):
-    #: Any single value that is no name, such as one of an API's fixed words.
+    #: Any single value that should be no name, such as one of an API's fixed words.
     PLAIN = auto()
+    #: A text that a program refuses unless it knows it, such as a feature gate. It is not visited.
+    FIXED = auto()
     #: Something that a user named.
     NAME = auto()
     UID = auto()
@@ -46,7 +48,7 @@ class Role(Enum):
 
 
 # Looking up a member of an Enum is slow, and a walk would do it for each field.
-_PLAIN, _TEXT = Role.PLAIN, Role.TEXT
+_PLAIN, _FIXED, _TEXT = Role.PLAIN, Role.FIXED, Role.TEXT
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,7 @@ def walk(value: Any, schema: Schema, visit: Visit, parent: Obj) -> Any:
     """A copy with only the schema's fields, each as `visit` returns it. Nulls are dropped."""
     if type(schema) is Role:
         if type(value) is str:
-            return value if schema is _PLAIN else visit(schema, value, parent)
+            return value if schema is _FIXED else visit(schema, value, parent)
         if schema is _TEXT:
             return _text(value, visit, parent)
         if schema is _PLAIN and type(value) in (int, bool, float):
@@ -190,11 +192,13 @@ CONDITION = plain("type status reason") | {"lastTransitionTime": TIME}
 
 _OWN = Each(Role.OWN_KEY, Role.VALUE)
 MARKS = {"labels": _OWN, "annotations": _OWN}
-TEMPLATE_METADATA = Whole(Role.METADATA, MARKS | {"finalizers": [Role.PLAIN]})
+TEMPLATE_METADATA = Whole(Role.METADATA, MARKS | {"finalizers": [Role.OWN_KEY]})
+_TYPE = {"apiVersion": Role.FIXED, "kind": Role.FIXED}
 _OWNER = {
     "name": Role.NAME,
     "uid": Role.UID,
-    **plain("apiVersion kind controller blockOwnerDeletion"),
+    **_TYPE,
+    **plain("controller blockOwnerDeletion"),
 }
 _METADATA = {
     **TEMPLATE_METADATA.fields,
@@ -204,7 +208,7 @@ _METADATA = {
     "ownerReferences": [Whole(Role.TYPED, _OWNER)],
 }
 #: What is kept of every object, whatever its kind.
-HEAD = {**plain("apiVersion kind"), "metadata": Whole(Role.METADATA, _METADATA)}
+HEAD = {**_TYPE, "metadata": Whole(Role.METADATA, _METADATA)}
 
 _NODE_TERM = {"matchExpressions": [_REQUIREMENT], "matchFields": [_REQUIREMENT]}
 _POD_TERM = {
@@ -259,7 +263,7 @@ POD_TEMPLATE = {"metadata": TEMPLATE_METADATA, "spec": _POD_SPEC}
 _FAILURE_RULE = {
     "action": Role.PLAIN,
     "onExitCodes": {"containerName": Role.NAME, "operator": Role.PLAIN, "values": [Role.PLAIN]},
-    "onPodConditions": [{"type": Role.TEXT, "status": Role.PLAIN}],
+    "onPodConditions": [plain("type status")],
 }
 JOB_SPEC = {
     **plain("completionMode suspend manualSelector podReplacementPolicy"),

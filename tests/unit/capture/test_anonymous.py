@@ -11,6 +11,7 @@ from gpulab.capture.folder import read_capture, write_capture
 from gpulab.capture.model import CapturedScheduler
 from gpulab.components.kai.api import VENDOR_NAMES
 from gpulab.components.registry import system_namespaces
+from gpulab.documents import dig
 from gpulab.hardware.shape import CONTROL_PLANE
 from gpulab.kube.objects import NODE, Kind, labels, name, owners
 
@@ -175,3 +176,78 @@ def test_the_pod_sets_that_kueue_names_keep_their_names(fixed, recorded, capture
     capture = captured(recorded("kueue-partial-admission"))
     capture.workloads[0].records[0]["spec"]["podSets"][0]["name"] = fixed
     assert anonymized(capture).workloads[0].records[0]["spec"]["podSets"][0]["name"] == fixed
+
+
+def test_no_word_of_a_real_controller_is_taken_for_a_name(any_recording, captured):
+    capture = captured(any_recording)
+    hidden = anonymized(capture)
+    assert not [each for each in hidden.left_out if "may be names" in each.why]
+
+    def conditions(found):
+        return [dig(obj, "status", "conditions") for w in found.workloads for obj in w.objects]
+
+    assert conditions(hidden) == conditions(capture)
+
+
+def with_suffix(found, key=None):
+    """Every text, but for what says which object this is, with a site's name added."""
+    if isinstance(found, dict):
+        return {k: with_suffix(item, k) for k, item in found.items()}
+    if isinstance(found, list):
+        return [with_suffix(item) for item in found]
+    is_amount = isinstance(found, str) and found[:1].isdigit()
+    stays = key in ("apiVersion", "kind", "uid") or not isinstance(found, str) or is_amount
+    return found if stays else f"{found}Acme"
+
+
+def test_a_name_in_any_text_at_all_is_replaced(any_recording, captured):
+    capture = captured(any_recording)
+    workloads = (
+        replace(
+            w, **{k: tuple(with_suffix(list(getattr(w, k)))) for k in ("pods", "owners", "records")}
+        )
+        for w in capture.workloads
+    )
+    objects = tuple(map(with_suffix, capture.objects))
+    hidden = anonymized(replace(capture, objects=objects, workloads=tuple(workloads)))
+    assert not re.findall(r"\S*Acme", repr(hidden))
+    assert any("may be names" in each.why for each in hidden.left_out)
+
+
+@pytest.mark.parametrize(
+    ("resource", "form"),
+    [
+        (
+            "acme.deviceclass.resource.k8s.io/devices",
+            r"\w+\.deviceclass\.resource\.k8s\.io/devices",
+        ),
+        ("requests.deviceclass.resource.kubernetes.io/acme", r"requests\.deviceclass\..*\.io/\w+"),
+        ("acme.storageclass.storage.k8s.io/requests.storage", r"\w+\.storageclass\..*\.storage"),
+        ("kubernetes.io/acme", r"kubernetes\.io/\w+"),
+        ("volcano.sh/acme", r"volcano\.sh/\w+"),
+        ("acme.k8s.io/slots", r"\w+\.example/\w+"),
+        ("acme.nvidia.com/gpu", r"\w+\.example/\w+"),
+        ("count/acmes", r"count/\w+"),
+        ("hugepages-acme", r"\w+\.example"),
+        ("count/pods", "count/pods"),
+        ("volcano.sh/vgpu-memory", r"volcano\.sh/vgpu-memory"),
+    ],
+)
+def test_a_name_inside_a_resource_is_replaced(resource, form, recorded, captured):
+    capture = captured(recorded("kueue-partial-admission"))
+    capture.all(NODE)[0]["status"]["allocatable"] = {resource: "1"}
+    (renamed,) = anonymized(capture).all(NODE)[0]["status"]["allocatable"]
+    assert "acme" not in renamed
+    assert re.fullmatch(form, renamed)
+
+
+def test_a_revocable_zone_has_one_new_name_on_its_nodes_and_in_its_plugin(recorded, captured):
+    capture = captured(recorded("volcano-queue-capacity"))
+    labels(capture.all(NODE)[0])["volcano.sh/revocable-zone"] = "acme"
+    plugin = {"name": "tdm", "arguments": {"tdm.revocable-zone.acme": "1:00-4:00"}}
+    volcano = CapturedScheduler("volcano", configuration={"tiers": [{"plugins": [plugin]}]})
+    hidden = anonymized(replace(capture, schedulers=(volcano,)))
+    zone = labels(hidden.all(NODE)[0])["volcano.sh/revocable-zone"]
+    (renamed,) = hidden.schedulers[0].configuration["tiers"][0]["plugins"]
+    assert renamed == {"name": "tdm", "arguments": {f"tdm.revocable-zone.{zone}": "1:00-4:00"}}
+    assert zone != "acme"

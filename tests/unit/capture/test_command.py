@@ -1,6 +1,7 @@
 """`gpulab capture --dump`, as a user runs it."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -27,3 +28,18 @@ def test_an_inventory_is_refused_and_not_ignored(capture, tmp_path):
     done = capture("--inventory=kind")
     assert (done.returncode, (tmp_path / "out").exists()) == (2, False)
     assert "--dump reads no cluster" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "text", ["a\n::error::b", "a\n \t::add-mask::b", "a\r::error file=x::b", "a ##[error]b"]
+)
+def test_no_text_of_the_input_is_a_workflow_command(text, capture, recorded, write):
+    node = recorded("kueue-preemption")[0]
+    write("odd.json", json.dumps(node | {"metadata": {"name": text}, "spec": {"taints": 1}}))
+    refused = capture("--dump", "odd.json")
+    write(f"bundle/{text}.json", "[1]")
+    noted = capture("--dump", "bundle")
+    assert (refused.returncode, noted.returncode) == (2, 0)
+    for output in (refused.stderr, noted.stdout):
+        assert text[-7:] in output
+        assert not re.search(r"^\s*::|##\[", output, re.MULTILINE)

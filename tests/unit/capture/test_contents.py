@@ -1,16 +1,19 @@
 """What a capture keeps of objects that real controllers wrote."""
 
 import json
+import re
 from collections import Counter
 
 import pytest
 import yaml
 
 from gpulab.capture.allow_list import CAPTURABLE
+from gpulab.capture.anonymization import anonymized
 from gpulab.capture.model import NotCopied
 from gpulab.capture.sources import KINDS, RIGHTS, plural
 from gpulab.components import CATALOG
 from gpulab.components.capture import ConfigFile
+from gpulab.components.kai.api import SHARD
 from gpulab.components.kueue.api import CLUSTER_QUEUE
 from gpulab.kube.objects import NODE, labels, name, owners
 from gpulab.observe.snapshot import Snapshot
@@ -218,3 +221,50 @@ def test_a_configuration_that_the_dump_lacks_comes_with_its_command(recorded, ca
     assert (
         "the dump lacks its ConfigMap: kubectl get configmap batch-7f9 -n platform -o yaml" in whys
     )
+
+
+SECRET_ARGUMENTS = {
+    "acme.token": MARKER,
+    "acme.pin": 918273645,
+    "acme.io/pin": 918273645,
+    "acme.login": {"weight": MARKER},
+    "resources": {"cpu": {"type": f"https://me:{MARKER}@host.example/"}},
+    "cpu": MARKER,
+}
+
+
+def check_hidden_and_named(capture, count):
+    assert not re.search(f"{MARKER}|918273645", repr(capture))
+    assert sum("acme" in each.what for each in capture.left_out) == count
+    assert "acme" not in repr(anonymized(capture))
+
+
+def test_only_known_arguments_of_volcanos_own_plugins_are_kept(recorded, captured):
+    known = {"binpack.resources": "nvidia.com/gpu, a.io/b", "binpack.resources.a.io/b": 2}
+    plugins = [
+        {"name": "binpack", "arguments": known | SECRET_ARGUMENTS},
+        {"name": "acme-billing", "arguments": {"weight": 918273645}},
+    ]
+    file = {
+        "actions": "enqueue, acme-audit, allocate",
+        "configurations": [{"name": "allocate", "arguments": {"acme.key": MARKER}}],
+        "tiers": [{"plugins": plugins}],
+    }
+    theirs = installed("vc-scheduler:v1.15.1", "--scheduler-conf", json.dumps(file))
+    capture = captured(recorded("volcano-queue-capacity") + theirs)
+    assert capture.schedulers[0].configuration == {
+        "actions": "enqueue, allocate",
+        "configurations": [{"name": "allocate", "arguments": {}}],
+        "tiers": [{"plugins": [{"name": "binpack", "arguments": known}]}],
+    }
+    check_hidden_and_named(capture, 7)
+
+
+def test_only_known_arguments_of_kais_own_plugins_are_kept(recorded, captured):
+    known = {"defaultReclaimMinRuntime": "10m", "reclaimResolveMethod": "lca"}
+    plugins = {"minruntime": {"arguments": known | SECRET_ARGUMENTS}, "acme": {"enabled": True}}
+    shard = {"apiVersion": SHARD.api_version, "kind": SHARD.name, "metadata": {"name": "default"}}
+    spec = {"plugins": plugins, "scenarioSearchBudgets": {"acme": MARKER}}
+    capture = captured([*recorded("kai-priority-preemption"), shard | {"spec": spec}])
+    assert capture.all(SHARD)[0]["spec"]["plugins"] == {"minruntime": {"arguments": known}}
+    check_hidden_and_named(capture, 6)

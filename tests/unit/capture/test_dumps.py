@@ -189,3 +189,75 @@ def test_a_dump_may_be_larger_than_a_manifest_up_to_a_limit(objects, write):
     os.truncate(path, MAX_BULK_MIB * 2**20 + 1)
     with pytest.raises(InputError, match="larger than the limit of 512 MiB"):
         capture_dumps([path])
+
+
+NAMELESS = {"apiVersion": "v1", "kind": "Node", "metadata": {"labels": {"this": "one"}}}
+AROUND = {
+    "a YAML List": lambda o: as_yaml(as_list(o)),
+    "a JSON List": lambda o: as_json(as_list(o)),
+    "a second YAML List": lambda o: as_json(o[0]) + as_yaml(as_list(o[:2])) + as_yaml(as_list(o)),
+    "a second JSON List": lambda o: as_yaml(o[0]) + as_json(as_list(o)),
+    "a List in a List": lambda o: as_yaml(as_list([o[0], as_list(o)])),
+    "a JSON array": as_json,
+}
+
+
+@pytest.mark.parametrize("form", AROUND)
+def test_a_bad_item_is_reported_at_its_own_line(form, objects, write):
+    text = AROUND[form]([*objects[:3], NAMELESS, objects[3]])
+    with pytest.raises(InputError, match=r"metadata\.name") as raised:
+        capture_dumps([write("a.txt", text)])
+    label = text.count("\n", 0, text.index("this")) + 1
+    first = label - (5 if "JSON" in form else 4)
+    assert f"a.txt:{first}: " in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "lacking"), [("Job", "template"), ("Workload", "podSets"), ("Pod", "containers")]
+)
+def test_an_item_without_a_required_field_has_a_line(kind, lacking, objects, write):
+    index, obj = next((n, obj) for n, obj in enumerate(objects, 1) if obj["kind"] == kind)
+    del obj["spec"][lacking]
+    with pytest.raises(InputError, match=rf"a\.json:{index}: {kind}.* no spec\.{lacking}"):
+        capture_dumps([write("a.json", "\n".join(map(json.dumps, objects)))])
+
+
+def test_a_misspelt_kind_is_not_dropped_in_silence(objects, captured):
+    with pytest.raises(InputError, match="unknown kind 'node'; did you mean 'Node'"):
+        captured([*objects, objects[0] | {"kind": "node"}])
+
+
+def test_a_repeated_uid_is_named_where_it_comes_again(objects, write):
+    first, second = write("a.json", as_json(objects)), a_pod(objects, name="twin")
+    with pytest.raises(InputError, match=r"b\.yaml:3: Pod .*/twin has the same metadata\.uid as"):
+        capture_dumps([first, write("b.yaml", as_yaml(as_list([second])))])
+
+
+STRAYS = {
+    "errors.json": '["pods is forbidden"]',
+    "groups.json": '[{"name": "apps", "versions": []}]',
+    "analysis.json": '{"items": [1], "about": {"apiVersion": "v1", "kind": "Pod"}}',
+    "values.yaml": "kind: small\nreplicas: 2\n",
+    "log.json": '{"level": "info"}\nconnection lost: {retry: 1\n',
+    "number.yml": "3",
+    "packed.json": b"\x1f\x8b\x08\xff\xfe",
+}
+
+
+@pytest.mark.parametrize("file", STRAYS)
+def test_a_stray_file_is_skipped_in_a_folder_and_refused_by_name(file, objects, captured, write):
+    folder = write("d/all.json", as_json(objects)).parent
+    stray = write(f"d/more/{file}", STRAYS[file])
+    capture, _ = capture_dumps([folder])
+    assert capture.workloads == captured(objects).workloads
+    assert any(each.why.endswith(f"objects: more/{file}") for each in capture.left_out)
+    with pytest.raises(InputError):
+        capture_dumps([folder, stray])
+
+
+@pytest.mark.parametrize("form", ["cut YAML", "cut JSON", "no name", "a number", "a terminal"])
+def test_a_broken_part_of_the_cluster_is_no_stray(form, objects, write):
+    folder = write("d/all.json", as_json(objects)).parent
+    write("d/more.yaml", BROKEN[form][0](objects))
+    with pytest.raises(InputError, match=r"more\.yaml:\d+: "):
+        capture_dumps([folder])

@@ -228,3 +228,21 @@ def test_an_added_file_is_never_skipped_unless_it_is_hidden(folder, write):
     write("capture/cluster/more.yml", "kind: Node")
     with pytest.raises(InputError, match=r"more\.yml: capture\.yaml does not list this file"):
         read_capture(folder)
+
+
+@pytest.mark.parametrize("moved", range(6))
+def test_nothing_of_a_killed_capture_survives_the_next(moved, folder):
+    staging = folder / ".capture-k1lled00"
+    shutil.copytree(SAMPLE, staging / "new")
+    leaving = [(folder / each, staging / each) for each in ("capture.yaml", "cluster", "workloads")]
+    coming = [(staging / "new" / each, folder / each) for each in ("cluster", "workloads")]
+    for source, destination in [*leaving, *coming][:moved]:
+        source.rename(destination)
+    write_capture(replace(read_capture(SAMPLE), workloads=(), objects=(), other_pods=()), folder)
+    assert [path.name for path in folder.iterdir()] == ["capture.yaml"]
+
+
+def test_a_users_folder_with_a_staging_folders_name_stays(folder, write):
+    notes = write("capture/.capture-notes/monday.txt", "mine")
+    write_capture(read_capture(SAMPLE), folder)
+    assert notes.exists()

@@ -13,13 +13,13 @@ from gpulab.components.capture import (
 )
 from gpulab.components.kai import quota
 from gpulab.components.kai.api import POD_GROUP, QUEUE, SHARD, TOPOLOGY, VENDOR_NAMES
+from gpulab.components.plugin_arguments import Plugins
 from gpulab.documents import Obj, dig
 from gpulab.kube.fields import MATCH_LABELS, Each, Role, names, numbers, plain
 from gpulab.kube.objects import Kind, annotations_of, name, uid
 from gpulab.observe.snapshot import Snapshot
 from gpulab.spec.values import merge, nest
 
-#: That of a PodGroup whose class does not exist.
 _STARTED = "kai.scheduler/last-start-timestamp"
 
 _SHARE = numbers("quota limit overQuotaWeight")
@@ -90,6 +90,18 @@ _VALUES = {
     "global.podLabelSelector": "global.podLabelSelector",
     "admission.gpuSharing": "global.gpuSharing",
 }
+FIXED_WORDS = "binpack spread preemptible non-preemptible Regular Fraction GpuMemory MigInstance"
+PLUGINS = Plugins(
+    names=r"allocate|consolidation|reclaim|preempt|stalegangeviction|predicates|priority|numa"
+    r"|nodeplacement|nominatednode|nodeavailability|gpusharingorder|gpupack|gpuspread|resourcetype"
+    r"|podaffinity|elastic|kubeflow|ray|taskorder|subgrouporder|dynamicresources|topology"
+    r"|proportion|minruntime|snapshot|reflectjoborder|gpusharingnodevalidation",
+    keys=r"cpu|gpu|kValue|relcaimerSaturationMultiplier|default(Reclaim|Preempt)MinRuntime"
+    r"|reclaimResolveMethod|ignoreList|reconstructAvailable"
+    r"|(max(Action|Job|Generator)|minJob)SearchDuration"
+    r"|default|reclaim|preempt|consolidation|NodeLocalGreedy|MultiNodeGang",
+    words=r"binpack|spread|lca|queue",
+)
 KEYS = Keys(
     naming=(
         r"kai\.scheduler/(queue|node-pool|subgroup-name|topology)",
@@ -115,6 +127,20 @@ def queue_position(group: Obj, cluster: Snapshot) -> QueuePosition:
         rank=(-priority, group["metadata"]["creationTimestamp"], name(group)),
         started=annotations_of(group).get(_STARTED),
     )
+
+
+def object_with_known_plugins(obj: Obj) -> Obj:
+    if Kind.of(obj) != SHARD or not obj.get("spec"):
+        return obj
+    spec = dict(obj["spec"])
+    for key in filter(spec.get, ("actions", "plugins", "queueDepthPerAction")):
+        spec[key] = {each: value for each, value in spec[key].items() if PLUGINS.has(each)}
+    for each, plugin in (spec.get("plugins") or {}).items():
+        if arguments := dig(plugin, "arguments"):
+            spec["plugins"][each] = plugin | {"arguments": PLUGINS.known_arguments(arguments)}
+    if budgets := spec.get("scenarioSearchBudgets"):
+        spec["scenarioSearchBudgets"] = PLUGINS.known_arguments(budgets)
+    return obj | {"spec": spec}
 
 
 def uncaptured_configuration(found: Obj) -> list[str]:

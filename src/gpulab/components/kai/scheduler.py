@@ -92,6 +92,9 @@ class Kai(Scheduler):
     configuration_fields = capture.CONFIGURATION_FIELDS
     captured_keys = capture.KEYS
     reserved_names = capture.RESERVED_NAMES
+    fixed_words = capture.FIXED_WORDS
+    plugins = capture.PLUGINS
+    object_with_known_plugins = staticmethod(capture.object_with_known_plugins)
     image_pattern = r"(kai|runai)([\w-]*/|-)scheduler"
     configured_by = CONFIG
     lab_scheduler_name = DEFAULTS["scheduler_name"]

@@ -154,8 +154,8 @@ _TRANSFORMATION = {
 CONFIGURATION_FIELDS = {
     "manageJobsWithoutQueueName": Role.PLAIN,
     "managedJobsNamespaceSelector": SELECTOR,
-    "featureGates": Each(Role.PLAIN, Role.PLAIN),
-    "integrations": {"frameworks": [Role.PLAIN], "labelKeysToCopy": [Role.KEY]},
+    "featureGates": Each(Role.FIXED, Role.PLAIN),
+    "integrations": {"frameworks": [Role.FIXED], "labelKeysToCopy": [Role.KEY]},
     "fairSharing": {"preemptionStrategies": [Role.PLAIN]},
     "admissionFairSharing": {
         **plain("usageHalfLifeTime usageSamplingInterval"),
@@ -173,6 +173,24 @@ CONFIGURATION_FIELDS = {
         "transformations": [_TRANSFORMATION],
     },
 }
+FIXED_WORDS = """
+    StrictFIFO BestEffortFIFO Hold HoldAndDrain UsageBasedAdmissionFairSharing
+    NoAdmissionFairSharing BorrowingOverPreemption PreemptionOverBorrowing MayStopSearch
+    TryNextFlavor LowerPriority LowerOrNewerEqualPriority TryPreferredFlavors Retain Replace
+    LessThanOrEqualToFinalShare LessThanInitialShare Eviction Creation BlockUndeclared
+    IgnoreUndeclared kueue.x-k8s.io WorkloadPriorityClass Active Retry Rejected
+    Admitted BlockedOnPreemptionGates QuotaReserved NoMatchingFlavor WaitingForQuota ExceedsMaxQuota
+    TopologyPlacementFailed WaitingForPreemptedWorkloads Misconfigured PendingEvaluation
+    WaitingForPodsReady NoReservation UnsatisfiedAdmissionChecks PendingDelayedTopologyRequests
+    Finished PodsReady Evicted Preempted Requeued DeactivationTarget WaitingForReplacementPods
+    PreemptionGated InClusterQueue InCohortReclamation InCohortFairSharing
+    InCohortReclaimWhileBorrowing Inadmissible OnHold Waiting AdmissionGated FlavorMigration
+    PodsReadyTimeout AdmissionCheck ClusterQueueStopped LocalQueueStopped NodeFailures
+    EvictedOnManagerCluster WorkloadSliceReplaced Deactivated Reactivated BackoffFinished
+    ClusterQueueRestarted LocalQueueRestarted RequeuingLimitExceeded MaximumExecutionTimeExceeded
+    WaitForStart WaitForRecovery Started Recovered OutOfSync OwnerNotFound
+    deployment statefulset leaderworkerset.x-k8s.io/leaderworkerset
+"""
 
 KEYS = Keys(
     naming=(

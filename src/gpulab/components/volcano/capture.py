@@ -1,7 +1,7 @@
 """What a capture keeps of Volcano, and how a copy gets it back."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import yaml
 
@@ -15,6 +15,7 @@ from gpulab.components.capture import (
     join_group,
     pod_group_tie_key,
 )
+from gpulab.components.plugin_arguments import RESOURCE, Plugins
 from gpulab.components.volcano.api import HYPER_NODE, POD_GROUP, QUEUE, VOLCANO_JOB
 from gpulab.documents import Obj, dig
 from gpulab.hardware.resources import quantity
@@ -38,8 +39,8 @@ from gpulab.support.errors import InputError
 _NODE_GROUPS = {REQUIRED: [Role.NAME], PREFERRED: [Role.NAME]}
 _QUEUE = {
     **numbers("weight priority"),
-    **plain("reclaimable dequeueStrategy type"),
-    "parent": Role.NAME,
+    **plain("reclaimable dequeueStrategy"),
+    **names("parent type"),
     "capability": AMOUNTS,
     "deserved": AMOUNTS,
     "guarantee": {"resource": AMOUNTS},
@@ -121,7 +122,8 @@ CONFIGURATION_FIELDS = {
     "tiers": [{"plugins": [_NAMED | plain(_SWITCHES)]}],
 }
 FLAG_FIELDS = {
-    **plain("schedule-period percentage-nodes-to-find feature-gates priority-class"),
+    **plain("schedule-period percentage-nodes-to-find priority-class"),
+    "feature-gates": Role.FIXED,
     **plain("minimum-feasible-nodes minimum-percentage-nodes-to-find scheduler-sharding-mode"),
     **names("scheduler-name default-queue"),
 }
@@ -132,6 +134,37 @@ _FLAG_VALUES = {
     "feature-gates": "scheduler_feature_gates",
     "scheduler-name": "scheduler_name",
 }
+FIXED_WORDS = """
+    Open Closed Closing Inqueue Aborting Aborted Restarting Completing Terminated Node HyperNode
+    fifo traverse hard soft best-effort restricted single-numa-node AbortJob RestartJob RestartTask
+    RestartPod RestartPartition TerminateJob CompleteJob ResumeJob SyncJob EnqueueJob * PodFailed
+    PodEvicted PodPending PodRunning TaskCompleted TaskFailed CommandIssued JobUpdated
+"""
+#: Not the plugin `extender`, by which a copy would call the cluster's own service.
+PLUGINS = Plugins(
+    names=r"enqueue|allocate|backfill|(gang)?(preempt|reclaim)|shuffle|resourcequota|numa-aware|tdm"
+    r"|usage|priority|pdb|task-topology|cdp|gang|overcommit|proportion|binpack|predicates"
+    r"|deviceshare|nodegroup|drf|sla|capacity|network-topology-aware|resource-strategy-fit"
+    r"|conformance|rescheduling|nodeorder",
+    keys=r"(balancedresource|binpack|imagelocality|(least|most)requested|(node|pod)affinity"
+    r"|podtopologyspread|tainttoleration|task-topology|volumebinding|usage|cpu|memory)\.weight"
+    rf"|(hypernode\.)?binpack\.(cpu|memory|resources(\.({RESOURCE}))?)"
+    r"|hypernode\.(binpack\.normal-pod\.(enable|fading)|gradient\.evict\.max-hypernodes)"
+    r"|predicate\.(Cache|NodeAffinity|NodePorts|NodeVolumeLimits|PodAffinity|PodTopologySpread"
+    r"|TaintToleration|VolumeBinding|VolumeZone|GPUSharing|GPUNumber|Proportional)Enable"
+    r"|(predicate|capacity)\.DynamicResourceAllocationEnable|capacity\.DRAConsumableCapacityEnable"
+    rf"|predicate\.resources(\.({RESOURCE}))?"
+    r"|deviceshare\.((GPUNumber|GPUSharing|VGPU|NodeLock)Enable|Schedule(Policy|Weight))"
+    r"|tdm\.(evict\.period|revocable-zone\.(?P<name>[\w.-]+))|sla-waiting-time|overcommit-factor"
+    r"|dynamicresources\.filterTimeoutSeconds|volumebinding\.(bindTimeoutSeconds|shape)"
+    r"|allowWholeBundle|ancestorReclaimLevel|enableTopologyAwarePreemption|maxDomains"
+    r"|(min|max)CandidateNodes(Absolute|Percentage)|predicateErrorCacheEnable"
+    r"|topologyAwarePreemptWorkerNum|resourceStrategyFitWeight|resources|type|weight|enable|strict"
+    r"|sra|proportional|resourceWeight|resourceProportion|utilization|score|mem"
+    r"|interval|metricsPeriod|strategies|name|params|thresholds|targetThresholds",
+    words=r"binpack|spread|MostAllocated|LeastAllocated|lowNodeUtilization|offlineOnly"
+    r"|lowPriorityFirst",
+)
 KEYS = Keys(
     naming=(
         r"scheduling\.(k8s\.io/group-name|volcano\.sh/(group|queue)-name)",
@@ -159,19 +192,45 @@ def queue_position(group: Obj, cluster: Snapshot) -> QueuePosition:
     )
 
 
-def normalized_configuration(found: Obj, _: Flags) -> Obj:
-    """Without the `extender` plugin, by which a copy would call the cluster's own service."""
-    tiers = [
-        {"plugins": [plugin for plugin in tier["plugins"] if plugin["name"] != "extender"]}
-        for tier in found.get("tiers") or []
-    ]
-    return found | {"tiers": tiers}
+def with_known_plugins(found: Obj) -> Obj:
+    def known(entries: list[Obj] | None) -> list[Obj]:
+        return [
+            entry | {"arguments": PLUGINS.known_arguments(entry["arguments"])}
+            if entry.get("arguments")
+            else entry
+            for entry in entries or ()
+            if PLUGINS.has(entry["name"])
+        ]
+
+    tiers = [tier | {"plugins": known(tier["plugins"])} for tier in found.get("tiers") or ()]
+    kept = found | {"tiers": tiers}
+    if found.get("configurations"):
+        kept["configurations"] = known(found["configurations"])
+    if not all(map(PLUGINS.has, _actions(found))):
+        kept["actions"] = ", ".join(filter(PLUGINS.has, _actions(found)))
+    return kept
+
+
+def _actions(found: Obj) -> list[str]:
+    return re.findall(r"[^,\s]+", found.get("actions") or "")
 
 
 def uncaptured_configuration(found: Obj) -> list[str]:
     used = {plugin["name"] for tier in found.get("tiers") or [] for plugin in tier["plugins"]}
     parts = {"the plugin extender": "extender" in used, "metrics": found.get("metrics")}
     return [part for part, there in parts.items() if there]
+
+
+def unknown_plugins(found: Obj) -> Iterator[str]:
+    yield from (f"the action {action}" for action in _actions(found) if not PLUGINS.has(action))
+    plugins = (plugin for tier in found.get("tiers") or () for plugin in tier["plugins"])
+    for entry in (*plugins, *(found.get("configurations") or ())):
+        if PLUGINS.has(entry["name"]):
+            arguments = entry.get("arguments") or {}
+            for key in arguments.keys() - PLUGINS.known_arguments(arguments).keys():
+                yield f"the argument {key} of {entry['name']}"
+        elif entry["name"] != "extender":
+            yield f"the plugin {entry['name']}"
 
 
 def values_for_copy(configuration: Obj | None, flags: Flags) -> Obj:

@@ -63,10 +63,13 @@ class Volcano(Scheduler):
     captured_keys = capture.KEYS
     flag_fields = capture.FLAG_FIELDS
     reserved_names = ("volcano", "root")
+    fixed_words = capture.FIXED_WORDS
+    plugins = capture.PLUGINS
+    with_known_plugins = staticmethod(capture.with_known_plugins)
     image_pattern = r"vc-scheduler"
     configured_by = ConfigFile("scheduler-conf", "volcano-scheduler-configmap")
     queue_position = staticmethod(capture.queue_position)
-    normalized_configuration = staticmethod(capture.normalized_configuration)
+    unknown_plugins = staticmethod(capture.unknown_plugins)
     uncaptured_configuration = staticmethod(capture.uncaptured_configuration)
     expand_name_patterns = staticmethod(capture.expand_name_patterns)
     values_for_copy = staticmethod(capture.values_for_copy)
