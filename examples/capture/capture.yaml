@@ -1,4 +1,4 @@
-version: 1
+version: 2
 kubernetes: v1.34.3
 time: '2026-12-27T13:38:57Z'
 anonymized: false
@@ -43,6 +43,7 @@ schedulers:
   namespace: kueue-system
   version: v0.19.2
 left_out: []
+dropped_labels: []
 files:
   cluster/clusterqueue.kueue.x-k8s.io.yaml: 2
   cluster/localqueue.kueue.x-k8s.io.yaml: 2

@@ -1,6 +1,8 @@
 """`gpulab capture` on real schedulers, under the real authorizer."""
 
+import re
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -62,7 +64,13 @@ def states(capture):
 
 
 def contents(folder):
-    return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*.yaml")}
+    """All but the time of the capture."""
+    files = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*.yaml")}
+    return files | {"capture.yaml": re.sub(r"(?m)^time: .*", "", files["capture.yaml"])}
+
+
+def bearing(capture):
+    return [each for each in capture.left_out if each.bears_on_scheduling]
 
 
 KUEUE_STATES = {
@@ -130,13 +138,15 @@ def test_it_holds_the_cluster_and_no_secret(cluster):
         *("Namespace", "ResourceQuota", "LimitRange", "PodDisruptionBudget", "Cohort", "Topology"),
         *("ClusterQueue", "LocalQueue", "ResourceFlavor", "WorkloadPriorityClass"),
     }
-    assert capture.left_out == ()
+    assert bearing(capture) == []
     assert "hunter2" not in str(contents(cluster.home / "first"))
 
 
 def test_with_exactly_the_shipped_role_it_only_reads_and_gets_the_same(cluster, account, tmp_path):
     guest, proxy = account()
+    before = datetime.now(UTC).replace(microsecond=0)
     guest("capture", tmp_path / "out")
+    assert datetime.fromisoformat(read_capture(tmp_path / "out").time) >= before
     assert contents(tmp_path / "out") == contents(cluster.home / "first")
     assert {request.method for request in proxy.requests} == {"GET"}
     assert not (guest.home / "labs").exists()
@@ -148,7 +158,7 @@ def test_missing_rights_that_it_can_do_without_are_listed(account, tmp_path):
     assert "every LimitRange: this account lacks the right to list limitranges" in output
     assert "get configmaps in namespace kueue-system, by the name kueue-manager-config" in output
     capture = read_capture(tmp_path / "out")
-    assert (states(capture), len(capture.left_out)) == (KUEUE_STATES, 3)
+    assert (states(capture), len(bearing(capture))) == (KUEUE_STATES, 3)
 
 
 def test_missing_rights_that_it_needs_are_all_named(account, tmp_path):
@@ -201,5 +211,6 @@ def test_the_other_schedulers(scheduler, pods, tmp_path):
     assert list(states(hidden).values()) == list(states(live).values())
     (found,) = live.schedulers
     assert (found.name, bool(found.version), bool(found.configuration)) == (scheduler, True, True)
+    assert bearing(live) == bearing(hidden) == []
     assert all(len(workload.records) == 1 for workload in live.workloads)
     assert "hunter2" not in str(contents(tmp_path / "live"))

@@ -16,7 +16,8 @@ metadata:
   uid: dc4e1fd1-d7d5-49f0-a630-bc4938a44382
 spec:
   containers:
-  - name: manager
+  - image: digest:363ea8fd236edd9a
+    name: manager
     ports:
     - containerPort: 8082
       protocol: TCP

@@ -44,7 +44,8 @@ owners:
           kueue.x-k8s.io/podset: main
       spec:
         containers:
-        - name: work
+        - image: digest:5e382a0a668f9b8d
+          name: work
           resources:
             limits:
               nvidia.com/gpu: '8'
@@ -89,7 +90,8 @@ pods:
     uid: 13536639-ae41-44cc-8737-257c84422961
   spec:
     containers:
-    - name: work
+    - image: digest:5e382a0a668f9b8d
+      name: work
       resources:
         limits:
           nvidia.com/gpu: '8'
@@ -145,7 +147,8 @@ records:
             batch.kubernetes.io/job-name: embed
         spec:
           containers:
-          - name: work
+          - image: digest:5e382a0a668f9b8d
+            name: work
             resources:
               limits:
                 nvidia.com/gpu: '8'
@@ -222,7 +225,8 @@ owners:
           job-name: rerank
       spec:
         containers:
-        - name: work
+        - image: digest:ddb9946f49ef1f2b
+          name: work
           resources:
             limits:
               nvidia.com/gpu: '8'
@@ -265,7 +269,8 @@ records:
             batch.kubernetes.io/job-name: rerank
         spec:
           containers:
-          - name: work
+          - image: digest:ddb9946f49ef1f2b
+            name: work
             resources:
               limits:
                 nvidia.com/gpu: '8'

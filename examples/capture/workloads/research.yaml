@@ -44,7 +44,8 @@ owners:
           kueue.x-k8s.io/podset: main
       spec:
         containers:
-        - name: work
+        - image: digest:66c5d07ff90718a4
+          name: work
           resources:
             limits:
               nvidia.com/gpu: '8'
@@ -89,7 +90,8 @@ pods:
     uid: 7fe822bf-dbe6-467b-a2fe-bb20c78aad0a
   spec:
     containers:
-    - name: work
+    - image: digest:66c5d07ff90718a4
+      name: work
       resources:
         limits:
           nvidia.com/gpu: '8'
@@ -145,7 +147,8 @@ records:
             batch.kubernetes.io/job-name: finetune
         spec:
           containers:
-          - name: work
+          - image: digest:66c5d07ff90718a4
+            name: work
             resources:
               limits:
                 nvidia.com/gpu: '8'
@@ -226,7 +229,8 @@ owners:
           kueue.x-k8s.io/podset: main
       spec:
         containers:
-        - name: work
+        - image: digest:c5096cc9a6c6400e
+          name: work
           resources:
             limits:
               nvidia.com/gpu: '8'
@@ -271,7 +275,8 @@ pods:
     uid: 2d1a7846-b7d0-4ca5-8b24-fd0024fc43bb
   spec:
     containers:
-    - name: work
+    - image: digest:c5096cc9a6c6400e
+      name: work
       resources:
         limits:
           nvidia.com/gpu: '8'
@@ -325,7 +330,8 @@ pods:
     uid: ea2bcca3-0cb7-4815-8c9d-a980727e6755
   spec:
     containers:
-    - name: work
+    - image: digest:c5096cc9a6c6400e
+      name: work
       resources:
         limits:
           nvidia.com/gpu: '8'
@@ -381,7 +387,8 @@ records:
             batch.kubernetes.io/job-name: pretrain
         spec:
           containers:
-          - name: work
+          - image: digest:c5096cc9a6c6400e
+            name: work
             resources:
               limits:
                 nvidia.com/gpu: '8'
@@ -458,7 +465,8 @@ owners:
           job-name: sweep
       spec:
         containers:
-        - name: work
+        - image: digest:110290c6d0f83347
+          name: work
           resources:
             limits:
               nvidia.com/gpu: '4'
@@ -501,7 +509,8 @@ records:
             batch.kubernetes.io/job-name: sweep
         spec:
           containers:
-          - name: work
+          - image: digest:110290c6d0f83347
+            name: work
             resources:
               limits:
                 nvidia.com/gpu: '4'

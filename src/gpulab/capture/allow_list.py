@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from gpulab.capture.images import image_digest
 from gpulab.components import registry
 from gpulab.components.capture import Keys
 from gpulab.components.kueue.api import WORKLOAD
@@ -15,6 +16,7 @@ from gpulab.documents import Obj, dig
 from gpulab.kube import fields
 from gpulab.kube.fields import FieldTypeError, Role, Schema, Whole, unchanged, walk
 from gpulab.kube.objects import NODE, POD, Kind, Ref, is_true, namespace, owners
+from gpulab.observe.creation import NODE_SELECTOR, OPENSHIFT_NODE_SELECTOR
 
 CAPTURABLE: dict[str, Scheduler] = {
     name: scheduler for name, scheduler in registry.schedulers().items() if scheduler.can_capture
@@ -24,7 +26,7 @@ CLUSTER_FIELDS = fields.CLUSTER_FIELDS | {
     kind: fields for each in CAPTURABLE.values() for kind, fields in each.cluster_fields.items()
 }
 _SCHEDULER_OF = {kind: each for each in CAPTURABLE.values() for kind in each.cluster_fields}
-_FIELDS: dict[Kind, Obj] = {
+KEPT_FIELDS: dict[Kind, Obj] = {
     **CLUSTER_FIELDS,
     **fields.WORKLOAD_FIELDS,
     **OPERATOR_FIELDS,
@@ -86,11 +88,12 @@ _KUBERNETES_KEYS = Keys(
         r"nvidia\.com/(gpu\.compute\.(major|minor)|mig\.(capable|strategy))",
         r"gpulab\.dev/(duration|fake-gpus|host)",
     ),
+    selecting=(re.escape(NODE_SELECTOR), re.escape(OPENSHIFT_NODE_SELECTOR)),
 )
 _KEYS = (_KUBERNETES_KEYS, OPERATOR_KEYS, *(each.captured_keys for each in CAPTURABLE.values()))
 
 # Faster than a look-up for each field.
-_KEY, _VALUE, _METADATA = Role.KEY, Role.VALUE, Role.METADATA
+_KEY, _VALUE, _METADATA, _IMAGE = Role.KEY, Role.VALUE, Role.METADATA, Role.IMAGE
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ class KnownKey:
 
 @cache
 def schema(kind: Kind) -> Whole:
-    return Whole(Role.TYPED, fields.HEAD | _FIELDS.get(kind, {}))
+    return Whole(Role.TYPED, fields.HEAD | KEPT_FIELDS.get(kind, {}))
 
 
 def check_object(obj: Obj) -> Obj:
@@ -120,7 +123,7 @@ def check_object(obj: Obj) -> Obj:
         raise ValueError(f"in {ref}, {error}") from None
     if not all(owner.get(key) for owner in owners(kept) for key in ("apiVersion", "kind", "name")):
         raise ValueError(f"an owner of {ref} needs apiVersion, kind and name")
-    if ref.kind in _FIELDS and ref.kind not in CLUSTER_FIELDS and not ref.namespace:
+    if ref.kind in KEPT_FIELDS and ref.kind not in CLUSTER_FIELDS and not ref.namespace:
         raise ValueError(f"{ref} needs metadata.namespace")
     if ref.kind == POD and not dig(kept, "spec", "containers"):
         raise ValueError(f"{ref} is not as an API server gives it: it has no spec.containers")
@@ -153,7 +156,12 @@ def _lacks(value: Any, steps: list[str]) -> bool:
 def known_key(key: str) -> KnownKey | None:
     """What is known of a label, annotation, taint or finalizer that scheduling reads."""
     for keys in _KEYS:
-        sorts = {Role.NAME: keys.naming, Role.PLAIN: keys.settings, Role.KEY: keys.pointing}
+        sorts = {
+            Role.NAME: keys.naming,
+            Role.PLAIN: keys.settings,
+            Role.KEY: keys.pointing,
+            Role.SELECTOR: keys.selecting,
+        }
         for role, patterns in sorts.items():
             for found in filter(None, (re.fullmatch(pattern, key) for pattern in patterns)):
                 return KnownKey(role, found.span("name") if found.groupdict().get("name") else None)
@@ -166,6 +174,7 @@ class Pruner:
     def __init__(self, labels: Iterable[str] = ()) -> None:
         self._selected = set(labels)
         self._metadata: list[Obj] = []
+        self._with_all_labels: set[int] = set()
 
     def part(self, value: Any, fields: Schema) -> Any:
         return walk(value, fields, self._visit, {})
@@ -174,15 +183,23 @@ class Pruner:
         if scheduler := _SCHEDULER_OF.get(kind := Kind.of(obj)):
             obj = scheduler.object_with_known_plugins(obj)
         kept: Obj = self.part(obj, schema(kind))
+        if kind == NODE:  # a change may select on any of a node's labels
+            self._with_all_labels.add(id(kept["metadata"]))
         if kind == NODE and (conditions := dig(kept, "status", "conditions")):
             kept["status"]["conditions"] = [c for c in conditions if c.get("type") == "Ready"]
         return kept
 
     def finish(self) -> None:
         for metadata in self._metadata:
+            read = {key for each in CAPTURABLE.values() for key in each.labels_read(metadata)}
             labels, notes = metadata.pop("labels", {}), metadata.pop("annotations", {})
+            if id(metadata) not in self._with_all_labels:
+                selected = self._selected
+                labels = {
+                    k: v for k, v in labels.items() if k in selected or k in read or known_key(k)
+                }
             kept = {
-                "labels": {k: v for k, v in labels.items() if k in self._selected or known_key(k)},
+                "labels": labels,
                 "annotations": {key: value for key, value in notes.items() if known_key(key)},
                 "finalizers": list(filter(known_key, metadata.pop("finalizers", []))),
             }
@@ -197,6 +214,8 @@ class Pruner:
             self._selected.add(value)
         elif role is _METADATA:
             self._metadata.append(value)
+        elif role is _IMAGE:
+            return image_digest(value)
         return value
 
 

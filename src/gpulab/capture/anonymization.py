@@ -10,6 +10,7 @@ from typing import Any
 
 from gpulab.capture.allow_list import CAPTURABLE, known_key, schema
 from gpulab.capture.fixed_words import is_fixed_word
+from gpulab.capture.images import ANONYMOUS_PREFIX
 from gpulab.capture.model import UNKNOWN, Capture, CapturedWorkload, NotCopied, in_order
 from gpulab.components import registry
 from gpulab.documents import Obj
@@ -108,6 +109,7 @@ class _Renamer:
         self.unknown_words: set[str] = set()
         self.replacements: dict[str, str] = {}
         self._reserved = reserved
+        self._images: dict[str, int] = {}
         self._uids: set[str] = set()
         #: The keys whose values some selector compares as numbers.
         self._numeric: set[str] = set()
@@ -120,6 +122,8 @@ class _Renamer:
             case Role.PLAIN:
                 is_condition = parent.keys() >= {"type", "status"}
                 return self._plain(value, has_meaning=not is_condition)
+            case Role.IMAGE:
+                return f"{ANONYMOUS_PREFIX}{self._images.setdefault(value, len(self._images) + 1)}"
             case Role.UID:
                 self._uids.add(value)
             case Role.KEY | Role.OWN_KEY:
@@ -165,6 +169,9 @@ class _Renamer:
         role = known.role if (known := known_key(key)) else Role.NAME
         if role is Role.KEY:
             return self.key(old)
+        if role is Role.SELECTOR:
+            pairs = (map(str.strip, pair.partition("=")) for pair in old.split(",") if pair.strip())
+            return ",".join(self.key(k) + is_ + self._value(v, {"key": k}) for k, is_, v in pairs)
         if old in self._uids or (key in self._numeric and old.isdecimal()):
             return old
         if role is Role.PLAIN:
@@ -244,6 +251,8 @@ def _renamed(capture: Capture, renamer: _Renamer) -> Capture:
     renamed = replace(
         capture,
         anonymized=True,
+        dropped_labels=capture.dropped_labels
+        and tuple(sorted(map(renamer.key, capture.dropped_labels))),
         kubernetes=_version(capture.kubernetes),
         objects=tuple(in_order(objects(capture.objects))),
         other_pods=tuple(in_order(objects(capture.other_pods))),

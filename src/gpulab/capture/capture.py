@@ -1,19 +1,21 @@
 """From what was read of a cluster to its capture."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gpulab.capture.allow_list import CAPTURABLE, CLUSTER_FIELDS, Pruner, dropped_fields
-from gpulab.capture.model import UNKNOWN, Capture, CapturedScheduler, NotCopied, in_order
+from gpulab.capture.allow_list import CAPTURABLE, CLUSTER_FIELDS, Pruner
+from gpulab.capture.left_out import NO_DRA, Dropped, counted
+from gpulab.capture.model import Capture, CapturedScheduler, NotCopied, in_order
 from gpulab.capture.schedulers import find_schedulers
 from gpulab.capture.sources import ClusterRead, read_cluster
+from gpulab.capture.times import newest
 from gpulab.capture.workloads import find_workloads
 from gpulab.documents import Obj, dig
 from gpulab.documents.files import collector_paused
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import Kind, uid
+from gpulab.kube.objects import uid
+from gpulab.observe.usage import RESOURCE_SLICE
 
 
 @collector_paused()
@@ -32,14 +34,14 @@ def take(cluster: ClusterRead, settings: Mapping[str, Any], labels: Iterable[str
 
     whole = in_order(obj for kind in CLUSTER_FIELDS for obj in cluster.objects.get(kind, []))
     objects = tuple(map(pruner.object, whole))
-    copies: dict[str, Obj] = {}
+    pairs: dict[str, tuple[Obj, Obj]] = {}
 
-    def prune(originals: Iterable[Obj]) -> tuple[Obj, ...]:
+    def prune(originals: Sequence[Obj]) -> tuple[Obj, ...]:
         # Many workloads can share one owner or record.
-        return tuple(
-            copies.get(uid(obj)) or copies.setdefault(uid(obj), pruner.object(obj))
-            for obj in originals
-        )
+        for obj in originals:
+            if uid(obj) not in pairs:
+                pairs[uid(obj)] = obj, pruner.object(obj)
+        return tuple(pairs[uid(obj)][1] for obj in originals)
 
     workloads = tuple(
         replace(each, owners=prune(each.owners), pods=prune(each.pods), records=prune(each.records))
@@ -48,19 +50,25 @@ def take(cluster: ClusterRead, settings: Mapping[str, Any], labels: Iterable[str
     other_pods = prune(in_order(found.other_pods))
     pruner.finish()
 
-    pods = [*found.other_pods, *(pod for each in found.workloads for pod in each.pods)]
-    counts = found.left_out + Counter(_needs_left_out(pods))
-    counts += Counter(_fields_left_out(whole, objects))
-    left_out += (NotCopied(f"{what} ({count})", why) for (what, why), count in counts.items())
+    dropped = Dropped()
+    for original, kept in (*zip(whole, objects, strict=True), *pairs.values()):
+        dropped.compare(original, kept)
+    left_out += (*counted(found.left_out), *dropped.omissions())
+    if offered := sum(
+        len(dig(each, "spec", "devices", default=[]))
+        for each in cluster.objects.get(RESOURCE_SLICE, [])
+    ):
+        left_out.append(NotCopied(f"the devices that nodes offer through DRA ({offered})", NO_DRA))
     times = (time for each in workloads for time in (each.created, each.started) if time)
     return Capture(
         kubernetes=cluster.kubernetes,
-        time=max(times, default=None),
+        time=newest([*times, *cluster.times]),
         schedulers=schedulers,
         objects=objects,
         workloads=workloads,
         other_pods=other_pods,
         left_out=tuple(sorted(left_out)),
+        dropped_labels=tuple(sorted(dropped.labels)),
     )
 
 
@@ -72,20 +80,3 @@ def _with_configured(
         for each in schedulers
     }
     return {**settings, **{key: own | settings.get(key, {}) for key, own in configured.items()}}
-
-
-def _needs_left_out(pods: Iterable[Obj]) -> Iterator[tuple[str, str]]:
-    for pod in pods:
-        volumes = dig(pod, "spec", "volumes", default=[])
-        if any("persistentVolumeClaim" in volume or "ephemeral" in volume for volume in volumes):
-            yield "the persistent volumes of pods", "storage is not captured"
-        if dig(pod, "spec", "resourceClaims"):
-            yield "the devices that pods claim through DRA", "DRA objects are not captured"
-
-
-def _fields_left_out(whole: Iterable[Obj], kept: Iterable[Obj]) -> Iterator[tuple[str, str]]:
-    """The fields of schedulers' objects that the allow-list lacks, such as a newer version's."""
-    for obj, copy in zip(whole, kept, strict=True):
-        if (kind := Kind.of(obj)).group:
-            for path in set(dropped_fields(obj.get("spec"), copy.get("spec", {}), "spec")):
-                yield f"{path} of a {kind}", UNKNOWN

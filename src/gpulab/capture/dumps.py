@@ -11,7 +11,17 @@ from typing import Any
 from gpulab.capture.allow_list import CAPTURABLE, check_object, check_required
 from gpulab.capture.capture import take
 from gpulab.capture.model import Capture, NotCopied
-from gpulab.capture.sources import KINDS, ClusterRead, NotRead, known_kind, normalize, plural
+from gpulab.capture.sources import (
+    KINDS,
+    ClusterRead,
+    NotRead,
+    known_kind,
+    may_bear_on_scheduling,
+    normalize,
+    plural,
+    unread_kind,
+)
+from gpulab.capture.times import past_times
 from gpulab.components import registry
 from gpulab.documents import Obj, dig
 from gpulab.documents.bulk import SUFFIXES
@@ -55,6 +65,10 @@ class DumpContents:
     #: The files of a folder that hold no objects, as a support bundle has many.
     stray_files: list[str] = field(default_factory=list)
     by_uid: dict[str, Ref] = field(default_factory=dict)
+    #: Of objects of every kind, those that a capture does not read included.
+    times: set[str] = field(default_factory=set)
+    #: The kinds that a capture does not read, and that may bear on scheduling.
+    unread: set[Kind] = field(default_factory=set)
 
 
 def read_dumps(paths: Sequence[Path]) -> DumpContents:
@@ -147,9 +161,12 @@ def _add(obj: Any, dumped: DumpContents) -> None:
         return
     if not all(obj.get(key) and isinstance(obj[key], str) for key in ("apiVersion", "kind")):
         raise ValueError("an object has no apiVersion or no kind")
+    dumped.times.update(past_times(obj))
     if (kind := CONFIG_MAP if Kind.of(obj) == CONFIG_MAP else known_kind(Kind.of(obj))) is None:
         if meant := _BY_LOWER_CASE.get((Kind.of(obj).group, obj["kind"].lower())):
             raise ValueError(f"unknown kind '{obj['kind']}'; did you mean '{meant.name}'?")
+        if may_bear_on_scheduling(Kind.of(obj)):
+            dumped.unread.add(Kind.of(obj))
         return
     try:
         normalize(obj, kind)
@@ -227,16 +244,18 @@ def capture_dumps(
         return dumped.objects[ref]
 
     objects.pop(CONFIG_MAP, None)
+    cluster = ClusterRead(dict(objects), _kubernetes(dumped), config_map, dumped.times)
     try:
-        capture = take(ClusterRead(dict(objects), _kubernetes(dumped), config_map), {}, kept_labels)
+        capture = take(cluster, {}, kept_labels)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         problem = f"an object in the dump has a missing or malformed field ({error!r})"
         raise InputError(f"{problem}; save it again with `kubectl get -o yaml`") from None
     lacking = [kind for kind in _known_to_exist(capture, objects) if kind not in present]
     omissions = {NotCopied(f"every {kind}", "the dump has none") for kind in lacking}
+    omissions.update(map(unread_kind, dumped.unread))
     if stray := dumped.stray_files:
         why = f"they were skipped, since they hold no Kubernetes objects: {some(stray)}"
-        omissions.add(NotCopied(f"files of the dump ({len(stray)})", why))
+        omissions.add(NotCopied(f"files of the dump ({len(stray)})", why, False))
     missing = dict.fromkeys(kind for kind in (*lacking, *_wanted(capture)) if kind not in present)
     left_out = tuple(sorted({*capture.left_out, *omissions}))
     return replace(capture, left_out=left_out), list(missing)

@@ -13,7 +13,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gpulab.capture.allow_list import CAPTURABLE, CLUSTER_FIELDS, check_object, dropped_fields
-from gpulab.capture.model import Capture, CapturedScheduler, CapturedWorkload, NotCopied, in_order
+from gpulab.capture.model import (
+    BEING_DELETED,
+    FINISHED,
+    Capture,
+    CapturedScheduler,
+    CapturedWorkload,
+    NotCopied,
+    in_order,
+)
 from gpulab.documents import Document, Obj, read_text, read_versioned
 from gpulab.documents.bulk import SUFFIXES, bulk_documents, bulk_text
 from gpulab.documents.files import MAX_BULK_MIB, collector_paused
@@ -26,9 +34,9 @@ from gpulab.support.validation import parser
 T = TypeVar("T")
 
 
-VERSION = 1
+VERSION = 2
 INDEX = "capture.yaml"
-_HEAD = ("kubernetes", "time", "anonymized", "schedulers", "left_out")
+_HEAD = ("kubernetes", "time", "anonymized", "schedulers", "left_out", "dropped_labels")
 _PARTS = ("cluster", "workloads")
 _OTHER_PODS = "cluster/other-pods.yaml"
 _STEM = r"[a-z0-9][a-z0-9.-]{0,199}"
@@ -166,6 +174,7 @@ def write_capture(capture: Capture, folder: Path) -> None:
         "anonymized": capture.anonymized,
         "schedulers": [vars(scheduler) for scheduler in capture.schedulers],
         "left_out": [vars(omission) for omission in capture.left_out],
+        "dropped_labels": capture.dropped_labels,
         "files": {file: len(documents) for file, documents in files.items()},
     }
     with ExitStack() as held, ExitStack() as undo:
@@ -292,7 +301,15 @@ def _read_head(index: Document) -> Capture:
             checked_head({key: value})
         except ValueError as error:
             raise index.error(f"{error}; {_FIX}", key) from None
-    return checked_head(head)
+    capture = checked_head(head)
+    if index.body.get("version", 1) > 1:
+        return capture
+    # Version 1 did not say which omissions bear on scheduling.
+    left_out = (
+        replace(each, bears_on_scheduling=each.why not in (FINISHED, BEING_DELETED))
+        for each in capture.left_out
+    )
+    return replace(capture, left_out=tuple(left_out))
 
 
 def _listed_files(index: Document) -> dict[str, int]:

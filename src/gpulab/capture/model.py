@@ -1,7 +1,8 @@
 """A captured cluster, in memory.
 
 Its objects are Kubernetes objects in the API versions that gpulab's components use, with only the
-fields that scheduling reads. No container has an image.
+fields that scheduling reads. A container's `image` is a digest, as `capture.images` makes it. In
+a capture of version 1, it has none.
 """
 
 from collections.abc import Iterable, Iterator
@@ -70,6 +71,8 @@ class CapturedWorkload:
 #: The `why` of something whose name gpulab has never seen. Its `what` starts with that name, and
 #: ends with ` of a KIND` or `, in PLACE`. Anonymizing keeps only that end.
 UNKNOWN = "it is not on the allow-list"
+#: The `why` of what holds no room and no quota, or is about to give them up.
+FINISHED, BEING_DELETED = "they have finished", "they are being deleted"
 
 
 @dataclass(frozen=True, order=True)
@@ -79,13 +82,16 @@ class NotCopied:
     what: str
     #: Any name from the cluster comes after a colon, where anonymizing cuts it off.
     why: str
+    #: False if a copy is known to decide alike without it.
+    bears_on_scheduling: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
 class Capture:
     #: The version of Kubernetes, such as `v1.34.3`. None if nothing showed it.
     kubernetes: str | None = None
-    #: The latest time at which a workload was submitted or started. Ages count back from it.
+    #: When the cluster was read, or the newest time in a dump. Ages count back from it. In version
+    #: 1, it is when a workload was last submitted or started.
     time: str | None = None
     anonymized: bool = False
     schedulers: tuple[CapturedScheduler, ...] = ()
@@ -96,6 +102,9 @@ class Capture:
     #: Pods on nodes that belong to no workload: those of DaemonSets, and the cluster's own.
     other_pods: tuple[Obj, ...] = ()
     left_out: tuple[NotCopied, ...] = ()
+    #: The keys of the labels that objects other than nodes lost. None in version 1, which did not
+    #: list them, and in which nodes lost labels too.
+    dropped_labels: tuple[str, ...] | None = None
 
     def all(self, kind: Kind) -> list[Obj]:
         """The members of `objects` that are of one kind."""

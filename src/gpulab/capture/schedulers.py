@@ -6,13 +6,18 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from gpulab.capture.allow_list import CAPTURABLE, Pruner
+from gpulab.capture.left_out import NO_DRA, unknown_fields
 from gpulab.capture.model import UNKNOWN, CapturedScheduler, NotCopied
 from gpulab.capture.sources import ClusterRead, NotRead
 from gpulab.components.capture import ConfigFile
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
 from gpulab.kube.objects import CONFIG_MAP, DEPLOYMENT, POD, Ref, ended, labels, name, namespace
+from gpulab.observe.usage import RESOURCE_SLICE
 from gpulab.spec.values import yaml_or_none
+
+#: Those of logging, of electing a leader and of reaching the API server.
+_COMMON_FLAGS = r"v|vmodule|(also)?logtostderr|stderrthreshold|log[-_].+|leader-elect.*|kubeconfig"
 
 
 @dataclass(frozen=True)
@@ -29,15 +34,16 @@ class _SchedulerContainer:
 
     @property
     def flags(self) -> dict[str, str]:
-        """Whether each is written `--name=value`, `--name value` or `--name`."""
-        words = [*self.container.get("command", []), *self.container.get("args", [])]
-        flags = {}
+        return {flag: value for _, flag, value in self.written_flags()}
+
+    def written_flags(self) -> Iterator[tuple[str, str, str]]:
+        """The dashes, name and value of each, as `--name=value`, `--name value` or `--name`."""
+        words = [*(self.container.get("command") or ()), *(self.container.get("args") or ())]
         for word, following in zip(words, [*words[1:], "-"], strict=False):
             if word.startswith("-"):
                 flag, equals, value = word.lstrip("-").partition("=")
                 unwritten = "true" if following.startswith("-") else following
-                flags[flag] = value if equals else unwritten
-        return flags
+                yield word[:2], flag, value if equals else unwritten
 
     def mounted(self, file: PurePosixPath) -> tuple[Ref, str]:
         """The ConfigMap, and the key in it, that it sees as a file."""
@@ -69,8 +75,16 @@ def find_schedulers(
             whole = scheduler.normalized_configuration(found, flags)
             known = scheduler.with_known_plugins(whole)
             configuration = pruner.part(known, scheduler.configuration_fields)
-            unknown = set(scheduler.unknown_plugins(whole))
-            left_out += (NotCopied(f"{part}, in {what}", UNKNOWN) for part in unknown)
+            unknown = {
+                *scheduler.unknown_plugins(whole),
+                *unknown_fields(known, configuration, scheduler.ignored.configuration),
+            }
+            for part in unknown:
+                if part in scheduler.ignored.without_devices:
+                    has_devices = bool(cluster.objects.get(RESOURCE_SLICE))
+                    left_out.append(NotCopied(f"{part}, in {what}", NO_DRA, has_devices))
+                else:
+                    left_out.append(NotCopied(f"{part}, in {what}", UNKNOWN))
             parts = scheduler.uncaptured_configuration(found)
             left_out += (NotCopied(f"{part}, in {what}", "a copy cannot use it") for part in parts)
         except NotRead as error:
@@ -79,7 +93,26 @@ def find_schedulers(
             left_out.append(NotCopied(what, "it is malformed"))
         home = namespace(running.holder) if running else None
         kept = pruner.part(flags, scheduler.flag_fields)
+        left_out += set(_flags_left_out(scheduler, running)) if running else ()
         yield CapturedScheduler(scheduler.name, version, home, configuration, kept)
+
+
+def _flags_left_out(scheduler: Scheduler, running: _SchedulerContainer) -> Iterator[NotCopied]:
+    """A flag's value may be a password, so only its name is given."""
+    where, last = f"in the flags of {scheduler.name}", running.flags
+    for dashes, flag, value in running.written_flags():
+        if re.fullmatch(_COMMON_FLAGS, flag):
+            continue
+        if flag not in scheduler.flag_fields and not any(
+            re.fullmatch(pattern, flag) for pattern in scheduler.ignored.flags
+        ):
+            # Any other word with a dash may be the value of the flag before it.
+            is_flag = dashes == "--" and re.fullmatch(r"[a-z][a-z\d_-]*", flag)
+            yield NotCopied(f"{f'--{flag}' if is_flag else 'an argument'}, {where}", UNKNOWN)
+        elif value != last[flag]:
+            yield NotCopied(f"--{flag}, {where}", "it is repeated, and only the last is kept")
+        elif value != scheduler.unapplied_flags.get(flag, value):
+            yield NotCopied(f"--{flag}, {where}", "a copy cannot set it")
 
 
 def _container(cluster: ClusterRead, scheduler: Scheduler) -> _SchedulerContainer | None:

@@ -1,14 +1,16 @@
 """What a capture is made from: the kinds to read, and reading them from an API server."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from gpulab.capture.allow_list import CAPTURABLE, CLUSTER_FIELDS
-from gpulab.capture.model import NotCopied
+from gpulab.capture.model import UNKNOWN, NotCopied
 from gpulab.components import CATALOG
 from gpulab.documents import Obj
 from gpulab.kube.client import Forbidden, Kube
+from gpulab.kube.fields import PRIORITY_CLASS
 from gpulab.kube.objects import EVENT, NODE, POD, Kind, Ref, owners
 from gpulab.support.errors import LabError
 from gpulab.support.paths import DATA
@@ -33,6 +35,12 @@ _ESSENTIAL = {
     *(NODE, POD),
     *(kind for each in CAPTURABLE.values() for kind in (each.status_kind, *each.cluster_fields)),
 }
+_OPENSHIFT_QUOTA = Kind("quota.openshift.io/v1", "ClusterResourceQuota")
+#: The groups in which any kind may bear on scheduling.
+_SCHEDULING_GROUPS = {
+    *(_OPENSHIFT_QUOTA.group, PRIORITY_CLASS.group),
+    *(kind.group for each in CAPTURABLE.values() for kind in each.cluster_fields),
+}
 #: Most of a cluster's events, and none of them says why a workload waits.
 _ROUTINE = ("Scheduled", "Pulling", "Pulled", "Created", "Started", "Killing")
 _SELECTORS = {EVENT: {"fieldSelector": ",".join(f"reason!={reason}" for reason in _ROUTINE)}}
@@ -50,12 +58,22 @@ class ClusterRead:
     kubernetes: str | None
     #: Reads one ConfigMap, or raises `NotRead`.
     config_map: Callable[[Ref], Obj]
+    #: Moments that had passed when it was read. The latest is taken for that of the reading.
+    times: Collection[str]
     left_out: Sequence[NotCopied] = ()
 
 
 def known_kind(kind: Kind) -> Kind | None:
     """The one of `KINDS` that is this kind, in whatever version."""
     return _BY_GROUP.get((kind.group, kind.name))
+
+
+def may_bear_on_scheduling(kind: Kind) -> bool:
+    return kind.group in _SCHEDULING_GROUPS
+
+
+def unread_kind(kind: Kind) -> NotCopied:
+    return NotCopied(f"every {kind.name}, in {kind.group}", UNKNOWN)
 
 
 def normalize(obj: Obj, kind: Kind) -> Obj:
@@ -115,5 +133,8 @@ def read_cluster(kube: Kube) -> ClusterRead:
         NotCopied(f"every {kind}", f"this account lacks the right to {right}")
         for kind, right in missing.items()
     ]
+    if _OPENSHIFT_QUOTA.group in served:
+        left_out.append(unread_kind(_OPENSHIFT_QUOTA))
     objects = {kind: found for kind, found in objects.items() if kind not in missing}
-    return ClusterRead(objects, kube.version(), config_map, left_out)
+    now = datetime.now(UTC).isoformat()
+    return ClusterRead(objects, kube.version(), config_map, [now], left_out)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gpulab.capture.allow_list import CAPTURABLE
-from gpulab.capture.model import CapturedWorkload
+from gpulab.capture.model import BEING_DELETED, FINISHED, CapturedWorkload, NotCopied
 from gpulab.components import CATALOG
 from gpulab.components.capture import QueuePosition
 from gpulab.documents import Obj, dig
@@ -37,9 +37,8 @@ from gpulab.observe.types import Gang, Gangs
 from gpulab.observe.workloads import State, Workload
 
 _POSITION_READERS = {each.status_kind: each.queue_position for each in CAPTURABLE.values()}
-#: What these own is on every node, or on one, whatever a scheduler decides.
 #: Marks an object that was made up from a reference to it.
-_UNREAD = "unread"
+UNREAD = "unread"
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Found:
     workloads: list[CapturedWorkload]
     other_pods: list[Obj]
     #: How many things were left out, by what they are and why.
-    left_out: Counter[tuple[str, str]]
+    left_out: Counter[NotCopied]
 
 
 def find_workloads(
@@ -62,14 +61,14 @@ def find_workloads(
     both = {kind: [*objects.get(kind, []), *unread.get(kind, [])] for kind in {*objects, *unread}}
     cluster = Snapshot(both, settings)
 
-    left_out, ranked = Counter[tuple[str, str]](), []
+    left_out, ranked = Counter[NotCopied](), []
     for workload in _catalog(unread, system).user_workloads(cluster):
         parts = [by_uid[key] for key in workload.related_uids]
         root = next(obj for obj in parts if Ref.of(obj) == workload.root)
         if workload.state is State.FINISHED:
-            left_out["workloads", "they have finished"] += 1
+            left_out[NotCopied("workloads", FINISHED, False)] += 1
         elif deleting(root):
-            left_out["workloads", "they are being deleted"] += 1
+            left_out[NotCopied("workloads", BEING_DELETED, False)] += 1
         elif not is_node_bound(root):
             ranked.append(_captured(workload, root, parts, cluster, by_uid))
     workloads = sorted(
@@ -80,15 +79,16 @@ def find_workloads(
     other_pods = []
     for pod in (pod for pod in cluster.all(POD) if uid(pod) not in kept and not ended(pod)):
         if deleting(pod):
-            left_out["pods", "they are being deleted"] += 1
+            left_out[NotCopied("pods", BEING_DELETED, False)] += 1
         elif "nodeName" in pod["spec"]:
             other_pods.append(pod)
         else:
-            left_out["pods", "they belong to no workload, and are on no node"] += 1
+            left_out[NotCopied("pods", "they belong to no workload, and are on no node")] += 1
     for kind, position in _POSITION_READERS.items():
         for record in cluster.all(kind):
             if not (uid(record) in kept or owners(record) or position(record, cluster).finished):
-                left_out[f"objects of the kind {kind}", "no job or pod belongs to them"] += 1
+                what = f"objects of the kind {kind}"
+                left_out[NotCopied(what, "no job or pod belongs to them")] += 1
     return Found(workloads, other_pods, left_out)
 
 
@@ -102,7 +102,7 @@ def _unread_owners(
         for owner in owners(record)[:1]:
             kind = Kind.of(owner)
             if owner["uid"] not in by_uid and kind not in (POD, REPLICA_SET, *NODE_BOUND_OWNERS):
-                made.setdefault(owner["uid"], owner_stub(owner, record) | {_UNREAD: True})
+                made.setdefault(owner["uid"], owner_stub(owner, record) | {UNREAD: True})
     by_kind = defaultdict(list)
     for obj in made.values():
         by_kind[Kind.of(obj)].append(obj)
@@ -118,7 +118,7 @@ def _catalog(unread: Collection[Kind], system: Collection[str]) -> Catalog:
 
 
 def _by_record_if_unread(gangs: Gangs) -> Gangs:
-    return lambda root, *rest: (_gang_by_record if _UNREAD in root else gangs)(root, *rest)
+    return lambda root, *rest: (_gang_by_record if UNREAD in root else gangs)(root, *rest)
 
 
 def _gang_by_record(root: Obj, pods: Sequence[Obj], cluster: Snapshot) -> list[Gang]:

@@ -1,11 +1,11 @@
 """What a capture keeps of one scheduler, and how a copy gets its workloads back."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpulab.documents import Obj, dig
 from gpulab.kube.fields import PRIORITY_CLASS
-from gpulab.kube.objects import name
+from gpulab.kube.objects import Kind, name
 from gpulab.observe.kinds import WorkloadKind
 from gpulab.observe.snapshot import Snapshot
 
@@ -25,6 +25,22 @@ class Keys:
     settings: tuple[str, ...]
     #: Keys whose values are the keys of other labels.
     pointing: tuple[str, ...] = ()
+    #: Keys whose values are labels to select, written `key=value,key=value`.
+    selecting: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Ignored:
+    """What a capture drops of one scheduler with no note, since a copy decides alike without it."""
+
+    #: For each kind, and for the configuration, a schema as in `observe.unevaluated`.
+    fields: Mapping[Kind, Obj] = field(default_factory=dict)
+    configuration: Obj = field(default_factory=dict)
+    #: The paths of the settings that are named, and bear only on a cluster that has DRA devices.
+    without_devices: tuple[str, ...] = ()
+    #: Regular expressions, for its flags and for the keys of labels and annotations.
+    flags: tuple[str, ...] = ()
+    keys: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

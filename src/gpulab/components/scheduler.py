@@ -4,7 +4,15 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from gpulab.components.base import Component
-from gpulab.components.capture import ConfigFile, Flags, Keys, PodRole, QueuePosition, StandIn
+from gpulab.components.capture import (
+    ConfigFile,
+    Flags,
+    Ignored,
+    Keys,
+    PodRole,
+    QueuePosition,
+    StandIn,
+)
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import Submitter
 from gpulab.components.plugin_arguments import Plugins
@@ -93,6 +101,9 @@ class Scheduler(Component, Observer):
     configured_by: ClassVar[ConfigFile | Kind]
     configuration_fields: ClassVar[Schema]
     flag_fields: ClassVar[Obj] = {}
+    #: Those of `flag_fields` that a copy cannot set, each with the value that the copy runs with.
+    unapplied_flags: ClassVar[Flags] = {}
+    ignored: ClassVar[Ignored] = Ignored()
 
     def queue_position(self, status: Obj, cluster: Snapshot, /) -> QueuePosition:
         """Where a Workload or PodGroup stands in its queue."""
@@ -100,6 +111,10 @@ class Scheduler(Component, Observer):
 
     def normalize(self, obj: Obj, /) -> None:
         """Edit one of its objects, of any API version, into the form that the fields describe."""
+
+    def labels_read(self, metadata: Obj, /) -> Iterable[str]:
+        """The keys of the labels that it reads on this object, and not on every other."""
+        return ()
 
     def object_with_known_plugins(self, obj: Obj, /) -> Obj:
         """One of its cluster-wide objects, with only what `plugins` knows of plugins."""

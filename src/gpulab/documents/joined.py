@@ -78,12 +78,20 @@ def _json_line(text: str, at: int, steps: Steps) -> int:
 
 
 def _end_of_yaml(text: str, at: int) -> int:
-    """kubectl puts no `---` before its output, so a key that comes again starts a document too."""
-    seen = set()
+    """kubectl puts no `---` before its output, so a key that comes again starts a document too.
+
+    It sorts keys, so those just before the next `apiVersion`, such as an Event's `action`, are not
+    this document's if they sort before that.
+    """
+    seen: set[str | None] = set()
+    early: int | None = None
     for found in _TOP_LEVEL.finditer(text, at):
-        if found.start() > at and (found["key"] is None or found["key"] in seen):
-            return found.start()
-        seen.add(found["key"])
+        key = found["key"]
+        if found.start() > at and (key is None or key in seen):
+            return early if early and key == "apiVersion" else found.start()
+        is_early = key is not None and key < "apiVersion" and "apiVersion" in seen
+        early = (early or found.start()) if is_early else None
+        seen.add(key)
     return len(text)
 
 

@@ -38,7 +38,10 @@ class Role(Enum):
     KEY = auto()
     #: A value of the `key` beside it.
     VALUE = auto()
+    #: Labels to select, written `key=value,key=value`.
+    SELECTOR = auto()
     RESOURCE = auto()
+    IMAGE = auto()
     #: A setting of no fixed form, which may have names in it.
     TEXT = auto()
     #: For a `Whole`: a mapping that may have labels, annotations and finalizers.
@@ -232,6 +235,7 @@ _NODE_AFFINITY = {
 _RESOURCES = {"requests": AMOUNTS, "limits": AMOUNTS, "claims": [names("name request")]}
 _CONTAINER = {
     "name": Role.NAME,
+    "image": Role.IMAGE,
     "resources": _RESOURCES,
     "restartPolicy": Role.PLAIN,
     "ports": [plain("containerPort hostPort protocol")],
@@ -239,7 +243,7 @@ _CONTAINER = {
 _POD_SPEC = {
     **names("nodeName schedulerName priorityClassName runtimeClassName"),
     **plain("preemptionPolicy restartPolicy hostNetwork"),
-    **numbers("priority terminationGracePeriodSeconds"),
+    **numbers("priority terminationGracePeriodSeconds activeDeadlineSeconds"),
     "containers": [_CONTAINER],
     "initContainers": [_CONTAINER],
     "resources": _RESOURCES,

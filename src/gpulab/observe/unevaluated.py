@@ -31,7 +31,7 @@ _CONTAINER = {"resources": _RESOURCES} | known(
     "lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy securityContext "
     "stdin stdinOnce tty"
 )
-_POD = {
+POD_FIELDS = {
     "affinity": {
         "nodeAffinity": {
             REQUIRED: {"nodeSelectorTerms": known("matchExpressions matchFields")},
@@ -71,7 +71,7 @@ def fields(value: object, schema: Obj, path: str = "") -> Iterator[str]:
 
 def in_pod(pod: Obj) -> Iterator[str]:
     spec = pod["spec"]
-    yield from (f"the pod's field {path}" for path in fields(spec, _POD))
+    yield from (f"the pod's field {path}" for path in fields(spec, POD_FIELDS))
     for spread in spec.get("topologySpreadConstraints") or ():
         if spread.get("whenUnsatisfiable") != "ScheduleAnyway":
             yield f"the pod's topologySpreadConstraints on {spread.get('topologyKey')}"

@@ -64,7 +64,8 @@ def plant(value):
     if not isinstance(value, dict):
         return
     if isinstance(metadata := value.get("metadata"), dict):
-        metadata.setdefault("labels", {})["owner"] = MARKER
+        if value.get("kind") != "Node":  # which keeps all of its labels
+            metadata.setdefault("labels", {})["owner"] = MARKER
         keys = ("kubectl.kubernetes.io/last-applied-configuration", "provreq.kueue.x-k8s.io/token")
         metadata.setdefault("annotations", {}).update(dict.fromkeys(keys, MARKER))
     if "image" in value:
@@ -90,12 +91,17 @@ def test_nothing_that_can_hold_a_secret_is_kept(any_recording, captured):
 def test_a_label_is_kept_if_something_selects_on_it_or_it_is_asked_for(recorded, captured):
     objects = recorded("kueue-preemption")
     own = {"acme.io/hall": "a", "acme.io/row": "b", "acme.io/cost": "c", "acme.io/owner": "d"}
-    of_kind(objects, "Node")[0]["metadata"]["labels"].update(own)
+    for obj in (*of_kind(objects, "Node"), *of_kind(objects, "Job")):
+        obj["metadata"]["labels"].update(own)
     pod = of_kind(objects, "Pod")[0]
     pod["spec"]["nodeSelector"] = {"acme.io/hall": "a"}
     pod["metadata"]["annotations"]["kueue.x-k8s.io/podset-required-topology"] = "acme.io/row"
-    node = captured(objects, kept_labels=["acme.io/cost"]).all(NODE)[0]
-    assert own.keys() & labels(node).keys() == {"acme.io/hall", "acme.io/row", "acme.io/cost"}
+    capture = captured(objects, kept_labels=["acme.io/cost"])
+    job = capture.workloads[0].owners[0]
+    assert own.keys() - labels(job).keys() == {"acme.io/owner"}
+    assert "acme.io/owner" in capture.dropped_labels
+    assert own.items() < labels(capture.all(NODE)[0]).items()
+    assert "acme" not in repr(anonymized(capture))
 
 
 def test_waiting_workloads_are_in_order_of_priority_then_age(recorded, captured):

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from gpulab.capture.folder import read_capture, write_capture
+from gpulab.capture.images import image_digest
 from gpulab.kube.objects import NODE
 from gpulab.support.errors import InputError
 
@@ -38,6 +39,26 @@ def test_a_version_1_capture_opens_whole(tmp_path):
     ]
     assert [(each.name, each.version) for each in capture.schedulers] == [("kueue", "v0.19.2")]
     assert (len(capture.all(NODE)), len(capture.other_pods)) == (5, 1)
+    write_capture(capture, tmp_path / "again")
+    assert read_capture(tmp_path / "again") == capture
+
+
+def test_version_1_is_taken_to_lack_what_it_does_not_rule_out(folder):
+    index = folder / "capture.yaml"
+    listed = "[{what: workloads (2), why: they have finished}, {what: a, why: b}]"
+    index.write_text(index.read_text().replace("left_out: []", f"left_out: {listed}"))
+    capture = read_capture(folder)
+    assert [each.bears_on_scheduling for each in capture.left_out] == [False, True]
+    assert capture.dropped_labels is None
+
+
+def test_a_version_2_capture_opens_whole(tmp_path):
+    capture = read_capture(SAMPLE.with_name("capture-v2"))
+    assert capture.time == "2026-12-25T13:55:56Z"
+    assert capture.dropped_labels == ("gpulab.dev/managed", "gpulab.dev/run")
+    assert {each.bears_on_scheduling for each in capture.left_out} == {True, False}
+    ((pod, *_),) = (workload.pods for workload in capture.workloads)
+    assert pod["spec"]["containers"][0]["image"] == image_digest("example.com/train:1")
     write_capture(capture, tmp_path / "again")
     assert read_capture(tmp_path / "again") == capture
 
@@ -102,7 +123,7 @@ def test_a_new_capture_replaces_the_old_and_leaves_other_files(folder, write):
         ({"notes.txt": "mine"}, "has files and is not a capture"),
         ({"capture.yaml": "camera: front"}, "Nothing was written"),
         ({"capture.yaml": "", "cluster/a.yaml": "mine"}, "Nothing was written"),
-        ({"capture.yaml": "version: 2"}, "upgrade gpulab"),
+        ({"capture.yaml": "version: 3"}, "upgrade gpulab"),
         ({"capture.yaml": "files: {}", "workloads/a.yaml": "mine"}, "would be lost"),
         ({"": "mine"}, "a file is in the way"),
     ],
@@ -145,7 +166,7 @@ QUEUES = "cluster/clusterqueue.kueue.x-k8s.io.yaml"
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("capture.yaml", "version: 1", "version: 2", "upgrade gpulab"),
+        ("capture.yaml", "version: 1", "version: 3", "upgrade gpulab"),
         ("capture.yaml", "schedulers:", "scheduler:", "did you mean 'schedulers'"),
         ("capture.yaml", "name: kueue", "name: kueu", "unknown scheduler 'kueu'"),
         ("capture.yaml", "anonymized: false", "anonymized: maybe", "anonymized: .*boolean"),

@@ -1,9 +1,11 @@
 """What a capture keeps of KAI, and how a copy gets it back."""
 
 from collections.abc import Hashable
+from copy import deepcopy
 
 from gpulab.components.capture import (
     Flags,
+    Ignored,
     Keys,
     QueuePosition,
     StandIn,
@@ -11,15 +13,18 @@ from gpulab.components.capture import (
     join_group,
     pod_group_tie_key,
 )
-from gpulab.components.kai import quota
+from gpulab.components.kai import quota, sharing
 from gpulab.components.kai.api import POD_GROUP, QUEUE, SHARD, TOPOLOGY, VENDOR_NAMES
 from gpulab.components.plugin_arguments import Plugins
 from gpulab.documents import Obj, dig
 from gpulab.kube.fields import MATCH_LABELS, Each, Role, names, numbers, plain
 from gpulab.kube.objects import Kind, annotations_of, name, uid
 from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.unevaluated import known
 from gpulab.spec.values import merge, nest
 
+#: The label `app` of a pod that only asks an autoscaler for a node.
+_SCALING_POD = "scaling-pod"
 _STARTED = "kai.scheduler/last-start-timestamp"
 
 _SHARE = numbers("quota limit overQuotaWeight")
@@ -70,7 +75,15 @@ WORKLOAD_FIELDS = {POD_GROUP.kind: {"spec": _POD_GROUP, "status": plain("phase")
 RESERVED_NAMES = (
     *VENDOR_NAMES.schedulers,
     *VENDOR_NAMES.priority_classes,
-    *("default-queue", "kai-resource-reservation", "resource-reservation"),
+    *("default-queue", "kai-resource-reservation", "resource-reservation", "app", _SCALING_POD),
+)
+_SERVICES = (
+    "scheduler",
+    "binder",
+    "admission",
+    "podGrouper",
+    "podGroupController",
+    "queueController",
 )
 CONFIGURATION_FIELDS = {
     "global": {
@@ -81,6 +94,22 @@ CONFIGURATION_FIELDS = {
         "podLabelSelector": MATCH_LABELS,
     },
     "admission": plain("gpuSharing"),
+    "binder": {"resourceReservation": names("namespace appLabel")},
+}
+#: The settings that a copy has too, unless the Config gives them another value.
+_DEFAULTS = {
+    "admission.blockNvidiaVisibleDevices": False,
+    "admission.queueLabelSelector": False,
+    "admission.gpuFractionRuntimeClassName": "nvidia",
+    "admission.gpuPodRuntimeClassName": "nvidia",
+    "binder.resourceReservation.namespace": "kai-resource-reservation",
+    "binder.resourceReservation.appLabel": "kai-resource-reservation",
+    "binder.resourceReservation.runtimeClassName": "nvidia",
+    "podGrouper.args.gangScheduleKnative": True,
+    **dict.fromkeys(
+        ("nodeScaleAdjuster.service.enabled", "numaPlacementExporter.service.enabled"), False
+    ),
+    **{f"{service}.service.enabled": True for service in _SERVICES},
 }
 #: The Helm value for each field of the Config that has one.
 _VALUES = {
@@ -89,6 +118,8 @@ _VALUES = {
     "global.namespaceLabelSelector": "global.namespaceLabelSelector",
     "global.podLabelSelector": "global.podLabelSelector",
     "admission.gpuSharing": "global.gpuSharing",
+    "binder.resourceReservation.namespace": "global.resourceReservation.namespace",
+    "binder.resourceReservation.appLabel": "global.resourceReservation.appLabel",
 }
 FIXED_WORDS = "binpack spread preemptible non-preemptible Regular Fraction GpuMemory MigInstance"
 PLUGINS = Plugins(
@@ -106,6 +137,7 @@ KEYS = Keys(
     naming=(
         r"kai\.scheduler/(queue|node-pool|subgroup-name|topology)",
         r"runai/queue|project|priorityClassName|pod-group-name|gpu-fraction-container-name",
+        r"runai/shared-gpu-configmap",  # the binder refuses a fraction without it
         r"runai-gpu-group(/(?P<name>.+))?",
     ),
     settings=(
@@ -117,6 +149,67 @@ KEYS = Keys(
     ),
     pointing=(r"kai\.scheduler/(segment-)?topology-(required|preferred)-placement",),
 )
+#: How each of KAI's own programs is deployed.
+_DEPLOYED = {
+    "service": known("image resources affinity k8sClientConfig podDisruptionBudget"),
+    **known("replicas vpa k8sClientConfig maxConcurrentReconciles probePort metricsPort GOGC"),
+    **known("webhook webhooks controllerService schedulerService metricsNamespace cdiEnabled"),
+    **known("queueLabelToMetricLabel queueLabelToDefaultMetricValue volumeBindingTimeoutSeconds"),
+    **known("validatingWebhookConfigurationName mutatingWebhookConfigurationName"),
+}
+_RESERVATION = known(
+    "image serviceAccountName allocationTimeout reservationPodSecurityContext "
+    "reservationContainerSecurityContext"
+)
+IGNORED = Ignored(
+    fields={
+        QUEUE: {"spec": known("displayName")} | known("status"),
+        SHARD: {"spec": {"args": known("v qps burst log-json leader-elect")}} | known("status"),
+        POD_GROUP.kind: known("status"),
+    },
+    configuration={
+        **dict.fromkeys((*_SERVICES, "numaPlacementExporter"), _DEPLOYED),
+        "binder": _DEPLOYED | {"resourceReservation": _RESERVATION},
+        "nodeScaleAdjuster": _DEPLOYED | known("args"),
+        # `uncaptured_configuration` names these.
+        "podGrouper": _DEPLOYED
+        | {"args": known("defaultPrioritiesConfigMapName defaultPrioritiesConfigMapNamespace")},
+        "global": known(
+            "vpa openshift affinity requireDefaultPodAntiAffinityTerm securityContext jsonLog "
+            "imagesPullSecret additionalImagePullSecrets nodeSelector tolerations replicaCount "
+            "daemonsetsTolerations"
+        ),
+        # A shard's `usageDBConfig` is what makes the scheduler read Prometheus.
+        **known("namespace prometheus"),
+    },
+    flags=(
+        r"namespace|metrics-namespace|listen-address|(enable-)?profiler(-port)?|pyroscope-.+",
+        r"qps|burst|num-of-status-recording-workers|plugin-server-port",
+        # The operator writes these from the Config and the shard.
+        r"scheduler-(conf|name)|resource-reservation-app-label|(nodepool|queue)-label-key",
+        r"partition-label-value",
+        *_ARGUMENTS,
+    ),
+    keys=(r"kai\.scheduler/top-owner-metadata",),
+)
+
+
+def labels_read(metadata: Obj) -> list[str]:
+    """By `app` alone, KAI knows the pod that reserves a shared GPU, and does not count its GPU."""
+    found = metadata.get("labels", {})
+    reserves = "runai-gpu-group" in found and not sharing.asks_for_fraction({"metadata": metadata})
+    is_own = found.get("app") in (_SCALING_POD, _DEFAULTS["binder.resourceReservation.appLabel"])
+    return ["app"] if reserves or is_own else []
+
+
+def normalized_configuration(found: Obj, _: Flags) -> Obj:
+    """Without the settings that are at their defaults."""
+    found = deepcopy(found)
+    for path, default in _DEFAULTS.items():
+        *above, key = path.split(".")
+        if dig(found, *above, key) == default:
+            del dig(found, *above)[key]
+    return found
 
 
 def queue_position(group: Obj, cluster: Snapshot) -> QueuePosition:

@@ -92,6 +92,7 @@ class Kai(Scheduler):
     configuration_fields = capture.CONFIGURATION_FIELDS
     captured_keys = capture.KEYS
     reserved_names = capture.RESERVED_NAMES
+    ignored = capture.IGNORED
     fixed_words = capture.FIXED_WORDS
     plugins = capture.PLUGINS
     object_with_known_plugins = staticmethod(capture.object_with_known_plugins)
@@ -99,6 +100,8 @@ class Kai(Scheduler):
     configured_by = CONFIG
     lab_scheduler_name = DEFAULTS["scheduler_name"]
     queue_position = staticmethod(capture.queue_position)
+    labels_read = staticmethod(capture.labels_read)
+    normalized_configuration = staticmethod(capture.normalized_configuration)
     uncaptured_configuration = staticmethod(capture.uncaptured_configuration)
     observer_settings = staticmethod(capture.observer_settings)
     values_for_copy = staticmethod(capture.values_for_copy)

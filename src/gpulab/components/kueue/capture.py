@@ -7,6 +7,7 @@ from copy import deepcopy
 from gpulab.components import registry
 from gpulab.components.capture import (
     Flags,
+    Ignored,
     Keys,
     PodRole,
     QueuePosition,
@@ -49,6 +50,7 @@ from gpulab.kube.fields import (
 )
 from gpulab.kube.objects import Kind, condition, is_true, labels, name, namespace, owners, uid
 from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.unevaluated import known
 from gpulab.spec.values import nest
 
 _WEIGHT = {"fairSharing": {"weight": QUANTITY}}
@@ -197,7 +199,7 @@ KEYS = Keys(
         r"kueue\.x-k8s\.io/((local-|cluster-)?queue-name|priority-class|workload|job-owner-name)",
         r"kueue\.x-k8s\.io/(pod-group|prebuilt-workload|workload-slice)-name",
         r"kueue\.x-k8s\.io/(podset|podset-group-name|role-hash|workload-allowed-resource-flavors)",
-        r"kueue\.x-k8s\.io/workload-slice-replacement-for",
+        r"kueue\.x-k8s\.io/workload-slice-replacement-for|kueue\.x-k8s\.io/admission-gated-by",
     ),
     settings=(
         r"kueue\.x-k8s\.io/(admission|topology|managed|resource-in-use|job-uid|elastic-job)",
@@ -212,8 +214,34 @@ KEYS = Keys(
         r"kueue\.x-k8s\.io/pod-group-pod-index-label",
     ),
 )
+_STATUS = known("status")
+IGNORED = Ignored(
+    fields={
+        **dict.fromkeys((CLUSTER_QUEUE, LOCAL_QUEUE, COHORT), _STATUS),
+        WORKLOAD_PRIORITY_CLASS: known("description"),
+        # No check's controller is in a copy, which keeps each check's state as it was.
+        ADMISSION_CHECK: {"spec": known("parameters")} | _STATUS,
+        WORKLOAD: {
+            "status": {"admissionChecks": known("message requeueAfterSeconds")}
+            | known("conditions resourceRequests schedulingStats")
+        },
+    },
+    configuration={
+        "fairSharing": known("enable"),
+        "waitForPodsReady": known("enable"),
+        # These are named by `uncaptured_configuration`.
+        "integrations": known("externalFrameworks podOptions"),
+        **known("multiKueue apiVersion kind namespace health metrics webhook leaderElection tls"),
+        **known("controller clientConnection internalCertManagement pprofBindAddress"),
+        **known("visibilityServer queueVisibility objectRetentionPolicies"),
+    },
+    without_devices=("resources.deviceClassMappings",),
+    flags=(r"config|feature-gates|zap-.+|visibility-server-port",),
+    keys=(r"kueue\.x-k8s\.io/job-owner-gvk|charts\.kueue\.x-k8s\.io/config-checksum",),
+)
 
 _PREFIX = "kueue.x-k8s.io/"
+_GATED_BY = f"{_PREFIX}admission-gated-by"
 _POD_SET_LABEL = f"{_PREFIX}podset"
 #: The labels and annotations by which Kueue manages pods themselves, as opposed to their job.
 _OF_PODS = re.compile(f"{_PREFIX}(managed|queue-name|role-hash|prebuilt-.*|pod-.*|is-group-.*)")
@@ -313,6 +341,8 @@ def adopt_stand_in(stand_in: StandIn, workload: Obj, cluster: Snapshot) -> None:
     for role in stand_in.roles:
         role.template["spec"].pop("schedulingGates", None)
     stand_in.metadata["labels"][QUEUE_LABEL] = workload["spec"].get("queueName", "")
+    if gates := dig(workload, "metadata", "annotations", _GATED_BY):
+        stand_in.metadata["annotations"][_GATED_BY] = gates
     stand_in.spec["suspend"] = not is_true(workload, "Admitted")
     if is_true(workload, "Admitted"):
         assignments = workload["status"]["admission"]["podSetAssignments"]

@@ -74,6 +74,7 @@ class Kueue(Scheduler):
     configuration_fields = capture.CONFIGURATION_FIELDS
     captured_keys = capture.KEYS
     reserved_names = ("main", "leader", "worker")  # the pod sets of a Job and a LeaderWorkerSet
+    ignored = capture.IGNORED
     fixed_words = capture.FIXED_WORDS
     image_pattern = r"kueue(-rhel\d+)?"
     configured_by = ConfigFile("config", "kueue-manager-config")

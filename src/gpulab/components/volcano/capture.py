@@ -7,6 +7,7 @@ import yaml
 
 from gpulab.components.capture import (
     Flags,
+    Ignored,
     Keys,
     PodRole,
     QueuePosition,
@@ -34,6 +35,7 @@ from gpulab.kube.fields import (
 )
 from gpulab.kube.objects import NODE, Kind, name, namespace
 from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.unevaluated import known
 from gpulab.support.errors import InputError
 
 _NODE_GROUPS = {REQUIRED: [Role.NAME], PREFERRED: [Role.NAME]}
@@ -133,7 +135,29 @@ _FLAG_VALUES = {
     "percentage-nodes-to-find": "scheduler_percentage_nodes_to_find",
     "feature-gates": "scheduler_feature_gates",
     "scheduler-name": "scheduler_name",
+    "scheduler-sharding-mode": "scheduler_sharding_mode",
 }
+#: The chart has no values for these.
+UNAPPLIED_FLAGS = {
+    "priority-class": "true",
+    "default-queue": "default",
+    "minimum-feasible-nodes": "100",
+    "minimum-percentage-nodes-to-find": "5",
+}
+IGNORED = Ignored(
+    fields={
+        **dict.fromkeys((*CLUSTER_FIELDS, POD_GROUP.kind), known("status")),
+        VOLCANO_JOB: {"spec": known("plugins ttlSecondsAfterFinished")} | known("status"),
+    },
+    configuration=known("metrics"),  # `uncaptured_configuration` names it
+    flags=(
+        r"scheduler-conf|master|(ca-cert|tls-cert|tls-private-key)-file|lock-object-namespace",
+        r"(listen|healthz)-address|enable-(healthz|metrics|pprof)|kube-api-(qps|burst)",
+        r"cache-dump(er|-dir)|node-worker-threads|gate-removal-worker-num|resource-sync-timeout",
+        r"resync-period",
+    ),
+    keys=(r"volcano\.sh/(createdBy(JobTemplate|JobFlow)|created-by-.+)",),
+)
 FIXED_WORDS = """
     Open Closed Closing Inqueue Aborting Aborted Restarting Completing Terminated Node HyperNode
     fifo traverse hard soft best-effort restricted single-numa-node AbortJob RestartJob RestartTask
@@ -193,7 +217,7 @@ def queue_position(group: Obj, cluster: Snapshot) -> QueuePosition:
 
 
 def with_known_plugins(found: Obj) -> Obj:
-    def known(entries: list[Obj] | None) -> list[Obj]:
+    def with_known(entries: list[Obj] | None) -> list[Obj]:
         return [
             entry | {"arguments": PLUGINS.known_arguments(entry["arguments"])}
             if entry.get("arguments")
@@ -202,10 +226,10 @@ def with_known_plugins(found: Obj) -> Obj:
             if PLUGINS.has(entry["name"])
         ]
 
-    tiers = [tier | {"plugins": known(tier["plugins"])} for tier in found.get("tiers") or ()]
+    tiers = [tier | {"plugins": with_known(tier["plugins"])} for tier in found.get("tiers") or ()]
     kept = found | {"tiers": tiers}
     if found.get("configurations"):
-        kept["configurations"] = known(found["configurations"])
+        kept["configurations"] = with_known(found["configurations"])
     if not all(map(PLUGINS.has, _actions(found))):
         kept["actions"] = ", ".join(filter(PLUGINS.has, _actions(found)))
     return kept

@@ -63,6 +63,8 @@ class Volcano(Scheduler):
     captured_keys = capture.KEYS
     flag_fields = capture.FLAG_FIELDS
     reserved_names = ("volcano", "root")
+    unapplied_flags = capture.UNAPPLIED_FLAGS
+    ignored = capture.IGNORED
     fixed_words = capture.FIXED_WORDS
     plugins = capture.PLUGINS
     with_known_plugins = staticmethod(capture.with_known_plugins)
