@@ -17,7 +17,7 @@ inputs:
 
 outputs:
   exit-code:
-    description: gpulab's own. 0 is as expected, 1 a finding, 2 bad input, 3 a broken lab.
+    description: gpulab's own. 0 is as expected, 1 a finding, 2 bad input, 3 no verdict.
     value: ${{ steps.gpulab.outputs.exit-code }}
   junit:
     description: The path of the JUnit report.

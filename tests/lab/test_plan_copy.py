@@ -68,6 +68,13 @@ def test_a_changed_template_rolls_out(captured, tmp_path):
     assert by_prefix(document) == {"db": rolled, "api": rolled}
 
 
+def test_a_new_image_rolls_out(captured, tmp_path):
+    newer = service("Deployment", "api", on="node-1")
+    newer["spec"]["template"]["spec"]["containers"][0]["image"] = "busybox:1.38"
+    _, document = plan(tmp_path, "-f", "new.yaml", code=1, source=captured, new=[newer])
+    assert by_prefix(document) == {"api": ("running", "running", "rollout")}
+
+
 def test_an_unchanged_template_rolls_nothing_but_may_hide_a_change(captured, tmp_path):
     spelt_out = service("StatefulSet", "db", updateStrategy={"type": "RollingUpdate"})
     same = [spelt_out, service("Deployment", "api", on="node-1")]

@@ -107,7 +107,12 @@ class LiveCluster:
     def submit(self, gangs):
         """Submit gangs, each after its earlier revision if it has one, and wait until idle."""
         if previous := [gang.previous for gang in gangs if gang.previous]:
+            cordoned = [node for node in self.cluster.nodes if node.cordoned]
+            for node in cordoned:  # as in `build`, the earlier revision came before the cordon
+                self._edit_node(node, cordoned=False)
             self._start(previous)
+            for node in cordoned:
+                self._edit_node(node, cordoned=True)
         for gang in gangs:
             self._submit(gang)
         self.settle()

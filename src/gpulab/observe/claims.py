@@ -1,6 +1,6 @@
 """What a pod's claims ask of its node: persistent volumes, and DRA devices."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from gpulab.documents import Obj, dig
@@ -173,3 +173,9 @@ def _devices(entry: Obj, space: str | None, snapshot: Snapshot) -> Claim:
             absent.append(missing(DEVICE_CLASS, wanted, None, snapshot))
     obstacle = next(filter(None, absent), None)
     return Claim(obstacle=obstacle, unevaluated=f"the devices of its claim {entry['name']}")
+
+
+def any_awaits_binding(pods: Iterable[Obj], space: str | None, snapshot: Snapshot) -> bool:
+    """Whether a scheduler must bind a claim of these pods to a volume that exists."""
+    placed = (pod | {"metadata": {"namespace": space}} for pod in pods)
+    return any(claim.awaits_binding for pod in placed for claim in claims(pod, snapshot))

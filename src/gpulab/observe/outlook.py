@@ -55,6 +55,8 @@ def work_out(
     if traps and why.prospect is Outlook.TURN:
         flavors, problem = some(traps[0].request.flavors), traps[0].why
         why = why.doubted(f"it may be given flavor {flavors}, and then wait: {problem.reason}")
+    if any(not o.request.checks_nodes and not o.why.command and _has_quota(o) for o in outcomes):
+        why = replace(why, command=None)  # it might then be given that flavor
     why = _with_autoscaler(why, best, snapshot)
     viable = [o for o in outcomes if o.why.prospect is not Outlook.NEVER]
     same_family = why.reason.family is refusal.cause and not refusal.at_nodes
@@ -66,6 +68,10 @@ def work_out(
         present=best.present,
         contested=frozenset(f for o in viable for f in o.request.flavors) or best.nodes,
     )
+
+
+def _has_quota(outcome: _Outcome) -> bool:
+    return all(bound.reason is not Reason.QUOTA_IN_USE for bound in outcome.request.bounds)
 
 
 def with_retries(refusal: Refusal, retries: Sequence[Request], snapshot: Snapshot) -> Refusal:

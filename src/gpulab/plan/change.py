@@ -1,8 +1,7 @@
 """A proposed change: checked before there is a lab, then applied to the copy as kubectl would."""
 
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpulab.capture.allow_list import pruned
+from gpulab.capture.images import ANONYMOUS_PREFIX, DIGEST_PREFIX
 from gpulab.capture.model import Capture
 from gpulab.components import CATALOG, kube_scheduler
 from gpulab.components.capture import editable_metadata
@@ -46,6 +46,7 @@ from gpulab.runner.watcher import Watcher
 from gpulab.spec.lab import Choices
 from gpulab.support import timeouts
 from gpulab.support.errors import InputError, unknown
+from gpulab.support.text import some
 from gpulab.support.waiting import wait_for
 
 _WOKEN = "gpulab.dev/woken"
@@ -172,10 +173,24 @@ def apply(kube: Kube, document: Document, capture: Capture, admission: Admission
     if claims and (rolls or not found):
         gaps.append(f"{ref} has volume claims, which a capture lacks")
     if found and not rolls and kind in CATALOG.kinds and not CATALOG.kinds[kind].completes:
-        gaps.append(
-            f"{ref} rolls out if an image, command or environment changed, which a capture lacks"
+        comparable = all(i.startswith(DIGEST_PREFIX) for i in _captured_images(found).values())
+        unseen = (
+            "a command or the environment" if comparable else "an image, command or environment"
         )
+        gaps.append(f"{ref} rolls out if {unseen} changed, which the capture lacks")
+    if lost := _selected_keys(obj).intersection(capture.dropped_labels or ()):
+        gaps.append(f"{ref} selects on {some(sorted(lost))}; capture again with --keep-label")
     return Applied(ref, rolls, tuple(gaps))
+
+
+def _selected_keys(value: object) -> set[str]:
+    """The keys of the label selectors anywhere in an object."""
+    if isinstance(value, list):
+        return set().union(*map(_selected_keys, value))
+    if not isinstance(value, dict):
+        return set()
+    own = {*(value.get("matchLabels") or ()), *([value.get("key")] if "operator" in value else ())}
+    return own | _selected_keys(list(value.values()))
 
 
 def _templates(obj: Obj | None) -> object:
@@ -235,9 +250,14 @@ def _drop_dependencies(spec: Obj) -> bool:
 def _change(kube: Kube, obj: Obj, found: Obj) -> Obj:
     kind, form = Kind.of(obj), "merge-patch"
     obj.pop("status", None)
-    if kind in CATALOG.kinds and IMAGE in json.dumps(found):
-        # The captured one has no images or commands, and its template may be immutable.
+    if kind in CATALOG.kinds and (images := _captured_images(found)):
+        # The captured one has no commands, and its template may be immutable.
         (obj,) = pruned([obj], beside=[found])
+        for container in _containers(obj):
+            if not (known := images.get(container["name"], DIGEST_PREFIX)).startswith(
+                DIGEST_PREFIX
+            ):
+                container["image"] = known  # the two cannot be compared
         add_images(obj)
         if kind == STATEFUL_SET:
             obj.get("spec", {}).pop("updateStrategy", None)
@@ -252,6 +272,18 @@ def _change(kube: Kube, obj: Obj, found: Obj) -> Obj:
         obj["spec"] = _replacing(found["spec"], obj.get("spec") or {})
     headers = {"Content-Type": f"application/{form}+json"}
     return kube.call("PATCH", kube.path(Ref.of(obj)), obj, query=_STRICT, headers=headers)
+
+
+def _containers(obj: Obj) -> Iterator[Obj]:
+    for spec in pod_specs(obj.get("spec")):
+        yield from (*spec.get("initContainers", ()), *spec["containers"])
+
+
+def _captured_images(obj: Obj) -> dict[str, str]:
+    """What stands for each container's image, if the object is from the capture."""
+    images = {container["name"]: container.get("image", "") for container in _containers(obj)}
+    stand_ins = (IMAGE, DIGEST_PREFIX, ANONYMOUS_PREFIX)
+    return {called: image for called, image in images.items() if image.startswith(stand_ins)}
 
 
 def _replacing(old: Any, new: Any) -> Any:

@@ -39,12 +39,11 @@ from gpulab.observe.snapshot import Snapshot
 from gpulab.plan.admission import Admission
 from gpulab.plan.stand_ins import needs_stand_in, stand_in
 
-#: A capture has no images.
+#: Where a capture has no digest of an image, as one of version 1 does not.
 IMAGE = "gpulab.invalid/captured:0"
 #: A scheduler may compare a job's containers with those in its record of the job, and only the
 #: job's get these defaults from the API server.
 _CONTAINER = {
-    "image": IMAGE,
     "imagePullPolicy": "IfNotPresent",
     "terminationMessagePath": "/dev/termination-log",
     "terminationMessagePolicy": "File",
@@ -180,10 +179,10 @@ def _shift_times(value: Any, later: Callable[[str], str]) -> None:
 
 
 def add_images(obj: Obj) -> None:
-    """Give every container an image, and the defaults that go with one."""
+    """Give every container an image, unless it has a digest, and the defaults that go with one."""
     for spec in pod_specs(obj.get("spec")):
         for container in (*spec.get("initContainers", ()), *spec["containers"]):
-            container |= _CONTAINER
+            container |= {"image": container.get("image", IMAGE)} | _CONTAINER
 
 
 def _identify(objects: list[Obj]) -> None:

@@ -63,7 +63,8 @@ def plan(capture: Capture, proposal: Proposal, base: LabSpec, emit: Listener) ->
     done = Actions(deleted, proposal.drained, rolled, watcher.evictions)
     faithful = fidelity(capture, workloads_in(before))
     changes = workload_changes(before, after.snapshot, done)
-    gaps = [*copy_spec.gaps, *refused, *(() if proposal.is_empty else capture.left_out)]
+    gaps = [*copy_spec.gaps, *refused]
+    gaps += (gap for gap in capture.left_out if gap.bears_on_scheduling and not proposal.is_empty)
     return Prediction(
         versions={name: (spec.pin(name), changed.pin(name)) for name in spec.components},
         fidelity=faithful,

@@ -10,7 +10,7 @@ from gpulab.components.kai.api import CONFIG, POD_GROUP, QUEUE, TOPOLOGY
 from gpulab.documents import Obj, dig
 from gpulab.hardware import resources
 from gpulab.hardware.resources import Resources
-from gpulab.kube.objects import NODE, annotations_of, condition, labels, name, namespace
+from gpulab.kube.objects import NODE, POD, annotations_of, condition, labels, name, namespace
 from gpulab.observe import claims, fit, members, placement, unevaluated
 from gpulab.observe.explanation import Explanation
 from gpulab.observe.holders import top_owner
@@ -164,21 +164,24 @@ def request_of(
     if dig(spec, "topologyConstraint", "requiredTopologyLevel") and not domains:
         unknown.append(f"the topology level {spec['topologyConstraint']['requiredTopologyLevel']}")
     bounds = [*filter(None, [_parent_queue(group, snapshot)]), *bounds]
+    unbound = claims.any_awaits_binding((pod for pod, _ in pods), namespace(gang.root), snapshot)
+    if snapshot.derive(_is_failing_to_bind):
+        bounds = [replace(each, command=None) for each in bounds]
     return Request(
         pods,
         domains,
         _node_pool(group, snapshot),
         tuple(sorted(bounds, key=lambda each: each.prospect is not Outlook.NEVER)),
         unevaluated=tuple(unknown),
-        doubt=_UNBINDABLE if _awaits_a_volume(pods, gang, snapshot) else None,
+        doubt=_UNBINDABLE if unbound else None,
         no_preemption=quota.no_preemption(group, snapshot),
     )
 
 
-def _awaits_a_volume(pods: Sequence[tuple[Obj, int]], gang: Gang, snapshot: Snapshot) -> bool:
-    metadata = {"metadata": {"namespace": namespace(gang.root)}}
-    found = (claim for pod, _ in pods for claim in claims.claims(pod | metadata, snapshot))
-    return any(claim.awaits_binding for claim in found)
+def _is_failing_to_bind(snapshot: Snapshot) -> bool:
+    """KAI keeps room for a pod while it tries to bind it, and the pod does not show where."""
+    waiting = filter(placement.is_unplaced, snapshot.all(POD))
+    return any(condition(pod, "PodBound").get("status") == "False" for pod in waiting)
 
 
 def _are_plain(sub_groups: Sequence[Obj]) -> bool:

@@ -19,7 +19,7 @@ from gpulab.kube.objects import (
     name,
     namespace,
 )
-from gpulab.observe import exclusions, fit, members, placement, selectors, unevaluated
+from gpulab.observe import claims, exclusions, fit, members, placement, selectors, unevaluated
 from gpulab.observe.explanation import Explanation
 from gpulab.observe.holders import top_owner
 from gpulab.observe.members import Members
@@ -36,6 +36,7 @@ _NOT_ENQUEUED = (
 )
 _PIPELINED = re.compile(r"assigned to (\S+), once resource is released")
 _GROUP_KEY = POD_GROUP.group_key or ""
+_UNBOUND = "its claim needs a volume that exists, and Volcano may leave such a pod unplaced"
 _TASK = "volcano.sh/task-spec"
 _NODE_GROUP = "volcano.sh/nodegroup-name"
 #: A message has these words once Volcano has looked at the nodes.
@@ -198,12 +199,14 @@ def request(group: Obj, gang: Gang, snapshot: Snapshot) -> Request:
         unknown.append("the PodGroup's minTaskMember")
     if not quota.lineage(group, snapshot):
         unknown.append(f"Queue {spec.get('queue')}, which was not read")
+    unbound = claims.any_awaits_binding((pod for pod, _ in pods), namespace(group), snapshot)
     return Request(
         pods,
         None if found.placed else required_domains(group, snapshot),
         _node_groups(group, snapshot),
         tuple(bounds),
         unevaluated=tuple(unknown),
+        doubt=_UNBOUND if unbound else None,
         no_preemption=quota.no_preemption(group, snapshot),
     )
 
