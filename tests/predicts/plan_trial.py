@@ -120,6 +120,7 @@ def _plan(lab, change):
         (lab.driver.home / "change.yaml").write_text(as_list([_manifest_of(lab, change)]))
         arguments = ["--delete" if change.deleted else "-f", "change.yaml"]
     command = [*lab.driver.command, "plan", "--from", "captured", "--json", "plan.json"]
+    command.append("--accept-differences")  # each workload's outcome is compared all the same
     done = subprocess.run(
         command + arguments,
         env=lab.driver.env,

@@ -66,7 +66,9 @@ def job_size(job: Obj) -> int:
 def _replicas(root: Obj, pods: Sequence[Obj], _: Snapshot) -> list[Gang]:
     """Each replica stands alone, those that have no pod yet included."""
     gangs = [Gang(root, name(pod), [pod], 1) for pod in pods if not ended(pod)]
-    missing = range(len(gangs), root["spec"].get("replicas", 1))
+    # In a rollout it may have all its replicas, and still be refused the next new pod.
+    wanted = max(root["spec"].get("replicas", 1), len(gangs) + is_true(root, "ReplicaFailure"))
+    missing = range(len(gangs), wanted)
     first = 0 if Kind.of(root) == STATEFUL_SET else 1  # as its pods will be numbered
     return gangs + [Gang(root, f"{name(root)}-{n + first}", [], 1) for n in missing]
 

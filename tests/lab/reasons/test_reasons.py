@@ -618,6 +618,16 @@ def test_a_rollout_that_waits_for_its_own_pod(t):
     assert "maxUnavailable to 1 and maxSurge to 0" in row.fix and not row.holders
     t.apply(release("two", strategy={"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}))
     t.lab.check("the new pod has the node", lambda: releases() == ["two"])
+    refused = release("three")
+    refused["spec"]["template"]["spec"]["serviceAccountName"] = "absent"
+    t.apply(
+        refused
+        | {
+            "spec": refused["spec"]
+            | {"strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}
+        }
+    )
+    t.waits(group, "no-such-object", NEVER, running=1, pending=1)
 
 
 @gives("gang-incomplete", KUEUE)

@@ -65,6 +65,9 @@ class Replay:
         if self.hangs:
             raise LabError("it hangs")
 
+    def await_writes(self):
+        """Nothing is written to a recording."""
+
     look, await_change, confirm = snapshot, sleep, probe
 
 

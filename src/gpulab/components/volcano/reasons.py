@@ -24,7 +24,7 @@ from gpulab.observe.explanation import Explanation
 from gpulab.observe.holders import top_owner
 from gpulab.observe.members import Members
 from gpulab.observe.nodes import Nodes
-from gpulab.observe.reasons import Reason
+from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Domains, Gang, NodeRule, Refusal, Request, reason_in
 
@@ -233,8 +233,9 @@ def _stalled(snapshot: Snapshot) -> Explanation | None:
     for group in snapshot.all(POD_GROUP.kind):
         if dig(group, "status", "phase") != "Completed" and _parent_queue(group, snapshot):
             other = f"PodGroup {namespace(group)}/{name(group)}"
-            note = f"Volcano may place nothing while {other} is in a queue that has children"
-            return Explanation(Reason.PARENT_QUEUE, f"move {other} to another queue").doubted(note)
+            note = f"Volcano places nothing while {other} is in a queue that has children"
+            fix, notes = f"move {other} to another queue", (note,)
+            return Explanation(Reason.PARENT_QUEUE, fix, None, (), (group,), Outlook.TURN, notes)
     return None
 
 
