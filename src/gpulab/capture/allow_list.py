@@ -8,14 +8,13 @@ from typing import Any
 
 from gpulab.capture.images import image_digest
 from gpulab.components import registry
-from gpulab.components.capture import Keys
-from gpulab.components.kueue.api import WORKLOAD
+from gpulab.components.capture import REQUIRED_IN_CONDITIONS, Keys
 from gpulab.components.operators import OPERATOR_FIELDS, OPERATOR_KEYS
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
 from gpulab.kube import fields
 from gpulab.kube.fields import FieldTypeError, Role, Schema, Whole, unchanged, walk
-from gpulab.kube.objects import NODE, POD, Kind, Ref, is_true, namespace, owners
+from gpulab.kube.objects import NODE, POD, Kind, Ref, namespace, owners
 from gpulab.observe.creation import NODE_SELECTOR, OPENSHIFT_NODE_SELECTOR
 
 CAPTURABLE: dict[str, Scheduler] = {
@@ -37,33 +36,19 @@ KEPT_FIELDS: dict[Kind, Obj] = {
     },
 }
 
-_CONDITIONS = "status?.conditions?.type status?.conditions?.status"
 _TEMPLATE = "spec.template.spec.containers"
-_QUOTAS = (
-    "spec?.resourceGroups?.flavors.name spec?.resourceGroups?.flavors.resources.name "
-    "spec?.resourceGroups?.flavors.resources.nominalQuota spec?.resourceGroups?.coveredResources"
-)
 #: The fields without which an object cannot be understood. A `?` marks a step that may be absent.
 _REQUIRED = {
-    "Node": f"spec?.taints?.key {_CONDITIONS}",
-    "Pod": f"spec.schedulingGates?.name {_CONDITIONS}",
-    "Job.batch": f"{_TEMPLATE} {_CONDITIONS}",
+    "Node": f"spec?.taints?.key {REQUIRED_IN_CONDITIONS}",
+    "Pod": f"spec.schedulingGates?.name {REQUIRED_IN_CONDITIONS}",
+    "Job.batch": f"{_TEMPLATE} {REQUIRED_IN_CONDITIONS}",
     "Deployment.apps": _TEMPLATE,
     "StatefulSet.apps": _TEMPLATE,
     "JobSet.jobset.x-k8s.io": f"spec.replicatedJobs.template.{_TEMPLATE}",
     "LeaderWorkerSet.leaderworkerset.x-k8s.io": "spec.leaderWorkerTemplate.workerTemplate.spec",
-    "Workload.kueue.x-k8s.io": f"spec.podSets.template.spec.containers {_CONDITIONS} "
-    "status?.admission?.clusterQueue status?.admission?.podSetAssignments.name "
-    "status?.admission?.podSetAssignments.count",
-    "ClusterQueue.kueue.x-k8s.io": f"spec {_QUOTAS} {_CONDITIONS}",
-    "Cohort.kueue.x-k8s.io": _QUOTAS,
-    "LocalQueue.kueue.x-k8s.io": f"spec {_CONDITIONS}",
-    "PodGroup.scheduling.run.ai": "spec.subGroups?.name",
-    "PodGroup.scheduling.volcano.sh": "spec",
-    "HyperNode.topology.volcano.sh": "spec.tier spec.members?.type spec.members?.selector",
     "ResourceSlice.resource.k8s.io": "spec.driver spec.pool.name spec.devices?.name",
     "ResourceClaim.resource.k8s.io": "status?.reservedFor?.name",
-    "Job.batch.volcano.sh": "spec.tasks.template.spec.containers",
+    **{str(kind): paths for s in CAPTURABLE.values() for kind, paths in s.required_fields.items()},
 }
 
 _KUBERNETES_KEYS = Keys(
@@ -137,8 +122,9 @@ def check_required(obj: Obj) -> None:
         if _lacks(obj, path.split(".")):
             missing = path.replace("?", "")
             raise ValueError(f"{Ref.of(obj)} is not as an API server gives it: it has no {missing}")
-    if kind == WORKLOAD and is_true(obj, "QuotaReserved") and not dig(obj, "status", "admission"):
-        raise ValueError(f"{Ref.of(obj)} has reserved quota, and has no status.admission")
+    for scheduler in CAPTURABLE.values():
+        if kind == scheduler.status_kind and (problem := scheduler.inconsistency(obj)):
+            raise ValueError(f"{Ref.of(obj)} {problem}")
 
 
 def _lacks(value: Any, steps: list[str]) -> bool:

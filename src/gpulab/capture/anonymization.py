@@ -34,7 +34,8 @@ _OF_CLASS = re.compile(
     r"|(.+)\.storageclass\.storage\.k8s\.io/(?:requests\.storage|persistentvolumeclaims)"
 )
 #: The domains that stay. A device plugin or an administrator may name a resource in any of them.
-_VENDOR = re.compile(r"rdma|(gpu\.)?(nvidia|amd|intel)\.com|kubernetes\.io|volcano\.sh|run\.ai")
+_OF_SCHEDULERS = "|".join(each.vendor_names.domains for each in CAPTURABLE.values())
+_VENDOR = re.compile(rf"rdma|(gpu\.)?(nvidia|amd|intel)\.com|kubernetes\.io|{_OF_SCHEDULERS}")
 _DEVICE = re.compile(
     r"gpus?(\.shared)?|mig-[\d.cg]+b(\.me)?(\.shared)?|i915|(batch|mid)-(cpu|memory)"
     r"|v?gpu[-.](number|cores|memory(-percentage)?)"

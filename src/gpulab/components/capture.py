@@ -11,6 +11,9 @@ from gpulab.observe.snapshot import Snapshot
 
 Flags = Mapping[str, str]
 
+#: For `Scheduler.required_fields`: what each of an object's conditions must have.
+REQUIRED_IN_CONDITIONS = "status?.conditions?.type status?.conditions?.status"
+
 
 @dataclass(frozen=True)
 class Keys:

@@ -89,6 +89,9 @@ class Scheduler(Component, Observer):
     cluster_fields: ClassVar[Mapping[Kind, Obj]]
     #: The fields to keep of its `status_kind`, and of its own kinds of workload.
     workload_fields: ClassVar[Mapping[Kind, Obj]]
+    #: For a kind, the paths without which an object cannot be understood, with spaces between.
+    #: A `?` marks a step that may be absent.
+    required_fields: ClassVar[Mapping[Kind, str]] = {}
     captured_keys: ClassVar[Keys]
     #: The names that have a meaning to the scheduler, and so are never anonymized.
     reserved_names: ClassVar[tuple[str, ...]] = ()
@@ -108,6 +111,10 @@ class Scheduler(Component, Observer):
     def queue_position(self, status: Obj, cluster: Snapshot, /) -> QueuePosition:
         """Where a Workload or PodGroup stands in its queue."""
         raise NotImplementedError
+
+    def inconsistency(self, status: Obj, /) -> str | None:
+        """What a Workload or PodGroup says that its scheduler never would, after its name."""
+        return None
 
     def normalize(self, obj: Obj, /) -> None:
         """Edit one of its objects, of any API version, into the form that the fields describe."""

@@ -314,11 +314,18 @@ class _Fitting:
     def _doubted(self, never: Explanation) -> Explanation:
         """A rule that may not hold for good denies no turn, unless the gang is lost without it."""
         doubt = next((stage.doubt for stage in self.stages if stage.doubt), None)
-        if len(self._anchors) > 1:
-            doubt = "it may fit once some of the pods that its pod affinity selects have ended"
-        if not doubt or never.reason not in (*_RULES, Reason.NO_DOMAIN):
+        if never.reason not in (*_RULES, Reason.NO_DOMAIN):
             return never
-        return never.doubted(doubt)
+        if doubt:
+            shapes = tuple(
+                (replace(shape, rules=tuple(rule for rule in shape.rules if not rule.doubt)), count)
+                for shape, count in self._gang.shapes
+            )
+            certain = self._snapshot.derive(_explain, replace(self._gang, shapes=shapes)).obstacle
+            return certain if certain and _is_never(certain) else never.doubted(doubt)
+        if len(self._anchors) > 1:
+            return never.doubted("it may fit once some of the pods that it must be near have ended")
+        return never
 
     def _picks(self) -> list[FirstPodPicks]:
         """The rules by which several of its pods must follow the first, those of all pods first."""

@@ -64,7 +64,7 @@ def among_siblings(
     waiting = max(snapshot.derive(_waiting, Ref.of(gang.root)), unmade)
     if gang.size != sum(count for _, count in request.pods):  # they are admitted as one group
         return found
-    if found.reason.family is Cause.QUOTA:
+    if waiting > 1 and found.reason.family is Cause.QUOTA:
         own_pods = len(own) if Kind.of(gang.root) == DEPLOYMENT else 0
         if any(each.asked * (own_pods + waiting) > each.limit for each in found.numbers):
             return found.doubted(f"the quota cannot hold all of its {waiting} waiting replicas")

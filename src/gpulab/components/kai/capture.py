@@ -71,6 +71,7 @@ CLUSTER_FIELDS: dict[Kind, Obj] = {
     SHARD: {"spec": _SHARD},
     TOPOLOGY: {"spec": {"levels": [{"nodeLabel": Role.KEY}]}},
 }
+REQUIRED_FIELDS = {POD_GROUP.kind: "spec.subGroups?.name"}
 WORKLOAD_FIELDS = {POD_GROUP.kind: {"spec": _POD_GROUP, "status": plain("phase")}}
 RESERVED_NAMES = (
     *VENDOR_NAMES.schedulers,

@@ -89,6 +89,7 @@ class Kai(Scheduler):
     can_capture = True
     cluster_fields = capture.CLUSTER_FIELDS
     workload_fields = capture.WORKLOAD_FIELDS
+    required_fields = capture.REQUIRED_FIELDS
     configuration_fields = capture.CONFIGURATION_FIELDS
     captured_keys = capture.KEYS
     reserved_names = capture.RESERVED_NAMES

@@ -6,6 +6,7 @@ from copy import deepcopy
 
 from gpulab.components import registry
 from gpulab.components.capture import (
+    REQUIRED_IN_CONDITIONS,
     Flags,
     Ignored,
     Keys,
@@ -145,6 +146,18 @@ _WORKLOAD = {
         "requeueState": plain("count requeueAt"),
         "accumulatedPastExecutionTimeSeconds": Role.PLAIN,
     },
+}
+_OF_QUOTAS = (
+    "spec?.resourceGroups?.flavors.name spec?.resourceGroups?.flavors.resources.name "
+    "spec?.resourceGroups?.flavors.resources.nominalQuota spec?.resourceGroups?.coveredResources"
+)
+REQUIRED_FIELDS = {
+    WORKLOAD: f"spec.podSets.template.spec.containers {REQUIRED_IN_CONDITIONS} "
+    "status?.admission?.clusterQueue status?.admission?.podSetAssignments.name "
+    "status?.admission?.podSetAssignments.count",
+    CLUSTER_QUEUE: f"spec {_OF_QUOTAS} {REQUIRED_IN_CONDITIONS}",
+    COHORT: _OF_QUOTAS,
+    LOCAL_QUEUE: f"spec {REQUIRED_IN_CONDITIONS}",
 }
 WORKLOAD_FIELDS = {WORKLOAD: _WORKLOAD}
 

@@ -273,7 +273,7 @@ def _in_topology(
         if level := asked.get("required"):
             domains = snapshot.derive(fit.domains_of, level, levels)
             groups.setdefault((asked.get("podSetGroupName") or index, domains), []).append(pods)
-    if any(_has_rules_that_kueue_ignores(pod, snapshot) for pod, _ in request.pods):
+    if _may_be_misplaced(request, snapshot):
         request = replace(request, doubt=_BLIND)
     for (_, domains), members in groups.items():
         if len(members) == len(pod_sets):
@@ -284,7 +284,12 @@ def _in_topology(
     return request
 
 
-def _has_rules_that_kueue_ignores(pod: Obj, snapshot: Snapshot) -> bool:
-    claims = any("persistentVolumeClaim" in volume for volume in pod["spec"].get("volumes", ()))
-    apart = neighbours.conflicts(pod, snapshot) or any(neighbours.separations(pod, pod, snapshot))
-    return bool(claims or apart or neighbours.affinity(pod, snapshot))
+def _may_be_misplaced(request: Request, snapshot: Snapshot) -> bool:
+    """Whether Kueue could pick nodes on which its pods never run, though others would do."""
+    pods = [pod for pod, _ in request.pods]
+    several = sum(count for _, count in request.pods) > 1
+    if several and any(any(neighbours.separations(a, b, snapshot)) for a in pods for b in pods):
+        return True
+    real = fit.explain(request, snapshot)
+    seen = replace(request, pods=[(_as_kueue_sees(pod), count) for pod, count in request.pods])
+    return bool(real.doubt) or real.nodes != fit.explain(seen, snapshot).nodes

@@ -25,7 +25,7 @@ from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import CRD, OWNED, Kind, Ref
+from gpulab.kube.objects import CRD, OWNED, Kind, Ref, is_true
 from gpulab.observe.types import Gangs, Stage
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import nest, yaml_or_none
@@ -71,6 +71,7 @@ class Kueue(Scheduler):
     can_capture = True
     cluster_fields = capture.CLUSTER_FIELDS
     workload_fields = capture.WORKLOAD_FIELDS
+    required_fields = capture.REQUIRED_FIELDS
     configuration_fields = capture.CONFIGURATION_FIELDS
     captured_keys = capture.KEYS
     reserved_names = ("main", "leader", "worker")  # the pod sets of a Job and a LeaderWorkerSet
@@ -151,6 +152,10 @@ class Kueue(Scheduler):
             kept["integrations"] = configuration["integrations"] | {"frameworks": frameworks}
             dropped += (each for each in named if each in _RETIRED_INTEGRATIONS)
         return kept, dropped
+
+    def inconsistency(self, workload: Obj) -> str | None:
+        lacking = is_true(workload, "QuotaReserved") and not dig(workload, "status", "admission")
+        return "has reserved quota, and has no status.admission" if lacking else None
 
     def pod_group_keys(self) -> list[str]:
         return ["kueue.x-k8s.io/pod-group-name"]

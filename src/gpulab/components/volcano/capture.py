@@ -103,6 +103,11 @@ _JOB = {
         "state": plain("phase"),
     },
 }
+REQUIRED_FIELDS = {
+    POD_GROUP.kind: "spec",
+    HYPER_NODE: "spec.tier spec.members?.type spec.members?.selector",
+    VOLCANO_JOB: "spec.tasks.template.spec.containers",
+}
 WORKLOAD_FIELDS: dict[Kind, Obj] = {
     POD_GROUP.kind: {"spec": _POD_GROUP, "status": plain("phase")},
     VOLCANO_JOB: _JOB,

@@ -59,6 +59,7 @@ class Volcano(Scheduler):
     can_capture = True
     cluster_fields = capture.CLUSTER_FIELDS
     workload_fields = capture.WORKLOAD_FIELDS
+    required_fields = capture.REQUIRED_FIELDS
     configuration_fields = capture.CONFIGURATION_FIELDS
     captured_keys = capture.KEYS
     flag_fields = capture.FLAG_FIELDS
