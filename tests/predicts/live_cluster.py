@@ -205,7 +205,9 @@ class LiveCluster:
     def setting(self):
         """The nodes, and the objects that are no gang's, as they are now."""
         made = (*(node.manifest() for node in self.cluster.nodes), *self.cluster.setting())
-        return [obj for each in made if (obj := self._kube.get(Ref.of(each)))]
+        # A claim and its volume are bound for good, and no command edits them.
+        editable = (each for each in made if not each["kind"].startswith("PersistentVolume"))
+        return [obj for each in editable if (obj := self._kube.get(Ref.of(each)))]
 
     def restore(self, setting):
         """Give objects the labels and the spec that they had in an earlier `setting()`."""
