@@ -84,10 +84,11 @@ class LiveCluster:
             self.settle()
 
     def clear(self):
-        """Remove all but the namespaces, which are slow to go."""
+        """Remove all but the namespaces, which are slow to go, and a Topology, which may never."""
         self.end(list(self.gangs.values()))
         objects = [*self.cluster.setting(), *self.cluster.late_objects]
-        refs = [Ref.of(obj) for obj in reversed(objects) if obj["kind"] != "Namespace"]
+        staying = ("Namespace", "Topology")
+        refs = [Ref.of(obj) for obj in reversed(objects) if obj["kind"] not in staying]
 
         def remaining():
             for ref in list(refs):
