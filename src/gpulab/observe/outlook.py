@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gpulab.documents import Obj
-from gpulab.kube.objects import namespace
+from gpulab.kube.objects import deleting, namespace, owners, uid
 from gpulab.observe import autoscalers, creation, fit, replicas, unevaluated
 from gpulab.observe.explanation import Explanation
 from gpulab.observe.holders import top_owner, workload_of
+from gpulab.observe.placement import Rooms
 from gpulab.observe.reasons import Cause, Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Gang, Refusal, Request
+from gpulab.observe.types import Gang, Refusal, Request, Verdict
 from gpulab.support.text import some
 
 #: Of a request's obstacles, the first in this order decides. Of several requests, the last.
@@ -40,13 +41,18 @@ class _Outcome:
 
 
 def work_out(
-    refusal: Refusal, requests: Sequence[Request], gang: Gang, snapshot: Snapshot
+    refusal: Refusal, verdicts: Sequence[Verdict], gang: Gang, snapshot: Snapshot
 ) -> Refusal:
     """The refusal, with the reason, the outlook and the advice that the numbers bear out."""
-    if not requests:
-        unseen = Request((), unevaluated=("its pods, since their template is not known",))
-        requests = [unseen]
-    outcomes = [_by_way_of(request, refusal, gang, snapshot) for request in requests]
+    unseen = Request((), unevaluated=("its pods, since their template is not known",))
+    requests = next((verdict.requests for verdict in verdicts if verdict.requests), [unseen])
+    own = snapshot.derive(replicas.own_tenants, top_owner(gang.root, snapshot))
+    # A pod that nothing owns is a tenant by itself, also where it is one of a group.
+    if ownerless := [uid(pod) for pod in gang.pods if not owners(pod) and not deleting(pod)]:
+        own = own.union(key for key in ownerless if key in snapshot.derive(Rooms).tenants)
+    if peers := next((verdict.peers for verdict in verdicts if verdict.peers), None):
+        own, requests = own | peers.placed, [replace(r, pods=peers.waiting) for r in requests]
+    outcomes = [_by_way_of(request, refusal, gang, own, snapshot) for request in requests]
     best = max(outcomes, key=lambda o: (_GRAVEST_FIRST.index(o.why.prospect), -len(o.why.holders)))
     why = best.why
     traps = [
@@ -58,6 +64,7 @@ def work_out(
     if any(not o.request.checks_nodes and not o.why.command and _has_quota(o) for o in outcomes):
         why = replace(why, command=None)  # it might then be given that flavor
     why = _with_autoscaler(why, best, snapshot)
+    why = _with_retries(why, [request for each in verdicts for request in each.retries], snapshot)
     viable = [o for o in outcomes if o.why.prospect is not Outlook.NEVER]
     same_family = why.reason.family is refusal.cause and not refusal.at_nodes
     return replace(
@@ -74,18 +81,20 @@ def _has_quota(outcome: _Outcome) -> bool:
     return all(bound.reason is not Reason.QUOTA_IN_USE for bound in outcome.request.bounds)
 
 
-def with_retries(refusal: Refusal, retries: Sequence[Request], snapshot: Snapshot) -> Refusal:
+def _with_retries(why: Explanation, retries: Sequence[Request], snapshot: Snapshot) -> Explanation:
     """Pods that can never run where they were admitted may be evicted, and admitted elsewhere."""
-    if refusal.outlook is Outlook.NEVER and _is_of_the_nodes(refusal.reason):
+    if why.prospect is Outlook.NEVER and _is_of_the_nodes(why.reason):
         for request in retries:
             found = fit.explain(request, snapshot).obstacle
             if not found or found.prospect is not Outlook.NEVER:
-                note = f"it could run in flavor {some(request.flavors)}, if it were admitted again"
-                return replace(refusal, why=refusal.why.doubted(note))
-    return refusal
+                flavors = some(request.flavors)
+                return why.doubted(f"it could run in flavor {flavors}, if it were admitted again")
+    return why
 
 
-def _by_way_of(request: Request, refusal: Refusal, gang: Gang, snapshot: Snapshot) -> _Outcome:
+def _by_way_of(
+    request: Request, refusal: Refusal, gang: Gang, own: frozenset[str], snapshot: Snapshot
+) -> _Outcome:
     unknown = [*refusal.unevaluated, *request.unevaluated]
     gates = _merged([] if refusal.stated_only else [refusal.why], list(request.bounds))
     if templates := [(pod, count) for pod, count in request.pods if not _exists(pod)]:
@@ -98,7 +107,6 @@ def _by_way_of(request: Request, refusal: Refusal, gang: Gang, snapshot: Snapsho
     unknown += (rule for pod, _ in request.pods for rule in unevaluated.in_pod(pod))
 
     owner = top_owner(gang.root, snapshot)
-    own = snapshot.derive(replicas.own_tenants, owner)
     now = fit.explain(request, snapshot, own)
     unknown += now.unevaluated
     nodes, passing = now.obstacle, False

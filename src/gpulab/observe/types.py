@@ -152,6 +152,16 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Peers:
+    """The pods of a group that no object owns. Each is a gang, and they were admitted together."""
+
+    #: The UIDs of those that have nodes.
+    placed: frozenset[str]
+    #: One of each sort among the others, with a count.
+    waiting: Sequence[tuple[Obj, int]]
+
+
+@dataclass(frozen=True)
 class Verdict:
     """One scheduler's decision on a gang."""
 
@@ -170,6 +180,7 @@ class Verdict:
     requests: Sequence[Request] = ()
     #: For a gang that has got past this scheduler: each way in which it could if it came again.
     retries: Sequence[Request] = ()
+    peers: Peers | None = None
     #: The queue in which it competes, where `queue` only leads to that.
     competes_in: str | None = None
     #: Where its pods' own priority is not the one that orders the queue.

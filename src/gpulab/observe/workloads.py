@@ -132,10 +132,7 @@ def judge(
 
     last = next((verdict for verdict in verdicts if verdict.refusal), Verdict())
     if refusal and in_full:
-        requests = next((v.requests for v in verdicts if v.requests), ())
-        refusal = outlook.work_out(refusal, requests, gang, snapshot)
-        retries = [request for verdict in verdicts for request in verdict.retries]
-        refusal = outlook.with_retries(refusal, retries, snapshot)
+        refusal = outlook.work_out(refusal, verdicts, gang, snapshot)
     final = refusal is not None and not refusal.transient and not starting
     queue = next((verdict.queue for verdict in verdicts if verdict.queue), None)
     status_kind = Kind.of(records[-1]) if records else POD

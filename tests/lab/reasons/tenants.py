@@ -110,6 +110,15 @@ class KueueTenant(Tenant):
             obj(self.API, "LocalQueue", self.queue, clusterQueue=self.queue),
         )
 
+    def member(self, number, of):
+        """One pod of a group of plain pods."""
+        pod = obj("v1", "Pod", f"{self.queue}-{number}", **job("")["spec"]["template"]["spec"])
+        marks = dict.fromkeys(
+            ("kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/pod-group-name"), self.queue
+        )
+        size = {"kueue.x-k8s.io/pod-group-total-count": str(of)}
+        return pod | {"metadata": pod["metadata"] | {"labels": marks, "annotations": size}}
+
     def first_in_line(self):
         """An `edit` that gives a job a priority. Kueue orders those of one second by their UIDs."""
         head = {"apiVersion": self.API, "kind": "WorkloadPriorityClass"}

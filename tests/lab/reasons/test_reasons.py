@@ -10,6 +10,7 @@ from gpulab import Lab
 from gpulab.hardware.shape import GPU, LEVELS
 from gpulab.kube.objects import Kind, Ref
 from gpulab.labs.options import LabOptions, describe
+from gpulab.labs.status import waiting
 from gpulab.observe.reasons import Reason
 from gpulab.runner.needs import Needs
 from gpulab.runner.session import open_session
@@ -632,18 +633,21 @@ def test_a_rollout_that_waits_for_its_own_pod(t):
 
 @gives("gang-incomplete", KUEUE)
 def test_a_group_of_plain_pods_that_lacks_one(t):
-    def member(number):
-        pod = obj("v1", "Pod", f"{t.queue}-{number}", **job("")["spec"]["template"]["spec"])
-        marks = {"kueue.x-k8s.io/queue-name": t.queue, "kueue.x-k8s.io/pod-group-name": t.queue}
-        size = {"kueue.x-k8s.io/pod-group-total-count": "2"}
-        return pod | {"metadata": pod["metadata"] | {"labels": marks, "annotations": size}}
-
     t.open()
-    row = t.waits(group := t.track(member(1)), "gang-incomplete", NEVER)
+    row = t.waits(group := t.track(t.member(1, of=2)), "gang-incomplete", NEVER)
     assert numbers(row) == [("pods", 1, 1, 2)]
-    t.track(member(2))
+    t.track(t.member(2, of=2))
     t.runs(group)
     t.lab.kubectl("delete", "workload", t.queue)  # until then, Kueue keeps a deleted member
+
+
+@gives("too-large", KUEUE)
+def test_a_plain_pod_does_not_wait_for_its_own_group(t):
+    t.open(flavor={"nodeLabels": {LEVELS["node"]: "node-1"}})
+    group = t.track(t.member(1, of=2), t.member(2, of=2))
+    t.lab.expect(group, running=1, pending=1, because="too-large", hold=0)
+    (row,) = waiting(t.lab.run.spec, t.lab.namespace).workloads
+    assert (row.outlook, row.holders) == (NEVER, ())
 
 
 @gives("quota-in-use", KUEUE)

@@ -1,6 +1,5 @@
 """Reading Kueue, which records its decision on each job in a Workload."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from gpulab.components import kube_scheduler
@@ -21,6 +20,7 @@ from gpulab.kube.objects import (
     Kind,
     annotations_of,
     condition,
+    deleting,
     is_true,
     labels,
     name,
@@ -33,11 +33,13 @@ from gpulab.kube.objects import (
 from gpulab.observe import claims, members, placement
 from gpulab.observe.explanation import Explanation
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.types import Charge, Eviction, Gang, Refusal, Request, Verdict
+from gpulab.observe.types import Charge, Eviction, Gang, Peers, Refusal, Request, Verdict
 
 _PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
 _POD_GROUP = "kueue.x-k8s.io/pod-group-name"
 _GROUP_SIZE = "kueue.x-k8s.io/pod-group-total-count"
+#: Equal for the pods of a group that ask for the same.
+_ROLE = "kueue.x-k8s.io/role-hash"
 _PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 _GATE = {"name": "kueue.x-k8s.io/admission"}
 _EVICTIONS = {
@@ -71,6 +73,7 @@ def verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
             charges=charges,
             requests=requests,
             retries=_retries(workload, gang, snapshot),
+            peers=_peers(gang.pods[0], snapshot) if shared else None,
         )
     refusal, requests = order.refusal(workload, snapshot)
     return Verdict(
@@ -84,6 +87,23 @@ def verdict(gang: Gang, snapshot: Snapshot) -> Verdict | None:
         competes_in=next(map(name, api.queues_of(workload, snapshot)[1:]), None),
         priority=workload["spec"].get("priority", 0),
     )
+
+
+def _peers(pod: Obj, snapshot: Snapshot) -> Peers | None:
+    if owners(pod) or not placement.was_refused(pod):
+        return None
+    return snapshot.derive(_members, namespace(pod), _labels_and_annotations(pod)[_POD_GROUP])
+
+
+def _members(snapshot: Snapshot, space: str | None, group: str) -> Peers:
+    pods = snapshot.derive(_pod_groups)[space, group]
+    sorts: dict[tuple[object, ...], list[Obj]] = {}
+    for pod in filter(placement.is_unplaced, pods):
+        volumes = pod["spec"].get("volumes", ())
+        claimed = (dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes)
+        sorts.setdefault((annotations_of(pod).get(_ROLE, uid(pod)), *claimed), []).append(pod)
+    placed = frozenset(uid(pod) for pod in pods if "nodeName" in pod["spec"] and not deleting(pod))
+    return Peers(placed, [(alike[0], len(alike)) for alike in sorts.values()])
 
 
 def _retries(workload: Obj, gang: Gang, snapshot: Snapshot) -> list[Request]:
@@ -182,10 +202,14 @@ def _incomplete_group(pod: Obj, snapshot: Snapshot) -> Explanation | None:
     group, size = marks.get(_POD_GROUP), marks.get(_GROUP_SIZE, "")
     if not group or not size.isdecimal() or owners(pod):
         return None
-    count = snapshot.derive(_group_sizes)[namespace(pod), group]
+    count = len(snapshot.derive(_pod_groups).get((namespace(pod), group), ()))
     return members.too_few(f"group {group}", count, int(size)) if count < int(size) else None
 
 
-def _group_sizes(snapshot: Snapshot) -> Counter[tuple[str | None, str | None]]:
-    pods = (pod for pod in snapshot.all(POD) if phase(pod) != "Failed")
-    return Counter((namespace(pod), _labels_and_annotations(pod).get(_POD_GROUP)) for pod in pods)
+def _pod_groups(snapshot: Snapshot) -> dict[tuple[str | None, str], list[Obj]]:
+    """The pods of each group that have not failed, by its namespace and name."""
+    found: dict[tuple[str | None, str], list[Obj]] = {}
+    for pod in snapshot.all(POD):
+        if (group := _labels_and_annotations(pod).get(_POD_GROUP)) and phase(pod) != "Failed":
+            found.setdefault((namespace(pod), group), []).append(pod)
+    return found
