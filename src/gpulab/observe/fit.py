@@ -74,6 +74,8 @@ class _Gang:
     #: The keys of the tenants that cannot make way for it, and of those that end first.
     own: frozenset[str]
     ended: frozenset[str]
+    #: Its flavor decides its nodes, so another selector would not help it.
+    has_flavor: bool
 
 
 def domains_of(snapshot: Snapshot, level: str, levels: tuple[str, ...] = ()) -> Domains:
@@ -112,7 +114,9 @@ def explain(
             if one != other
             for rule in neighbours.separations(pod, peer, snapshot)
         )
-        gang = _Gang(tuple(counts.items()), apart, request.domains, own, ended)
+        gang = _Gang(
+            tuple(counts.items()), apart, request.domains, own, ended, bool(request.flavors)
+        )
         found = snapshot.derive(_explain, gang)
     obstacles = [*(claim.obstacle for claim in claimed), found.obstacle]
     obstacle = min(filter(None, obstacles), key=lambda o: not _is_never(o), default=None)
@@ -303,7 +307,9 @@ class _Fitting:
             if not packing.fit_when_empty(stage.demands, staying, snapshot):
                 break
         if stage is first:
-            found = shortages.too_large(specs, first.demands, self._own, snapshot)
+            found = shortages.too_large(
+                specs, first.demands, self._own, snapshot, may_select=not self._gang.has_flavor
+            )
         else:
             found = Explanation(stage.reason, stage.fix, outlook=Outlook.NEVER)
         is_exact = len(first.demands) == 1 and len(stage.demands[0].apart) <= 1

@@ -52,6 +52,8 @@ def work_out(
         own = own.union(key for key in ownerless if key in snapshot.derive(Rooms).tenants)
     if peers := next((verdict.peers for verdict in verdicts if verdict.peers), None):
         own, requests = own | peers.placed, [replace(r, pods=peers.waiting) for r in requests]
+    if given := tuple(charge.flavor for verdict in verdicts for charge in verdict.charges):
+        requests = [replace(request, flavors=given) for request in requests]
     outcomes = [_by_way_of(request, refusal, gang, own, snapshot) for request in requests]
     best = max(outcomes, key=lambda o: (_GRAVEST_FIRST.index(o.why.prospect), -len(o.why.holders)))
     why = best.why
@@ -183,6 +185,7 @@ def _combined(decisive: Explanation, obstacles: Sequence[Explanation]) -> Explan
     if lasting and decisive.reason.family is Cause.QUOTA:
         # More quota would only let it hold GPUs that it cannot use.
         return replace(found, fix=lasting[-1].fix, numbers=(*found.numbers, *lasting[-1].numbers))
+    lasting = [each for each in lasting if each.reason is not decisive.reason]
     later = (": ".join(filter(None, (f"it also meets {e.reason}", e.fix))) for e in lasting)
     return replace(found, notes=(*found.notes, *later))
 

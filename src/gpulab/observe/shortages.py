@@ -55,7 +55,12 @@ def _listed(wanted: Resources) -> str:
 
 
 def too_large(
-    specs: Sequence[Obj], demands: Sequence[Demand], own: Collection[Tenant], snapshot: Snapshot
+    specs: Sequence[Obj],
+    demands: Sequence[Demand],
+    own: Collection[Tenant],
+    snapshot: Snapshot,
+    *,
+    may_select: bool,
 ) -> Explanation:
     """The pods would not fit their nodes though those were empty. Each demand has a pod's spec."""
     rooms, nodes = snapshot.derive(Rooms), snapshot.derive(Nodes)
@@ -81,7 +86,8 @@ def too_large(
     barred = rooms.fitting(demand.wanted, selected - demand.nodes, when_empty=True)
     if barred and would_fit(demand.nodes | barred):
         return replace(found, fix=f"{exclusions.by_taint(spec, barred, nodes).fix}, or {found.fix}")
-    if tolerated := rooms.fitting(demand.wanted, nodes.tolerated(spec), when_empty=True):
+    tolerated = rooms.fitting(demand.wanted, nodes.tolerated(spec), when_empty=True)
+    if may_select and tolerated:
         for called, members in snapshot.derive(_pools_and_models):
             if would_fit(members & tolerated):
                 return replace(found, fix=f"{found.fix}, or select the {called}")
