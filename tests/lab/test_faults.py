@@ -1,6 +1,7 @@
 """Whatever breaks, the run says so, and the next command repairs it."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -11,7 +12,8 @@ import psutil
 import pytest
 
 from driver import job, read_until, write_scenario
-from gpulab.kube.objects import DEPLOYMENT, Ref
+from gpulab.kube.objects import DEPLOYMENT, POD, Ref, phase
+from gpulab.support.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 
@@ -40,6 +42,22 @@ def test_a_controller_that_dies_mid_run_is_exit_3(gpulab, endless, victim):
         output = run.stdout.read()
         assert run.wait() == 3, output
     assert victim in output and "Traceback" not in output
+
+
+def test_kwok_is_started_again_after_its_own_race(gpulab, space):
+    with (gpulab.folder / "logs" / "kwok.log").open("r+b") as log:
+        log.seek(2**22, os.SEEK_END)  # beyond the stacks that it is about to write
+        log.write(b"fatal error: concurrent map read and map write\n")
+    (kwok := gpulab.process("kwok")).send_signal(signal.SIGQUIT)  # Go exits as on a fatal error
+    assert wait_gone([kwok]) == []
+    made = job("after", gpus=1)
+    gpulab.kube.create(made | {"metadata": made["metadata"] | {"namespace": space}})
+
+    def not_running():
+        phases = [phase(pod) for pod in gpulab.kube.items(POD, space)]
+        return None if phases == ["Running"] else str(phases)
+
+    wait_for("a pod", not_running, 60)
 
 
 def test_a_controller_scaled_to_zero_mid_run_is_exit_3(gpulab, endless):

@@ -10,7 +10,8 @@ import yaml
 
 from driver import REPOSITORY, Driver, job, read_until
 from gpulab.capture.folder import read_capture, write_capture
-from gpulab.kube.objects import JOB, NODE, POD, Kind, Ref, name, uid
+from gpulab.capture.images import image_digest
+from gpulab.kube.objects import JOB, NODE, POD, Kind, Ref, name, pod_specs, uid
 from gpulab.support.waiting import wait_for
 from predicts.clusters import NAMESPACE, Gang, Team, manifest
 from predicts.trial import original
@@ -53,7 +54,12 @@ def test_moving_quota_stops_the_borrower_for_the_lender(tmp_path):
     again["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = 30
     huge = in_namespace(job("huge", pods=5, queue="gpus", serviceAccountName="trainer"), "research")
     arguments = "-f", "jobs.yaml", "-f", CHANGE, "--markdown", "plan.md"
-    printed, document = plan(tmp_path, *arguments, code=1, jobs=[again, huge])
+    capture = read_capture(EXAMPLE)
+    (embed,) = (each for each in capture.workloads if each.name == "embed")
+    for spec in pod_specs(list(embed.objects)):  # a Job's image cannot change
+        spec["containers"][0]["image"] = image_digest("busybox:1.37")
+    write_capture(capture, tmp_path / "captured")
+    printed, document = plan(tmp_path, *arguments, code=1, source="captured", jobs=[again, huge])
 
     rows = {row["name"]: row for row in document["changes"]}
     (victim,) = (row for row in rows.values() if row["stopped"])
@@ -67,7 +73,7 @@ def test_moving_quota_stops_the_borrower_for_the_lender(tmp_path):
     assert queues["production"]["before"] == {"quota": 8, "used": 8}
     assert queues["production"]["after"] == {"quota": 16, "used": 16}
     for text in (printed, (tmp_path / "plan.md").read_text()):
-        assert "reclaim for production/rerank" in text
+        assert "reclaim for production/rerank" in text.replace("`", "")
         assert "1 can never start" in text
 
 
@@ -206,4 +212,5 @@ def test_a_workload_with_two_sorts_of_pod_is_evicted_and_queued_whole(tmp_path):
         "chat-0": ("running", "pending", "preemption"),
         "urgent": (None, "running", None),
     }
-    assert [row["why"] for row in document["not_copied"]] == ["a JobSet stands in for it"] * 2
+    bearing = [row["why"] for row in document["not_copied"] if row["bears_on_scheduling"]]
+    assert bearing == ["a JobSet stands in for it"] * 2

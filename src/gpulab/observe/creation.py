@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from gpulab.documents import Obj, dig
@@ -111,9 +111,12 @@ def adds_toleration(snapshot: Snapshot, resource: str) -> bool | None:
 
 
 def obstacles(
-    pods: Sequence[tuple[Obj, int]], gang: Gang, snapshot: Snapshot
+    pods: Sequence[tuple[Obj, int]], gang: Gang, snapshot: Snapshot, ending: Collection[str]
 ) -> Iterator[Explanation]:
-    """Why the API server would refuse these pods, each as `as_created` gives it."""
+    """Why the API server would refuse these pods, each as `as_created` gives it.
+
+    `ending` are the UIDs of the workloads that an earlier gate waits for.
+    """
     for pod, _ in pods:
         for kind, (field, _words) in _NAMED.items():
             # A namespace gets its default service account by itself.
@@ -123,7 +126,7 @@ def obstacles(
             ):
                 yield from filter(None, [_missing(kind, called, gang, snapshot)])
         yield from filter(None, [limit_ranges.violation(pod, snapshot)])
-    yield from resource_quota.obstacles(pods, gang, snapshot)
+    yield from resource_quota.obstacles(pods, gang, snapshot, ending)
 
 
 def _missing(kind: Kind, called: str, gang: Gang, snapshot: Snapshot) -> Explanation | None:

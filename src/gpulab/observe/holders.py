@@ -109,10 +109,16 @@ class Holdings:
         return [(self._holders[at], self._amounts[at]) for at in best]
 
 
-def over_limit(numbers: Figure, holdings: Holdings, owner: str) -> Explanation:
-    """Explain a request that does not fit under a limit now. What `owner` holds does not end."""
+def over_limit(
+    numbers: Figure, holdings: Holdings, owner: str, ending: Iterable[str] = ()
+) -> Explanation:
+    """Explain a request that does not fit under a limit now.
+
+    What `owner` holds does not end. The submitted objects in `ending` have to end anyway.
+    """
     asked, used, limit = (Decimal(str(n)) for n in (numbers.asked, numbers.used, numbers.limit))
     if asked + holdings.of(owner) > limit:
         return Explanation(Reason.QUOTA_TOO_SMALL, numbers=(numbers,))
-    holders = tuple(holder for holder, _ in holdings.cheapest(used + asked - limit, owner))
+    missing = used + asked - limit - sum(map(holdings.of, ending))
+    holders = tuple(holder for holder, _ in holdings.cheapest(missing, owner))
     return Explanation(Reason.QUOTA_IN_USE, numbers=(numbers,), holders=holders)

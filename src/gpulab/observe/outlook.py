@@ -105,7 +105,9 @@ def _by_way_of(
         request = replace(request, pods=[*(e for e in request.pods if _exists(e[0])), *made])
         if creation.missing_pods(gang) > 0:
             unknown += (r for pod, _ in templates for r in creation.unevaluated(pod, snapshot))
-            gates = _merged(gates, list(creation.obstacles(made, gang, snapshot)))
+            earlier = (gate for gate in gates if gate.reason is not Reason.RESOURCE_QUOTA)
+            ending = {workload_of(holder, snapshot) for gate in earlier for holder in gate.holders}
+            gates = _merged(gates, list(creation.obstacles(made, gang, snapshot, ending)))
     unknown += (rule for pod, _ in request.pods for rule in unevaluated.in_pod(pod))
 
     owner = top_owner(gang.root, snapshot)

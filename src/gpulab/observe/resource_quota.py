@@ -1,7 +1,7 @@
 """Pods that a namespace's ResourceQuota forbids, by the API server's refusal or by its objects."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 
 from gpulab.documents import Obj, dig
@@ -64,7 +64,7 @@ def _unstated(quota: str, key: str) -> Explanation:
 
 
 def obstacles(
-    pods: Sequence[tuple[Obj, int]], gang: Gang, snapshot: Snapshot
+    pods: Sequence[tuple[Obj, int]], gang: Gang, snapshot: Snapshot, ending: Collection[str]
 ) -> Iterator[Explanation]:
     """Each quota that would refuse some of these pods, which do not exist yet."""
     for quota in snapshot.in_namespace(RESOURCE_QUOTA, namespace(gang.root)):
@@ -79,7 +79,7 @@ def obstacles(
             yield _unstated(name(quota), lacking[0])
         asked = resources.total({k: _charge(pod, k) * n for k in limit} for pod, n in counted)
         used = resources.parse(dig(quota, "status", "used", default={}))
-        if found := _exceeded(quota, asked, used, limit, gang, snapshot):
+        if found := _exceeded(quota, asked, used, limit, gang, snapshot, ending):
             yield found
 
 
@@ -116,7 +116,13 @@ def _charge(pod: Obj, key: str) -> Decimal:
 
 
 def _exceeded(
-    quota: Obj, asked: Resources, used: Resources, limit: Resources, gang: Gang, snapshot: Snapshot
+    quota: Obj,
+    asked: Resources,
+    used: Resources,
+    limit: Resources,
+    gang: Gang,
+    snapshot: Snapshot,
+    ending: Collection[str] = (),
 ) -> Explanation | None:
     totals = {key: used.get(key, _ZERO) + n for key, n in asked.items() if n}
     if not (hard := {key: number(key, n) for key, n in totals.items() if n > limit[key]}):
@@ -127,6 +133,7 @@ def _exceeded(
             figure(source, key, asked[key], used.get(key, _ZERO), limit[key]),
             snapshot.derive(_holdings, space, key),
             top_owner(gang.root, snapshot),
+            ending,
         )
         for key in hard
     ]

@@ -220,6 +220,7 @@ KEYS = Keys(
         r"kueue\.x-k8s\.io/job-(min-parallelism|completions-equal-parallelism)",
         r"kueue\.x-k8s\.io/pod-group-(total-count|serving|fast-admission|pod-index)",
         r"kueue\.x-k8s\.io/(is-group-workload|retriable-in-group|pod-suspending-parent)",
+        r"kueue\.x-k8s\.io/component-workload-index",
         r"kueue\.x-k8s\.io/(podset-(unconstrained-topology|slice-size)|pod-index-offset)",
     ),
     pointing=(

@@ -31,6 +31,7 @@ from gpulab.targets.local.host_node import HostNode
 from gpulab.targets.local.lifecycle import SAVED_STATE, LabFiles, read_json, write_json
 
 _MANAGER = "kube-controller-manager"
+_GO_CRASH, _MAP_RACE = 2, b"fatal error: concurrent map"
 
 
 class Supervisor:
@@ -38,6 +39,7 @@ class Supervisor:
         self._files = files
         self._plan = read_json(files.plan)
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._commands: dict[str, list[str]] = {}
         self._node: HostNode | None = None
         # The same port as last time keeps copies of the kubeconfig working.
         port = read_json(files.status).get("port")
@@ -100,6 +102,7 @@ class Supervisor:
 
     def _start(self, commands: dict[str, list[str]]) -> None:
         env = {"HOME": str(self._files.folder)}  # so that none finds the user's own kubeconfig
+        self._commands |= commands
         for name, arguments in commands.items():
             with self._files.log(name).open("wb") as log:
                 command = [self._plan["programs"][name], *arguments]
@@ -124,9 +127,16 @@ class Supervisor:
         return None
 
     def _raise_if_exited(self, ignoring: str | None = None) -> str | None:
+        self._restart_kwok_after_its_race()
         if exited := self._exited_process(ignoring):
             raise LabError(exited)
         return None
+
+    def _restart_kwok_after_its_race(self) -> None:
+        """KWOK can crash on meeting its first node and its first pod at once. It has no state."""
+        kwok = self._processes.get("kwok")
+        if kwok and kwok.poll() == _GO_CRASH and _MAP_RACE in self._files.log("kwok").read_bytes():
+            self._start({"kwok": self._commands["kwok"]})
 
     def _report(self, phase: str, why: str = "") -> None:
         status = {"pid": os.getpid(), "phase": phase, "why": why, "port": self._port}
