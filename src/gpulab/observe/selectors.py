@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from gpulab.documents import Obj
+from gpulab.documents import Obj, dig
 from gpulab.kube.objects import is_true
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -52,10 +52,10 @@ def taints(node: Obj) -> list[Obj]:
     """A node's taints. A cordon and a dead kubelet count as one each."""
     found = [
         {key: taint[key] for key in ("key", "value", "effect") if key in taint}
-        for taint in node["spec"].get("taints") or ()
+        for taint in dig(node, "spec", "taints", default=[])
         if taint["key"] not in _FROM_CONDITIONS
     ]
-    if node["spec"].get("unschedulable"):
+    if dig(node, "spec", "unschedulable"):
         found.append(CORDONED)
     if not is_true(node, "Ready"):
         found.append(NOT_READY)
