@@ -1,15 +1,12 @@
 """Replaying a trace in virtual time, each run in a temporary lab of its own."""
 
 import time
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from math import inf
 
 from gpulab.components import CATALOG, jobs
-from gpulab.components.idle import is_part_of_loop
-from gpulab.components.jobs import JobDemand, Settled, Submitter
+from gpulab.components.jobs import Submitter
 from gpulab.documents import Obj
 from gpulab.hardware import gpus, resources
 from gpulab.hardware.labels import FAKE_GPUS, GPU, PRODUCT
@@ -33,7 +30,8 @@ from gpulab.observe.workloads import judge
 from gpulab.plan.copy import make_copy
 from gpulab.provision import health
 from gpulab.replay import results
-from gpulab.replay.results import JobHistory, Loop, Replay, ReplayRun, RunInterval, Stuck
+from gpulab.replay.playback import Tick, play_trace
+from gpulab.replay.results import JobHistory, Replay, ReplayRun, Stuck
 from gpulab.replay.setups import ReplayRequest, Setup, demands, matching, setups
 from gpulab.replay.trace import Trace
 from gpulab.runner.manifests import errors_located_in
@@ -47,65 +45,6 @@ from gpulab.targets.local.lifecycle import CpuSeconds, cpu_seconds
 
 #: How long a scheduler may take to become idle after one change.
 _IDLE_TIMEOUT = 600.0
-
-
-@dataclass(frozen=True)
-class Tick:
-    """How far a replay has got."""
-
-    time: float
-    jobs: int
-    ended: int
-    running: int
-    waiting: int
-
-
-def play_trace(
-    submitter: Submitter,
-    jobs: Sequence[JobDemand],
-    histories: Mapping[str, JobHistory],
-    tick: Callable[[Tick], None],
-) -> list[Loop]:
-    """Fill in the histories, which are by the jobs' names. The jobs are in the order of arrival."""
-    arrivals, loops, ended = deque(jobs), list[Loop](), 0
-    #: When each running job will end, unless it is evicted.
-    ends: dict[str, float] = {}
-    while arrivals or ends:
-        next_end = min(ends.values(), default=inf)
-        now = min(next_end, histories[arrivals[0].name].job.submit if arrivals else inf)
-        if next_end == now:
-            ending = [name for name, end in ends.items() if end == now]
-            submitter.end(ending)
-            ended += len(ending)
-            for name in ending:
-                del ends[name]
-        else:
-            submitter.submit(arrivals.popleft())
-        settled = submitter.settle()
-        _record(settled, now, histories, ends)
-        if settled.looping:
-            often = {n for n in settled.evicted if is_part_of_loop(settled.evicted.count(n))}
-            loops.append(Loop(now, tuple(histories[name].job.name for name in sorted(often))))
-        waiting = len(jobs) - len(arrivals) - ended - len(ends)
-        tick(Tick(now, len(jobs), ended, len(ends), waiting))
-    return list(dict.fromkeys(loops))
-
-
-def _record(
-    settled: Settled, now: float, histories: Mapping[str, JobHistory], ends: dict[str, float]
-) -> None:
-    for name in settled.evicted:
-        history = histories[name]
-        was_running = ends.pop(name, None) is not None
-        if was_running:
-            history.stints[-1] = RunInterval(history.stints[-1].start, now, evicted=True)
-        # How often a job is placed and evicted again on the way to idle depends on timing.
-        if was_running or settled.looping:
-            history.evictions += 1
-    for name in sorted(settled.running - ends.keys()):
-        # Rounded, so that an end and an arrival at 0.1 + 0.2 and at 0.3 are at one instant.
-        ends[name] = max(now, round(now + histories[name].job.duration, 6))
-        histories[name].stints.append(RunInterval(now, ends[name]))
 
 
 @dataclass(frozen=True)

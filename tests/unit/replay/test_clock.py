@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from gpulab.components.jobs import JobDemand, Settled
+from gpulab.replay.playback import play_trace
 from gpulab.replay.results import JobHistory, RunInterval
-from gpulab.replay.runs import play_trace
 from gpulab.replay.trace import TraceJob
 
 

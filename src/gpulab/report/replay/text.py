@@ -6,8 +6,9 @@ from dataclasses import asdict, astuple, dataclass
 
 from rich.text import Text
 
+from gpulab.replay.playback import Tick
 from gpulab.replay.results import GroupWaits, Replay, ReplayedJob, ReplayRun, WaitSpread
-from gpulab.replay.runs import RunBegan, RunEnded, Tick
+from gpulab.replay.runs import RunBegan, RunEnded
 from gpulab.report.as_json import document
 from gpulab.runner.results import Provisioning
 from gpulab.support import progress
