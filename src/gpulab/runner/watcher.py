@@ -85,6 +85,7 @@ class Watcher:
         self._seen: dict[str, int] = {}
         #: For each kind, the newest resource version that `note_write` was given.
         self._written: dict[str, int] = {}
+        self._probed = time.monotonic()
         self.start_idle_timeout(inf)
 
     def __enter__(self) -> Watcher:
@@ -217,8 +218,7 @@ class Watcher:
 
     def start_idle_timeout(self, seconds: float) -> None:
         """Give all the calls of `wait_for` from here on this long, together."""
-        self._probed = time.monotonic()
-        self._idle_timeout, self._idle_deadline = seconds, self._probed + seconds
+        self._idle_timeout, self._idle_deadline = seconds, time.monotonic() + seconds
 
     def wait_for(
         self, what: str, done: Callable[[Snapshot], object], patience: float | None = None
