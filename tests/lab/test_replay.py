@@ -127,6 +127,20 @@ def test_preemption(replay, scheduler):
 
 
 @SLOW
+def test_kai_protects_a_priority_of_100_and_takes_a_negative_one(replay):
+    rows = (
+        "kept,0,500,4,1,100,\nlow,0,500,4,1,-5,\nurgent,100,200,4,1,1000,\nnext,110,50,4,1,900,\n"
+    )
+    (run,) = replay(rows, "--scheduler", "kai", "--shape", "single")
+    assert outcomes(run) == {
+        "kept": (0, 500, 0),
+        "low": (350, 850, 1),
+        "urgent": (100, 300, 0),
+        "next": (300, 350, 0),
+    }
+
+
+@SLOW
 def test_a_preemption_loop_is_reported_and_the_replay_goes_on(replay):
     rows = "one,0,100,8,1,,\nother,10,100,8,1,,\n"
     options = ("--scheduler", "volcano", "--shape", "single", "--values", "volcano=volcano.yaml")

@@ -27,7 +27,7 @@ class JobDemand:
     #: A name for its objects. These sort in the order of arrival.
     name: str
     queue: str
-    #: Its rank among the trace's priorities, from 0.
+    #: The trace's own number, since schedulers compare it with thresholds.
     priority: int
     pods: int
     #: The spec of each pod.

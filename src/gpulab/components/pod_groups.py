@@ -3,7 +3,6 @@
 Such a scheduler orders groups by the second of their creation, and then by name.
 """
 
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -40,20 +39,17 @@ class GroupSubmitter(Submitter):
     def __init__(self, cluster: WatchedCluster, barrier: Barrier) -> None:
         super().__init__(cluster)
         self._barrier = barrier
-        self._ranked = False
         self._waiting = False
         self._succeeded: list[str] = []
 
-    @abstractmethod
     def _group_spec(self, demand: JobDemand) -> Obj:
         """The fields of a PodGroup that are this scheduler's own."""
+        return {}
 
     def prepare(self, demands: Sequence[JobDemand]) -> None:
-        ranks = {demand.priority for demand in demands}
-        self._ranked = len(ranks) > 1
-        if self._ranked:
-            classes = (new(Ref(PRIORITY_CLASS, _class(rank)), value=rank + 1) for rank in ranks)
-            concurrently(self.kube.create, classes)
+        priorities = {demand.priority for demand in demands}
+        classes = (new(Ref(PRIORITY_CLASS, _class(value)), value=value) for value in priorities)
+        concurrently(self.kube.create, classes)
         workers = (node for node in self.cluster.snapshot().all(NODE) if FAKE_GPUS in labels(node))
         spec = {
             "nodeName": name(min(workers, key=lambda node: bool(gpus.why_unschedulable(node)))),
@@ -167,11 +163,11 @@ class GroupSubmitter(Submitter):
         return Ref(self.group_kind, job, NAMESPACE)
 
     def _priority(self, demand: JobDemand) -> Obj:
-        return {"priorityClassName": _class(demand.priority)} if self._ranked else {}
+        return {"priorityClassName": _class(demand.priority)}
 
 
-def _class(rank: int) -> str:
-    return f"replay-{rank}"
+def _class(priority: int) -> str:
+    return f"replay-{priority}"
 
 
 def _is_decided(pods: Sequence[Obj]) -> bool:

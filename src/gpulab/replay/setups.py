@@ -39,12 +39,11 @@ def demands(
     trace: Trace, queues: Collection[str] | None, products: Collection[str]
 ) -> list[JobDemand]:
     """A demand for each job of the trace. `products` are the GPUs that the lab has."""
-    ranks = {priority: n for n, priority in enumerate(sorted({j.priority for j in trace.jobs}))}
     return [
         JobDemand(
             name=f"job-{number:07}",
             queue=queue_of(job, trace, queues),
-            priority=ranks[job.priority],
+            priority=job.priority,
             pods=job.pods,
             pod=_pod(job, products),
         )

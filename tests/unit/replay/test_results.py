@@ -141,10 +141,10 @@ def test_a_product_is_matched_by_whole_words():
     assert matching(["A10", "t4", "H100"], products) == ["NVIDIA-A10", "T4"]
 
 
-def test_priorities_become_ranks_and_names_sort_by_arrival():
-    jobs = [TraceJob(f"j{n}", n, 1, 1, priority=(4294901759, -5, 7)[n % 3]) for n in range(12)]
+def test_priorities_keep_their_values_and_names_sort_by_arrival():
+    jobs = [TraceJob(f"j{n}", n, 1, 1, priority=(1000, -5, 50)[n % 3]) for n in range(12)]
     asked = demands(Trace(Path("t"), tuple(jobs)), None, ())
-    assert [demand.priority for demand in asked[:3]] == [2, 0, 1]
+    assert [demand.priority for demand in asked[:3]] == [1000, -5, 50]
     assert [demand.name for demand in asked] == sorted({demand.name for demand in asked})
 
 

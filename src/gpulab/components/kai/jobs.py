@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from gpulab.components.idle import SENTINEL, PodBarrier, WatchedCluster, sentinel_pod
-from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, JobDemand
+from gpulab.components.jobs import NAMESPACE, WHOLE_LAB
 from gpulab.components.kai.api import DEFAULTS, POD_GROUP, QUEUE
 from gpulab.components.pod_groups import GroupSubmitter
 from gpulab.components.tenancy import QueueLimits, manifest, pod_spec
@@ -52,10 +52,6 @@ class KaiSubmitter(GroupSubmitter):
 
     def __init__(self, cluster: WatchedCluster) -> None:
         super().__init__(cluster, KaiBarrier(cluster, NAMESPACE))
-
-    def _group_spec(self, demand: JobDemand) -> Obj:
-        # Or the hundredth priority and those above it would be held to their queue's quota.
-        return {"preemptibility": "preemptible"}
 
 
 def whole_lab_queue(_: Mapping[str, object]) -> list[Obj]:
