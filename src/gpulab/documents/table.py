@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
@@ -87,14 +87,23 @@ class Table:
     #: The lines after the header.
     body: list[str]
     has_quoted_header: bool
+    #: The file's column to read for each of these. With an empty name, none is read.
+    mapped: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
-    def columns(self) -> list[str]:
-        return list(map(_column, self.header))
+    def own_columns(self) -> list[str]:
+        return list(map(column_name, self.header))
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        """The place of each column that can be read, the mapped ones included."""
+        own = {column: at for at, column in enumerate(self.own_columns) if column}
+        names = {column: column for column in own} | dict(self.mapped)
+        return {ours: own[theirs] for ours, theirs in names.items() if theirs in own}
 
     def title(self, column: str) -> str:
         """A column's name as the file spells it."""
-        return dict(zip(self.columns, self.header, strict=True)).get(column, column)
+        return self.header[self.columns[column]] if column in self.columns else column
 
     def error(self, message: str) -> InputError:
         return InputError(message, self.path, self.line)
@@ -118,11 +127,11 @@ class Table:
         `free_text` is for a tool that separates with bars and quotes nothing. It names the columns
         that may hold bars of their own.
         """
-        columns = self.columns
-        for column in wanted:
-            if columns.count(column) > 1:
-                raise self.error(f"the column '{self.title(column)}' appears twice")
-        places = {column: columns.index(column) for column in wanted if column in columns}
+        columns = self.own_columns
+        places = {column: self.columns[column] for column in wanted if column in self.columns}
+        for at in places.values():
+            if columns.count(columns[at]) > 1:
+                raise self.error(f"the column '{self.header[at]}' appears twice")
         # Each line may end with the separator.
         width = max(index for index, column in enumerate(columns, 1) if column)
         is_unquoted = bool(free_text) and self.separator == "|" and not self.has_quoted_header
@@ -148,7 +157,7 @@ class Table:
     def _is_header(self, cells: list[str]) -> bool:
         # The first test is there for speed: it settles nearly every row.
         return cells[0][-1:].lower() == self.header[0][-1:].lower() and (
-            [_column(cell) for cell in cells if cell] == list(filter(None, self.columns))
+            [column_name(cell) for cell in cells if cell] == list(filter(None, self.own_columns))
         )
 
     def _records(self, is_unquoted: bool) -> Iterator[tuple[int, list[str]]]:
@@ -202,7 +211,7 @@ def _is_empty_or_comment(cells: list[str]) -> bool:
     return cells[0].startswith("# ") or (cells[0].startswith("#") and not any(cells[1:]))
 
 
-def _column(title: str) -> str:
+def column_name(title: str) -> str:
     return re.sub(r"[\s-]+", "_", title.lower().lstrip("# "))
 
 
@@ -226,7 +235,7 @@ def read_table(
     ]
 
     def matching(cells: Collection[str]) -> int:
-        return len({column for column in map(_column, cells) if column in known})
+        return len({column for column in map(column_name, cells) if column in known})
 
     index, separator, header = max(candidates, key=lambda c: matching(c[2]), default=(0, "", ()))
     if matching(header) < 2:

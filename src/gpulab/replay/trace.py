@@ -1,6 +1,7 @@
 """A trace: the jobs that a cluster was given, and when."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -28,6 +29,8 @@ class TraceJob:
     products: tuple[str, ...] = ()
     #: Its line in the trace's file, counted from 1.
     line: int = 0
+    #: When it really started, on the same clock as `submit` and not before it, if the trace tells.
+    start: float | None = None
 
     @property
     def total_gpus(self) -> int:
@@ -41,3 +44,5 @@ class Trace:
     jobs: tuple[TraceJob, ...]
     #: A sentence on each kind of row that was rounded or left out, with their number.
     notes: tuple[str, ...] = ()
+    #: The moment of second 0, in a trace of dates. Dates with no zone are taken to be in UTC.
+    origin: datetime | None = None

@@ -1,6 +1,7 @@
 """Reading traces: each format, the ways in which people save one, and windows."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
@@ -39,10 +40,10 @@ JobID|JobName|Account|Submit|Start|End|Elapsed|State|AllocTRES|ReqTRES
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, format=None, start=None, end=None):
+    def read(content, format=None, start=None, end=None, columns=(), queues=()):
         path = tmp_path / "jobs.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_trace(path, format, start, end)
+        return read_trace(path, format, start, end, columns, queues)
 
     return read
 
@@ -66,8 +67,8 @@ def test_gpulabs_own_format_is_sorted_by_arrival_and_counted_from_the_first(read
 def test_openb_tasks_run_from_scheduling_to_deletion_on_whole_gpus(read):
     trace = read(OPENB)
     assert trace.jobs[:2] == (
-        TraceJob("t-0", 0, 480, 2, priority=3, cpu=Decimal(4), memory=GI, line=2),
-        TraceJob("t-1", 86400, 100, 1, 1, None, 0, Decimal("1.5"), 2 * GI, ("T4", "A10"), line=3),
+        TraceJob("t-0", 0, 480, 2, priority=3, cpu=Decimal(4), memory=GI, line=2, start=20),
+        TraceJob("t-1", 86400, 100, 1, 1, None, 0, Decimal("1.5"), 2 * GI, ("T4", "A10"), 3, 86400),
     )
     assert [(job.gpus, job.priority) for job in trace.jobs[2:]] == [(0, 1), (1, 2)]
     assert trace.notes == (
@@ -79,9 +80,11 @@ def test_openb_tasks_run_from_scheduling_to_deletion_on_whole_gpus(read):
 def test_a_slurm_job_has_a_pod_for_each_node(read):
     trace = read(SACCT)
     assert trace.jobs == (
-        TraceJob("70", 0, 93600, 8, 2, "vision", 0, Decimal(32), 512 * GI, line=2),
-        TraceJob("71_1", 30, 307, 1, 1, "speech", 0, Decimal(4), GI // 2, line=4),
-        TraceJob("73", 3600, 7200, 2, 2, "speech", 0, Decimal("1.5"), 3 * GI // 4, line=7),
+        TraceJob("70", 0, 93600, 8, 2, "vision", 0, Decimal(32), 512 * GI, line=2, start=600),
+        TraceJob("71_1", 30, 307, 1, 1, "speech", 0, Decimal(4), GI // 2, line=4, start=60),
+        TraceJob(
+            "73", 3600, 7200, 2, 2, "speech", 0, Decimal("1.5"), 3 * GI // 4, line=7, start=3600
+        ),
     )
     assert [(note.split(",")[0], note.split(": ")[1]) for note in trace.notes] == [
         ("Job steps", "1, on line 3."),
@@ -103,7 +106,7 @@ def test_a_slurm_job_has_a_pod_for_each_node(read):
         ("JobID|Submit|Start|End|AllocTRES", "1|1773478800|1773478810|1773478815|cpu=1", (5, 0, 1)),
         (
             "JobID|Submit|Start|End|ReqTRES",
-            "1|0|2026-03-14T23:59:00|2026-03-15T00:01:00|",
+            "1|2026-03-14|2026-03-14T23:59:00|2026-03-15T00:01:00|",
             (120, 0, 1),
         ),
         ("JobID|Submit|Elapsed|NNodes|ReqGRES", "1|0|00:01:00|2|gpu:v100:4", (60, 4, 2)),
@@ -439,3 +442,33 @@ def test_two_clusters_may_each_have_a_job_of_one_number(read):
     rows = "".join(f"{job};0;00:00:09;gres/gpu=1\n" for job in ("7;a", "7,1;a", "7;b"))
     trace = read("JobID;Cluster;Submit;Elapsed;AllocTRES\n" + rows)
     assert [job.name for job in trace.jobs] == ["7", "7#2"]
+
+
+def test_a_real_start_is_counted_from_the_origin(read):
+    trace = read(
+        "name,submit,duration,gpus,start\n"
+        "a,2026-03-14T10:00+01:00,1,1,2026-03-14T09:01Z\n"
+        "b,2026-03-14T09:02Z,1,1,\n"
+        "c,2026-03-14T09:03Z,1,1,2026-03-14T09:02Z\n"
+    )
+    assert trace.origin == datetime(2026, 3, 14, 9, tzinfo=UTC)
+    assert [job.start for job in trace.jobs] == [60, None, None]
+    assert trace.notes == (
+        "Jobs that started before they arrived, whose real start was not read: 1, on line 4.",
+    )
+    assert read(OWN).origin is None
+
+
+def test_columns_are_read_under_other_names(read):
+    text = "Id,Sent At,secs,cards,team,queue\n7,5,60,2,ML_Research,31\n"
+    columns = ["name=id", "submit=Sent At", "duration=secs", "gpus=cards"]
+    trace = read(text, columns=[*columns, "queue=team"])
+    assert trace.jobs == (TraceJob("7", 0, 60, 2, queue="ml-research", line=2),)
+    assert trace.notes == ("Columns that were not read: queue.",)
+    assert read(text, columns=[*columns, "queue="]).jobs[0].queue is None
+
+
+def test_a_queue_is_mapped_by_its_name_before_any_pattern(read):
+    trace = read(OWN, queues=["*a*=some", "Data=etl", "=other", "dta=etl"])
+    assert [job.queue for job in trace.jobs] == ["some", "etl", "other"]
+    assert trace.notes == ("--queue 'dta' matches no job.",)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from gpulab.documents.table import Table, TableRow
 from gpulab.hardware.syntax import is_label_value, product_spelling
 from gpulab.replay.trace import TraceJob
+from gpulab.replay.traces.times import TraceClock
 
 #: Of a job's pods, and of a pod's GPUs or cores.
 MAX_COUNT = 100_000
@@ -38,12 +39,13 @@ class TraceFormat:
     required: frozenset[str]
     #: A sentence on what such a file is like, for one that is not.
     hint: str
-    #: The column with the time of submission.
+    #: The columns with the time of submission, and of the real start.
     submit: str
+    start: str
     #: The rows that are jobs. It checks the header.
     rows: Callable[[Table, Notes], list[TableRow]]
-    #: The job in a row, with any `submit`. None for one that cannot be replayed.
-    job: Callable[[TableRow, Notes], TraceJob | None]
+    #: The job in a row, with any `submit` and `start`. None for one that cannot be replayed.
+    job: Callable[[TableRow, TraceClock, Notes], TraceJob | None]
 
 
 def products(text: str) -> tuple[str, ...]:

@@ -6,27 +6,28 @@ from difflib import get_close_matches
 from functools import partial
 from math import ceil
 
-from gpulab.documents.table import Table, TableRow, within
+from gpulab.documents.table import Table, TableRow, column_name, within
 from gpulab.hardware import resources
 from gpulab.hardware.syntax import is_quantity, size_spelling
 from gpulab.replay.trace import TraceJob
 from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, Notes, TraceFormat, products
-from gpulab.replay.traces.times import duration
+from gpulab.replay.traces.times import TraceClock, duration
 
 _REQUIRED = ("name", "submit", "duration", "gpus")
-_COLUMNS = (*_REQUIRED, "pods", "queue", "priority", "cpu", "memory", "product")
+_COLUMNS = (*_REQUIRED, "pods", "queue", "priority", "cpu", "memory", "product", "start")
 _MAX_PRIORITY = 10**9  # the highest that Kubernetes lets a user's PriorityClass have
 
 
 def _rows(table: Table, notes: Notes) -> list[TableRow]:
-    others = [column for column in table.columns if column and column not in _COLUMNS]
-    missing = [column for column in _COLUMNS if column not in table.columns]
-    for column in others:
-        for meant in get_close_matches(column, missing, n=1, cutoff=0.8):
-            raise table.error(f"unknown column '{table.title(column)}'; did you mean '{meant}'?")
+    read = {table.columns[column] for column in _COLUMNS if column in table.columns}
+    others = [title for at, title in enumerate(table.header) if title and at not in read]
+    missing = [column for column in _COLUMNS if column not in {*table.columns, *table.mapped}]
+    for title in others:
+        for meant in get_close_matches(column_name(title), missing, n=1, cutoff=0.8):
+            raise table.error(f"unknown column '{title}'; did you mean '{meant}'?")
     table.require(_REQUIRED)
     if others:
-        notes.add(f"Columns that were not read: {', '.join(map(table.title, others))}")
+        notes.add(f"Columns that were not read: {', '.join(others)}")
     rows = list(table.rows(_COLUMNS, may_be_short=True))
     if len(rows) > 1 and rows[-1]["name"].lower() in ("total", "totals", "grand total", "sum"):
         raise rows[-1].error(
@@ -35,7 +36,7 @@ def _rows(table: Table, notes: Notes) -> list[TableRow]:
     return rows
 
 
-def _job(row: TableRow, notes: Notes) -> TraceJob:
+def _job(row: TableRow, _clock: TraceClock, notes: Notes) -> TraceJob:
     if (gpus := row.amount("gpus", MAX_COUNT)) % 1:
         notes.add("Jobs with a part of a GPU, rounded up to whole GPUs", row.line)
     return TraceJob(
@@ -76,6 +77,7 @@ FORMAT = TraceFormat(
     required=frozenset(_REQUIRED),
     hint=f"gpulab's own format has the columns {', '.join(_REQUIRED)}",
     submit="submit",
+    start="start",
     rows=_rows,
     job=_job,
 )

@@ -3,10 +3,10 @@
 from gpulab.documents.table import Table, TableRow
 from gpulab.replay.trace import TraceJob
 from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, Notes, TraceFormat, products
-from gpulab.replay.traces.times import MAX_SECONDS
+from gpulab.replay.traces.times import MAX_SECONDS, TraceClock
 
 _REQUIRED = ("name", "num_gpu", "creation_time", "scheduled_time", "deletion_time")
-_COLUMNS = (*_REQUIRED, "cpu_milli", "memory_mib", "gpu_milli", "gpu_spec", "qos", "pod_phase")
+_COLUMNS = (*_REQUIRED, "cpu_milli", "memory_mib", "gpu_milli", "gpu_spec", "qos", "queue")
 #: Best effort comes last, and latency-sensitive first.
 _PRIORITIES = {"be": 0, "burstable": 1, "guaranteed": 2, "ls": 3}
 
@@ -20,7 +20,7 @@ def _rows(table: Table, _notes: Notes) -> list[TableRow]:
     return list(table.rows(_COLUMNS))
 
 
-def _job(row: TableRow, notes: Notes) -> TraceJob | None:
+def _job(row: TableRow, _clock: TraceClock, notes: Notes) -> TraceJob | None:
     if not row["scheduled_time"] or not row["deletion_time"]:
         notes.add(_NO_END if row["scheduled_time"] else _NEVER_RAN, row.line)
         return None
@@ -35,6 +35,7 @@ def _job(row: TableRow, notes: Notes) -> TraceJob | None:
         submit=0,
         duration=float(end - start),
         gpus=gpus,
+        queue=row["queue"] or None,
         priority=row.read("qos", _priority, 0),
         cpu=row.amount("cpu_milli", 1000 * MAX_COUNT, default=0) / 1000,
         memory=int(row.amount("memory_mib", MAX_MEMORY // 2**20, default=0) * 2**20),
@@ -54,6 +55,7 @@ FORMAT = TraceFormat(
     required=frozenset(_REQUIRED),
     hint=f"openb has {', '.join(_REQUIRED)}",
     submit="creation_time",
+    start="scheduled_time",
     rows=_rows,
     job=_job,
 )

@@ -9,7 +9,7 @@ from math import ceil
 from gpulab.documents.table import Table, TableRow, within
 from gpulab.replay.trace import TraceJob
 from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, Notes, TraceFormat
-from gpulab.replay.traces.times import duration, parse_date, slurm_elapsed, timestamp
+from gpulab.replay.traces.times import TraceClock, duration, slurm_elapsed
 
 _COMMAND = "sacct -a -X --parsable2 -o JobID,Account,Submit,Start,Elapsed,State,AllocTRES"
 #: In each of these, the first column that has a value is used.
@@ -18,7 +18,7 @@ _ELAPSED = ("elapsedraw", "elapsed")
 _RESOURCES = ("alloctres", "reqtres")
 _OLD_GPUS = ("allocgres", "reqgres")
 _NODES = ("nnodes", "allocnodes")
-_QUEUES = ("account", "partition")
+_QUEUES = ("queue", "account", "partition")
 _COLUMNS = (
     *_IDS,
     *_ELAPSED,
@@ -102,12 +102,12 @@ def _first_filled(row: TableRow, columns: tuple[str, ...]) -> str:
     return next(filter(row.__getitem__, present), present[0] if present else columns[0])
 
 
-def _job(row: TableRow, notes: Notes) -> TraceJob | None:
+def _job(row: TableRow, clock: TraceClock, notes: Notes) -> TraceJob | None:
     name = row[_first_filled(row, _IDS)]
     if "[" in name or not _has_started(row):
         notes.add(_NEVER_RAN, row.line)
         return None
-    if (elapsed := _elapsed(row)) is None:
+    if (elapsed := _elapsed(row, clock)) is None:
         notes.add(_NO_END, row.line)
         return None
     if not elapsed and not _had_resources(row):
@@ -154,24 +154,14 @@ def _had_resources(row: TableRow) -> bool:
     return row["state"].lower() in ("completed", "failed", "running")
 
 
-def _elapsed(row: TableRow) -> float | None:
+def _elapsed(row: TableRow, clock: TraceClock) -> float | None:
     """How long the job ran, or None if the row does not tell."""
     column = _first_filled(row, _ELAPSED)
     if column == "elapsed":
         return row.read(column, partial(slurm_elapsed, table=row.table))
     if column in row.cells:
         return row.read(column, partial(duration, number=row.table.number))
-    if row["end"].lower() in _NO_TIME:
-        return None
-    start, end = (row.read(key, _time) for key in ("start", "end"))
-    if end < start:
-        raise row.error(f"the job ends at {row['end']}, before it starts")
-    return float(end - start)
-
-
-def _time(text: str) -> Decimal:
-    is_unix_time = text.isdecimal() and len(text) <= 10
-    return Decimal(text) if is_unix_time else timestamp(parse_date(text))
+    return clock.run_time(row)
 
 
 def _tres(text: str) -> _Tres:
@@ -218,6 +208,7 @@ FORMAT = TraceFormat(
     required=frozenset({"jobid"}),
     hint=f"Slurm's comes from `{_COMMAND}`",
     submit="submit",
+    start="start",
     rows=_rows,
     job=_job,
 )

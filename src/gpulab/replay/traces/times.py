@@ -78,16 +78,39 @@ class TraceClock:
     is_dated: bool
     #: The zone of the first row, if the dates have zones.
     zone: tzinfo | None = None
+    #: Reads a cell that is written as the submissions are.
+    parse: Callable[[str], Decimal] = Decimal
+
+    def time(self, row: TableRow, column: str) -> Decimal | None:
+        """Another time in a row, such as its start. None if that never came."""
+        if is_blank(row[column]) or (self.is_dated and row[column] == "0"):
+            return None
+        return row.read(column, self.parse)
+
+    def run_time(self, row: TableRow) -> float | None:
+        """The seconds from a row's `start` to its `end`, if it has both."""
+        start, end = self.time(row, "start"), self.time(row, "end")
+        if start is None or end is None:
+            return None
+        if end < start:
+            raise row.error(f"the job ends at {row['end']}, before it starts")
+        return float(end - start)
+
+    def date(self, at: Decimal) -> datetime:
+        return datetime.fromtimestamp(float(at), self.zone or UTC)
 
     def span(self) -> str:
         first, last = min(self.seconds), max(self.seconds)
         if not self.is_dated:
             days = f", on days {first // 86400:f} to {last // 86400:f}" if last >= 86400 else ""
             return f"the trace's jobs arrive from second {first:f} to {last:f}{days}"
-        dates = (datetime.fromtimestamp(int(at), self.zone or UTC) for at in (first, last))
-        return "the trace's jobs arrive from {:%Y-%m-%dT%H:%M:%S} to {:%Y-%m-%dT%H:%M:%S}".format(
-            *dates
-        )
+        dates = (f"{self.date(at):%Y-%m-%dT%H:%M:%S}" for at in (first, last))
+        return f"the trace's jobs arrive from {' to '.join(dates)}"
+
+
+def is_blank(text: str) -> bool:
+    """Whether a cell has no value, in the words of Slurm, pandas or a database."""
+    return text.lower() in ("", "none", "unknown", "null", "na", "n/a", "nan", "nat", "-")
 
 
 def is_date(text: str) -> bool:
@@ -97,13 +120,16 @@ def is_date(text: str) -> bool:
 def read_clock(rows: Sequence[TableRow], column: str) -> TraceClock:
     if not is_date(rows[0][column]):
         return _clock_of_seconds(rows, column)
-    parse = partial(parse_date, day_first=_is_day_first(rows, column))
-    moments = [row.read(column, parse) for row in rows]
-    for row, found in zip(rows, moments, strict=True):
-        if (found.tzinfo is None) != (moments[0].tzinfo is None):
-            message = f"this date or the date on line {rows[0].line} lacks a time zone"
-            raise row.error(f"{message}; give a zone in every row, or in none")
-    return TraceClock(list(map(timestamp, moments)), True, moments[0].tzinfo)
+    day_first = _is_day_first(rows, column)
+    zone = rows[0].read(column, partial(parse_date, day_first=day_first)).tzinfo
+
+    def parse(text: str) -> Decimal:
+        if ((found := parse_date(text, day_first)).tzinfo is None) != (zone is None):
+            other = f"or the date on line {rows[0].line}"
+            raise ValueError(f"{other} lacks a time zone; give a zone in every date, or in none")
+        return timestamp(found)
+
+    return TraceClock([row.read(column, parse) for row in rows], True, zone, parse)
 
 
 def _is_day_first(rows: Sequence[TableRow], column: str) -> bool | None:
@@ -114,8 +140,16 @@ def _is_day_first(rows: Sequence[TableRow], column: str) -> bool | None:
 
 
 def _clock_of_seconds(rows: Sequence[TableRow], column: str) -> TraceClock:
-    times = [row.read(column, partial(_offset, row)) for row in rows]
-    first, title = rows[0][column], rows[0].table.title(column)
+    table, first = rows[0].table, rows[0][column]
+    is_unix_time = rows[0].read(column, partial(_offset, table)) >= MAX_SECONDS
+
+    def parse(text: str) -> Decimal:
+        if ((found := _offset(table, text)) >= MAX_SECONDS) != is_unix_time:
+            other = f"and {first} on line {rows[0].line}"
+            raise ValueError(f"{other} mix a Unix time with an offset; use one or the other")
+        return found
+
+    times, title = [row.read(column, parse) for row in rows], table.title(column)
     if not first[-1].isalpha():
         fix = f"write {first}s for seconds, or {_WRITE_ISO}"
         if all(_SPREADSHEET_DAYS[0] < at < _SPREADSHEET_DAYS[1] for at in times):
@@ -123,22 +157,17 @@ def _clock_of_seconds(rows: Sequence[TableRow], column: str) -> TraceClock:
             raise rows[0].error(f"{title} {first} may be seconds, or {other}; {fix}")
         if all(_DIGITS_OF_A_DATE.fullmatch(row[column]) for row in rows):
             raise rows[0].error(f"{title} {first} may be seconds, or a date; {fix}")
-    is_unix_time = times[0] >= MAX_SECONDS
-    for row, at in zip(rows, times, strict=True):
-        if (at >= MAX_SECONDS) != is_unix_time:
-            found = f"{title} {row[column]} and {first} on line {rows[0].line}"
-            raise row.error(f"{found} mix a Unix time with an offset; use one or the other")
-    return TraceClock(times, is_unix_time, UTC if is_unix_time else None)
+    return TraceClock(times, is_unix_time, UTC if is_unix_time else None, parse)
 
 
-def _offset(row: TableRow, text: str) -> Decimal:
+def _offset(table: Table, text: str) -> Decimal:
     if text.isascii() and text.isdigit() and len(text) <= 10:
         return Decimal(text)
     if is_date(text):
         raise ValueError("is a date, and the first row has seconds; use one or the other")
     if not re.match(r"[-+.\d]", text):
         raise ValueError(f"is neither seconds nor a date; {_WRITE_ISO}")
-    if (found := seconds(text, row.table.number)) < 0:
+    if (found := seconds(text, table.number)) < 0:
         raise ValueError("is less than 0")
     if found >= 10 * MAX_SECONDS:
         raise ValueError("is too large for seconds; if it is in milliseconds, divide by 1000")
