@@ -55,6 +55,15 @@ def plan(
     accept_differences: Annotated[
         bool, Option("--accept-differences", help="Exit 0, not 3, if the verdict is cannot-tell.")
     ] = False,
+    tries: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            min=1,
+            max=100,
+            help="Make the change this often. By default 1, 3 or 6, as chance plays a part.",
+        ),
+    ] = None,
     json: JsonFile = None,
     markdown: Annotated[
         Path | None,
@@ -79,7 +88,7 @@ def plan(
     to_apply, to_delete = (list(map(user_path, given or ())) for given in (applied, deleted))
     proposal = read_proposal(capture, to_apply, to_delete, drained or (), choices)
     base = inventory.describe(inventory.load_inventory("local"))
-    prediction = planner.plan(capture, proposal, base, reports.event)
+    prediction = planner.plan(capture, proposal, base, reports.event, tries)
     reports.write(prediction)
     terminal.print(*report.lines(prediction))
     raise Exit(prediction.exit_code(accept_differences))

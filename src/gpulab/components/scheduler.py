@@ -159,6 +159,8 @@ class Scheduler(Component, Observer):
 
     #: The `schedulerName` of its pods in a lab, if a cluster may have given it another.
     lab_scheduler_name: ClassVar[str | None] = None
+    #: It picks among a queue's running workloads at random, when it needs a victim.
+    evicts_in_any_order: ClassVar[bool] = False
 
     def values_for_copy(self, configuration: Obj | None, flags: Flags, /) -> Obj:
         """The Helm values that give a lab a captured configuration and flags."""

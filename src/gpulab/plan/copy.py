@@ -169,8 +169,24 @@ def _parsed(value: Any) -> Any:
     return embedded if isinstance(embedded, dict) else value
 
 
+@dataclass(frozen=True)
+class StoredCopy:
+    """A stopped lab whose etcd has a copy's objects."""
+
+    spec: LabSpec
+    #: The objects to create once the schedulers have read the others.
+    last: Sequence[Obj]
+    #: Those that its API server refused.
+    refused: list[NotCopied]
+
+
 def make_copy(copy_spec: CopySpec, emit: Listener) -> list[NotCopied]:
     """Make the copy's lab, which must be new. Returns the objects that its API server refused."""
+    start_copy(stored := store_copy(copy_spec, emit))
+    return stored.refused
+
+
+def store_copy(copy_spec: CopySpec, emit: Listener) -> StoredCopy:
     spec = copy_spec.spec
     request = ConvergeRequest(spec, remember=spec.choices)
     lifecycle.up(request, (), emit)
@@ -179,18 +195,25 @@ def make_copy(copy_spec: CopySpec, emit: Listener) -> list[NotCopied]:
     objects, reconfigured = _over_existing(kube, objects, refused)
     if reconfigured:
         lifecycle.up(request, (), emit)
-    installed = [own for own in schedulers().values() if own.name in spec.components]
     cluster = Snapshot.of(objects)
-    last = [obj for scheduler in installed for obj in scheduler.objects_to_create_last(cluster)]
+    last = [obj for each in _installed(spec) for obj in each.objects_to_create_last(cluster)]
     later = set(map(Ref.of, last))
     stop_and_store(spec, [obj for obj in objects if Ref.of(obj) not in later])
-    lifecycle.up(request, (), lambda _: None)
+    return StoredCopy(spec, last, refused)
+
+
+def start_copy(stored: StoredCopy) -> None:
+    spec = stored.spec
+    lifecycle.up(ConvergeRequest(spec, remember=spec.choices), (), lambda _: None)
     kube = connect(spec.kubeconfig)
-    for each in installed:
+    for each in _installed(spec):
         wait_for(each.name, partial(each.why_still_loading, kube), timeouts.COMPONENT)
-    for obj in last:
+    for obj in stored.last:
         kube.call("POST", kube.collection(Kind.of(obj), obj["metadata"].get("namespace")), obj)
-    return refused
+
+
+def _installed(spec: LabSpec) -> list[Scheduler]:
+    return [own for own in schedulers().values() if own.name in spec.components]
 
 
 def _accepted(kube: Kube, objects: Sequence[Obj]) -> tuple[list[Obj], list[NotCopied]]:

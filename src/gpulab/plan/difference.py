@@ -1,6 +1,6 @@
 """What differs between a copy before a change and after it, and which outcomes were ties."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,7 +8,7 @@ from gpulab.capture.allow_list import CAPTURABLE
 from gpulab.components import CATALOG, kube_scheduler
 from gpulab.components.registry import schedulers
 from gpulab.documents import Obj
-from gpulab.kube.objects import NAMESPACE, NODE, POD, Kind, Ref, ended, uid
+from gpulab.kube.objects import DEPLOYMENT, NAMESPACE, NODE, POD, Kind, Ref, ended, uid
 from gpulab.observe.picture import natural
 from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
@@ -103,10 +103,18 @@ class WorkloadChange:
     was_never: bool = False
     #: The copy might have done this with no change, or the workload did not run in the cluster.
     by_itself: bool = False
+    #: How many tries ended so for this workload, if not all did.
+    in_tries: int | None = None
+    #: In some try, it was not stopped.
+    sometimes_spared: bool = False
+
+    @property
+    def varies(self) -> bool:
+        return self.in_tries is not None
 
     @property
     def uncertain(self) -> bool:
-        return self.by_itself or bool(self.tied_with)
+        return self.by_itself or self.varies or bool(self.tied_with)
 
     @property
     def may_never_start(self) -> bool:
@@ -157,14 +165,21 @@ def workload_changes(before: Snapshot, after: Snapshot, done: Actions) -> list[W
 
 
 def _with_replicas_matched(old: Workloads, new: Workloads) -> Workloads:
-    """A replica goes by its pod's name, so one that replaces another takes that one's name."""
+    """A replica goes by its pod's name, which is random. One that replaces another takes that
+    one's name, and a further one is numbered, so that each try gives the same names."""
     gone: defaultdict[Ref, list[WorkloadName]] = defaultdict(list)
-    for name in sorted(old.keys() - new.keys()):
+    for name in sorted(old.keys() - new.keys(), key=lambda name: (bool(old[name].pods), name)):
         gone[old[name].root].append(name)
-    return {
-        gone[workload.root].pop() if name not in old and gone[workload.root] else name: workload
-        for name, workload in sorted(new.items())
-    }
+    matched, added = {name: new[name] for name in new.keys() & old.keys()}, Counter[Ref]()
+    for name in sorted(new.keys() - old.keys(), key=lambda name: (not new[name].pods, name)):
+        root, known_as = new[name].root, name
+        if gone[root]:
+            known_as = gone[root].pop()
+        elif root.kind == DEPLOYMENT and name.name != root.name:
+            added[root] += 1
+            known_as = name._replace(name=f"{root.name}-new-{added[root]}")
+        matched[known_as] = new[name]
+    return matched
 
 
 def _change(
@@ -236,6 +251,8 @@ def _with_ties(
 ) -> Iterator[WorkloadChange]:
     def could_swap(name: WorkloadName, other: WorkloadName) -> bool:
         """Whether the other held, or waits for, flavors or nodes that this one lost or got."""
+        if name in old and other in old and _has_fixed_order(changed[name], old[name], old[other]):
+            return False
         if changed[name].stopped:
             return not _flavors(old[name]) or bool(_flavors(old[name]) & _flavors(old[other]))
         if other not in new or not (refusal := new[other].refusal):
@@ -258,6 +275,14 @@ def _with_ties(
         tied = passed_over[ranks[name]] if chosen(change) and name in ranks else []
         tied = [other for other in tied if could_swap(name, other)]
         yield replace(change, tied_with=tuple(sorted({*tied, *races.get(name, ())})))
+
+
+def _has_fixed_order(change: WorkloadChange, one: Workload, other: Workload) -> bool:
+    """Within a queue, a scheduler's last resort is the name or the UID, and a copy keeps both."""
+    own = next((s for s in CAPTURABLE.values() if s.status_kind == one.status_kind), None)
+    if own is None or (change.stopped and own.evicts_in_any_order):
+        return False
+    return (one.root.namespace, one.queue) == (other.root.namespace, other.queue)
 
 
 def _flavors(workload: Workload) -> set[str]:

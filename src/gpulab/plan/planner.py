@@ -1,35 +1,51 @@
-"""One plan, from its throwaway copy to its result."""
+"""One plan: its temporary copies, the change in each, and how often that is tried."""
 
-from contextlib import ExitStack
-from dataclasses import replace
+import threading
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from math import ceil
+from typing import Any
 
 from gpulab.capture.model import Capture
+from gpulab.components.idle import SENTINEL
 from gpulab.components.registry import in_order
-from gpulab.kube.client import connect
-from gpulab.kube.objects import NODE, Kind, Ref
+from gpulab.documents import dig
+from gpulab.kube.objects import NODE, POD, Kind, Ref, deleting, name, uid
+from gpulab.kube.owners import is_node_bound
 from gpulab.labs import lifecycle
 from gpulab.labs.temporary import temporary_lab
+from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import State
 from gpulab.plan import change
 from gpulab.plan.admission import Admission
 from gpulab.plan.change import Proposal
-from gpulab.plan.copy import copy_spec_for, make_copy, serving
-from gpulab.plan.difference import (
-    Actions,
-    WorkloadChange,
-    queue_changes,
-    workload_changes,
-)
+from gpulab.plan.copy import StoredCopy, copy_spec_for, serving, start_copy, store_copy
+from gpulab.plan.difference import Actions, WorkloadChange, queue_changes, workload_changes
 from gpulab.plan.stand_ins import Fidelity, fidelity, wait_for_idle_copy, watching, workloads_in
-from gpulab.plan.verdict import Prediction
+from gpulab.plan.verdict import Prediction, combined
 from gpulab.runner import faults
+from gpulab.runner.idle import IdleState
 from gpulab.runner.results import Listener, Provisioning
+from gpulab.runner.watcher import Watcher
 from gpulab.spec.lab import Choices, ConvergeRequest, LabSpec
 from gpulab.targets import target_for
+from gpulab.targets.local import etcd
+
+#: How often a change is tried where chance can play a part, and how often if the outcomes differ.
+TRIES, TRIES_IF_VARIED = 3, 6
+#: Copies of up to this many objects run side by side. Each takes about 1 GiB.
+_SIDE_BY_SIDE = 3000
+#: The parts in which a later try evicts the workloads of drained nodes.
+_DRAIN_WAVES = 3
 
 
-def plan(capture: Capture, proposal: Proposal, base: LabSpec, emit: Listener) -> Prediction:
-    """Try a change on a copy of the capture. `base` says only where programs come from."""
+def plan(
+    capture: Capture, proposal: Proposal, base: LabSpec, emit: Listener, tries: int | None = None
+) -> Prediction:
+    """Try a change on copies of the capture. `base` says only where programs come from."""
     operators = serving({Kind.of(document.body) for document in proposal.applied})
     copy_spec = copy_spec_for(
         capture, replace(base, components=tuple(operators), choices=Choices())
@@ -39,47 +55,150 @@ def plan(capture: Capture, proposal: Proposal, base: LabSpec, emit: Listener) ->
         component.check_settings(changed)
         if component.name in proposal.choices.pins:
             target_for(changed).fetch(component)
-    with temporary_lab(copy_spec.spec, "plan") as spec, ExitStack() as watches:
-        refused = make_copy(replace(copy_spec, spec=spec), emit)
-        watcher = watches.enter_context(watching(spec))
-        before = (first := wait_for_idle_copy(watcher, spec)).snapshot
-        emit(Provisioning("Make the change"))
-        if proposal.choices != Choices():
-            watches.close()
-            lifecycle.up(ConvergeRequest(replace(changed, name=spec.name)), (), emit)
-            watcher = watches.enter_context(watching(spec))
-        kube = connect(spec.kubeconfig)
-        admission = Admission.of(capture)
-        applied = [change.apply(kube, each, capture, admission) for each in proposal.applied]
+    with temporary_lab(copy_spec.spec, "plan") as spec:
+        stored = store_copy(replace(copy_spec, spec=spec), emit)
+        at_once = TRIES if len(copy_spec.objects) <= _SIDE_BY_SIDE else 1
+        found = _Tries(capture, proposal, stored, changed, emit).run(tries, at_once)
+    gaps = [*copy_spec.gaps, *stored.refused]
+    gaps += (gap for gap in capture.left_out if gap.bears_on_scheduling and not proposal.is_empty)
+    return replace(
+        found,
+        omissions=[*copy_spec.omissions, *stored.refused],
+        gaps=[*(f"{gap.what}: {gap.why}" for gap in gaps), *found.gaps],
+    )
+
+
+@dataclass(frozen=True)
+class _Tries:
+    """Makes one change several times, each in a new lab that starts from the stored copy."""
+
+    capture: Capture
+    proposal: Proposal
+    stored: StoredCopy
+    #: The copy's lab, with the change's versions and values.
+    changed: LabSpec
+    emit: Listener
+    #: Done once the first try has placed or evicted a pod, so that another could end otherwise.
+    _chance: Future[None] = field(default_factory=Future)
+    _cancelled: threading.Event = field(default_factory=threading.Event)
+
+    def run(self, tries: int | None, at_once: int) -> Prediction:
+        """With no number of `tries`, the outcomes decide how many there are."""
+        with ThreadPoolExecutor(at_once) as pool:
+            try:
+                started = [pool.submit(self._try, 1)]
+
+                def up_to(total: int) -> Prediction:
+                    numbers = range(len(started) + 1, total + 1)
+                    started.extend(pool.submit(self._try, number) for number in numbers)
+                    return combined([each.result() for each in started])
+
+                either: list[Future[Any]] = [started[0], self._chance]
+                wait(either, return_when=FIRST_COMPLETED)
+                if not self._chance.done():
+                    started[0].result()
+                found = up_to(tries or (TRIES if self._chance.done() else 1))
+                return up_to(TRIES_IF_VARIED) if found.varies and not tries else found
+            finally:
+                self._cancelled.set()
+
+    def _try(self, number: int) -> Prediction:
+        self._raise_if_cancelled()
+        proposal, emit = self.proposal, self.emit if number == 1 else lambda _: None
+        with temporary_lab(self.stored.spec, "plan") as spec, ExitStack() as watches:
+            etcd.clone_stopped(self.stored.spec.folder, spec.folder)
+            start_copy(replace(self.stored, spec=spec))
+            watcher = watches.enter_context(self._watching(spec))
+            first = wait_for_idle_copy(watcher, spec)
+            self.emit(Provisioning("Make the change" + (f", try {number}" if number > 1 else "")))
+            if proposal.choices != Choices():
+                watches.close()
+                lifecycle.up(ConvergeRequest(replace(self.changed, name=spec.name)), (), emit)
+                watcher = watches.enter_context(self._watching(spec))
+            if number == 1 and not proposal.is_empty:
+                watcher.listeners.append(partial(self._notice_chance, _placed(first.snapshot)))
+            settle = partial(wait_for_idle_copy, watcher, spec, first.undecided)
+            return self._change(watcher, first, settle, number)
+
+    def _change(
+        self, watcher: Watcher, first: IdleState, settle: Callable[[], IdleState], number: int
+    ) -> Prediction:
+        kube, proposal, admission = watcher.kube, self.proposal, Admission.of(self.capture)
+        applied = [change.apply(kube, each, self.capture, admission) for each in proposal.applied]
         for node in proposal.drained:
             kube.patch(Ref(NODE, node), {"spec": {"unschedulable": True}})
         deleted = change.delete(kube, watcher, proposal.deleted)
+        for wave in _early_waves(first.snapshot, proposal.drained, number):
+            faults.evict(kube, watcher, proposal.drained, only=wave)
+            settle()
         blocked = faults.evict(kube, watcher, proposal.drained).blocked if proposal.drained else {}
         after, rolled = first, [each.ref for each in applied if each.rolls]
         if not proposal.is_empty:
             change.wake_controllers(kube, watcher.snapshot())
             change.await_rollouts(watcher, rolled)
-            after = wait_for_idle_copy(watcher, spec, first.undecided)
-    done = Actions(deleted, proposal.drained, rolled, watcher.evictions)
-    faithful = fidelity(capture, workloads_in(before))
-    changes = workload_changes(before, after.snapshot, done)
-    gaps = [*copy_spec.gaps, *refused]
-    gaps += (gap for gap in capture.left_out if gap.bears_on_scheduling and not proposal.is_empty)
-    return Prediction(
-        versions={name: (spec.pin(name), changed.pin(name)) for name in spec.components},
-        fidelity=faithful,
-        omissions=[*copy_spec.omissions, *refused],
-        changes=[_attributed(each, faithful, bool(first.loop)) for each in changes],
-        queues=queue_changes(before, after.snapshot),
-        blocked=blocked,
-        loop=tuple(after.loop),
-        earlier_loop=tuple(first.loop),
-        gaps=[
-            *(f"{gap.what}: {gap.why}" for gap in gaps),
-            *(gap for each in applied for gap in each.gaps),
-        ],
-        has_change=not proposal.is_empty,
+            after = settle()
+        done = Actions(deleted, proposal.drained, rolled, watcher.evictions)
+        faithful = fidelity(self.capture, workloads_in(first.snapshot))
+        changes = workload_changes(first.snapshot, after.snapshot, done)
+        spec = self.stored.spec
+        return Prediction(
+            versions={each: (spec.pin(each), self.changed.pin(each)) for each in spec.components},
+            fidelity=faithful,
+            omissions=(),
+            changes=[_attributed(each, faithful, bool(first.loop)) for each in changes],
+            queues=queue_changes(first.snapshot, after.snapshot),
+            blocked=blocked,
+            loop=tuple(after.loop),
+            earlier_loop=tuple(first.loop),
+            gaps=[gap for each in applied for gap in each.gaps],
+            has_change=not proposal.is_empty,
+        )
+
+    @contextmanager
+    def _watching(self, spec: LabSpec) -> Iterator[Watcher]:
+        with watching(spec) as watcher:
+            watcher.listeners.append(lambda _: self._raise_if_cancelled())
+            yield watcher
+
+    def _raise_if_cancelled(self) -> None:
+        if self._cancelled.is_set():
+            raise CancelledError
+
+    def _notice_chance(self, before: Collection[str], cluster: Snapshot) -> None:
+        if self._chance.done():
+            return
+        now = _placed(cluster)
+        only_deletes = bool(self.proposal.deleted) and not self.proposal.drained
+        if now.difference(before) or (len(now) < len(before) and not only_deletes):
+            self._chance.set_result(None)
+
+
+def _placed(cluster: Snapshot) -> set[str]:
+    """The UIDs of the pods that have a node, and are not leaving it."""
+    pods = (pod for pod in cluster.all(POD) if not name(pod).startswith(SENTINEL))
+    return {uid(pod) for pod in pods if dig(pod, "spec", "nodeName") and not deleting(pod)}
+
+
+def _early_waves(cluster: Snapshot, drained: Collection[str], number: int) -> list[set[str]]:
+    """The pods that a try evicts ahead of the rest, by their UIDs.
+
+    Real pods take unlike times to stop, and the first that is replaced gets the free room. So
+    the first of every three tries evicts all at once, and the others in turn, in opposite orders.
+    """
+    if number % 3 == 1:
+        return []
+    held = (
+        {
+            uid(pod)
+            for pod in w.pods
+            if pod["spec"]["nodeName"] in drained and not is_node_bound(pod)
+        }
+        for _, w in sorted(workloads_in(cluster).items(), reverse=number % 3 == 0)
     )
+    parts = list(filter(None, held))
+    parts = parts[number // 4 :] + parts[: number // 4]
+    size = ceil(len(parts) / _DRAIN_WAVES) or 1
+    return [set().union(*parts[start : start + size]) for start in range(0, len(parts), size)][:-1]
 
 
 def _attributed(found: WorkloadChange, faithful: Fidelity, in_a_loop: bool) -> WorkloadChange:

@@ -1,13 +1,15 @@
 """What a plan found, and the verdict that it earns."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from gpulab.capture.model import NotCopied
+from gpulab.observe.picture import natural
 from gpulab.observe.workloads import State
 from gpulab.plan.difference import QueueChange, WorkloadChange
-from gpulab.plan.stand_ins import Fidelity
+from gpulab.plan.stand_ins import Fidelity, WorkloadName
 from gpulab.support.errors import ExpectationFailed, LabError
 from gpulab.support.text import counted, some
 
@@ -38,16 +40,28 @@ class Prediction:
     gaps: Sequence[str] = ()
     #: False for a plan that was given no change.
     has_change: bool = True
+    #: How many times the change was made.
+    tries: int = 1
+
+    @property
+    def varies(self) -> bool:
+        return any(change.varies for change in self.changes)
 
     @property
     def harms(self) -> list[str]:
         """What makes the change unsafe."""
-        certain = [change for change in self.changes if not change.by_itself]
+        caused = [change for change in self.changes if not change.by_itself]
+        stopped = Counter(not change.sometimes_spared for change in caused if change.stopped)
+        lost = Counter(not change.varies for change in caused if change.newly_never)
         found = []
-        if stopped := sum(change.stopped for change in certain):
-            found.append(f"stops {counted(stopped, 'running workload')}")
-        if lost := sum(change.newly_never for change in certain):
-            found.append(f"leaves {counted(lost, 'workload')} unable ever to start")
+        if stopped[True]:
+            found.append(f"stops {counted(stopped[True], 'running workload')}")
+        if stopped[False]:
+            more = "more" if stopped[True] else "running"
+            found.append(f"may stop {counted(stopped[False], f'{more} workload')}")
+        for is_certain, number in sorted(lost.items(), reverse=True):
+            verb = "leaves" if is_certain else "may leave"
+            found.append(f"{verb} {counted(number, 'workload')} unable ever to start")
         if self.loop and not self.earlier_loop:
             found.append("starts a preemption loop")
         return found
@@ -83,3 +97,44 @@ class Prediction:
         if self.verdict is Safety.CANNOT_TELL and not accept_differences:
             return LabError.exit_code
         return ExpectationFailed.exit_code if self.verdict is Safety.UNSAFE else 0
+
+
+def combined(tries: Sequence[Prediction]) -> Prediction:
+    """The worst of several tries, with every workload that fared otherwise in one marked."""
+    worst = max(tries, key=lambda each: (len(each.harms), sum(c.stopped for c in each.changes)))
+    tries = [worst, *(each for each in tries if each is not worst)]
+    seen = defaultdict[WorkloadName, list[WorkloadChange]](list)
+    for each in tries:
+        for change in each.changes:
+            seen[change.workload].append(change)
+    changes = [_worst(found, len(tries)) for found in seen.values()]
+    return replace(
+        worst,
+        fidelity=max((each.fidelity for each in tries), key=lambda found: len(found.differ)),
+        changes=sorted(changes, key=lambda change: natural(str(change.workload))),
+        blocked={pod: why for each in tries for pod, why in each.blocked.items()},
+        loop=max((each.loop for each in tries), key=len),
+        earlier_loop=max((each.earlier_loop for each in tries), key=len),
+        gaps=list(dict.fromkeys(gap for each in tries for gap in each.gaps)),
+        tries=len(tries),
+    )
+
+
+def _worst(seen: Sequence[WorkloadChange], tries: int) -> WorkloadChange:
+    """`seen` has what came of one workload in each try that changed it."""
+
+    def harm(change: WorkloadChange) -> tuple[bool, ...]:
+        doubtful = change.may_never_start or change.after is State.UNDECIDED
+        return not change.by_itself, change.stopped, change.newly_never, doubtful
+
+    def fate(change: WorkloadChange) -> object:
+        return change.after, change.stopped, change.never
+
+    worst = max(seen, key=harm)
+    alike = sum(fate(each) == fate(worst) for each in seen)
+    return replace(
+        worst,
+        tied_with=tuple(sorted({name for each in seen for name in each.tied_with})),
+        in_tries=alike if alike < tries else None,
+        sometimes_spared=sum(each.stopped for each in seen) < tries,
+    )

@@ -2,6 +2,7 @@
 
 import logging
 import runpy
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -23,6 +24,8 @@ from gpulab.support.paths import DATA
 
 #: The key of the host data under which deploy.py finds its request.
 REQUEST = "gpulab_request"
+#: pyinfra keeps its current state in globals.
+_ONE_DEPLOY = threading.RLock()
 
 
 def converge(
@@ -32,7 +35,8 @@ def converge(
     require_inventory(request.spec)
     while True:
         try:
-            return _deploy(request, announce, dry=dry)
+            with _ONE_DEPLOY:
+                return _deploy(request, announce, dry=dry)
         except PullError as error:  # the operations hold the programs' paths, so start again
             if not sources.replace_by_build(request.spec, error):
                 raise

@@ -62,7 +62,7 @@ def lines(plan: Prediction) -> list[str]:
         _about(plan),
         *_text(_sections(plan)),
         "",
-        *_tie_note(plan),
+        *_notes_on_chance(plan),
         _summary(plan),
     ]
 
@@ -89,7 +89,7 @@ def markdown(plan: Prediction) -> str:
         text += [f"#### {section.title}", "\n".join([*head, *rows[:shown]])]
         if more := len(section.rows) - shown:
             text.append(f"And {more} more.")
-    return "\n\n".join([*text, *_tie_note(plan)]) + "\n"
+    return "\n\n".join([*text, *_notes_on_chance(plan)]) + "\n"
 
 
 def _table_row(cells: Iterable[str]) -> str:
@@ -130,7 +130,8 @@ def _headline(plan: Prediction) -> str:
 def _about(plan: Prediction) -> str:
     versions = [f"{name} {_arrow(a, b)}" for name, (a, b) in plan.versions.items()]
     components = ", ".join(versions) or "kube-scheduler"
-    return f"Tried on a copy with {components}: {_matched(plan.fidelity)}."
+    times = f" {plan.tries} times" if plan.tries > 1 else ""
+    return f"Tried{times} on a copy with {components}: {_matched(plan.fidelity)}."
 
 
 def _matched(fidelity: Fidelity) -> str:
@@ -146,9 +147,10 @@ def _summary(plan: Prediction) -> str:
     return f"Workloads: {', '.join(counts)}."
 
 
-def _tie_note(plan: Prediction) -> list[str]:
+def _notes_on_chance(plan: Prediction) -> list[str]:
     note = "The scheduler has no fixed order for tied workloads, so the cluster may pick another."
-    return [note] if any(change.tied_with for change in plan.changes) else []
+    varied = "The tries ended differently. Each workload is shown with the worst that came of it."
+    return [note] * any(change.tied_with for change in plan.changes) + [varied] * plan.varies
 
 
 def _group(change: WorkloadChange) -> str:
@@ -165,9 +167,7 @@ def _sections(plan: Prediction) -> list[_Section]:
     header = ("Workload", "Kind", "State", "Why")
     sections = [_Section("What the copy cannot show", ("Why",), [(d,) for d in plan.doubts])]
     sections += [
-        _Section(
-            group, header, [_row(change) for change in plan.changes if _group(change) == group]
-        )
+        _Section(group, header, [_row(c, plan.tries) for c in plan.changes if _group(c) == group])
         for group in _GROUPS
     ]
     sections += [
@@ -208,7 +208,7 @@ def _of_copy(fidelity: Fidelity | None, omissions: Sequence[NotCopied]) -> list[
     return [section for section in sections if section.rows]
 
 
-def _row(change: WorkloadChange) -> tuple[str, ...]:
+def _row(change: WorkloadChange, tries: int) -> tuple[str, ...]:
     why = []
     if change.cause:
         why.append(f"{change.cause} for {some(map(str, change.by))}" if change.by else change.cause)
@@ -218,6 +218,8 @@ def _row(change: WorkloadChange) -> tuple[str, ...]:
         why.append(f"{lead}{change.refusal.reason}")
     elif change.stopped and change.after is State.RUNNING:
         why.append("starts again")
+    if change.varies:
+        why.append(f"uncertain: in {change.in_tries} of {tries} tries")
     if change.tied_with:
         why.append(f"tied with {some(map(str, change.tied_with))}")
     state = f"{change.before or 'new'} -> {change.after or 'gone'}"
@@ -285,6 +287,8 @@ class PlanChange:
     tie: bool
     tied_with: list[str]
     uncertain: bool = False
+    #: How many of the plan's tries ended so for this workload, if not all did.
+    in_tries: int | None = None
 
 
 @dataclass(frozen=True)
@@ -311,11 +315,12 @@ class PlanQueue:
 
 @dataclass(frozen=True, kw_only=True)
 class PlanDocument:
-    # A report of 0.1.0 lacks these three, and each key with a default above.
+    # A report of 0.1.0 lacks these four, and each key with a default above.
     verdict: Safety = Safety.CANNOT_TELL
     #: What makes the change unsafe, and what the copy cannot show.
     harms: Sequence[str] = ()
     doubts: Sequence[str] = ()
+    tries: int = 1
     versions: dict[str, PlanVersions]
     fidelity: PlanFidelity
     not_copied: list[NotCopied]
@@ -331,6 +336,7 @@ def plan_json(plan: Prediction) -> str:
         verdict=plan.verdict,
         harms=plan.harms,
         doubts=plan.doubts,
+        tries=plan.tries,
         versions={name: PlanVersions(*pair) for name, pair in plan.versions.items()},
         fidelity=PlanFidelity(plan.fidelity.workloads, differ),
         not_copied=list(plan.omissions),
@@ -356,6 +362,7 @@ def _change(change: WorkloadChange) -> PlanChange:
         tie=bool(change.tied_with),
         tied_with=list(map(str, change.tied_with)),
         uncertain=change.uncertain,
+        in_tries=change.in_tries,
     )
 
 

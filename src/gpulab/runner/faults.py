@@ -1,6 +1,6 @@
 """Nodes that die or are drained, and their return."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gpulab.components import CATALOG
@@ -54,9 +54,13 @@ class Drained:
 
 
 def evict(
-    kube: Kube, watcher: Watcher, nodes: Sequence[str], timeout: float = timeouts.DELETE
+    kube: Kube,
+    watcher: Watcher,
+    nodes: Sequence[str],
+    timeout: float = timeouts.DELETE,
+    only: Collection[str] | None = None,
 ) -> Drained:
-    """Evict the pods of cordoned nodes, except static pods and the pods of DaemonSets.
+    """Evict the pods of cordoned nodes, or `only` those of these UIDs. DaemonSets' pods stay.
 
     A refused eviction is tried again while its budget may yet gain a healthy pod. The drain ends
     when the nodes are empty, when nothing is under way that could change a refusal, or on timeout.
@@ -68,6 +72,7 @@ def evict(
     def read(cluster: Snapshot) -> Reading:
         bound = cluster.derive(placement.pods_by_node)
         pods = [pod for node in nodes for pod in bound.get(node, ()) if not is_node_bound(pod)]
+        pods = [pod for pod in pods if only is None or uid(pod) in only]
         blocked.clear()
         stopping.clear()
         settled = True

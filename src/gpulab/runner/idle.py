@@ -121,23 +121,27 @@ class _LoopFinder:
         self._watcher = watcher
         self.loop: tuple[str, ...] = ()
         self._placed: dict[str, tuple[Workload, frozenset[str]]] = {}
+        self._bound: set[str] = set()
         self._lost: Counter[Ref] = Counter()
         self._sizes: Counter[Ref] = Counter()
         self._related_uids: defaultdict[Ref, set[str]] = defaultdict(set)
 
     def look(self, snapshot: Snapshot) -> bool:
         """Count what a snapshot shows, and return whether there is now a loop."""
-        workloads = _workloads(snapshot)
-        alive = {uid(pod) for pod in snapshot.all(POD) if phase(pod) != "Failed"}
-        bound = {uid(pod) for pod in snapshot.all(POD) if _holds_a_node(pod)}
-        for key, (workload, pods) in list(self._placed.items()):
-            if not pods <= alive:
+        pods = [pod for pod in snapshot.all(POD) if not name(pod).startswith(SENTINEL)]
+        alive = {uid(pod) for pod in pods if phase(pod) != "Failed"}
+        bound = {uid(pod) for pod in pods if _holds_a_node(pod)}
+        # Judging every workload is slow, and only a newly placed pod can make one whole.
+        workloads = [] if bound <= self._bound else _workloads(snapshot)
+        self._bound = bound
+        for key, (workload, placed) in list(self._placed.items()):
+            if not placed <= alive:
                 self._lost[workload.root] += 1
                 del self._placed[key]
         self._sizes |= Counter(workload.root for workload in workloads)
         for workload in workloads:
-            if (pods := workload.related_uids & bound) and len(pods) >= workload.size:
-                self._placed[workload.key] = workload, pods
+            if (placed := workload.related_uids & bound) and len(placed) >= workload.size:
+                self._placed[workload.key] = workload, placed
                 self._related_uids[workload.root] |= workload.related_uids
         evictions = {root: lost / self._sizes[root] for root, lost in self._lost.items()}
         if any(

@@ -79,6 +79,7 @@ class Volcano(Scheduler):
     pod_roles = staticmethod(capture.pod_roles)
     adopt_stand_in = staticmethod(capture.adopt_stand_in)
     complete_restored_objects = staticmethod(capture.complete_restored_objects)
+    evicts_in_any_order = True
     tie_key = staticmethod(capture.tie_key)
 
     can_replay = True

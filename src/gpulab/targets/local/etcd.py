@@ -13,6 +13,7 @@ import json
 import logging
 import os
 import re
+import shutil
 import socket
 import subprocess
 import zlib
@@ -175,3 +176,9 @@ def stop_and_store(spec: LabSpec, objects: Sequence[Obj]) -> None:
                 put(spec.folder, dict(pairs[start : start + _PER_REQUEST]))
         finally:
             server.terminate()
+
+
+def clone_stopped(source: Path, destination: Path) -> None:
+    """Give a new lab the objects and keys of a stopped one. The next converge starts it."""
+    for folder in (control_plane.ETCD_DATA, LabFiles(source).pki.name):
+        shutil.copytree(source / folder, destination / folder)
