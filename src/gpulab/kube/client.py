@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -178,6 +179,13 @@ class Kube:
 
     def version(self, retry_for: float = timeouts.TRANSPORT) -> str:
         return str(self.call("GET", "/version", retry_for=retry_for)["gitVersion"])
+
+    def now(self) -> datetime:
+        """The API server's time, in whole seconds. A lab's may be ahead of this machine's."""
+        from email.utils import parsedate_to_datetime
+
+        date = self.send("GET", "/version").headers.get("Date")
+        return parsedate_to_datetime(date) if date else datetime.now(UTC).replace(microsecond=0)
 
     def preferred_versions(self) -> list[str]:
         """The preferred version of each API group."""

@@ -15,9 +15,10 @@ _LIBRARY_PATH = "LD_LIBRARY_PATH"
 # deadlock beside threads, so a new interpreter asks, and then becomes the command.
 _LAUNCHER = """
 import _signal, ctypes, os, sys
-parent, errors, libraries, *command = sys.argv[1:]
-PR_SET_PDEATHSIG = 1
-ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, _signal.SIGKILL)
+parent, errors, traced, libraries, *command = sys.argv[1:]
+PR_SET_PDEATHSIG, PTRACE_TRACEME = 1, 0
+libc = ctypes.CDLL(None, use_errno=True)
+libc.prctl(PR_SET_PDEATHSIG, _signal.SIGKILL)
 if os.getppid() != int(parent):
     sys.exit(1)
 for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):
@@ -27,6 +28,8 @@ os.environ.pop("LD_LIBRARY_PATH", None)
 if libraries:
     os.environ["LD_LIBRARY_PATH"] = libraries
 try:
+    if traced and libc.ptrace(PTRACE_TRACEME, 0, None, None):
+        raise OSError(ctypes.get_errno(), "")
     os.execvp(command[0], command)
 except OSError as error:
     os.write(int(errors), b"%d" % error.errno)
@@ -58,16 +61,21 @@ def _launch(
     command: Sequence[str | Path],
     pass_fds: Sequence[int] = (),
     env: Mapping[str, str] | None = None,
+    traced: bool = False,
     **options: Any,
 ) -> subprocess.Popen[bytes]:
-    """Returns once the launcher has become the command, which closes its end of the pipe."""
+    """Returns once the launcher has become the command, which closes its end of the pipe.
+
+    A `traced` command is then stopped, until the calling thread lets it go with `ptrace`.
+    """
     env, libraries = for_python(os.environ if env is None else env)
     ours, theirs = os.pipe()
     launcher = [sys.executable, "-I", "-S", "-c", _LAUNCHER, str(os.getpid()), str(theirs)]
+    launcher += ["traced" if traced else "", libraries]
     with os.fdopen(ours, "rb") as errors:
         with os.fdopen(theirs, "wb"):
             process = subprocess.Popen(
-                [*launcher, libraries, *command], pass_fds=[theirs, *pass_fds], env=env, **options
+                [*launcher, *command], pass_fds=[theirs, *pass_fds], env=env, **options
             )
         if number := errors.read():
             process.communicate()

@@ -55,6 +55,32 @@ class Origins:
     images: dict[str, str] = field(default_factory=dict)
 
 
+class LabClock(ABC):
+    """The time that a lab's controllers see. Between jumps it runs as the real time does."""
+
+    @abstractmethod
+    def now(self) -> float:
+        """In seconds since 1970."""
+
+    @abstractmethod
+    def jump(self, seconds: float) -> None:
+        """Move forward at once, and return when every process has been woken to its timers.
+
+        Call it at rest: a request that is under way may time out.
+        """
+
+    @abstractmethod
+    def await_quiet(self) -> None:
+        """Wait, two seconds at most, until the lab's processes have done what a jump set off.
+
+        It shows only that they sleep, not that a scheduler has nothing left to decide.
+        """
+
+    @abstractmethod
+    def check_room(self, seconds: float) -> None:
+        """Raise `InputError` if the clock cannot go this much further."""
+
+
 class Target(ABC):
     """A place where a lab runs. `cluster`, `install` and `conclude` declare pyinfra operations."""
 
@@ -127,6 +153,15 @@ class Target(ABC):
     def origins(self) -> Origins:
         """Where the lab's programs came from, on a target where gpulab itself starts them."""
         return Origins()
+
+    @property
+    def clock(self) -> LabClock | None:
+        """The lab's clock, or None where it cannot be moved."""
+        return None
+
+    def fixed_clock_reason(self) -> str | None:
+        """Why `clock` is None, if it is."""
+        return f"only a `local` lab's can, and this one runs on {self.spec.target}"
 
     def suspension_check(self) -> Callable[[], str | None]:
         """A function that names a program of the lab that is suspended, where that can be seen."""

@@ -7,6 +7,7 @@ import yaml
 from gpulab.components.base import Program
 from gpulab.kube.objects import CONFIG_MAP, SECRET, Ref, new
 from gpulab.observe.snapshot import Snapshot
+from gpulab.support.processes import spawn
 from gpulab.targets.local.container import CannotStart, Container, PortMap
 
 ROOT = Path("/pod")  # nothing is written
@@ -31,7 +32,7 @@ CERTS = {"name": "certs", "mountPath": "/certs"}
 def container(program=None, **spec):
     pod = {"metadata": {"namespace": "system"}, "spec": {"containers": [spec], "volumes": VOLUMES}}
     form = Program("manager", "image", **program or {})
-    return Container(pod, form, ROOT, PortMap({8081: 20001, 9443: 20002}))
+    return Container(pod, form, ROOT, PortMap({8081: 20001, 9443: 20002}), spawn)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,6 @@ from gpulab.kube.objects import CONFIG_MAP, SECRET, Kind, namespace
 from gpulab.observe.snapshot import Snapshot
 from gpulab.spec.values import merge, yaml_or_none
 from gpulab.support.paths import write_private
-from gpulab.support.processes import spawn
 
 # Below the range that the kernel hands to outgoing connections, so that a port stays free
 # between our look at it and the program's own bind.
@@ -84,6 +83,8 @@ class Container:
     #: The folder that stands in for the container's `/`.
     root: Path
     ports: PortMap
+    #: Starts a process on the lab's clock.
+    spawn: Callable[..., subprocess.Popen[bytes]]
 
     @property
     def spec(self) -> Obj:
@@ -101,7 +102,7 @@ class Container:
         kubeconfig = kubeconfig_text("lab", server, {"token": access.token}, access.namespace)
         write_private(self.root / "kubeconfig", kubeconfig)
         command, env = [str(program), *self.arguments(cluster)], self.environment(cluster)
-        return spawn(command, env=env, cwd=self.root, stdout=log, stderr=log)
+        return self.spawn(command, env=env, cwd=self.root, stdout=log, stderr=log)
 
     def close(self) -> None:
         """Release what `start` opened, once the process has ended."""

@@ -40,6 +40,7 @@ from gpulab.spec.values import fingerprint
 from gpulab.support import timeouts
 from gpulab.support.errors import LabError
 from gpulab.support.paths import write_private
+from gpulab.targets.local.clock import MAX_DAYS_AHEAD, ChildClocks
 from gpulab.targets.local.container import ApiAccess, CannotStart, Container, PortMap, Probe
 from gpulab.targets.local.egress import Egress, Routes
 from gpulab.targets.local.lifecycle import LabFiles, read_json
@@ -50,7 +51,7 @@ _PROGRAMS = {
     for component in COMPONENTS.values()
     for program in component.programs
 }
-_TOKEN_SECONDS = 365 * 24 * 3600
+_TOKEN_SECONDS = (365 + MAX_DAYS_AHEAD) * 24 * 3600
 _LONGEST_BACKOFF = 5.0
 
 _IDLE = 0.2
@@ -73,7 +74,10 @@ def _owner_name(pod: Obj) -> str:
 
 
 class HostPod:
-    def __init__(self, kube: Kube, files: LabFiles, egress: Egress, pod: Obj) -> None:
+    def __init__(
+        self, kube: Kube, files: LabFiles, egress: Egress, clocks: ChildClocks, pod: Obj
+    ) -> None:
+        self._clocks = clocks
         self._kube, self._files, self._egress, self.pod = kube, files, egress, pod
         self._root = files.pods / uid(pod)
         self._log = _owner_name(pod)
@@ -133,7 +137,9 @@ class HostPod:
             self._image_id, self._written = image_id(built), {}
         program = _PROGRAMS[built["component"], built["program"]]
         form = Sandbox if program.sandboxed else Container
-        self.container = container = form(self.pod, program, self._root, PortMap())
+        self.container = container = form(
+            self.pod, program, self._root, PortMap(), self._clocks.spawn
+        )
         for folder in container.folders():
             folder.mkdir(parents=True, exist_ok=True)
         self._write_files(cluster)
@@ -209,8 +215,8 @@ class HostPod:
 
 
 class HostNode:
-    def __init__(self, kube: Kube, files: LabFiles, egress: Egress) -> None:
-        self._kube, self._files, self._egress = kube, files, egress
+    def __init__(self, kube: Kube, files: LabFiles, egress: Egress, clocks: ChildClocks) -> None:
+        self._kube, self._files, self._egress, self._clocks = kube, files, egress, clocks
         self._watches = WatchCache(kube)
         self._watches.watch(NAMESPACE)
         self._seen = -1
@@ -246,7 +252,9 @@ class HostNode:
             self._kube.send("POST", self._kube.path(Ref.of(pod), "binding"), binding)
         elif node:  # this machine also stands in for a worker that has a node agent's pod
             if uid(pod) not in self.pods:
-                self.pods[uid(pod)] = HostPod(self._kube, self._files, self._egress, pod)
+                self.pods[uid(pod)] = HostPod(
+                    self._kube, self._files, self._egress, self._clocks, pod
+                )
             self.pods[uid(pod)].sync(pod, cluster, changed)
 
     def _routes(self, cluster: Snapshot) -> Routes:

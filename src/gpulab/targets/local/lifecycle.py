@@ -38,6 +38,8 @@ class LabFiles:
         self.images = folder / "images.json"
         #: Written by the supervisor: its process, its plan, its phase, and why it stopped.
         self.status = folder / "supervisor.json"
+        #: Written by the supervisor: how far ahead the lab's clock is, once it has moved.
+        self.clock = folder / "clock.json"
         self.kubeconfig = folder / "kubeconfig"
         self.pki = folder / "pki"
         self.pods = folder / "pods"

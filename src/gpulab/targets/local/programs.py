@@ -24,7 +24,7 @@ ETCD = Module("etcd", "go.etcd.io/etcd/server/v3", {"etcd": ""}, minutes=1)
 KWOK = Module("kwok", "sigs.k8s.io/kwok", {"kwok": "cmd/kwok"}, minutes=2)
 _IMAGES = {"etcd": "gcr.io/etcd-development/etcd", "kwok": "registry.k8s.io/kwok/kwok"}
 #: Raise it when a running supervisor could no longer serve this code.
-_SUPERVISOR = 2
+_SUPERVISOR = 3
 
 Software = Component | Module | conda.Package
 

@@ -18,7 +18,7 @@ from gpulab.artifacts.oci import ImageConfig
 from gpulab.observe.snapshot import Snapshot
 from gpulab.support import timeouts
 from gpulab.support.paths import write_private
-from gpulab.support.processes import CommandFailed, for_python, run, spawn
+from gpulab.support.processes import CommandFailed, for_python, run
 from gpulab.targets.local.container import TOKEN_MOUNT, ApiAccess, Container
 from gpulab.targets.local.egress import splice
 
@@ -83,7 +83,7 @@ class Sandbox(Container):
             command += [str(path) for pair in mounts.items() for path in pair]
             command += ["--", inside, *self.declared_arguments(cluster)]
             options = {"pass_fds": [theirs.fileno()], "stdout": log, "stderr": log}
-            process = spawn(command, env=env, cwd=self.root, **options)
+            process = self.spawn(command, execs=2, env=env, cwd=self.root, **options)
         with suppress(OSError):  # it has exited, and its log says why
             api_server = partial(socket.create_connection, ("127.0.0.1", access.port))
             self._serve(self._receive(), api_server)

@@ -12,6 +12,7 @@ import subprocess
 import sys
 from base64 import b64encode
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
@@ -24,6 +25,7 @@ from gpulab.support.paths import write_private
 from gpulab.support.processes import spawn
 from gpulab.support.waiting import wait_for
 from gpulab.targets.local import control_plane, etcd
+from gpulab.targets.local.clock import ChildClocks
 from gpulab.targets.local.container import free_port, is_free
 from gpulab.targets.local.control_plane import ensure_pki
 from gpulab.targets.local.egress import Egress
@@ -41,6 +43,9 @@ class Supervisor:
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._commands: dict[str, list[str]] = {}
         self._node: HostNode | None = None
+        if not Path(control_plane.ETCD_DATA).exists():  # a new cluster, whose state may be saved
+            files.clock.unlink(missing_ok=True)
+        self._clocks = ChildClocks(files)
         # The same port as last time keeps copies of the kubeconfig working.
         port = read_json(files.status).get("port")
         self._port: int = port if port and is_free(port) else free_port()
@@ -57,7 +62,8 @@ class Supervisor:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             if self._files.plan.exists():
                 self._report("stopped", why)
-            self._stop()
+            with self._clocks.lock:
+                self._stop()
 
     def _serve(self) -> None:
         shutil.rmtree(self._files.pods, ignore_errors=True)
@@ -79,7 +85,7 @@ class Supervisor:
         self._await("the API server", lambda: kube.not_ready_reason(skipped), timeouts.CLUSTER)
         clients = control_plane.clients(self._plan["stages"])
         self._start(clients)
-        self._node = HostNode(kube, self._files, egress)
+        self._node = HostNode(kube, self._files, egress, self._clocks)
         self._node.sync()  # before "ready", so that no pod still shows its readiness of last time
         # The manager exits unless every check passes within 10 s, which on a busy machine they may
         # not. Starting it only then would add a second to every start.
@@ -90,11 +96,13 @@ class Supervisor:
         )
         if self._processes[_MANAGER].poll() is not None:
             self._start({_MANAGER: clients[_MANAGER]})
+        self._clocks.serve()
         self._report("ready")
         while self._files.plan.exists():  # a lab whose folder was deleted leaves no process
             self._node.wait()
-            self._raise_if_exited()
-            self._node.sync()
+            with self._clocks.lock:
+                self._raise_if_exited()
+                self._node.sync()
 
     def _await(self, what: str, reason: Callable[[], str | None], timeout: float) -> None:
         """As `wait_for`, but fail at once if a process exits."""
@@ -106,7 +114,12 @@ class Supervisor:
         for name, arguments in commands.items():
             with self._files.log(name).open("wb") as log:
                 command = [self._plan["programs"][name], *arguments]
-                self._processes[name] = spawn(command, env=env, stdout=log, stderr=log)
+                # etcd stays on real time, and so do the timers with which the API server ends
+                # watches and requests.
+                start = spawn if name == "etcd" else self._clocks.spawn
+                if name == "kube-apiserver":
+                    start = partial(self._clocks.spawn, timers=False)
+                self._processes[name] = start(command, env=env, stdout=log, stderr=log)
 
     def _write_kubeconfig(self) -> None:
         def data(file: str) -> str:

@@ -14,9 +14,9 @@ from gpulab.provision import checks
 from gpulab.provision.checks import Check
 from gpulab.spec.lab import ConvergeRequest, LabSpec, Source
 from gpulab.support.paths import cache, home
-from gpulab.targets.local import etcd, lifecycle, programs, sandbox
+from gpulab.targets.local import clock, etcd, lifecycle, programs, sandbox
 from gpulab.targets.local.lifecycle import LabFiles, read_json
-from gpulab.targets.target import FAKE_NODES, RESHAPE, Origins, Target
+from gpulab.targets.target import FAKE_NODES, RESHAPE, LabClock, Origins, Target
 
 _PLATFORMS = ("linux-64", "linux-aarch64")
 _NO_WORKERS = Shape("none", 0, 0, 0, 0)
@@ -120,6 +120,13 @@ class LocalTarget(Target):
             "kernel.apparmor_restrict_unprivileged_userns=0. Or run the lab with `-i kind`"
         )
         return [Check("user namespaces", why or "allowed", fix if why else None)]
+
+    @property
+    def clock(self) -> LabClock | None:
+        return None if clock.refusal() else clock.LocalClock(self.files)
+
+    def fixed_clock_reason(self) -> str | None:
+        return clock.refusal()
 
     def suspension_check(self) -> Callable[[], str | None]:
         return partial(lifecycle.first_suspended, lifecycle.lab_processes(self.spec.folder))
