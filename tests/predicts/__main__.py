@@ -3,7 +3,8 @@
     PYTHONPATH=tests python -m predicts plan kueue --seeds 1-30
     PYTHONPATH=tests python -m predicts why kueue kai volcano kube-scheduler --seeds 1-10
 
-plan: exits 1 if a plan and the same change made for real disagree on a workload that is no tie.
+plan: exits 1 on a false `safe`, on a copy that differs, on a workload that was not marked and ends
+      otherwise than planned, if 10% of the workloads are marked, or if 5% of the plans cannot tell.
 why:  exits 1 on a false answer, on a printed command that fails, or if 10% or more of the
       answers are unknown or no verdict.
 """

@@ -44,6 +44,8 @@ class Team:
     preempts: bool = True
     cohort: str | None = "all"
     flavors: tuple = ()
+    #: With no `flavors`: its one flavor has a Topology.
+    by_topology: bool = False
     #: Under Kueue and Volcano.
     stopped: bool = False
     #: Under KAI and Volcano.
@@ -65,8 +67,10 @@ class Gang:
     #: Laid over its pod template, and over its container.
     overlay: dict = field(default_factory=dict)
     container: dict = field(default_factory=dict)
-    #: `job`, `group` (bare pods) or `deployment`.
+    #: `job`, `group` (bare pods), `deployment` or `statefulset`.
     form: str = "job"
+    #: False for a job that goes straight to kube-scheduler.
+    queued: bool = True
     #: How many of a group's pods are never created.
     absent_pods: int = 0
     #: The fewest pods with which Kueue may admit it.
@@ -142,6 +146,12 @@ class KubeScheduler:
     def workload(self, gang):
         if gang.form == "group":
             return self.group(gang)
+        if gang.form == "statefulset":
+            made = self.deployment(gang)
+            del made["spec"]["strategy"]
+            return [made | {"kind": "StatefulSet"}]
+        if not gang.queued:
+            return [KubeScheduler.job(self, gang)]
         return [self.deployment(gang) if gang.form == "deployment" else self.job(gang)]
 
     def job(self, gang):
@@ -170,6 +180,9 @@ class Kueue(KubeScheduler):
             )
             for pool in pools
         ]
+        if topology and not flavors:
+            spec = {"nodeLabels": {"gpulab.dev/fake-gpus": "true"}} | aware
+            flavors = [manifest(self.api, "ResourceFlavor", "racks", spec=spec)]
         local = [
             manifest(self.api, "LocalQueue", team.name, space, spec={"clusterQueue": team.name})
             for team in teams
@@ -207,7 +220,8 @@ class Kueue(KubeScheduler):
         if team.cohort:
             gpus["borrowingLimit"] = team.limit - team.quota
         if team.preempts:
-            return {"coveredResources": [GPU], "flavors": [{"name": "gpus", "resources": [gpus]}]}
+            flavor = {"name": "racks" if team.by_topology else "gpus", "resources": [gpus]}
+            return {"coveredResources": [GPU], "flavors": [flavor]}
         ample = [{"name": "cpu", "nominalQuota": 200}, {"name": "memory", "nominalQuota": "2Ti"}]
         none = {"name": GPU, "nominalQuota": 0}
         quotas = {pool.name: gpus if pool.gpus else none for pool in team.flavors}

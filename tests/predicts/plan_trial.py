@@ -5,164 +5,238 @@ import shutil
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from predicts.seeds import Seed
+from gpulab.components import CATALOG
+from gpulab.kube.objects import uid
+from predicts.changes import PlanSeed
 from predicts.trial import as_list, original
+
+_MOST_MARKED, _MOST_UNTOLD = 0.10, 0.05
 
 
 @dataclass(frozen=True)
 class Outcome:
     change: str
-    workloads: int
-    #: How many the change started or stopped in the original.
-    changed: int
-    #: Those that the plan marked as ties, on either side.
-    ties: set
-    #: For each that fared otherwise in the original: what was planned, and what happened.
-    disagreed: dict
+    verdict: str
+    #: What the change really did that a verdict of `safe` rules out.
+    harm: str | None = None
+    workloads: int = 0
+    #: How many the change started or stopped in the original, and how many the plan marked.
+    changed: int = 0
+    marked: int = 0
+    #: For each that was not marked, and fared otherwise: what was planned, and what happened.
+    wrong: dict = field(default_factory=dict)
     #: Those whose state in the copy was not the captured one.
-    unfaithful: list
-    #: Whether the plan, and the original, ended in a preemption loop.
-    loops: tuple[bool, bool] = (False, False)
+    unfaithful: tuple = ()
+    notes: tuple = ()
+
+    @property
+    def is_falsely_safe(self):
+        return self.verdict == "safe" and self.harm is not None
 
     @property
     def agrees(self):
-        """In a loop no workload has a lasting state, so the plan need only report it."""
-        return all(self.loops) if any(self.loops) else not self.wrong
-
-    @property
-    def wrong(self):
-        return {name: pair for name, pair in self.disagreed.items() if name not in self.ties}
+        return not (self.is_falsely_safe or self.wrong or self.unfaithful)
 
 
 def prove(schedulers, numbers, keep):
-    """Print each seed's outcome, and return whether the plans agree but for ties."""
-    agreed = True
+    """Print each seed's outcome and a summary, and return whether `plan` passed."""
+    outcomes = {}
     for name in schedulers:
-        outcomes = _run(name, numbers, keep)
-        print(_summary(name, outcomes))
-        agreed &= all(outcome.agrees for outcome in outcomes)
-    return agreed
-
-
-def _run(name, numbers, keep):
-    outcomes = []
-    with tempfile.TemporaryDirectory() as home, original(Path(home), name) as lab:
-        for number in numbers:
-            started = time.monotonic()
-            if (outcome := _trial(lab, Seed(name, number))) is None:
-                print(f"{name} {number}: left out, since it loops before any change")
-                continue
-            outcomes.append(outcome)
-            counts = f"{outcome.changed} of {outcome.workloads} changed, {len(outcome.ties)} ties"
-            verdict = "agrees" if outcome.agrees else "DISAGREES"
-            seconds = time.monotonic() - started
-            print(f"{name} {number}: {verdict}; {outcome.change}; {counts}; {seconds:.0f} s")
-            for workload, (planned, happened) in sorted(outcome.disagreed.items()):
-                tie = " (a tie)" if workload in outcome.ties else ""
-                print(f"  {workload}: (state, stopped) planned {planned}, was {happened}{tie}")
-            if any(outcome.loops):
-                print("  a preemption loop: planned {}, was {}".format(*outcome.loops))
-            if outcome.unfaithful:
-                print(f"  the copy differed from the start: {', '.join(outcome.unfaithful)}")
-            if keep and (outcome.disagreed or not outcome.agrees):
-                skipped = shutil.ignore_patterns("labs", ".*")
-                shutil.copytree(home, keep / f"{name}-{number}", ignore=skipped, dirs_exist_ok=True)
-    return outcomes
-
-
-def _summary(name, outcomes):
-    workloads, changed = (
-        sum(getattr(o, key) for o in outcomes) for key in ("workloads", "changed")
-    )
-    ties, disagreed, wrong = (
-        sum(len(getattr(o, key)) for o in outcomes) for key in ("ties", "disagreed", "wrong")
-    )
-    whole = sum(outcome.agrees for outcome in outcomes)
+        with tempfile.TemporaryDirectory() as home, original(Path(home), name) as lab:
+            outcomes[name] = [trial(lab, number, keep) for number in numbers]
+    print()
+    outcomes["total"] = [outcome for found in outcomes.values() for outcome in found]
+    for name, found in outcomes.items():
+        print(f"{name}: {_summary(found)}")
+    every = outcomes["total"]
     return (
-        f"{name}: {whole} of {len(outcomes)} seeds agree but for ties. Of {workloads} workloads, "
-        f"{changed} changed, {ties} were ties, and {workloads - disagreed} agree "
-        f"({1 - disagreed / max(workloads, 1):.1%}); {wrong} that were no ties disagree."
+        all(outcome.agrees for outcome in every)
+        and sum(o.marked for o in every) < _MOST_MARKED * sum(o.workloads for o in every)
+        and sum(o.verdict == "cannot-tell" for o in every) < _MOST_UNTOLD * len(every)
     )
 
 
-def _trial(lab, seed):
-    """None if the cluster is in a preemption loop before any change."""
-    cluster = seed.contended_cluster()
-    jobs = list(map(lab.objects.job, cluster.fillers))
-    lab.kubectl("apply", objects=cluster.setting())
-    lab.when_idle()
-    # One at a time, so that they are not all of one second, and so all ties.
-    for job in jobs:
-        lab.kubectl("create", "--validate=false", objects=[job])
-    outcome = None
-    if before := lab.when_idle():
-        change = seed.change(cluster, {name for name, (_, pods) in before.items() if pods})
-        lab.driver("capture", "captured")
-        plan = _plan(lab, change)
-        _make(lab, change)
-        outcome = _compared(change.what, plan, before, lab.when_idle())
-        if change.drained:
-            lab.kubectl("uncordon", change.drained)
-        if change.submitted:
-            jobs.append(lab.objects.job(change.submitted))
-    lab.kubectl("delete", "--ignore-not-found", objects=jobs)
-    lab.refresh_scheduler()
+def _summary(outcomes):
+    workloads, changed, marked = (
+        sum(getattr(o, key) for o in outcomes) for key in ("workloads", "changed", "marked")
+    )
+    verdicts = Counter(outcome.verdict for outcome in outcomes)
+    return (
+        f"{len(outcomes)} seeds: {', '.join(f'{n} {v}' for v, n in sorted(verdicts.items()))}; "
+        f"{sum(o.is_falsely_safe for o in outcomes)} falsely safe; "
+        f"{sum(bool(o.unfaithful) for o in outcomes)} copies differed. Of {workloads} workloads, "
+        f"{changed} changed, {marked} were marked ({marked / max(workloads, 1):.1%}), "
+        f"and {sum(len(o.wrong) for o in outcomes)} that were not ended otherwise than planned."
+    )
+
+
+def trial(lab, number, keep=None):
+    """Try one seed in an empty lab, print its outcome, and leave the lab empty."""
+    started, title = time.monotonic(), f"{lab.objects.name} {number}"
+    seed = PlanSeed(lab.objects.name, number)
+    gangs = {gang.name: gang for gang in seed.cluster.fillers}
+    _build(lab, seed.cluster)
+    before = _look(lab)
+    change = seed.change({name for name, found in before.roots.items() if any(found.values())})
+    gangs |= {gang.name: gang for gang in change.gangs}
+    lab.driver("capture", "captured")
+    plan = _plan(lab, change)
+    _make(lab, change)
+    after = _look(lab)
+    harm = _harm(before, after) or (_stuck(lab, gangs) if plan["verdict"] == "safe" else None)
+    outcome = _compared(change.what, plan, before, after, harm)
+    _clear(lab, seed.cluster, change, gangs)
+    print(
+        f"{title}: {'agrees' if outcome.agrees else 'DISAGREES'}; {outcome.change}; "
+        f"{outcome.verdict} in {plan['tries']} tries; {outcome.changed} of {outcome.workloads} "
+        f"changed, {outcome.marked} marked; {time.monotonic() - started:.0f} s"
+    )
+    for name, (planned, happened) in sorted(outcome.wrong.items()):
+        print(f"  {name}: (states, stopped) planned {planned}, was {happened}")
+    if outcome.is_falsely_safe:
+        print(f"  called safe, but {outcome.harm}")
+    if outcome.unfaithful:
+        print(f"  the copy differed from the start: {', '.join(outcome.unfaithful)}")
+    print(*(f"  {note}\n" for note in outcome.notes), sep="", end="")
+    if keep and (not outcome.agrees or outcome.notes):
+        skipped = shutil.ignore_patterns("labs", ".*")
+        kept = keep / title.replace(" ", "-")
+        shutil.copytree(lab.driver.home, kept, ignore=skipped, dirs_exist_ok=True)
     return outcome
 
 
+@dataclass(frozen=True)
+class Look:
+    """The original when idle, by the name of each object that was submitted."""
+
+    #: For each of its workloads, the UIDs of the running pods.
+    roots: dict
+    states: dict
+    loop: tuple
+
+
+def _look(lab):
+    idle, roots, states = lab.when_idle(), {}, {}
+    for workload in CATALOG.user_workloads(idle.snapshot):
+        roots.setdefault(workload.root.name, {})[workload.name] = set(map(uid, workload.pods))
+        states[workload.name] = str(workload.state)
+    return Look(roots, states, idle.loop)
+
+
+def _build(lab, cluster):
+    for node in cluster.nodes:
+        lab.reset_node(node)
+    lab.kubectl("apply", "--validate=false", objects=cluster.setting())
+    lab.when_idle()
+    # In three parts, so that some workloads have run for longer than others.
+    size = len(cluster.fillers) // 3 + 1
+    for start in range(0, len(cluster.fillers), size):
+        gangs = cluster.fillers[start : start + size]
+        objects = [obj for gang in gangs for obj in lab.objects.workload(gang)]
+        lab.kubectl("apply", "--validate=false", objects=objects)
+        time.sleep(1 - time.time() % 1)  # an age is in whole seconds
+
+
 def _plan(lab, change):
-    if change.drained:
-        arguments = ["--drain", change.drained]
-    else:
-        (lab.driver.home / "change.yaml").write_text(as_list([_manifest_of(lab, change)]))
-        arguments = ["--delete" if change.deleted else "-f", "change.yaml"]
-    command = [*lab.driver.command, "plan", "--from", "captured", "--json", "plan.json"]
-    command.append("--accept-differences")  # each workload's outcome is compared all the same
+    arguments = ["--drain", change.drained] if change.drained else []
+    for option, objects in (("-f", change.applied), ("--delete", change.deleted)):
+        if objects:
+            (lab.driver.home / "change.yaml").write_text(as_list(objects))
+            arguments += [option, "change.yaml"]
+    command = [*lab.driver.command, "plan", "--from", "captured", "--json", "plan.json", *arguments]
+    (result := lab.driver.home / "plan.json").unlink(missing_ok=True)
     done = subprocess.run(
-        command + arguments,
-        env=lab.driver.env,
-        cwd=lab.driver.home,
-        text=True,
-        capture_output=True,
+        command, env=lab.driver.env, cwd=lab.driver.home, text=True, capture_output=True
     )
-    assert done.returncode in (0, 1), done.stdout + done.stderr
-    return json.loads((lab.driver.home / "plan.json").read_text())
+    assert result.exists(), done.stdout + done.stderr
+    plan = json.loads(result.read_text())
+    assert done.returncode == {"safe": 0, "unsafe": 1, "cannot-tell": 3}[plan["verdict"]]
+    return plan
 
 
 def _make(lab, change):
     if change.drained:
-        lab.kubectl("drain", change.drained, "--force")
-    else:
-        lab.kubectl("delete" if change.deleted else "apply", objects=[_manifest_of(lab, change)])
+        nodes = ["--selector", change.drained] if "=" in change.drained else [change.drained]
+        lab.kubectl("drain", *nodes, "--force", "--ignore-daemonsets")
+    if change.applied:
+        lab.kubectl("apply", "--validate=false", objects=change.applied)
+    if change.deleted:
+        lab.kubectl("delete", objects=change.deleted)
 
 
-def _manifest_of(lab, change):
-    if change.team:
-        return lab.objects.queue(change.team)
-    return lab.objects.job(change.submitted or change.deleted)
+def _stopped(root, before, after):
+    """How many of an object's workloads lost a running pod."""
+    left = set().union(*after.roots.get(root, {}).values())
+    return sum(not pods <= left for pods in before.roots.get(root, {}).values())
 
 
-def _compared(what, plan, before, after):
-    """Two agree on a workload if it ends in the same state, and was stopped in both or neither."""
-    unfaithful = [row["name"] for row in plan["fidelity"]["differ"]]
-    if any(loops := (bool(plan["loop"]), after is None)):
-        return Outcome(what, 0, 0, set(), {}, unfaithful, loops)
-    unchanged = {name: (state, False) for name, (state, _) in before.items()}
-    planned = unchanged | {row["name"]: (row["after"], row["stopped"]) for row in plan["changes"]}
-    happened = {}
-    for name in {*planned, *after}:
-        (_, had), (state, has) = (found.get(name, (None, set())) for found in (before, after))
-        happened[name] = state, not had <= has
-    ties = {row["name"] for row in plan["changes"] if row["tie"]}
-    ties |= {key.partition("/")[2] for row in plan["changes"] for key in row["tied_with"]}
+def _harm(before, after):
+    if after.loop and not before.loop:
+        return "it started a loop"
+    stopped = [root for root in before.roots if _stopped(root, before, after)]
+    return f"it stopped {', '.join(stopped)}" if stopped else None
+
+
+def _stuck(lab, gangs):
+    """End whatever runs until nothing more starts. Says which workloads are then left."""
+    while (now := _look(lab)).roots:
+        whole = [r for r, found in now.roots.items() if all(map(bool, found.values()))]
+        whole = [r for r in whole if all(now.states[w] == "running" for w in now.roots[r])]
+        if not whole:
+            return f"{', '.join(now.roots)} never started"
+        ending = [obj for root in whole for obj in lab.objects.workload(gangs[root])]
+        lab.kubectl("delete", "--wait=false", objects=ending)
+        lab.await_gone(whole)
+    return None
+
+
+def _compared(what, plan, before, after, harm):
+    """The two agree on an object if its workloads end in the same states, and as many stop."""
+    notes = tuple(plan["doubts"])
+    if before.loop or after.loop:
+        # No workload has a lasting state, so the plan need only say that there is a loop.
+        wrong = {} if plan["loop"] else {"a loop": (None, before.loop or after.loop)}
+        notes += (f"the original loops {'before' if before.loop else 'after'} the change",)
+        return Outcome(what, plan["verdict"], harm, wrong=wrong, notes=notes)
+    every = sorted({*before.roots, *after.roots}, key=len, reverse=True)
+
+    def root_of(workload):
+        return next((root for root in every if workload.startswith(root)), workload)
+
+    planned = {name: (state, False) for name, state in before.states.items()}
+    planned |= {row["name"]: (row["after"], row["stopped"]) for row in plan["changes"]}
+    marked = {row["name"] for row in plan["changes"] if row["uncertain"]}
+    marked |= {key.partition("/")[2] for row in plan["changes"] for key in row["tied_with"]}
+    wrong, changed = {}, 0
+    for root in {*every, *map(root_of, planned)}:
+        fates = [fate for name, fate in planned.items() if root_of(name) == root]
+        expected = sorted(filter(None, (state for state, _ in fates))), sum(s for _, s in fates)
+        had, has = (sorted(at.states[w] for w in at.roots.get(root, ())) for at in (before, after))
+        happened = has, _stopped(root, before, after)
+        changed += happened != (had, 0)
+        if expected != happened and root not in map(root_of, marked):
+            wrong[root] = expected, happened
+    unfaithful = tuple(row["name"] for row in plan["fidelity"]["differ"])
+    verdict = plan["verdict"]
     return Outcome(
-        what,
-        workloads=len(happened),
-        changed=sum(fate != unchanged.get(name) for name, fate in happened.items()),
-        ties=ties,
-        disagreed={n: (planned.get(n), f) for n, f in happened.items() if planned.get(n) != f},
-        unfaithful=unfaithful,
+        what, verdict, harm, len(planned), changed, len(marked), wrong, unfaithful, notes
     )
+
+
+def _clear(lab, cluster, change, gangs):
+    """Remove all but the nodes, and what the next seed's queues replace."""
+    workloads = [obj for gang in gangs.values() for obj in lab.objects.workload(gang)]
+    others = [obj for obj in (*cluster.objects, *change.applied) if obj["kind"] in _PER_SEED]
+    lab.kubectl("delete", "--ignore-not-found", "--wait=false", objects=[*workloads, *others])
+    lab.await_gone([*gangs, *(obj["metadata"]["name"] for obj in others)], others)
+    lab.refresh_scheduler()
+
+
+_PER_SEED = (
+    *("DaemonSet", "PersistentVolume", "PersistentVolumeClaim"),
+    *("ResourceSlice", "ResourceClaimTemplate"),
+)

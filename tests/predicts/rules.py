@@ -59,7 +59,7 @@ def holding_port(gang, port):
     return gang.with_container(ports=[{"containerPort": port, "hostPort": port}])
 
 
-def _near(gang, kind, labels, key):
+def near(gang, kind, labels, key):
     term = {"labelSelector": {"matchLabels": labels}, "namespaceSelector": {}, "topologyKey": key}
     return gang.with_spec(affinity={kind: {REQUIRED: [term]}})
 
@@ -88,7 +88,7 @@ def _volume(name, zones, storage_class="", **spec):
     return manifest("v1", "PersistentVolume", name, spec=spec)
 
 
-def _with_bound_volume(draft, gang, name, zones):
+def with_bound_volume(draft, gang, name, zones):
     reference = {"namespace": gang.namespace, "name": name}
     draft.objects += [_volume(name, zones, claimRef=reference), _claim(name, gang)]
     return _mounting(gang, name)
@@ -224,12 +224,12 @@ def service_account(draft, gang, met):
 
 def claim(draft, gang, met):
     name, zones = f"{gang.name}-data", sorted({node.zone for node in draft.nodes})
-    return _with_bound_volume(draft, gang, name, zones) if met else _mounting(gang, name)
+    return with_bound_volume(draft, gang, name, zones) if met else _mounting(gang, name)
 
 
 def volume_zone(draft, gang, met):
     node = draft.open_node() if met else next(node for node in draft.nodes if node.pool == CPU)
-    return _with_bound_volume(draft, gang, f"{gang.name}-zonal", [node.zone])
+    return with_bound_volume(draft, gang, f"{gang.name}-zonal", [node.zone])
 
 
 def unbound_claim(draft, gang, met):
@@ -256,18 +256,18 @@ def pod_affinity(draft, gang, met):
     fitting = ((GPU_ANCHOR, ZONE), (GPU_ANCHOR, HOSTNAME))
     unfitting = (("nothing", ZONE), (CPU_ANCHOR, HOSTNAME))
     app, key = draft.random.choice(fitting if met else unfitting)
-    return _near(gang, "podAffinity", {"app": app}, key)
+    return near(gang, "podAffinity", {"app": app}, key)
 
 
 def anti_affinity_to_filler(draft, gang, met):
     """Every filler ends, so this rule can always be met."""
-    return _near(gang, "podAntiAffinity", NOISY, draft.random.choice((HOSTNAME, ZONE)))
+    return near(gang, "podAntiAffinity", NOISY, draft.random.choice((HOSTNAME, ZONE)))
 
 
 def anti_affinity_to_itself(draft, gang, met):
     fitting, unfitting = ((3, HOSTNAME), (2, ZONE)), ((len(draft.nodes), HOSTNAME), (3, ZONE))
     pods, key = draft.random.choice(fitting if met else unfitting)
-    return _near(replace(gang, pods=pods, gpus=1), "podAntiAffinity", {"app": gang.name}, key)
+    return near(replace(gang, pods=pods, gpus=1), "podAntiAffinity", {"app": gang.name}, key)
 
 
 def spread(draft, gang, met):

@@ -1,11 +1,11 @@
-"""What one seed stands for: a busy cluster under one scheduler.
+"""What one seed stands for in the trial of `why`: a busy cluster under one scheduler.
 
 Seed("kueue", 7).mixed_cluster().manifests()
 """
 
 import random
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from predicts import rules
 from predicts.clusters import (
@@ -26,13 +26,9 @@ from predicts.nodes import (
     H100,
     MIXED_SHAPE,
     POOLS,
-    UNIFORM_GPUS,
-    UNIFORM_NODES,
-    UNIFORM_SHAPE,
     Node,
 )
 
-_CONTENDING_GANGS = 14
 _SIZES = ((1, 1), (1, 2), (1, 2), (1, 4), (2, 1), (2, 2), (2, 4))
 #: Some of these start at once, and so only make the cluster busier.
 _LATER_GANGS = 17
@@ -42,49 +38,10 @@ _BUDGETED = (rules.BUDGETED, rules.LIMITED_AND_BUDGETED)
 _LIMITED = (rules.LIMITED, rules.LIMITED_AND_BUDGETED)
 
 
-@dataclass(frozen=True)
-class Change:
-    what: str
-    team: Team | None = None
-    submitted: Gang | None = None
-    deleted: Gang | None = None
-    drained: str | None = None
-
-
 class Seed:
-    """Each method draws from one sequence, so a seed gives one cluster and then a change to it."""
-
     def __init__(self, scheduler, number):
         self.scheduler, self.number = SCHEDULERS[scheduler], number
         self._random = random.Random(number)
-
-    def contended_cluster(self):
-        """Like nodes, and gangs of three priorities in queues that borrow and preempt."""
-        total = UNIFORM_NODES * UNIFORM_GPUS
-        first, second = sorted(self._random.sample(range(2, total - 1, 2), 2))
-        quotas = first, second - first, total - second
-        teams = tuple(map(self._borrowing_team, TEAMS, quotas))
-        gangs = tuple(self._gang(f"job-{index}") for index in range(1, _CONTENDING_GANGS + 1))
-        return Cluster(self.scheduler, UNIFORM_SHAPE, teams=teams, fillers=gangs)
-
-    def change(self, cluster, running):
-        """The seeds take the four sorts in turn. `running` names the gangs that run."""
-        match self.number % 4:
-            case 0:
-                gang = replace(self._gang("new"), priority="high")
-                return Change(
-                    f"submit {gang.pods} x {gang.gpus} GPUs to {gang.team}", submitted=gang
-                )
-            case 1:
-                old = self._random.choice(cluster.teams)
-                quota = self._random.choice([q for q in (0, 8, 16, 24) if q != old.quota])
-                team = replace(self._borrowing_team(old.name, quota), strict=old.strict)
-                return Change(f"give {team.name} {quota} GPUs, not {old.quota}", team=team)
-            case 2:
-                gang = self._random.choice([g for g in cluster.fillers if g.name in running])
-                return Change(f"delete {gang.name}", deleted=gang)
-        node = f"node-{self._random.randint(1, UNIFORM_NODES)}"
-        return Change(f"drain {node}", drained=node)
 
     def mixed_cluster(self):
         """Unlike nodes, fillers, and gangs that each draw a few rules. Nothing is evicted."""
@@ -119,7 +76,7 @@ class Seed:
     def _chance(self, share):
         return self._random.random() < share
 
-    def _borrowing_team(self, name, quota, borrowed=(4, 8, 24)):
+    def _borrowing_team(self, name, quota, borrowed):
         return Team(name, quota, quota + self._random.choice(borrowed), strict=self._chance(0.3))
 
     def _gang(self, name):

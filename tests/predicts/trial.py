@@ -7,9 +7,21 @@ from functools import partial
 
 from driver import Driver
 from gpulab.artifacts import conda
-from gpulab.components import CATALOG
 from gpulab.components.registry import scheduler
-from gpulab.kube.objects import JOB, POD, Kind, owners, uid
+from gpulab.documents import dig
+from gpulab.kube.objects import (
+    DAEMON_SET,
+    DEPLOYMENT,
+    JOB,
+    POD,
+    STATEFUL_SET,
+    Kind,
+    Ref,
+    labels,
+    name,
+    owners,
+    uid,
+)
 from gpulab.labs import inventory
 from gpulab.provision.health import not_ready_reason
 from gpulab.runner.idle import wait_for_idle
@@ -17,16 +29,17 @@ from gpulab.runner.watcher import Watcher
 from gpulab.support.waiting import wait_for
 from gpulab.targets import target_for
 from predicts.clusters import NAMESPACE, SCHEDULERS, TEAMS, Cluster, Team
-from predicts.nodes import UNIFORM_SHAPE
+from predicts.nodes import RACK, UNIFORM_SHAPE, ZONE
 
 VOLCANO_JOB = Kind("batch.volcano.sh/v1alpha1", "Job")
+_CLAIM = Kind("resource.k8s.io/v1", "ResourceClaim")
 _KAI_SCHEDULER = "app=kai-scheduler-default"
 
 
 @contextmanager
-def running_lab(home, name, shape, evicting):
+def running_lab(home, called, shape, evicting):
     """An empty lab, which is taken down afterwards."""
-    lab = Original(Driver(home, "original"), name)
+    lab = Original(Driver(home, "original"), called)
     (home / "shape.yaml").write_text(json.dumps(shape))
     (home / "values.yaml").write_text(json.dumps(values := lab.objects.values(evicting)))
     # With no component named, `up` would install those of the usual inventory.
@@ -39,7 +52,7 @@ def running_lab(home, name, shape, evicting):
             *(component.name for component in lab.components),
             "--shape",
             "shape.yaml",
-            *(["--values", f"{name}=values.yaml"] * bool(values)),
+            *(["--values", f"{called}=values.yaml"] * bool(values)),
         )
         yield lab
     finally:
@@ -47,9 +60,9 @@ def running_lab(home, name, shape, evicting):
 
 
 @contextmanager
-def original(home, name):
+def original(home, called):
     """A lab to capture, with all that the teams' queues and jobs need, but no queue."""
-    with running_lab(home, name, UNIFORM_SHAPE, evicting=True) as lab:
+    with running_lab(home, called, UNIFORM_SHAPE, evicting=True) as lab:
         needed = lab.objects.queueing([Team(team, 0, 0) for team in TEAMS], [NAMESPACE], False)
         lab.kubectl("apply", objects=Cluster(lab.objects, UNIFORM_SHAPE).setting())
         if needed:
@@ -58,9 +71,9 @@ def original(home, name):
 
 
 class Original:
-    def __init__(self, driver, name):
-        self.driver, self.objects = driver, SCHEDULERS[name]
-        self.components = [] if name == "kube-scheduler" else [scheduler(name)]
+    def __init__(self, driver, called):
+        self.driver, self.objects = driver, SCHEDULERS[called]
+        self.components = [] if called == "kube-scheduler" else [scheduler(called)]
         self.spec = inventory.describe(inventory.load_inventory("local"))
 
     def try_kubectl(self, *arguments, objects=()):
@@ -92,16 +105,33 @@ class Original:
         wait_for("the pods of a deleted job", orphaned, 120)
 
     def when_idle(self):
-        """Each workload's state, and the UIDs of its running pods. None in a preemption loop."""
         self.await_collection()
+        wait_for("the controllers to see their objects", self._unobserved, 120)
         with self.watcher() as watcher:
-            idle = wait_for_idle(watcher, self.components)
-        if idle.loop:
-            return None
-        return {
-            workload.name: (str(workload.state), set(map(uid, workload.pods)))
-            for workload in CATALOG.user_workloads(idle.snapshot)
-        }
+            return wait_for_idle(watcher, self.components)
+
+    def _unobserved(self):
+        for kind in (DEPLOYMENT, STATEFUL_SET, DAEMON_SET):
+            for obj in self.driver.kube.items(kind, NAMESPACE):
+                if dig(obj, "status", "observedGeneration") != obj["metadata"]["generation"]:
+                    return name(obj)
+        return None
+
+    def await_gone(self, prefixes, objects=()):
+        """Wait for these objects to go, and the pods and claims whose names start so."""
+        kube = self.driver.kube
+
+        def left():
+            made = (obj for kind in (POD, _CLAIM) for obj in kube.items(kind, NAMESPACE))
+            found = [name(obj) for obj in made if name(obj).startswith(tuple(prefixes))]
+            return next(iter(found or [name(o) for o in objects if kube.get(Ref.of(o))]), None)
+
+        wait_for("deleted objects to go", left, 120)
+
+    def reset_node(self, node):
+        made = node.manifest()
+        placed = {key: labels(made)[key] for key in (ZONE, RACK)}
+        self.driver.kube.patch(Ref.of(made), {"metadata": {"labels": placed}, "spec": made["spec"]})
 
     def refresh_scheduler(self):
         """KAI's retries a patch of a deleted PodGroup without end, and so slows down."""

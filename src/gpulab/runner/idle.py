@@ -13,9 +13,11 @@ from gpulab.components.idle import SENTINEL, Barrier, is_part_of_loop, is_preemp
 from gpulab.components.kube_scheduler import KubeSchedulerBarrier
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj
-from gpulab.kube.objects import POD, Ref, deleting, ended, name, phase, uid
+from gpulab.kube.objects import POD, Ref, deleting, ended, name, namespace, phase, uid
+from gpulab.observe.kinds import gangs
 from gpulab.observe.snapshot import Snapshot
-from gpulab.observe.workloads import Workload
+from gpulab.observe.types import Gang
+from gpulab.observe.workloads import Workload, judge
 from gpulab.runner.watcher import Watcher
 from gpulab.support import timeouts
 
@@ -96,6 +98,11 @@ def _workloads(snapshot: Snapshot) -> list[Workload]:
     return [w for w in CATALOG.user_workloads(snapshot) if not w.name.startswith(SENTINEL)]
 
 
+def _users_gangs(snapshot: Snapshot) -> list[Gang]:
+    found = gangs(snapshot, CATALOG.kinds, CATALOG.observers)
+    return [gang for gang in found if namespace(gang.root) not in CATALOG.system_namespaces]
+
+
 def _state(snapshot: Snapshot) -> object:
     """All that a scheduler's decision changes."""
     pods = {
@@ -131,15 +138,16 @@ class _LoopFinder:
         pods = [pod for pod in snapshot.all(POD) if not name(pod).startswith(SENTINEL)]
         alive = {uid(pod) for pod in pods if phase(pod) != "Failed"}
         bound = {uid(pod) for pod in pods if _holds_a_node(pod)}
-        # Judging every workload is slow, and only a newly placed pod can make one whole.
-        workloads = [] if bound <= self._bound else _workloads(snapshot)
-        self._bound = bound
+        newly, self._bound = bound - self._bound, bound
         for key, (workload, placed) in list(self._placed.items()):
             if not placed <= alive:
                 self._lost[workload.root] += 1
                 del self._placed[key]
-        self._sizes |= Counter(workload.root for workload in workloads)
-        for workload in workloads:
+        # Only a newly placed pod can make a workload whole, and judging them all is slow.
+        found = _users_gangs(snapshot) if newly else []
+        self._sizes |= Counter(Ref.of(gang.root) for gang in found)
+        for gang in (gang for gang in found if newly.intersection(map(uid, gang.pods))):
+            workload = judge(gang, snapshot, CATALOG.observers, in_full=False)
             if (placed := workload.related_uids & bound) and len(placed) >= workload.size:
                 self._placed[workload.key] = workload, placed
                 self._related_uids[workload.root] |= workload.related_uids
