@@ -1,9 +1,8 @@
 """Tables of text with a header, as spreadsheets and command-line tools write them."""
 
 import csv
-import io
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
@@ -89,6 +88,8 @@ class Table:
     has_quoted_header: bool
     #: The file's column to read for each of these. With an empty name, none is read.
     mapped: Mapping[str, str] = field(default_factory=dict)
+    #: In place of a body, for a table made from another kind of file: each row's line and cells.
+    records: Sequence[tuple[int, list[str]]] = ()
 
     @cached_property
     def own_columns(self) -> list[str]:
@@ -161,6 +162,7 @@ class Table:
         )
 
     def _records(self, is_unquoted: bool) -> Iterator[tuple[int, list[str]]]:
+        yield from self.records
         reader = csv.reader(
             self.body,
             delimiter=self.separator,
@@ -218,13 +220,16 @@ def column_name(title: str) -> str:
 def read_table(
     path: Path, known: Collection[str], hint: str, max_mib: int, max_lines: int
 ) -> Table:
+    return parse_table(read_text(path, max_mib), path, known, hint, max_lines)
+
+
+def parse_table(text: str, path: Path, known: Collection[str], hint: str, max_lines: int) -> Table:
     """The table whose header has the most of the `known` columns. `hint` describes a header."""
-    text = read_text(path, max_mib)
     if max(text.count("\n"), text.count("\r")) > max_lines:
         raise InputError(
             f"the file is longer than the limit of {max_lines:,} lines; split it", path
         )
-    lines = io.StringIO(text, newline=None).readlines()
+    lines = re.findall(r".*\n|.+", text.replace("\r\n", "\n").replace("\r", "\n"))
     candidates = [
         (index, separator, tuple(cell.strip() for cell in cells))
         for index, line in enumerate(lines[:_TOP_LINES])
@@ -241,7 +246,10 @@ def read_table(
     if matching(header) < 2:
         if any(matching(line[:_LONGEST_HEADER].split()) > 2 for line in lines[:_TOP_LINES]):
             cause = "the columns are separated by spaces; use commas, semicolons, tabs or bars"
-        else:
+            raise InputError(f"{cause}. {hint}", path)
+        # A header of other names is the first of the widest rows, if it has no number in it.
+        index, separator, header = max(candidates, key=lambda c: len(c[2]), default=(0, "", ()))
+        if sum(map(bool, header)) < 3 or any(re.match(r"[-+.]?\d", cell) for cell in header):
             cause = "the file has no header" if text.strip() else "the file is empty"
-        raise InputError(f"{cause}. {hint}", path)
+            raise InputError(f"{cause}. {hint}", path)
     return Table(path, separator, index + 1, header, lines[index + 1 :], '"' in lines[index])

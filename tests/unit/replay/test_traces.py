@@ -285,7 +285,12 @@ def test_a_time_is_never_guessed(read, times, message):
         (OPENB, "LS", "gold", ":2: qos 'gold' is none of"),
         (SACCT, "mem=512", "mem=lots", ":4: AllocTRES .* has 'lots' where an amount"),
         (SACCT, "05:07", "INVALID", ":4: Elapsed 'INVALID' is not a length of time"),
-        (SACCT, "Submit", "Eligible", ":1: the header has no Submit; export with `sacct "),
+        (
+            SACCT,
+            "Submit",
+            "Eligible",
+            ":1: the header has no Submit; export with `TZ=UTC sacct .* -D ",
+        ),
     ],
 )
 def test_a_bad_row_is_named_by_file_and_line(read, text, old, new, message):
@@ -300,7 +305,7 @@ def test_seconds_that_look_like_a_spreadsheets_dates_are_read_with_their_unit(re
 
 def test_a_format_that_is_given_is_not_detected(read):
     assert read(OPENB, "OpenB").jobs == read(OPENB).jobs
-    with pytest.raises(InputError, match=r"the file has no header\. gpulab's own format has"):
+    with pytest.raises(InputError, match=r":1: the header has no column 'submit' and no"):
         read(OPENB, "gpulab")
     with pytest.raises(InputError, match="unknown format 'slurm'"):
         read(SACCT, "slurm")
@@ -365,11 +370,11 @@ def test_a_bad_window_says_what_the_trace_covers(read, text, start, end, message
 
 
 def test_the_limits_on_size(read, tmp_path, monkeypatch):
-    with pytest.raises(InputError, match="longer than the limit of 500,000 lines"):
-        read(OWN + "a,1,1,1\n" * 500_000)
+    with pytest.raises(InputError, match="longer than the limit of 2,000,000 lines"):
+        read(OWN + "a,1,1,1\n" * 2_000_000)
     with (tmp_path / "large.csv").open("wb") as file:
-        file.truncate(64 * 2**20 + 1)
-    with pytest.raises(InputError, match="larger than the limit of 64 MiB"):
+        file.truncate(256 * 2**20 + 1)
+    with pytest.raises(InputError, match="larger than the limit of 256 MiB"):
         read_trace(tmp_path / "large.csv")
     monkeypatch.setattr(traces, "MAX_JOBS", 2)
     with pytest.raises(InputError, match="3 jobs are more than the limit of 2; take a window"):

@@ -12,6 +12,9 @@ from gpulab.replay.traces.times import TraceClock
 MAX_COUNT = 100_000
 MAX_MEMORY = 2**50
 
+NEVER_RAN = "Jobs that never ran, left out since they have no duration"
+UNEVEN = "Jobs whose GPUs do not divide among their nodes, rounded up for each pod"
+
 
 @dataclass
 class Notes:
@@ -34,9 +37,9 @@ def _where(lines: list[int]) -> str:
 
 @dataclass(frozen=True)
 class TraceFormat:
-    #: All that it reads, in lower case, and those without which a file is not in this format.
+    #: All that it reads, in lower case, and those of which a file in this format has at least one.
     columns: Collection[str]
-    required: frozenset[str]
+    marks: frozenset[str]
     #: A sentence on what such a file is like, for one that is not.
     hint: str
     #: The columns with the time of submission, and of the real start.

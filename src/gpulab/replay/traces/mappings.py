@@ -1,14 +1,27 @@
 """`--column` and `--queue`: a trace's own names, and those that they stand for."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from gpulab.documents.table import column_name, quoted
+from gpulab.documents.table import Table, column_name, quoted
 from gpulab.replay.trace import TraceJob
 from gpulab.replay.traces.format import Notes
-from gpulab.support.errors import InputError
+from gpulab.support.errors import InputError, unknown
+
+#: The Helios and Acme traces have these columns, but for `vc` in Acme. Their `queue` is a wait.
+HELIOS = {
+    "name": "job_id",
+    "submit": "submit_time",
+    "total_gpus": "gpu_num",
+    "pods": "node_num",
+    "total_cpu": "cpu_num",
+    "start": "start_time",
+    "end": "end_time",
+    "queue": "vc",
+}
 
 
 def column_mapping(given: Sequence[str]) -> dict[str, str]:
@@ -21,6 +34,27 @@ def column_mapping(given: Sequence[str]) -> dict[str, str]:
         if found.setdefault(ours, theirs) != theirs:
             raise InputError(f"--column gives both {found[ours]!r} and {theirs!r} for {ours!r}")
     return found
+
+
+def with_columns(table: Table, given: dict[str, str], notes: Notes) -> Table:
+    """The table with the `given` columns, over those of Helios and Acme if it has their header."""
+    has = set(table.own_columns)
+    for ours, theirs in given.items():
+        if theirs and theirs not in has:
+            found = unknown("column", theirs, filter(None, table.header))
+            raise table.error(f"--column {ours}: {found}")
+    if not {"job_id", "submit_time", "gpu_num", "node_num"} <= has or has & {"gpus", "submit"}:
+        return replace(table, mapped=given)
+    mapped = dict(HELIOS)
+    if {"start_time", "end_time"} <= has:
+        mapped["duration"] = ""  # in Acme's Kalos it includes the wait
+    for ours, theirs in given.items():
+        if mapped.get(f"total_{ours}") != theirs:  # gpu_num is a total, whatever it is called
+            mapped.pop(f"total_{ours}", None)
+            mapped[ours] = theirs
+    used = (f"{ours}={theirs}" for ours, theirs in mapped.items() if theirs in has - {""})
+    notes.add(f"Read as a Helios or Acme trace, with {', '.join(used)}")
+    return replace(table, mapped=mapped)
 
 
 def with_queues(jobs: list[TraceJob], given: Sequence[str], notes: Notes) -> list[TraceJob]:
@@ -39,6 +73,9 @@ def with_queues(jobs: list[TraceJob], given: Sequence[str], notes: Notes) -> lis
         rule = name if name in rules else next(patterns, name)
         renamed[queue] = rules.get(rule, name) or None
         unused.pop(rule, None)
+    spellings = Counter(map(_object_name, {queue.lower() for queue in renamed if queue}))
+    for name in sorted(name for name, count in spellings.items() if count > 1):
+        notes.add(f"Queues that differ only in _, - or a space were joined as {quoted(name)}")
     for rule in unused:
         notes.add(f"--queue {quoted(rule)} matches no job")
     return [

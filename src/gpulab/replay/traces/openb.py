@@ -52,7 +52,7 @@ def _priority(qos: str) -> int:
 
 FORMAT = TraceFormat(
     columns=_COLUMNS,
-    required=frozenset(_REQUIRED),
+    marks=frozenset({"creation_time"}),
     hint=f"openb has {', '.join(_REQUIRED)}",
     submit="creation_time",
     start="scheduled_time",

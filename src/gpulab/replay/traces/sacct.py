@@ -1,6 +1,7 @@
-"""Slurm's accounting, as `sacct --parsable2` prints it."""
+"""Slurm's accounting, in the columns of `sacct --parsable2`."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -8,16 +9,20 @@ from math import ceil
 
 from gpulab.documents.table import Table, TableRow, within
 from gpulab.replay.trace import TraceJob
-from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, Notes, TraceFormat
-from gpulab.replay.traces.times import TraceClock, duration, slurm_elapsed
+from gpulab.replay.traces.format import MAX_COUNT, MAX_MEMORY, NEVER_RAN, UNEVEN, Notes, TraceFormat
+from gpulab.replay.traces.times import MAX_SECONDS, TraceClock, slurm_elapsed
 
-_COMMAND = "sacct -a -X --parsable2 -o JobID,Account,Submit,Start,Elapsed,State,AllocTRES"
+_COMMAND = (
+    "TZ=UTC sacct -a -X -D --parsable2 "
+    "-o JobID,Account,Submit,Eligible,Start,Elapsed,State,AllocTRES"
+)
 #: In each of these, the first column that has a value is used.
 _IDS = ("jobid", "jobidraw")
 _ELAPSED = ("elapsedraw", "elapsed")
 _RESOURCES = ("alloctres", "reqtres")
 _OLD_GPUS = ("allocgres", "reqgres")
-_NODES = ("nnodes", "allocnodes")
+_NODES = ("nnodes", "allocnodes", "reqnodes")
+_CPUS = ("ncpus", "alloccpus", "reqcpus")
 _QUEUES = ("queue", "account", "partition")
 _COLUMNS = (
     *_IDS,
@@ -25,8 +30,13 @@ _COLUMNS = (
     *_RESOURCES,
     *_OLD_GPUS,
     *_NODES,
+    *_CPUS,
     *_QUEUES,
+    "name",
+    "reqmem",
+    "restarts",
     "submit",
+    "eligible",
     "start",
     "end",
     "state",
@@ -43,17 +53,17 @@ _FREE_TEXT = (
     "submitline",
 )
 
-_NO_TIME = ("", "none", "unknown")
+_MIG_TYPE = re.compile(r"gres/gpu:.*\dg\.\d+gb")
 _AMOUNT = re.compile(r"(\d{1,15}(?:\.\d{1,9})?)([kmgtp]?)")
 #: Such as `gpu`, `gpu:2` or `gpu:v100:2(IDX:0-1)`. Some versions print 7696487 for `gpu`.
 _OLD_GPU = re.compile(r"\b(?:gpu|7696487)(?::[^:,(]+)??(?:[:=](\d{1,6}))?(?=[,(]|$)")
 
 _STEPS = "Job steps, left out since each is a part of its job"
 _REPEATED = "Rows that a later row repeats, left out"
-_NEVER_RAN = "Jobs that never ran, left out since they have no duration"
+_REQUEUED = "Requeued jobs whose earlier runs are missing, which sacct prints with -D"
 _NO_END = "Jobs that had not ended, left out since there is no Elapsed column"
 _UNFINISHED = "Jobs that had not ended, given the time that they had run for"
-_UNEVEN = "Jobs whose GPUs do not divide among their nodes, rounded up for each pod"
+_SLICES = "Jobs with MIG slices, each replayed as a whole GPU"
 _SHARES = "Jobs with a share of a GPU, rounded up to a whole one for each pod"
 _TYPED = "Jobs with a GPU type, which may run on any GPU here since Slurm's types are a site's own"
 _PARTS = "Parts of heterogeneous jobs, each replayed as a job of its own"
@@ -69,6 +79,7 @@ class _Tres:
     gpus: Decimal
     has_gpu_type: bool
     has_gpu_share: bool
+    has_mig_slice: bool
 
 
 def _rows(table: Table, notes: Notes) -> list[TableRow]:
@@ -80,19 +91,24 @@ def _rows(table: Table, notes: Notes) -> list[TableRow]:
         "AllocTRES": has & {*_RESOURCES, *_OLD_GPUS},
     }
     if missing := [column for column, found in needs.items() if not found]:
-        raise table.error(f"the header has no {' and no '.join(missing)}; export with `{_COMMAND}`")
+        fix = f"export with `{_COMMAND}`, or if it is not from Slurm, use --column OURS=THEIRS"
+        raise table.error(f"the header has no {' and no '.join(missing)}; {fix}")
     if "priority" in has:
         notes.add("Priority was not read, since Slurm works it out from a job's age and its share")
-    jobs: dict[tuple[str, str, str], TableRow] = {}
+    jobs: dict[tuple[str, str, str, str], TableRow] = {}
     for row in table.rows(_COLUMNS, free_text=_FREE_TEXT):
         # A spreadsheet may have written the step 70.1 with a decimal comma.
         if re.match(r"[\d_+]+,\d{1,2}$|.*\.", job_id := row.read(_first_filled(row, _IDS), str)):
             notes.add(_STEPS, row.line)
             continue
         # Exports of two periods both have the jobs that ran across the boundary.
-        if earlier := jobs.pop(key := (row["cluster"], job_id, row["submit"]), None):
+        if earlier := jobs.pop(key := (row["cluster"], job_id, row["submit"], row["start"]), None):
             notes.add(_REPEATED, earlier.line)
         jobs[key] = row
+    runs = Counter(key[:2] for key in jobs)
+    for key, row in jobs.items():
+        if row["restarts"] not in ("", "0") and runs[key[:2]] == 1:
+            notes.add(_REQUEUED, row.line)
     return list(jobs.values())
 
 
@@ -104,17 +120,21 @@ def _first_filled(row: TableRow, columns: tuple[str, ...]) -> str:
 
 def _job(row: TableRow, clock: TraceClock, notes: Notes) -> TraceJob | None:
     name = row[_first_filled(row, _IDS)]
-    if "[" in name or not _has_started(row):
-        notes.add(_NEVER_RAN, row.line)
+    if "[" in name or not _has_started(row, clock):
+        notes.add(NEVER_RAN, row.line)
         return None
     if (elapsed := _elapsed(row, clock)) is None:
         notes.add(_NO_END, row.line)
         return None
     if not elapsed and not _had_resources(row):
-        notes.add(_NEVER_RAN, row.line)
+        notes.add(NEVER_RAN, row.line)
         return None
     tres = row.read(_first_filled(row, _RESOURCES), _tres, _tres(""))
-    pods = tres.nodes or max(row.read(_first_filled(row, _NODES), _node_count, 1), 1)
+    pods = tres.nodes or max(row.read(_first_filled(row, _NODES), _count, 1), 1)
+    cores = tres.cores or Decimal(
+        row.read(_first_filled(row, _CPUS), partial(_count, nodes=pods), 0)
+    )
+    memory = tres.memory or row.read("reqmem", partial(_memory, pods, cores), Decimal(0))
     gpus = tres.gpus or _old_gpus(row, pods)
     is_share = tres.has_gpu_share and not gpus
     is_unfinished = (
@@ -122,28 +142,29 @@ def _job(row: TableRow, clock: TraceClock, notes: Notes) -> TraceJob | None:
     )
     remarks = {
         _UNFINISHED: is_unfinished,
-        _UNEVEN: gpus % pods,
+        UNEVEN: gpus % pods,
         _SHARES: is_share,
         _TYPED: tres.has_gpu_type,
+        _SLICES: tres.has_mig_slice,
         _PARTS: "+" in name,
     }
     for remark in filter(remarks.get, remarks):
         notes.add(remark, row.line)
     return TraceJob(
-        name=name,
+        name=row["name"] or name,
         submit=0,
         duration=elapsed,
         gpus=1 if is_share else ceil(gpus / pods),
         pods=pods,
-        queue=row[_first_filled(row, _QUEUES)].lower() or None,
-        cpu=Decimal(ceil(1000 * tres.cores / pods)) / 1000,
-        memory=ceil(tres.memory / pods),
+        queue=row[_first_filled(row, _QUEUES)] or None,
+        cpu=Decimal(ceil(1000 * cores / pods)) / 1000,
+        memory=ceil(memory / pods),
         line=row.line,
     )
 
 
-def _has_started(row: TableRow) -> bool:
-    has_no_start = "start" in row.cells and row["start"].lower() in _NO_TIME
+def _has_started(row: TableRow, clock: TraceClock) -> bool:
+    has_no_start = "start" in row.cells and clock.time(row, "start") is None
     return row["state"].lower() != "pending" and not has_no_start
 
 
@@ -160,7 +181,7 @@ def _elapsed(row: TableRow, clock: TraceClock) -> float | None:
     if column == "elapsed":
         return row.read(column, partial(slurm_elapsed, table=row.table))
     if column in row.cells:
-        return row.read(column, partial(duration, number=row.table.number))
+        return row.count(column, 0, MAX_SECONDS)
     return clock.run_time(row)
 
 
@@ -182,6 +203,7 @@ def _tres(text: str) -> _Tres:
         gpus=within(gpus, 0, MAX_COUNT),
         has_gpu_type=bool(typed),
         has_gpu_share=any(name.startswith(("gres/shard", "gres/mps")) for name in found),
+        has_mig_slice=any(map(_MIG_TYPE.match, found)),
     )
 
 
@@ -192,8 +214,18 @@ def _amount(text: str) -> Decimal:
     return Decimal(found[1]) * Decimal(1024) ** " kmgtp".index(found[2] or " ")
 
 
-def _node_count(text: str) -> int:
-    return int(within(_amount(text.lower()), 0, MAX_COUNT))
+def _count(text: str, nodes: int = 1) -> int:
+    return int(within(_amount(text.lower()), 0, MAX_COUNT * nodes))
+
+
+def _memory(nodes: int, cores: Decimal, text: str) -> Decimal:
+    """A job's bytes by ReqMem: `64G` in all, `64Gn` for each node or `4Gc` for each CPU."""
+    text = text.lower().removesuffix("?")  # sacct's mark where it does not know which
+    if text.endswith("c") and not cores:
+        raise ValueError("is for each CPU; export NCPUS too")
+    times = {"n": Decimal(nodes), "c": cores}.get(text[-1:], Decimal(1))
+    size = _amount(re.sub(r"(?<=\d)$", "m", text.rstrip("nc")))
+    return within(size * times, 0, MAX_MEMORY * nodes)
 
 
 def _old_gpus(row: TableRow, nodes: int) -> Decimal:
@@ -204,8 +236,8 @@ def _old_gpus(row: TableRow, nodes: int) -> Decimal:
 
 
 FORMAT = TraceFormat(
-    columns=(*_COLUMNS, "jobname", "alloccpus", "exitcode"),
-    required=frozenset({"jobid"}),
+    columns=(*_COLUMNS, "jobname", "exitcode"),
+    marks=frozenset(_IDS),
     hint=f"Slurm's comes from `{_COMMAND}`",
     submit="submit",
     start="start",

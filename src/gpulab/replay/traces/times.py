@@ -16,8 +16,8 @@ MAX_SECONDS = 10**9
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = re.compile(
-    r"(\d{1,12}(?:[.,]\d{1,9})?|\.\d{1,9}) ?"
-    r"(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)(?:,? )?"
+    r"(\d{1,13}(?:[.,]\d{1,20})?|\.\d{1,20}) ?"
+    r"(ms|d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)(?:,? )?"
 )
 _PARTS = re.compile(f"(?:{_PART.pattern}){{1,4}}")
 _CLOCK = re.compile(r"(?:(\d{1,6})(?:-| days?,? ))?(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d{1,9})?)")
@@ -31,6 +31,7 @@ _SIGN_OF_A_DATE = re.compile(
 )
 _TIME_OF_DAY = re.compile(r"(?<![-+:\d])(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?![:,]?\d)")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)[-./] ?(\d\d?)[-./]")
+_SHORT_DATE = re.compile(r"(\d\d)[-./](0\d|1[0-2])[-./](\d\d)(?!\d)")
 #: Such as 20260314, with or without the hour.
 _DIGITS_OF_A_DATE = re.compile(r"20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])?")
 #: A spreadsheet keeps a date as a count of days. These are the years 2009 to 2050.
@@ -45,8 +46,11 @@ def seconds(text: str, number: Callable[[str], Decimal]) -> Decimal:
         fields = zip(clock.groups("0"), _UNITS.values(), strict=True)
         return sum((Decimal(count) * unit for count, unit in fields), Decimal(0))
     if _PARTS.fullmatch(text):
-        parts = _PART.findall(text)
-        return sum((number(count) * _UNITS[unit[0]] for count, unit in parts), Decimal(0))
+        parts = [(number(count), unit) for count, unit in _PART.findall(text)]
+        lengths = (
+            count / 1000 if unit == "ms" else count * _UNITS[unit[0]] for count, unit in parts
+        )
+        return sum(lengths, Decimal(0))
     if _TWO_FIELDS.fullmatch(text):
         raise ValueError(f"is ambiguous; write {text}:00 for hours, or 0:{text} for minutes")
     if re.search(r"[^\d\s.,'e+-]|\d-", text):
@@ -60,7 +64,7 @@ def duration(text: str, number: Callable[[str], Decimal]) -> float:
 
 def slurm_elapsed(text: str, table: Table) -> float:
     """Slurm's Elapsed, unless a spreadsheet has rewritten it as hours and minutes or as days."""
-    if table.separator == "|" and (found := _TWO_FIELDS.fullmatch(text)):
+    if table.separator == "|" and (found := re.fullmatch(r"([0-5]\d):([0-5]\d)", text)):
         return int(found[1]) * 60 + float(found[2])
     length = duration(text, table.number)
     if length and ":" not in text and not text[-1].isalpha():
@@ -69,6 +73,21 @@ def slurm_elapsed(text: str, table: Table) -> float:
             "write it as 02:00:00, or export ElapsedRaw"
         )
     return length
+
+
+def refuse_days_as_seconds(rows: Sequence[TableRow], column: str) -> None:
+    """A spreadsheet keeps 02:00:00 as 0.083333333, a count of days that is whole in seconds."""
+    filled = [row for row in rows if row[column]]
+    if not all(re.fullmatch(r"\d\d?([.,]\d{1,20})?", row[column]) for row in filled):
+        return
+    in_seconds = (Decimal(row[column].replace(",", ".")) * 86400 for row in filled)
+    if all(abs(length - round(length)) < 0.05 for length in in_seconds):
+        for row in filled:
+            if len(text := row[column]) >= len("0.083333"):
+                found = f"{row.table.title(column)} {quoted(text)} is ambiguous"
+                raise row.error(
+                    f"{found}: seconds, or a spreadsheet's count of days; write {text}s or {text}d"
+                )
 
 
 @dataclass(frozen=True)
@@ -83,18 +102,19 @@ class TraceClock:
 
     def time(self, row: TableRow, column: str) -> Decimal | None:
         """Another time in a row, such as its start. None if that never came."""
-        if is_blank(row[column]) or (self.is_dated and row[column] == "0"):
+        if is_blank(row[column]) or (self.is_dated and row[column] in ("0", "0.0", "0ms")):
             return None
         return row.read(column, self.parse)
 
     def run_time(self, row: TableRow) -> float | None:
         """The seconds from a row's `start` to its `end`, if it has both."""
-        start, end = self.time(row, "start"), self.time(row, "end")
-        if start is None or end is None:
-            return None
-        if end < start:
+        if (length := self.start_to_end(row)) is not None and length < 0:
             raise row.error(f"the job ends at {row['end']}, before it starts")
-        return float(end - start)
+        return length
+
+    def start_to_end(self, row: TableRow) -> float | None:
+        start, end = self.time(row, "start"), self.time(row, "end")
+        return None if start is None or end is None else float(end - start)
 
     def date(self, at: Decimal) -> datetime:
         return datetime.fromtimestamp(float(at), self.zone or UTC)
@@ -120,6 +140,7 @@ def is_date(text: str) -> bool:
 def read_clock(rows: Sequence[TableRow], column: str) -> TraceClock:
     if not is_date(rows[0][column]):
         return _clock_of_seconds(rows, column)
+    _refuse_short_years_first(rows, column)
     day_first = _is_day_first(rows, column)
     zone = rows[0].read(column, partial(parse_date, day_first=day_first)).tzinfo
 
@@ -130,6 +151,17 @@ def read_clock(rows: Sequence[TableRow], column: str) -> TraceClock:
         return timestamp(found)
 
     return TraceClock([row.read(column, parse) for row in rows], True, zone, parse)
+
+
+def _refuse_short_years_first(rows: Sequence[TableRow], column: str) -> None:
+    """26-03-14 may begin with its year. So may 26/03/14, if it is the last number that changes."""
+    if not _SHORT_DATE.match(rows[0][column]):
+        return
+    dates = [found for row in rows if (found := _SHORT_DATE.match(row[column]))]
+    firsts, lasts = ({int(found[part]) for found in dates} for part in (1, 3))
+    if max(lasts) <= 31 and ("-" in dates[0][0] or len(firsts) < len(lasts)):
+        found_in = f"{rows[0].table.title(column)} {quoted(rows[0][column])}"
+        raise rows[0].error(f"{found_in} is ambiguous: its year may be first or last; {_WRITE_ISO}")
 
 
 def _is_day_first(rows: Sequence[TableRow], column: str) -> bool | None:
@@ -170,7 +202,9 @@ def _offset(table: Table, text: str) -> Decimal:
     if (found := seconds(text, table.number)) < 0:
         raise ValueError("is less than 0")
     if found >= 10 * MAX_SECONDS:
-        raise ValueError("is too large for seconds; if it is in milliseconds, divide by 1000")
+        raise ValueError(
+            "is too large for seconds; if it is in milliseconds, end the column's title in _ms"
+        )
     if found >= MAX_SECONDS and re.fullmatch(r"\d[.,]\d{1,5}E\+0?9", text):
         raise ValueError("was rounded by a spreadsheet; save it with all its digits")
     return found
