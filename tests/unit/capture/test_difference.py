@@ -84,3 +84,14 @@ def test_pods_that_the_change_made_race_for_the_nodes():
     found = changes([waiting], after)
     assert names(found["won"].tied_with) == ["lost", "waiting"]
     assert found["urgent"].tied_with == ()
+
+
+def test_further_replicas_have_the_same_names_in_every_try():
+    serve = named("apps/v1", "Deployment", "serve") | {"spec": {"replicas": 3}}
+    kept = pod("serve-b", "n1", serve)
+    after = [serve, kept, pod("serve-q", None, serve), pod("serve-x", "n2", serve)]
+    found = changes([serve, kept], after)
+    assert {name: change.after for name, change in found.items()} == {
+        "serve-new-1": "running",
+        "serve-new-2": "pending",
+    }
