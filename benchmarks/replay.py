@@ -19,7 +19,7 @@ from pathlib import Path
 from measure import Figure, report
 
 from gpulab.labs.options import LabOptions, describe
-from gpulab.replay import runs
+from gpulab.replay import runs, series
 from gpulab.replay.results import Replay
 from gpulab.replay.setups import ReplayRequest
 from gpulab.replay.trace import Trace
@@ -42,14 +42,14 @@ class Timed:
 def timed(trace: Trace, scheduler: str, shape: str) -> Timed:
     progress, costs = ReplayProgress(), []
 
-    def listen(event) -> None:
-        progress(event)
+    def listen(title, event) -> None:
+        progress(title, event)
         if isinstance(event, runs.RunEnded):
             costs.append(event)
 
     started = time.monotonic()
     request = ReplayRequest(trace, describe(LabOptions(shape=shape)), [scheduler])
-    return Timed(runs.replay(request, listen), time.monotonic() - started, costs[0])
+    return Timed(series.replay(request, listen), time.monotonic() - started, costs[0])
 
 
 def figures(scheduler: str, run: Timed) -> list[Figure]:
@@ -63,12 +63,7 @@ def figures(scheduler: str, run: Timed) -> list[Figure]:
 
 def print_results(results: list[Replay]) -> None:
     together = replace(results[0], runs=[found.runs[0] for found in results])
-    print(f"{text.summary(together)}\n")
-    print(f"| | {' | '.join(run.title for run in together.runs)} |")
-    print("|---" * (len(results) + 1) + "|")
-    for row in text.tables(together)[0].rows:
-        print(f"| {' | '.join(row)} |")
-    print()
+    print(text.markdown(together))
 
 
 def main() -> int:

@@ -152,11 +152,62 @@ def test_a_preemption_loop_is_reported_and_the_replay_goes_on(replay):
 @SLOW
 def test_configurations_stand_side_by_side(replay):
     configurations = ("--config", "on=on.yaml", "--config", "off=off.yaml", "--max-wait", 350)
-    options = ("--scheduler", "kueue", "--shape", "single", *configurations)
+    options = ("--scheduler", "kueue", "--shape", "single", "--jobs", 2, *configurations)
     on, off = replay(PREEMPTION, *options, code=1, on=queues(), off=queues(preemption=False))
     assert (on["configuration"], on["evictions"], on["over_max_wait"]) == ("on", 1, 0)
     assert (off["configuration"], off["evictions"], off["over_max_wait"]) == ("off", 0, 1)
     assert outcomes(off)["urgent"] == (500, 700, 0)
+    assert on["quotas"] == {"team": 8}
+
+
+@SLOW
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_mistake_in_the_last_configuration_is_found_before_any_run(replay, tmp_path, jobs):
+    (tmp_path / "trace.csv").write_text(HEADER + PREEMPTION)
+    (tmp_path / "good.yaml").write_text(queues())
+    (tmp_path / "bad.yaml").write_text(queues(strategy="StrictFifo"))
+    configurations = [f"--config={each}.yaml" for each in ("a=good", "b=good", "c=good", "d=bad")]
+    options = ("--scheduler=kueue", "--shape=single", f"--jobs={jobs}", *configurations)
+    output = replay.driver("replay", "trace.csv", *options, code=2)
+    assert "bad.yaml:1" in output and "StrictFifo" in output
+    assert "jobs ended" not in output
+
+
+@SLOW
+def test_runs_have_their_own_nodes_and_repeats(replay):
+    pools = [
+        dict(name=name.lower(), nodes=1, gpus=n, product=name) for name, n in (("A", 4), ("B", 8))
+    ]
+    options = ("--scheduler=kueue", "--config=one=single", "--config=two=two.yaml", "--repeats=2")
+    runs = replay("big,0,100,8,1,,\nsmall,0,50,4,1,,\n", *options, two=json.dumps({"pools": pools}))
+    found = [(run["configuration"], run["repeat"], run["gpus"], run["wait"]["max"]) for run in runs]
+    assert found == [("one", 1, 8, 100), ("one", 2, 8, 100), ("two", 1, 12, 0), ("two", 2, 12, 0)]
+    assert runs[-1]["products"] == [
+        {"name": "A", "gpus": 4, "gpu_use": 0.5},
+        {"name": "B", "gpus": 8, "gpu_use": 1},
+    ]
+    assert [run["random"] for run in runs] == [None] * 4
+
+
+@SLOW
+@pytest.mark.parametrize(
+    ("program", "ending"),
+    [("vc-scheduler", signal.SIGKILL), ("vc-controller", signal.SIGSTOP)],
+)
+def test_a_broken_scheduler_ends_its_run_and_no_other(replay, tmp_path, program, ending):
+    (tmp_path / "trace.csv").write_text(HEADER + "".join(f"j{n},{n},1,8,1,,\n" for n in range(300)))
+    options = ("--scheduler=volcano", "--scheduler=kueue", "--shape=single", "--json=out.json")
+    with replay.driver.started("replay", "trace.csv", *options) as process:
+        read_until(process, "jobs ended")
+        (lab,) = tmp_path.glob("labs/*/")
+        (found,) = (p for p in Driver(tmp_path, lab.name).processes() if program in p.name())
+        found.send_signal(ending)
+        assert "replayed in" not in read_until(process, "no result")
+        assert "Makespan" in process.stdout.read()
+        assert process.wait() == 3
+    saved = json.loads((tmp_path / "out.json").read_text())
+    assert [run["scheduler"] for run in saved["runs"]] == ["kueue"]
+    assert [title.split()[0] for title in saved["unfinished"]] == ["volcano"]
 
 
 @SLOW
@@ -191,6 +242,19 @@ def test_two_runs_agree(replay, scheduler):
     first, second = (replay(rows, *options, "-f", "q.yaml", **files) for _ in range(2))
     assert first == second
     assert first[0]["evictions"] > 0 and first[0]["wait"]["p50"] > 0
+
+
+@SLOW
+def test_an_interrupt_keeps_finished_runs_and_stops_those_side_by_side(replay, tmp_path):
+    (tmp_path / "trace.csv").write_text(HEADER + PREEMPTION)
+    options = ("--scheduler=kueue", "--shape=single", "--repeats=9", "--jobs=2", "--json=out.json")
+    with replay.driver.started("replay", "trace.csv", *options) as process:
+        read_until(process, "#3: start a lab")
+        process.send_signal(signal.SIGINT)
+        assert "Incomplete: there is no result for" in process.stdout.read()
+        assert process.wait() == 130
+    saved = json.loads((tmp_path / "out.json").read_text())
+    assert saved["runs"] and len(saved["runs"]) + len(saved["unfinished"]) == 9
 
 
 @SLOW

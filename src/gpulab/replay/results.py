@@ -1,13 +1,15 @@
 """What became of each job in a replay, and each run's figures. Times are the trace's seconds."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from math import ceil
+from typing import TypeVar
 
 from gpulab.replay.trace import TraceJob
 
+_T = TypeVar("_T")
 _HOUR = 3600
 #: The fewest GPUs of each size of job, and its name.
 _SIZES = {0: "0", 1: "1", 2: "2-4", 5: "5-8", 9: "9-32", 33: "33+"}
@@ -39,6 +41,8 @@ class JobHistory:
     stints: list[RunInterval] = field(default_factory=list)
     evictions: int = 0
     stuck: Stuck | None = None
+    #: For each stint, the GPUs of each product that it held. Empty if the lab has one product.
+    placements: list[Counter[str]] = field(default_factory=list)
 
     @property
     def start(self) -> float | None:
@@ -48,11 +52,6 @@ class JobHistory:
     @property
     def end(self) -> float | None:
         return self.stints[-1].end if self.stints and not self.stints[-1].evicted else None
-
-    @property
-    def wait(self) -> float | None:
-        """From its submission to its last start."""
-        return None if self.start is None else round(self.start - self.job.submit, 6)
 
 
 @dataclass(frozen=True)
@@ -65,19 +64,26 @@ class Loop:
 
 @dataclass(frozen=True)
 class WaitSpread:
-    """Of the jobs that started, by nearest rank. Each is None where there is no such job."""
+    """By nearest rank."""
 
-    p50: float | None
-    p95: float | None
-    max: float | None
+    p50: float
+    p95: float
+    max: float
 
 
 @dataclass(frozen=True)
 class GroupWaits:
-    #: A queue, or a range of GPUs for a whole job.
+    #: A queue, a range of GPUs for a whole job, or the products that its jobs ask for.
     name: str
     jobs: int
     wait: WaitSpread
+
+
+@dataclass(frozen=True)
+class ProductUse:
+    name: str
+    gpus: int
+    gpu_use: float
 
 
 @dataclass(frozen=True)
@@ -86,12 +92,15 @@ class ReplayedJob:
     queue: str
     #: For all its pods.
     gpus: int
+    #: The GPU products that it asks for, with `|` between them. None if any will do.
+    product: str | None
     submit: float
     #: Its last start. None if it never ran.
     start: float | None
     #: None if it never ran to its end.
     end: float | None
-    wait: float | None
+    #: All its time in the queue. A job with no `end` has waited until the end of the run.
+    wait: float
     evictions: int
     stints: list[RunInterval]
     #: Why it still waited when nothing was left to happen, and what its scheduler said.
@@ -100,18 +109,43 @@ class ReplayedJob:
 
 
 @dataclass(frozen=True)
-class ReplayRun:
+class RunConditions:
+    """What a run was made with."""
+
     scheduler: str
     version: str
     configuration: str | None
+    #: The files and the shape that `--config` gave it.
+    configured_by: list[str]
+    #: From 1. Runs that differ only in this are repeats of each other.
+    repeat: int
     gpus: int
+    #: The GPUs that each of the trace's queues is promised, for those that have such a number.
+    quotas: dict[str, float]
+    #: What the scheduler times by the wall clock.
+    not_to_scale: list[str]
+    #: Why another run with the same input may differ. None if it will not.
+    random: str | None
+
+    @property
+    def title(self) -> str:
+        configuration = f" ({self.configuration})" if self.configuration else ""
+        return f"{self.scheduler} {self.version}{configuration}"
+
+
+@dataclass(frozen=True)
+class ReplayRun(RunConditions):
     makespan: float
-    #: The share of the GPUs that jobs held over the makespan, from 0 to 1.
+    #: The share of the GPUs, from 0 to 1, whose work over the makespan was not lost.
     gpu_use: float
+    #: The same until the last submission. None if all the jobs came at once.
+    gpu_use_in_window: float | None
+    products: list[ProductUse]
     wait: WaitSpread
     wait_by_queue: list[GroupWaits]
     wait_by_size: list[GroupWaits]
-    #: While a job that later started was waiting for GPUs.
+    wait_by_product: list[GroupWaits]
+    #: While a job was waiting for GPUs.
     idle_gpu_hours: float
     evictions: int
     #: The work that evicted jobs had to do again.
@@ -119,13 +153,7 @@ class ReplayRun:
     never_started: int
     over_max_wait: int
     loops: list[Loop]
-    #: What the scheduler times by the wall clock.
-    not_to_scale: list[str]
     jobs: list[ReplayedJob]
-
-    @property
-    def title(self) -> str:
-        return " ".join(filter(None, (self.scheduler, self.version, self.configuration)))
 
     @property
     def stuck(self) -> list[ReplayedJob]:
@@ -138,66 +166,87 @@ class ReplayRun:
 
 
 @dataclass(frozen=True)
+class Window:
+    """The part of a trace that was replayed."""
+
+    #: As `--start` and `--end` gave them.
+    start: str | None
+    end: str | None
+    #: The date of second 0, in a trace of dates.
+    origin: str | None
+
+
+@dataclass(frozen=True)
 class Replay:
     #: The name of the trace's file.
     trace: str
+    window: Window
     notes: list[str]
     max_wait: float | None
     runs: list[ReplayRun]
+    #: The title of each run that was planned and has no result.
+    unfinished: list[str]
 
     @property
     def exit_code(self) -> int:
         return int(any(run.has_findings for run in self.runs))
 
+    @property
+    def repeats(self) -> list[list[ReplayRun]]:
+        """The runs of each scheduler, version and configuration."""
+        return list(_grouped(self.runs, lambda run: run.title).values())
+
 
 def measure(
     histories: Sequence[JobHistory],
-    gpus: int,
-    max_wait: float | None,
-    *,
-    scheduler: str,
-    version: str,
-    configuration: str | None,
     loops: Sequence[Loop],
-    not_to_scale: Sequence[str],
+    conditions: RunConditions,
+    products: Mapping[str, int],
+    max_wait: float | None,
 ) -> ReplayRun:
-    jobs = list(map(_job, histories))
+    """`products` has the lab's number of GPUs of each product."""
+    makespan = _plain(max((stint.end for each in histories for stint in each.stints), default=0))
+    last_submit = max(history.job.submit for history in histories)
+    end = max(makespan, last_submit)
+    jobs = [_job(history, end) for history in histories]
     stints = [(stint, job.gpus) for job in jobs for stint in job.stints]
-    makespan = max((stint.end for stint, _ in stints), default=0)
-    held = sum((stint.end - stint.start) * size for stint, size in stints)
-    lost = sum((stint.end - stint.start) * size for stint, size in stints if stint.evicted)
-    waits = [job.wait for job in jobs if job.wait is not None]
+    lost = sum((stint.end - stint.start) * gpus for stint, gpus in stints if stint.evicted)
     return ReplayRun(
-        scheduler=scheduler,
-        version=version,
-        configuration=configuration,
-        gpus=gpus,
+        **vars(conditions),
         makespan=makespan,
-        gpu_use=round(held / (gpus * makespan), 4) if gpus and makespan else 0,
-        wait=_waits(jobs),
-        wait_by_queue=_grouped(sorted(jobs, key=lambda job: job.queue), lambda job: job.queue),
-        wait_by_size=_grouped(sorted(jobs, key=lambda job: job.gpus), _size),
-        idle_gpu_hours=round(_idle_while_waiting(jobs, gpus) / _HOUR, 4),
+        gpu_use=_use(stints, conditions.gpus, makespan),
+        gpu_use_in_window=_use(stints, conditions.gpus, last_submit) if last_submit else None,
+        products=[
+            ProductUse(name, gpus, _use(held, gpus, makespan))
+            for name, gpus in sorted(products.items())
+            for held in [stints if len(products) == 1 else _stints_on(name, histories)]
+        ],
+        wait=spread(job.wait for job in jobs),
+        wait_by_queue=_group_waits(by_queue(jobs)),
+        wait_by_size=_group_waits(by_size(jobs)),
+        wait_by_product=_group_waits(by_product(jobs)),
+        idle_gpu_hours=round(_idle_while_waiting(jobs, conditions.gpus, end) / _HOUR, 4),
         evictions=sum(job.evictions for job in jobs),
         lost_gpu_hours=round(lost / _HOUR, 4),
-        never_started=len(jobs) - len(waits),
-        over_max_wait=0 if max_wait is None else sum(wait > max_wait for wait in waits),
+        never_started=sum(job.start is None for job in jobs),
+        over_max_wait=0 if max_wait is None else sum(job.wait > max_wait for job in jobs),
         loops=[Loop(_plain(loop.time), loop.jobs) for loop in loops],
-        not_to_scale=list(not_to_scale),
         jobs=jobs,
     )
 
 
-def _job(history: JobHistory) -> ReplayedJob:
-    start, end, wait = history.start, history.end, history.wait
+def _job(history: JobHistory, end_of_run: float) -> ReplayedJob:
+    start, end = history.start, history.end
+    queued = in_queue(history.job.submit, history.stints, end_of_run)
     return ReplayedJob(
         name=history.job.name,
         queue=history.queue,
         gpus=history.job.total_gpus,
+        product="|".join(history.job.products) or None,
         submit=_plain(history.job.submit),
         start=None if start is None else _plain(start),
         end=None if end is None else _plain(end),
-        wait=None if wait is None else _plain(wait),
+        wait=_plain(round(sum(until - since for since, until in queued), 6)),
         evictions=history.evictions,
         stints=[RunInterval(_plain(s.start), _plain(s.end), s.evicted) for s in history.stints],
         reason=history.stuck.reason if history.stuck else None,
@@ -205,38 +254,84 @@ def _job(history: JobHistory) -> ReplayedJob:
     )
 
 
+def in_queue(
+    submit: float, stints: Sequence[RunInterval], end_of_run: float
+) -> Iterator[tuple[float, float]]:
+    """The start and the end of each stretch in which a job waited."""
+    since = submit
+    for stint in stints:
+        yield since, stint.start
+        since = stint.end
+    if not stints or stints[-1].evicted:
+        yield since, end_of_run
+
+
 def _plain(seconds: float) -> float:
     """Whole seconds are written without a fraction."""
     return int(seconds) if seconds == int(seconds) else seconds
 
 
-def _waits(jobs: Iterable[ReplayedJob]) -> WaitSpread:
-    if not (waits := sorted(job.wait for job in jobs if job.wait is not None)):
-        return WaitSpread(None, None, None)
-    return WaitSpread(*(waits[ceil(len(waits) * percent / 100) - 1] for percent in (50, 95, 100)))
+def _use(stints: Iterable[tuple[RunInterval, int]], gpus: int, until: float) -> float:
+    """The share of the GPUs that did work which was kept. Each stint comes with its GPUs."""
+    kept = ((stint, held) for stint, held in stints if not stint.evicted and stint.start < until)
+    work = sum((min(stint.end, until) - stint.start) * held for stint, held in kept)
+    return round(work / (gpus * until), 4) if gpus and until else 0
 
 
-def _grouped(jobs: Iterable[ReplayedJob], key: Callable[[ReplayedJob], str]) -> list[GroupWaits]:
-    groups: dict[str, list[ReplayedJob]] = {}
-    for job in jobs:
-        groups.setdefault(key(job), []).append(job)
-    return [GroupWaits(name, len(group), _waits(group)) for name, group in groups.items()]
+def _stints_on(product: str, histories: Iterable[JobHistory]) -> list[tuple[RunInterval, int]]:
+    return [
+        (stint, held[product])
+        for history in histories
+        for stint, held in zip(history.stints, history.placements, strict=True)
+    ]
 
 
-def _size(job: ReplayedJob) -> str:
-    return _SIZES[max(fewest for fewest in _SIZES if fewest <= job.gpus)]
+def spread(waits: Iterable[float]) -> WaitSpread:
+    ranked = sorted(waits)
+    return WaitSpread(*(ranked[ceil(len(ranked) * percent / 100) - 1] for percent in (50, 95, 100)))
 
 
-def _idle_while_waiting(jobs: Iterable[ReplayedJob], gpus: int) -> float:
+def by_queue(jobs: Iterable[ReplayedJob]) -> dict[str, list[ReplayedJob]]:
+    return _grouped(sorted(jobs, key=lambda job: job.queue), lambda job: job.queue)
+
+
+def by_size(jobs: Iterable[ReplayedJob]) -> dict[str, list[ReplayedJob]]:
+    def size(job: ReplayedJob) -> str:
+        return _SIZES[max(fewest for fewest in _SIZES if fewest <= job.gpus)]
+
+    return _grouped(sorted(jobs, key=lambda job: job.gpus), size)
+
+
+def by_product(jobs: Iterable[ReplayedJob]) -> dict[str, list[ReplayedJob]]:
+    """The jobs that ask for GPUs, by the products that they take."""
+    ordered = sorted((job for job in jobs if job.gpus), key=lambda job: job.product or "")
+    return _grouped(ordered, lambda job: job.product or "any")
+
+
+def _grouped(items: Iterable[_T], key: Callable[[_T], str]) -> dict[str, list[_T]]:
+    groups: dict[str, list[_T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def _group_waits(groups: Mapping[str, Sequence[ReplayedJob]]) -> list[GroupWaits]:
+    return [
+        GroupWaits(name, len(jobs), spread(job.wait for job in jobs))
+        for name, jobs in groups.items()
+    ]
+
+
+def _idle_while_waiting(jobs: Iterable[ReplayedJob], gpus: int, end_of_run: float) -> float:
     """In GPU-seconds."""
     taken, queued = Counter[float](), Counter[float]()
     for job in filter(lambda job: job.gpus, jobs):
-        since = job.submit
-        for stint in job.stints:
+        for since, until in in_queue(job.submit, job.stints, end_of_run):
             queued[since] += 1
-            queued[stint.start] -= 1
+            queued[until] -= 1
+        for stint in job.stints:
             taken[stint.start] += job.gpus
-            taken[since := stint.end] -= job.gpus
+            taken[stint.end] -= job.gpus
     idle, free, waiting = 0.0, gpus, 0
     for now, then in pairwise(sorted({*taken, *queued})):
         free, waiting = free - taken[now], waiting + queued[now]

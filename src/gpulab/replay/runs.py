@@ -1,12 +1,15 @@
-"""Replaying a trace in virtual time, each run in a temporary lab of its own."""
+"""One run of a replay, in a temporary lab of its own."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
 from gpulab.components import CATALOG, jobs
 from gpulab.components.jobs import Submitter
+from gpulab.components.randomness import why_random
 from gpulab.documents import Obj
 from gpulab.hardware import gpus, resources
 from gpulab.hardware.labels import FAKE_GPUS, GPU, PRODUCT
@@ -19,6 +22,7 @@ from gpulab.kube.objects import (
     Kind,
     Ref,
     labels,
+    name,
     namespace,
     new,
 )
@@ -31,25 +35,29 @@ from gpulab.plan.copy import make_copy
 from gpulab.provision import health
 from gpulab.replay import results
 from gpulab.replay.playback import Tick, play_trace
-from gpulab.replay.results import JobHistory, Replay, ReplayRun, Stuck
-from gpulab.replay.setups import ReplayRequest, Setup, demands, matching, setups
+from gpulab.replay.results import JobHistory, ReplayRun, RunConditions, Stuck
+from gpulab.replay.setups import Setup, demands
 from gpulab.replay.trace import Trace
 from gpulab.runner.manifests import errors_located_in
 from gpulab.runner.results import Provisioning
 from gpulab.runner.watcher import Watcher
 from gpulab.spec.lab import ConvergeRequest, LabSpec
 from gpulab.support import timeouts
+from gpulab.support.errors import LabError
 from gpulab.support.waiting import wait_for
 from gpulab.targets import target_for
 from gpulab.targets.local.lifecycle import CpuSeconds, cpu_seconds
 
 #: How long a scheduler may take to become idle after one change.
 _IDLE_TIMEOUT = 600.0
+#: The product of the GPUs on a node that names none.
+_UNLABELLED = "unknown"
 
 
 @dataclass(frozen=True)
-class RunBegan:
-    title: str
+class LabBegan:
+    #: The lab only finds out whether it takes the run's configuration.
+    is_check: bool
 
 
 @dataclass(frozen=True)
@@ -60,84 +68,138 @@ class RunEnded:
     cpu: CpuSeconds
 
 
-Progress = Callable[[RunBegan | Provisioning | Tick | RunEnded], None]
+@dataclass(frozen=True)
+class RunMeasured:
+    run: ReplayRun
+    #: How a copy differs from its cluster.
+    notes: list[str]
 
 
-def replay(request: ReplayRequest, report: Progress) -> Replay:
-    planned = setups(request)
-    notes = [*request.trace.notes, *_unknown_products(request.trace, planned[0].spec)]
-    runs = []
-    for setup in planned:
-        pin = setup.spec.pin(setup.scheduler.name)
-        report(RunBegan(" ".join(filter(None, (setup.scheduler.name, pin, setup.configuration)))))
-        with temporary_lab(setup.spec, "replay") as spec:
-            notes += _bring_up(setup, spec, report)
-            runs.append(_run(setup, spec, request, report))
-    return Replay(request.trace.path.name, list(dict.fromkeys(notes)), request.max_wait, runs)
+@dataclass(frozen=True)
+class RunFailed:
+    """The lab broke while it had jobs, which says nothing about the other runs."""
+
+    why: str
 
 
-def _unknown_products(trace: Trace, spec: LabSpec) -> list[str]:
-    offered = {node.labels[PRODUCT] for node in spec.shape.fake_nodes() if PRODUCT in node.labels}
-    named = {product for job in trace.jobs for product in job.products}
-    lacking = sorted(product for product in named if not matching([product], offered))
-    has = ", ".join(sorted(offered)) or "none"
-    return [f"No node has the GPU product {product}; the lab has {has}." for product in lacking]
+Event = LabBegan | Provisioning | Tick | RunEnded | RunMeasured | RunFailed
+Emit = Callable[[Event], None]
 
 
-def _bring_up(setup: Setup, spec: LabSpec, report: Progress) -> list[str]:
-    """Returns how a copy differs from its cluster."""
+def check(setup: Setup, emit: Emit) -> None:
+    """Raise unless the scheduler starts with a run's values, and takes its manifests."""
+    emit(LabBegan(is_check=True))
+    with _prepared_lab(setup, emit):
+        pass
 
-    def emit(event: object) -> None:
+
+def run(setup: Setup, trace: Trace, max_wait: float | None, repeat: int, emit: Emit) -> None:
+    """The result is an event, and comes before the lab's removal, so that nothing can lose it."""
+    emit(LabBegan(is_check=False))
+    is_prepared = False
+    try:
+        with _prepared_lab(setup, emit) as (spec, notes):
+            is_prepared = True
+            emit(RunMeasured(_play(setup, spec, trace, max_wait, repeat, emit), notes))
+    except LabError as error:
+        if not is_prepared:
+            raise
+        emit(RunFailed(str(error)))
+
+
+@contextmanager
+def _prepared_lab(setup: Setup, emit: Emit) -> Iterator[tuple[LabSpec, list[str]]]:
+    """A lab with the run's queues, and how it differs from the cluster that it is a copy of."""
+
+    def provisioning(event: object) -> None:
         if isinstance(event, Provisioning):
-            report(event)
+            emit(event)
 
-    if setup.copy_spec:
-        omissions = make_copy(replace(setup.copy_spec, spec=spec), emit)
-        return [f"The copy lacks {omission.what}: {omission.why}." for omission in omissions]
-    lifecycle.up(ConvergeRequest(spec), (), emit)
-    return []
+    with temporary_lab(setup.spec, "replay") as spec:
+        omissions = []
+        if setup.copy_spec:
+            omissions = make_copy(replace(setup.copy_spec, spec=spec), provisioning)
+        else:
+            lifecycle.up(ConvergeRequest(spec), (), provisioning)
+        kube = connect(spec.kubeconfig)
+        _make_queues(kube, setup, _capacity(_workers(kube)))
+        yield spec, [f"The copy lacks {omission.what}: {omission.why}." for omission in omissions]
 
 
-def _run(setup: Setup, spec: LabSpec, request: ReplayRequest, report: Progress) -> ReplayRun:
-    kube = connect(spec.kubeconfig)
-    workers = [node for node in kube.items(NODE) if FAKE_GPUS in labels(node)]
-    capacity = resources.total(
-        resources.allocatable(n) for n in workers if not gpus.why_unschedulable(n)
-    )
-    _make_queues(kube, setup, capacity)
-    products = {labels(node)[PRODUCT] for node in workers if PRODUCT in labels(node)}
-    asked = demands(request.trace, setup.queues, products)
+def _workers(kube: Kube) -> list[Obj]:
+    return [node for node in kube.items(NODE) if FAKE_GPUS in labels(node)]
+
+
+def _capacity(nodes: Iterable[Obj]) -> resources.Resources:
+    return resources.total(resources.allocatable(n) for n in nodes if not gpus.why_unschedulable(n))
+
+
+def _play(
+    setup: Setup, spec: LabSpec, trace: Trace, max_wait: float | None, repeat: int, emit: Emit
+) -> ReplayRun:
+    kube, scheduler = connect(spec.kubeconfig), setup.scheduler
+    workers = _workers(kube)
+    product_of = {name(node): labels(node).get(PRODUCT, _UNLABELLED) for node in workers}
+    products = Counter[str]()
+    for node in workers:
+        if count := int(_capacity([node]).get(GPU, 0)):
+            products[product_of[name(node)]] += count
+    asked = demands(trace, setup.queues, set(product_of.values()) - {_UNLABELLED})
     histories = {
         demand.name: JobHistory(job, job.queue or demand.queue)
-        for demand, job in zip(asked, request.trace.jobs, strict=True)
+        for demand, job in zip(asked, trace.jobs, strict=True)
     }
+    cluster, used_queues = _snapshot(kube), {demand.queue for demand in asked}
+    conditions = RunConditions(
+        scheduler=scheduler.name,
+        version=health.version(kube, scheduler),
+        configuration=setup.configuration,
+        configured_by=list(setup.configured_by),
+        repeat=repeat,
+        gpus=products.total(),
+        quotas={
+            queue.name: queue.quota
+            for queue in scheduler.queues(cluster)
+            if setup.queues and queue.name in used_queues and queue.quota is not None
+        },
+        not_to_scale=list(scheduler.wall_clock_timers),
+        random=why_random(scheduler.name, cluster, len(workers)),
+    )
     # Not the default kinds, since parsing every Event would slow the replay down.
-    kinds = (NODE, POD, *setup.scheduler.replay_kinds)
-    with Watcher(kube, [setup.scheduler], target_for(spec), kinds) as watcher:
+    kinds = (NODE, POD, *scheduler.replay_kinds)
+    with Watcher(kube, [scheduler], target_for(spec), kinds) as watcher:
         watcher.start_idle_timeout(_IDLE_TIMEOUT)
-        submitter = setup.scheduler.submitter(watcher)
+        submitter = scheduler.submitter(watcher)
         submitter.prepare(asked)
 
         def tick(progress: Tick) -> None:
             watcher.start_idle_timeout(_IDLE_TIMEOUT)
-            report(progress)
+            if len(products) > 1:
+                _note_placements(submitter, histories, product_of)
+            emit(progress)
 
         started, used = time.monotonic(), cpu_seconds(spec.folder)
         loops = play_trace(submitter, asked, histories, tick)
-        report(RunEnded(time.monotonic() - started, cpu_seconds(spec.folder) - used))
+        emit(RunEnded(time.monotonic() - started, cpu_seconds(spec.folder) - used))
         _explain(kube, submitter, histories)
         watcher.look()
         watcher.probe()
-    return results.measure(
-        list(histories.values()),
-        int(capacity.get(GPU, 0)),
-        request.max_wait,
-        scheduler=setup.scheduler.name,
-        version=health.version(kube, setup.scheduler),
-        configuration=setup.configuration,
-        loops=loops,
-        not_to_scale=setup.scheduler.wall_clock_timers,
-    )
+    return results.measure(list(histories.values()), loops, conditions, products, max_wait)
+
+
+def _note_placements(
+    submitter: Submitter, histories: Mapping[str, JobHistory], product_of: Mapping[str, str]
+) -> None:
+    """Note which GPUs each job has that has just started. `product_of` is by node."""
+    for job, history in histories.items():
+        if len(history.placements) < len(history.stints):
+            history.placements.append(held := Counter[str]())
+            for pod in submitter.gang(job).pods:
+                held[product_of[pod["spec"]["nodeName"]]] += history.job.gpus
+
+
+def _snapshot(kube: Kube) -> Snapshot:
+    return Snapshot({kind: kube.items(kind) for kind in CATALOG.watched})
 
 
 def _make_queues(kube: Kube, setup: Setup, capacity: resources.Resources) -> None:
@@ -161,13 +223,13 @@ def _make_queues(kube: Kube, setup: Setup, capacity: resources.Resources) -> Non
 
 def _explain(kube: Kube, submitter: Submitter, histories: Mapping[str, JobHistory]) -> None:
     """Say why each job waits that is left when nothing else can happen."""
-    if not (left := {name: found for name, found in histories.items() if found.end is None}):
+    if not (left := {job: found for job, found in histories.items() if found.end is None}):
         return
-    cluster = Snapshot({kind: kube.items(kind) for kind in CATALOG.watched})
-    for name, history in left.items():
-        if submitter.is_looping(name):
+    cluster = _snapshot(kube)
+    for job, history in left.items():
+        if submitter.is_looping(job):
             history.stuck = Stuck("preemption-loop", "it was evicted each time that it started")
             continue
-        refusal = judge(submitter.gang(name), cluster, CATALOG.observers).refusal
+        refusal = judge(submitter.gang(job), cluster, CATALOG.observers).refusal
         reason = refusal.reason if refusal else Reason.UNEXPLAINED
         history.stuck = Stuck(str(reason), str(refusal or "its scheduler gave no reason"))

@@ -18,6 +18,7 @@ from gpulab.plan.copy import CopySpec, copy_spec_for
 from gpulab.replay.trace import Trace, TraceJob
 from gpulab.spec.lab import Choices, LabSpec, checked_pin
 from gpulab.support.errors import InputError, unknown
+from gpulab.support.text import some
 from gpulab.support.versions import at_least
 
 
@@ -83,10 +84,12 @@ def _pod(job: TraceJob, products: Collection[str]) -> Obj:
 
 @dataclass(frozen=True)
 class Configuration:
-    """Manifests and Helm values to try, on top of those that every run has."""
+    """Manifests, Helm values and a shape to try, on top of those that every run has."""
 
     documents: Sequence[Document] = ()
     choices: Choices = field(default_factory=Choices)
+    #: Where those are from, as the user wrote it.
+    sources: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,11 @@ class ReplayRequest:
     versions: str | None = None
     configurations: Mapping[str, Configuration] = field(default_factory=dict)
     max_wait: float | None = None
+    #: As `--start` and `--end` gave them, for the report.
+    bounds: tuple[str | None, str | None] = (None, None)
+    repeats: int = 1
+    #: How many labs may run at once.
+    jobs: int = 1
 
 
 @dataclass(frozen=True)
@@ -111,6 +119,7 @@ class Setup:
     scheduler: Scheduler
     #: What tells it from the scheduler's other runs, besides the version.
     configuration: str | None
+    configured_by: Sequence[str]
     spec: LabSpec
     #: Set where the lab is a copy.
     copy_spec: CopySpec | None
@@ -118,6 +127,13 @@ class Setup:
     documents: Sequence[Document]
     #: The queues that take jobs. None where one queue is to hold the whole lab.
     queues: frozenset[str] | None
+    #: It has something of the user's that only a lab can check.
+    is_custom: bool
+
+    @property
+    def title(self) -> str:
+        name = self.scheduler.name
+        return " ".join(filter(None, (name, self.spec.pin(name), self.configuration)))
 
 
 def replayers() -> dict[str, Scheduler]:
@@ -142,7 +158,14 @@ def setups(request: ReplayRequest) -> list[Setup]:
             choices = configuration.choices.then(Choices(pins={pinned: pin} if pin else {}))
             others = f"{pinned} {pin}" if pin and pinned != scheduler else ""
             label = ", ".join(filter(None, (title, others))) or None
-            found.append(_setup(request, scheduler, label, configuration.documents, choices))
+            found.append(_setup(request, scheduler, label, replace(configuration, choices=choices)))
+    with_queues = {setup.scheduler.name for setup in found if setup.queues}
+    for scheduler in names:
+        if with_queues and scheduler not in with_queues:
+            raise InputError(
+                f"{some(sorted(with_queues))} would run with queues and {scheduler} with none, "
+                f"which is no fair comparison; give {scheduler} its queues with -f"
+            )
     return found
 
 
@@ -172,25 +195,24 @@ def _schedulers(request: ReplayRequest, documents: Sequence[Document], pinned: s
 
 
 def _setup(
-    request: ReplayRequest,
-    key: str,
-    label: str | None,
-    more: Sequence[Document],
-    choices: Choices,
+    request: ReplayRequest, key: str, label: str | None, configuration: Configuration
 ) -> Setup:
-    scheduler = replayers()[key]
-    choices = request.lab.choices.then(choices).then(
-        Choices(values={key: (scheduler.replay_values,)})
-    )
+    scheduler, shape = replayers()[key], configuration.choices.shape
+    chosen = request.lab.choices.then(configuration.choices)
+    choices = chosen.then(Choices(values={key: (scheduler.replay_values,)}))
     spec, copy_spec = replace(request.lab, components=(key,), choices=choices), None
-    if request.capture:
-        copy_spec = copy_spec_for(request.capture, spec, workloads=False)
+    if capture := request.capture:
+        # The capture's other pods are bound to the capture's nodes.
+        capture = replace(capture, other_pods=()) if shape else capture
+        copy_spec = copy_spec_for(capture, spec, workloads=False)
         spec = copy_spec.spec
+    if shape:
+        spec = replace(spec, shape=shape, choices=replace(spec.choices, shape=shape))
     if not at_least(spec.pin(key), scheduler.oldest_version):
         raise InputError(
             f"a replay needs {key} {scheduler.oldest_version} or later, not {spec.pin(key)}"
         )
-    given = [*request.documents, *more]
+    given = [*request.documents, *configuration.documents]
     # A configuration's object replaces the one of its name.
     own = {_identity(d.body): d for d in given if _owner(d.body) in (key, None)}.values()
     objects = [*(copy_spec.objects if copy_spec else ()), *(document.body for document in own)]
@@ -212,7 +234,9 @@ def _setup(
         return (True, len(list(_ancestry(name(obj), parents))), name(obj))
 
     documents = sorted(own, key=order)
-    return Setup(scheduler, label, spec, copy_spec, documents, queues)
+    is_custom = bool(documents or copy_spec) or replace(chosen, shape=None) != Choices()
+    sources = configuration.sources
+    return Setup(scheduler, label, sources, spec, copy_spec, documents, queues, is_custom)
 
 
 def _ancestry(queue: str | None, parents: Mapping[str, str | None]) -> Iterator[str]:

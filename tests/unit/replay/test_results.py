@@ -2,34 +2,21 @@
 
 import json
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from gpulab.components.kueue import admissions
-from gpulab.replay.results import JobHistory, Loop, Replay, RunInterval, Stuck, WaitSpread, measure
+from gpulab.replay.results import Loop, ProductUse, WaitSpread
 from gpulab.replay.setups import demands, matching
 from gpulab.replay.trace import Trace, TraceJob
 from gpulab.report.replay import plots
 from gpulab.report.replay.page import replay_page
 from gpulab.report.replay.text import lines, replay_json
+from replays import HOUR, history, replayed
 
-HOUR = 3600.0
 MARKUP = "<script>[bold]\x1b[2J"
-
-
-def history(name, submit, gpus, *stints, queue="a"):
-    found = JobHistory(TraceJob(name, submit * HOUR, HOUR, gpus), queue)
-    found.stints = [RunInterval(start * HOUR, end * HOUR, *rest) for start, end, *rest in stints]
-    found.evictions = sum(stint.evicted for stint in found.stints)
-    if found.end is None:
-        found.stuck = Stuck("too-large", f"it said {name}")
-    return found
-
-
-def replayed(*histories, max_wait=None, loops=()):
-    about = dict(scheduler="s", version="v1", configuration=None, not_to_scale=["a timer"])
-    return Replay("t.csv", [], max_wait, [measure(histories, 8, max_wait, loops=loops, **about)])
 
 
 VICTIM = history("victim", 0, 6, (0, 1, True), (2, 4))
@@ -40,16 +27,49 @@ LATE = history("late", 3, 8, (4, 5))
 def test_figures():
     (run,) = replayed(VICTIM, URGENT, LATE, history("huge", 0, 16)).runs
     assert run.makespan == 5 * HOUR
-    assert run.gpu_use == (6 * 3 + 4 + 8) / (8 * 5)
-    assert run.wait == WaitSpread(p50=HOUR, p95=2 * HOUR, max=2 * HOUR)
+    assert run.gpu_use == (6 * 2 + 4 + 8) / (8 * 5)  # not the victim's first hour
+    assert run.gpu_use_in_window == round((4 + 6) / (8 * 3), 4)
+    assert [job.wait / HOUR for job in run.jobs] == [1, 0, 1, 5]
+    assert run.wait == WaitSpread(p50=HOUR, p95=5 * HOUR, max=5 * HOUR)
     assert (run.evictions, run.lost_gpu_hours, run.never_started) == (1, 6, 1)
-    # 4 GPUs while the victim waits, and 2 while the late job does. The huge one does not count.
-    assert run.idle_gpu_hours == 6
+    assert run.idle_gpu_hours == 2 + 4 + 2 + 2  # the huge job waits all the time
     assert [(g.name, g.jobs, g.wait.max) for g in run.wait_by_queue] == [
-        ("a", 3, 2 * HOUR),
+        ("a", 3, 5 * HOUR),
         ("b", 1, 0),
     ]
     assert [(g.name, g.jobs) for g in run.wait_by_size] == [("2-4", 1), ("5-8", 2), ("9-32", 1)]
+
+
+def test_a_wait_is_none_of_the_time_that_a_job_ran():
+    found = replayed(history("x", 0, 8, (0, 10, True), (10.5, 21)), max_wait=HOUR)
+    assert (found.runs[0].wait.max, found.exit_code) == (HOUR / 2, 0)
+
+
+def test_a_job_that_is_left_waiting_waits_until_the_last_end_or_arrival():
+    jobs = history("x", 0, 8, (1, 2, True)), history("y", 6, 16), history("z", 0, 1, (2, 3))
+    (run,) = replayed(*jobs, max_wait=4 * HOUR).runs
+    assert [job.wait / HOUR for job in run.jobs] == [1 + 4, 0, 2]
+    assert (run.never_started, run.over_max_wait) == (1, 1)
+
+
+def test_use_is_by_the_product_that_a_job_got_and_waits_by_those_that_it_asked_for():
+    moved = history("moved", 0, 4, (0, 1, True), (2, 4), products=("a", "b"))
+    moved.placements = [Counter(A=4), Counter(A=1, B=3)]
+    (run,) = replayed(moved, history("x", 0, 99), products={"B": 6, "A": 4}).runs
+    assert run.products == [ProductUse("A", 4, 2 / 16), ProductUse("B", 6, 6 / 24)]
+    assert [(g.name, g.wait.max / HOUR) for g in run.wait_by_product] == [("any", 4), ("a|b", 1)]
+
+
+def test_the_backlog_has_a_job_that_is_left_waiting_until_the_end():
+    runs = replayed(history("x", 0, 4, (1, 2)), history("huge", 1, 16)).runs
+    assert plots.backlog(runs).series[0].points == "0,150 450,150 450,0 900,0"
+
+
+def test_a_quota_is_drawn_on_the_scale_of_its_queue():
+    jobs = history("x", 0, 8, (0, 1)), history("y", 0, 1, (1, 2), queue="b")
+    runs = replayed(*jobs, quotas={"a": 2}).runs
+    (drawn,) = plots.use_against_quota(runs[0], runs)
+    assert (drawn.series[0].name, drawn.quota) == ("a: quota 2", 150)
 
 
 def test_percentiles_are_by_nearest_rank():
@@ -80,7 +100,7 @@ def test_the_json_has_the_promised_keys():
     (run,) = document["runs"]
     assert document["schema"] == 1
     assert run.keys() >= {"scheduler", "version", "makespan", "gpu_use", "wait", "jobs"}
-    assert run["wait"] == {"p50": 7200, "p95": 7200, "max": 7200}
+    assert run["wait"] == {"p50": 3600, "p95": 14400, "max": 14400}
     victim = {"name": "victim", "submit": 0, "start": 7200, "end": 14400, "evictions": 1}
     assert run["jobs"][0].items() >= victim.items()
     assert (run["jobs"][1]["start"], run["jobs"][1]["end"]) == (None, None)
@@ -91,7 +111,7 @@ def test_the_page_is_whole_and_keeps_names_as_text():
     page = replay_page(replayed(history(MARKUP, 0, 16, queue=MARKUP), LATE))
     assert "&lt;script&gt;" in page
     assert not re.search("<script|\x1b|src=|href=", page)
-    assert page.count("<svg") == 2
+    assert page.count("<svg") == 3
 
 
 def test_use_is_stacked_by_queue():
@@ -121,7 +141,7 @@ def test_the_axis_of_waits_ends_at_the_worst():
 
 def test_a_page_says_that_no_job_started_in_place_of_empty_plots():
     page = replay_page(replayed(history("huge", 0, 16)))
-    assert "No job started." in page and "<svg" not in page
+    assert "No job ran." in page and "<svg" not in page
 
 
 def test_a_name_stays_on_its_line():

@@ -5,11 +5,12 @@ import json
 import pytest
 from typer.testing import CliRunner
 
+from driver import REPOSITORY
 from gpulab.cli.commands import app
 from gpulab.components.kai.api import QUEUE as KAI_QUEUE
 from gpulab.components.kueue.api import CLUSTER_QUEUE
 from gpulab.components.tenancy import manifest, plain_pod
-from gpulab.replay import runs
+from gpulab.replay import series
 from gpulab.replay.setups import setups
 from gpulab.support.errors import InputError
 
@@ -26,13 +27,16 @@ FILES = {
 }
 
 
+CAPTURE = REPOSITORY / "examples/capture"
+
+
 class Planned(Exception):
     pass
 
 
 @pytest.fixture
 def plan(tmp_path, monkeypatch):
-    def stop(request, _):
+    def stop(request, *_):
         raise Planned(*setups(request))
 
     def run(options, queue="a"):
@@ -45,8 +49,10 @@ def plan(tmp_path, monkeypatch):
     for stem, objects in FILES.items():
         (tmp_path / f"{stem}.yaml").write_text("\n---\n".join(map(json.dumps, objects)))
     (tmp_path / "values.yaml").write_text("mine: 1")
+    (tmp_path / "pools.yaml").write_text("pools: [{name: a, nodes: 3, gpus: 2}]")
+    (tmp_path / "capture").symlink_to(CAPTURE)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(runs, "replay", stop)
+    monkeypatch.setattr(series, "replay", stop)
     return run
 
 
@@ -81,6 +87,32 @@ def test_a_configuration_lies_over_the_files(plan):
     assert ["mine" in setup.scheduler.values(setup.spec) for setup in (x, y)] == [False, True]
 
 
+def test_a_configuration_may_have_its_own_nodes(plan):
+    options = "--shape single --config x=kueue.yaml --config y=small --config z=pools.yaml"
+    assert [setup.spec.shape.gpus for setup in plan(options)] == [8, 32, 6]
+
+
+def test_a_shape_replaces_the_nodes_of_a_capture_and_keeps_its_queues(plan):
+    (setup,) = plan("--from capture --config x=pools.yaml", queue="research")
+    assert (setup.spec.shape.gpus, setup.queues) == (6, {"production", "research"})
+
+
+def test_a_folder_with_the_name_of_a_shape_is_manifests(plan, tmp_path):
+    (tmp_path / "small").mkdir()
+    (tmp_path / "kueue.yaml").rename(tmp_path / "small/kueue.yaml")
+    (setup,) = plan("--shape single --config x=small")
+    assert (setup.spec.shape.gpus, setup.queues) == (8, {"a", "b"})
+
+
+def test_only_what_is_the_users_needs_a_lab_to_check_it(plan):
+    options = "--scheduler kueue --config x=small --config y=kueue=values.yaml --config z=more.yaml"
+    assert [setup.is_custom for setup in plan(options)] == [False, True, True]
+
+
+def test_the_queues_of_a_trace_can_be_mapped(plan):
+    assert plan("-f kueue.yaml --queue lab7=b", queue="lab7")
+
+
 @pytest.mark.parametrize(
     ("options", "queue", "message"),
     [
@@ -97,6 +129,11 @@ def test_a_configuration_lies_over_the_files(plan):
         ("--versions kai=0.15.2 --scheduler kueue", "a", "which no --scheduler names"),
         ("--versions kueue=0.14.0,0.19.2", "a", "needs kueue v0.15.0 or later"),
         ("--config more.yaml", "a", "--config takes NAME=PATH"),
+        ("--config x=small --config x=pools.yaml", "a", "gives 'x' two shapes"),
+        ("--config x=smal", "a", "there is no manifest"),
+        ("--from capture --scheduler kueue --scheduler kai", "research", "kai with none"),
+        ("--column queue=team", "a", "team"),
+        ("--markdown t.csv", "a", "would replace the trace"),
         ("--max-wait -1", "a", "--max-wait takes"),
         ("--max-wait nan", "a", "--max-wait takes"),
         ("--from . --shape small", "a", "--from cannot be given with --shape"),

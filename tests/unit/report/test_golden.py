@@ -27,17 +27,16 @@ from gpulab.observe.workloads import State
 from gpulab.plan.difference import QueueChange, WorkloadChange
 from gpulab.plan.stand_ins import Fidelity, Mismatch, WorkloadName
 from gpulab.plan.verdict import Prediction
-from gpulab.replay.results import JobHistory, Loop, Replay, RunInterval, Stuck, measure
-from gpulab.replay.trace import TraceJob
+from gpulab.replay.results import Loop
 from gpulab.report import plan, why
 from gpulab.report.replay import text as replay_text
 from gpulab.report.terminal import Terminal, hidden_lines
 from gpulab.support.paths import DATA
+from replays import HOUR, history, run, together
 
 GOLDEN = Path(__file__).parent / "golden"
 RECORDED = Path(__file__).parents[1] / "observe" / "recorded"
 CLUSTERS = [*sorted(file.stem for file in RECORDED.glob("*.json")), "example-capture"]
-HOUR = 3600.0
 
 
 @pytest.fixture
@@ -156,37 +155,36 @@ def test_plan_that_changes_nothing(assert_printed):
     assert_printed("plan-no-change.txt")
 
 
-def history(name, queue, gpus, submit, *runs, stuck=None):
-    """Times are in hours. Each run is its start, its end, and whether it was evicted."""
-    found = JobHistory(TraceJob(name, submit * HOUR, HOUR, gpus), queue)
-    found.stints = [RunInterval(start * HOUR, end * HOUR, evicted) for start, end, evicted in runs]
-    found.evictions = sum(evicted for _, _, evicted in runs)
-    found.stuck = stuck
-    return found
+@pytest.fixture
+def compared():
+    def both():
+        notebook = history("notebook", 0, 1, (0, 1), queue="research")
+        return [notebook, history("huge", 0, 16, queue="research")]
 
-
-def test_replay(assert_printed):
-    def run(scheduler, version, histories, timers=(), loops=()):
-        about = {"scheduler": scheduler, "version": version, "configuration": None}
-        return measure(histories, 8, 2 * HOUR, loops=loops, not_to_scale=list(timers), **about)
-
-    too_large = Stuck("too-large", "no node has 16 GPUs")
-    both = [
-        history("notebook", "research", 1, 0, (0, 1, False)),
-        history("huge", "research", 16, 0, stuck=too_large),
-    ]
     in_order = [
-        history("train", "research", 6, 0, (0, 2, False)),
-        history("serve", "production", 4, 1.5, (2, 3, False)),
+        history("train", 0, 6, (0, 2), queue="research"),
+        history("serve", 1.5, 4, (2, 3), queue="production"),
     ]
     preempting = [
-        history("train", "research", 6, 0, (0, 1.5, True), (2.5, 4.5, False)),
-        history("serve", "production", 4, 1.5, (1.5, 2.5, False)),
+        history("train", 0, 6, (0, 1.5, True), (2.5, 4.5), queue="research"),
+        history("serve", 1.5, 4, (1.5, 2.5), queue="production"),
     ]
-    loop = Loop(1.5 * HOUR, ("train", "serve"))
-    runs = [
-        run("kueue", "v0.19.2", both + in_order),
-        run("kai", "v0.17.0", both + preempting, ["minimum run times"], [loop]),
-    ]
-    Terminal().print(*replay_text.lines(Replay("jobs.csv", [], 2 * HOUR, runs)))
+    limit, loop = 0.75 * HOUR, Loop(1.5 * HOUR, ("train", "serve"))
+    shared = dict(max_wait=limit, quotas={"production": 4, "research": 4})
+    kueue = dict(scheduler="kueue", version="v0.19.2", not_to_scale=[])
+    kai = dict(scheduler="kai", version="v0.17.0", not_to_scale=["minimum run times"])
+    return together(
+        run(*both(), *in_order, **kueue, **shared),
+        run(*both(), *preempting, loops=[loop], random="KAI throws dice", **kai, **shared),
+        max_wait=limit,
+    )
+
+
+def test_replay(assert_printed, compared):
+    Terminal().print(*replay_text.lines(compared))
     assert_printed("replay.txt")
+
+
+def test_replay_markdown(assert_printed, compared):
+    print(replay_text.markdown(compared), end="")
+    assert_printed("replay-markdown.txt")

@@ -1,165 +1,91 @@
-"""A replay's results as rows of text: for a terminal, for the page, and as JSON."""
+"""A replay's progress and results: for a terminal, as Markdown and as JSON."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, astuple, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict
 
 from rich.text import Text
 
 from gpulab.replay.playback import Tick
-from gpulab.replay.results import GroupWaits, Replay, ReplayedJob, ReplayRun, WaitSpread
-from gpulab.replay.runs import RunBegan, RunEnded
+from gpulab.replay.results import Replay
+from gpulab.replay.runs import Event, LabBegan, RunEnded, RunFailed
 from gpulab.report.as_json import document
+from gpulab.report.plan import _cell, _code, _table_row
+from gpulab.report.replay.conclusion import conclusion, findings, notes, scope
+from gpulab.report.replay.tables import tables
 from gpulab.runner.results import Provisioning
 from gpulab.support import progress
-from gpulab.support.text import columns, counted, duration, one_line, some_lines
+from gpulab.support.text import columns, duration, one_line
 
-#: How many jobs or loops a finding names. The JSON has them all.
-_NAMED = 5
-
-#: Seconds between two lines of progress.
+#: Seconds between two lines of one run's progress.
 _INTERVAL = 5.0
-
-
-@dataclass(frozen=True)
-class SideBySide:
-    """A table with a column for each run."""
-
-    heading: str
-    #: A row's name, and then its cell for each run.
-    rows: list[list[str]]
-
-
-def _wait(seconds: float | None) -> str:
-    return "-" if seconds is None else duration(seconds)
-
-
-_SUMMARY: dict[str, Callable[[ReplayRun], str]] = {
-    "Makespan": lambda run: duration(run.makespan),
-    "GPU use": lambda run: f"{run.gpu_use:.1%}",
-    "Median wait": lambda run: _wait(run.wait.p50),
-    "95th percentile wait": lambda run: _wait(run.wait.p95),
-    "Worst wait": lambda run: _wait(run.wait.max),
-    "GPU-hours idle while jobs wait": lambda run: f"{run.idle_gpu_hours:,.1f}",
-    "Evictions": lambda run: str(run.evictions),
-    "GPU-hours lost to evictions": lambda run: f"{run.lost_gpu_hours:,.1f}",
-    "Jobs that never start": lambda run: str(run.never_started),
-    "Preemption loops": lambda run: str(len(run.loops)),
-}
-
-
-def summary(found: Replay) -> str:
-    run = found.runs[0]
-    return f"{counted(len(run.jobs), 'job')} on {counted(run.gpus, 'GPU')}"
-
-
-def tables(found: Replay) -> list[SideBySide]:
-    overall = [[name, *map(cell, found.runs)] for name, cell in _SUMMARY.items()]
-    by_queue = _waits([run.wait_by_queue for run in found.runs], one_line)
-    by_size = _waits([run.wait_by_size for run in found.runs], _size)
-    return [
-        SideBySide("", overall),
-        SideBySide("Wait by queue: median / 95th percentile / worst", by_queue),
-        SideBySide("Wait by job size: median / 95th percentile / worst", by_size),
-    ]
-
-
-def _waits(runs: Sequence[Sequence[GroupWaits]], label: Callable[[str], str]) -> list[list[str]]:
-    cells = [{g.name: _spread(g.wait) for g in run} for run in runs]
-    counts = {group.name: group.jobs for run in runs for group in run}
-    return [
-        [f"{label(name)} ({counted(jobs, 'job')})", *(run.get(name, "") for run in cells)]
-        for name, jobs in counts.items()
-    ]
-
-
-def _spread(wait: WaitSpread) -> str:
-    return "none started" if wait.max is None else " / ".join(map(_wait, astuple(wait)))
-
-
-def _size(gpus: str) -> str:
-    return "1 GPU" if gpus == "1" else f"{gpus} GPUs"
-
-
-def findings(found: Replay, run: ReplayRun) -> Iterator[tuple[str, list[str]]]:
-    """Each reason for the exit code 1, with lines of detail."""
-    stuck: dict[tuple[bool, str | None], list[ReplayedJob]] = {}
-    for job in run.stuck:
-        stuck.setdefault((job.start is None, job.reason), []).append(job)
-    for (never, reason), jobs in stuck.items():
-        what = "never started" if never else "never started again after an eviction"
-        yield (
-            f"{counted(len(jobs), 'job')} {what}: {reason}",
-            _details([f"{job.name}  {job.message}" for job in jobs]),
-        )
-    if run.loops:
-        loops = [f"at {loop.time} s: {', '.join(loop.jobs)}" for loop in run.loops]
-        yield counted(len(loops), "preemption loop"), _details(loops)
-    if run.over_max_wait:
-        longest = sorted(run.jobs, key=lambda job: -(job.wait or 0))[: run.over_max_wait]
-        yield (
-            f"{counted(len(longest), 'job')} waited longer than {found.max_wait:.15g} s",
-            _details([f"{job.name}  waited {job.wait} s" for job in longest]),
-        )
-
-
-def notes(found: Replay) -> list[str]:
-    timers = {run.scheduler: run.not_to_scale for run in found.runs}
-    return [
-        *found.notes,
-        *(
-            f"Not to scale, since {scheduler} runs these timers in real time: {'; '.join(names)}."
-            for scheduler, names in timers.items()
-            if names
-        ),
-    ]
-
-
-def _details(lines: Sequence[str]) -> list[str]:
-    # A line end in a name would start what looks like a row of its own.
-    return list(map(one_line, some_lines(lines, _NAMED)))
 
 
 class ReplayProgress:
     def __init__(self) -> None:
-        self._title, self._said = "", 0.0
+        #: By each run's title, the real time of its first job, and of its last line.
+        self._began: dict[str, float] = {}
+        self._said: dict[str, float] = {}
 
-    def __call__(self, event: RunBegan | Provisioning | Tick | RunEnded) -> None:
+    def __call__(self, title: str, event: Event) -> None:
         match event:
-            case RunBegan(title):
-                self._title, self._said = title, 0.0
-                progress.say(f"{title}: start a lab")
+            case LabBegan(is_check):
+                progress.say(f"{title}: {'check it in' if is_check else 'start'} a lab")
             case Provisioning(change):
                 progress.say(change)
-            case Tick(now, jobs, ended, running, waiting):
-                if time.monotonic() - self._said >= _INTERVAL:
-                    self._said = time.monotonic()
-                    counts = f"{ended} of {jobs} jobs ended, {running} running, {waiting} waiting"
-                    progress.say(f"{self._title}: at {duration(now)}, {counts}")
+            case Tick():
+                now = time.monotonic()
+                began = self._began.setdefault(title, now)
+                if now == began or now - self._said[title] >= _INTERVAL:
+                    self._said[title] = now
+                    progress.say(f"{title}: {how_far(event, now - began)}")
             case RunEnded(seconds, cpu):
                 progress.say(
-                    f"{self._title}: replayed in {seconds:.1f} s, with {cpu.controllers:.1f} s of "
+                    f"{title}: replayed in {seconds:.1f} s, with {cpu.controllers:.1f} s of "
                     f"CPU for the controllers and {cpu.gpulab:.1f} s for gpulab"
                 )
+            case RunFailed(why):
+                progress.say(f"{title}: no result: {why.splitlines()[0]}")
+
+
+def how_far(tick: Tick, elapsed: float) -> str:
+    """The time left supposes that each arrival and each end takes as long as those so far."""
+    counts = f"{tick.ended} of {tick.jobs} jobs ended, {tick.running} running"
+    done = 2 * tick.ended + tick.running + tick.waiting
+    left = f"; about {duration(round(elapsed * (2 * tick.jobs - done) / done))} left"
+    return f"at {duration(tick.time)}, {counts}, {tick.waiting} waiting{left if elapsed else ''}"
 
 
 def lines(found: Replay) -> Iterator[Text | str]:
-    yield Text.assemble((found.trace, "bold"), f": {summary(found)}\n")
-    rows: list[list[Text | str]] = [["", *(Text(run.title, "bold") for run in found.runs)]]
+    answer, *caveats = conclusion(found, one_line)
+    yield Text(answer, "bold")
+    yield from (*caveats, "", *scope(found, one_line), "")
+    titles = (Text(one_line(repeats[0].title), "bold") for repeats in found.repeats)
+    rows: list[list[Text | str]] = [["", *titles]]
     headings = {}
-    for table in tables(found):
+    for table in tables(found, one_line).values():
         headings[len(rows)] = table.heading
         rows += map(list, table.rows)
     for number, line in enumerate(columns(rows)):
-        if headings.get(number):
+        if number in headings and number > 1:  # the first table is right under the titles
             yield Text(f"\n{headings[number]}", "bold")
         yield line
-    for run in found.runs:
-        for finding, details in findings(found, run):
-            yield Text(f"\n{run.title}: {finding}", "bold red")
-            yield from (f"  {detail}" for detail in details)
-    yield ""
-    yield from notes(found)
+    for finding, details in findings(found, one_line):
+        yield Text(f"\n{finding}", "bold red")
+        yield from (f"  {detail}" for detail in details)
+    yield from ("", *notes(found, one_line))
+
+
+def markdown(found: Replay) -> str:
+    answer, *caveats = conclusion(found, _code)
+    parts = [f"### gpulab replay: {answer}", *caveats, *scope(found, _code)]
+    header = ["", *(_code(repeats[0].title) for repeats in found.repeats)]
+    for table in tables(found, _code).values():
+        rows = (header, ["---"] * len(header), *table.rows)
+        parts += [f"#### {table.heading}", "\n".join(map(_table_row, rows))]
+    for finding, details in findings(found, _code):
+        parts += [f"#### {finding}", "\n".join(f"- {detail}" for detail in details)]
+    return "\n\n".join([*parts, *notes(found, _cell)]) + "\n"
 
 
 def replay_json(found: Replay) -> str:
