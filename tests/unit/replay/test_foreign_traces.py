@@ -61,6 +61,13 @@ def test_acme_runs_from_start_to_end_and_its_queue_is_no_name(read):
     assert (job.queue, job.cpu) == ("u1", 0)
 
 
+@pytest.mark.parametrize("never", ["", "NaT", "NULL", "0", "1970-01-01 01:00", "0001-01-01"])
+def test_ways_to_write_that_a_job_never_started(read, never):
+    rows = (f"2026-03-14,{start},2026-03-15,1\n" for start in (never, "2026-03-14"))
+    trace = read("submit,start,end,gpus\n" + "".join(rows))
+    assert ([job.line for job in trace.jobs], kinds(trace)) == ([3], ["Jobs that never ran"])
+
+
 def test_totals_with_no_pods_are_split_by_the_node(read):
     trace = read(
         "at,duration,gpus,ram\n0,9,8,1Gi\n1,9,32,8Gi\n2,9,9,\n",
@@ -145,7 +152,8 @@ def test_accounts_that_become_one_queue_are_named(read):
         ("submit,duration,gpus\n0,0.5,1\n1,0.083333333,1\n", ":3: duration .* count of days"),
         ("submit,start,end,duration,gpus\n0,0,7200,120,1\n", "120 s as written, or 7200 s from"),
         ("submit,start,end,duration,gpus\n0,0,90,90000,1\n", "give --column duration= for"),
-        ("JobID|Submit|Elapsed|AllocTRES\n1|0|2:00|cpu=1\n", "Elapsed '2:00' is ambiguous"),
+        ("JobID|Submit|Elapsed|AllocTRES\n1|0|2:00|cpu=1\n", "'2:00' is ambiguous; .* 0:02:00 for"),
+        ("submit,start,end,gpus\n2026-03-14,2026-03-14,9999-12-31,1\n", "over thirty years"),
         ("JobID|Submit|Start|End|Elapsed|AllocTRES\n1|0|0|7200|02:00|cpu=1\n", "--column elapsed="),
         ("JobID,Submit,ElapsedRaw,AllocTRES\n1,0,7.200,cpu=1\n", "is not a whole number"),
         ("submit,start,end,gpus\n0,9,5,1\n", ":2: the job ends at 5, before it starts"),

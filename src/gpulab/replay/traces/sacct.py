@@ -181,7 +181,7 @@ def _elapsed(row: TableRow, clock: TraceClock) -> float | None:
     if column == "elapsed":
         return row.read(column, partial(slurm_elapsed, table=row.table))
     if column in row.cells:
-        return row.count(column, 0, MAX_SECONDS)
+        return float(row.count(column, 0, MAX_SECONDS))
     return clock.run_time(row)
 
 

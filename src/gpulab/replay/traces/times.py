@@ -52,7 +52,9 @@ def seconds(text: str, number: Callable[[str], Decimal]) -> Decimal:
         )
         return sum(lengths, Decimal(0))
     if _TWO_FIELDS.fullmatch(text):
-        raise ValueError(f"is ambiguous; write {text}:00 for hours, or 0:{text} for minutes")
+        raise ValueError(
+            f"is ambiguous; write {text}:00 for hours, or 0:{text.zfill(5)} for minutes"
+        )
     if re.search(r"[^\d\s.,'e+-]|\d-", text):
         raise ValueError("is not a length of time such as 90, 1h30m or 01:30:00")
     return number(text)
@@ -104,12 +106,16 @@ class TraceClock:
         """Another time in a row, such as its start. None if that never came."""
         if is_blank(row[column]) or (self.is_dated and row[column] in ("0", "0.0", "0ms")):
             return None
-        return row.read(column, self.parse)
+        found = row.read(column, self.parse)
+        # A time that was never set is often written as 1970-01-01 or 0001-01-01.
+        return None if self.is_dated and found < 86400 else found
 
     def run_time(self, row: TableRow) -> float | None:
         """The seconds from a row's `start` to its `end`, if it has both."""
         if (length := self.start_to_end(row)) is not None and length < 0:
             raise row.error(f"the job ends at {row['end']}, before it starts")
+        if length and length > MAX_SECONDS:
+            raise row.error(f"the job ends at {row['end']}, over thirty years after it starts")
         return length
 
     def start_to_end(self, row: TableRow) -> float | None:
@@ -117,7 +123,7 @@ class TraceClock:
         return None if start is None or end is None else float(end - start)
 
     def date(self, at: Decimal) -> datetime:
-        return datetime.fromtimestamp(float(at), self.zone or UTC)
+        return _EPOCH.astimezone(self.zone or UTC) + timedelta(microseconds=int(at * 10**6))
 
     def span(self) -> str:
         first, last = min(self.seconds), max(self.seconds)
