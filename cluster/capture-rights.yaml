@@ -16,11 +16,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes, namespaces, pods, resourcequotas, limitranges, events]
     verbs: [list]
-  # What pods name. These say why some workloads wait too, and are not saved.
-  - apiGroups: [""]
-    resources: [serviceaccounts, persistentvolumeclaims, persistentvolumes]
-    verbs: [list]
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
+  # Service accounts do too, and are not saved either.
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [list]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csidrivers, csinodes], verbs: [list]}
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]
     verbs: [list]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from gpulab.capture import claim_fields
 from gpulab.capture.images import image_digest
 from gpulab.components import registry
 from gpulab.components.capture import REQUIRED_IN_CONDITIONS, Keys
@@ -21,8 +22,12 @@ CAPTURABLE: dict[str, Scheduler] = {
     name: scheduler for name, scheduler in registry.schedulers().items() if scheduler.can_capture
 }
 #: The kinds that are kept whether or not a workload uses them.
-CLUSTER_FIELDS = fields.CLUSTER_FIELDS | {
-    kind: fields for each in CAPTURABLE.values() for kind, fields in each.cluster_fields.items()
+CLUSTER_FIELDS = {
+    **fields.CLUSTER_FIELDS,
+    **claim_fields.CLAIM_FIELDS,
+    **{
+        kind: fields for each in CAPTURABLE.values() for kind, fields in each.cluster_fields.items()
+    },
 }
 _SCHEDULER_OF = {kind: each for each in CAPTURABLE.values() for kind in each.cluster_fields}
 KEPT_FIELDS: dict[Kind, Obj] = {
@@ -48,6 +53,9 @@ _REQUIRED = {
     "LeaderWorkerSet.leaderworkerset.x-k8s.io": "spec.leaderWorkerTemplate.workerTemplate.spec",
     "ResourceSlice.resource.k8s.io": "spec.driver spec.pool.name spec.devices?.name",
     "ResourceClaim.resource.k8s.io": "status?.reservedFor?.name",
+    "PersistentVolume": "spec",
+    "PersistentVolumeClaim": "spec",
+    "CSINode.storage.k8s.io": "spec?.drivers?.name",
     **{str(kind): paths for s in CAPTURABLE.values() for kind, paths in s.required_fields.items()},
 }
 
@@ -75,7 +83,12 @@ _KUBERNETES_KEYS = Keys(
     ),
     selecting=(re.escape(NODE_SELECTOR), re.escape(OPENSHIFT_NODE_SELECTOR)),
 )
-_KEYS = (_KUBERNETES_KEYS, OPERATOR_KEYS, *(each.captured_keys for each in CAPTURABLE.values()))
+_KEYS = (
+    _KUBERNETES_KEYS,
+    claim_fields.KEYS,
+    OPERATOR_KEYS,
+    *(each.captured_keys for each in CAPTURABLE.values()),
+)
 
 # Faster than a look-up for each field.
 _KEY, _VALUE, _METADATA, _IMAGE = Role.KEY, Role.VALUE, Role.METADATA, Role.IMAGE
@@ -205,9 +218,11 @@ class Pruner:
         return value
 
 
-def pruned(objects: Iterable[Obj], beside: Iterable[Obj] = ()) -> list[Obj]:
+def pruned(
+    objects: Iterable[Obj], beside: Iterable[Obj] = (), labels: Iterable[str] = ()
+) -> list[Obj]:
     """Copies as a capture would keep them, in a cluster that also has the objects `beside`."""
-    pruner = Pruner()
+    pruner = Pruner(labels)
     for obj in beside:
         pruner.object(obj)
     kept = list(map(pruner.object, objects))
@@ -217,7 +232,9 @@ def pruned(objects: Iterable[Obj], beside: Iterable[Obj] = ()) -> list[Obj]:
 
 def dropped_fields(whole: Any, kept: Any, path: str) -> Iterator[str]:
     """The path of each field that has a value and was not kept."""
-    if isinstance(whole, list):
+    if isinstance(whole, list) and len(whole) != len(kept):
+        yield f"{path} of that type"
+    elif isinstance(whole, list):
         for item, copy in zip(whole, kept, strict=True):
             yield from dropped_fields(item, copy, path)
     elif isinstance(whole, dict):

@@ -2,27 +2,30 @@
 
 import re
 from bisect import bisect
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from string import ascii_lowercase
 from typing import Any
 
 from gpulab.capture.allow_list import CAPTURABLE, known_key, schema
+from gpulab.capture.device_words import PUBLIC_NAMES, is_public, without_private_selectors
 from gpulab.capture.fixed_words import is_fixed_word
 from gpulab.capture.images import ANONYMOUS_PREFIX
 from gpulab.capture.model import UNKNOWN, Capture, CapturedWorkload, NotCopied, in_order
 from gpulab.components import registry
-from gpulab.documents import Obj
+from gpulab.documents import Obj, dig
 from gpulab.documents.files import collector_paused
 from gpulab.kube.fields import Role, Schema, walk
-from gpulab.kube.objects import Kind, Ref, name, owners
+from gpulab.kube.objects import POD, STATEFUL_SET, Kind, Ref, name, namespace, owners
+from gpulab.observe.claims import CLAIM, NO_PROVISIONER, ephemeral_claim
 from gpulab.observe.snapshot import Snapshot
 
 #: The names that Kubernetes gives a meaning.
 _RESERVED = (
     *("", "true", "false", "default", "default-scheduler", "nvidia"),
     *("kube-public", "kube-node-lease", "system-cluster-critical", "system-node-critical"),
+    *(NO_PROVISIONER, *PUBLIC_NAMES),
 )
 _PUBLIC_GROUP = re.compile(
     r"|apps|batch|policy|(.+\.)?(k8s\.io|x-k8s\.io|kubeflow\.org|ray\.io|codeflare\.dev|grove\.io"
@@ -56,6 +59,7 @@ _UPSTREAM_VERSION = re.compile(r"v?\d+\.\d+(\.\d+)?(-(alpha|beta|rc)[.\d]*)?")
 
 @collector_paused()
 def anonymized(capture: Capture) -> Capture:
+    capture = without_private_selectors(capture)
     cluster = Snapshot.of(capture.objects)
     for scheduler in CAPTURABLE.values():
         objects = (scheduler.expand_name_patterns(obj, cluster) for obj in capture.objects)
@@ -115,6 +119,7 @@ class _Renamer:
         #: The keys whose values some selector compares as numbers.
         self._numeric: set[str] = set()
         self._derived = dict(filter(None, map(_derivation, capture.everything())))
+        self._derived.update(_derived_claims(Snapshot.of(capture.everything())))
 
     def __call__(self, role: Role, value: Any, parent: Obj) -> Any:
         match role:
@@ -125,6 +130,14 @@ class _Renamer:
                 return self._plain(value, has_meaning=not is_condition)
             case Role.IMAGE:
                 return f"{ANONYMOUS_PREFIX}{self._images.setdefault(value, len(self._images) + 1)}"
+            case Role.REQUEST:
+                return "/".join(map(self.name, value.split("/")))
+            case Role.ATTRIBUTE:
+                domain, slash, last = value.rpartition("/")
+                last = last if is_public(last) else re.sub(r"\W", "_", self.name(last))
+                return self.name(domain) + slash + last
+            case Role.ATTRIBUTE_VALUE:
+                return value if is_public(value) else self.name(value)
             case Role.UID:
                 self._uids.add(value)
             case Role.KEY | Role.OWN_KEY:
@@ -177,6 +190,8 @@ class _Renamer:
             return old
         if role is Role.PLAIN:
             return self._plain(old, has_meaning=not _DESCRIPTIVE.fullmatch(key))
+        if key.endswith(("/zone", "/region")) and "__" in old:  # a volume that is in several
+            return "__".join(map(self.name, old.split("__")))
         return re.sub(r"[^,;/\s]+", lambda part: self.name(part[0]), old)
 
     def _plain(self, old: str, *, has_meaning: bool) -> str:
@@ -241,6 +256,24 @@ def _derivation(obj: Obj) -> tuple[str, tuple[str, str, str, str]] | None:
     return None
 
 
+def _derived_claims(cluster: Snapshot) -> Iterator[tuple[str, tuple[str, str, str, str]]]:
+    """The same for the claims of ephemeral volumes, and those of a StatefulSet's templates."""
+    for pod in cluster.all(POD):
+        for volume in pod["spec"].get("volumes", ()):
+            if "ephemeral" in volume and "name" in volume:
+                yield ephemeral_claim(pod, volume), ("", name(pod), volume["name"], "")
+    stems = {
+        (namespace(owner), f"{called}-{name(owner)}"): (called, name(owner))
+        for owner in cluster.all(STATEFUL_SET)
+        for template in dig(owner, "spec", "volumeClaimTemplates", default=[])
+        if (called := dig(template, "metadata", "name"))
+    }
+    for claim in cluster.all(CLAIM):
+        stem, _, number = name(claim).rpartition("-")
+        if number.isdecimal() and (parts := stems.get((namespace(claim), stem))):
+            yield name(claim), ("", *parts, f"-{number}")
+
+
 def _renamed(capture: Capture, renamer: _Renamer) -> Capture:
     def part(value: Any, fields: Schema) -> Any:
         return value and walk(value, fields, renamer, {})
@@ -286,18 +319,18 @@ def _without_names(omission: NotCopied) -> NotCopied:
 def _workload(
     workload: CapturedWorkload, renamer: _Renamer, objects: Callable[..., tuple[Obj, ...]]
 ) -> CapturedWorkload:
-    root, namespace = workload.root, renamer.name(workload.namespace)
+    root, space = workload.root, renamer.name(workload.namespace)
     # A replica that has no pod is called after its owner, with a number.
     number = re.fullmatch(rf"{re.escape(root.name)}(-\d+)", workload.name)
     numbered = number and workload.name not in map(name, workload.pods)
     return replace(
         workload,
-        namespace=namespace,
+        namespace=space,
         name=renamer.name(root.name) + number[1]
         if number and numbered
         else renamer.name(workload.name),
         queue=workload.queue and renamer.name(workload.queue),
-        root=Ref(renamer.kind(root.kind), renamer.name(root.name), namespace),
+        root=Ref(renamer.kind(root.kind), renamer.name(root.name), space),
         owners=objects(workload.owners),
         pods=objects(workload.pods),
         records=objects(workload.records),

@@ -5,17 +5,18 @@ from dataclasses import replace
 from typing import Any
 
 from gpulab.capture.allow_list import CAPTURABLE, CLUSTER_FIELDS, Pruner
-from gpulab.capture.left_out import NO_DRA, Dropped, counted
+from gpulab.capture.left_out import Dropped, counted, extended_resources
 from gpulab.capture.model import Capture, CapturedScheduler, NotCopied, in_order
 from gpulab.capture.schedulers import find_schedulers
 from gpulab.capture.sources import ClusterRead, read_cluster
 from gpulab.capture.times import newest
 from gpulab.capture.workloads import find_workloads
-from gpulab.documents import Obj, dig
+from gpulab.documents import Obj
 from gpulab.documents.files import collector_paused
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import uid
-from gpulab.observe.usage import RESOURCE_SLICE
+from gpulab.kube.objects import Kind, deleting, uid
+from gpulab.observe.claims import CLAIM
+from gpulab.observe.usage import DEVICE_CLASS
 
 
 @collector_paused()
@@ -33,6 +34,8 @@ def take(cluster: ClusterRead, settings: Mapping[str, Any], labels: Iterable[str
     found = find_workloads(cluster.objects, _with_configured(settings, schedulers), homes)
 
     whole = in_order(obj for kind in CLUSTER_FIELDS for obj in cluster.objects.get(kind, []))
+    # No new pod may use a claim that is being deleted.
+    whole = [obj for obj in whole if not (deleting(obj) and Kind.of(obj) == CLAIM)]
     objects = tuple(map(pruner.object, whole))
     pairs: dict[str, tuple[Obj, Obj]] = {}
 
@@ -54,11 +57,10 @@ def take(cluster: ClusterRead, settings: Mapping[str, Any], labels: Iterable[str
     for original, kept in (*zip(whole, objects, strict=True), *pairs.values()):
         dropped.compare(original, kept)
     left_out += (*counted(found.left_out), *dropped.omissions())
-    if offered := sum(
-        len(dig(each, "spec", "devices", default=[]))
-        for each in cluster.objects.get(RESOURCE_SLICE, [])
-    ):
-        left_out.append(NotCopied(f"the devices that nodes offer through DRA ({offered})", NO_DRA))
+    classes = cluster.objects.get(DEVICE_CLASS, [])
+    if served := extended_resources(classes, (kept for _, kept in pairs.values())):
+        why = f"a copy serves them only from the nodes' own resources: {', '.join(served)}"
+        left_out.append(NotCopied(f"extended resources that DRA may serve ({len(served)})", why))
     times = (time for each in workloads for time in (each.created, each.started) if time)
     return Capture(
         kubernetes=cluster.kubernetes,

@@ -10,6 +10,7 @@ from typing import Any
 
 from gpulab.capture.allow_list import CAPTURABLE, check_object, check_required
 from gpulab.capture.capture import take
+from gpulab.capture.claim_fields import VOLUME_FIELDS
 from gpulab.capture.model import Capture, NotCopied
 from gpulab.capture.sources import (
     KINDS,
@@ -38,7 +39,10 @@ from gpulab.kube.objects import (
     Ref,
     labels,
     owners,
+    pod_specs,
 )
+from gpulab.observe.claims import CLAIM, CLAIM_TEMPLATE, STORAGE_CLASS, VOLUME
+from gpulab.observe.usage import DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_SLICE
 from gpulab.support.errors import InputError
 from gpulab.support.paths import user_path
 from gpulab.support.text import some
@@ -275,6 +279,7 @@ def _known_to_exist(capture: Capture, objects: Mapping[Kind, list[Obj]]) -> list
     """The kinds of which the cluster must have some, going by the objects that the dump has."""
     named = {Kind.of(owner) for obj in capture.everything() for owner in owners(obj)}
     kinds = [*_ALWAYS, *sorted(filter(known_kind, named), key=str)]
+    kinds += _claimed(capture)
     unrecorded = any(workload.queue and not workload.records for workload in capture.workloads)
     for each in (CAPTURABLE[scheduler] for scheduler in _schedulers(capture)):
         if unrecorded:
@@ -282,6 +287,28 @@ def _known_to_exist(capture: Capture, objects: Mapping[Kind, list[Obj]]) -> list
         if each.queue_kind and objects.get(each.status_kind):
             kinds.append(each.queue_kind)
     return kinds
+
+
+def _claimed(capture: Capture) -> Iterator[Kind]:
+    """The kinds that the claims of pods and of their templates depend on."""
+    for obj in capture.everything():
+        spec = obj.get("spec", {})
+        templates = [*spec.get("volumeClaimTemplates", ())]
+        for pod in pod_specs(spec):
+            for volume in pod.get("volumes", ()):
+                templates += filter(None, [volume.get("ephemeral")])
+                yield from [CLAIM] if "persistentVolumeClaim" in volume else ()
+            for entry in pod.get("resourceClaims", ()):
+                named = RESOURCE_CLAIM if "resourceClaimName" in entry else CLAIM_TEMPLATE
+                yield from (named, DEVICE_CLASS, RESOURCE_SLICE)
+        yield from [RESOURCE_CLAIM] if dig(obj, "status", "resourceClaimStatuses") else ()
+        yield from [STORAGE_CLASS] if templates else ()
+        if Kind.of(obj) == CLAIM:
+            yield VOLUME if spec.get("volumeName") else STORAGE_CLASS
+        elif Kind.of(obj) == POD and templates:
+            yield CLAIM
+        elif Kind.of(obj) == RESOURCE_SLICE:
+            yield DEVICE_CLASS
 
 
 def _schedulers(capture: Capture) -> list[str]:
@@ -300,6 +327,8 @@ def _schedulers(capture: Capture) -> list[str]:
 
 def _wanted(capture: Capture) -> list[Kind]:
     kinds = [*fields.CLUSTER_FIELDS, *fields.WORKLOAD_FIELDS, EVENT]
+    if any(each in VOLUME_FIELDS for each in _claimed(capture)):
+        kinds += VOLUME_FIELDS
     for each in (CAPTURABLE[scheduler] for scheduler in _schedulers(capture)):
         kinds += (*each.cluster_fields, *each.workload_fields)
         if isinstance(each.configured_by, Kind):

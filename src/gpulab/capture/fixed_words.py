@@ -14,6 +14,8 @@ _KUBERNETES = """
     SuccessPolicy RollingUpdate Recreate OnDelete OrderedReady Parallel Pod Container
     PersistentVolumeClaim Terminating NotTerminating BestEffort NotBestEffort PriorityClass
     CrossNamespacePodAffinity VolumeAttributesClass IfHealthyBudget AlwaysAllow scheduling.k8s.io
+    ReadWriteOnce ReadWriteOncePod ReadWriteMany ReadOnlyMany Filesystem Block Retain Delete yes
+    Available Bound Released Lost Immediate WaitForFirstConsumer ExactCount pods
     linux windows amd64 arm64 ppc64le s390x none single mixed mps time-slicing
 """
 _OPERATORS = """

@@ -5,15 +5,17 @@ Each field and annotation is kept, or is known here to have no bearing on schedu
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
+from gpulab.capture import claim_fields
 from gpulab.capture.allow_list import CAPTURABLE, KEPT_FIELDS
 from gpulab.capture.model import UNKNOWN, NotCopied
 from gpulab.capture.workloads import UNREAD
 from gpulab.components.operators import JOB_SET, LEADER_WORKER_SET
 from gpulab.documents import Obj, dig
+from gpulab.hardware import resources
 from gpulab.kube import fields
 from gpulab.kube.objects import (
     DEPLOYMENT,
@@ -29,9 +31,6 @@ from gpulab.kube.objects import (
 from gpulab.observe import unevaluated
 from gpulab.observe.unevaluated import KNOWN, known
 
-_STORAGE = "storage is not captured"
-NO_DRA = "DRA objects are not captured"
-
 
 def _beyond(evaluated: Obj, kept: Any) -> Obj:
     """The known fields of a pod without those that a capture keeps, which it checks itself."""
@@ -43,9 +42,10 @@ def _beyond(evaluated: Obj, kept: Any) -> Obj:
     }
 
 
-_POD_SPEC = _beyond(unevaluated.POD_FIELDS, fields.POD_TEMPLATE["spec"])
+_POD_SPEC = _beyond(unevaluated.POD_FIELDS, fields.POD_TEMPLATE["spec"] | {"volumes": {}})
 _CONTAINER = _POD_SPEC["containers"] | {"ports": known("name")}
 _POD_SPEC |= {"containers": _CONTAINER, "initContainers": _CONTAINER}
+_POD_SPEC["volumes"] |= {"ephemeral": {"volumeClaimTemplate": claim_fields.IGNORED_IN_CLAIM}}
 
 #: Labels and annotations are looked at one by one.
 _METADATA = known(
@@ -58,21 +58,22 @@ _TIME_LIMITS = known("activeDeadlineSeconds ttlSecondsAfterFinished")
 _ROLLOUT = known("minReadySeconds revisionHistoryLimit progressDeadlineSeconds")
 _POD_STATUS = known(
     "conditions message reason observedGeneration hostIP hostIPs podIP podIPs qosClass "
-    "containerStatuses initContainerStatuses ephemeralContainerStatuses resourceClaimStatuses "
-    "extendedResourceClaimStatus nominatedNodeName resources allocatedResources"
+    "containerStatuses initContainerStatuses ephemeralContainerStatuses "
+    "nominatedNodeName resources allocatedResources"
 )
 _NODE_STATUS = known(
     "conditions phase addresses daemonEndpoints nodeInfo images volumesInUse volumesAttached "
     "config runtimeHandlers features"
 )
-#: The fields that are dropped, and have no bearing or are named by `_needs`.
+#: The fields that are dropped, and have no bearing.
 _IGNORED: dict[Kind, Obj] = {
+    **claim_fields.IGNORED,
     POD: {"status": _POD_STATUS},
     JOB: {"spec": _TIME_LIMITS} | _STATUS,
     DEPLOYMENT: {"spec": _ROLLOUT} | _STATUS,
     REPLICA_SET: {"spec": _ROLLOUT} | _STATUS,
     STATEFUL_SET: _STATUS
-    | {"spec": _ROLLOUT | known("volumeClaimTemplates persistentVolumeClaimRetentionPolicy")},
+    | {"spec": _ROLLOUT | {"volumeClaimTemplates": claim_fields.IGNORED_IN_CLAIM}},
     JOB_SET: _STATUS
     | {
         "spec": {"replicatedJobs": {"template": {"spec": _TIME_LIMITS}}}
@@ -93,6 +94,7 @@ _IGNORED_KEYS = re.compile(
     "|".join(
         (
             r"(kubectl|deployment|volumes?|csi\.volume|nfd\.node|kubeadm\.alpha)\.kubernetes\.io/.+",
+            r"(pv|volume\.(alpha|beta)|storage\.alpha|addonmanager)\.kubernetes\.io/.+",
             r"(container\.)?(apparmor|seccomp)\.security\.(alpha|beta)\.kubernetes\.io/.+",
             r"kubernetes\.io/(config\.\w+|psp|description|change-cause|limit-ranger)",
             r"node\.alpha\.kubernetes\.io/ttl|alpha\.kubernetes\.io/provided-node-ip",
@@ -121,7 +123,12 @@ def unknown_fields(whole: Any, kept: Any, ignored: Obj, path: str = "") -> Itera
             inner = _METADATA if key == "metadata" else ignored.get(key, {})
             if inner is KNOWN or (key in kept and kept[key] == item):
                 continue
-            if key in kept:
+            if key == "volumes" and key in kept and ignored is _POD_SPEC:
+                claimed = fields.CLAIMED_VOLUMES.among(item)
+                yield from unknown_fields(claimed, kept[key], inner, f"{path}{key}.")
+                others = [each for each in item if each not in claimed]
+                yield from unevaluated.fields(others, inner, f"{path}{key}.")
+            elif key in kept:
                 yield from unknown_fields(item, kept[key], inner, f"{path}{key}.")
             else:
                 schema = {key: inner} if inner else {}
@@ -146,7 +153,7 @@ class Dropped:
         else:
             why = "its pods and its scheduler's record describe it"
             found = {NotCopied(f"the spec of a {kind}", why, False)} if "spec" in whole else set()
-        self._counts.update({*found, *self._keys(kind, whole, kept), *_needs(kind, whole)})
+        self._counts.update({*found, *self._keys(kind, whole, kept)})
 
     def _keys(self, kind: Kind, whole: Obj, kept: Obj) -> Iterator[NotCopied]:
         for before, after in _marked(whole, kept):
@@ -207,14 +214,15 @@ def _marked(whole: Any, kept: Any) -> Iterator[tuple[Obj, Obj]]:
                 yield from _marked(whole[key], kept[key])
 
 
-def _needs(kind: Kind, obj: Obj) -> Iterator[NotCopied]:
-    """The volumes and devices of a pod, or of the pods that an object will make."""
-    who = "pods" if kind == POD else "pod templates"
-    if dig(obj, "spec", "volumeClaimTemplates") or dig(obj, "spec", "volumeClaimPolicies"):
-        yield NotCopied(f"the persistent volumes of {who}", _STORAGE)
-    for spec in pod_specs(obj.get("spec")):
-        volumes = spec.get("volumes") or ()
-        if any(dig(each, "persistentVolumeClaim") or dig(each, "ephemeral") for each in volumes):
-            yield NotCopied(f"the persistent volumes of {who}", _STORAGE)
-        if spec.get("resourceClaims") or dig(obj, "status", "extendedResourceClaimStatus"):
-            yield NotCopied(f"the devices that {who} claim through DRA", NO_DRA)
+def extended_resources(classes: Sequence[Obj], objects: Iterable[Obj]) -> list[str]:
+    """The resources that these objects' pods ask for, and that DRA serves only in the cluster."""
+    served = {dig(each, "spec", "extendedResourceName") for each in classes}
+    specs = (spec for obj in objects for spec in pod_specs(obj.get("spec")))
+    return sorted(
+        {
+            resource
+            for spec in (specs if classes else ())
+            for resource in resources.requests({"spec": spec})
+            if resource in served or resource.startswith("deviceclass.resource.kubernetes.io/")
+        }
+    )

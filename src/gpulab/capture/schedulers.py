@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from gpulab.capture.allow_list import CAPTURABLE, Pruner
-from gpulab.capture.left_out import NO_DRA, unknown_fields
+from gpulab.capture.left_out import unknown_fields
 from gpulab.capture.model import UNKNOWN, CapturedScheduler, NotCopied
 from gpulab.capture.sources import ClusterRead, NotRead
 from gpulab.components.capture import ConfigFile
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
 from gpulab.kube.objects import CONFIG_MAP, DEPLOYMENT, POD, Ref, ended, labels, name, namespace
-from gpulab.observe.usage import RESOURCE_SLICE
 from gpulab.spec.values import yaml_or_none
 
 #: Those of logging, of electing a leader and of reaching the API server.
@@ -79,12 +78,7 @@ def find_schedulers(
                 *scheduler.unknown_plugins(whole),
                 *unknown_fields(known, configuration, scheduler.ignored.configuration),
             }
-            for part in unknown:
-                if part in scheduler.ignored.without_devices:
-                    has_devices = bool(cluster.objects.get(RESOURCE_SLICE))
-                    left_out.append(NotCopied(f"{part}, in {what}", NO_DRA, has_devices))
-                else:
-                    left_out.append(NotCopied(f"{part}, in {what}", UNKNOWN))
+            left_out += (NotCopied(f"{part}, in {what}", UNKNOWN) for part in unknown)
             parts = scheduler.uncaptured_configuration(found)
             left_out += (NotCopied(f"{part}, in {what}", "a copy cannot use it") for part in parts)
         except NotRead as error:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from gpulab.capture.allow_list import CAPTURABLE, CLUSTER_FIELDS
+from gpulab.capture.claim_fields import CSI_DRIVER, CSI_NODE
 from gpulab.capture.model import UNKNOWN, NotCopied
 from gpulab.components import CATALOG
 from gpulab.documents import Obj
 from gpulab.kube.client import Forbidden, Kube
 from gpulab.kube.fields import PRIORITY_CLASS
 from gpulab.kube.objects import EVENT, NODE, POD, Kind, Ref, owners
+from gpulab.observe.claims import CLAIM, STORAGE_CLASS
 from gpulab.support.errors import LabError
 from gpulab.support.paths import DATA
 
@@ -130,7 +132,11 @@ def read_cluster(kube: Kube) -> ClusterRead:
         rights = "".join(f"  {right}\n" for right in sorted(missing.values()))
         raise LabError(f"a capture needs these rights too:\n{rights}{RIGHTS} grants them.")
     left_out = [
-        NotCopied(f"every {kind}", f"this account lacks the right to {right}")
+        NotCopied(
+            f"every {kind}",
+            f"this account lacks the right to {right}",
+            kind not in (CSI_DRIVER, CSI_NODE) or bool(objects[CLAIM] or objects[STORAGE_CLASS]),
+        )
         for kind, right in missing.items()
     ]
     if _OPENSHIFT_QUOTA.group in served:

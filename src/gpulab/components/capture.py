@@ -13,6 +13,8 @@ Flags = Mapping[str, str]
 
 #: For `Scheduler.required_fields`: what each of an object's conditions must have.
 REQUIRED_IN_CONDITIONS = "status?.conditions?.type status?.conditions?.status"
+#: Before this version, a scheduler cannot be told to leave a stand-in's pods in their group.
+KEEPS_GROUPS_SINCE = {"kai": "v0.15.0"}
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,6 @@ class Ignored:
     #: For each kind, and for the configuration, a schema as in `observe.unevaluated`.
     fields: Mapping[Kind, Obj] = field(default_factory=dict)
     configuration: Obj = field(default_factory=dict)
-    #: The paths of the settings that are named, and bear only on a cluster that has DRA devices.
-    without_devices: tuple[str, ...] = ()
     #: Regular expressions, for its flags and for the keys of labels and annotations.
     flags: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()

@@ -1,7 +1,7 @@
 """Allow-lists of an object's fields, and those of Kubernetes' own kinds that bear on scheduling.
 
-A schema is a mapping from field to schema, a list of one schema, a `Role`, a `Form`, an `Each`
-or a `Whole`.
+A schema is a mapping from field to schema, a list of one schema, a `Role`, a `Form`, an `Each`,
+a `Some` or a `Whole`.
 """
 
 import re
@@ -42,6 +42,11 @@ class Role(Enum):
     SELECTOR = auto()
     RESOURCE = auto()
     IMAGE = auto()
+    #: A request in a claim of DRA devices, or `request/subrequest`.
+    REQUEST = auto()
+    #: The name of a DRA device's attribute or capacity, and the text of an attribute.
+    ATTRIBUTE = auto()
+    ATTRIBUTE_VALUE = auto()
     #: A setting of no fixed form, which may have names in it.
     TEXT = auto()
     #: For a `Whole`: a mapping that may have labels, annotations and finalizers.
@@ -94,6 +99,17 @@ class Each:
 
 
 @dataclass(frozen=True)
+class Some:
+    """A schema for a list, of which only the mappings that have one of these keys are kept."""
+
+    keys: tuple[str, ...]
+    item: dict[str, Any]
+
+    def among(self, items: list[Any]) -> list[Any]:
+        return [each for each in items if type(each) is not dict or any(map(each.get, self.keys))]
+
+
+@dataclass(frozen=True)
 class Whole:
     """A schema for a mapping that is itself visited, after its fields."""
 
@@ -101,7 +117,7 @@ class Whole:
     fields: dict[str, Any]
 
 
-Schema: TypeAlias = dict[str, Any] | list[Any] | Role | Form | Each | Whole
+Schema: TypeAlias = dict[str, Any] | list[Any] | Role | Form | Each | Some | Whole
 #: From a role, a value and the mapping that holds it, to what takes the value's place.
 Visit = Callable[[Role, Any, Obj], Any]
 
@@ -151,6 +167,9 @@ def walk(value: Any, schema: Schema, visit: Visit, parent: Obj) -> Any:
         if type(value) is not list:
             raise FieldTypeError("a list")
         return [walk(item, schema[0], visit, parent) for item in value]
+    if type(schema) is Some:
+        chosen = schema.among(value) if type(value) is list else value
+        return walk(chosen, [schema.item], visit, parent) or None
     if type(schema) is Whole:
         return visit(schema.role, walk(value, schema.fields, visit, parent), parent)
     if type(value) is not dict:
@@ -166,6 +185,8 @@ def walk(value: Any, schema: Schema, visit: Visit, parent: Obj) -> Any:
             for key, item in value.items():
                 if key in schema and item is not None:
                     kept[key] = walk(item, schema[key], visit, value)
+                    if kept[key] is None:
+                        del kept[key]
     except FieldTypeError as error:
         error.path.insert(0, key)
         raise
@@ -214,6 +235,7 @@ _METADATA = {
 HEAD = {**_TYPE, "metadata": Whole(Role.METADATA, _METADATA)}
 
 _NODE_TERM = {"matchExpressions": [_REQUIREMENT], "matchFields": [_REQUIREMENT]}
+NODE_SELECTOR_TERMS = {"nodeSelectorTerms": [_NODE_TERM]}
 _POD_TERM = {
     "labelSelector": SELECTOR,
     "namespaceSelector": SELECTOR,
@@ -229,7 +251,7 @@ _POD_AFFINITY = {
     PREFERRED: [{"weight": Role.PLAIN, "podAffinityTerm": _POD_TERM}],
 }
 _NODE_AFFINITY = {
-    REQUIRED: {"nodeSelectorTerms": [_NODE_TERM]},
+    REQUIRED: NODE_SELECTOR_TERMS,
     PREFERRED: [{"weight": Role.PLAIN, "preference": _NODE_TERM}],
 }
 _RESOURCES = {"requests": AMOUNTS, "limits": AMOUNTS, "claims": [names("name request")]}
@@ -240,6 +262,22 @@ _CONTAINER = {
     "restartPolicy": Role.PLAIN,
     "ports": [plain("containerPort hostPort protocol")],
 }
+CLAIM_SPEC = {
+    **names("storageClassName volumeName volumeAttributesClassName"),
+    "accessModes": [Role.PLAIN],
+    "volumeMode": Role.PLAIN,
+    "resources": {"requests": AMOUNTS, "limits": AMOUNTS},
+    "selector": SELECTOR,
+}
+_CLAIM_TEMPLATE = {"metadata": Whole(Role.METADATA, MARKS | names("name")), "spec": CLAIM_SPEC}
+CLAIMED_VOLUMES = Some(
+    ("persistentVolumeClaim", "ephemeral"),
+    {
+        "name": Role.NAME,
+        "persistentVolumeClaim": {"claimName": Role.NAME, "readOnly": Role.PLAIN},
+        "ephemeral": {"volumeClaimTemplate": _CLAIM_TEMPLATE},
+    },
+)
 _POD_SPEC = {
     **names("nodeName schedulerName priorityClassName runtimeClassName"),
     **plain("preemptionPolicy restartPolicy hostNetwork"),
@@ -248,6 +286,7 @@ _POD_SPEC = {
     "initContainers": [_CONTAINER],
     "resources": _RESOURCES,
     "overhead": AMOUNTS,
+    "volumes": CLAIMED_VOLUMES,
     "resourceClaims": [names("name resourceClaimName resourceClaimTemplateName")],
     "nodeSelector": MATCH_LABELS,
     "tolerations": [TOLERATION],
@@ -262,7 +301,7 @@ _POD_SPEC = {
         | plain("maxSkew minDomains whenUnsatisfiable nodeAffinityPolicy nodeTaintsPolicy")
     ],
 }
-POD_TEMPLATE = {"metadata": TEMPLATE_METADATA, "spec": _POD_SPEC}
+POD_TEMPLATE: dict[str, Any] = {"metadata": TEMPLATE_METADATA, "spec": _POD_SPEC}
 
 _FAILURE_RULE = {
     "action": Role.PLAIN,
@@ -283,7 +322,14 @@ _ROLLOUT = {"type": Role.PLAIN, "rollingUpdate": plain("maxSurge maxUnavailable 
 
 #: The fields of the kinds that workloads are made of.
 WORKLOAD_FIELDS: dict[Kind, dict[str, Any]] = {
-    POD: {"spec": _POD_SPEC, "status": {"phase": Role.PLAIN, "startTime": TIME}},
+    POD: {
+        "spec": _POD_SPEC,
+        "status": {
+            "phase": Role.PLAIN,
+            "startTime": TIME,
+            "resourceClaimStatuses": [names("name resourceClaimName")],
+        },
+    },
     JOB: {
         "spec": JOB_SPEC,
         "status": {
@@ -300,7 +346,10 @@ WORKLOAD_FIELDS: dict[Kind, dict[str, Any]] = {
             "podManagementPolicy": Role.PLAIN,
             "ordinals": plain("start"),
             "updateStrategy": _ROLLOUT,
-        }
+            "volumeClaimTemplates": [_CLAIM_TEMPLATE],
+            "persistentVolumeClaimRetentionPolicy": plain("whenDeleted whenScaled"),
+        },
+        "status": names("updateRevision"),
     },
 }
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from gpulab.documents import Obj, dig
-from gpulab.hardware.resources import quantity
-from gpulab.kube.objects import Kind, annotations_of, deleting, labels, name, namespace
-from gpulab.observe import neighbours, selectors
+from gpulab.hardware.resources import Resources, quantity
+from gpulab.kube.objects import Kind, deleting, labels, name, namespace
+from gpulab.observe import devices, neighbours, selectors
 from gpulab.observe.explanation import Explanation, no_such_object
 from gpulab.observe.neighbours import Conflict, Separation
 from gpulab.observe.nodes import NONE, WHOLE_CLUSTER, Names, Nodes
@@ -22,7 +22,8 @@ CLAIM_TEMPLATE = Kind(RESOURCE_CLAIM.api_version, "ResourceClaimTemplate")
 KINDS = (CLAIM, VOLUME, STORAGE_CLASS, CLAIM_TEMPLATE)
 
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
-_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+NO_PROVISIONER = "kubernetes.io/no-provisioner"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Claim:
     unevaluated: str | None = None
     #: The scheduler has yet to bind it to a volume that exists.
     awaits_binding: bool = False
+    #: Its DRA devices, where they can be counted.
+    asks: Resources | None = None
 
 
 def claims(pod: Obj, snapshot: Snapshot) -> Iterator[Claim]:
@@ -45,7 +48,7 @@ def claims(pod: Obj, snapshot: Snapshot) -> Iterator[Claim]:
         if called := dig(volume, "persistentVolumeClaim", "claimName"):
             yield snapshot.derive(_claim, called, namespace(pod))
         elif template := dig(volume, "ephemeral", "volumeClaimTemplate"):
-            called = f"{pod['metadata'].get('name')}-{volume['name']}"
+            called = ephemeral_claim(pod, volume)
             if snapshot.get(CLAIM, called, namespace(pod)):
                 yield snapshot.derive(_claim, called, namespace(pod))
             elif template["spec"].get("storageClassName"):
@@ -53,7 +56,21 @@ def claims(pod: Obj, snapshot: Snapshot) -> Iterator[Claim]:
             else:
                 yield Claim(unevaluated=f"the ephemeral volume {volume['name']}")
     for entry in pod["spec"].get("resourceClaims") or ():
-        yield _devices(entry, namespace(pod), snapshot)
+        asks = devices.asked(pod, entry, snapshot)
+        yield Claim(asks=asks) if asks else _devices(entry, namespace(pod), snapshot)
+
+
+def ephemeral_claim(pod: Obj, volume: Obj) -> str:
+    return f"{pod['metadata'].get('name')}-{volume['name']}"
+
+
+def claim_names(pod: Obj) -> Iterator[str]:
+    """The names of the claims of a pod's persistent volumes."""
+    for volume in pod["spec"].get("volumes") or ():
+        if called := dig(volume, "persistentVolumeClaim", "claimName"):
+            yield called
+        elif volume.get("ephemeral"):
+            yield ephemeral_claim(pod, volume)
 
 
 def missing(kind: Kind, called: str, space: str | None, snapshot: Snapshot) -> Explanation | None:
@@ -97,9 +114,8 @@ def _unread(claim: str, kind: Kind) -> Claim:
 def _users(snapshot: Snapshot) -> dict[tuple[str | None, str], list[Obj]]:
     found: dict[tuple[str | None, str], list[Obj]] = {}
     for pod in neighbours.placed_pods(snapshot):
-        for volume in pod["spec"].get("volumes") or ():
-            if called := dig(volume, "persistentVolumeClaim", "claimName"):
-                found.setdefault((namespace(pod), called), []).append(pod)
+        for called in claim_names(pod):
+            found.setdefault((namespace(pod), called), []).append(pod)
     return found
 
 
@@ -118,25 +134,21 @@ def _unbound(claim: Obj, called: str, snapshot: Snapshot) -> Claim:
     if unread := [kind for kind in (VOLUME, STORAGE_CLASS) if not snapshot.has_read(kind)]:
         return _unread(called, unread[0])
     class_name = claim["spec"].get("storageClassName") or ""
-    storage = snapshot.get(STORAGE_CLASS, class_name) or {}
-    ready = [volume for volume in snapshot.all(VOLUME) if _would_serve(volume, claim, class_name)]
-    provisions = storage.get("provisioner", _NO_PROVISIONER) != _NO_PROVISIONER
+    ready, provisions = serving(claim, snapshot), is_dynamic(claim, snapshot)
     if not ready and not provisions:
         fix = f"create a PersistentVolume for the claim {called}"
         absent = missing(STORAGE_CLASS, class_name, None, snapshot) if class_name else None
         return Claim(obstacle=absent or Explanation(Reason.VOLUME, fix, outlook=Outlook.NEVER))
-    selected = annotations_of(claim).get("volume.kubernetes.io/selected-node")
-    if storage.get("volumeBindingMode") != "WaitForFirstConsumer" or selected:
+    if not waits_for_a_pod(claim, snapshot) or SELECTED_NODE in dig(
+        claim, "metadata", "annotations", default={}
+    ):
         fix = f"see why the claim {called} is not bound yet"
         return Claim(obstacle=Explanation(Reason.VOLUME, fix, outlook=Outlook.UNKNOWN))
     nodes = snapshot.derive(Nodes)
     reaches = tuple(dict.fromkeys(_reach(volume, snapshot) for volume in ready))
     allowed = NONE.union(*reaches)
     if provisions:
-        terms = [
-            {"matchExpressions": [r | {"operator": "In"} for r in each["matchLabelExpressions"]]}
-            for each in storage.get("allowedTopologies") or ()
-        ]
+        terms = allowed_terms(class_of(claim, snapshot))
         allowed |= nodes.meeting(terms) if terms else nodes.all
     fix = f"let StorageClass {class_name} serve a node that has what it asks for"
     # The volume is bound where the first pod goes, and the pods that share it must reach it there.
@@ -148,10 +160,38 @@ def _unbound(claim: Obj, called: str, snapshot: Snapshot) -> Claim:
     return Claim(NodeRule(Reason.VOLUME, allowed, fix, picks=picked), awaits_binding=bool(ready))
 
 
+def class_of(claim: Obj, snapshot: Snapshot) -> Obj:
+    return snapshot.get(STORAGE_CLASS, claim["spec"].get("storageClassName")) or {}
+
+
+def is_dynamic(claim: Obj, snapshot: Snapshot) -> bool:
+    return bool(class_of(claim, snapshot).get("provisioner", NO_PROVISIONER) != NO_PROVISIONER)
+
+
+def waits_for_a_pod(claim: Obj, snapshot: Snapshot) -> bool:
+    return class_of(claim, snapshot).get("volumeBindingMode") == "WaitForFirstConsumer"
+
+
+def allowed_terms(storage_class: Obj) -> list[Obj]:
+    """Where a class may make volumes, as node selector terms. With none, anywhere."""
+    return [
+        {"matchExpressions": [r | {"operator": "In"} for r in each["matchLabelExpressions"]]}
+        for each in storage_class.get("allowedTopologies") or ()
+    ]
+
+
+def serving(claim: Obj, snapshot: Snapshot) -> list[Obj]:
+    """The volumes to which an unbound claim could be bound."""
+    class_name = claim["spec"].get("storageClassName") or ""
+    return [volume for volume in snapshot.all(VOLUME) if _would_serve(volume, claim, class_name)]
+
+
 def _would_serve(volume: Obj, claim: Obj, class_name: str) -> bool:
     offered, wanted = volume["spec"], claim["spec"]
     if reserved := offered.get("claimRef"):
-        return bool(reserved.get("name") == claim.get("metadata", {}).get("name"))
+        own = claim.get("metadata", {})
+        is_free = reserved.get("uid") in (None, own.get("uid"))  # else an earlier claim had it
+        return is_free and all(reserved.get(key) == own.get(key) for key in ("name", "namespace"))
     size = dig(wanted, "resources", "requests", "storage", default=0)
     return (
         offered.get("storageClassName", "") == class_name

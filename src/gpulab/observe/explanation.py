@@ -11,6 +11,7 @@ from typing import Self
 from gpulab.documents import Obj
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import Ref
+from gpulab.observe.devices import resource_of
 from gpulab.observe.reasons import Outlook, Reason
 from gpulab.support.text import plural
 
@@ -100,6 +101,8 @@ def amount(resource: str, value: Decimal | int) -> str:
     """`8 GPUs`, `256Gi of memory`."""
     if noun := _NOUNS.get(resource.removeprefix("requests.")):
         return f"{number(resource, Decimal(value))} {plural(noun, value)}"
+    if (of_class := resource.removesuffix(resource_of(""))) != resource:
+        return f"{number(resource, Decimal(value))} {plural('device', value)} of {of_class}"
     return f"{number(resource, Decimal(value))} of {resource}"
 
 

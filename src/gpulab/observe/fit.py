@@ -101,6 +101,8 @@ def explain(
         counts[shape] = counts.get(shape, 0) + count
         examples.setdefault(shape, pod)
     unevaluated = [claim.unevaluated for claim in claimed if claim.unevaluated]
+    if len({resource for claim in claimed for resource in claim.asks or ()}) > 1:
+        unevaluated.append("its DRA devices of several classes, which may overlap")
     on_devices = snapshot.derive(exclusions.from_devices)
     asked = (r for pod in examples.values() for r in resources.requests(pod)) if on_devices else ()
     unevaluated += (f"the DRA devices behind {r}" for r in asked if r in on_devices)
@@ -136,8 +138,9 @@ def _shape(
     affinity = neighbours.affinity(pod, snapshot)
     rules = (of_queue, *(claim.rule for claim in claimed), affinity.rule if affinity else None)
     separations = (*neighbours.separations(pod, pod, snapshot), *(c.exclusive for c in claimed))
+    asks = resources.total([resources.requests(pod), *(c.asks for c in claimed if c.asks)])
     return _Shape(
-        tuple(sorted(r for r in resources.requests(pod).items() if r[0] not in on_devices)),
+        tuple(sorted(r for r in asks.items() if r[0] not in on_devices)),
         json.dumps(terms),
         tuple(filter(None, rules)),
         (*neighbours.conflicts(pod, snapshot), *(c.users for c in claimed if c.users)),

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from gpulab.documents import Obj, dig
-from gpulab.hardware import resources
 from gpulab.kube.objects import NODE, labels, name, tolerates
 from gpulab.observe import selectors
+from gpulab.observe.devices import Stock
 from gpulab.observe.snapshot import Snapshot
 
 #: A set of nodes, by their names.
@@ -24,9 +24,10 @@ class Nodes:
         self.by_name = {name(node): node for node in snapshot.all(NODE)}
         self.all = frozenset(self.by_name)
         self._domains: dict[str, dict[str, Names]] = {}
-        offering, tainted = defaultdict(set), defaultdict(set)
+        stock, tainted = snapshot.derive(Stock), defaultdict(set)
+        offering = defaultdict[str, set[str]](set, {resource: set() for resource in stock.counted})
         for called, node in self.by_name.items():
-            for resource, amount in resources.allocatable(node).items():
+            for resource, amount in stock.beside(node).items():
                 offering[resource].update([called] if amount else [])
             tainted[json.dumps(selectors.taints(node))].add(called)
         #: For each resource that a node lists, the nodes that have some.

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from gpulab.documents import Obj
 from gpulab.kube.objects import deleting, namespace, owners, uid
-from gpulab.observe import autoscalers, creation, fit, replicas, unevaluated
+from gpulab.observe import autoscalers, creation, devices, fit, replicas, unevaluated
 from gpulab.observe.explanation import Explanation
 from gpulab.observe.holders import top_owner, workload_of
 from gpulab.observe.placement import Rooms
@@ -97,7 +97,10 @@ def _with_retries(why: Explanation, retries: Sequence[Request], snapshot: Snapsh
 def _by_way_of(
     request: Request, refusal: Refusal, gang: Gang, own: frozenset[str], snapshot: Snapshot
 ) -> _Outcome:
-    unknown = [*refusal.unevaluated, *request.unevaluated]
+    # Each claim of devices says for itself whether it was evaluated.
+    claims = any(pod["spec"].get("resourceClaims") for pod, _ in request.pods)
+    unknown = [r for r in refusal.unevaluated if not (claims and devices.REFUSAL.fullmatch(r))]
+    unknown += request.unevaluated
     gates = _merged([] if refusal.stated_only else [refusal.why], list(request.bounds))
     if templates := [(pod, count) for pod, count in request.pods if not _exists(pod)]:
         space = namespace(gang.root)

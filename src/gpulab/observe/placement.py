@@ -13,6 +13,7 @@ from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import NODE, POD, condition, deleting, ended, is_true, name, uid
 from gpulab.kube.owners import is_node_bound
 from gpulab.observe import holders
+from gpulab.observe.devices import Stock
 from gpulab.observe.nodes import Names
 from gpulab.observe.snapshot import Snapshot
 
@@ -110,9 +111,10 @@ class Rooms:
             tenants.sort(key=lambda t: (t.cost, t.pods[0]["metadata"]["creationTimestamp"]))
 
     def _add(self, node: Obj, snapshot: Snapshot) -> None:
-        called, permanent, here = name(node), [], dict[Tenant, None]()
+        called, permanent, here = name(node), list[Resources](), dict[Tenant, None]()
+        stock = snapshot.derive(Stock)
         for pod in snapshot.derive(pods_by_node).get(called, ()):
-            asked = resources.requests(pod)
+            asked = {**resources.requests(pod), **stock.held.get(uid(pod), {})}
             if is_node_bound(pod):
                 permanent.append(asked)
                 continue
@@ -125,7 +127,7 @@ class Rooms:
             tenant.taken[called] = resources.total([tenant.taken.get(called, {}), asked])
             tenant.cost += 0 if deleting(pod) else float(asked.get(GPU, 0)) + 0.001
             here[tenant] = None
-        empty = resources.minus(resources.allocatable(node), resources.total(permanent))
+        empty = resources.minus(stock.beside(node), resources.total(permanent))
         self.when_empty[called], self.on[called] = empty, list(here)
         self.free[called] = resources.minus(empty, resources.total(t.taken[called] for t in here))
 

@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
-from gpulab.kube.objects import NODE, POD, Kind, name, namespace, uid
+from gpulab.kube.objects import NODE, POD, name, namespace, uid
 from gpulab.observe import placement
+from gpulab.observe.devices import DEVICE_CLASS as DEVICE_CLASS
+from gpulab.observe.devices import RESOURCE_CLAIM as RESOURCE_CLAIM
+from gpulab.observe.devices import RESOURCE_SLICE as RESOURCE_SLICE
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import SharedGpu
 
-_API = "resource.k8s.io/v1"
-DEVICE_CLASS = Kind(_API, "DeviceClass")
-RESOURCE_CLAIM = Kind(_API, "ResourceClaim")
-RESOURCE_SLICE = Kind(_API, "ResourceSlice")
 KINDS = (DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_SLICE)
 
 

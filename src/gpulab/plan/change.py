@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from gpulab.capture.allow_list import pruned
+from gpulab.capture.claim_fields import CLAIM_FIELDS, VOLUME_FIELDS
 from gpulab.capture.images import ANONYMOUS_PREFIX, DIGEST_PREFIX
+from gpulab.capture.left_out import extended_resources
 from gpulab.capture.model import Capture
 from gpulab.components import CATALOG, kube_scheduler
 from gpulab.components.capture import editable_metadata
@@ -20,6 +22,7 @@ from gpulab.hardware.labels import FAKE_GPUS
 from gpulab.hardware.shape import LEVELS
 from gpulab.kube.client import Kube, ensure_default_service_account
 from gpulab.kube.concurrency import concurrently
+from gpulab.kube.fields import FieldTypeError
 from gpulab.kube.objects import (
     JOB,
     NAMESPACE,
@@ -37,7 +40,10 @@ from gpulab.kube.objects import (
     uid,
 )
 from gpulab.observe import resource_quota
+from gpulab.observe.claims import CLAIM, CLAIM_TEMPLATE, STORAGE_CLASS, VOLUME
 from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.usage import DEVICE_CLASS, RESOURCE_CLAIM
+from gpulab.plan import claims
 from gpulab.plan.admission import Admission
 from gpulab.plan.objects import IMAGE, add_images
 from gpulab.plan.stand_ins import needs_stand_in, stands_for
@@ -51,6 +57,8 @@ from gpulab.support.waiting import wait_for
 
 _WOKEN = "gpulab.dev/woken"
 _STRICT = {"fieldValidation": "Strict"}
+#: Most of such an object cannot change, and a capture has only a part of it.
+_IMMUTABLE = (*VOLUME_FIELDS, RESOURCE_CLAIM, CLAIM_TEMPLATE)
 
 
 @dataclass(frozen=True)
@@ -91,7 +99,7 @@ def read_proposal(
         kind, space, called = _key(document.body)
         return captured.get((kind, space or "default", called)) or captured.get((kind, "", called))
 
-    documents = read_all(applied)
+    documents = sorted(read_all(applied), key=_place)
     for document in documents:
         if (ref := in_capture(document)) in stood_in:
             message = f"the copy has a stand-in for {ref}, which can be deleted but not changed"
@@ -112,6 +120,12 @@ def read_proposal(
             has = ", ".join(installed) or "only kube-scheduler"
             raise InputError(f"the captured cluster does not run {chosen}; it has {has}")
     return Proposal(documents, doomed, tuple(dict.fromkeys(nodes)), choices)
+
+
+def _place(document: Document) -> int:
+    """Claims come before the pods that name them, and after their namespaces and classes."""
+    kind = Kind.of(document.body)
+    return 0 if kind == NAMESPACE else 2 if kind == CLAIM else 1 if kind in CLAIM_FIELDS else 3
 
 
 def _nodes_named(given: str, nodes: Sequence[Obj]) -> list[str]:
@@ -156,22 +170,29 @@ def apply(kube: Kube, document: Document, capture: Capture, admission: Admission
     with errors_located_in(document):
         try:
             replaced = admission.edit(obj)
+            served = extended_resources(capture.all(DEVICE_CLASS), [obj])
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise document.error(f"a pod template is malformed: {error}") from None
         found = kube.get(Ref.of(obj)) if "name" in metadata else None
-        claims = sum(map(_drop_dependencies, pod_specs(obj)))
-        stored = _change(kube, obj, found) if found else _create(kube, obj)
+        for spec in pod_specs(obj):  # a pod would wait for its account, which a capture lacks
+            spec.pop("serviceAccountName", None)
+            spec.pop("serviceAccount", None)
+        unclaimed = not _knows_volumes(kube, capture) and claims.drop_volumes(obj)
+        try:
+            stored = _change(kube, obj, found) if found else _create(kube, obj)
+        except FieldTypeError as error:
+            raise document.error(str(error)) from None
         ref, rolls = Ref.of(stored), bool(found) and _templates(stored) != _templates(found)
-        if rolls and kind == STATEFUL_SET:
-            _let_roll(kube, ref, document.body, capture)
     if kind == NAMESPACE:  # pods are refused until it exists, and its controller may be late
         ensure_default_service_account(kube, ref.name)
     for component in COMPONENTS.values():
         wait_for(str(ref), partial(component.object_not_ready, kube, ref), timeouts.EXPECT)
     others = sorted(each for each in replaced if not kube_scheduler.is_own_name(each))
     gaps = [f"{ref} names the scheduler {each}, which the copy lacks" for each in others]
-    if claims and (rolls or not found):
-        gaps.append(f"{ref} has volume claims, which a capture lacks")
+    if unclaimed and (rolls or not found):
+        gaps.append(f"{ref} has volume claims, and the capture has no storage")
+    if served:
+        gaps.append(f"{ref} asks for {some(served)}, which DRA may serve, but not in a copy")
     if found and not rolls and kind in CATALOG.kinds and not CATALOG.kinds[kind].completes:
         comparable = all(i.startswith(DIGEST_PREFIX) for i in _captured_images(found).values())
         unseen = (
@@ -197,12 +218,11 @@ def _templates(obj: Obj | None) -> object:
     return [dig(obj, "spec", "template", "metadata"), *pod_specs(dig(obj, "spec"))]
 
 
-def _let_roll(kube: Kube, ref: Ref, manifest: Obj, capture: Capture) -> None:
-    """A copy's StatefulSet replaces no pod until its template has changed."""
-    captured = next((obj for obj in capture.everything() if Ref.of(obj) == ref), None)
-    stated = (dig(obj, "spec", "updateStrategy") for obj in (manifest, captured))
-    strategy = {"type": "RollingUpdate"} | next(filter(None, stated), {})
-    kube.patch(ref, {"spec": {"updateStrategy": strategy}})
+def _knows_volumes(kube: Kube, capture: Capture) -> bool:
+    """A capture with no storage at all may be one that did not read it."""
+    if capture.dropped_labels is None or claims.lacks(capture, CLAIM, VOLUME):
+        return False
+    return bool(capture.all(CLAIM)) or any(map(kube.items, (STORAGE_CLASS, VOLUME)))
 
 
 def await_rollouts(watcher: Watcher, refs: Sequence[Ref]) -> None:
@@ -235,18 +255,6 @@ def _create(kube: Kube, obj: Obj) -> Obj:
     return kube.create(obj)
 
 
-def _drop_dependencies(spec: Obj) -> bool:
-    """A pod would wait for its account and its claims, which a capture lacks. Had it claims?"""
-    spec.pop("serviceAccountName", None)
-    spec.pop("serviceAccount", None)
-    volumes, dropped = spec.get("volumes"), False
-    for volume in volumes if isinstance(volumes, list) else ():
-        for claim in ("persistentVolumeClaim", "ephemeral"):
-            if isinstance(volume, dict) and volume.pop(claim, None):
-                volume["emptyDir"], dropped = {}, True
-    return dropped
-
-
 def _change(kube: Kube, obj: Obj, found: Obj) -> Obj:
     kind, form = Kind.of(obj), "merge-patch"
     obj.pop("status", None)
@@ -259,14 +267,17 @@ def _change(kube: Kube, obj: Obj, found: Obj) -> Obj:
             ):
                 container["image"] = known  # the two cannot be compared
         add_images(obj)
-        if kind == STATEFUL_SET:
-            obj.get("spec", {}).pop("updateStrategy", None)
+        if kind == STATEFUL_SET and (strategy := dig(obj, "spec", "updateStrategy")):
+            obj["spec"]["updateStrategy"] = _replacing(found["spec"]["updateStrategy"], strategy)
         if kind.group == "apps" and dig(obj, "spec", "template", "spec"):
             # A field that the manifest no longer has, such as a node selector, goes.
             new, old = obj["spec"]["template"], found["spec"]["template"]
             new["spec"] = _replacing(old["spec"], new["spec"])
         elif kind.group in ("", "apps", "batch"):
             form = "strategic-merge-patch"
+    elif kind in _IMMUTABLE:
+        (obj,) = pruned([obj], beside=[found], labels=labels(obj))
+        obj.get("spec", {}).pop("storageCapacity", None)  # as `claims.complete` does
     elif kind not in (NODE, NAMESPACE) and kind not in CATALOG.kinds and "spec" in found:
         # A capture cannot say which fields were applied last time, so all of the spec counts.
         obj["spec"] = _replacing(found["spec"], obj.get("spec") or {})

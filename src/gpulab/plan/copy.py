@@ -22,8 +22,16 @@ from gpulab.labs import lifecycle
 from gpulab.labs.copies import CopyState, read_copy_state, write_copy_state
 from gpulab.labs.options import LabOptions, chosen_in, fresh_request
 from gpulab.observe.snapshot import Snapshot
+from gpulab.plan import rollouts
 from gpulab.plan.objects import complete, contents
-from gpulab.plan.stand_ins import Fidelity, fidelity, wait_for_idle_copy, watching, workloads_in
+from gpulab.plan.stand_ins import (
+    Fidelity,
+    fidelity,
+    regrouped,
+    wait_for_idle_copy,
+    watching,
+    workloads_in,
+)
 from gpulab.runner import consent
 from gpulab.runner.results import Listener, Provisioning
 from gpulab.spec.lab import Choices, ConvergeRequest, LabSpec, checked_pin
@@ -37,7 +45,15 @@ from gpulab.targets import target_for
 from gpulab.targets.local.etcd import stop_and_store
 
 #: Objects that differ only in these are tried once for all.
-_PARTICULAR = ("metadata", "status", "selector", "nodeName")
+_PARTICULAR = (
+    "metadata",
+    "status",
+    "selector",
+    "nodeName",
+    "claimRef",
+    "volumeName",
+    "volumeHandle",
+)
 
 
 @dataclass(frozen=True)
@@ -80,6 +96,7 @@ def copy_spec_for(capture: Capture, base: LabSpec, *, workloads: bool = True) ->
     names = [*base.components, *(each.name for each in capture.schedulers), *serving(used)]
     choices = replace(chosen.then(base.choices), shape=shape)
     spec = replace(bare, components=tuple(c.name for c in in_order(names)), choices=choices)
+    gaps += regrouped(capture, spec)
     theirs, ours = first_version(capture.kubernetes or ""), spec.pin("kubernetes")
     if theirs and theirs.split(".")[:2] != ours.split(".")[:2]:
         omissions.append(NotCopied(f"Kubernetes {theirs}", f"the copy runs {ours}"))
@@ -178,6 +195,8 @@ class StoredCopy:
     last: Sequence[Obj]
     #: Those that its API server refused.
     refused: list[NotCopied]
+    #: All of its objects, as they were captured.
+    objects: Sequence[Obj]
 
 
 def make_copy(copy_spec: CopySpec, emit: Listener) -> list[NotCopied]:
@@ -198,8 +217,8 @@ def store_copy(copy_spec: CopySpec, emit: Listener) -> StoredCopy:
     cluster = Snapshot.of(objects)
     last = [obj for each in _installed(spec) for obj in each.objects_to_create_last(cluster)]
     later = set(map(Ref.of, last))
-    stop_and_store(spec, [obj for obj in objects if Ref.of(obj) not in later])
-    return StoredCopy(spec, last, refused)
+    stop_and_store(spec, [rollouts.held(obj) for obj in objects if Ref.of(obj) not in later])
+    return StoredCopy(spec, last, refused, objects)
 
 
 def start_copy(stored: StoredCopy) -> None:
@@ -210,6 +229,7 @@ def start_copy(stored: StoredCopy) -> None:
         wait_for(each.name, partial(each.why_still_loading, kube), timeouts.COMPONENT)
     for obj in stored.last:
         kube.call("POST", kube.collection(Kind.of(obj), obj["metadata"].get("namespace")), obj)
+    rollouts.resume(kube, Snapshot.of(stored.objects))
 
 
 def _installed(spec: LabSpec) -> list[Scheduler]:
@@ -251,7 +271,8 @@ def _refusal(kube: Kube, obj: Obj) -> str | None:
     except ApiError as error:
         if error.code >= 500:
             raise
-        invalid = error.code in (400, 422) and "admission webhook" not in str(error)
+        of_the_cluster = any(word in str(error) for word in ("admission webhook", "admin access"))
+        invalid = error.code in (400, 422) and not of_the_cluster
         if invalid or isinstance(error, UnknownKind):
             return str(error)
     return None

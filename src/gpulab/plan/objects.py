@@ -21,7 +21,6 @@ from gpulab.kube.objects import (
     NAMESPACE,
     NODE,
     POD,
-    STATEFUL_SET,
     Kind,
     Ref,
     annotations_of,
@@ -34,8 +33,10 @@ from gpulab.kube.objects import (
     uid,
 )
 from gpulab.kube.owners import NODE_BOUND, is_node_bound
+from gpulab.observe.claims import CLAIM, VOLUME
 from gpulab.observe.creation import NODE_SELECTOR, OPENSHIFT_NODE_SELECTOR
 from gpulab.observe.snapshot import Snapshot
+from gpulab.plan import claims
 from gpulab.plan.admission import Admission
 from gpulab.plan.stand_ins import needs_stand_in, stand_in
 
@@ -88,7 +89,10 @@ def _deep_copies(objects: Iterable[Obj]) -> list[Obj]:
 def _in_background(pod: Obj) -> Obj:
     """A pod that only takes room. One that holds GPUs for others must keep its name and labels."""
     stays = is_node_bound(pod)
-    if not gpus.requested(pod):
+    if pod["spec"].keys() & {"volumes", "resourceClaims"}:  # its claims know it by name and UID
+        if not gpus.requested(pod):
+            pod["metadata"].pop("labels", None)
+    elif not gpus.requested(pod):
         created = {"creationTimestamp": pod["metadata"].get("creationTimestamp")}
         called = f"{namespace(pod)}.{name(pod)}"[-253:].lstrip(".-")
         pod["metadata"] = created | {"name": called, "namespace": "kube-system"}
@@ -126,7 +130,10 @@ def complete(objects: list[Obj], capture: Capture) -> set[str]:
     now = datetime.now(UTC).replace(microsecond=0)
     later = _shifter(now - datetime.fromisoformat(capture.time or _text(now)))
     admission, replaced = Admission.of(capture), set[str]()
+    lacks_volumes = claims.lacks(capture, CLAIM, VOLUME)
     for obj in objects:
+        if lacks_volumes:
+            claims.drop_volumes(obj)
         _shift_times(obj, later)
         add_images(obj)
         replaced |= admission.edit(obj)
@@ -146,9 +153,7 @@ def complete(objects: list[Obj], capture: Capture) -> set[str]:
         _complete_pod(pod)
     for job in cluster.all(JOB):
         _complete_job(job, cluster.owned_by(job, POD))
-    for found in cluster.all(STATEFUL_SET):
-        # Its template is no longer the one that its pods were made from.
-        found["spec"]["updateStrategy"] = {"type": "OnDelete"}
+    claims.complete(cluster)
     for own in schedulers().values():
         own.complete_restored_objects(cluster)
     return replaced
@@ -203,12 +208,15 @@ def _identify(objects: list[Obj]) -> None:
 def _complete_pod(pod: Obj) -> None:
     """A running pod is Ready from the start. A waiting pod has yet to be refused in the copy."""
     started = dig(pod, "status", "startTime", default=pod["metadata"]["creationTimestamp"])
+    claimed = dig(pod, "status", "resourceClaimStatuses")
     if phase(pod) == "Running":
         types = ("PodScheduled", "Initialized", "ContainersReady", "Ready")
         conditions = [{"type": t, "status": "True", "lastTransitionTime": started} for t in types]
         pod["status"] = {"phase": "Running", "startTime": started, "conditions": conditions}
     else:
         pod["status"] = {"phase": "Pending"}
+    if claimed:
+        pod["status"]["resourceClaimStatuses"] = claimed
 
 
 def _complete_job(job: Obj, pods: list[Obj]) -> None:

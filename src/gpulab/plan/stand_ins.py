@@ -4,14 +4,16 @@ A stand-in has its workload's pods, records and age. It is a Job if all its pods
 """
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
-from gpulab.capture.model import Capture, CapturedWorkload
+from gpulab.capture.claim_fields import CSI_DRIVER, CSI_NODE
+from gpulab.capture.model import Capture, CapturedWorkload, NotCopied
 from gpulab.components import CATALOG
-from gpulab.components.capture import PodRole, StandIn, editable_metadata
+from gpulab.components.capture import KEEPS_GROUPS_SINCE, PodRole, StandIn, editable_metadata
 from gpulab.components.operators import JOB_SET, LEADER_WORKER_SET
 from gpulab.components.registry import in_order, schedulers
 from gpulab.components.scheduler import Scheduler
@@ -20,10 +22,13 @@ from gpulab.kube.client import connect
 from gpulab.kube.objects import JOB, Kind, Ref, annotations_of, labels, name
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import State, Workload
-from gpulab.runner.idle import IdleState, wait_for_idle
+from gpulab.plan import claims
+from gpulab.runner.idle import TIMEOUT, IdleState, wait_for_idle
 from gpulab.runner.watcher import Watcher
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import fingerprint
+from gpulab.support import timeouts
+from gpulab.support.versions import at_least
 from gpulab.targets import target_for
 
 #: On a stand-in: the row of the object that was submitted, and then the name of the workload.
@@ -40,6 +45,16 @@ _RETRIES = 1_000_000
 def needs_stand_in(workload: CapturedWorkload) -> bool:
     # The operator of a LeaderWorkerSet would replace pods that its own revision did not make.
     return workload.kind == LEADER_WORKER_SET or any("spec" not in o for o in workload.owners)
+
+
+def regrouped(capture: Capture, spec: LabSpec) -> Iterator[NotCopied]:
+    """The stand-ins whose pods the copy's scheduler puts in groups of its own making."""
+    for called, since in KEEPS_GROUPS_SINCE.items():
+        if called in spec.components and not at_least(spec.pin(called), since):
+            for workload in filter(needs_stand_in, capture.workloads):
+                if schedulers()[called].status_kind in map(Kind.of, workload.records):
+                    why = f"before {since}, {called} regroups the pods of its stand-in"
+                    yield NotCopied(f"the gang of {workload.kind} {workload.key}", why)
 
 
 def stands_for(obj: Obj) -> tuple[Ref, str] | None:
@@ -182,12 +197,24 @@ class Fidelity:
 
 
 def watching(spec: LabSpec) -> Watcher:
-    return Watcher(connect(spec.kubeconfig), in_order(spec.components), target_for(spec))
+    """While it waits, claims of a dynamic class get their volumes."""
+    kube = connect(spec.kubeconfig)
+    kinds = [*filter(kube.serves, CATALOG.watched), CSI_DRIVER, CSI_NODE]
+    watcher = Watcher(kube, in_order(spec.components), target_for(spec), kinds)
+    watcher.listeners.append(partial(claims.provision, kube))
+    return watcher
 
 
 def wait_for_idle_copy(watcher: Watcher, spec: LabSpec, undecided: Sequence[str] = ()) -> IdleState:
+    """A scheduler's refusal is not final while a claim is being bound or released."""
     installed = [own for own in schedulers().values() if own.name in spec.components]
-    return wait_for_idle(watcher, installed, undecided=undecided)
+    while True:
+        watcher.start_idle_timeout(TIMEOUT)
+        watcher.wait_for("a claim is not bound or released", claims.are_settled, timeouts.EXPECT)
+        before = claims.bindings(watcher.snapshot())
+        idle = wait_for_idle(watcher, installed, undecided=undecided)
+        if idle.loop or claims.bindings(idle.snapshot) == before:
+            return idle
 
 
 def workloads_in(cluster: Snapshot) -> dict[WorkloadName, Workload]:

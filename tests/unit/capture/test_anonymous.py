@@ -19,6 +19,7 @@ from gpulab.kube.objects import NODE, Kind, labels, name, owners
 RESERVED = {
     *("default", "kube-system", "kube-public", "kube-node-lease", "nvidia"),
     *("system-cluster-critical", "system-node-critical", "root", "kai-resource-reservation"),
+    "gpu.nvidia.com",
     *VENDOR_NAMES.priority_classes,
     *system_namespaces(),
 }

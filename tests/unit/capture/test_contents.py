@@ -9,7 +9,6 @@ import yaml
 
 from gpulab.capture.allow_list import CAPTURABLE
 from gpulab.capture.anonymization import anonymized
-from gpulab.capture.model import NotCopied
 from gpulab.capture.sources import KINDS, RIGHTS, plural
 from gpulab.components import CATALOG
 from gpulab.components.capture import ConfigFile
@@ -142,8 +141,6 @@ def test_pods_that_only_take_room_are_kept_apart(recorded, captured):
     assert Counter(pod["metadata"]["namespace"] for pod in capture.other_pods) == {
         "kai-resource-reservation": 3
     }
-    what = "the devices that pods claim through DRA (1)"
-    assert NotCopied(what, "DRA objects are not captured") in capture.left_out
 
 
 def test_a_queues_field_that_is_not_kept_is_listed(recorded, captured):

@@ -117,16 +117,13 @@ def settings_named(capture):
 
 
 def test_kueues_unknown_settings_are_named(recorded, captured):
-    file = {"health": {"port": 1}, "resources": {"deviceClassMappings": [{}]}, "acme": MARKER}
+    mappings = [{"name": "example.com/gpu", "deviceClassNames": ["gpu.nvidia.com"]}]
+    file = {"health": {"port": 1}, "resources": {"deviceClassMappings": mappings}, "acme": MARKER}
     data = {"config": json.dumps(file)}
     config = made("v1", "ConfigMap", "kueue-manager-config", "kueue-system", data=data)
     capture = captured([*recorded("kueue-preemption"), config])
     assert settings_named(capture) == {"acme"}
-    assert any("deviceClassMappings" in each.what for each in capture.left_out)
-    with_devices = captured(
-        [*recorded("kueue-preemption"), config, first(recorded("mixed-devices"), "ResourceSlice")]
-    )
-    assert settings_named(with_devices) == {"resources.deviceClassMappings", "acme"}
+    assert capture.schedulers[0].configuration == {"resources": {"deviceClassMappings": mappings}}
 
 
 def test_kais_settings_are_applied_or_named_unless_at_their_defaults(recorded, captured):
@@ -159,19 +156,20 @@ def test_kai_would_know_its_reservations_and_could_bind_its_fractions(hide, reco
     )
 
 
-def test_the_claims_of_a_job_with_no_pods_are_named(recorded, captured):
+def test_a_dump_that_lacks_the_claims_of_a_job_with_no_pods_says_so(recorded, captured):
     volume = {"name": "a", "persistentVolumeClaim": {"claimName": "a"}}
     pod = {"containers": [{"name": "a"}], "volumes": [volume], "resourceClaims": [{"name": "a"}]}
     job = made("batch/v1", "Job", "held", "a", spec={"suspend": True, "template": {"spec": pod}})
     assert set(bearing(captured([first(recorded("mixed-devices"), "Node"), job]))) >= {
-        "the persistent volumes of pod templates (1)",
-        "the devices that pod templates claim through DRA (1)",
+        "every PersistentVolumeClaim",
+        "every ResourceClaimTemplate.resource.k8s.io",
+        "every ResourceSlice.resource.k8s.io",
     }
 
 
-def test_devices_that_no_pod_claims_are_named(recorded, captured):
+def test_a_dump_with_devices_and_no_class_says_so(recorded, captured):
     objects = [o for o in recorded("mixed-devices") if o["kind"] in ("Node", "ResourceSlice")]
-    assert "the devices that nodes offer through DRA (2)" in bearing(captured(objects))
+    assert "every DeviceClass.resource.k8s.io" in bearing(captured(objects))
 
 
 def test_an_unread_kind_of_quota_is_named(recorded, captured):

@@ -186,6 +186,7 @@ CONFIGURATION_FIELDS = {
         "quotaCheckStrategy": Role.PLAIN,
         "excludeResourcePrefixes": [Role.RESOURCE],
         "transformations": [_TRANSFORMATION],
+        "deviceClassMappings": [{"name": Role.RESOURCE, "deviceClassNames": [Role.NAME]}],
     },
 }
 FIXED_WORDS = """
@@ -249,7 +250,6 @@ IGNORED = Ignored(
         **known("controller clientConnection internalCertManagement pprofBindAddress"),
         **known("visibilityServer queueVisibility objectRetentionPolicies"),
     },
-    without_devices=("resources.deviceClassMappings",),
     flags=(r"config|feature-gates|zap-.+|visibility-server-port",),
     keys=(r"kueue\.x-k8s\.io/job-owner-gvk|charts\.kueue\.x-k8s\.io/config-checksum",),
 )
