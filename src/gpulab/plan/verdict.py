@@ -102,7 +102,7 @@ class Prediction:
 def combined(tries: Sequence[Prediction]) -> Prediction:
     """The worst of several tries, with every workload that fared otherwise in one marked."""
     worst = max(tries, key=lambda each: (len(each.harms), sum(c.stopped for c in each.changes)))
-    tries = [worst, *(each for each in tries if each is not worst)]
+    tries = sorted(tries, key=lambda each: each is not worst)
     seen = defaultdict[WorkloadName, list[WorkloadChange]](list)
     for each in tries:
         for change in each.changes:

@@ -88,9 +88,10 @@ def test_pods_that_the_change_made_race_for_the_nodes():
 
 def test_further_replicas_have_the_same_names_in_every_try():
     serve = named("apps/v1", "Deployment", "serve") | {"spec": {"replicas": 3}}
-    kept = pod("serve-b", "n1", serve)
-    after = [serve, kept, pod("serve-q", None, serve), pod("serve-x", "n2", serve)]
-    found = changes([serve, kept], after)
+    owner = named("apps/v1", "ReplicaSet", "serve-1", serve) | {"spec": {}}
+    before = [serve | {"spec": {"replicas": 1}}, owner, pod("serve-b", "n1", owner)]
+    after = [serve, *before[1:], pod("serve-q", None, owner), pod("serve-x", "n2", owner)]
+    found = changes(before, after)
     assert {name: change.after for name, change in found.items()} == {
         "serve-new-1": "running",
         "serve-new-2": "pending",
