@@ -50,9 +50,9 @@ def _comparison(columns: Sequence[Repeats], quote: Quote) -> Iterator[str]:
                 f"{quote(best[0].title)} {claim} {own}, "
                 f"against {other} for {quote(second[0].title)}."
             )
+            yield from _costs(best, columns[0] if best is not columns[0] else second, quote)
             if measure is not figures.left_waiting:
                 yield from _ruled_out(columns, quote)
-            yield from _costs(best, columns[0] if best is not columns[0] else second, quote)
             return
     titles = some(quote(each[0].title) for each in leaders)
     ahead = ", and ahead of the rest" if len(leaders) < len(columns) else ""
