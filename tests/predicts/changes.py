@@ -37,7 +37,7 @@ _SIZES = ((1, 1), (1, 1), (1, 2), (1, 2), (1, 4), (2, 1), (2, 2), (2, 4))
 #: The most GPUs that a workload asks for, and so the least that a queue must be able to hold.
 _LARGEST = 8
 _DRA, _DRIVER, _DEVICES = "resource.k8s.io/v1", "gpu.nvidia.com", 2
-_AGENT = "agent"
+AGENT = "agent"
 
 
 @dataclass(frozen=True)
@@ -174,12 +174,12 @@ class PlanSeed:
         return manifest(_DRA, "ResourceSlice", f"{node.name}-gpus", spec=spec)
 
     def _daemon_set(self, cpu, priority=None):
-        agent = rules.requesting(Gang(_AGENT, "", 1, 0, None), cpu=cpu)
+        agent = rules.requesting(Gang(AGENT, "", 1, 0, None), cpu=cpu)
         spec = agent.deployment({}, priorityClassName=priority, tolerations=[rules.TOLERATION])
         spec = {key: spec["spec"][key] for key in ("selector", "template")}
         spec["template"]["spec"]["nodeSelector"] = {"gpulab.dev/fake-gpus": "true"}
         spec["updateStrategy"] = {"rollingUpdate": {"maxUnavailable": "100%"}}
-        return manifest("apps/v1", "DaemonSet", _AGENT, NAMESPACE, spec=spec)
+        return manifest("apps/v1", "DaemonSet", AGENT, NAMESPACE, spec=spec)
 
     def _adding(self, what, gang):
         manifests = (*self._draft.objects, *self.scheduler.workload(gang))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gpulab.components import CATALOG
 from gpulab.kube.objects import uid
-from predicts.changes import PlanSeed
+from predicts.changes import AGENT, PlanSeed
 from predicts.trial import as_list, original
 
 _MOST_MARKED, _MOST_UNTOLD = 0.10, 0.05
@@ -122,6 +122,8 @@ class Look:
 def _look(lab):
     idle, roots, states = lab.when_idle(), {}, {}
     for workload in CATALOG.user_workloads(idle.snapshot):
+        if workload.name.startswith(AGENT):  # a DaemonSet's pod is no workload of a plan
+            continue
         roots.setdefault(workload.root.name, {})[workload.name] = set(map(uid, workload.pods))
         states[workload.name] = str(workload.state)
     return Look(roots, states, idle.loop)
@@ -209,6 +211,7 @@ def _compared(what, plan, before, after, harm):
 
     planned = {name: (state, False) for name, state in before.states.items()}
     planned |= {row["name"]: (row["after"], row["stopped"]) for row in plan["changes"]}
+    planned.pop(AGENT, None)
     marked = {row["name"] for row in plan["changes"] if row["uncertain"]}
     marked |= {key.partition("/")[2] for row in plan["changes"] for key in row["tied_with"]}
     wrong, changed = {}, 0

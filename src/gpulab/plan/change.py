@@ -24,6 +24,8 @@ from gpulab.kube.client import Kube, ensure_default_service_account
 from gpulab.kube.concurrency import concurrently
 from gpulab.kube.fields import FieldTypeError
 from gpulab.kube.objects import (
+    DAEMON_SET,
+    DEPLOYMENT,
     JOB,
     NAMESPACE,
     NODE,
@@ -32,20 +34,23 @@ from gpulab.kube.objects import (
     STATEFUL_SET,
     Kind,
     Ref,
+    annotations_of,
     ended,
     labels,
     name,
     namespace,
+    owners,
     pod_specs,
     uid,
 )
+from gpulab.kube.owners import NODE_BOUND
 from gpulab.observe import resource_quota
 from gpulab.observe.claims import CLAIM, CLAIM_TEMPLATE, STORAGE_CLASS, VOLUME
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.usage import DEVICE_CLASS, RESOURCE_CLAIM
 from gpulab.plan import claims
 from gpulab.plan.admission import Admission
-from gpulab.plan.objects import IMAGE, add_images
+from gpulab.plan.objects import IMAGE, add_images, daemon_set_key
 from gpulab.plan.stand_ins import needs_stand_in, stands_for
 from gpulab.runner.manifests import errors_located_in, read_all
 from gpulab.runner.watcher import Watcher
@@ -56,6 +61,7 @@ from gpulab.support.text import some
 from gpulab.support.waiting import wait_for
 
 _WOKEN = "gpulab.dev/woken"
+_CONTROLLED = (DEPLOYMENT, STATEFUL_SET, DAEMON_SET)
 _STRICT = {"fieldValidation": "Strict"}
 #: Most of such an object cannot change, and a capture has only a part of it.
 _IMMUTABLE = (*VOLUME_FIELDS, RESOURCE_CLAIM, CLAIM_TEMPLATE)
@@ -84,6 +90,10 @@ class Applied:
     #: What the copy cannot show of it.
     gaps: tuple[str, ...]
 
+    @property
+    def makes_pods(self) -> bool:
+        return self.rolls or self.ref.kind in _CONTROLLED
+
 
 def read_proposal(
     capture: Capture,
@@ -93,6 +103,10 @@ def read_proposal(
     choices: Choices,
 ) -> Proposal:
     captured = {_key(obj): Ref.of(obj) for obj in capture.everything()}
+    for pod in capture.other_pods:  # a DaemonSet is known only from its pods
+        for owner in (owner for owner in owners(pod) if Kind.of(owner) == DAEMON_SET):
+            key = str(DAEMON_SET), namespace(pod) or "", owner["name"]
+            captured[key] = Ref(DAEMON_SET, owner["name"], namespace(pod))
     stood_in = {workload.root for workload in capture.workloads if needs_stand_in(workload)}
 
     def in_capture(document: Document) -> Ref | None:
@@ -178,6 +192,8 @@ def apply(kube: Kube, document: Document, capture: Capture, admission: Admission
             spec.pop("serviceAccountName", None)
             spec.pop("serviceAccount", None)
         unclaimed = not _knows_volumes(kube, capture) and claims.drop_volumes(obj)
+        if kind == DAEMON_SET:
+            _delete_agents(kube, document)
         try:
             stored = _change(kube, obj, found) if found else _create(kube, obj)
         except FieldTypeError as error:
@@ -231,7 +247,8 @@ def await_rollouts(watcher: Watcher, refs: Sequence[Ref]) -> None:
     def unseen() -> str | None:
         for ref in refs:
             obj = watcher.kube.get(ref)
-            seen = dig(obj, "status", "observedGeneration")
+            unread = 0 if ref.kind in _CONTROLLED else None
+            seen = dig(obj, "status", "observedGeneration", default=unread)
             if obj and seen is not None and seen < obj["metadata"]["generation"]:
                 return f"the controller of {ref} has not seen its new template"
         return None
@@ -247,6 +264,14 @@ def wake_controllers(kube: Kube, cluster: Snapshot) -> None:
                 Ref.of(maker)
             ):
                 kube.patch(Ref.of(maker), {"metadata": {"annotations": {_WOKEN: "true"}}})
+
+
+def _delete_agents(kube: Kube, daemon_set: Document) -> None:
+    """Delete the bare pods that a copy has in place of a DaemonSet's."""
+    key = daemon_set_key(daemon_set.body["metadata"], namespace(daemon_set.body))
+    pods = kube.items(POD, metadata_only=True)
+    own = (Ref.of(pod) for pod in pods if annotations_of(pod).get(NODE_BOUND) == key)
+    concurrently(partial(kube.delete, grace=0), own)
 
 
 def _create(kube: Kube, obj: Obj) -> Obj:
@@ -311,6 +336,8 @@ def delete(kube: Kube, watcher: Watcher, documents: Mapping[Ref, Document]) -> s
         if (original := stands_for(obj)) and original[0] in documents:
             doomed[Ref.of(obj)] = documents[original[0]]
     for ref, document in doomed.items():
+        if ref.kind == DAEMON_SET:
+            _delete_agents(kube, document)
         with errors_located_in(document):
             kube.delete(ref)
     # The pod collector would do this, a minute later.

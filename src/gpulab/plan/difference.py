@@ -8,7 +8,19 @@ from gpulab.capture.allow_list import CAPTURABLE
 from gpulab.components import CATALOG, kube_scheduler
 from gpulab.components.registry import schedulers
 from gpulab.documents import Obj
-from gpulab.kube.objects import DEPLOYMENT, NAMESPACE, NODE, POD, Kind, Ref, ended, uid
+from gpulab.kube.objects import (
+    DAEMON_SET,
+    DEPLOYMENT,
+    NAMESPACE,
+    NODE,
+    POD,
+    Kind,
+    Ref,
+    ended,
+    owners,
+    uid,
+)
+from gpulab.kube.owners import is_node_bound
 from gpulab.observe.picture import natural
 from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
@@ -150,8 +162,8 @@ class Actions:
 
 
 def workload_changes(before: Snapshot, after: Snapshot, done: Actions) -> list[WorkloadChange]:
-    old = workloads_in(before)
-    new = _with_replicas_matched(old, workloads_in(after))
+    old = _without_agents(before)
+    new = _with_replicas_matched(old, _without_agents(after))
     changes = {name: _change(name, old.get(name), new.get(name)) for name in {*old, *new}}
     changed = {name: change for name, change in changes.items() if change}
     gains = _Gains(old, new, after)
@@ -162,6 +174,19 @@ def workload_changes(before: Snapshot, after: Snapshot, done: Actions) -> list[W
     ranks = tie_ranks(old, before, old) | tie_ranks(added, after, old)
     marked = _with_ties(changed, ranks, find_races(new, before, after), old, new)
     return sorted(marked, key=lambda change: natural(str(change.workload)))
+
+
+def _without_agents(cluster: Snapshot) -> Workloads:
+    """A DaemonSet's pod counts only while it waits, and then goes by the DaemonSet's name."""
+    found = {}
+    for name, workload in sorted(workloads_in(cluster).items()):
+        pod = cluster.get(POD, name.name, name.namespace) if workload.root.kind == POD else None
+        if not (pod and is_node_bound(pod)):
+            found[name] = workload
+        elif not workload.pods and owners(pod):
+            agent = WorkloadName(name.namespace, owners(pod)[0]["name"], str(DAEMON_SET))
+            found[agent] = found[agent] if _is_never(found.get(agent)) else workload
+    return found
 
 
 def _with_replicas_matched(old: Workloads, new: Workloads) -> Workloads:

@@ -86,9 +86,14 @@ def _deep_copies(objects: Iterable[Obj]) -> list[Obj]:
     return copies
 
 
+def daemon_set_key(named: Obj, space: str | None) -> str:
+    """By this, a copy's pod remembers its DaemonSet. `named` is a reference or metadata."""
+    return f"{space or 'default'}/{named.get('name')}"
+
+
 def _in_background(pod: Obj) -> Obj:
     """A pod that only takes room. One that holds GPUs for others must keep its name and labels."""
-    stays = is_node_bound(pod)
+    stays = is_node_bound(pod) and daemon_set_key(next(iter(owners(pod)), {}), namespace(pod))
     if pod["spec"].keys() & {"volumes", "resourceClaims"}:  # its claims know it by name and UID
         if not gpus.requested(pod):
             pod["metadata"].pop("labels", None)
@@ -97,7 +102,7 @@ def _in_background(pod: Obj) -> Obj:
         called = f"{namespace(pod)}.{name(pod)}"[-253:].lstrip(".-")
         pod["metadata"] = created | {"name": called, "namespace": "kube-system"}
     if stays:
-        editable_metadata(pod, "annotations")[NODE_BOUND] = "true"
+        editable_metadata(pod, "annotations")[NODE_BOUND] = stays
     return pod
 
 

@@ -135,7 +135,7 @@ class _Tries:
         after, rolled = first, [each.ref for each in applied if each.rolls]
         if not proposal.is_empty:
             change.wake_controllers(kube, watcher.snapshot())
-            change.await_rollouts(watcher, rolled)
+            change.await_rollouts(watcher, [each.ref for each in applied if each.makes_pods])
             after = settle()
         done = Actions(deleted, proposal.drained, rolled, watcher.evictions)
         faithful = fidelity(self.capture, workloads_in(first.snapshot))
