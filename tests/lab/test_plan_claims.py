@@ -11,8 +11,8 @@ from gpulab.observe.claims import CLAIM
 from gpulab.plan.stand_ins import wait_for_idle_copy, watching
 from lab.test_plan import outcomes, plan
 from lab.test_plan_copy import batch, service
-from predicts.clusters import NAMESPACE, manifest
-from predicts.nodes import ZONE
+from predicts.clusters import NAMESPACE, Gang, Team, manifest
+from predicts.nodes import GPU, ZONE
 from predicts.trial import original
 
 pytestmark = [pytest.mark.thorough, pytest.mark.slow]
@@ -39,7 +39,6 @@ def mounting(called):
 
 
 def storage():
-    yield manifest(STORAGE, "StorageClass", "acme-now", provisioner=DRIVER)
     late = {"volumeBindingMode": "WaitForFirstConsumer", "parameters": {"key": "hunter2"}}
     default = {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
     yield manifest(STORAGE, "StorageClass", "acme-disks", None, default, provisioner=DRIVER, **late)
@@ -56,8 +55,16 @@ def database(gpus=1):
 
 def settle(lab):
     """The lab has no drivers either, so it takes a copy's provisioner."""
-    with watching(lab.spec) as watcher:
-        wait_for_idle_copy(watcher, lab.spec)
+    spec = replace(lab.spec, name="original", components=tuple(c.name for c in lab.components))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GPULAB_HOME", str(lab.driver.home))
+        with watching(spec) as watcher:
+            wait_for_idle_copy(watcher, spec)
+
+
+def zoned(lab):
+    for node, zone in ZONES.items():
+        lab.kubectl("label", "node", node, f"{ZONE}={zone}", "--overwrite")
 
 
 def states(capture):
@@ -68,11 +75,8 @@ def states(capture):
 def with_volumes(tmp_path_factory):
     """`train` has its volume in the east, whose other node is full. The west has room."""
     home = tmp_path_factory.mktemp("volumes")
-    with pytest.MonkeyPatch.context() as patch, original(home, "kube-scheduler") as lab:
-        patch.setenv("GPULAB_HOME", str(lab.driver.home))
-        lab.spec = replace(lab.spec, name="original", components=())
-        for node, zone in ZONES.items():
-            lab.kubectl("label", "node", node, f"{ZONE}={zone}", "--overwrite")
+    with original(home, "kube-scheduler") as lab:
+        zoned(lab)
         scratch = [{"name": "tmp-1", "ephemeral": {"volumeClaimTemplate": {"spec": SIZE}}}]
         first = batch("first", 1, **on("node-1"), **mounting("acme-set"))
         others = [
@@ -122,6 +126,23 @@ def test_a_new_volume_is_in_its_pods_zone_and_a_node_has_its_limit(with_volumes,
     assert rows["in-node-4"] == rows["in-node-5"] == ("running", None)
     assert "db-0" in rows
     assert {rows["db-0"][0], rows["third"][0]} == {"running", "pending"}
+
+
+def test_a_claim_of_a_class_that_binds_at_once_gets_its_volume(with_volumes, tmp_path):
+    """Its class allows one zone, so the job that wants the other can never start."""
+    east = [{"matchLabelExpressions": [{"key": ZONE, "values": ["acme-east"]}]}]
+    zonal = manifest(STORAGE, "StorageClass", "east", provisioner=DRIVER, allowedTopologies=east)
+    far = batch("far", 1, **on("node-4"), **mounting("far"))
+    near = batch("near", 0, **mounting("near"))
+    new = [far, near, claim("far", "east"), claim("near", "east"), zonal]
+    _, document = plan(
+        tmp_path, "-f", "new.yaml", code=1, source=with_volumes / "captured", new=new
+    )
+    assert outcomes(document) == {"far": (None, "pending", None), "near": (None, "running", None)}
+    assert (document["harms"], document["doubts"]) == (
+        ["leaves 1 workload unable ever to start"],
+        [],
+    )
 
 
 def devices():
@@ -196,6 +217,63 @@ def test_an_anonymized_copy_has_the_same_devices_and_selectors(with_devices, tmp
     _, document = plan(tmp_path, *arguments, code=1, source=source, old=old)
     assert outcomes(document)[big.name] == ("running", "pending", "drain")
     assert outcomes(document)[waiting.name] == ("pending", "running", None)
+
+
+@pytest.mark.parametrize("scheduler", ["kueue", "kai", "volcano"])
+def test_each_scheduler_decides_by_the_volumes(scheduler, tmp_path):
+    """As `with_volumes`. The change drains `train`, and brings a job with a claim of its own."""
+    with original(tmp_path, scheduler) as lab:
+        zoned(lab)
+
+        def job(called, **spec):
+            return lab.objects.job(Gang(called, "red", 1, 4, None).with_spec(**spec))
+
+        first = batch("first", 1, **on("node-1"), **mounting("set"))
+        queues = lab.objects.queues([Team("red", 24, 24)])
+        lab.kubectl("apply", objects=[*storage(), *queues, claim("set"), first])
+        steady = lab.objects.deployment(Gang("db", "red", 1, 1, None)) | {"kind": "StatefulSet"}
+        del steady["spec"]["strategy"]
+        steady["spec"]["template"]["spec"] |= on("node-3")
+        steady["spec"]["volumeClaimTemplates"] = database()["spec"]["volumeClaimTemplates"]
+        lab.kubectl("apply", objects=[job("full", **on("node-2")), steady])
+        settle(lab)
+        lab.kubectl("delete", "--cascade=foreground", objects=[first])
+        lab.kubectl("apply", objects=[job("train", **mounting("set"))])
+        settle(lab)
+        lab.driver("capture", "captured")
+    new = [job("new", **mounting("more")), claim("more")]
+    arguments = "--drain", "node-1", "-f", "new.yaml"
+    _, document = plan(tmp_path, *arguments, code=1, source="captured", new=new)
+    assert outcomes(document) == {
+        "train": ("running", "pending", "drain"),
+        "new": (None, "running", None),
+    }
+    assert document["doubts"] == []
+
+
+@pytest.mark.parametrize("scheduler", ["kueue", "kai"])
+def test_each_scheduler_gives_freed_devices_to_the_job_that_waits(scheduler, tmp_path):
+    """Kueue has quota for one job's devices, under the name that its configuration maps them to."""
+    example, mapped = "devices.example.com", "example.com/gpu"
+    with original(tmp_path, scheduler) as lab:
+        objects, (queue,) = list(devices()), lab.objects.queues([Team("red", 2, 2, cohort=None)])
+        if scheduler == "kueue":
+            objects = json.loads(json.dumps(objects).replace(GPUS, example))
+            queue = json.loads(json.dumps(queue).replace(GPU, mapped))
+        claims = [{"name": "gpus", "resourceClaimTemplateName": "two"}]
+        gangs = (Gang(called, "red", 1, 0, "low") for called in ("first", "next"))
+        first, waiting = (lab.objects.job(gang.with_spec(resourceClaims=claims)) for gang in gangs)
+        lab.kubectl("apply", objects=[*objects, queue])
+        for each in (first, waiting):
+            lab.kubectl("apply", objects=[each])
+            settle(lab)
+        lab.driver("capture", "captured")
+    _, document = plan(tmp_path, "--delete", "old.yaml", code=1, source="captured", old=[first])
+    assert outcomes(document) == {
+        "first": ("running", None, "deletion"),
+        "next": ("pending", "running", None),
+    }
+    assert document["doubts"] == []
 
 
 def test_a_stuck_rollout_goes_on_once_it_has_room(tmp_path):

@@ -70,7 +70,8 @@ def complete(cluster: Snapshot) -> None:
         if found.get("spec", {}).pop("storageCapacity", None):
             editable_metadata(found, "annotations")[_GUESS] = _CAPACITY
     for claim in cluster.all(CLAIM):
-        if not claim["spec"].get("volumeName") and not claims.waits_for_a_pod(claim, cluster):
+        is_asked = not claim["spec"].get("volumeName") and claims.is_dynamic(claim, cluster)
+        if is_asked and not claims.waits_for_a_pod(claim, cluster):
             editable_metadata(claim, "annotations")[_UNSERVED] = "true"
 
 
@@ -159,14 +160,19 @@ def bindings(cluster: Snapshot) -> object:
     return {uid(c): c.get("status") for kind in (CLAIM, RESOURCE_CLAIM) for c in cluster.all(kind)}
 
 
+def _will_be_bound(claim: Obj, cluster: Snapshot) -> bool:
+    if named := claim["spec"].get("volumeName"):
+        return named in map(name, claims.serving(claim, cluster))
+    if SELECTED_NODE not in annotations_of(claim) and claims.waits_for_a_pod(claim, cluster):
+        return False
+    is_asked = _UNSERVED not in annotations_of(claim) and claims.is_dynamic(claim, cluster)
+    return is_asked or bool(claims.serving(claim, cluster))
+
+
 def are_settled(cluster: Snapshot) -> bool:
     """Whether Kubernetes has no claim left to bind, or to release from a pod that has ended."""
-    for claim in (each for each in cluster.all(CLAIM) if phase(each) == "Pending"):
-        if SELECTED_NODE not in annotations_of(claim) and claims.waits_for_a_pod(claim, cluster):
-            continue
-        is_new = _UNSERVED not in annotations_of(claim)
-        if claims.serving(claim, cluster) or (is_new and claims.is_dynamic(claim, cluster)):
-            return False
+    if any(_will_be_bound(c, cluster) for c in cluster.all(CLAIM) if phase(c) == "Pending"):
+        return False
     alive = {uid(pod) for pod in cluster.all(POD) if not ended(pod)}
     return all(
         user["uid"] in alive or user["resource"] != "pods"

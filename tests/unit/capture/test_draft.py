@@ -45,6 +45,15 @@ def test_ages_count_back_from_now_and_the_capture_is_not_changed(capture, base):
     assert repr(capture) == untouched
 
 
+@pytest.mark.parametrize(("version", "named"), [("v0.14.2", True), ("v0.15.0", False)])
+def test_a_stand_in_that_an_old_kai_regroups_is_a_gap(version, named, recorded, captured, base):
+    objects = [obj for obj in recorded("kai-priority-preemption") if obj["kind"] != "Job"]
+    capture = captured(objects)
+    gaps = copy_spec_for(capture, replace(base, choices=Choices(pins={"kai": version}))).gaps
+    gangs = [gap for gap in gaps if gap.what.startswith("the gang of ")]
+    assert len(gangs) == len(capture.workloads) * named
+
+
 def test_a_lab_s_own_configuration_needs_no_values_and_any_other_does(capture, base):
     assert copy_spec_for(capture, base).spec.choices.values == {}
     configuration = {"manageJobsWithoutQueueName": True, "integrations": {"frameworks": ["pod"]}}
