@@ -241,7 +241,7 @@ def test_each_scheduler_decides_by_the_volumes(scheduler, tmp_path):
         lab.kubectl("apply", objects=[job("train", **mounting("set"))])
         settle(lab)
         lab.driver("capture", "captured")
-    new = [job("new", **mounting("more")), claim("more")]
+    new = [job("new", **on("node-4"), **mounting("more")), claim("more")]
     arguments = "--drain", "node-1", "-f", "new.yaml"
     _, document = plan(tmp_path, *arguments, code=1, source="captured", new=new)
     assert outcomes(document) == {
