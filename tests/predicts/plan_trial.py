@@ -125,7 +125,8 @@ def _look(lab):
         if workload.name.startswith(AGENT):  # a DaemonSet's pod is no workload of a plan
             continue
         roots.setdefault(workload.root.name, {})[workload.name] = set(map(uid, workload.pods))
-        states[workload.name] = str(workload.state)
+        is_restless = workload.root in idle.restless and not workload.pods
+        states[workload.name] = "undecided" if is_restless else str(workload.state)
     return Look(roots, states, idle.loop)
 
 

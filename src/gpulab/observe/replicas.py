@@ -4,7 +4,17 @@ from dataclasses import replace
 from math import floor
 
 from gpulab.documents import Obj, dig
-from gpulab.kube.objects import DEPLOYMENT, POD, REPLICA_SET, Kind, Ref, is_true, owners, uid
+from gpulab.kube.objects import (
+    DEPLOYMENT,
+    POD,
+    REPLICA_SET,
+    STATEFUL_SET,
+    Kind,
+    Ref,
+    is_true,
+    owners,
+    uid,
+)
 from gpulab.observe import fit, placement
 from gpulab.observe.explanation import Explanation
 from gpulab.observe.holders import REPLICATED
@@ -20,6 +30,15 @@ _STRATEGY = "set its strategy to Recreate, or its maxUnavailable to 1 and maxSur
 def own_tenants(snapshot: Snapshot, owner: str) -> frozenset[str]:
     """The keys of the tenants that one submitted object has on nodes, and is not stopping."""
     return frozenset(t.key for t in snapshot.derive(Rooms).owned.get(owner, ()) if not t.stopping)
+
+
+def ahead_of(gang: Gang, snapshot: Snapshot) -> Gang | None:
+    """The unplaced replica of a StatefulSet, until whose start this replica gets no pod."""
+    is_ordered = dig(gang.root, "spec", "podManagementPolicy") != "Parallel"
+    if gang.pods or Kind.of(gang.root) != STATEFUL_SET or not is_ordered:
+        return None
+    waiting = filter(placement.is_unplaced, snapshot.owned_by(gang.root, POD))
+    return next((replace(gang, pods=[pod]) for pod in waiting), None)
 
 
 def in_a_rollout(

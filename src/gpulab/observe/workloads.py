@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
 from gpulab.kube.objects import POD, Kind, Ref, deleting, ended, is_true, name, phase, uid
-from gpulab.observe import outlook
+from gpulab.observe import outlook, replicas
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Charge, Gang, Observer, Refusal, Stage, Verdict
 
@@ -109,6 +109,8 @@ def judge(
 ) -> Workload:
     """A gang's state. Without `in_full`, a refusal is left as its scheduler gave it."""
     verdicts = _verdicts(gang, snapshot, observers)
+    if not any(each.refusal for each in verdicts) and (ahead := replicas.ahead_of(gang, snapshot)):
+        verdicts = [replace(each, charges=()) for each in _verdicts(ahead, snapshot, observers)]
     size = next((verdict.size for verdict in verdicts if verdict.size is not None), gang.size)
     refusal = next((verdict.refusal for verdict in verdicts if verdict.refusal), None)
     records = [verdict.record for verdict in verdicts if verdict.record]

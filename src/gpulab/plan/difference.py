@@ -159,11 +159,18 @@ class Actions:
     rolled: Collection[Ref]
     #: The reasons for which any of these UIDs was evicted.
     evictions: Callable[[Collection[str]], Sequence[str]]
+    #: The submitted objects whose pods keep failing before they run, and so have no one state.
+    restless: Collection[Ref] = ()
 
 
 def workload_changes(before: Snapshot, after: Snapshot, done: Actions) -> list[WorkloadChange]:
     old = _without_agents(before)
-    new = _with_replicas_matched(old, _without_agents(after))
+    new = {
+        name: replace(workload, state=State.UNDECIDED, refusal=None)
+        if workload.root in done.restless and not workload.pods
+        else workload
+        for name, workload in _with_replicas_matched(old, _without_agents(after)).items()
+    }
     changes = {name: _change(name, old.get(name), new.get(name)) for name in {*old, *new}}
     changed = {name: change for name, change in changes.items() if change}
     gains = _Gains(old, new, after)

@@ -137,7 +137,7 @@ class _Tries:
             change.wake_controllers(kube, watcher.snapshot())
             change.await_rollouts(watcher, [each.ref for each in applied if each.makes_pods])
             after = settle()
-        done = Actions(deleted, proposal.drained, rolled, watcher.evictions)
+        done = Actions(deleted, proposal.drained, rolled, watcher.evictions, after.restless)
         faithful = fidelity(self.capture, workloads_in(first.snapshot))
         changes = workload_changes(first.snapshot, after.snapshot, done)
         spec = self.stored.spec
@@ -158,6 +158,7 @@ class _Tries:
     def _watching(self, spec: LabSpec) -> Iterator[Watcher]:
         with watching(spec) as watcher:
             watcher.listeners.append(lambda _: self._raise_if_cancelled())
+            watcher.fast_forward = target_for(spec).clock
             yield watcher
 
     def _raise_if_cancelled(self) -> None:

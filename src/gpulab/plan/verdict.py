@@ -84,7 +84,7 @@ class Prediction:
         if self.blocked:
             found.append(f"the drain could not evict {counted(len(self.blocked), 'pod')}")
         if undecided := [c.workload for c in self.changes if c.after is State.UNDECIDED]:
-            found.append(f"no scheduler has decided on {some(map(str, undecided))}")
+            found.append(f"no scheduler has decided for good on {some(map(str, undecided))}")
         if open_ended := [c.workload for c in self.changes if c.may_never_start]:
             found.append(f"gpulab cannot tell whether {some(map(str, open_ended))} can ever start")
         return found

@@ -9,11 +9,18 @@ from functools import partial
 
 from gpulab.components import CATALOG
 from gpulab.components.base import Component
-from gpulab.components.idle import SENTINEL, Barrier, is_part_of_loop, is_preemption_loop
+from gpulab.components.idle import (
+    LOOP_EVICTIONS,
+    SENTINEL,
+    Barrier,
+    is_part_of_loop,
+    is_preemption_loop,
+)
 from gpulab.components.kube_scheduler import KubeSchedulerBarrier
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj
-from gpulab.kube.objects import POD, Ref, deleting, ended, name, namespace, phase, uid
+from gpulab.kube.objects import POD, Kind, Ref, deleting, ended, name, namespace, owners, phase, uid
+from gpulab.kube.owners import owner_chain
 from gpulab.observe.kinds import gangs
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Gang
@@ -22,6 +29,9 @@ from gpulab.runner.watcher import Watcher
 from gpulab.support import timeouts
 
 TIMEOUT = 300.0
+#: How often all of a workload's waiting pods may end before it counts as never settling. Each
+#: eviction of a loop can end them once, so this is more than a loop takes to show.
+_RESTLESS = 2 * LOOP_EVICTIONS
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,8 @@ class IdleState:
     loop: tuple[str, ...] = ()
     #: The workloads that stayed neither placed nor refused, as a suspended Job does.
     undecided: tuple[str, ...] = ()
+    #: The submitted objects whose pods keep failing before they have a node, and being made again.
+    restless: frozenset[Ref] = frozenset()
 
 
 def wait_for_idle(
@@ -57,41 +69,43 @@ def wait_for_idle(
         for barrier in barriers:
             stack.enter_context(barrier)
         with watcher.interrupted_when(finder.look):
-            _settle(watcher, barriers, undecided)
+            _settle(watcher, barriers, undecided, finder.restless)
     watcher.confirm()
     snapshot = watcher.look()
-    return IdleState(
-        snapshot, finder.loop, tuple(w.key for w in _workloads(snapshot) if not w.is_steady)
-    )
+    unsteady = tuple(w.key for w in _workloads(snapshot) if not w.is_steady)
+    return IdleState(snapshot, finder.loop, unsteady, frozenset(finder.restless))
 
 
-def _settle(watcher: Watcher, barriers: Sequence[Barrier], excused: Collection[str]) -> None:
-    """Return once every barrier has been synced with no change to any workload."""
+def _settle(
+    watcher: Watcher, barriers: Sequence[Barrier], excused: Collection[str], restless: set[Ref]
+) -> None:
+    """Return once every barrier has been synced with no change to any workload.
+
+    `restless` grows meanwhile, and its workloads' changes do not count.
+    """
+
+    def differs(state: object, snapshot: Snapshot) -> bool:
+        return _state(snapshot, restless) != state
+
+    def unsettled() -> list[str]:
+        found = (w for w in _workloads(watcher.snapshot()) if w.root not in restless)
+        return [w.key for w in found if not w.is_steady and w.key not in excused]
+
     watcher.confirm()
     while True:
-        excused = _await_verdicts(watcher, excused)
-        before = _state(watcher.snapshot())
-        pending = [what for barrier in barriers if (what := barrier.sync())]
+        before = _state(watcher.snapshot(), restless)
+        if waiting := unsettled():
+            what = f"{waiting[0]} is neither placed nor refused"
+            if not watcher.wait_for(what, partial(differs, before), timeouts.EXPECT):
+                excused = {*excused, *waiting}
+            time.sleep(timeouts.POLL)  # judging at every change would take the controllers' CPU
+            continue
+        pending = list(filter(None, [barrier.sync() for barrier in barriers]))
         watcher.confirm()
         if pending:
-            watcher.wait_for(pending[0], partial(_differs, before), timeouts.FRAME)
-        elif _state(watcher.look()) == before:
+            watcher.wait_for(pending[0], partial(differs, before), timeouts.FRAME)
+        elif not differs(before, watcher.look()):
             return
-
-
-def _await_verdicts(watcher: Watcher, excused: Collection[str]) -> Collection[str]:
-    """Wait for each workload to be placed or refused. Returns the workloads that never were."""
-
-    def unsettled(snapshot: Snapshot) -> list[str]:
-        return [w.key for w in _workloads(snapshot) if not w.is_steady and w.key not in excused]
-
-    while waiting := unsettled(snapshot := watcher.snapshot()):
-        before = _state(snapshot)
-        what = f"{waiting[0]} is neither placed nor refused"
-        if not watcher.wait_for(what, partial(_differs, before), timeouts.EXPECT):
-            return {*excused, *waiting}
-        time.sleep(timeouts.POLL)  # judging at every change would take the controllers' CPU
-    return excused
 
 
 def _workloads(snapshot: Snapshot) -> list[Workload]:
@@ -103,18 +117,23 @@ def _users_gangs(snapshot: Snapshot) -> list[Gang]:
     return [gang for gang in found if namespace(gang.root) not in CATALOG.system_namespaces]
 
 
-def _state(snapshot: Snapshot) -> object:
+def _state(snapshot: Snapshot, ignored: Collection[Ref]) -> object:
     """All that a scheduler's decision changes."""
     pods = {
         uid(pod): (pod["spec"].get("nodeName"), phase(pod), deleting(pod))
         for pod in snapshot.all(POD)
-        if not name(pod).startswith(SENTINEL)
+        if not name(pod).startswith(SENTINEL) and not (ignored and _root(pod, snapshot) in ignored)
     }
-    return pods, {(w.root, w.name): (w.state, w.is_steady) for w in _workloads(snapshot)}
+    workloads = (w for w in _workloads(snapshot) if w.root not in ignored)
+    return pods, {(w.root, w.name): (w.state, w.is_steady) for w in workloads}
 
 
-def _differs(state: object, snapshot: Snapshot) -> bool:
-    return _state(snapshot) != state
+def _root(pod: Obj, snapshot: Snapshot) -> Ref:
+    def parent(obj: Obj) -> Obj | None:
+        found = (snapshot.get(Kind.of(each), each["name"], namespace(pod)) for each in owners(obj))
+        return next(filter(None, found), None)
+
+    return Ref.of(owner_chain(pod, parent)[-1])
 
 
 def _holds_a_node(pod: Obj) -> bool:
@@ -128,6 +147,10 @@ class _LoopFinder:
         self._watcher = watcher
         self.loop: tuple[str, ...] = ()
         self._placed: dict[str, tuple[Workload, frozenset[str]]] = {}
+        self.restless: set[Ref] = set()
+        #: The root of each pod that has no node, and for each root, how many such pods are gone.
+        self._unplaced: dict[str, Ref] = {}
+        self._never_placed: Counter[Ref] = Counter()
         self._bound: set[str] = set()
         self._lost: Counter[Ref] = Counter()
         self._sizes: Counter[Ref] = Counter()
@@ -138,6 +161,7 @@ class _LoopFinder:
         pods = [pod for pod in snapshot.all(POD) if not name(pod).startswith(SENTINEL)]
         alive = {uid(pod) for pod in pods if phase(pod) != "Failed"}
         bound = {uid(pod) for pod in pods if _holds_a_node(pod)}
+        self._count_never_placed(pods, snapshot)
         newly, self._bound = bound - self._bound, bound
         for key, (workload, placed) in list(self._placed.items()):
             if not placed <= alive:
@@ -159,3 +183,15 @@ class _LoopFinder:
             members = (root for root, count in evictions.items() if is_part_of_loop(count))
             self.loop = tuple(sorted(f"{root.namespace}/{root.name}" for root in members))
         return bool(self.loop)
+
+    def _count_never_placed(self, pods: Sequence[Obj], snapshot: Snapshot) -> None:
+        """Counts rounds, not pods: a gang loses all its waiting pods at once."""
+        nodes = {uid(pod): pod["spec"].get("nodeName") for pod in pods if not ended(pod)}
+        earlier, self._unplaced = self._unplaced, {}
+        for pod in (pod for pod in pods if nodes.get(uid(pod), True) is None):
+            self._unplaced[uid(pod)] = earlier.get(uid(pod)) or _root(pod, snapshot)
+        for root in set(earlier.values()) - set(self._unplaced.values()):
+            if not any(nodes.get(key) for key, own in earlier.items() if own == root):
+                self._never_placed[root] += 1
+                if self._never_placed[root] >= _RESTLESS:
+                    self.restless.add(root)

@@ -22,9 +22,11 @@ from gpulab.runner.monitor import NO_VERDICT, ControllerMonitor
 from gpulab.support import timeouts
 from gpulab.support.errors import LabError
 from gpulab.support.waiting import TimedOut, wait_for
-from gpulab.targets.target import Target
+from gpulab.targets.target import LabClock, Target
 
 _TICK = 0.25
+#: How far a clock is moved at a time. The schedulers' cycles and retries come once a second.
+_SKIP = 1.0
 #: The share of the time that evaluating may take. The rest is left to the controllers.
 _DUTY_CYCLE = 0.1
 
@@ -86,6 +88,9 @@ class Watcher:
         #: For each kind, the newest resource version that `note_write` was given.
         self._written: dict[str, int] = {}
         self._probed = time.monotonic()
+        #: If set, `wait_for` moves this clock on whenever the lab only waits for its timers.
+        self.fast_forward: LabClock | None = None
+        self._skipped = 0.0
         self.start_idle_timeout(inf)
 
     def __enter__(self) -> Watcher:
@@ -174,13 +179,17 @@ class Watcher:
         With `settle`, a miss is `is_steady` if its reading was, and did not change for that long.
         A `quick` wait gives no verdict: it confirms nothing, and does not pause between readings.
         """
-        started = changed = probed = clock.monotonic()
+
+        def monotonic() -> float:
+            return clock.monotonic() + self._skipped
+
+        started = changed = probed = monotonic()
         reached: float | None = None
         best_hold: float | None = None
         last: Reading | None = None
         confirmed = False
         while True:
-            now = clock.monotonic()
+            now = monotonic()
             reading = read(self.look())
             if reading != last:
                 last, changed = reading, now
@@ -207,13 +216,13 @@ class Watcher:
             # Time counts toward a verdict only while the controllers are there to change it.
             if (reading.holds or settle is not None) and now - probed >= timeouts.RECHECK:
                 self.probe()
-                probed = clock.monotonic()
+                probed = monotonic()
                 continue
             if quick:
-                self.await_change(min(_TICK, timeout - waited))
+                self._await_change_or_skip(min(_TICK, timeout - waited))
                 continue
-            clock.sleep(min(1.0, (clock.monotonic() - now) * (1 / _DUTY_CYCLE - 1)))
-            due = _TICK if reached is None else reached + hold - clock.monotonic()
+            clock.sleep(min(1.0, (monotonic() - now) * (1 / _DUTY_CYCLE - 1)))
+            due = _TICK if reached is None else reached + hold - monotonic()
             self.await_change(min(_TICK, due))
 
     def start_idle_timeout(self, seconds: float) -> None:
@@ -284,6 +293,14 @@ class Watcher:
     def await_change(self, seconds: float) -> None:
         """Return once something has changed since the last look, or after this long."""
         self._watches.wait(self._looked_at, seconds)
+
+    def _await_change_or_skip(self, seconds: float) -> None:
+        self.await_change(min(seconds, timeouts.POLL) if self.fast_forward else seconds)
+        if self.fast_forward and self._watches.version == self._looked_at:
+            self.fast_forward.await_quiet()
+            if self._watches.version == self._looked_at:
+                self.fast_forward.jump(_SKIP)
+                self._skipped += _SKIP
 
     def probe(self) -> None:
         """Raise `LabError` unless every controller answers."""
