@@ -221,7 +221,7 @@ def test_an_anonymized_copy_has_the_same_devices_and_selectors(with_devices, tmp
 
 @pytest.mark.parametrize("scheduler", ["kueue", "kai", "volcano"])
 def test_each_scheduler_decides_by_the_volumes(scheduler, tmp_path):
-    """As `with_volumes`. The change drains `train`, and brings a job with a claim of its own."""
+    """As `with_volumes`. The change drains `train`, and brings jobs with a new and an old claim."""
     with original(tmp_path, scheduler) as lab:
         zoned(lab)
 
@@ -234,6 +234,10 @@ def test_each_scheduler_decides_by_the_volumes(scheduler, tmp_path):
         steady = lab.objects.deployment(Gang("db", "red", 1, 1, None)) | {"kind": "StatefulSet"}
         del steady["spec"]["strategy"]
         steady["spec"]["template"]["spec"] |= on("node-3")
+        share = {"capacity": {"storage": "1Gi"}, "nfs": {"server": "localhost", "path": "/"}}
+        share |= {"accessModes": SIZE["accessModes"]}
+        lab.kubectl("apply", objects=[manifest("v1", "PersistentVolume", "share", spec=share)])
+        lab.kubectl("apply", objects=[claim("share", "")])
         steady["spec"]["volumeClaimTemplates"] = database()["spec"]["volumeClaimTemplates"]
         lab.kubectl("apply", objects=[job("full", **on("node-2")), steady])
         settle(lab)
@@ -242,11 +246,13 @@ def test_each_scheduler_decides_by_the_volumes(scheduler, tmp_path):
         settle(lab)
         lab.driver("capture", "captured")
     new = [job("new", **on("node-4"), **mounting("more")), claim("more")]
+    new.append(job("reader", **on("node-5"), **mounting("share")))
     arguments = "--drain", "node-1", "-f", "new.yaml"
     _, document = plan(tmp_path, *arguments, code=1, source="captured", new=new)
     assert outcomes(document) == {
         "train": ("running", "pending", "drain"),
         "new": (None, "running", None),
+        "reader": (None, "running", None),
     }
     assert document["doubts"] == []
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from gpulab.capture.allow_list import CAPTURABLE, check_object, check_required
 from gpulab.capture.capture import take
-from gpulab.capture.claim_fields import VOLUME_FIELDS
+from gpulab.capture.claim_fields import CSI_NODE, VOLUME_FIELDS
 from gpulab.capture.model import Capture, NotCopied
 from gpulab.capture.sources import (
     KINDS,
@@ -307,6 +307,8 @@ def _claimed(capture: Capture) -> Iterator[Kind]:
             yield VOLUME if spec.get("volumeName") else STORAGE_CLASS
         elif Kind.of(obj) == POD and templates:
             yield CLAIM
+        elif Kind.of(obj) == VOLUME and "csi" in spec:
+            yield CSI_NODE
         elif Kind.of(obj) == RESOURCE_SLICE:
             yield DEVICE_CLASS
 

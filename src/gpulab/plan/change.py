@@ -302,7 +302,8 @@ def _change(kube: Kube, obj: Obj, found: Obj) -> Obj:
             form = "strategic-merge-patch"
     elif kind in _IMMUTABLE:
         (obj,) = pruned([obj], beside=[found], labels=labels(obj))
-        obj.get("spec", {}).pop("storageCapacity", None)  # as `claims.complete` does
+        for key in ("csi", "storageCapacity"):  # which `claims.complete` has replaced
+            obj.get("spec", {}).pop(key, None)
     elif kind not in (NODE, NAMESPACE) and kind not in CATALOG.kinds and "spec" in found:
         # A capture cannot say which fields were applied last time, so all of the spec counts.
         obj["spec"] = _replacing(found["spec"], obj.get("spec") or {})

@@ -1,22 +1,24 @@
 """Volumes and DRA devices in a copy, which has no driver for either."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gpulab.capture.claim_fields import CSI_DRIVER, CSI_NODE
 from gpulab.capture.model import Capture
 from gpulab.components.capture import editable_metadata
 from gpulab.documents import Obj, dig
+from gpulab.hardware.fake_node import HOST_NODE
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.objects import (
     NODE,
     POD,
     Kind,
+    Ref,
     annotations_of,
     deleting,
     ended,
-    labels,
     name,
     namespace,
+    new,
     phase,
     pod_specs,
     uid,
@@ -56,12 +58,28 @@ def drop_volumes(obj: Obj) -> bool:
     return bool(dropped)
 
 
+def drivers_of_host(objects: Sequence[Obj]) -> list[Obj]:
+    """A CSINode for the lab's own node, or a scheduler may name that node's lack in a refusal."""
+    nodes = [obj for obj in objects if Kind.of(obj) == CSI_NODE]
+    names = {each["name"] for node in nodes for each in dig(node, "spec", "drivers", default=[])}
+    spec = {"drivers": [{"name": driver} for driver in sorted(names)]}
+    is_needed = names and HOST_NODE not in map(name, nodes)
+    return [new(Ref(CSI_NODE, HOST_NODE), spec=spec)] if is_needed else []
+
+
+def _source(driver: str | None, handle: str, cluster: Snapshot) -> Obj:
+    """A volume counts toward a node's limit only if its driver is on some node."""
+    if driver and cluster.derive(_domains, driver):
+        return {"csi": {"driver": driver, "volumeHandle": handle}}
+    return {"hostPath": {"path": "/gpulab"}}
+
+
 def complete(cluster: Snapshot) -> None:
     """Add what the API server requires and a capture does not keep."""
     for volume in cluster.all(VOLUME):
-        driver = annotations_of(volume).get("pv.kubernetes.io/migrated-to", "gpulab.invalid")
-        given = dig(volume, "spec", "csi", default={})
-        volume["spec"]["csi"] = {"driver": driver, "volumeHandle": name(volume)} | given
+        migrated = annotations_of(volume).get("pv.kubernetes.io/migrated-to")
+        driver = volume["spec"].pop("csi", {}).get("driver", migrated)
+        volume["spec"] |= _source(driver, name(volume), cluster)
     for node in cluster.all(CSI_NODE):
         for driver in dig(node, "spec", "drivers", default=[]):
             driver["nodeID"] = name(node)
@@ -104,7 +122,7 @@ def _new_volume(claim: Obj, cluster: Snapshot) -> Obj:
     spec = {key: wanted[key] for key in copied if key in wanted} | {
         "capacity": {"storage": wanted["resources"]["requests"]["storage"]},
         "claimRef": {"name": name(claim), "namespace": namespace(claim), "uid": uid(claim)},
-        "csi": {"driver": driver.replace("/", "."), "volumeHandle": uid(claim)},
+        **_source(driver, uid(claim), cluster),
         "nodeAffinity": {"required": {"nodeSelectorTerms": terms}} if terms else None,
     }
     metadata = {"name": f"pvc-{uid(claim)}", "annotations": {_GUESS: guess} if guess else {}}
@@ -132,13 +150,14 @@ def _topology(claim: Obj, driver: str, cluster: Snapshot) -> tuple[list[Obj], st
 
 def _domains(cluster: Snapshot, driver: str) -> dict[str, tuple[tuple[str, str], ...]]:
     """For each node that runs a driver, the labels by which the driver tells where it is."""
-    return {
-        name(node): tuple((k, v) for k, v in sorted(labels(node).items()) if k in keys)
-        for node in cluster.all(NODE)
-        for each in dig(cluster.get(CSI_NODE, name(node)), "spec", "drivers", default=[])
-        for keys in [each.get("topologyKeys") or ()]
-        if each["name"] == driver
-    }
+    found = {}
+    for node in cluster.all(CSI_NODE):
+        where = dig(cluster.get(NODE, name(node)), "metadata", "labels", default={})
+        for each in dig(node, "spec", "drivers", default=[]):
+            if each["name"] == driver and name(node) != HOST_NODE:
+                keys = sorted(where.keys() & (each.get("topologyKeys") or ()))
+                found[name(node)] = tuple((key, where[key]) for key in keys)
+    return found
 
 
 def guesses(cluster: Snapshot) -> Iterator[str]:

@@ -69,6 +69,7 @@ def contents(capture: Capture, *, workloads: bool = True) -> Contents:
     )
     hosts = {name(node) for node in capture.all(NODE) if HOST_LABEL in labels(node)}
     others = [pod for pod in capture.other_pods if dig(pod, "spec", "nodeName") not in hosts]
+    objects += claims.drivers_of_host(objects)
     objects += map(_in_background, _deep_copies(others))
     if workloads:
         objects += _of_workloads(capture, Snapshot.of(objects), omissions)

@@ -5,6 +5,7 @@ import pytest
 from gpulab.capture.anonymization import anonymized
 from gpulab.capture.folder import read_capture, write_capture
 from gpulab.capture.model import UNKNOWN
+from gpulab.documents import dig
 from gpulab.kube.objects import NODE, POD, STATEFUL_SET, labels, name
 from gpulab.observe.claims import CLAIM, SELECTED_NODE, VOLUME, claim_names
 from gpulab.observe.devices import DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_SLICE
@@ -117,6 +118,17 @@ def test_a_new_volume_is_where_its_driver_would_make_it(cluster, node, without, 
     after = Snapshot.of([*cluster, volume])
     assert [guess in each for each in claims.guesses(after)] == ([True] if guess else [])
     assert claims.new_volumes(after) == []
+
+
+def test_only_a_volume_whose_driver_is_on_a_node_counts_toward_a_limit(cluster, captured):
+    def drivers(capture):
+        complete(objects := contents(capture).objects, capture)
+        return [dig(each, "spec", "csi", "driver") for each in Snapshot.of(objects).all(VOLUME)]
+
+    assert drivers(captured(cluster)) == ["acme.io", None]
+    without = captured([obj for obj in cluster if obj["kind"] != "CSINode"])
+    assert drivers(without) == [None, None]
+    assert "every CSINode.storage.k8s.io" in named(without)
 
 
 def test_devices_and_who_holds_them_are_kept(recorded, captured):
