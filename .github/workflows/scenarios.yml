@@ -51,8 +51,9 @@ jobs:
           wanted = set(os.environ["WANTED"].replace(",", " ").split() or library)
           if unknown := wanted - set(library):
               sys.exit(f"no such scenario: {', '.join(sorted(unknown))}; there are: {', '.join(library)}")
-          # kind's nodes cannot share a GPU.
-          targets = {name: "local" if "fraction" in name else "kind" for name in sorted(wanted)}
+          # kind's nodes cannot share a GPU, and its clock cannot be moved.
+          local = {"kai-min-runtime", "kueue-time-limit", *(name for name in wanted if "fraction" in name)}
+          targets = {name: "local" if name in local else "kind" for name in sorted(wanted)}
           jobs = [{"name": name, "control": library[name], "target": targets[name]} for name in targets]
           print("scenarios=" + json.dumps(jobs))
           PYTHON

@@ -24,6 +24,7 @@ def run(lab: Lab) -> None:
     with lab.step("Two inference jobs take the place of two of them"):
         inference = lab.submit("manifests/inference.yaml", copies=2)
         lab.expect(inference, running=2)
+        lab.advance("10s", or_wait=True)  # until the evicted Jobs have made new pods
         lab.expect(
             train, running=2, pending=2, because="quota", evicted=2, evicted_because="preemption"
         )

@@ -24,6 +24,7 @@ def run(lab: Lab) -> None:
     with lab.step("Team B reclaims the 24 that are its quota"):
         team_b = lab.submit("manifests/team-b.yaml", copies=3)
         lab.expect(team_b, running=3)
+        lab.advance("10s", or_wait=True)  # until the evicted Jobs have made new pods
         lab.expect(team_a, running=5, pending=3, evicted=3, evicted_because="reclaim")
 
     lab.ask("Team B asks for 16 more. Does it get them?")

@@ -7,7 +7,7 @@ BECOMES_READY = Control(
     replace={"manifests/stuck.yaml": "manifests/unstuck.yaml"},
     fails_at=2,
     instead=dict(pending=1, because="quota"),
-    settle=12,  # longer than the timeout in kueue-values.yaml
+    settle=3,  # the step has already let the timeout in kueue-values.yaml pass
 )
 
 
@@ -30,5 +30,6 @@ def run(lab: Lab) -> None:
 
     lab.ask("Both have the same priority. Does the second ever run?")
     with lab.step("Not Ready after 10 s, the first goes back to the queue and the second runs"):
+        lab.advance("15s", or_wait=True)
         lab.expect(second, running=1, ready=2)
         lab.expect(first, pending=1, because="quota", evicted=1, evicted_because="PodsReadyTimeout")

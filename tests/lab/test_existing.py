@@ -51,6 +51,22 @@ def visit(tmp_path):
     return make
 
 
+def test_its_clock_is_the_real_one(gpulab, visit, tmp_path):
+    guest, lessons = visit(gpulab), tmp_path / "lessons"
+    assert "clock" in (found := guest("doctor")) and "cannot be moved" in found
+    write_scenario(lessons / "needs-it", 'lab.advance("1h")')
+    body = """
+        import time
+        started = time.monotonic()
+        lab.advance("1s", or_wait=True)
+        assert time.monotonic() - started >= 1
+    """
+    write_scenario(lessons / "waits", body)
+    output = guest("run", lessons, "--yes")
+    assert "SKIPPED needs-it" in output and "clock cannot be moved" in output
+    assert "PASSED waits" in output
+
+
 def test_nothing_changes_without_consent(gpulab, visit):
     guest = visit(gpulab)
     for answer in ("", "n\n"):

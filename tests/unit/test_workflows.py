@@ -67,8 +67,10 @@ def test_the_examples_give_the_action_inputs_that_it_has(text):
     assert given and given <= set(ACTION["inputs"])
 
 
-def shares_gpus(name):
-    return "gpuSharing" in "".join(f.read_text() for f in (loader.LIBRARY / name).glob("*.*"))
+def needs_local(name):
+    folder = loader.LIBRARY / name
+    shares_gpus = "gpuSharing" in "".join(file.read_text() for file in folder.glob("*.*"))
+    return shares_gpus or loader.load(folder).definition.needs.clock
 
 
 @pytest.fixture
@@ -99,7 +101,7 @@ def test_discovery_yields_a_job_for_each_scenario(discover, wanted, names):
     key, _, matrix = output.partition("=")
     assert key == "scenarios"
     assert json.loads(matrix) == [
-        {"name": name, "control": True, "target": "local" if shares_gpus(name) else "kind"}
+        {"name": name, "control": True, "target": "local" if needs_local(name) else "kind"}
         for name in names
     ]
 

@@ -18,6 +18,7 @@ from gpulab.cli.output import HtmlFile, JsonFile, JsonFlag, JunitFile, Reports
 from gpulab.labs import lifecycle
 from gpulab.labs.copies import request_for_up
 from gpulab.labs.options import LabOptions, describe, fresh_request
+from gpulab.provision.checks import Check
 from gpulab.report import as_json, junit
 from gpulab.report.terminal import Terminal, Tutor
 from gpulab.scenario import loader
@@ -284,6 +285,9 @@ def down(options: LabOptions) -> None:
 @lab_options("shape", "pin", "program", "chart")
 def doctor(options: LabOptions) -> None:
     """Check that this machine can run the lab, and say how to fix each failed check."""
-    checks = target_for(describe(options)).checks()
+    target = target_for(describe(options))
+    why = target.fixed_clock_reason()
+    skipped = f"cannot be moved, so scenarios that call lab.advance are skipped: {why}"
+    checks = [Check("clock", skipped if why else "can be moved"), *target.checks()]
     Terminal().checks(checks)
     raise Exit(1 if any(check.fix for check in checks) else 0)

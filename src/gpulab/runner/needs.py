@@ -48,6 +48,8 @@ class Needs:
     scales: bool = False
     fills: bool = False
     pins: Mapping[str, str] = field(default_factory=dict)
+    #: It calls `lab.advance`, which the loader sees in a scenario's source.
+    clock: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.components, str):

@@ -44,10 +44,14 @@ class Recorder:
         commands = kubectl.showing(self._spec, self._kube, cluster)
         self._emit(StepSnapshot(title, self._now(), seen, commands))
 
+    def skip(self, seconds: float) -> None:
+        """Count a jump of the lab's clock, so that the record is in the lab's time."""
+        self._started -= seconds
+
     @contextmanager
     def plotting(self) -> Iterator[None]:
         """Sample each queue's GPUs, and plot them however the block ends."""
-        started = time.monotonic()
+        started = self._now()
         samples: list[tuple[float, Counter[str]]] = [(0, Counter())]
 
         def sample(cluster: Snapshot) -> None:
@@ -55,7 +59,7 @@ class Recorder:
             for workload in CATALOG.workloads(cluster):
                 if workload.queue:
                     used[workload.queue] += sum(map(gpus.requested, workload.pods))
-            samples.append((time.monotonic() - started, used))
+            samples.append((self._now() - started, used))
 
         self._watcher.listeners.append(sample)
         try:

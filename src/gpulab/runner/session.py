@@ -34,7 +34,7 @@ from gpulab.spec.values import fingerprint
 from gpulab.support.errors import GpulabError, InputError, LabError, NotApplicable
 from gpulab.support.paths import write_private
 from gpulab.targets import require, target_for
-from gpulab.targets.target import CONTAINERS, FAKE_NODES, SHARED, Origins
+from gpulab.targets.target import CONTAINERS, FAKE_NODES, SHARED, Origins, Target
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ class Run:
     reconfigure: Callable[[Choices], None]
     #: The run's objects stay when it ends.
     kept: bool
+    target: Target
 
 
 @contextmanager
@@ -101,6 +102,8 @@ class Session:
     def plan(self, name: str, folder: Path, needs: Needs, more: Values | None = None) -> RunPlan:
         """Fit the lab to a run, or raise `NotApplicable`. `more` lies over the needed values."""
         spec, features = self.spec, self.target.features
+        if needs.clock and not self.target.clock:
+            raise without_clock(self.target)
         require(target_for(replace(spec, components=tuple(needs.components))), needs.components)
         overrides, choices = [*needs.values.items(), *(more or {}).items()], spec.choices
         for owner, given in overrides:
@@ -169,6 +172,7 @@ class Session:
                         spec,
                         reconfigure,
                         kept=keep,
+                        target=self.target,
                     )
                 except BaseException:  # a failed expectation is a verdict, and does not get here
                     keep = False
@@ -301,6 +305,11 @@ class Session:
             failed = f"clean-up failed; `gpulab clean` tries again: {error}"
             is_known = isinstance(earlier, GpulabError)
             raise LabError(f"{earlier}\nThen {failed}" if is_known else failed) from None
+
+
+def without_clock(target: Target) -> NotApplicable:
+    why = target.fixed_clock_reason()
+    return NotApplicable(f"it calls lab.advance, and this lab's clock cannot be moved: {why}")
 
 
 def installed(spec: LabSpec, components: Sequence[Component]) -> list[str]:

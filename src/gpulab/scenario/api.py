@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -24,7 +25,7 @@ from gpulab.runner.results import Question
 from gpulab.runner.session import Run
 from gpulab.runner.watcher import Miss, Reading
 from gpulab.runner.writer import Writer, base_name, succeed
-from gpulab.scenario import arguments
+from gpulab.scenario import arguments, clock
 from gpulab.scenario.expectation import Expectation, failure
 from gpulab.scenario.nodes import LabNodes
 from gpulab.scenario.steps import Read, Steps, Waits, activity
@@ -346,6 +347,22 @@ class Lab:
         self._watcher.groups.note_deleted(group.roots)
         remove_workloads(self._kube, found)
         self._watcher.catch_up(found, present=False)
+
+    def advance(self, duration: str, *, step: str | None = None, or_wait: bool = False) -> None:
+        """Let time pass for every controller, so that their timers fire in order.
+
+        Where the lab's clock cannot be moved, the scenario is skipped.
+
+        + duration: such as "90s", "5m", "3h" or "2d"
+        + step: the most that the clock moves at once. Timers within one step fire together
+        + or_wait: where the clock cannot be moved, wait that long instead
+
+        >>> lab.advance("3h")
+        """
+        with self._steps.recording_errors():
+            seconds = arguments.duration("the time to advance", duration)
+            longest = inf if step is None else arguments.duration("step", step)
+            clock.advance(self.run, seconds, longest, or_wait=or_wait)
 
     def nodes(
         self,

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 
@@ -9,6 +10,7 @@ from gpulab.hardware.fake_node import EFFECTS
 from gpulab.support.errors import InputError, unknown
 
 _LAZY = Iterator | AsyncIterator | Awaitable | AbstractContextManager  # type: ignore[type-arg]
+_DURATION = re.compile("".join(rf"(?:([0-9]{{1,9}}(?:\.[0-9]+)?){unit})?" for unit in "dhms"))
 _TAINT_KEYS = ("key", "value", "effect")
 _PLAIN_DEF_FIX = "write it as a plain `def`, with no `async` and no `yield`"
 
@@ -32,6 +34,18 @@ def check_count(what: str, value: object) -> None:
 def check_seconds(what: str, value: object) -> None:
     if not isinstance(value, int | float) or not value >= 0:
         raise InputError(f"{what} must be a number of seconds, 0 or more")
+
+
+def duration(what: str, value: object) -> float:
+    """A duration such as `90s`, `1h30m` or `2d`, in seconds."""
+    found = _DURATION.fullmatch(value) if isinstance(value, str) else None
+    terms = zip(found.groups("0"), (86400, 3600, 60, 1), strict=True) if found else ()
+    if (seconds := sum(float(number) * unit for number, unit in terms)) < 1:
+        raise InputError(
+            f'{what} must be a duration of 1s or more, such as "90s", "5m", "1h30m" or "2d"; '
+            f"not {value!r}"
+        )
+    return seconds
 
 
 def check_mapping(what: str, value: object, of: tuple[type, ...], called: str) -> None:

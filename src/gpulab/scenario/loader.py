@@ -8,7 +8,7 @@ import runpy
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpulab.runner.manifests import read_manifests
@@ -100,7 +100,17 @@ def load(folder: Path) -> Scenario:
     if len(found) != 1:
         raise InputError(f"expected one function marked @scenario(...), found {len(found)}", file)
     summary = " ".join(str(module.get("__doc__") or "").strip().partition("\n\n")[0].split())
-    return Scenario(file.parent, summary, found[0])
+    scenario = Scenario(file.parent, summary, found[0])
+    if any(map(_needs_clock, scenario.calls("advance"))):
+        needs = replace(found[0].needs, clock=True)
+        return replace(scenario, definition=replace(found[0], needs=needs))
+    return scenario
+
+
+def _needs_clock(call: ast.Call) -> bool:
+    """Whether this is surely a `lab.advance` that cannot wait. Any other finds out when it runs."""
+    may_wait = any(keyword.arg in ("or_wait", None) for keyword in call.keywords)
+    return ast.unparse(call.func) == "lab.advance" and not may_wait
 
 
 def folders_in(collection: Path) -> list[Path]:

@@ -70,10 +70,10 @@ class LabClock(ABC):
         """
 
     @abstractmethod
-    def await_quiet(self) -> None:
-        """Wait, two seconds at most, until the lab's processes have done what a jump set off.
+    def await_quiet(self) -> bool:
+        """Wait until the lab has done what a jump set off. False if it is still busy after 2 s.
 
-        It shows only that they sleep, not that a scheduler has nothing left to decide.
+        True shows only that its processes sleep, not that a scheduler has nothing left to decide.
         """
 
     @abstractmethod

@@ -18,7 +18,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -72,13 +72,14 @@ class LocalClock(LabClock):
         self.check_room(seconds)
         self._ask(round(seconds * _NANOSECONDS))
 
-    def await_quiet(self) -> None:
+    def await_quiet(self) -> bool:
         # Work passes from process to process, so one look may miss it.
         processes, looks = lab_processes(self._files.folder), 0
         deadline = time.monotonic() + timeouts.RECHECK
         while looks < _QUIET_LOOKS and time.monotonic() < deadline:
             looks = 0 if any(_is_busy(process.pid) for process in processes) else looks + 1
             time.sleep(0.001 if looks else 0.01)
+        return looks == _QUIET_LOOKS
 
     def check_room(self, seconds: float) -> None:
         if (ahead := _offset(self._files) / _NANOSECONDS) + seconds > MAX_DAYS_AHEAD * _DAY:
@@ -88,17 +89,16 @@ class LocalClock(LabClock):
             )
 
     def _ask(self, nanoseconds: int) -> None:
-        folder = os.open(self._files.folder, os.O_PATH)  # its path may be too long for a socket's
         try:
-            with socket.socket(socket.AF_UNIX) as connection:
+            with ExitStack() as stack, socket.socket(socket.AF_UNIX) as connection:
+                # The folder's own path may be too long for a socket's.
+                stack.callback(os.close, folder := os.open(self._files.folder, os.O_PATH))
                 connection.settimeout(timeouts.REQUEST)
                 connection.connect(f"/proc/self/fd/{folder}/{SOCKET}")
                 connection.sendall(b"%d\n" % nanoseconds)
                 answer = connection.makefile().read()
         except OSError as error:
             answer = str(error)
-        finally:
-            os.close(folder)
         if answer != "ok":
             raise LabError(f"the lab's clock did not move: {answer or 'its supervisor stopped'}")
 
