@@ -1,4 +1,4 @@
-"""`lab.advance`, on real controllers."""
+"""`lab.advance`, on real controllers. Each test has its own lab, since time cannot be put back."""
 
 import time
 from datetime import datetime
@@ -24,22 +24,21 @@ def changed_at(workload, type_):
     return datetime.fromisoformat(condition(workload, type_)["lastTransitionTime"]).timestamp()
 
 
-def test_a_timer_that_fires_starts_the_next(gpulab, tmp_path):
+def test_a_timer_that_fires_starts_the_next(other, tmp_path):
     body = f"""
         lab.apply("{LESSON}/queue.yaml")
         jobs = lab.submit("{LESSON}/job.yaml", copies=3)
         lab.advance("3h5m")
         lab.expect(jobs, running=0, evicted=3)
     """
-    gpulab("run", write_scenario(tmp_path / "turns", body, 'needs=["kueue"]'), "--keep")
-    ends = sorted(changed_at(workload, "Evicted") for workload in gpulab.kube.items(WORKLOAD))
-    gpulab("clean")
+    other("run", write_scenario(tmp_path / "turns", body, 'needs=["kueue"]'), "--keep")
+    ends = sorted(changed_at(workload, "Evicted") for workload in other.kube.items(WORKLOAD))
     assert len(ends) == 3
     assert all(later - earlier >= 3600 for earlier, later in pairwise(ends))
 
 
 @pytest.mark.slow
-def test_a_pods_duration_ends_a_step(gpulab, tmp_path):
+def test_a_pods_duration_ends_a_step(other, tmp_path):
     timed = job("timed", queue="training")
     timed["spec"]["template"]["metadata"] = {"annotations": {"gpulab.dev/duration": "41m"}}
     body = f"""
@@ -48,7 +47,7 @@ def test_a_pods_duration_ends_a_step(gpulab, tmp_path):
         lab.advance("85m")  # with steps of five minutes alone, they would take 90
         lab.expect(jobs, finished=2, failed=0)
     """
-    gpulab("run", write_scenario(tmp_path / "timed", body, 'needs=["kueue"]', timed=timed))
+    other("run", write_scenario(tmp_path / "timed", body, 'needs=["kueue"]', timed=timed))
 
 
 @pytest.mark.slow
@@ -74,7 +73,7 @@ def test_a_lab_works_after_a_year_and_keeps_its_time_until_it_is_removed(other, 
 
 
 @pytest.mark.slow
-def test_time_passes_while_a_scheduler_is_blocked_on_a_timer(gpulab, tmp_path):
+def test_time_passes_while_a_scheduler_is_blocked_on_a_timer(other, tmp_path):
     """Until the first job is Ready or evicted, Kueue tries nothing, and so is never seen idle."""
     waiting = {"waitForPodsReady": {"timeout": "30m", "blockAdmission": True}}
     values = {"kueue": {"managerConfig": {"controllerManagerConfigYaml": waiting}}}
@@ -92,4 +91,16 @@ def test_time_passes_while_a_scheduler_is_blocked_on_a_timer(gpulab, tmp_path):
         lab.expect(stuck, evicted=1)
     """
     second, declared = job("second", gpus=4, queue="training"), f'needs=["kueue"], {values=}'
-    gpulab("run", write_scenario(tmp_path / "blocked", body, declared, stuck=stuck, second=second))
+    other("run", write_scenario(tmp_path / "blocked", body, declared, stuck=stuck, second=second))
+
+
+@pytest.mark.slow
+def test_helm_and_kubectl_find_the_kinds_that_come_after_a_jump(other, tmp_path):
+    body = 'lab.advance("1h")\nassert lab.kubectl("api-resources")'
+    other("run", write_scenario(tmp_path / "before", body, 'needs=["kueue"]'))
+    other("run", "kueue-wait-for-pods-ready")  # its values make Helm run
+    body = 'assert "default" in lab.kubectl("get", "schedulingshards")'
+    after = write_scenario(
+        tmp_path / "after", f'with lab.step("Look"):\n    {body}', 'needs=["kai"]'
+    )
+    assert "export KUBECACHEDIR=/dev/null" in other("run", after, "--step", stdin="\n" * 3)

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -63,6 +64,8 @@ def look(kube: Kube, namespace: str | None, kind: Kind = POD) -> str:
 def showing(spec: LabSpec, kube: Kube, cluster: Snapshot) -> list[str]:
     """Shell commands that show where pods run, each queue's use, and why workloads wait."""
     lines = [f"export KUBECONFIG={shlex.quote(str(kube.kubeconfig))}"]
+    if kube.now().timestamp() > time.time() + timeouts.RECHECK:
+        lines.append(f"export KUBECACHEDIR={os.devnull}")  # it would keep answers until their date
     cached = kubernetes.kubectl_entry(spec, ask=False).program("kubectl")
     if not shutil.which("kubectl") and cached.exists():
         lines.append(f'export PATH={shlex.quote(str(cached.parent))}:"$PATH"')

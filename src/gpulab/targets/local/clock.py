@@ -9,6 +9,7 @@ and no process is touched until the clock first moves.
 import ctypes
 import os
 import platform
+import shutil
 import signal
 import socket
 import socketserver
@@ -25,6 +26,7 @@ from typing import Any
 
 from gpulab.support import timeouts
 from gpulab.support.errors import InputError, LabError
+from gpulab.support.paths import write_private
 from gpulab.support.processes import spawn
 from gpulab.targets.local.lifecycle import LabFiles, lab_processes, read_json, write_json
 from gpulab.targets.target import LabClock
@@ -160,6 +162,8 @@ class ChildClocks:
         with self.lock, _stopped(self._children) as children:
             for child in children:  # first, so that a refusal leaves all on the same time
                 _set_offsets(child, self._offsets(self._children[child]))
+            if not self._offset:
+                _block_http_caches(self._files.folder)
             ahead = self._offset + nanoseconds
             write_json(self._files.clock, {"version": 1, "nanoseconds_ahead": ahead})
             self._offset = ahead
@@ -168,6 +172,13 @@ class ChildClocks:
 
     def _offsets(self, timers: bool) -> bytes:
         return _OFFSETS.pack(self._offset, self._offset if timers else 0)
+
+
+def _block_http_caches(folder: Path) -> None:
+    """Helm and kubectl would keep an answer until its date, now ahead, and so miss each new CRD."""
+    for client in ("kube-cache", "kubectl-cache"):
+        shutil.rmtree(folder / client / "http", ignore_errors=True)
+        write_private(folder / client / "http", "")
 
 
 @cache
