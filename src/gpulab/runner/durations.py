@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from math import ceil
 
 from gpulab.documents import Document, Obj, dig
 from gpulab.kube.objects import POD, Kind, annotations_of, deleting, phase
@@ -54,11 +53,6 @@ def _mentions(value: object, keys: _Keys) -> Iterator[tuple[_Keys, object]]:
 def overdue(pods: Iterable[Obj], now: float) -> list[Obj]:
     """The running pods whose time is up. `now` is in seconds since 1970."""
     return [pod for pod in pods if (end := _end_time(pod)) is not None and end <= now]
-
-
-def end_times(pods: Iterable[Obj]) -> list[float]:
-    """When each running pod that has a duration ends, in whole seconds as KWOK has it."""
-    return [ceil(end) for pod in pods if (end := _end_time(pod)) is not None]
 
 
 def _end_time(pod: Obj) -> float | None:

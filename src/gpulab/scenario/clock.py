@@ -5,11 +5,13 @@ whenever the lab has changed, since that is when timers start, and grow while no
 """
 
 import time
+from bisect import bisect_right
 from collections.abc import Collection
-from math import inf
+from math import ceil, inf
 
 from gpulab.components import CATALOG
 from gpulab.components.idle import SENTINEL
+from gpulab.documents import Obj
 from gpulab.kube.objects import POD
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner import durations
@@ -88,8 +90,8 @@ class _Advance:
     def _step(self, longest: float) -> bool:
         """Make the next jump, and return whether the lab is quiet again."""
         now = self._clock.now()
-        pods_end = (at for at in durations.end_times(self._seen.all(POD)) if at > now)
-        stop = min(self._end, self._changed + next_stop(now - self._changed, longest), *pods_end)
+        stop = min(self._end, self._changed + next_stop(now - self._changed, longest))
+        stop = _first_end(self._seen.all(POD), now, stop)
         self._clock.jump(seconds := max(0, stop - now))
         self._run.recorder.skip(seconds)
         return self._clock.await_quiet()
@@ -115,6 +117,14 @@ class _Advance:
             self._step(1 if now - self._changed < _SETTLING else self._longest_step)
         self._silent_since = time.monotonic()
         return now > self._end + _SETTLING
+
+
+def _first_end(pods: list[Obj], now: float, stop: float) -> float:
+    """The first whole second after `now` by which a pod's duration is over, or else `stop`."""
+    ending, seconds = durations.overdue(pods, stop), range(int(now) + 1, ceil(stop))
+    over = len(durations.overdue(ending, int(now)))
+    index = bisect_right(seconds, over, key=lambda at: len(durations.overdue(ending, at)))
+    return seconds[index] if index < len(seconds) else stop
 
 
 def _state(cluster: Snapshot) -> object:
