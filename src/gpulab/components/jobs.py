@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from gpulab.components.idle import WatchedCluster, is_preemption_loop
+from gpulab.components.replay_clock import ReplayClock
 from gpulab.documents import Obj
 from gpulab.kube.objects import POD, Ref, new
 from gpulab.observe.types import Gang
@@ -49,11 +50,11 @@ class Settled:
 class Submitter(ABC):
     """One scheduler's jobs. What has ended is deleted, so an instant costs the same late as early.
 
-    Call `settle` after each `submit` and each `end`.
+    Call `settle` after each `submit`, each `end`, and each timer that it has set on its clock.
     """
 
-    def __init__(self, cluster: WatchedCluster) -> None:
-        self.cluster, self.kube = cluster, cluster.kube
+    def __init__(self, cluster: WatchedCluster, clock: ReplayClock) -> None:
+        self.cluster, self.kube, self.clock = cluster, cluster.kube, clock
         self._jobs: dict[str, JobDemand] = {}
         self._pods: dict[str, list[Obj]] = {}
         self._pod_numbers = count(1)
@@ -70,6 +71,10 @@ class Submitter(ABC):
     @abstractmethod
     def end(self, names: Sequence[str]) -> None:
         """End running jobs, all at once as far as the scheduler can tell."""
+
+    def catch_up(self) -> None:
+        """Wait for what the scheduler must do because time has passed, before the next change."""
+        return
 
     def settle(self) -> Settled:
         returning, self._evicted, self._looping = self._looping, [], []

@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import NAMESPACE, JobDemand, Submitter
+from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.tenancy import IMAGE
 from gpulab.documents import Obj
 from gpulab.hardware import gpus
@@ -36,8 +37,12 @@ class GroupSubmitter(Submitter):
     group_key: ClassVar[str]
     scheduler_name: ClassVar[str]
 
-    def __init__(self, cluster: WatchedCluster, barrier: Barrier) -> None:
-        super().__init__(cluster)
+    def __init__(self, cluster: WatchedCluster, clock: ReplayClock, barrier: Barrier) -> None:
+        super().__init__(cluster, clock)
+        #: How long after a job's submission, and after its start, the scheduler acts otherwise.
+        self._after_submission: set[float] = set()
+        self._after_start: set[float] = set()
+        self._running: set[str] = set()
         self._barrier = barrier
         self._waiting = False
         self._succeeded: list[str] = []
@@ -64,6 +69,8 @@ class GroupSubmitter(Submitter):
         spec = {"queue": demand.queue, "minMember": demand.pods, **self._priority(demand)}
         self.kube.create(new(self._group(demand.name), spec=spec | self._group_spec(demand)))
         self._start(demand)
+        for delay in self._after_submission:
+            self.clock.set_timer(delay)
 
     def end(self, names: Sequence[str]) -> None:
         for job in names:
@@ -95,7 +102,12 @@ class GroupSubmitter(Submitter):
             self.kube.delete(self._group(job))
             self._delete_pods(job)
         self._succeeded.clear()
-        return {job for job, nodes in placed.items() if None not in nodes}
+        running = {job for job, nodes in placed.items() if None not in nodes}
+        if running - self._running or running.intersection(self._evicted):
+            for delay in self._after_start:
+                self.clock.set_timer(delay)
+        self._running = running
+        return running
 
     def _placements(self) -> dict[str, list[str | None]]:
         """For each job that has been given pods, the node of each that is left."""

@@ -16,14 +16,16 @@ from gpulab.components.capture import (
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import Submitter
 from gpulab.components.plugin_arguments import Plugins
+from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.tenancy import QueueLimits
 from gpulab.components.vendor_names import VendorNames
-from gpulab.documents import Obj
+from gpulab.documents import Obj, dig
 from gpulab.kube.client import Kube
 from gpulab.kube.fields import Schema
-from gpulab.kube.objects import Kind
+from gpulab.kube.objects import CONFIG_MAP, Kind, Ref
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Observer
+from gpulab.spec.values import yaml_or_none
 
 
 class Scheduler(Component, Observer):
@@ -210,15 +212,29 @@ class Scheduler(Component, Observer):
     replay_kinds: ClassVar[tuple[Kind, ...]] = ()
     #: Helm values that make it quicker to answer, and change no decision.
     replay_values: ClassVar[Obj] = {}
-    #: Its features that go by the wall clock, and so are not to scale in a replay.
+    #: Its features that go by time, and are to scale only if the lab's clock can be moved.
+    timers: ClassVar[tuple[str, ...]] = ()
+    #: Those that are not to scale even then.
     wall_clock_timers: ClassVar[tuple[str, ...]] = ()
 
-    def submitter(self, cluster: WatchedCluster) -> Submitter:
+    def submitter(self, cluster: WatchedCluster, clock: ReplayClock, version: str) -> Submitter:
         raise NotImplementedError
+
+    def lab_configuration(self, kube: Kube) -> Obj:
+        """What a lab's scheduler has in its configuration file, if it is `configured_by` one."""
+        if not isinstance(file := self.configured_by, ConfigFile):
+            return {}
+        found = kube.get(Ref(CONFIG_MAP, file.config_map, self.namespace))
+        parsed = map(yaml_or_none, dig(found, "data", default={}).values())
+        return next((each for each in parsed if isinstance(each, dict)), {})
 
     def whole_lab_queue(self, resources: Mapping[str, object], /) -> list[Obj]:
         """The objects of the queue `WHOLE_LAB`, given the resources of all the nodes."""
         raise NotImplementedError
+
+    def other_queue_names(self, objects: Sequence[Obj]) -> frozenset[str]:
+        """The names by which a trace may choose a queue, besides those of its `queue_kind`."""
+        return frozenset()
 
     def parent_queue(self, queue: Obj) -> str | None:
         return None

@@ -9,6 +9,10 @@ from gpulab.components.idle import is_part_of_loop
 from gpulab.components.jobs import JobDemand, Settled, Submitter
 from gpulab.replay.results import JobHistory, Loop, RunInterval
 
+#: A job that can never be placed may time out and be queued again without end. Once nothing runs
+#: or is to come, a replay ends after this many timers for each job that waits.
+_TIMERS_IN_VAIN = 6
+
 
 @dataclass(frozen=True)
 class Tick:
@@ -31,10 +35,16 @@ def play_trace(
     arrivals, loops, ended = deque(jobs), list[Loop](), 0
     #: When each running job will end, unless it is evicted.
     ends: dict[str, float] = {}
-    while arrivals or ends:
+    clock, waiting, fruitless = submitter.clock, 0, 0
+    while arrivals or ends or (clock.next_timer < inf and fruitless < _TIMERS_IN_VAIN * waiting):
         next_end = min(ends.values(), default=inf)
-        now = min(next_end, histories[arrivals[0].name].job.submit if arrivals else inf)
-        if next_end == now:
+        next_arrival = histories[arrivals[0].name].job.submit if arrivals else inf
+        next_timer = clock.next_timer if waiting else inf  # a timer can only let a job start
+        clock.advance_to(now := min(next_timer, next_end, next_arrival))
+        submitter.catch_up()
+        if next_timer == now:
+            fruitless = 0 if arrivals or ends else fruitless + 1
+        elif next_end == now:
             ending = [name for name, end in ends.items() if end == now]
             submitter.end(ending)
             ended += len(ending)

@@ -10,6 +10,7 @@ from functools import partial
 from gpulab.components import CATALOG, jobs
 from gpulab.components.jobs import Submitter
 from gpulab.components.randomness import why_random
+from gpulab.components.replay_clock import ReplayClock
 from gpulab.documents import Obj
 from gpulab.hardware import gpus, resources
 from gpulab.hardware.labels import FAKE_GPUS, GPU, PRODUCT
@@ -167,9 +168,10 @@ def _play(
     )
     # Not the default kinds, since parsing every Event would slow the replay down.
     kinds = (NODE, POD, *scheduler.replay_kinds)
-    with Watcher(kube, [scheduler], target_for(spec), kinds) as watcher:
+    clock = ReplayClock((target := target_for(spec)).clock)
+    with Watcher(kube, [scheduler], target, kinds) as watcher:
         watcher.start_idle_timeout(_IDLE_TIMEOUT)
-        submitter = scheduler.submitter(watcher)
+        submitter = scheduler.submitter(watcher, clock, spec.pin(scheduler.name))
         submitter.prepare(asked)
 
         def tick(progress: Tick) -> None:
@@ -184,6 +186,8 @@ def _play(
         _explain(kube, submitter, histories)
         watcher.look()
         watcher.probe()
+    if not clock.is_to_scale:
+        conditions = replace(conditions, not_to_scale=[*scheduler.timers, *conditions.not_to_scale])
     return results.measure(list(histories.values()), loops, conditions, products, max_wait)
 
 

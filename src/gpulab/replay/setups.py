@@ -224,6 +224,8 @@ def _setup(
         raise InputError(
             f"each {scheduler.queue_kind} is the parent of another, so none takes jobs"
         )
+    named = {job.queue for job in request.trace.jobs}
+    queues = queues and queues | (scheduler.other_queue_names(objects) & named)
     for job in request.trace.jobs:
         queue_of(job, request.trace, queues)
 

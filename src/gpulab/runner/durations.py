@@ -1,27 +1,15 @@
 """Pods that succeed after a time, which an annotation gives."""
 
-import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from gpulab.documents import Document, Obj, dig
+from gpulab.kube.durations import seconds
 from gpulab.kube.objects import POD, Kind, annotations_of, deleting, phase
 
 DURATION = "gpulab.dev/duration"
 
-# cluster/kwok-stages.yaml reads the same forms.
-_TERM = re.compile(r"([0-9]{1,6}(?:\.[0-9]+)?)(ms|s|m|h)")
-_WHOLE = re.compile(f"(?:{_TERM.pattern}){{1,4}}")
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-
 _Keys = tuple[str | int, ...]
-
-
-def seconds(text: object) -> float | None:
-    """A duration such as `1h30m` in seconds, or None if the text is not a duration."""
-    if not isinstance(text, str) or not _WHOLE.fullmatch(text):
-        return None
-    return sum(float(number) * _SECONDS[unit] for number, unit in _TERM.findall(text))
 
 
 def check_durations(document: Document) -> None:

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from gpulab.components.jobs import JobDemand, Settled
+from gpulab.components.replay_clock import ReplayClock
 from gpulab.replay.playback import play_trace
 from gpulab.replay.results import JobHistory, RunInterval
 from gpulab.replay.trace import TraceJob
@@ -21,6 +22,7 @@ def played(evicted, looping=()):
         ]
     )
     scheduler = SimpleNamespace(submit=id, end=id, settle=lambda: next(answers))
+    scheduler.clock, scheduler.catch_up = ReplayClock(None), lambda: None
     jobs = [TraceJob("low", 0, 100, 8), TraceJob("high", 10, 20, 8)]
     histories = {job.name: JobHistory(job, "q") for job in jobs}
     play_trace(scheduler, [JobDemand(job.name, "q", 0, 1, {}) for job in jobs], histories, id)

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 
 from gpulab.components.idle import SENTINEL, PodBarrier, WatchedCluster, sentinel_pod
 from gpulab.components.jobs import NAMESPACE, WHOLE_LAB
-from gpulab.components.kai.api import DEFAULTS, POD_GROUP, QUEUE
+from gpulab.components.kai.api import DEFAULTS, POD_GROUP, QUEUE, SHARD
 from gpulab.components.pod_groups import GroupSubmitter
+from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.tenancy import QueueLimits, manifest, pod_spec
 from gpulab.documents import Obj, dig
+from gpulab.kube.durations import seconds
 from gpulab.kube.objects import DEPLOYMENT, JOB, POD, Kind, condition, name, namespace, new
 from gpulab.observe.snapshot import Snapshot
 
@@ -50,8 +52,16 @@ class KaiBarrier(PodBarrier):
 class KaiSubmitter(GroupSubmitter):
     group_kind, group_key, scheduler_name = POD_GROUP.kind, GROUP_KEY, DEFAULTS["scheduler_name"]
 
-    def __init__(self, cluster: WatchedCluster) -> None:
-        super().__init__(cluster, KaiBarrier(cluster, NAMESPACE))
+    def __init__(self, cluster: WatchedCluster, clock: ReplayClock) -> None:
+        super().__init__(cluster, clock, KaiBarrier(cluster, NAMESPACE))
+        shards = [shard["spec"] for shard in self.kube.items(SHARD)]
+        settings = [
+            *(queue["spec"] for queue in self.kube.items(QUEUE)),
+            *(dig(shard, "minRuntime", default={}) for shard in shards),
+            *(dig(shard, "plugins", "minruntime", "arguments", default={}) for shard in shards),
+        ]
+        stated = (v for each in settings for key, v in each.items() if key.endswith("MinRuntime"))
+        self._after_start = set(filter(None, map(seconds, stated)))
 
 
 def whole_lab_queue(_: Mapping[str, object]) -> list[Obj]:

@@ -20,6 +20,7 @@ from gpulab.components.kai.api import (
     TOPOLOGY,
     VENDOR_NAMES,
 )
+from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import LEVELS
@@ -113,18 +114,15 @@ class Kai(Scheduler):
     can_replay = True
     api_groups = (queue_kind.group, CONFIG.group)
     replay_values = jobs.REPLAY_VALUES
-    wall_clock_timers = (
-        "usage history",
-        "minimum run times",
-        "time budgets of the search for victims",
-    )
+    timers = ("minimum run times",)
+    wall_clock_timers = ("usage history", "time budgets of the search for victims")
     whole_lab_queue = staticmethod(jobs.whole_lab_queue)
 
     def barrier(self, cluster: WatchedCluster, namespace: str) -> Barrier:
         return jobs.KaiBarrier(cluster, namespace)
 
-    def submitter(self, cluster: WatchedCluster) -> Submitter:
-        return jobs.KaiSubmitter(cluster)
+    def submitter(self, cluster: WatchedCluster, clock: ReplayClock, version: str) -> Submitter:
+        return jobs.KaiSubmitter(cluster, clock)
 
     def parent_queue(self, queue: Obj) -> str | None:
         parent: str | None = dig(queue, "spec", "parentQueue")

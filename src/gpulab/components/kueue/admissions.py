@@ -1,22 +1,16 @@
 """A job controller's work on Kueue's Workloads: making, starting and requeueing them."""
 
-import time
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from itertools import count
 
-from gpulab.components.kueue.api import WORKLOAD
-from gpulab.components.tenancy import IMAGE
 from gpulab.documents import Obj
 from gpulab.kube.client import ApiError, Kube
-from gpulab.kube.objects import Ref, new, uid
+from gpulab.kube.objects import Ref, condition
 
 #: On a pod whose room Kueue has counted already, through its Workload's topology assignment.
 BY_TOPOLOGY = {"kueue.x-k8s.io/podset-unconstrained-topology": "true"}
 
-_BATCH = 32
-_POD_SET = {"name": "main", "template": {"spec": {"containers": [{"name": "x", "image": IMAGE}]}}}
+PREEMPTED = "Preempted"
 
 
 def pod_specs(workload: Obj, flavors: Mapping[str, Obj]) -> Iterator[Obj]:
@@ -54,40 +48,50 @@ def _value(level: Obj, index: int) -> str:
     return f"{parts.get('prefix', '')}{parts['roots'][index]}{parts.get('suffix', '')}"
 
 
-def release_quota(kube: Kube, ref: Ref, *, requeue: bool) -> Obj:
-    """Give up an evicted Workload's quota, now that its pods are gone."""
+def release_quota(kube: Kube, workload: Obj, now: float, *, requeue: bool) -> Obj:
+    """Give up an evicted Workload's quota, now that its pods are gone.
+
+    After any eviction but a preemption, it is for Kueue to say when the Workload may wait again.
+    """
+    reason = condition(workload, "Evicted")["reason"]
     conditions = {
-        "QuotaReserved": _condition(False, "Pending"),
-        "Admitted": _condition(False, "NoReservation"),
-        "Requeued": _condition(requeue, "Preempted"),
+        "QuotaReserved": _condition(False, "Pending", now),
+        "Admitted": _condition(False, "NoReservation", now),
+        "Requeued": _condition(requeue and reason == PREEMPTED, reason, now),
+        "PodsReady": _condition(False, "WaitForStart", now),
     }
-    return _edit(kube, ref, conditions, admission=None)
+    return _edit(kube, workload, conditions, admission=None)
 
 
-def requeue(kube: Kube, ref: Ref) -> Obj:
-    return _edit(kube, ref, {"Requeued": _condition(True, "Preempted")})
+def requeue(kube: Kube, workload: Obj, now: float) -> Obj:
+    return _edit(kube, workload, {"Requeued": _condition(True, PREEMPTED, now)})
 
 
-def set_admission_time(kube: Kube, ref: Ref, number: int) -> Obj:
-    """Give the `number`th admission a second of its own: Kueue evicts the latest first."""
-    moment = datetime.fromtimestamp(number, UTC)
-    return _edit(kube, ref, {"QuotaReserved": {"lastTransitionTime": _written(moment)}})
+def report_ready(kube: Kube, workload: Obj, now: float, admitted: float | None) -> Obj:
+    """Say that a Workload's pods run. With `admitted`, also give its admission that second."""
+    changes = {"PodsReady": _condition(True, "Started", now)}
+    if admitted is not None:
+        changes["QuotaReserved"] = {"lastTransitionTime": _written(admitted)}
+    return _edit(kube, workload, changes)
 
 
-def _condition(holds: bool, reason: str) -> Obj:
-    since = _written(datetime.now(UTC))
-    message = "Preempted to accommodate another workload"
-    return {"status": str(holds), "reason": reason, "message": message, "lastTransitionTime": since}
+def _condition(holds: bool, reason: str, now: float) -> Obj:
+    since = _written(now)
+    return {"status": str(holds), "reason": reason, "message": "", "lastTransitionTime": since}
 
 
-def _written(moment: datetime) -> str:
-    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+def _written(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _edit(kube: Kube, ref: Ref, changes: Mapping[str, Obj], **fields: object) -> Obj:
+def moment_of(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+def _edit(kube: Kube, workload: Obj, changes: Mapping[str, Obj], **fields: object) -> Obj:
     """A patch replaces all the conditions, so it is made again if Kueue wrote one meanwhile."""
+    ref = Ref.of(workload)
     while True:
-        workload = kube.call("GET", kube.path(ref))
         conditions = {found["type"]: found for found in workload["status"]["conditions"]}
         for name, change in changes.items():
             conditions[name] = conditions.get(name, {"type": name}) | change
@@ -98,35 +102,4 @@ def _edit(kube: Kube, ref: Ref, changes: Mapping[str, Obj], **fields: object) ->
         except ApiError as error:
             if error.code != 409:
                 raise
-
-
-class PrecreatedWorkloads:
-    """Workloads that are made before their jobs arrive, so that Kueue keeps the order of arrival.
-
-    Kueue orders Workloads by the second of their creation, and then by UID, which is random. So
-    they are made in batches, in no queue, and handed out in that very order.
-    """
-
-    def __init__(self, kube: Kube, wanted: Counter[str], *, distinct_seconds: bool) -> None:
-        """`wanted` counts by namespace. With `distinct_seconds`, no two share a second."""
-        self._kube, self._wanted = kube, wanted
-        self._batch = 1 if distinct_seconds else _BATCH
-        self._ready: defaultdict[str, list[Obj]] = defaultdict(list)
-        self._numbers = count(1)
-        self._last_second = 0.0
-
-    def take(self, namespace: str) -> Ref:
-        """A Workload that Kueue puts after all those taken before from this namespace."""
-        if not (ready := self._ready[namespace]):
-            time.sleep(max(0, self._last_second + 1 - time.time()))
-            for _ in range(min(self._batch, self._wanted[namespace])):
-                ref = Ref(WORKLOAD, f"workload-{next(self._numbers)}", namespace)
-                ready.append(self._kube.create(new(ref, spec={"podSets": [_POD_SET]})))
-            ready.sort(key=lambda workload: (_second(workload), uid(workload)), reverse=True)
-            self._last_second = _second(ready[0])
-        self._wanted[namespace] -= 1
-        return Ref.of(ready.pop())
-
-
-def _second(workload: Obj) -> float:
-    return datetime.fromisoformat(workload["metadata"]["creationTimestamp"]).timestamp()
+        workload = kube.call("GET", kube.path(ref))

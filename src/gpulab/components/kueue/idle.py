@@ -19,6 +19,7 @@ from gpulab.components.kueue.api import (
     is_strict,
 )
 from gpulab.components.kueue.order import kept_for_a_head
+from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.tenancy import IMAGE
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import GPU
@@ -26,14 +27,19 @@ from gpulab.kube.objects import Ref, condition, is_true, name, namespace, new
 from gpulab.observe.snapshot import Snapshot
 
 _LOWEST_PRIORITY = -(2**31)
+_RETRY_SECONDS = 1
 _TOO_MUCH = "1G"
 #: Kueue can be told to ignore any real resource, and would then admit a sentinel that asked for it.
 _RESOURCE = "gpulab.dev/marker"
 
 
 class KueueBarrier(Barrier):
-    def __init__(self, cluster: WatchedCluster, namespace: str) -> None:
+    def __init__(
+        self, cluster: WatchedCluster, namespace: str, clock: ReplayClock | None = None
+    ) -> None:
+        """With a `clock`, the second before a retry takes no real time."""
         super().__init__(cluster, namespace)
+        self._clock = clock
         self._numbers = count(1)
         self._own_sentinel = self._ref(WORKLOAD)
         self._retry_due = False
@@ -70,7 +76,7 @@ class KueueBarrier(Barrier):
         flavors = [{"name": SENTINEL, "resources": [{"name": _RESOURCE, "nominalQuota": amount}]}]
         groups = [{"coveredResources": [_RESOURCE], "flavors": flavors}]
         spec = {"namespaceSelector": {}, "resourceGroups": groups}
-        self._make(new(self._ref(CLUSTER_QUEUE), spec=spec))
+        self._queue = self._make(new(self._ref(CLUSTER_QUEUE), spec=spec))
         return amount
 
     def _await_cycle(self) -> None:
@@ -90,8 +96,16 @@ class KueueBarrier(Barrier):
 
         # One that is due already would pass for the new one, and come too soon.
         for _ in range(2 if self._retry_due else 1):
-            self.cluster.wait_for("Kueue's retry of a sentinel", partial(states, self._set_quota()))
+            amount = self._set_quota()
+            if self._clock:
+                self.cluster.wait_for("Kueue's sight of a sentinel queue", self._has_seen_queue)
+                self._clock.pass_until(self._clock.now() + _RETRY_SECONDS)
+            self.cluster.wait_for("Kueue's retry of a sentinel", partial(states, amount))
         self._retry_due = False
+
+    def _has_seen_queue(self, cluster: Snapshot) -> bool:
+        seen = condition(since(self._queue, cluster), "Active").get("observedGeneration")
+        return bool(seen == self._queue["metadata"]["generation"])
 
     def _await_refusals(self, sentinels: Sequence[tuple[Ref, str]]) -> None:
         """Put a sentinel at the back of each of these LocalQueues, and wait for its turn."""

@@ -3,10 +3,8 @@
 A replay submits Workloads, which get their pods once they are admitted.
 """
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import count
 
 from gpulab.components.idle import WatchedCluster
 from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, JobDemand, Submitter
@@ -21,13 +19,15 @@ from gpulab.components.kueue.api import (
     WORKLOAD,
 )
 from gpulab.components.kueue.idle import KueueBarrier
+from gpulab.components.kueue.timers import KueueTimers
+from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.tenancy import QueueLimits, manifest, pod_spec
 from gpulab.documents import Obj, dig
 from gpulab.hardware.gpus import amount
 from gpulab.hardware.shape import FAKE_GPUS, GPU, LEVELS
 from gpulab.kube import objects
 from gpulab.kube.concurrency import concurrently
-from gpulab.kube.objects import JOB, Ref, is_true, name, new
+from gpulab.kube.objects import JOB, Ref, condition, is_true, name, new
 from gpulab.observe import placement
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Gang
@@ -36,13 +36,13 @@ from gpulab.support import timeouts
 _NAME_LABEL = "kubernetes.io/metadata.name"
 #: How long an arrival is given to be admitted, before sentinels find out whether it will be.
 _ADMISSION = 0.25
+_PREEMPTING = ("Any", "LowerPriority", "LowerOrNewerEqualPriority")
 _NOT_NAMED = {"key": _NAME_LABEL, "operator": "NotIn"}
 _CONFIGURATION = {
     # The pods are made after their admission, so Kueue is to leave them alone.
     "managedJobsNamespaceSelector": {
         "matchExpressions": [_NOT_NAMED | {"values": ["kube-system", "kueue-system", NAMESPACE]}]
     },
-    "waitForPodsReady": {"timeout": "8760h", "blockAdmission": False},
     "clientConnection": {"qps": 1000, "burst": 2000},
 }
 REPLAY_VALUES: Obj = {
@@ -56,38 +56,37 @@ FAIR_SHARING_VALUES = {"managerConfig": {"controllerManagerConfigYaml": _FAIR_SH
 
 
 class KueueSubmitter(Submitter):
-    def __init__(self, cluster: WatchedCluster) -> None:
-        super().__init__(cluster)
-        self._barrier = KueueBarrier(cluster, NAMESPACE)
+    def __init__(self, cluster: WatchedCluster, clock: ReplayClock, configuration: Obj) -> None:
+        super().__init__(cluster, clock)
+        self._barrier = KueueBarrier(cluster, NAMESPACE, clock)
         self._placing = KubeSchedulerBarrier(cluster, NAMESPACE)
+        self._timers = KueueTimers(cluster, clock, configuration)
         self._workloads: dict[str, Ref] = {}
-        self._admissions = count(1)
+        #: The jobs whose Workloads say that their pods run.
+        self._ready: set[str] = set()
+        self._last_arrival = self._last_admission = 0.0
         self._waiting = False
         #: Quota was freed, so Kueue will try refused Workloads again; and there were such.
         self._retry_due = self._retry_matters = False
 
     def prepare(self, demands: Sequence[JobDemand]) -> None:
         queues = {name(queue): queue["spec"] for queue in self.kube.items(CLUSTER_QUEUE)}
-        used = {demand.queue: queues[demand.queue] for demand in demands}
-        self._namespaces = {
-            queue: self._ensure_local_queue(queue, spec, f"{NAMESPACE}-{number}")
-            for number, (queue, spec) in enumerate(used.items(), 1)
+        local = {name(queue): queue for queue in self.kube.items(LOCAL_QUEUE)}
+        #: The LocalQueue for each queue that the trace names.
+        self._local_queues = {
+            queue: self._ensure_local_queue(queue, queues[queue], f"{NAMESPACE}-{number}")
+            if queue in queues
+            else Ref.of(local[queue])
+            for number, queue in enumerate(dict.fromkeys(each.queue for each in demands), 1)
         }
         self._flavors = {
             name(flavor): flavor.get("spec", {}) for flavor in self.kube.items(RESOURCE_FLAVOR)
         }
-        policies = {str(p) for spec in used.values() for p in spec.get("preemption", {}).values()}
-        self._preempts = bool(policies & {"Any", "LowerPriority", "LowerOrNewerEqualPriority"})
-        # Kueue has no tie-break between two queues' heads, nor for which of two jobs is newer.
-        borrowers = sum("cohortName" in spec for spec in used.values())
-        self._precreated = admissions.PrecreatedWorkloads(
-            self.kube,
-            Counter(self._namespaces[demand.queue] for demand in demands),
-            distinct_seconds=borrowers > 1 or "LowerOrNewerEqualPriority" in policies,
-        )
+        policies = (p for spec in queues.values() for p in spec.get("preemption", {}).values())
+        self._preempts = any(policy in _PREEMPTING for policy in policies)
         self._barrier.sync()
 
-    def _ensure_local_queue(self, queue: str, spec: Obj, namespace: str) -> str:
+    def _ensure_local_queue(self, queue: str, spec: Obj, namespace: str) -> Ref:
         """Make a namespace that a ClusterQueue takes, and a LocalQueue of its name in there."""
         selector = spec.get("namespaceSelector") or {}
         wanted = dict(selector.get("matchLabels", {}))
@@ -98,21 +97,24 @@ class KueueSubmitter(Submitter):
         if self.kube.get(ref) is None:
             self.kube.create(new(ref))
         self.kube.patch(ref, {"metadata": {"labels": wanted}})
-        self.kube.apply(
-            new(Ref(LOCAL_QUEUE, _local_queue_name(queue), ref.name), spec={"clusterQueue": queue})
-        )
-        return ref.name
+        local = Ref(LOCAL_QUEUE, f"replay-{queue}"[:253].rstrip("-."), ref.name)
+        self.kube.apply(new(local, spec={"clusterQueue": queue}))
+        return local
 
     def submit(self, demand: JobDemand) -> None:
-        ref = self._workloads[demand.name] = self._precreated.take(self._namespaces[demand.queue])
-        self._jobs[demand.name] = demand
+        # Kueue orders Workloads by the second of their creation, and then by their random UIDs.
+        if self.clock.is_to_scale or self._waiting or self._preempts:
+            self.clock.pass_second_of(self._last_arrival)
+        local, self._jobs[demand.name] = self._local_queues[demand.queue], demand
+        ref = self._workloads[demand.name] = Ref(WORKLOAD, demand.name, local.namespace)
         pods = {"name": "main", "count": demand.pods, "template": {"spec": demand.pod}}
-        spec = {
-            "queueName": _local_queue_name(demand.queue),
-            "priority": demand.priority,
-            "podSets": [pods],
-        }
-        self.cluster.note_write(self.kube.patch(ref, {"spec": spec}))
+        spec = {"queueName": local.name, "priority": demand.priority, "podSets": [pods]}
+        self.cluster.note_write(self.kube.create(new(ref, spec=spec)))
+        self._last_arrival = self.clock.now()
+
+    def catch_up(self) -> None:
+        if self._timers.await_due(self._workloads):
+            self._retry_due = self._retry_matters = self._waiting = True
 
     def end(self, names: Sequence[str]) -> None:
         if self._waiting and self._retry_due and len(names) > 1:
@@ -121,6 +123,7 @@ class KueueSubmitter(Submitter):
         concurrently(self.kube.delete, [self._workloads.pop(job) for job in names])
         for job in names:
             del self._jobs[job]
+            self._ready.discard(job)
         self._retry_due, self._retry_matters = True, self._waiting
 
     def gang(self, name: str) -> Gang:
@@ -143,54 +146,91 @@ class KueueSubmitter(Submitter):
         self.cluster.await_writes()
         if not self._waiting:
             self.cluster.wait_for("an admission", lambda _: not self._unadmitted(), _ADMISSION)
-        while self._await_admissions():
-            self._stop_evicted()
-        self._start_admitted()
-        return self._await_placements()
+        while True:
+            is_idle = self._await_admissions()
+            if victims := self._victims():
+                self._stop(victims)
+                continue
+            self._start_admitted()
+            running = self._await_placements()
+            self._report_ready(running)
+            if is_idle or self._is_blocked():
+                self._timers.set(self._pods.keys() - self._ready)
+                return running
 
     def _await_admissions(self) -> bool:
-        """Wait until Kueue admits no more. Returns True if it evicts one first."""
+        """Wait until Kueue admits no more. False if it first needs a Workload stopped or ready."""
+
+        def is_held_up(_: object = None) -> bool:
+            return bool(self._victims()) or self._is_blocked()
+
         while waiting := self._unadmitted():
-            retries = self._retry_matters
-            # While a Workload waits for its victims to go, no sentinel behind it gets a turn.
-            with self.cluster.interrupted_when(lambda _: self._victims()):
+            retries, self._waiting = self._retry_matters, True
+            if is_held_up():  # until then, no sentinel behind that Workload gets a turn
+                return False
+            with self.cluster.interrupted_when(is_held_up):
                 pending = self._barrier.sync(retries=retries)
                 if retries:
                     self._retry_due = self._retry_matters = False
-                if not pending and self._unadmitted() == waiting and not self._victims():
-                    self._waiting = True
-                    return False
-            if self._victims():
-                return True
+                if not pending and self._unadmitted() == waiting and not is_held_up():
+                    return True
         self._waiting = self._retry_matters = False
-        return bool(self._victims())
+        return True
 
-    def _stop_evicted(self) -> None:
-        for job in self._victims():
+    def _is_blocked(self) -> bool:
+        """With `blockAdmission`, Kueue admits nothing while one admitted Workload is not ready."""
+        unready = (job for job in self._jobs if job not in self._ready)
+        return self._timers.blocks_admission and any(
+            is_true(self._workload(job), "Admitted") for job in unready
+        )
+
+    def _stop(self, victims: Sequence[str]) -> None:
+        for job in victims:
             self._delete_pods(job)
-            again = self._note_eviction(job)
-            self.cluster.note_write(
-                admissions.release_quota(self.kube, self._workloads[job], requeue=again)
+            self._ready.discard(job)
+            again, workload = self._note_eviction(job), self._workload(job)
+            released = admissions.release_quota(
+                self.kube, workload, self.clock.now(), requeue=again
             )
+            self._timers.note_eviction(job, self.cluster.note_write(released))
         self._retry_due = self._retry_matters = True
         self.cluster.await_writes()
 
     def _requeue(self, names: Sequence[str]) -> None:
         for job in names:
-            self.cluster.note_write(admissions.requeue(self.kube, self._workloads[job]))
+            again = admissions.requeue(self.kube, self._workload(job), self.clock.now())
+            self.cluster.note_write(again)
 
     def _start_admitted(self) -> None:
-        podless = (job for job in self._jobs.values() if job.name not in self._pods)
-        for demand in sorted(podless, key=lambda demand: -demand.priority):
+        for demand in self._by_priority(self._jobs.keys() - self._pods.keys()):
             workload = self._workload(demand.name)
             if not is_true(workload, "Admitted"):
                 continue
-            if self._preempts:
-                admissions.set_admission_time(self.kube, Ref.of(workload), next(self._admissions))
             annotations = admissions.BY_TOPOLOGY if admissions.has_topology(workload) else {}
             specs = enumerate(admissions.pod_specs(workload, self._flavors))
             pods = [self._new_pod(demand, index, annotations, **spec) for index, spec in specs]
             self._create_pods(demand.name, pods)
+
+    def _report_ready(self, running: set[str]) -> None:
+        """Kueue evicts the latest admission first, and of one second's, any. So that two replays
+        agree, those that it admitted together get a second each, in the order of its queues."""
+        # With a fixed clock, a timeout would come by the real time, and so at random.
+        ready = running if self.clock.is_to_scale else self._pods.keys()
+        for demand in self._by_priority(ready - self._ready):
+            workload, second = self._workload(demand.name), None
+            if self._preempts:
+                stated = condition(workload, "QuotaReserved")["lastTransitionTime"]
+                second = max(admissions.moment_of(stated), self._last_admission + 1)
+                self._last_admission = second
+            now = self.clock.now()
+            self.cluster.note_write(admissions.report_ready(self.kube, workload, now, second))
+            self._ready.add(demand.name)
+        self.cluster.await_writes()
+        if self._preempts:
+            self.clock.pass_second_of(self._last_admission)
+
+    def _by_priority(self, names: Iterable[str]) -> list[JobDemand]:
+        return sorted(map(self._jobs.__getitem__, names), key=lambda j: (-j.priority, j.name))
 
     def _await_placements(self) -> set[str]:
         """Without a topology, Kueue may admit what kube-scheduler finds no room for."""
@@ -224,17 +264,11 @@ class KueueSubmitter(Submitter):
         return [job for job in podless if not is_true(self._workload(job), "Admitted")]
 
     def _victims(self) -> list[str]:
-        if not self._preempts:
-            return []
-        workloads = ((job, self._workload(job)) for job in self._jobs)
+        exposed = self._jobs if self._preempts else self._pods.keys() - self._ready
+        workloads = ((job, self._workload(job)) for job in exposed)
         return [
             job for job, w in workloads if is_true(w, "Evicted") and is_true(w, "QuotaReserved")
         ]
-
-
-def _local_queue_name(queue: str) -> str:
-    """A LocalQueue's name, apart from those in the user's files."""
-    return f"replay-{queue}"[:253].rstrip("-.")
 
 
 def whole_lab_queue(resources: Mapping[str, object]) -> list[Obj]:

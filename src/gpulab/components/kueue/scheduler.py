@@ -1,6 +1,7 @@
 """Kueue as a `Scheduler`, and how to install it."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from gpulab.artifacts.go import Module
@@ -21,11 +22,12 @@ from gpulab.components.kueue.api import (
 )
 from gpulab.components.kueue.idle import KueueBarrier
 from gpulab.components.operators import APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER
+from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import Kube
-from gpulab.kube.objects import CRD, OWNED, Kind, Ref, is_true
+from gpulab.kube.objects import CRD, OWNED, Kind, Ref, is_true, name
 from gpulab.observe.types import Gangs, Stage
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import nest, yaml_or_none
@@ -35,6 +37,7 @@ _CONFIG = "managerConfig.controllerManagerConfigYaml"
 #: The first version with each of the newer integrations. An unknown one keeps Kueue from starting.
 _INTEGRATED_SINCE = {"ray.io/rayservice": "v0.17.0"}
 _RETIRED_INTEGRATIONS = ("kubeflow.org/mxjob",)
+_WAITS_BY_DEFAULT_SINCE, _NO_WAITING = "v0.19.0", "DisableWaitForPodsReady"
 
 
 class Kueue(Scheduler):
@@ -98,17 +101,24 @@ class Kueue(Scheduler):
     api_groups = (status_kind.group,)
     replay_kinds = (status_kind, queue_kind, LOCAL_QUEUE)
     replay_values = jobs.REPLAY_VALUES
-    wall_clock_timers = (
-        "admission fair sharing's usage history",
-        "waitForPodsReady, which never times out",
-    )
+    timers = ("admission fair sharing's usage history", "waitForPodsReady, which never times out")
     whole_lab_queue = staticmethod(jobs.whole_lab_queue)
 
     def barrier(self, cluster: WatchedCluster, namespace: str) -> Barrier:
         return KueueBarrier(cluster, namespace)
 
-    def submitter(self, cluster: WatchedCluster) -> Submitter:
-        return jobs.KueueSubmitter(cluster)
+    def submitter(self, cluster: WatchedCluster, clock: ReplayClock, version: str) -> Submitter:
+        configuration = self.lab_configuration(cluster.kube)
+        waits = configuration.get("waitForPodsReady")
+        if dig(waits, "enable") is False or dig(configuration, "featureGates", _NO_WAITING):
+            configuration["waitForPodsReady"] = None
+        elif at_least(version, _WAITS_BY_DEFAULT_SINCE):
+            configuration["waitForPodsReady"] = waits or {}
+        return jobs.KueueSubmitter(cluster, clock, configuration)
+
+    def other_queue_names(self, objects: Sequence[Obj]) -> frozenset[str]:
+        local = Counter(name(obj) for obj in objects if obj["kind"] == LOCAL_QUEUE.name)
+        return frozenset(called for called, namesakes in local.items() if namesakes == 1)
 
     def lab_values(self, spec: LabSpec) -> Obj:
         """While it is down, its webhooks refuse every pod in the namespaces that it manages.

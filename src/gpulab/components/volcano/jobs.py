@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from gpulab.components.idle import SENTINEL, PodBarrier, WatchedCluster, sentinel_pod
 from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, JobDemand
 from gpulab.components.pod_groups import GroupSubmitter
+from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.tenancy import QueueLimits, manifest, pod_spec
 from gpulab.components.volcano import reasons
 from gpulab.components.volcano.api import POD_GROUP, QUEUE, VOLCANO_JOB
@@ -15,6 +16,7 @@ from gpulab.hardware import resources
 from gpulab.hardware.gpus import amount
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import ApiError
+from gpulab.kube.durations import seconds
 from gpulab.kube.objects import POD, annotations_of, deleting, name, namespace, new, phase
 from gpulab.observe import placement
 from gpulab.observe.snapshot import Snapshot
@@ -91,9 +93,12 @@ class VolcanoBarrier(PodBarrier):
 class VolcanoSubmitter(GroupSubmitter):
     group_kind, group_key, scheduler_name = POD_GROUP.kind, GROUP_KEY, SCHEDULER_NAME
 
-    def __init__(self, cluster: WatchedCluster) -> None:
+    def __init__(self, cluster: WatchedCluster, clock: ReplayClock, configuration: Obj) -> None:
         self._sentinels = VolcanoBarrier(cluster, NAMESPACE)
-        super().__init__(cluster, self._sentinels)
+        super().__init__(cluster, clock, self._sentinels)
+        plugins = (each for tier in configuration.get("tiers", ()) for each in tier["plugins"])
+        stated = (dig(plugin, "arguments", "sla-waiting-time") for plugin in plugins)
+        self._after_submission = set(filter(None, map(seconds, stated)))
 
     @contextmanager
     def _queues_held(self) -> Iterator[None]:

@@ -8,6 +8,7 @@ from gpulab.components.base import Chart, Program, dry_run
 from gpulab.components.capture import ConfigFile
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import Submitter
+from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.scheduler import Scheduler
 from gpulab.components.volcano import capture, jobs, status
 from gpulab.components.volcano.api import HYPER_NODE, POD_GROUP, QUEUE, VENDOR_NAMES
@@ -85,14 +86,15 @@ class Volcano(Scheduler):
     can_replay = True
     api_groups = ("volcano.sh",)
     replay_values = jobs.REPLAY_VALUES
-    wall_clock_timers = ("the plugins sla, tdm and cdp",)
+    timers = ("the plugin sla",)
+    wall_clock_timers = ("the plugin tdm's times of day",)
     whole_lab_queue = staticmethod(jobs.whole_lab_queue)
 
     def barrier(self, cluster: WatchedCluster, namespace: str) -> Barrier:
         return jobs.VolcanoBarrier(cluster, namespace)
 
-    def submitter(self, cluster: WatchedCluster) -> Submitter:
-        return jobs.VolcanoSubmitter(cluster)
+    def submitter(self, cluster: WatchedCluster, clock: ReplayClock, version: str) -> Submitter:
+        return jobs.VolcanoSubmitter(cluster, clock, self.lab_configuration(cluster.kube))
 
     def parent_queue(self, queue: Obj) -> str | None:
         parent: str | None = dig(queue, "spec", "parent")

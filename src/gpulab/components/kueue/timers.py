@@ -1,0 +1,77 @@
+"""Kueue's timers in a replay: when each falls due, and how to see that Kueue has acted on it."""
+
+from collections.abc import Collection, Mapping
+from functools import partial
+
+from gpulab.components.idle import SENTINEL, WatchedCluster
+from gpulab.components.kueue.admissions import moment_of
+from gpulab.components.kueue.api import LOCAL_QUEUE, WORKLOAD
+from gpulab.components.replay_clock import ReplayClock
+from gpulab.documents import Obj, dig
+from gpulab.kube.durations import seconds
+from gpulab.kube.objects import Ref, condition, is_true, name
+from gpulab.observe.snapshot import Snapshot
+
+_DEFAULT_TIMEOUT, _DEFAULT_SAMPLING = 30 * 60, 5 * 60
+
+
+class KueueTimers:
+    """For `waitForPodsReady`, its back-off, and the samples of admission fair sharing."""
+
+    def __init__(self, cluster: WatchedCluster, clock: ReplayClock, configuration: Obj) -> None:
+        self._cluster, self._clock = cluster, clock
+        waits, shares = (configuration.get(k) for k in ("waitForPodsReady", "admissionFairSharing"))
+        self.blocks_admission = bool(dig(waits, "blockAdmission"))
+        self._timeout = waits is not None and (seconds(waits.get("timeout")) or _DEFAULT_TIMEOUT)
+        stated = seconds(dig(shares, "usageSamplingInterval"))
+        self._sampling = shares is not None and (stated or _DEFAULT_SAMPLING)
+        #: In the lab's time: when each admitted job times out, and each evicted one is requeued.
+        self._timeouts: dict[str, float] = {}
+        self._back_offs: dict[str, float] = {}
+
+    def set(self, starting: Collection[str]) -> None:
+        """`starting` are the jobs that are admitted, and whose pods do not all run."""
+        self._timeouts = {job: due for job, due in self._timeouts.items() if job in starting}
+        for job in starting:
+            if self._timeout and job not in self._timeouts:
+                self._timeouts[job] = self._clock.now() + self._timeout
+                self._clock.set_timer(self._timeout)
+
+    def note_eviction(self, job: str, workload: Obj) -> None:
+        self._timeouts.pop(job, None)
+        evicted = condition(workload, "Evicted")
+        back_at = dig(workload, "status", "requeueState", "requeueAt")
+        if back_at and evicted["reason"] == "PodsReadyTimeout":
+            pause = moment_of(back_at) - moment_of(evicted["lastTransitionTime"])
+            self._back_offs[job] = self._clock.now() + pause
+            self._clock.set_timer(pause)
+
+    def await_due(self, workloads: Mapping[str, Ref]) -> bool:
+        """Wait for Kueue to act on each timer that is due. Returns whether a Workload changed."""
+        if not self._clock.is_to_scale:
+            return False
+
+        def has(job: str, types: tuple[str, ...], cluster: Snapshot) -> bool:
+            found = cluster.get(WORKLOAD, workloads[job].name, workloads[job].namespace) or {}
+            is_given_up = dig(found, "spec", "active") is False
+            return any(is_true(found, each) for each in types) or (is_given_up and len(types) > 1)
+
+        now, changed = self._clock.now(), False
+        for timers, types in (
+            (self._timeouts, ("Evicted",)),
+            (self._back_offs, ("Requeued", "QuotaReserved")),
+        ):
+            for job in [job for job, due in timers.items() if due <= now]:
+                self._cluster.wait_for(f"Kueue's timer for {job}", partial(has, job, types))
+                del timers[job]
+                changed = True
+        if self._sampling:
+            self._cluster.wait_for("Kueue's sample of usage", partial(self._sampled, now))
+        return changed
+
+    def _sampled(self, now: float, cluster: Snapshot) -> bool:
+        queues = (queue for queue in cluster.all(LOCAL_QUEUE) if name(queue) != SENTINEL)
+        path = "status", "fairSharing", "admissionFairSharingStatus", "lastUpdate"
+        times = filter(None, (dig(queue, *path) for queue in queues))
+        # A time in a status is cut to its second.
+        return all(moment_of(each) + 1 + self._sampling > now for each in times)
