@@ -2,6 +2,7 @@
 
 import pytest
 
+from predicts.changes import SHAPE
 from predicts.plan_trial import trial
 from predicts.trial import original
 
@@ -10,7 +11,7 @@ pytestmark = pytest.mark.thorough
 
 @pytest.mark.parametrize(("scheduler", "seed"), [("kueue", 5), ("kai", 3), ("volcano", 8)])
 def test_the_change_does_what_was_planned(tmp_path, scheduler, seed):
-    with original(tmp_path, scheduler) as lab:
+    with original(tmp_path, scheduler, SHAPE) as lab:
         outcome = trial(lab, seed)
     assert outcome.agrees
     assert outcome.changed

@@ -24,13 +24,15 @@ from predicts.nodes import (
     TAINT,
     UNIFORM_GPUS,
     UNIFORM_NODES,
-    UNIFORM_SHAPE,
     ZONE,
     Node,
     Pool,
 )
 
 POOL = Pool("node", UNIFORM_NODES, cpu=96, memory="1Ti", gpus=UNIFORM_GPUS)
+#: These nodes' GPUs are DRA devices, where a seed gives them any.
+DEVICE_POOL = Pool("dra", 3, cpu=96, memory="1Ti")
+SHAPE = {"version": 2, "pools": [POOL.shape(), DEVICE_POOL.shape()]}
 ZONES = ("zone-a", "zone-b")
 _JOBS = 13
 _SIZES = ((1, 1), (1, 1), (1, 2), (1, 2), (1, 4), (2, 1), (2, 2), (2, 4))
@@ -64,7 +66,9 @@ class PlanSeed:
             Node(f"node-{n + 1}", POOL, ZONES[n * 2 // UNIFORM_NODES], tainted=n == tainted)
             for n in range(UNIFORM_NODES)
         ]
-        self._with_devices = self._random.sample([n for n in nodes if not n.tainted], 2)
+        others = [Node(f"dra-{n + 1}", DEVICE_POOL, ZONES[n % 2]) for n in range(DEVICE_POOL.nodes)]
+        self._with_devices, self._spare = others[: self._choice((1, 2, 2))], others[-1]
+        self._drainable, nodes = [*nodes, others[0]], [*nodes, *others]
         topology = scheduler == "kueue" and self._chance(0.4)
         self._draft = rules.Draft(self._random, scheduler, nodes, topology, [])
         self.cluster = self._cluster()
@@ -100,7 +104,7 @@ class PlanSeed:
         self._random.shuffle(gangs)
         return Cluster(
             self.scheduler,
-            UNIFORM_SHAPE,
+            SHAPE,
             nodes=tuple(self._draft.nodes),
             teams=teams,
             topology=self._draft.topology,
@@ -117,7 +121,8 @@ class PlanSeed:
         return Gang(name, self._choice(TEAMS), pods, gpus, self._choice(list(PRIORITIES)))
 
     def _zones(self):
-        return [self._choice(ZONES)] if self._chance(0.7) else list(ZONES)
+        """Kueue picks a topology's nodes with no regard to volumes."""
+        return [self._choice(ZONES)] if self._chance(0.7) and not self._draft.topology else ZONES
 
     def _varied(self, gang):
         """With one rule more, or none. Each zone has two nodes or more that any pod may use."""
@@ -159,7 +164,7 @@ class PlanSeed:
         selector = {"cel": {"expression": f"device.driver == '{_DRIVER}'"}}
         device_class = manifest(_DRA, "DeviceClass", _DRIVER, spec={"selectors": [selector]})
         slices = (self._slice(node, n + 1) for n, node in enumerate(self._with_devices))
-        return [device_class, *slices][: 1 + self._choice((1, 2, 2))]
+        return [device_class, *slices]
 
     def _slice(self, node, devices):
         spec = {
@@ -201,11 +206,11 @@ class PlanSeed:
         return Change(f"delete {gang.name}", deleted=tuple(self.scheduler.workload(gang)))
 
     def _drain(self):
-        node = self._choice(self._draft.nodes).name
+        node = self._choice(self._drainable).name
         return Change(f"drain {node}", drained=node)
 
     def _drain_rack(self):
-        label = f"{RACK}={self._choice(self._draft.nodes).labels()[RACK]}"
+        label = f"{RACK}={self._choice(self._drainable).labels()[RACK]}"
         return Change(f"drain {label}", drained=label)
 
     def _service(self, name):
@@ -247,13 +252,13 @@ class PlanSeed:
 
     def _change_devices(self):
         if self._chance(0.4):
-            node = self._choice([n for n in self._draft.nodes if n not in self._with_devices])
+            node = self._spare
             return Change(f"give {node.name} devices", applied=(self._slice(node, _DEVICES),))
         count = self._choice((1, 1, _DEVICES + 1))
         return self._adding(f"submit a claim of {count}", self._claiming(self._gang("new"), count))
 
     def _taint(self):
-        node = self._choice(self._draft.nodes)
+        node = self._choice(self._drainable)
         taints = [] if node.tainted else [TAINT | {"effect": self._choice(_EFFECTS)}]
         what = f"taint {node.name} {taints[0]['effect']}" if taints else f"untaint {node.name}"
         return Change(what, applied=(manifest("v1", "Node", node.name, spec={"taints": taints}),))

@@ -7,13 +7,16 @@ import tempfile
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from gpulab.components import CATALOG
-from gpulab.kube.objects import uid
-from predicts.changes import AGENT, PlanSeed
+from gpulab.kube.objects import Ref, annotations_of, uid
+from gpulab.support.waiting import wait_for
+from predicts.changes import AGENT, SHAPE, PlanSeed
 from predicts.trial import as_list, original
 
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _MOST_MARKED, _MOST_UNTOLD = 0.10, 0.05
 
 
@@ -46,7 +49,7 @@ def prove(schedulers, numbers, keep):
     """Print each seed's outcome and a summary, and return whether `plan` passed."""
     outcomes = {}
     for name in schedulers:
-        with tempfile.TemporaryDirectory() as home, original(Path(home), name) as lab:
+        with tempfile.TemporaryDirectory() as home, original(Path(home), name, SHAPE) as lab:
             outcomes[name] = [trial(lab, number, keep) for number in numbers]
     print()
     outcomes["total"] = [outcome for found in outcomes.values() for outcome in found]
@@ -79,15 +82,16 @@ def trial(lab, number, keep=None):
     started, title = time.monotonic(), f"{lab.objects.name} {number}"
     seed = PlanSeed(lab.objects.name, number)
     gangs = {gang.name: gang for gang in seed.cluster.fillers}
-    _build(lab, seed.cluster)
-    before = _look(lab)
-    change = seed.change({name for name, found in before.roots.items() if any(found.values())})
-    gangs |= {gang.name: gang for gang in change.gangs}
-    lab.driver("capture", "captured")
-    plan = _plan(lab, change)
-    _make(lab, change)
-    after = _look(lab)
-    harm = _harm(before, after) or (_stuck(lab, gangs) if plan["verdict"] == "safe" else None)
+    with lab.watched():
+        _build(lab, seed.cluster)
+        before = _look(lab)
+        change = seed.change({root for root, found in before.roots.items() if any(found.values())})
+        gangs |= {gang.name: gang for gang in change.gangs}
+        lab.driver("capture", "captured")
+        plan = _plan(lab, change)
+        _make(lab, change)
+        after = _look(lab)
+        harm = _harm(before, after) or (_stuck(lab, gangs) if plan["verdict"] == "safe" else None)
     outcome = _compared(change.what, plan, before, after, harm)
     _clear(lab, seed.cluster, change, gangs)
     print(
@@ -101,6 +105,10 @@ def trial(lab, number, keep=None):
         print(f"  called safe, but {outcome.harm}")
     if outcome.unfaithful:
         print(f"  the copy differed from the start: {', '.join(outcome.unfaithful)}")
+    if outcome.wrong:
+        real = {r: sorted(after.states[w] for w in after.roots[r]) for r in after.roots}
+        changed = (r for r in real if before.roots.get(r) != after.roots[r])
+        print(f"  in the original: {', '.join(f'{root} {real[root]}' for root in changed)}")
     print(*(f"  {note}\n" for note in outcome.notes), sep="", end="")
     if keep and (not outcome.agrees or outcome.notes):
         skipped = shutil.ignore_patterns("labs", ".*")
@@ -133,14 +141,22 @@ def _look(lab):
 def _build(lab, cluster):
     for node in cluster.nodes:
         lab.reset_node(node)
-    lab.kubectl("apply", "--validate=false", objects=cluster.setting())
-    lab.when_idle()
+    lab.apply(cluster.setting())
+    for queue in lab.objects.queues(cluster.teams):
+        wait_for(
+            "a queue",
+            partial(lab.components[0].object_not_ready, lab.driver.kube, Ref.of(queue)),
+            60,
+        )
     # In three parts, so that some workloads have run for longer than others.
     size = len(cluster.fillers) // 3 + 1
     for start in range(0, len(cluster.fillers), size):
         gangs = cluster.fillers[start : start + size]
-        objects = [obj for gang in gangs for obj in lab.objects.workload(gang)]
-        lab.kubectl("apply", "--validate=false", objects=objects)
+        for obj in (obj for gang in gangs for obj in lab.objects.workload(gang)):
+            # As kubectl would, so that it later removes the fields that a manifest has lost.
+            notes = annotations_of(obj) | {_LAST_APPLIED: json.dumps(obj)}
+            obj["metadata"] = obj["metadata"] | {"annotations": notes}
+            lab.driver.kube.create(obj)
         time.sleep(1 - time.time() % 1)  # an age is in whole seconds
 
 
@@ -192,7 +208,7 @@ def _stuck(lab, gangs):
         if not whole:
             return f"{', '.join(now.roots)} never started"
         ending = [obj for root in whole for obj in lab.objects.workload(gangs[root])]
-        lab.kubectl("delete", "--wait=false", objects=ending)
+        lab.delete(ending)
         lab.await_gone(whole)
     return None
 
@@ -235,7 +251,7 @@ def _clear(lab, cluster, change, gangs):
     """Remove all but the nodes, and what the next seed's queues replace."""
     workloads = [obj for gang in gangs.values() for obj in lab.objects.workload(gang)]
     others = [obj for obj in (*cluster.objects, *change.applied) if obj["kind"] in _PER_SEED]
-    lab.kubectl("delete", "--ignore-not-found", "--wait=false", objects=[*workloads, *others])
+    lab.delete([*workloads, *others])
     lab.await_gone([*gangs, *(obj["metadata"]["name"] for obj in others)], others)
     lab.refresh_scheduler()
 

@@ -2,13 +2,14 @@
 
 import json
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from driver import Driver
 from gpulab.artifacts import conda
 from gpulab.components.registry import scheduler
 from gpulab.documents import dig
+from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import (
     DAEMON_SET,
     DEPLOYMENT,
@@ -60,9 +61,9 @@ def running_lab(home, called, shape, evicting):
 
 
 @contextmanager
-def original(home, called):
+def original(home, called, shape=UNIFORM_SHAPE):
     """A lab to capture, with all that the teams' queues and jobs need, but no queue."""
-    with running_lab(home, called, UNIFORM_SHAPE, evicting=True) as lab:
+    with running_lab(home, called, shape, evicting=True) as lab:
         needed = lab.objects.queueing([Team(team, 0, 0) for team in TEAMS], [NAMESPACE], False)
         lab.kubectl("apply", objects=Cluster(lab.objects, UNIFORM_SHAPE).setting())
         if needed:
@@ -74,6 +75,7 @@ class Original:
     def __init__(self, driver, called):
         self.driver, self.objects = driver, SCHEDULERS[called]
         self.components = [] if called == "kube-scheduler" else [scheduler(called)]
+        self._watcher = None
         self.spec = inventory.describe(inventory.load_inventory("local"))
 
     def try_kubectl(self, *arguments, objects=()):
@@ -107,8 +109,22 @@ class Original:
     def when_idle(self):
         self.await_collection()
         wait_for("the controllers to see their objects", self._unobserved, 120)
-        with self.watcher() as watcher:
+        with nullcontext(self._watcher) if self._watcher else self.watcher() as watcher:
             return wait_for_idle(watcher, self.components)
+
+    @contextmanager
+    def watched(self):
+        """Within the block, `when_idle` need not list the whole cluster each time."""
+        with self.watcher() as self._watcher:
+            yield
+        self._watcher = None
+
+    def apply(self, objects):
+        for obj in objects:
+            self.driver.kube.apply(obj)
+
+    def delete(self, objects):
+        concurrently(self.driver.kube.delete, list(map(Ref.of, objects)))
 
     def _unobserved(self):
         for kind in (DEPLOYMENT, STATEFUL_SET, DAEMON_SET):

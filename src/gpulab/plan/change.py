@@ -1,7 +1,7 @@
 """A proposed change: checked before there is a lab, then applied to the copy as kubectl would."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -345,7 +345,12 @@ def delete(kube: Kube, watcher: Watcher, documents: Mapping[Ref, Document]) -> s
     nodes = {ref.name for ref in doomed if ref.kind == NODE}
     stranded = (Ref.of(pod) for pod in cluster.all(POD) if dig(pod, "spec", "nodeName") in nodes)
     concurrently(partial(kube.delete, grace=0), stranded)
-    # Until the garbage collector has acted, these would pass for pods that will stay.
+    await_deletion(watcher, cluster, doomed)
+    return set(doomed)
+
+
+def await_deletion(watcher: Watcher, cluster: Snapshot, doomed: Collection[Ref]) -> None:
+    """Until the garbage collector has acted, their pods would pass for pods that will stay."""
     going = {
         key
         for workload in CATALOG.user_workloads(cluster)
@@ -358,4 +363,3 @@ def delete(kube: Kube, watcher: Watcher, documents: Mapping[Ref, Document]) -> s
         return next((f"{Ref.of(pod)} is still there" for pod in left), None)
 
     wait_for("the deletion", remaining, timeouts.DELETE + timeouts.DELETE_EACH * len(going))
-    return set(doomed)

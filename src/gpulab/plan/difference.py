@@ -26,6 +26,7 @@ from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Queue, Refusal
 from gpulab.observe.workloads import State, Workload
+from gpulab.plan.prospects import in_doubt
 from gpulab.plan.stand_ins import WorkloadName, workloads_in
 
 Workloads = Mapping[WorkloadName, Workload]
@@ -79,7 +80,8 @@ def find_races(
     # By the pod's priority, and whether it is new.
     winners, losers = (defaultdict[tuple[int, bool], set[WorkloadName]](set) for _ in range(2))
     for name, workload in workloads.items():
-        lacks_room = workload.refusal and workload.refusal.reason is Reason.NODES_FULL
+        refusal = workload.refusal
+        lacks_room = refusal and refusal.at_nodes and refusal.reason is Reason.NODES_FULL
         for key in workload.related_uids & tried.keys():
             group = tried[key].get("priority", 0), key not in earlier
             if "nodeName" in tried[key]:
@@ -90,8 +92,16 @@ def find_races(
     for (priority, is_new), names in winners.items():
         rivals = losers[priority, True] | (losers[priority, False] if is_new else set())
         for name in names:
-            found[name] |= rivals - {name}
+            taken = set(workloads[name].nodes)
+            found[name] |= {each for each in rivals - {name} if _wants_any(workloads[each], taken)}
     return found
+
+
+def _wants_any(workload: Workload, places: Collection[str]) -> bool:
+    """Whether a workload may be waiting for one of these nodes or flavors."""
+    if workload.refusal is None or _is_never(workload):
+        return False
+    return not workload.refusal.contested or not workload.refusal.contested.isdisjoint(places)
 
 
 @dataclass(frozen=True)
@@ -115,6 +125,12 @@ class WorkloadChange:
     was_never: bool = False
     #: The copy might have done this with no change, or the workload did not run in the cluster.
     by_itself: bool = False
+    #: What was submitted, in the copy. None for a workload that is gone.
+    root: Ref | None = None
+    #: It waits as it did, and all that is new may be that it can no longer start.
+    is_only_doubted: bool = False
+    #: Its outlook is unknown, but it started in the copy once the other workloads had ended.
+    did_start: bool = False
     #: How many tries ended so for this workload, if not all did.
     in_tries: int | None = None
     #: In some try, it was not stopped.
@@ -130,7 +146,8 @@ class WorkloadChange:
 
     @property
     def may_never_start(self) -> bool:
-        return self.refusal is not None and self.refusal.outlook is Outlook.UNKNOWN
+        is_unknown = self.refusal is not None and self.refusal.outlook is Outlook.UNKNOWN
+        return is_unknown and not (self.did_start or self.was_never)
 
     @property
     def newly_never(self) -> bool:
@@ -218,13 +235,31 @@ def _change(
     name: WorkloadName, old: Workload | None, new: Workload | None
 ) -> WorkloadChange | None:
     def outcome(workload: Workload | None) -> object:
-        return workload and (workload.state, _pods(workload), _is_never(workload))
+        if workload is None:
+            return None
+        return workload.state, _pods(workload), _is_never(workload), in_doubt(workload)
 
-    if outcome(old) == outcome(new):
+    # A change may have put a workload that was in doubt, and still is, beyond hope.
+    if outcome(old) == outcome(new) and not (new and _is_doubted_at_nodes(new)):
         return None
     before, after = (workload.state if workload else None for workload in (old, new))
     refusal, stopped = new.refusal if new else None, not _pods(old) <= _pods(new)
-    return WorkloadChange(name, before, after, refusal, stopped, was_never=_is_never(old))
+    return WorkloadChange(
+        name,
+        before,
+        after,
+        refusal,
+        stopped,
+        was_never=_is_never(old),
+        root=new.root if new else None,
+        is_only_doubted=before is after
+        and _pods(old) == _pods(new)
+        and bool(new and in_doubt(new)),
+    )
+
+
+def _is_doubted_at_nodes(workload: Workload) -> bool:
+    return in_doubt(workload) and bool(workload.refusal and workload.refusal.at_nodes)
 
 
 def _is_never(workload: Workload | None) -> bool:
@@ -287,10 +322,7 @@ def _with_ties(
             return False
         if changed[name].stopped:
             return not _flavors(old[name]) or bool(_flavors(old[name]) & _flavors(old[other]))
-        if other not in new or not (refusal := new[other].refusal):
-            return False
-        got = {*_flavors(new[name]), *new[name].nodes}
-        return not _is_never(new[other]) and bool(not refusal.contested or got & refusal.contested)
+        return other in new and _wants_any(new[other], {*_flavors(new[name]), *new[name].nodes})
 
     def chosen(change: WorkloadChange) -> bool:
         """The scheduler picked it, to evict or to start."""

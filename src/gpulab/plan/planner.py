@@ -12,14 +12,14 @@ from typing import Any
 from gpulab.capture.model import Capture
 from gpulab.components.idle import SENTINEL
 from gpulab.components.registry import in_order
-from gpulab.documents import dig
-from gpulab.kube.objects import NODE, POD, Kind, Ref, deleting, name, uid
+from gpulab.documents import Obj, dig
+from gpulab.kube.objects import NODE, POD, STATEFUL_SET, Kind, Ref, deleting, name, uid
 from gpulab.kube.owners import is_node_bound
 from gpulab.labs import lifecycle
 from gpulab.labs.temporary import temporary_lab
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import State
-from gpulab.plan import change
+from gpulab.plan import change, claims, prospects
 from gpulab.plan.admission import Admission
 from gpulab.plan.change import Proposal
 from gpulab.plan.copy import StoredCopy, copy_spec_for, serving, start_copy, store_copy
@@ -118,7 +118,9 @@ class _Tries:
             if number == 1 and not proposal.is_empty:
                 watcher.listeners.append(partial(self._notice_chance, _placed(first.snapshot)))
             settle = partial(wait_for_idle_copy, watcher, spec, first.undecided)
-            return self._change(watcher, first, settle, number)
+            return _without_needless_doubts(
+                self._change(watcher, first, settle, number), watcher, settle
+            )
 
     def _change(
         self, watcher: Watcher, first: IdleState, settle: Callable[[], IdleState], number: int
@@ -137,6 +139,7 @@ class _Tries:
             change.wake_controllers(kube, watcher.snapshot())
             change.await_rollouts(watcher, [each.ref for each in applied if each.makes_pods])
             after = settle()
+        rolled += (Ref.of(each) for each in first.snapshot.all(STATEFUL_SET) if _is_rolling(each))
         done = Actions(deleted, proposal.drained, rolled, watcher.evictions, after.restless)
         faithful = fidelity(self.capture, workloads_in(first.snapshot))
         changes = workload_changes(first.snapshot, after.snapshot, done)
@@ -150,7 +153,7 @@ class _Tries:
             blocked=blocked,
             loop=tuple(after.loop),
             earlier_loop=tuple(first.loop),
-            gaps=[gap for each in applied for gap in each.gaps],
+            gaps=[*(gap for each in applied for gap in each.gaps), *claims.guesses(after.snapshot)],
             has_change=not proposal.is_empty,
         )
 
@@ -172,6 +175,26 @@ class _Tries:
         only_deletes = bool(self.proposal.deleted) and not self.proposal.drained
         if now.difference(before) or (len(now) < len(before) and not only_deletes):
             self._chance.set_result(None)
+
+
+def _without_needless_doubts(
+    found: Prediction, watcher: Watcher, settle: Callable[[], IdleState]
+) -> Prediction:
+    """Where the verdict hangs on whether a workload can ever start, let the scheduler show it."""
+    doubted = {each.root for each in found.changes if each.may_never_start and each.root}
+    changes = list(found.changes)
+    if found.harms or found.earlier_loop or not found.has_change:
+        return replace(found, changes=[each for each in changes if not each.is_only_doubted])
+    stuck = prospects.never_started(watcher, doubted, settle)
+    changes = [replace(each, did_start=each.root in doubted - stuck) for each in changes]
+    return replace(
+        found, changes=[c for c in changes if c.may_never_start or not c.is_only_doubted]
+    )
+
+
+def _is_rolling(stateful_set: Obj) -> bool:
+    status = stateful_set.get("status", {})
+    return bool(status.get("updatedReplicas", 0) < status.get("replicas", 0))
 
 
 def _placed(cluster: Snapshot) -> set[str]:

@@ -35,7 +35,7 @@ def changes(before, after, deleted=(), drained=(), evicted=()):
 
     done = Actions(deleted, drained, (), evictions)
     found = workload_changes(Snapshot.of(before), Snapshot.of(after), done)
-    return {change.workload.name: change for change in found}
+    return {change.workload.name: change for change in found if not change.is_only_doubted}
 
 
 def names(workloads):

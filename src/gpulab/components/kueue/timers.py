@@ -23,6 +23,8 @@ class KueueTimers:
         waits, shares = (configuration.get(k) for k in ("waitForPodsReady", "admissionFairSharing"))
         self.blocks_admission = bool(dig(waits, "blockAdmission"))
         self._timeout = waits is not None and (seconds(waits.get("timeout")) or _DEFAULT_TIMEOUT)
+        self._base = dig(waits, "requeuingStrategy", "backoffBaseSeconds", default=60)
+        self._most = dig(waits, "requeuingStrategy", "backoffMaxSeconds", default=3600)
         stated = seconds(dig(shares, "usageSamplingInterval"))
         self._sampling = shares is not None and (stated or _DEFAULT_SAMPLING)
         #: In the lab's time: when each admitted job times out, and each evicted one is requeued.
@@ -42,7 +44,10 @@ class KueueTimers:
         evicted = condition(workload, "Evicted")
         back_at = dig(workload, "status", "requeueState", "requeueAt")
         if back_at and evicted["reason"] == "PodsReadyTimeout":
-            pause = moment_of(back_at) - moment_of(evicted["lastTransitionTime"])
+            # Both times are cut to their second, so the pause is taken from the configuration.
+            pause = min(
+                self._base * 2 ** (workload["status"]["requeueState"]["count"] - 1), self._most
+            )
             self._back_offs[job] = self._clock.now() + pause
             self._clock.set_timer(pause)
 
