@@ -19,14 +19,13 @@ from gpulab.documents.stored import write_stored
 from gpulab.kube.client import Unreachable
 from gpulab.labs.options import LabOptions, fresh_request
 from gpulab.runner import failures
-from gpulab.spec.lab import LabSpec, lab_folder
+from gpulab.spec.lab import TEMPORARY_MARKER, LabSpec, lab_folder
 from gpulab.spec.state import is_locked, lab_lock, read_lab_state
 from gpulab.support import progress
 from gpulab.support.errors import GpulabError, LabError
 from gpulab.support.paths import home
 from gpulab.targets import DISPOSABLE, target_for
 
-_MARKER = "throwaway.json"
 _MARKER_VERSION = 1
 #: How release 0.1.0 marked the labs of `run --jobs`.
 _EARLIER_MARKER = "extra-of-*.json"
@@ -67,7 +66,7 @@ def temporary_lab(
         lab_lock(temporary.name),
     ):
         try:
-            write_stored(temporary.folder / _MARKER, _MARKER_VERSION, {})
+            write_stored(temporary.folder / TEMPORARY_MARKER, _MARKER_VERSION, {})
             yield temporary
         except LabError as error:
             raise _with_saved_logs(error, temporary, purpose) from None
@@ -113,4 +112,4 @@ def _is_temporary(folder: Path) -> bool:
     """A user may pick any name, or copy a marked folder, so it takes both the name and a marker."""
     if not _TEMPORARY_NAME.fullmatch(folder.name):
         return False
-    return (folder / _MARKER).exists() or any(folder.glob(_EARLIER_MARKER))
+    return (folder / TEMPORARY_MARKER).exists() or any(folder.glob(_EARLIER_MARKER))

@@ -46,6 +46,10 @@ def checked_pin(name: str, version: str) -> str:
     return ("v" if defaults[name].startswith("v") else "") + match[1]
 
 
+#: The file in a temporary lab's folder that marks it as one.
+TEMPORARY_MARKER = "throwaway.json"
+
+
 def lab_folder(name: str) -> Path:
     if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?", name):
         raise InputError(f"'{name}' cannot name a lab: use up to 30 of a-z, 0-9 and inner hyphens")

@@ -49,6 +49,13 @@ _IDLE_CONTROLLERS = (
     "ttl-controller",
 )
 
+#: A temporary lab has one user, need not survive a power cut, and soon gives its memory back.
+TEMPORARY_FLAGS = {
+    "etcd": ["--unsafe-no-fsync"],
+    "kube-apiserver": ["--enable-priority-and-fairness=false"],
+}
+TEMPORARY_ENV = {"GOGC": "250"}
+
 _FILES = ("ca.crt", "server.crt", "server.key", "admin.crt", "admin.key", "tokens.key")
 
 

@@ -19,6 +19,7 @@ from filelock import FileLock
 
 from gpulab.kube.client import Kube
 from gpulab.kube.kubeconfig import kubeconfig_text
+from gpulab.spec.lab import TEMPORARY_MARKER
 from gpulab.support import timeouts
 from gpulab.support.errors import LabError, last_lines
 from gpulab.support.paths import write_private
@@ -111,9 +112,12 @@ class Supervisor:
     def _start(self, commands: dict[str, list[str]]) -> None:
         env = {"HOME": str(self._files.folder)}  # so that none finds the user's own kubeconfig
         self._commands |= commands
+        is_temporary = (self._files.folder / TEMPORARY_MARKER).exists()
+        env |= control_plane.TEMPORARY_ENV if is_temporary else {}
         for name, arguments in commands.items():
             with self._files.log(name).open("wb") as log:
                 command = [self._plan["programs"][name], *arguments]
+                command += control_plane.TEMPORARY_FLAGS.get(name, ()) if is_temporary else ()
                 # etcd stays on real time, and so do the timers with which the API server ends
                 # watches and requests.
                 start = spawn if name == "etcd" else self._clocks.spawn
