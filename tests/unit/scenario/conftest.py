@@ -28,7 +28,7 @@ class Replay:
     """Stands for the watcher. In the recording, both `urgent` jobs run. Of the four `routine`
     ones, two run, and two were evicted and wait for quota."""
 
-    levels = LEVELS
+    levels, _skipped = LEVELS, 0
 
     def __init__(self):
         self.now, self.hangs, self.features = 0, False, frozenset()
