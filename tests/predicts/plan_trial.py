@@ -12,6 +12,7 @@ from pathlib import Path
 
 from gpulab.components import CATALOG
 from gpulab.kube.objects import Ref, annotations_of, uid
+from gpulab.support.errors import GpulabError
 from gpulab.support.waiting import wait_for
 from predicts.changes import AGENT, SHAPE, PlanSeed
 from predicts.trial import as_list, original
@@ -42,15 +43,13 @@ class Outcome:
 
     @property
     def agrees(self):
-        return not (self.is_falsely_safe or self.wrong or self.unfaithful)
+        faults = self.verdict == "broken", self.is_falsely_safe, self.wrong, self.unfaithful
+        return not any(faults)
 
 
 def prove(schedulers, numbers, keep):
     """Print each seed's outcome and a summary, and return whether `plan` passed."""
-    outcomes = {}
-    for name in schedulers:
-        with tempfile.TemporaryDirectory() as home, original(Path(home), name, SHAPE) as lab:
-            outcomes[name] = [trial(lab, number, keep) for number in numbers]
+    outcomes = {name: list(_outcomes(name, list(numbers), keep)) for name in schedulers}
     print()
     outcomes["total"] = [outcome for found in outcomes.values() for outcome in found]
     for name, found in outcomes.items():
@@ -61,6 +60,18 @@ def prove(schedulers, numbers, keep):
         and sum(o.marked for o in every) < _MOST_MARKED * sum(o.workloads for o in every)
         and sum(o.verdict == "cannot-tell" for o in every) < _MOST_UNTOLD * len(every)
     )
+
+
+def _outcomes(name, numbers, keep):
+    """A seed that breaks is a failure, and the next ones get a new lab."""
+    while numbers:
+        with tempfile.TemporaryDirectory() as home, original(Path(home), name, SHAPE) as lab:
+            try:
+                while numbers:
+                    yield trial(lab, number := numbers.pop(0), keep)
+            except (AssertionError, GpulabError) as error:
+                print(f"{name} {number}: BROKE; {str(error)[-1500:]}")
+                yield Outcome("", "broken")
 
 
 def _summary(outcomes):

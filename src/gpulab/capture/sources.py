@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from gpulab.capture.allow_list import CAPTURABLE, CLUSTER_FIELDS
 from gpulab.capture.claim_fields import CSI_DRIVER, CSI_NODE
@@ -142,5 +141,5 @@ def read_cluster(kube: Kube) -> ClusterRead:
     if _OPENSHIFT_QUOTA.group in served:
         left_out.append(unread_kind(_OPENSHIFT_QUOTA))
     objects = {kind: found for kind, found in objects.items() if kind not in missing}
-    now = datetime.now(UTC).isoformat()
+    now = kube.now().isoformat()
     return ClusterRead(objects, kube.version(), config_map, [now], left_out)

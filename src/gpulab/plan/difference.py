@@ -26,7 +26,6 @@ from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Queue, Refusal
 from gpulab.observe.workloads import State, Workload
-from gpulab.plan.prospects import in_doubt
 from gpulab.plan.stand_ins import WorkloadName, workloads_in
 
 Workloads = Mapping[WorkloadName, Workload]
@@ -237,7 +236,7 @@ def _change(
     def outcome(workload: Workload | None) -> object:
         if workload is None:
             return None
-        return workload.state, _pods(workload), _is_never(workload), in_doubt(workload)
+        return workload.state, _pods(workload), _is_never(workload), _is_in_doubt(workload)
 
     # A change may have put a workload that was in doubt, and still is, beyond hope.
     if outcome(old) == outcome(new) and not (new and _is_doubted_at_nodes(new)):
@@ -254,12 +253,16 @@ def _change(
         root=new.root if new else None,
         is_only_doubted=before is after
         and _pods(old) == _pods(new)
-        and bool(new and in_doubt(new)),
+        and bool(new and _is_in_doubt(new)),
     )
 
 
+def _is_in_doubt(workload: Workload) -> bool:
+    return workload.refusal is not None and workload.refusal.outlook is Outlook.UNKNOWN
+
+
 def _is_doubted_at_nodes(workload: Workload) -> bool:
-    return in_doubt(workload) and bool(workload.refusal and workload.refusal.at_nodes)
+    return _is_in_doubt(workload) and bool(workload.refusal and workload.refusal.at_nodes)
 
 
 def _is_never(workload: Workload | None) -> bool:

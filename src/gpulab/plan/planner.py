@@ -118,7 +118,7 @@ class _Tries:
             if number == 1 and not proposal.is_empty:
                 watcher.listeners.append(partial(self._notice_chance, _placed(first.snapshot)))
             settle = partial(wait_for_idle_copy, watcher, spec, first.undecided)
-            return _without_needless_doubts(
+            return prospects.tried_out(
                 self._change(watcher, first, settle, number), watcher, settle
             )
 
@@ -175,21 +175,6 @@ class _Tries:
         only_deletes = bool(self.proposal.deleted) and not self.proposal.drained
         if now.difference(before) or (len(now) < len(before) and not only_deletes):
             self._chance.set_result(None)
-
-
-def _without_needless_doubts(
-    found: Prediction, watcher: Watcher, settle: Callable[[], IdleState]
-) -> Prediction:
-    """Where the verdict hangs on whether a workload can ever start, let the scheduler show it."""
-    doubted = {each.root for each in found.changes if each.may_never_start and each.root}
-    changes = list(found.changes)
-    if found.harms or found.earlier_loop or not found.has_change:
-        return replace(found, changes=[each for each in changes if not each.is_only_doubted])
-    stuck = prospects.never_started(watcher, doubted, settle)
-    changes = [replace(each, did_start=each.root in doubted - stuck) for each in changes]
-    return replace(
-        found, changes=[c for c in changes if c.may_never_start or not c.is_only_doubted]
-    )
 
 
 def _is_rolling(stateful_set: Obj) -> bool:
