@@ -191,11 +191,11 @@ def _shift_times(value: Any, later: Callable[[str], str]) -> None:
 
 def add_images(obj: Obj) -> None:
     """Give every container an image, unless it has a digest, and a pod's defaults."""
-    is_replicated = Kind.of(obj).group == "apps"  # Kueue refuses a change to their requests
+    is_replicated = Kind.of(obj).group == "apps"  # a queue's webhook refuses a change to theirs
     for spec in pod_specs(obj.get("spec")):
         for container in (*spec.get("initContainers", ()), *spec["containers"]):
             container |= {"image": container.get("image", IMAGE)} | _CONTAINER
-            # As a pod gets them. A Kueue that has just started reads only requests, and would
+            # As a pod gets them. A scheduler that has just started may read only requests, and
             # take the nodes of a topology for empty.
             if (limits := dig(container, "resources", "limits")) and not is_replicated:
                 container["resources"]["requests"] = limits | container["resources"].get(

@@ -8,6 +8,7 @@ import pytest
 from driver import job
 from gpulab.components.idle import LOOP_EVICTIONS, is_part_of_loop
 from gpulab.components.kueue.jobs import KueueSubmitter
+from gpulab.components.replay_clock import ReplayClock
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner.idle import _LoopFinder
 
@@ -47,7 +48,7 @@ def test_a_gang_whose_pods_go_one_by_one_is_evicted_once():
 
 
 def test_a_plan_and_a_replay_both_find_a_loop_at_the_fourth_eviction():
-    finder, submitter = _LoopFinder(EVICTING), KueueSubmitter(MagicMock())
+    finder, submitter = _LoopFinder(EVICTING), KueueSubmitter(MagicMock(), ReplayClock(None), {})
     finder.look(cluster(["first"]))
     in_a_plan = [finder.look(cluster([f"pod-{n}"])) for n in range(4)]
     in_a_replay = [not submitter._note_eviction("train") for _ in range(4)]

@@ -16,6 +16,8 @@ FINAL = Reading(False, "other", is_steady=True, final=True)
 class Timeline:
     """A clock, and a lab that gives each reading from its time on. The clock starts anywhere."""
 
+    _skipped = 0
+
     def __init__(self, readings, *, stale_after=None, hangs_at=None, cost=0, start=0):
         self.readings, self.stale_after, self.hangs_at = readings, stale_after, hangs_at
         self.now, self.cost, self.start = 0, cost, start
@@ -27,7 +29,7 @@ class Timeline:
     def sleep(self, seconds):
         self.now += max(seconds, 0)
 
-    await_change = sleep
+    await_change = _await_change_or_skip = sleep
 
     def look(self):
         assert self.now < 1000 and len(self.looks) < 10_000, "the wait never ends"
