@@ -99,7 +99,7 @@ class GroupSubmitter(Submitter):
             else:
                 break
         for job in self._succeeded:
-            self.kube.delete(self._group(job))
+            self._delete_group(job)
             self._delete_pods(job)
         self._succeeded.clear()
         running = {job for job, nodes in placed.items() if None not in nodes}
@@ -169,6 +169,9 @@ class GroupSubmitter(Submitter):
 
     def _remove(self, job: str) -> None:
         self._delete_pods(job)
+        self._delete_group(job)
+
+    def _delete_group(self, job: str) -> None:
         self.kube.delete(self._group(job))
 
     def _group(self, job: str) -> Ref:

@@ -123,7 +123,7 @@ def _prepared_lab(setup: Setup, emit: Emit) -> Iterator[tuple[LabSpec, list[str]
         else:
             lifecycle.up(ConvergeRequest(spec), (), provisioning)
         kube = connect(spec.kubeconfig)
-        _make_queues(kube, setup, _capacity(_workers(kube)))
+        _make_queues(kube, setup, ReplayClock(target_for(spec).clock))
         yield spec, [f"The copy lacks {omission.what}: {omission.why}." for omission in omissions]
 
 
@@ -206,7 +206,7 @@ def _snapshot(kube: Kube) -> Snapshot:
     return Snapshot({kind: kube.items(kind) for kind in CATALOG.watched})
 
 
-def _make_queues(kube: Kube, setup: Setup, capacity: resources.Resources) -> None:
+def _make_queues(kube: Kube, setup: Setup, clock: ReplayClock) -> None:
     def make(obj: Obj) -> None:
         if kube.resource(Kind.of(obj)).namespaced:
             obj = obj | {"metadata": obj["metadata"] | {"namespace": namespace(obj) or "default"}}
@@ -214,12 +214,16 @@ def _make_queues(kube: Kube, setup: Setup, capacity: resources.Resources) -> Non
                 kube.create(new(home))
         made = Ref.of(kube.apply(obj))
         wait_for(str(made), partial(setup.scheduler.object_not_ready, kube, made), timeouts.EXPECT)
+        if setup.scheduler.is_queue(obj):
+            # Of two queues with equal shares, the older may go first. Ages are in whole seconds.
+            clock.pass_second_of(clock.now())
 
     make(new(Ref(SERVICE_ACCOUNT, "default", jobs.NAMESPACE)))
     for document in setup.documents:
         with errors_located_in(document):
             make(document.body)
     if setup.queues is None:
+        capacity = _capacity(_workers(kube))
         whole = {resource: f"{capacity.get(resource, 0):f}" for resource in (GPU, "cpu", "memory")}
         for obj in setup.scheduler.whole_lab_queue(whole):
             make(obj)

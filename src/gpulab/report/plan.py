@@ -1,8 +1,7 @@
 """What a capture saved and what a plan predicts: for a terminal, as Markdown and as JSON."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -17,7 +16,8 @@ from gpulab.plan.difference import QueueChange, WorkloadChange
 from gpulab.plan.stand_ins import Fidelity, WorkloadName
 from gpulab.plan.verdict import Prediction, Safety
 from gpulab.report.as_json import document
-from gpulab.support.text import columns, printable, some
+from gpulab.report.markdown import cell, table_row
+from gpulab.support.text import columns, some
 
 #: Rows of one table in Markdown, which must fit in a pull request's comment. JSON has them all.
 _MOST_ROWS = 50
@@ -83,39 +83,13 @@ def _text(sections: Sequence[_Section]) -> Iterator[str]:
 def markdown(plan: Prediction) -> str:
     text = [f"### gpulab plan: {_headline(plan)}", f"{_summary(plan)} {_about(plan)}"]
     for section in (sections := _sections(plan)):
-        head = [_table_row(section.header), _table_row(["---"] * len(section.header))]
-        rows = [_table_row(map(_cell, row)) for row in section.rows[:_MOST_ROWS]]
+        head = [table_row(section.header), table_row(["---"] * len(section.header))]
+        rows = [table_row(map(cell, row)) for row in section.rows[:_MOST_ROWS]]
         shown = sum(size <= _MOST_CHARACTERS / len(sections) for size in accumulate(map(len, rows)))
         text += [f"#### {section.title}", "\n".join([*head, *rows[:shown]])]
         if more := len(section.rows) - shown:
             text.append(f"And {more} more.")
     return "\n\n".join([*text, *_notes_on_chance(plan)]) + "\n"
-
-
-def _table_row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(cells)} |"
-
-
-def _single_spaced(cell: str) -> str:
-    return " ".join(printable(cell).split())
-
-
-def _cell(text: str) -> str:
-    """Plain words stay prose. A name goes into a code span, and so does all of any other text."""
-    text = _single_spaced(text)[:300]
-    if not re.fullmatch(r"(?:[\w ,;:.()'/-]|->)*", text, re.ASCII):
-        return _code(text)
-    coded = re.sub(r"[\w:/.-]*(?:\w[/.:]+\w|_)[\w/.-]*(?<![.])", lambda name: _code(name[0]), text)
-    return coded.replace("->", "→")
-
-
-def _code(cell: str) -> str:
-    """In a code span, nothing is a link, a mention or HTML."""
-    if not (cell := _single_spaced(cell)[:300]):
-        return ""
-    fence = "`" * (1 + max(map(len, re.findall("`+", cell)), default=0))
-    pad = " " if "`" in cell else ""
-    return fence + pad + re.sub(r"\\*\|", r"\\|", cell) + pad + fence
 
 
 def _headline(plan: Prediction) -> str:

@@ -1,5 +1,7 @@
 """What gpulab submits to KAI: sentinels, and the queues and jobs of replays and audits."""
 
+import time
+from collections import deque
 from collections.abc import Mapping
 
 from gpulab.components.idle import SENTINEL, PodBarrier, WatchedCluster, sentinel_pod
@@ -15,6 +17,9 @@ from gpulab.observe.snapshot import Snapshot
 
 GROUP_KEY = str(POD_GROUP.group_key)
 _BIND_REQUEST = Kind("scheduling.run.ai/v1alpha2", "BindRequest")
+
+#: The real seconds for which an ended job's empty PodGroup stays.
+_LINGER = 1.0
 
 REPLAY_VALUES = {
     "shardSpec": {"args": {"schedule-period": "20ms", "qps": "1000", "burst": "2000", "v": "1"}}
@@ -62,6 +67,16 @@ class KaiSubmitter(GroupSubmitter):
         ]
         stated = (v for each in settings for key, v in each.items() if key.endswith("MinRuntime"))
         self._after_start = set(filter(None, map(seconds, stated)))
+        self._ended = deque[tuple[float, str]]()
+
+    def _delete_group(self, job: str) -> None:
+        """KAI patches a PodGroup a moment after a cycle, and if it is gone, tries again without
+        end or pause. A few of those starve the lab. An empty PodGroup changes no decision."""
+        self._ended.append((time.monotonic() + _LINGER, job))
+
+    def catch_up(self) -> None:
+        while self._ended and self._ended[0][0] < time.monotonic():
+            super()._delete_group(self._ended.popleft()[1])
 
 
 def whole_lab_queue(_: Mapping[str, object]) -> list[Obj]:

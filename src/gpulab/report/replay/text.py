@@ -10,7 +10,7 @@ from gpulab.replay.playback import Tick
 from gpulab.replay.results import Replay
 from gpulab.replay.runs import Event, LabBegan, RunEnded, RunFailed
 from gpulab.report.as_json import document
-from gpulab.report.plan import _cell, _code, _table_row
+from gpulab.report.markdown import cell, code, table_row
 from gpulab.report.replay.conclusion import conclusion, findings, notes, scope
 from gpulab.report.replay.tables import tables
 from gpulab.runner.results import Provisioning
@@ -77,15 +77,15 @@ def lines(found: Replay) -> Iterator[Text | str]:
 
 
 def markdown(found: Replay) -> str:
-    answer, *caveats = conclusion(found, _code)
-    parts = [f"### gpulab replay: {answer}", *caveats, *scope(found, _code)]
-    header = ["", *(_code(repeats[0].title) for repeats in found.repeats)]
-    for table in tables(found, _code).values():
+    answer, *caveats = conclusion(found, code)
+    parts = [f"### gpulab replay: {answer}", *caveats, *scope(found, code)]
+    header = ["", *(code(repeats[0].title) for repeats in found.repeats)]
+    for table in tables(found, code).values():
         rows = (header, ["---"] * len(header), *table.rows)
-        parts += [f"#### {table.heading}", "\n".join(map(_table_row, rows))]
-    for finding, details in findings(found, _code):
+        parts += [f"#### {table.heading}", "\n".join(map(table_row, rows))]
+    for finding, details in findings(found, code):
         parts += [f"#### {finding}", "\n".join(f"- {detail}" for detail in details)]
-    return "\n\n".join([*parts, *notes(found, _cell)]) + "\n"
+    return "\n\n".join([*parts, *notes(found, cell)]) + "\n"
 
 
 def replay_json(found: Replay) -> str:
