@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import yaml
@@ -29,8 +29,7 @@ from gpulab.documents import Obj
 from gpulab.hardware.labels import FAKE_GPUS, GPU
 from gpulab.labs.options import LabOptions, describe
 from gpulab.replay import runs, series
-from gpulab.replay.playback import Tick
-from gpulab.replay.setups import ReplayRequest
+from gpulab.replay.setups import ReplayRequest, demands, setups
 from gpulab.replay.traces import read_trace
 from gpulab.report.replay import text
 from gpulab.runner.manifests import read_all
@@ -38,7 +37,7 @@ from gpulab.runner.manifests import read_all
 SCHEDULERS = ("kueue", "kai", "volcano")
 NODES, GPUS_PER_NODE = 32, 8
 #: The jobs that are timed against a backlog, each from its arrival to another's end.
-TIMED_JOBS = 20
+TIMED_JOBS = 10
 
 
 def borrowing_queues(teams: list[str], each: int) -> Iterator[Obj]:
@@ -97,33 +96,31 @@ def own_trace(options: argparse.Namespace, scheduler: str, home: Path) -> Iterat
     return timed(request, home, options.target)
 
 
-class _Enough(Exception):
-    """The rest of the trace would only work the backlog off."""
-
-
-def seconds_per_job(scheduler: str, waiting: int, home: Path) -> float:
-    """One node runs one job at a time, and a new job arrives for each that ends."""
-    arrivals = [*[0] * (waiting + 1), *range(5_000, 10_000 * (TIMED_JOBS + 1), 10_000)]
-    rows = (f"job-{n},{at},10000,8\n" for n, at in enumerate(arrivals))
-    (home / "backlog.csv").write_text("name,submit,duration,gpus\n" + "".join(rows))
-    moments: dict[int, float] = {}
-
-    def listen(_: str, event: runs.Event) -> None:
-        if isinstance(event, Tick) and event.ended:
-            moments.setdefault(event.ended, time.monotonic())
-            if event.ended > TIMED_JOBS:
-                raise _Enough
-
-    lab = describe(LabOptions(shape="single"))
-    with suppress(_Enough):
-        series.replay(ReplayRequest(read_trace(home / "backlog.csv"), lab, [scheduler]), listen)
-    return (moments[TIMED_JOBS + 1] - moments[1]) / TIMED_JOBS
-
-
 def backlog(_: argparse.Namespace, scheduler: str, home: Path) -> Iterator[Figure]:
-    few, many = (seconds_per_job(scheduler, waiting, home) for waiting in (100, 1000))
-    yield Figure(f"{scheduler}: a job with 100 waiting", [few], "s")
-    yield Figure(f"{scheduler}: with 1,000 waiting", [many / few], "times", 3)
+    """One node runs one job at a time, and a new job arrives for each that ends."""
+    rows = (f"job-{n},0,1,{GPUS_PER_NODE}\n" for n in range(1 + 1000 + 2 * TIMED_JOBS))
+    (home / "backlog.csv").write_text("name,submit,duration,gpus\n" + "".join(rows))
+    trace = read_trace(home / "backlog.csv")
+    (setup,) = setups(ReplayRequest(trace, describe(LabOptions(shape="single")), [scheduler]))
+    jobs, costs = demands(trace, None, ()), []
+    with (
+        runs.prepared_lab(setup, lambda _: None) as (spec, _notes),
+        runs.submitting(setup.scheduler, spec, jobs) as (watcher, submitter),
+    ):
+        arrivals = iter(jobs)
+        for more in (1 + 100, 900):
+            watcher.start_idle_timeout(1800)
+            for job in islice(arrivals, more):
+                submitter.submit(job)
+            running, started = submitter.settle().running, time.monotonic()
+            for job in islice(arrivals, TIMED_JOBS):
+                submitter.submit(job)
+                submitter.settle()
+                submitter.end(list(running))
+                running = submitter.settle().running
+            costs.append((time.monotonic() - started) / TIMED_JOBS)
+    yield Figure(f"{scheduler}: a job with 100 waiting", costs[:1], "s")
+    yield Figure(f"{scheduler}: with 1,000 waiting", [costs[1] / costs[0]], "times", 3)
 
 
 def main() -> int:

@@ -2,15 +2,16 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
 from gpulab.components import CATALOG, jobs
-from gpulab.components.jobs import Submitter
+from gpulab.components.jobs import JobDemand, Submitter
 from gpulab.components.randomness import why_random
 from gpulab.components.replay_clock import ReplayClock
+from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj
 from gpulab.hardware import gpus, resources
 from gpulab.hardware.labels import FAKE_GPUS, GPU, PRODUCT
@@ -90,7 +91,7 @@ Emit = Callable[[Event], None]
 def check(setup: Setup, emit: Emit) -> None:
     """Raise unless the scheduler starts with a run's values, and takes its manifests."""
     emit(LabBegan(is_check=True))
-    with _prepared_lab(setup, emit):
+    with prepared_lab(setup, emit):
         pass
 
 
@@ -99,7 +100,7 @@ def run(setup: Setup, trace: Trace, max_wait: float | None, repeat: int, emit: E
     emit(LabBegan(is_check=False))
     is_prepared = False
     try:
-        with _prepared_lab(setup, emit) as (spec, notes):
+        with prepared_lab(setup, emit) as (spec, notes):
             is_prepared = True
             emit(RunMeasured(_play(setup, spec, trace, max_wait, repeat, emit), notes))
     except LabError as error:
@@ -109,7 +110,7 @@ def run(setup: Setup, trace: Trace, max_wait: float | None, repeat: int, emit: E
 
 
 @contextmanager
-def _prepared_lab(setup: Setup, emit: Emit) -> Iterator[tuple[LabSpec, list[str]]]:
+def prepared_lab(setup: Setup, emit: Emit) -> Iterator[tuple[LabSpec, list[str]]]:
     """A lab with the run's queues, and how it differs from the cluster that it is a copy of."""
 
     def provisioning(event: object) -> None:
@@ -125,6 +126,22 @@ def _prepared_lab(setup: Setup, emit: Emit) -> Iterator[tuple[LabSpec, list[str]
         kube = connect(spec.kubeconfig)
         _make_queues(kube, setup, ReplayClock(target_for(spec).clock))
         yield spec, [f"The copy lacks {omission.what}: {omission.why}." for omission in omissions]
+
+
+@contextmanager
+def submitting(
+    scheduler: Scheduler, spec: LabSpec, asked: Sequence[JobDemand]
+) -> Iterator[tuple[Watcher, Submitter]]:
+    """A submitter that is ready for these jobs, in a lab that has their queues."""
+    # Not the default kinds, since parsing every Event would slow the replay down.
+    kinds, target = (NODE, POD, *scheduler.replay_kinds), target_for(spec)
+    with Watcher(connect(spec.kubeconfig), [scheduler], target, kinds) as watcher:
+        watcher.start_idle_timeout(_IDLE_TIMEOUT)
+        submitter = scheduler.submitter(
+            watcher, ReplayClock(target.clock), spec.pin(scheduler.name)
+        )
+        submitter.prepare(asked)
+        yield watcher, submitter
 
 
 def _workers(kube: Kube) -> list[Obj]:
@@ -166,13 +183,7 @@ def _play(
         not_to_scale=list(scheduler.wall_clock_timers),
         random=why_random(scheduler.name, cluster, len(workers)),
     )
-    # Not the default kinds, since parsing every Event would slow the replay down.
-    kinds = (NODE, POD, *scheduler.replay_kinds)
-    clock = ReplayClock((target := target_for(spec)).clock)
-    with Watcher(kube, [scheduler], target, kinds) as watcher:
-        watcher.start_idle_timeout(_IDLE_TIMEOUT)
-        submitter = scheduler.submitter(watcher, clock, spec.pin(scheduler.name))
-        submitter.prepare(asked)
+    with submitting(scheduler, spec, asked) as (watcher, submitter):
 
         def tick(progress: Tick) -> None:
             watcher.start_idle_timeout(_IDLE_TIMEOUT)
@@ -186,7 +197,7 @@ def _play(
         _explain(kube, submitter, histories)
         watcher.look()
         watcher.probe()
-    if not clock.is_to_scale:
+    if not submitter.clock.is_to_scale:
         conditions = replace(conditions, not_to_scale=[*scheduler.timers, *conditions.not_to_scale])
     return results.measure(list(histories.values()), loops, conditions, products, max_wait)
 

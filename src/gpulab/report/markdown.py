@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from gpulab.support.text import printable
+from gpulab.support.text import single_spaced
 
 _LONGEST = 300
 
@@ -31,4 +31,4 @@ def code(text: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(printable(text).split())[:_LONGEST]
+    return single_spaced(text)[:_LONGEST]

@@ -17,7 +17,7 @@ from gpulab.plan.stand_ins import Fidelity, WorkloadName
 from gpulab.plan.verdict import Prediction, Safety
 from gpulab.report.as_json import document
 from gpulab.report.markdown import cell, table_row
-from gpulab.support.text import columns, some
+from gpulab.support.text import columns, single_spaced, some
 
 #: Rows of one table in Markdown, which must fit in a pull request's comment. JSON has them all.
 _MOST_ROWS = 50
@@ -76,7 +76,7 @@ def _text(sections: Sequence[_Section]) -> Iterator[str]:
     for section in sections:
         yield from ("", section.title)
         header = [tuple(map(str.lower, section.header))] if section.labelled else []
-        rows = (list(map(_single_spaced, row)) for row in (*header, *section.rows))
+        rows = (list(map(single_spaced, row)) for row in (*header, *section.rows))
         yield from (f"  {line}" for line in columns(rows))
 
 

@@ -132,3 +132,8 @@ def _line_end(text: str, start: int, room: int) -> int:
         fitting = fitting[:-1]
     words = rest[: len(fitting) + 1].rpartition(" ")[0]
     return start + len(words if fitting != rest and words.strip() else fitting)
+
+
+def single_spaced(text: str) -> str:
+    """As one printable line."""
+    return " ".join(printable(text).split())
