@@ -67,7 +67,10 @@ class GroupSubmitter(Submitter):
     def submit(self, demand: JobDemand) -> None:
         self._jobs[demand.name] = demand
         spec = {"queue": demand.queue, "minMember": demand.pods, **self._priority(demand)}
-        self.kube.create(new(self._group(demand.name), spec=spec | self._group_spec(demand)))
+        group = new(self._group(demand.name), spec=spec | self._group_spec(demand))
+        # KAI's JSON patches of annotations may take it that there are some.
+        group["metadata"]["annotations"] = {"gpulab.dev/replayed": "true"}
+        self.kube.create(group)
         self._start(demand)
         for delay in self._after_submission:
             self.clock.set_timer(delay)

@@ -210,12 +210,18 @@ class Scheduler(Component, Observer):
     api_groups: ClassVar[tuple[str, ...]]
     #: The kinds that its submitter reads, besides pods and nodes.
     replay_kinds: ClassVar[tuple[Kind, ...]] = ()
-    #: Helm values that make it quicker to answer, and change no decision.
-    replay_values: ClassVar[Obj] = {}
+    #: The Deployments that a replay stops, in this order, since it does their work or needs none.
+    unused_in_replay: ClassVar[tuple[str, ...]] = ()
+    #: Its observer needs its events to say why a workload waits.
+    explains_in_events: ClassVar[bool] = False
     #: Its features that go by time, and are to scale only if the lab's clock can be moved.
     timers: ClassVar[tuple[str, ...]] = ()
     #: Those that are not to scale even then.
     wall_clock_timers: ClassVar[tuple[str, ...]] = ()
+
+    def replay_values(self, version: str, /) -> Obj:
+        """Helm values that make it quicker to answer, and change no decision."""
+        return {}
 
     def submitter(self, cluster: WatchedCluster, clock: ReplayClock, version: str) -> Submitter:
         raise NotImplementedError

@@ -42,12 +42,13 @@ def temporary_name(purpose: str) -> str:
 
 @contextmanager
 def temporary_lab(
-    spec: LabSpec, purpose: str, *, keep_target: bool = False, name: str | None = None
+    spec: LabSpec, purpose: str, *, keep_target: bool = False, name: str | None = None, housekeeping: bool = True
 ) -> Iterator[LabSpec]:
     """Describe a temporary lab like `spec`, and remove it at the end. The caller brings it up.
 
     The lab is on `local` unless `keep_target`, which needs a target in `DISPOSABLE`. A caller that
-    must know the lab's name in advance passes one from `temporary_name`.
+    must know the lab's name in advance passes one from `temporary_name`. Without `housekeeping`, a
+    `local` lab collects no garbage and keeps no account of ResourceQuotas.
     """
     remove_abandoned()
     temporary = replace(spec, name=name or temporary_name(purpose), access=None)
@@ -66,7 +67,8 @@ def temporary_lab(
         lab_lock(temporary.name),
     ):
         try:
-            write_stored(temporary.folder / TEMPORARY_MARKER, _MARKER_VERSION, {})
+            marker = {} if housekeeping else {"housekeeping": False}
+            write_stored(temporary.folder / TEMPORARY_MARKER, _MARKER_VERSION, marker)
             yield temporary
         except LabError as error:
             raise _with_saved_logs(error, temporary, purpose) from None

@@ -36,6 +36,7 @@ from gpulab.observe.workloads import judge
 from gpulab.plan.copy import make_copy
 from gpulab.provision import health
 from gpulab.replay import results
+from gpulab.replay.overhead import remove_overhead
 from gpulab.replay.playback import Tick, play_trace
 from gpulab.replay.results import JobHistory, ReplayRun, RunConditions, Stuck
 from gpulab.replay.setups import Setup, demands
@@ -117,14 +118,14 @@ def prepared_lab(setup: Setup, emit: Emit) -> Iterator[tuple[LabSpec, list[str]]
         if isinstance(event, Provisioning):
             emit(event)
 
-    with temporary_lab(setup.spec, "replay") as spec:
+    with temporary_lab(setup.spec, "replay", housekeeping=False) as spec:
         omissions = []
         if setup.copy_spec:
             omissions = make_copy(replace(setup.copy_spec, spec=spec), provisioning)
         else:
             lifecycle.up(ConvergeRequest(spec), (), provisioning)
         kube = connect(spec.kubeconfig)
-        _make_queues(kube, setup, ReplayClock(target_for(spec).clock))
+        _make_queues(kube, setup)
         yield spec, [f"The copy lacks {omission.what}: {omission.why}." for omission in omissions]
 
 
@@ -133,9 +134,10 @@ def submitting(
     scheduler: Scheduler, spec: LabSpec, asked: Sequence[JobDemand]
 ) -> Iterator[tuple[Watcher, Submitter]]:
     """A submitter that is ready for these jobs, in a lab that has their queues."""
+    running = remove_overhead(kube := connect(spec.kubeconfig), scheduler)
     # Not the default kinds, since parsing every Event would slow the replay down.
     kinds, target = (NODE, POD, *scheduler.replay_kinds), target_for(spec)
-    with Watcher(connect(spec.kubeconfig), [scheduler], target, kinds) as watcher:
+    with Watcher(kube, [running], target, kinds) as watcher:
         watcher.start_idle_timeout(_IDLE_TIMEOUT)
         submitter = scheduler.submitter(
             watcher, ReplayClock(target.clock), spec.pin(scheduler.name)
@@ -217,7 +219,7 @@ def _snapshot(kube: Kube) -> Snapshot:
     return Snapshot({kind: kube.items(kind) for kind in CATALOG.watched})
 
 
-def _make_queues(kube: Kube, setup: Setup, clock: ReplayClock) -> None:
+def _make_queues(kube: Kube, setup: Setup) -> None:
     def make(obj: Obj) -> None:
         if kube.resource(Kind.of(obj)).namespaced:
             obj = obj | {"metadata": obj["metadata"] | {"namespace": namespace(obj) or "default"}}
@@ -225,9 +227,6 @@ def _make_queues(kube: Kube, setup: Setup, clock: ReplayClock) -> None:
                 kube.create(new(home))
         made = Ref.of(kube.apply(obj))
         wait_for(str(made), partial(setup.scheduler.object_not_ready, kube, made), timeouts.EXPECT)
-        if setup.scheduler.is_queue(obj):
-            # Of two queues with equal shares, the older may go first. Ages are in whole seconds.
-            clock.pass_second_of(clock.now())
 
     make(new(Ref(SERVICE_ACCOUNT, "default", jobs.NAMESPACE)))
     for document in setup.documents:

@@ -199,13 +199,14 @@ def _setup(
 ) -> Setup:
     scheduler, shape = replayers()[key], configuration.choices.shape
     chosen = request.lab.choices.then(configuration.choices)
-    choices = chosen.then(Choices(values={key: (scheduler.replay_values,)}))
-    spec, copy_spec = replace(request.lab, components=(key,), choices=choices), None
+    spec, copy_spec = replace(request.lab, components=(key,), choices=chosen), None
     if capture := request.capture:
         # The capture's other pods are bound to the capture's nodes.
         capture = replace(capture, other_pods=()) if shape else capture
         copy_spec = copy_spec_for(capture, spec, workloads=False)
         spec = copy_spec.spec
+    quicker = Choices(values={key: (scheduler.replay_values(spec.pin(key)),)})
+    spec = replace(spec, choices=spec.choices.then(quicker))
     if shape:
         spec = replace(spec, shape=shape, choices=replace(spec.choices, shape=shape))
     if not at_least(spec.pin(key), scheduler.oldest_version):

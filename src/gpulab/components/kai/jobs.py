@@ -12,8 +12,9 @@ from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.tenancy import QueueLimits, manifest, pod_spec
 from gpulab.documents import Obj, dig
 from gpulab.kube.durations import seconds
-from gpulab.kube.objects import DEPLOYMENT, JOB, POD, Kind, condition, name, namespace, new
+from gpulab.kube.objects import DEPLOYMENT, JOB, POD, Kind, Ref, condition, name, namespace, new
 from gpulab.observe.snapshot import Snapshot
+from gpulab.support.versions import at_least
 
 GROUP_KEY = str(POD_GROUP.group_key)
 _BIND_REQUEST = Kind("scheduling.run.ai/v1alpha2", "BindRequest")
@@ -21,9 +22,14 @@ _BIND_REQUEST = Kind("scheduling.run.ai/v1alpha2", "BindRequest")
 #: The real seconds for which an ended job's empty PodGroup stays.
 _LINGER = 1.0
 
-REPLAY_VALUES = {
-    "shardSpec": {"args": {"schedule-period": "20ms", "qps": "1000", "burst": "2000", "v": "1"}}
-}
+
+def replay_values(version: str) -> Obj:
+    shard: Obj = {"args": {"schedule-period": "20ms", "qps": "1000", "burst": "2000", "v": "1"}}
+    if at_least(version, "v0.13.0"):
+        # A replay leaves no gang partial. But KAI would mark one that is just ending, remove the
+        # mark twice, and repeat the refused patch without end or pause.
+        shard["actions"] = {"stalegangeviction": {"enabled": False}}
+    return {"shardSpec": shard}
 
 
 class KaiBarrier(PodBarrier):
@@ -73,6 +79,13 @@ class KaiSubmitter(GroupSubmitter):
         """KAI patches a PodGroup a moment after a cycle, and if it is gone, tries again without
         end or pause. A few of those starve the lab. An empty PodGroup changes no decision."""
         self._ended.append((time.monotonic() + _LINGER, job))
+
+    def _delete_pods(self, name: str) -> None:
+        """And their BindRequests, since a replay's lab collects no garbage."""
+        pods = self._pods.get(name, ())
+        super()._delete_pods(name)
+        for pod in pods:
+            self.kube.delete(Ref(_BIND_REQUEST, pod["metadata"]["name"], NAMESPACE))
 
     def catch_up(self) -> None:
         while self._ended and self._ended[0][0] < time.monotonic():

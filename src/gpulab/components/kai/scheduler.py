@@ -113,7 +113,8 @@ class Kai(Scheduler):
 
     can_replay = True
     api_groups = (queue_kind.group, CONFIG.group)
-    replay_values = jobs.REPLAY_VALUES
+    replay_values = staticmethod(jobs.replay_values)
+    unused_in_replay = ("kai-operator", "pod-grouper", "podgroup-controller", "queue-controller")
     timers = ("minimum run times",)
     wall_clock_timers = ("usage history", "time budgets of the search for victims")
     whole_lab_queue = staticmethod(jobs.whole_lab_queue)

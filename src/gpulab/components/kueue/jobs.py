@@ -45,14 +45,17 @@ _CONFIGURATION = {
     },
     "clientConnection": {"qps": 1000, "burst": 2000},
 }
-REPLAY_VALUES: Obj = {
-    "controllerManager": {"manager": {"logLevel": 1}},
-    "managerConfig": {"controllerManagerConfigYaml": _CONFIGURATION},
-}
 
 _AUDIT_FLAVOR = "gpulab-audit"
 _FAIR_SHARING = {"fairSharing": {"preemptionStrategies": ["LessThanOrEqualToFinalShare"]}}
 FAIR_SHARING_VALUES = {"managerConfig": {"controllerManagerConfigYaml": _FAIR_SHARING}}
+
+
+def replay_values(_version: str) -> Obj:
+    return {
+        "controllerManager": {"manager": {"logLevel": 1}},
+        "managerConfig": {"controllerManagerConfigYaml": _CONFIGURATION},
+    }
 
 
 class KueueSubmitter(Submitter):

@@ -100,7 +100,7 @@ class Kueue(Scheduler):
     can_replay = True
     api_groups = (status_kind.group,)
     replay_kinds = (status_kind, queue_kind, LOCAL_QUEUE)
-    replay_values = jobs.REPLAY_VALUES
+    replay_values = staticmethod(jobs.replay_values)
     timers = ("admission fair sharing's usage history", "waitForPodsReady, which never times out")
     whole_lab_queue = staticmethod(jobs.whole_lab_queue)
 

@@ -30,14 +30,11 @@ _GROUP = f"{SENTINEL}-volcano"
 _Group = tuple[str | None, str | None]
 
 _MORE_THAN_ALL = {GPU: "1G", "cpu": "1G", "memory": "1E", "pods": "1G"}
-REPLAY_VALUES = {
-    "custom": {
-        "scheduler_schedule_period": "20ms",
-        "scheduler_log_level": 1,
-        "controller_log_level": 1,
-        "admission_log_level": 1,
-    }
-}
+
+
+def replay_values(_version: str) -> Obj:
+    levels = {f"{program}_log_level": 1 for program in ("scheduler", "controller", "admission")}
+    return {"custom": {"scheduler_schedule_period": "20ms", **levels}}
 
 
 class VolcanoBarrier(PodBarrier):

@@ -85,7 +85,8 @@ class Volcano(Scheduler):
 
     can_replay = True
     api_groups = ("volcano.sh",)
-    replay_values = jobs.REPLAY_VALUES
+    replay_values = staticmethod(jobs.replay_values)
+    explains_in_events = True
     timers = ("the plugin sla",)
     wall_clock_timers = ("the plugin tdm's times of day",)
     whole_lab_queue = staticmethod(jobs.whole_lab_queue)

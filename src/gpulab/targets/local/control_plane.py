@@ -49,6 +49,9 @@ _IDLE_CONTROLLERS = (
     "ttl-controller",
 )
 
+#: These watch every kind, and read the list of kinds again after each jump of the clock.
+_HOUSEKEEPERS = ("garbage-collector-controller", "resourcequota-controller")
+
 #: A temporary lab has one user, need not survive a power cut, and soon gives its memory back.
 TEMPORARY_FLAGS = {
     "etcd": ["--unsafe-no-fsync"],
@@ -108,7 +111,8 @@ def api_server(port: int) -> dict[str, list[str]]:
     }
 
 
-def clients(stages: str) -> dict[str, list[str]]:
+def clients(stages: str, *, housekeeping: bool = True) -> dict[str, list[str]]:
+    unused = _IDLE_CONTROLLERS if housekeeping else _IDLE_CONTROLLERS + _HOUSEKEEPERS
     common = [
         "--kubeconfig=kubeconfig",
         "--secure-port=0",
@@ -119,7 +123,7 @@ def clients(stages: str) -> dict[str, list[str]]:
     return {
         "kube-controller-manager": [
             *common,
-            "--controllers=*," + ",".join(f"-{name}" for name in _IDLE_CONTROLLERS),
+            "--controllers=*," + ",".join(f"-{name}" for name in unused),
             "--root-ca-file=pki/ca.crt",
             # Fake nodes send no heartbeats: they stay as a scenario sets them.
             "--node-monitor-grace-period=87600h",

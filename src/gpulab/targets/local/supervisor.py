@@ -84,7 +84,8 @@ class Supervisor:
         kube = Kube(self._files.kubeconfig)
         skipped = control_plane.BOOTSTRAP_CHECKS if restored else ()
         self._await("the API server", lambda: kube.not_ready_reason(skipped), timeouts.CLUSTER)
-        clients = control_plane.clients(self._plan["stages"])
+        housekeeping = read_json(self._files.folder / TEMPORARY_MARKER).get("housekeeping", True)
+        clients = control_plane.clients(self._plan["stages"], housekeeping=housekeeping)
         self._start(clients)
         self._node = HostNode(kube, self._files, egress, self._clocks)
         self._node.sync()  # before "ready", so that no pod still shows its readiness of last time
