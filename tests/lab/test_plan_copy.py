@@ -68,6 +68,13 @@ def test_a_changed_template_rolls_out(captured, tmp_path):
     assert by_prefix(document) == {"db": rolled, "api": rolled}
 
 
+def test_a_rollout_that_has_not_begun_is_no_pass(captured, tmp_path):
+    later = service("StatefulSet", "db", gpus=5, updateStrategy={"type": "OnDelete"})
+    _, document = plan(tmp_path, "-f", "new.yaml", code=3, source=captured, new=[later])
+    assert outcomes(document) == {}
+    assert any("has not begun" in doubt for doubt in document["doubts"])
+
+
 def test_a_new_image_rolls_out(captured, tmp_path):
     newer = service("Deployment", "api", on="node-1")
     newer["spec"]["template"]["spec"]["containers"][0]["image"] = "busybox:1.38"

@@ -153,6 +153,7 @@ def _build(lab, cluster):
     for node in cluster.nodes:
         lab.reset_node(node)
     lab.apply(cluster.setting())
+    lab.await_volumes()
     for queue in lab.objects.queues(cluster.teams):
         wait_for(
             "a queue",
@@ -194,6 +195,7 @@ def _make(lab, change):
         lab.kubectl("drain", *nodes, "--force", "--ignore-daemonsets")
     if change.applied:
         lab.kubectl("apply", "--validate=false", objects=change.applied)
+        lab.await_volumes()
     if change.deleted:
         lab.kubectl("delete", objects=change.deleted)
 

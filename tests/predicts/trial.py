@@ -34,7 +34,10 @@ from predicts.nodes import RACK, UNIFORM_SHAPE, ZONE
 
 VOLCANO_JOB = Kind("batch.volcano.sh/v1alpha1", "Job")
 _CLAIM = Kind("resource.k8s.io/v1", "ResourceClaim")
-_KAI_SCHEDULER = "app=kai-scheduler-default"
+_VOLUME_CLAIM = Kind("v1", "PersistentVolumeClaim")
+#: KAI's scheduler retries a patch of a deleted PodGroup without end. Volcano's controller may take
+#: a new Job for the deleted one of its name, and never start it.
+_WITH_MEMORY = {"kai": "kai-scheduler-default", "volcano": "volcano-controllers"}
 
 
 @contextmanager
@@ -150,13 +153,24 @@ class Original:
         self.driver.kube.patch(Ref.of(made), {"metadata": {"labels": placed}, "spec": made["spec"]})
 
     def refresh_scheduler(self):
-        """KAI's retries a patch of a deleted PodGroup without end, and so slows down."""
-        if self.objects.name != "kai":
-            return
-        (kai,) = self.components
-        self.await_collection()
-        self.kubectl("delete", "pod", "-n", kai.namespace, "-l", _KAI_SCHEDULER)
-        wait_for("KAI's scheduler", partial(not_ready_reason, self.driver.kube, kai), 120)
+        """Restart the controller that would remember the last seed's objects."""
+        if deployment := _WITH_MEMORY.get(self.objects.name):
+            (own,) = self.components
+            self.await_collection()
+            pods = map(name, self.driver.kube.items(POD, own.namespace))
+            stale = (pod for pod in pods if pod.startswith(deployment))
+            self.kubectl("delete", "pod", "-n", own.namespace, *stale)
+            wait_for(deployment, partial(not_ready_reason, self.driver.kube, own), 120)
+
+    def await_volumes(self):
+        """A claim that comes with its volume may be bound only at the controller's next round."""
+        kube = self.driver.kube
+
+        def unbound():
+            claims = kube.items(_VOLUME_CLAIM, NAMESPACE)
+            return next((name(c) for c in claims if dig(c, "status", "phase") != "Bound"), None)
+
+        wait_for("the volumes to be bound", unbound, 120)
 
 
 def as_list(objects):

@@ -139,6 +139,7 @@ class _Tries:
             change.wake_controllers(kube, watcher.snapshot())
             change.await_rollouts(watcher, [each.ref for each in applied if each.makes_pods])
             after = settle()
+        gaps = [*(gap for each in applied for gap in each.gaps), *_held(rolled, after.snapshot)]
         rolled += (Ref.of(each) for each in first.snapshot.all(STATEFUL_SET) if _is_rolling(each))
         done = Actions(deleted, proposal.drained, rolled, watcher.evictions, after.restless)
         faithful = fidelity(self.capture, workloads_in(first.snapshot))
@@ -153,7 +154,7 @@ class _Tries:
             blocked=blocked,
             loop=tuple(after.loop),
             earlier_loop=tuple(first.loop),
-            gaps=[*(gap for each in applied for gap in each.gaps), *claims.guesses(after.snapshot)],
+            gaps=[*gaps, *claims.guesses(after.snapshot)],
             has_change=not proposal.is_empty,
         )
 
@@ -180,6 +181,14 @@ class _Tries:
 def _is_rolling(stateful_set: Obj) -> bool:
     status = stateful_set.get("status", {})
     return bool(status.get("updatedReplicas", 0) < status.get("replicas", 0))
+
+
+def _held(rolled: Collection[Ref], cluster: Snapshot) -> Iterator[str]:
+    """A rollout may be paused, or wait for an old pod to run. It does its harm later."""
+    for ref in rolled:
+        status = dig(cluster.get(ref.kind, ref.name, ref.namespace), "status", default={})
+        if status.get("replicas") and not status.get("updatedReplicas"):
+            yield f"the rollout of {ref} has not begun, so its new pods were not tried"
 
 
 def _placed(cluster: Snapshot) -> set[str]:
