@@ -29,6 +29,7 @@ from gpulab.documents import Obj
 from gpulab.hardware.labels import FAKE_GPUS, GPU
 from gpulab.labs.options import LabOptions, describe
 from gpulab.replay import runs, series
+from gpulab.replay.overhead import events_refused
 from gpulab.replay.setups import ReplayRequest, demands, setups
 from gpulab.replay.traces import read_trace
 from gpulab.report.replay import text
@@ -106,6 +107,7 @@ def backlog(_: argparse.Namespace, scheduler: str, home: Path) -> Iterator[Figur
     with (
         runs.prepared_lab(setup, lambda _: None) as (spec, _notes),
         runs.submitting(setup.scheduler, spec, jobs) as (watcher, submitter),
+        events_refused(watcher.kube, setup.scheduler),
     ):
         arrivals = iter(jobs)
         for more in (1 + 100, 900):

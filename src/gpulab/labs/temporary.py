@@ -42,7 +42,12 @@ def temporary_name(purpose: str) -> str:
 
 @contextmanager
 def temporary_lab(
-    spec: LabSpec, purpose: str, *, keep_target: bool = False, name: str | None = None, housekeeping: bool = True
+    spec: LabSpec,
+    purpose: str,
+    *,
+    keep_target: bool = False,
+    name: str | None = None,
+    housekeeping: bool = True,
 ) -> Iterator[LabSpec]:
     """Describe a temporary lab like `spec`, and remove it at the end. The caller brings it up.
 

@@ -1,10 +1,12 @@
 """The work in a lab that no decision in a replay depends on. It is half the cost of each job."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
 from gpulab.components.scheduler import Scheduler
-from gpulab.documents import dig
+from gpulab.documents import Obj, dig
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import CRD, DEPLOYMENT, POD, Kind, Ref, annotations_of, name
 from gpulab.support import timeouts
@@ -27,8 +29,6 @@ def remove_overhead(kube: Kube, scheduler: Scheduler) -> Scheduler:
     for validation in kube.items(_VALIDATION, metadata_only=True):
         kube.delete(Ref(_VALIDATION, name(validation)))
     _drop_converted_versions(kube, scheduler.status_kind)
-    if not scheduler.explains_in_events:
-        _refuse_events(kube, scheduler.namespace)
     running = (each for each in scheduler.deployments if each not in scheduler.unused_in_replay)
     return replace(scheduler, deployments=tuple(running))
 
@@ -49,13 +49,24 @@ def _drop_converted_versions(kube: Kube, used: Kind) -> None:
                 kube.patch(Ref(CRD, name(listed)), {"spec": {"versions": stored}})
 
 
-def _refuse_events(kube: Kube, namespace: str) -> None:
+@contextmanager
+def events_refused(kube: Kube, scheduler: Scheduler) -> Iterator[None]:
     """A controller drops an event that it may not write."""
-    for role in kube.items(_CLUSTER_ROLE):
-        if annotations_of(role).get("meta.helm.sh/release-namespace") != namespace:
-            continue
-        rules = role.get("rules") or ()
-        if any("events" in rule.get("resources", ()) for rule in rules):
-            left = ((rule, [r for r in rule["resources"] if r != "events"]) for rule in rules)
-            kept = [rule | {"resources": resources} for rule, resources in left if resources]
-            kube.patch(Ref.of(role), {"rules": kept})
+    roles = [
+        role
+        for role in kube.items(_CLUSTER_ROLE)
+        if annotations_of(role).get("meta.helm.sh/release-namespace") == scheduler.namespace
+        and any("events" in rule.get("resources", ()) for rule in role.get("rules") or ())
+    ]
+    for role in roles:
+        rules = (_without_events(rule) for rule in role["rules"])
+        kube.patch(Ref.of(role), {"rules": [rule for rule in rules if rule.get("resources") != []]})
+    yield
+    for role in roles:
+        kube.patch(Ref.of(role), {"rules": role["rules"]})
+
+
+def _without_events(rule: Obj) -> Obj:
+    if "resources" not in rule:
+        return rule
+    return rule | {"resources": [each for each in rule["resources"] if each != "events"]}

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -36,7 +36,7 @@ from gpulab.observe.workloads import judge
 from gpulab.plan.copy import make_copy
 from gpulab.provision import health
 from gpulab.replay import results
-from gpulab.replay.overhead import remove_overhead
+from gpulab.replay.overhead import events_refused, remove_overhead
 from gpulab.replay.playback import Tick, play_trace
 from gpulab.replay.results import JobHistory, ReplayRun, RunConditions, Stuck
 from gpulab.replay.setups import Setup, demands
@@ -47,12 +47,14 @@ from gpulab.runner.watcher import Watcher
 from gpulab.spec.lab import ConvergeRequest, LabSpec
 from gpulab.support import timeouts
 from gpulab.support.errors import LabError
-from gpulab.support.waiting import wait_for
+from gpulab.support.waiting import TimedOut, wait_for
 from gpulab.targets import target_for
 from gpulab.targets.local.lifecycle import CpuSeconds, cpu_seconds
 
 #: How long a scheduler may take to become idle after one change.
 _IDLE_TIMEOUT = 600.0
+#: A client sends one event about an object in five minutes, once it has sent 25. This gives two.
+_EVENT_ALLOWANCE = 600
 #: The product of the GPUs on a node that names none.
 _UNLABELLED = "unknown"
 
@@ -194,8 +196,11 @@ def _play(
             emit(progress)
 
         started, used = time.monotonic(), cpu_seconds(spec.folder)
-        loops = play_trace(submitter, asked, histories, tick)
+        with events_refused(kube, scheduler) if submitter.clock.is_to_scale else nullcontext():
+            loops = play_trace(submitter, asked, histories, tick)
         emit(RunEnded(time.monotonic() - started, cpu_seconds(spec.folder) - used))
+        if scheduler.explains_in_events:
+            _await_events(kube, submitter, histories)
         _explain(kube, submitter, histories)
         watcher.look()
         watcher.probe()
@@ -237,6 +242,23 @@ def _make_queues(kube: Kube, setup: Setup) -> None:
         whole = {resource: f"{capacity.get(resource, 0):f}" for resource in (GPU, "cpu", "memory")}
         for obj in setup.scheduler.whole_lab_queue(whole):
             make(obj)
+
+
+def _await_events(kube: Kube, submitter: Submitter, histories: Mapping[str, JobHistory]) -> None:
+    """Let the scheduler say again why the jobs wait that are left, now that it may."""
+    left = [
+        job for job in histories if histories[job].end is None and not submitter.is_looping(job)
+    ]
+    if left and submitter.clock.is_to_scale:
+        submitter.clock.pass_until(submitter.clock.now() + _EVENT_ALLOWANCE)
+
+    def silent() -> str | None:
+        cluster = _snapshot(kube)
+        judged = ((job, judge(submitter.gang(job), cluster, CATALOG.observers)) for job in left)
+        return next((job for job, workload in judged if workload.refusal is None), None)
+
+    with suppress(TimedOut):  # the job is then reported as unexplained
+        wait_for("the scheduler's events", silent, timeouts.EXPECT)
 
 
 def _explain(kube: Kube, submitter: Submitter, histories: Mapping[str, JobHistory]) -> None:

@@ -23,6 +23,7 @@ from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.tenancy import IMAGE
 from gpulab.documents import Obj, dig
 from gpulab.hardware.shape import GPU
+from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import Ref, condition, is_true, name, namespace, new
 from gpulab.observe.snapshot import Snapshot
 
@@ -62,6 +63,11 @@ class KueueBarrier(Barrier):
             self._await_cycle()
             self._await_cycle()
         return self._admitting({name(queue) for _, queue in waiting})
+
+    def _make(self, obj: Obj) -> Obj:
+        if (ref := Ref.of(obj)) in self._made:  # a patch costs the API server less than an apply
+            return self.kube.patch(ref, {"spec": obj["spec"]})
+        return super()._make(obj)
 
     def _make_queue(self) -> None:
         self._make(new(self._ref(RESOURCE_FLAVOR), spec={}))
@@ -122,14 +128,15 @@ class KueueBarrier(Barrier):
 
     def _admitting(self, queues: Iterable[str]) -> str | None:
         """Kueue writes an admission after its cycle, so have it recount those that it has made."""
-        for queue in queues:
-            wrong = {"status": {"pendingWorkloads": -1}}
-            asked = self.kube.patch(Ref(CLUSTER_QUEUE, queue), wrong, "status")
+        wrong = {"status": {"pendingWorkloads": -1}}
+        refs = [Ref(CLUSTER_QUEUE, queue) for queue in queues]
+        for asked in concurrently(lambda ref: self.kube.patch(ref, wrong, "status"), refs):
 
             def counted(cluster: Snapshot, asked: Obj = asked) -> Obj | None:
                 status = since(asked, cluster).get("status")
                 return status if status and status.get("pendingWorkloads") != -1 else None
 
+            queue = name(asked)
             self.cluster.wait_for(f"Kueue's count of the queue {queue}", counted)
             cluster = self.cluster.snapshot()
             if dig(counted(cluster), "reservingWorkloads", default=0) != _reserving(cluster)[queue]:

@@ -35,7 +35,7 @@ from gpulab.support import timeouts
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
 #: How long an arrival is given to be admitted, before sentinels find out whether it will be.
-_ADMISSION = 0.25
+_ADMISSION = 0.1
 _PREEMPTING = ("Any", "LowerPriority", "LowerOrNewerEqualPriority")
 _NOT_NAMED = {"key": _NAME_LABEL, "operator": "NotIn"}
 _CONFIGURATION = {
