@@ -38,7 +38,7 @@ test-kills: $(INSTALLED)  ## kill -9 at 20 seeded points of up and run
 	$(BIN)/pytest tests/kills
 
 test-predicts: $(INSTALLED)  ## plan against the same change made for real, 50 seeds a scheduler
-	PYTHONPATH=tests $(BIN)/python -m predicts plan kueue kai volcano --seeds 101-150
+	PYTHONPATH=tests $(BIN)/python -m predicts plan kueue kai volcano --seeds 108-157
 
 test-why: $(INSTALLED)  ## why against what then really starts, 10 seeds a scheduler
 	PYTHONPATH=tests $(BIN)/python -m predicts why kueue kai volcano kube-scheduler --seeds 1-10

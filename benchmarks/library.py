@@ -49,7 +49,7 @@ def main() -> int:
             with_jobs = bench.seconds("run", *CORE, "--jobs", str(JOBS))
     return report(
         [
-            Figure(f"The {len(CORE)} core scenarios, in one lab", [total], "s", 240),
+            Figure(f"The {len(CORE)} core scenarios, in one lab", [total], "s", 200),
             Figure("One of them", [result["seconds"] for result in results], "s", 8),
             Figure("Peak memory meanwhile", memory, "GiB", 4),
             Figure(f"With `--jobs {JOBS}`, extra labs made and removed", [with_jobs], "s", 150),

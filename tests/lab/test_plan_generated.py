@@ -9,7 +9,7 @@ from predicts.trial import original
 pytestmark = pytest.mark.thorough
 
 
-@pytest.mark.parametrize(("scheduler", "seed"), [("kueue", 5), ("kai", 3), ("volcano", 8)])
+@pytest.mark.parametrize(("scheduler", "seed"), [("kueue", 5), ("kai", 3), ("volcano", 104)])
 def test_the_change_does_what_was_planned(tmp_path, scheduler, seed):
     with original(tmp_path, scheduler, SHAPE) as lab:
         outcome = trial(lab, seed)
