@@ -66,6 +66,7 @@ benchmarks: $(INSTALLED)
 	$(BIN)/python benchmarks/reasons.py
 	$(BIN)/python benchmarks/capture.py
 	$(BIN)/python benchmarks/plan.py
+	$(BIN)/python benchmarks/contention.py backlog
 	$(BIN)/python benchmarks/migrate.py
 
 benchmarks-openb: $(INSTALLED)  ## With OPENB=FOLDER, which holds that trace's CSV files
