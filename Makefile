@@ -65,6 +65,7 @@ benchmarks: $(INSTALLED)
 	$(BIN)/python benchmarks/why.py
 	$(BIN)/python benchmarks/reasons.py
 	$(BIN)/python benchmarks/capture.py
+	$(BIN)/python benchmarks/check.py
 	$(BIN)/python benchmarks/plan.py
 	$(BIN)/python benchmarks/contention.py backlog
 	$(BIN)/python benchmarks/migrate.py

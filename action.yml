@@ -1,9 +1,12 @@
 name: gpulab
-description: Run scenarios, or plan a change, on real Kubernetes GPU schedulers with simulated GPUs.
+description: Run scenarios, check queues or plan a change, on real Kubernetes GPU schedulers with simulated GPUs.
 
 inputs:
   run:
     description: The arguments of `gpulab run`, such as `./scenarios --control`.
+    default: ""
+  check:
+    description: The arguments of `gpulab check`, such as `--from capture -f queues`.
     default: ""
   plan:
     description: The arguments of `gpulab plan`, such as `--from capture -f queues`.
@@ -55,7 +58,7 @@ runs:
       with:
         path: ${{ steps.prepare.outputs.venv }}
         key: ${{ steps.prepare.outputs.venv-key }}
-    - if: inputs.cache == 'true' && (inputs.run || inputs.plan) && steps.prepare.outputs.has-tools == 'false'
+    - if: inputs.cache == 'true' && (inputs.run || inputs.check || inputs.plan) && steps.prepare.outputs.has-tools == 'false'
       uses: actions/cache/restore@cdf6c1fa76f9f475f3d7449005a359c84ca0f306 # v5.0.3
       with:
         path: ${{ steps.prepare.outputs.tools }}
@@ -67,6 +70,7 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
         INPUT_RUN: ${{ inputs.run }}
+        INPUT_CHECK: ${{ inputs.check }}
         INPUT_PLAN: ${{ inputs.plan }}
         INPUT_REPORTS: ${{ inputs.reports }}
       run: 'exec sh "$GITHUB_ACTION_PATH/scripts/action/step.sh" execute'

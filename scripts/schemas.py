@@ -13,6 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from gpulab.audit.compare import Row
 from gpulab.audit.findings import Audit
+from gpulab.check.findings import CheckReport
 from gpulab.fractions.listing import FractionRow
 from gpulab.fractions.migrate.findings import FileFinding
 from gpulab.fractions.record import Order
@@ -63,6 +64,7 @@ _Stopped = model(
 #: For each file, the dataclass whose fields are the keys of that report.
 REPORTS = {
     "audit": Audit,
+    "check": CheckReport,
     "compare": model(
         "Comparison",
         component=str,

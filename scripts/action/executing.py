@@ -10,13 +10,14 @@ from collections import deque
 from pathlib import Path
 
 import summaries
-from github import append, assign
+from github import annotate, append, assign
 from installing import GPULAB, tools, tools_key
 
 _BAD_INPUT, _BROKEN = 2, 3
 #: For each command, the flag and the suffix of each report that gpulab writes.
 _REPORTS = {
     "run": {"--json": "json", "--junit": "xml", "--html": "html"},
+    "check": {"--json": "json", "--markdown": "md"},
     "plan": {"--json": "json", "--markdown": "md"},
 }
 _ERROR_LINES = 30
@@ -40,7 +41,7 @@ def execute() -> int:
         return _BAD_INPUT
     try:
         if len(asked) > 1:
-            raise ValueError("give `run` or `plan`, not both; use the action twice for the two")
+            raise ValueError(f"give `{asked[0]}` or `{asked[1]}`, not both; use the action twice")
         arguments = _arguments(command, inputs[command], files)
     except ValueError as error:
         code, errors = _BAD_INPUT, f"error: {error}"
@@ -52,9 +53,14 @@ def execute() -> int:
     body, details = summaries.code_block(errors), errors
     if files["json"].exists():
         outputs["json"] = files["json"]
+        report = json.loads(files["json"].read_text("utf-8"))
         if command == "run":
-            body = summaries.results(json.loads(files["json"].read_text("utf-8")))
+            body = summaries.results(report)
         else:
+            for found in report["findings" if command == "check" else "errors"]:
+                text = f"{found['object']}: {found['message']}\nFix: {found['fix']}"
+                place = {key: found[key] for key in ("file", "line") if found[key]}
+                annotate(found["severity"], text, **place, title=found["rule"])
             body = details = files["md"].read_text("utf-8")
     if not files["xml"].exists():
         files["xml"].write_text(summaries.junit(command, code, details), "utf-8")

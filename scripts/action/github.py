@@ -1,9 +1,18 @@
-"""The files through which a step tells GitHub's runner things."""
+"""The files and commands through which a step tells GitHub's runner things."""
 
 import os
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
+
+_IN_MESSAGE = {ord(char): f"%{ord(char):02X}" for char in "%\r\n"}
+_IN_PROPERTY = _IN_MESSAGE | {ord(char): f"%{ord(char):02X}" for char in ":,"}
+
+
+def annotate(level: str, message: str, **properties: object) -> None:
+    """Show an error or a warning on a line of a pull request."""
+    pairs = (f"{key}={str(value).translate(_IN_PROPERTY)}" for key, value in properties.items())
+    print(f"::{level} {','.join(pairs)}::{message.translate(_IN_MESSAGE)}", flush=True)
 
 
 def append(variable: str, text: str) -> None:

@@ -1,5 +1,6 @@
 """action.yml, as far as it goes without a lab."""
 
+import json
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ import pytest
 
 from action_job import ACTION, ActionJob
 from driver import REPOSITORY
+from queue_manifests import cluster_queue
 
 
 @pytest.fixture
@@ -62,6 +64,16 @@ def test_bad_input_is_exit_2_in_every_report(job, write, inputs, words):
     assert job.summary.startswith("## gpulab run: bad input (exit 2)\n")
     assert words in job.summary and words in job.log
     assert job.cases == {"run": ["error"]}
+
+
+def test_check_annotates_each_line_and_a_name_stays_text(job, write):
+    queue, _ = cluster_queue("a", flavor="100%\n::stop-commands::x")
+    write("a,b.json", "\n" + json.dumps(queue))
+    assert job.use(check="--shape small -f a,b.json") == 1
+    (line,) = (line for line in job.log.splitlines() if line.startswith("::"))
+    assert line.startswith("::error file=a%2Cb.json,line=2,title=no-such-flavor::ClusterQueue/a: ")
+    assert "100%25%0A::stop-commands::x" in line
+    assert "1 error and 0 warnings" in job.summary and job.cases == {"check": ["failure"]}
 
 
 def test_reports_that_cannot_be_written(job, write):

@@ -80,6 +80,11 @@ def checked_workload(body: object) -> CapturedWorkload:
     return workload
 
 
+def cluster_file(kind: Kind) -> str:
+    """Where in a capture the objects of a kind are, unless they belong to a workload."""
+    return _file("cluster", str(kind).lower())
+
+
 def checked_cluster_object(body: object) -> Obj:
     if (kind := Kind.of(obj := _checked(body))) not in CLUSTER_FIELDS:
         raise ValueError(f"a capture has no {kind.name} of {kind.api_version} here")
@@ -162,7 +167,7 @@ def write_capture(capture: Capture, folder: Path) -> None:
     check_destination(folder)
     files: defaultdict[str, list[Obj]] = defaultdict(list)
     for obj in capture.objects:
-        files[_file("cluster", str(Kind.of(obj)).lower())].append(dict(sorted(obj.items())))
+        files[cluster_file(Kind.of(obj))].append(dict(sorted(obj.items())))
     for pod in capture.other_pods:
         files[_OTHER_PODS].append(dict(sorted(pod.items())))
     for workload in capture.workloads:

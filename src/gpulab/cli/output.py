@@ -105,6 +105,9 @@ def _file_option(flag: str, help: str) -> Any:
 
 JsonFlag = Annotated[bool, Option("--json", help="Print JSON.")]
 JsonFile = Annotated[Path | None, _file_option("--json", "Write JSON.")]
+MarkdownFile = Annotated[
+    Path | None, _file_option("--markdown", "Write a comment for a pull request.")
+]
 JunitFile = Annotated[Path | None, _file_option("--junit", "Write JUnit XML.")]
 HtmlFile = Annotated[Path | None, _file_option("--html", "Write a page with maps and a timeline.")]
 

@@ -1,6 +1,5 @@
 """`gpulab plan`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
@@ -9,7 +8,7 @@ from gpulab.cli import options
 from gpulab.cli.options import (
     CLUSTER_COMMANDS,
 )
-from gpulab.cli.output import JsonFile, Reports
+from gpulab.cli.output import JsonFile, MarkdownFile, Reports
 from gpulab.labs import inventory
 from gpulab.labs.options import LabOptions, chosen_in
 from gpulab.report.terminal import Terminal
@@ -65,14 +64,7 @@ def plan(
         ),
     ] = None,
     json: JsonFile = None,
-    markdown: Annotated[
-        Path | None,
-        Option(
-            metavar="FILE",
-            help="Write a comment for a pull request.",
-            callback=lambda path: path and user_path(path),
-        ),
-    ] = None,
+    markdown: MarkdownFile = None,
 ) -> None:
     """Try a change on a copy of a captured cluster. Exits 1 if unsafe, 3 if it cannot tell."""
     from gpulab.capture.folder import read_capture

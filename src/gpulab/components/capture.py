@@ -8,6 +8,8 @@ from gpulab.kube.fields import PRIORITY_CLASS
 from gpulab.kube.objects import Kind, name
 from gpulab.observe.kinds import WorkloadKind
 from gpulab.observe.snapshot import Snapshot
+from gpulab.spec.values import yaml_or_none
+from gpulab.support.errors import InputError
 
 Flags = Mapping[str, str]
 
@@ -119,3 +121,11 @@ def join_group(stand_in: StandIn, group: Obj, row: WorkloadKind) -> None:
     """Put the pods that a stand-in makes into the captured PodGroup."""
     for role in stand_in.roles:
         editable_metadata(role.template, "annotations").setdefault(str(row.group_key), name(group))
+
+
+def configuration_file(scheduler: str, value: object) -> Obj:
+    """The configuration in a Helm value, which is YAML text or a mapping."""
+    found = yaml_or_none(value) if isinstance(value, str) else value
+    if not isinstance(found, dict):
+        raise InputError(f"{scheduler}'s configuration in its values is not a YAML mapping")
+    return found

@@ -17,6 +17,7 @@ from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import Submitter
 from gpulab.components.plugin_arguments import Plugins
 from gpulab.components.replay_clock import ReplayClock
+from gpulab.components.rules import CheckedCluster, Fault
 from gpulab.components.tenancy import QueueLimits
 from gpulab.components.vendor_names import VendorNames
 from gpulab.documents import Obj, dig
@@ -31,8 +32,8 @@ from gpulab.spec.values import yaml_or_none
 class Scheduler(Component, Observer):
     """A component that decides which workloads run.
 
-    A subclass must set `vendor_names` and override `verdict`. To be audited, captured or replayed,
-    it also sets that section's `can_...` flag, and defines whatever there has no default.
+    A subclass must set `vendor_names` and override `verdict`. To be audited, captured, checked or
+    replayed, it also sets that section's `can_...` flag, and defines whatever there has no default.
     """
 
     #: The names by which a user's file depends on this scheduler.
@@ -203,6 +204,27 @@ class Scheduler(Component, Observer):
         """The UIDs of the Workloads or PodGroups for which the scheduler evicted a workload."""
         return []
 
+    # Checking queues with no lab.
+
+    can_check: ClassVar[bool] = False
+
+    def check(self, cluster: CheckedCluster, /) -> Iterable[Fault]:
+        """What its rules find."""
+        raise NotImplementedError
+
+    def queues_every_job(self, namespace: Obj, cluster: CheckedCluster, /) -> bool:
+        """Whether it also holds back a job that names no queue, in this namespace."""
+        return False
+
+    def configuration_from(self, values: Obj, /) -> Obj:
+        """The configuration file that these Helm values give it, if it is `configured_by` one."""
+        raise NotImplementedError
+
+    def configuration_in(self, config_map: Obj | None) -> Obj:
+        """The configuration file in its ConfigMap."""
+        parsed = map(yaml_or_none, dig(config_map, "data", default={}).values())
+        return next((each for each in parsed if isinstance(each, dict)), {})
+
     # Replaying a trace.
 
     can_replay: ClassVar[bool] = False
@@ -230,9 +252,7 @@ class Scheduler(Component, Observer):
         """What a lab's scheduler has in its configuration file, if it is `configured_by` one."""
         if not isinstance(file := self.configured_by, ConfigFile):
             return {}
-        found = kube.get(Ref(CONFIG_MAP, file.config_map, self.namespace))
-        parsed = map(yaml_or_none, dig(found, "data", default={}).values())
-        return next((each for each in parsed if isinstance(each, dict)), {})
+        return self.configuration_in(kube.get(Ref(CONFIG_MAP, file.config_map, self.namespace)))
 
     def whole_lab_queue(self, resources: Mapping[str, object], /) -> list[Obj]:
         """The objects of the queue `WHOLE_LAB`, given the resources of all the nodes."""

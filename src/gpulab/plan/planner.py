@@ -10,6 +10,8 @@ from math import ceil
 from typing import Any
 
 from gpulab.capture.model import Capture
+from gpulab.check.findings import errors_added
+from gpulab.check.inputs import Sources
 from gpulab.components.idle import SENTINEL
 from gpulab.components.registry import in_order
 from gpulab.documents import Obj, dig
@@ -63,6 +65,9 @@ def plan(
     gaps += (gap for gap in capture.left_out if gap.bears_on_scheduling and not proposal.is_empty)
     return replace(
         found,
+        errors=errors_added(
+            Sources(capture, proposal.applied, proposal.deleted, proposal.choices.values)
+        ),
         omissions=[*copy_spec.omissions, *stored.refused],
         gaps=[*(f"{gap.what}: {gap.why}" for gap in gaps), *found.gaps],
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from gpulab.capture.model import NotCopied
+from gpulab.check.findings import Finding
 from gpulab.observe.picture import natural
 from gpulab.observe.workloads import State
 from gpulab.plan.difference import QueueChange, WorkloadChange
@@ -42,6 +43,8 @@ class Prediction:
     has_change: bool = True
     #: How many times the change was made.
     tries: int = 1
+    #: The errors of `gpulab check` that the change adds.
+    errors: Sequence[Finding] = ()
 
     @property
     def varies(self) -> bool:
@@ -64,6 +67,8 @@ class Prediction:
             found.append(f"{verb} {counted(number, 'workload')} unable ever to start")
         if self.loop and not self.earlier_loop:
             found.append("starts a preemption loop")
+        if self.errors:
+            found.append(f"adds {counted(len(self.errors), 'error')} to the queues")
         return found
 
     @property

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gpulab.capture.dumps import kubectl_command
 from gpulab.capture.model import Capture, NotCopied
+from gpulab.check.findings import Finding
 from gpulab.kube.objects import NODE, Kind
 from gpulab.observe.reasons import Reason
 from gpulab.observe.types import Flavor, Queue
@@ -16,6 +17,7 @@ from gpulab.plan.difference import QueueChange, WorkloadChange
 from gpulab.plan.stand_ins import Fidelity, WorkloadName
 from gpulab.plan.verdict import Prediction, Safety
 from gpulab.report.as_json import document
+from gpulab.report.check import place
 from gpulab.report.markdown import cell, table_row
 from gpulab.support.text import columns, single_spaced, some
 
@@ -140,6 +142,8 @@ def _group(change: WorkloadChange) -> str:
 def _sections(plan: Prediction) -> list[_Section]:
     header = ("Workload", "Kind", "State", "Why")
     sections = [_Section("What the copy cannot show", ("Why",), [(d,) for d in plan.doubts])]
+    errors = [(place(e), e.object, e.message, e.fix) for e in plan.errors]
+    sections.append(_Section("Errors that it adds", ("Where", "Object", "Why", "Fix"), errors))
     sections += [
         _Section(group, header, [_row(c, plan.tries) for c in plan.changes if _group(c) == group])
         for group in _GROUPS
@@ -289,12 +293,13 @@ class PlanQueue:
 
 @dataclass(frozen=True, kw_only=True)
 class PlanDocument:
-    # A report of 0.1.0 lacks these four, and each key with a default above.
+    # A report of 0.1.0 lacks these five, and each key with a default above.
     verdict: Safety = Safety.CANNOT_TELL
     #: What makes the change unsafe, and what the copy cannot show.
     harms: Sequence[str] = ()
     doubts: Sequence[str] = ()
     tries: int = 1
+    errors: Sequence[Finding] = ()
     versions: dict[str, PlanVersions]
     fidelity: PlanFidelity
     not_copied: list[NotCopied]
@@ -311,6 +316,7 @@ def plan_json(plan: Prediction) -> str:
         harms=plan.harms,
         doubts=plan.doubts,
         tries=plan.tries,
+        errors=plan.errors,
         versions={name: PlanVersions(*pair) for name, pair in plan.versions.items()},
         fidelity=PlanFidelity(plan.fidelity.workloads, differ),
         not_copied=list(plan.omissions),

@@ -1,15 +1,18 @@
 """A scenario's manifests and kustomizations: reading them, and placing errors in them."""
 
+import os
 import re
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from gpulab.artifacts import kubernetes
-from gpulab.documents import Document, Obj, dig, read_documents
+from gpulab.documents import Document, Obj, dig, read_document, read_documents
 from gpulab.kube.client import ApiError, Forbidden, Kube, UnknownKind
-from gpulab.kube.objects import Ref
+from gpulab.kube.objects import Ref, namespace
 from gpulab.runner.durations import check_durations
 from gpulab.support import timeouts
 from gpulab.support.errors import InputError, last_lines, unknown
@@ -51,6 +54,35 @@ def render_kustomization(folder: Path) -> list[Document]:
         except InputError as error:
             raise InputError(str(error).replace(str(output), "its output"), folder) from None
     return [RenderedDocument(document.body, folder, document.node) for document in documents]
+
+
+def source_of(document: Document) -> Document:
+    """For an object from kustomize, the manifest that it was made from, if its name tells."""
+    if not isinstance(document, RenderedDocument):
+        return document
+    found = _sources(document.path).get((document.body["kind"], _name(document)), [])
+    alike = [each for each in found if namespace(each.body) in (namespace(document.body), None)]
+    return alike[0] if len(alike) == 1 else found[0] if len(found) == 1 else document
+
+
+def _name(document: Document) -> str:
+    return str(dig(document.body, "metadata", "name"))
+
+
+@lru_cache(maxsize=16)
+def _sources(folder: Path) -> dict[tuple[str, str], list[Document]]:
+    """The local manifests of a kustomization that builds, by their kinds and names."""
+    file = next(folder / name for name in KUSTOMIZATION_FILES if (folder / name).is_file())
+    settings, found = read_document(file).body, defaultdict[tuple[str, str], list[Document]](list)
+    for listed in (each for key in ("resources", "bases") for each in settings.get(key) or ()):
+        path = Path(os.path.normpath(folder / listed))
+        if base := kustomization_of(path):
+            for key, documents in _sources(base).items():
+                found[key] += documents
+        elif path.is_file():
+            for document in _read_file(path):
+                found[str(document.body.get("kind")), _name(document)].append(document)
+    return dict(found)
 
 
 def read_manifests(path: Path) -> list[Document]:

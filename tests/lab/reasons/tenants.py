@@ -9,13 +9,10 @@ from driver import job
 from gpulab.hardware.shape import GPU, LEVELS
 from gpulab.kube.objects import POD, Ref, name
 from gpulab.labs.status import waiting
+from queue_manifests import obj
 
 RACK = LEVELS["rack"]
 _numbers = itertools.count(1)
-
-
-def obj(api_version, kind, called, **spec):
-    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": called}, "spec": spec}
 
 
 class Tenant:

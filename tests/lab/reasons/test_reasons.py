@@ -23,9 +23,9 @@ from lab.reasons.tenants import (
     Tenant,
     VolcanoTenant,
     numbers,
-    obj,
     suggested,
 )
+from queue_manifests import obj
 
 TURN, HELD, NEVER = "waiting-its-turn", "held", "never"
 KUBE, KUEUE, KAI, VOLCANO = "kube-scheduler", "Kueue", "KAI", "Volcano"

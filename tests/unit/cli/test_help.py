@@ -47,7 +47,10 @@ def test_the_commands_are_grouped():
     assert list(groups.items()) == [
         ("Run scenarios", ["list", "run", "new", "compare"]),
         ("Manage a lab", ["up", "kubeconfig", "clean", "down", "doctor"]),
-        ("Ask about a cluster", ["status", "why", "capture", "plan", "replay", "examples"]),
+        (
+            "Ask about a cluster",
+            ["status", "why", "capture", "check", "plan", "replay", "examples"],
+        ),
         ("Audit and upgrade", ["audit", "fractions"]),
     ]
 

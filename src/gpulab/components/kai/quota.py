@@ -62,8 +62,8 @@ def bounds(
     """Each bound of a queue or an ancestor that `asked` does not fit under now."""
     for queue in lineage(queue_name, snapshot):
         for bound in ("limit",) if preemptible else _COUNTED:
-            for resource, (key, unit) in _UNITS.items():
-                limit = _bound(queue, key, bound) * unit
+            for resource in _UNITS:
+                limit = bound_of(queue, resource, bound)
                 stated = dig(queue, "status", _COUNTED[bound], resource, default=0)
                 used, asks = resources.quantity(stated), asked.get(resource)
                 if asks and 0 <= limit < used + asks:
@@ -74,8 +74,10 @@ def bounds(
                     yield _advised(found, queue, bound, resource, used + asks, snapshot)
 
 
-def _bound(queue: Obj, key: str, bound: str) -> Decimal:
-    return Decimal(str(dig(queue, "spec", "resources", key, bound, default=0)))
+def bound_of(queue: Obj, resource: str, bound: str) -> Decimal:
+    """A queue's `quota` or `limit`, in cores, bytes or GPUs. It is negative if there is none."""
+    key, unit = _UNITS[resource]
+    return Decimal(str(dig(queue, "spec", "resources", key, bound, default=0))) * unit
 
 
 def _advised(
@@ -86,8 +88,8 @@ def _advised(
     promised, otherwise = total, None
     if bound == "quota":
         siblings = snapshot.derive(children)[dig(queue, "spec", "parentQueue") or ""]
-        quotas = (_bound(each, key, bound) for each in siblings if each is not queue)
-        promised += sum(n for n in quotas if n > 0) * unit
+        quotas = (bound_of(each, resource, bound) for each in siblings if each is not queue)
+        promised += sum(n for n in quotas if n > 0)
         otherwise = "give it a preemptible priority"
     if promised > snapshot.derive(placement.totals, snapshot.derive(Nodes).all, resource)[0]:
         return replace(found, fix=otherwise)

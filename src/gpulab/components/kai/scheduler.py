@@ -10,7 +10,7 @@ from gpulab.components import prometheus
 from gpulab.components.base import Chart, Component, HelmRelease, Program, dry_run
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import Submitter
-from gpulab.components.kai import capture, jobs, sharing, status
+from gpulab.components.kai import capture, jobs, rules, sharing, status
 from gpulab.components.kai.api import (
     CONFIG,
     DEFAULTS,
@@ -110,6 +110,10 @@ class Kai(Scheduler):
     adopt_stand_in = staticmethod(capture.adopt_stand_in)
     tie_key = staticmethod(capture.tie_key)
     evictors = staticmethod(capture.evictors)
+
+    can_check = True
+    check = staticmethod(rules.check)
+    queues_every_job = staticmethod(rules.queues_every_job)
 
     can_replay = True
     api_groups = (queue_kind.group, CONFIG.group)

@@ -155,7 +155,9 @@ REQUIRED_FIELDS = {
     WORKLOAD: f"spec.podSets.template.spec.containers {REQUIRED_IN_CONDITIONS} "
     "status?.admission?.clusterQueue status?.admission?.podSetAssignments.name "
     "status?.admission?.podSetAssignments.count",
-    CLUSTER_QUEUE: f"spec {_OF_QUOTAS} {REQUIRED_IN_CONDITIONS}",
+    CLUSTER_QUEUE: f"spec {_OF_QUOTAS} {REQUIRED_IN_CONDITIONS} "
+    "spec.namespaceSelector?.matchExpressions?.key "
+    "spec.namespaceSelector?.matchExpressions?.operator",
     COHORT: _OF_QUOTAS,
     LOCAL_QUEUE: f"spec {REQUIRED_IN_CONDITIONS}",
 }

@@ -7,10 +7,10 @@ from typing import ClassVar
 from gpulab.artifacts.go import Module
 from gpulab.components import registry
 from gpulab.components.base import Chart, Program, dry_run
-from gpulab.components.capture import ConfigFile
+from gpulab.components.capture import ConfigFile, configuration_file
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import Submitter
-from gpulab.components.kueue import api, capture, jobs, quota, status
+from gpulab.components.kueue import api, capture, jobs, quota, rules, status
 from gpulab.components.kueue.api import (
     CLUSTER_QUEUE,
     COHORT,
@@ -97,6 +97,10 @@ class Kueue(Scheduler):
     tie_key = staticmethod(capture.tie_key)
     evictors = staticmethod(capture.evictors)
 
+    can_check = True
+    check = staticmethod(rules.check)
+    queues_every_job = staticmethod(rules.queues_every_job)
+
     can_replay = True
     api_groups = (status_kind.group,)
     replay_kinds = (status_kind, queue_kind, LOCAL_QUEUE)
@@ -115,6 +119,10 @@ class Kueue(Scheduler):
         elif at_least(version, _WAITS_BY_DEFAULT_SINCE):
             configuration["waitForPodsReady"] = waits or {}
         return jobs.KueueSubmitter(cluster, clock, configuration)
+
+    def configuration_from(self, values: Obj) -> Obj:
+        file = dig(values, *_CONFIG.split("."), default={})
+        return configuration_file(self.name, file)
 
     def other_queue_names(self, objects: Sequence[Obj]) -> frozenset[str]:
         local = Counter(name(obj) for obj in objects if obj["kind"] == LOCAL_QUEUE.name)

@@ -235,12 +235,12 @@ def with_known_plugins(found: Obj) -> Obj:
     kept = found | {"tiers": tiers}
     if found.get("configurations"):
         kept["configurations"] = with_known(found["configurations"])
-    if not all(map(PLUGINS.has, _actions(found))):
-        kept["actions"] = ", ".join(filter(PLUGINS.has, _actions(found)))
+    if not all(map(PLUGINS.has, actions(found))):
+        kept["actions"] = ", ".join(filter(PLUGINS.has, actions(found)))
     return kept
 
 
-def _actions(found: Obj) -> list[str]:
+def actions(found: Obj) -> list[str]:
     return re.findall(r"[^,\s]+", found.get("actions") or "")
 
 
@@ -251,7 +251,7 @@ def uncaptured_configuration(found: Obj) -> list[str]:
 
 
 def unknown_plugins(found: Obj) -> Iterator[str]:
-    yield from (f"the action {action}" for action in _actions(found) if not PLUGINS.has(action))
+    yield from (f"the action {action}" for action in actions(found) if not PLUGINS.has(action))
     plugins = (plugin for tier in found.get("tiers") or () for plugin in tier["plugins"])
     for entry in (*plugins, *(found.get("configurations") or ())):
         if PLUGINS.has(entry["name"]):

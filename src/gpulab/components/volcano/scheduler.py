@@ -5,12 +5,12 @@ from typing import ClassVar
 
 from gpulab.artifacts.go import Module
 from gpulab.components.base import Chart, Program, dry_run
-from gpulab.components.capture import ConfigFile
+from gpulab.components.capture import ConfigFile, configuration_file
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import Submitter
 from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.scheduler import Scheduler
-from gpulab.components.volcano import capture, jobs, status
+from gpulab.components.volcano import capture, jobs, rules, status
 from gpulab.components.volcano.api import HYPER_NODE, POD_GROUP, QUEUE, VENDOR_NAMES
 from gpulab.documents import Obj, dig
 from gpulab.kube.client import ApiError, Kube
@@ -21,6 +21,11 @@ from gpulab.observe.types import Gangs
 _NAMESPACE = "volcano-system"
 _CERTIFICATE = Ref(SECRET, "volcano-admission-secret", _NAMESPACE)
 _DEFAULT_QUEUE = Ref(QUEUE, "default")
+#: The part of the chart's own configuration file that bears on queues.
+_CHART_CONFIGURATION = {
+    "actions": "enqueue, allocate, backfill",
+    "tiers": [{"plugins": [{"name": "proportion"}]}],
+}
 _ON_HOST = {"--kubeconfig": "{root}/kubeconfig", "--healthz-address": "127.0.0.1:{port[11251]}"}
 _OWN_FLAGS = {
     "scheduler": {"--listen-address": "127.0.0.1:{port[8080]}"},
@@ -83,6 +88,9 @@ class Volcano(Scheduler):
     evicts_in_any_order = True
     tie_key = staticmethod(capture.tie_key)
 
+    can_check = True
+    check = staticmethod(rules.check)
+
     can_replay = True
     api_groups = ("volcano.sh",)
     replay_values = staticmethod(jobs.replay_values)
@@ -96,6 +104,10 @@ class Volcano(Scheduler):
 
     def submitter(self, cluster: WatchedCluster, clock: ReplayClock, version: str) -> Submitter:
         return jobs.VolcanoSubmitter(cluster, clock, self.lab_configuration(cluster.kube))
+
+    def configuration_from(self, values: Obj) -> Obj:
+        file = dig(values, "custom", "scheduler_config_override")
+        return configuration_file(self.name, file) if file else _CHART_CONFIGURATION
 
     def parent_queue(self, queue: Obj) -> str | None:
         parent: str | None = dig(queue, "spec", "parent")

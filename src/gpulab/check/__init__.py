@@ -1,0 +1,1 @@
+"""`gpulab check`: the faults of a cluster's queues."""
