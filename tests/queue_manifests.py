@@ -31,8 +31,9 @@ def cluster_queue(called, gpus=8, flavor="gpus", cpu=10_000, quota=None, **spec)
         "flavors": [{"name": flavor, "resources": entries}],
     }
     sound = {"namespaceSelector": {}, "preemption": {"reclaimWithinCohort": "Any"}}
+    spec = sound | {"resourceGroups": [group]} | spec
     return [
-        obj(KUEUE, "ClusterQueue", called, **sound | {"resourceGroups": [group]} | spec),
+        obj(KUEUE, "ClusterQueue", called, **{k: v for k, v in spec.items() if v is not None}),
         obj(KUEUE, "LocalQueue", called, clusterQueue=called),
     ]
 

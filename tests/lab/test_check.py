@@ -1,6 +1,7 @@
 """Each rule of `gpulab check` names a fault, and the real scheduler then does that harm."""
 
 import json
+import subprocess
 from contextlib import contextmanager
 
 import pytest
@@ -9,14 +10,15 @@ from driver import REPOSITORY, Driver, job
 from gpulab import Lab
 from gpulab.check.findings import check
 from gpulab.check.inputs import Sources
+from gpulab.components.kai.scheduler import KAI
 from gpulab.hardware.shape import GPU, LEVELS
-from gpulab.kube.objects import NODE, Ref
+from gpulab.kube.objects import NODE, POD, Ref, name
 from gpulab.labs.options import LabOptions, describe
 from gpulab.runner.manifests import read_all
 from gpulab.runner.needs import Needs
 from gpulab.runner.session import open_session
 from gpulab.scenario.steps import Steps
-from gpulab.support.errors import InputError
+from gpulab.support.errors import ExpectationFailed, InputError
 from lab.reasons.tenants import KaiTenant, KueueTenant, VolcanoTenant
 from published_schemas import checked
 from queue_manifests import (
@@ -99,7 +101,7 @@ CYCLE = [obj(KUEUE, "Cohort", a, parentName=b) for a, b in ("xy", "yx")]
 #: For each fault, queues in which a job of the queue `a` never starts, and the reason.
 KUEUE_NEVER = {
     "no-such-flavor": ([flavor(), *cluster_queue("a", flavor="gpu")], "misconfigured"),
-    "no-such-admission-check": ([flavor(), *cluster_queue("a", **CHECKS)], "misconfigured"),
+    "no-such-admission-check": ([flavor(), *cluster_queue("a", **CHECKS)], "admission-check"),
     "no-such-topology": ([flavor(topologyName="racks"), *cluster_queue("a")], "misconfigured"),
     "no-such-queue": (
         [flavor(), cluster_queue("b")[0], obj(KUEUE, "LocalQueue", "a", clusterQueue="c")],
@@ -275,11 +277,21 @@ def test_kai_never_starts_a_job_of_a_missing_topology(trial):
 
 
 @slow
-def test_kai_starts_no_job_under_a_cycle(trial):
+def test_a_cycle_stops_kai_for_every_queue(trial):
     cycle = [kai_queue(a, parent=b) for a, b in ("xy", "yx")]
     with trial("kai") as t:
-        t.apply("parent-cycle", *cycle)
-        t.lab.expect(t.submit("x"), pending=1)
+        t.apply("parent-cycle", kai_queue("a"), *cycle)
+        try:
+            t.submit("x")
+            with pytest.raises(ExpectationFailed, match="kai-scheduler has answered"):
+                t.lab.expect(t.submit("a"), running=1, timeout=15)
+        finally:  # it does not recover by itself
+            kube = t.lab.run.kube
+            for queue in cycle:
+                kube.delete(Ref.of(queue))
+            for pod in kube.items(POD, KAI.namespace):
+                if name(pod).startswith("kai-scheduler-default"):
+                    kube.delete(Ref.of(pod))
 
 
 @slow
@@ -307,10 +319,7 @@ def test_quota_beyond_the_nodes_is_not_given(trial, scheduler, queue):
     with trial(scheduler) as t:
         t.apply("quota-beyond-nodes", queue("a", 64), queue("b", 64))
         t.lab.expect(t.submit("a", 8), running=8)
-        second = t.submit("b", 8)
-        # KAI divides what there is. Volcano takes nothing from a queue within its own.
-        shares = 4 if scheduler == "kai" else 0
-        t.lab.expect(second, running=shares, pending=8 - shares, timeout=90)
+        t.waits("b", "nodes-full")
 
 
 VOLCANO_REFUSES = {
@@ -377,7 +386,10 @@ def test_a_plan_that_adds_an_error_is_unsafe(tmp_path):
     queue, _ = cluster_queue("new", flavor="h1000")
     (tmp_path / "new.json").write_text(json.dumps(queue))
     capture = REPOSITORY / "examples" / "capture"
-    said = Driver(tmp_path)("plan", "--from", capture, "-f", "new.json", "--json", "out", code=1)
+    command = [*Driver(tmp_path).command, "plan", "--from", capture, "-f", "new.json", "--json=out"]
+    done = subprocess.run(command, env=Driver(tmp_path).env, cwd=tmp_path, capture_output=True)
+    said = done.stdout.decode()
+    assert done.returncode == 1, done.stderr
     assert "unsafe: the change adds 1 error to the queues." in said and "did you mean h100?" in said
     (found,) = checked("plan", (tmp_path / "out").read_text())["errors"]
     assert (found["rule"], found["file"], found["line"]) == ("no-such-flavor", "new.json", 1)

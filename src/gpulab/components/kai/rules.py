@@ -34,7 +34,7 @@ def check(cluster: CheckedCluster) -> Iterator[Fault]:
     objects = cluster.objects
     yield from _missing_names(cluster)
     yield from rules.parent_cycles(
-        objects.all(QUEUE), "parentQueue", _parent, "none of these queues can take a job"
+        objects.all(QUEUE), "parentQueue", _parent, "a job in it stops KAI for every queue"
     )
     for queue in objects.all(QUEUE):
         yield from _own_bounds(queue, objects)
