@@ -1,8 +1,8 @@
 """Applying the rules, and finding each fault's file and line."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from gpulab.hardware.shape import GPU
 from gpulab.kube.fields import PRIORITY_CLASS, RESOURCE_QUOTA
 from gpulab.kube.objects import NAMESPACE, NODE, Kind, annotations_of, name, namespace
 from gpulab.runner.manifests import RenderedDocument, source_of
-from gpulab.support.errors import ExpectationFailed, InputError, unknown
+from gpulab.support.errors import ExpectationFailed, InputError, LabError, unknown
 from gpulab.support.text import some
 
 #: The annotation that silences rules for its object. Their names have commas between them.
@@ -41,8 +41,19 @@ class Finding:
     line: int | None
     message: str
     fix: str
-    #: The folder of a scenario that shows the fault. No rule writes one.
+    #: The folder of a scenario that shows the fault, if it was found in a lab.
     scenario: str | None = None
+
+
+@dataclass(frozen=True)
+class Trials:
+    """What came of trying the queues on the real scheduler."""
+
+    faults: list[Fault] = field(default_factory=list)
+    #: A sentence on each guarantee and each search.
+    tried: list[str] = field(default_factory=list)
+    #: What the trials could not tell.
+    undecided: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -55,22 +66,35 @@ class CheckReport:
     #: How many findings an annotation silenced.
     silenced: int
     notes: Sequence[str]
+    #: As in `Trials`.
+    tried: Sequence[str]
+    undecided: Sequence[str]
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity is severity for finding in self.findings)
 
     @property
     def exit_code(self) -> int:
-        return ExpectationFailed.exit_code if self.count(Severity.ERROR) else 0
+        if self.count(Severity.ERROR):
+            return ExpectationFailed.exit_code
+        return LabError.exit_code if self.undecided else 0
 
 
-def check(given: Sources, capture_folder: Path | None = None) -> CheckReport:
+def check(
+    given: Sources,
+    capture_folder: Path | None = None,
+    run_trials: Callable[[Inputs], Trials] | None = None,
+) -> CheckReport:
     inputs = read_inputs(given)
     objects = inputs.cluster.objects
     queues = sum(len(objects.all(each.queue_kind)) for each in inputs.schedulers if each.queue_kind)
     if not queues:
         raise InputError(f"there is no queue of {some(CHECKED, 'or')} to check; give some with -f")
-    faults = list(_faults(inputs))
+    faults, trials = list(_faults(inputs)), Trials()
+    if run_trials and _errors(faults, inputs):
+        trials.undecided.append("what the scheduler does with these queues; fix the errors first")
+    elif run_trials:
+        faults += (trials := run_trials(inputs)).faults
     heard = [fault for fault in faults if not _is_silenced(fault, inputs)]
     locate = _Locator(inputs, capture_folder)
     findings = sorted(
@@ -78,7 +102,15 @@ def check(given: Sources, capture_folder: Path | None = None) -> CheckReport:
         key=lambda each: (each.severity is Severity.WARNING, each.file or "", each.line or 0),
     )
     nodes = len(objects.all(NODE))
-    return CheckReport(findings, queues, nodes, len(faults) - len(heard), inputs.notes)
+    return CheckReport(
+        findings,
+        queues,
+        nodes,
+        len(faults) - len(heard),
+        inputs.notes,
+        trials.tried,
+        trials.undecided,
+    )
 
 
 def errors_added(change: Sources) -> list[Finding]:
@@ -86,8 +118,7 @@ def errors_added(change: Sources) -> list[Finding]:
 
     def errors(given: Sources) -> list[Finding]:
         inputs = read_inputs(given)
-        found = (fault for fault in _faults(inputs) if fault.severity is Severity.ERROR)
-        return [_Locator(inputs, None)(f) for f in found if not _is_silenced(f, inputs)]
+        return list(map(_Locator(inputs, None), _errors(_faults(inputs), inputs)))
 
     def identity(finding: Finding) -> Finding:
         return replace(finding, file=None, line=None, fix="")
@@ -96,15 +127,19 @@ def errors_added(change: Sources) -> list[Finding]:
     return [finding for finding in errors(change) if identity(finding) not in before]
 
 
+def _errors(faults: Iterable[Fault], inputs: Inputs) -> list[Fault]:
+    return [f for f in faults if f.severity is Severity.ERROR and not _is_silenced(f, inputs)]
+
+
 def _faults(inputs: Inputs) -> Iterator[Fault]:
     for scheduler in inputs.schedulers:
         yield from scheduler.check(inputs.cluster)
     yield from _missing_priority_classes(inputs)
     yield from _bypasses(inputs)
-    for obj, field in inputs.unknown_fields:
-        message = f"gpulab does not know the field {field}, so no rule read it"
+    for obj, path in inputs.unknown_fields:
+        message = f"gpulab does not know the field {path}, so no rule read it"
         fix = "correct it if it is misspelt, since the API server then refuses or drops it"
-        yield warning(Rule.UNKNOWN_FIELD, obj, tuple(field.split(".")), message, fix)
+        yield warning(Rule.UNKNOWN_FIELD, obj, tuple(path.split(".")), message, fix)
 
 
 def _missing_priority_classes(inputs: Inputs) -> Iterator[Fault]:
@@ -161,7 +196,9 @@ class _Locator:
         file = str(document.path) if document else None
         is_placed = document and not isinstance(document, RenderedDocument)
         line = document.line(*fault.path) if document and is_placed else None
-        return Finding(fault.rule, fault.severity, about, file, line, fault.message, fault.fix)
+        return Finding(
+            fault.rule, fault.severity, about, file, line, fault.message, fault.fix, fault.scenario
+        )
 
     def _document(self, obj: Obj) -> Document | None:
         if document := self._documents.get(id(obj)):

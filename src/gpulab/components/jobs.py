@@ -11,14 +11,17 @@ from itertools import count
 
 from gpulab.components.idle import WatchedCluster, is_preemption_loop
 from gpulab.components.replay_clock import ReplayClock
+from gpulab.components.tenancy import manifest
 from gpulab.documents import Obj
-from gpulab.kube.objects import POD, Ref, new
+from gpulab.kube.objects import JOB, POD, Kind, Ref, new
 from gpulab.observe.types import Gang
 
 #: Where the jobs' pods are.
 NAMESPACE = "replay"
 #: The queue that holds the whole lab, where the user gives none.
 WHOLE_LAB = "all"
+#: How often a job of a scenario may start again.
+RETRIES = 10_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,16 @@ class JobDemand:
     pods: int
     #: The spec of each pod.
     pod: Obj
+
+
+def batch_job(demand: JobDemand, **metadata: Obj) -> Obj:
+    """A Job of this demand's pods, which no number of evictions fails."""
+    counts = {"parallelism": demand.pods, "completions": demand.pods, "backoffLimit": RETRIES}
+    return manifest(JOB, demand.name, counts | {"template": {"spec": demand.pod}}, **metadata)
+
+
+def priority_class(kind: Kind, demand: JobDemand) -> Obj:
+    return new(Ref(kind, f"priority-{demand.priority}"), value=demand.priority)
 
 
 @dataclass(frozen=True)
@@ -71,6 +84,16 @@ class Submitter(ABC):
     @abstractmethod
     def end(self, names: Sequence[str]) -> None:
         """End running jobs, all at once as far as the scheduler can tell."""
+
+    def clear(self) -> None:
+        """End every job, whether it runs, waits or loops."""
+        self._looping = []
+        if self._jobs:
+            self.end(list(self._jobs))
+
+    def nodes_of(self, name: str) -> list[str]:
+        """The node of each placed pod of a job."""
+        return list(filter(None, (pod["spec"].get("nodeName") for pod in self._current_pods(name))))
 
     def catch_up(self) -> None:
         """Wait for what the scheduler must do because time has passed, before the next change."""

@@ -82,10 +82,14 @@ class GroupSubmitter(Submitter):
             concurrently(self._remove, names)
             return
         # Were they deleted, the scheduler could see a group go before its pods, or after them.
-        pods = [pod for job in names for pod in self._pods[job]]
+        pods = [pod for job in names for pod in self._pods.get(job, ())]
         with self._all_at_once(len(pods)):
             concurrently(self._succeed, pods)
         self._succeeded += names
+
+    def clear(self) -> None:
+        self._waiting = False  # no job is left whose start the order of these ends could change
+        super().clear()
 
     def _await_idle(self) -> set[str]:
         while True:

@@ -1,7 +1,7 @@
 """What the schedulers' rules for `gpulab check` read and find, and the rules that they share."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from difflib import get_close_matches
 from enum import StrEnum
@@ -52,6 +52,13 @@ class Rule(StrEnum):
     IGNORED_SETTING = "ignored-setting"
     QUEUE_BYPASS = "queue-bypass"
     UNKNOWN_FIELD = "unknown-field"
+    # Only a lab shows these.
+    BROKEN_GUARANTEE = "broken-guarantee"
+    WAITS_THOUGH_IT_FITS = "waits-though-it-fits"
+    BEYOND_LIMIT = "beyond-limit"
+    PREEMPTION_LOOP = "preemption-loop"
+    PARTIAL_GANG = "partial-gang"
+    SCHEDULER_CRASH = "scheduler-crash"
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,22 @@ class Fault:
     #: What will happen.
     message: str
     fix: str
+    #: The folder of a scenario that shows it.
+    scenario: str | None = None
+
+
+@dataclass(frozen=True)
+class Promise:
+    """The GPUs that a queue has on some nodes, by its own fields."""
+
+    queue: str
+    own: int
+    #: With all that it may borrow. None if nothing bounds that.
+    most: int | None
+    #: The labels of these nodes.
+    selector: Mapping[str, str] = field(default_factory=dict)
+    #: Its jobs may ask for CPU and memory too.
+    takes_cpu: bool = True
 
 
 @dataclass(frozen=True)
@@ -114,9 +137,9 @@ def _names_of(objects: Snapshot, kind: Kind) -> frozenset[str]:
 
 
 def parent_cycles(
-    queues: Sequence[Obj], field: str, parent_of: Callable[[Obj], str | None], so: str
+    queues: Sequence[Obj], key: str, parent_of: Callable[[Obj], str | None], so: str
 ) -> Iterator[Fault]:
-    """An error for each queue that is its own ancestor. `field` of its spec names its parent."""
+    """An error for each queue that is its own ancestor. `key` of its spec names its parent."""
     parents = {name(queue): parent_of(queue) for queue in queues}
     for queue in queues:
         line = [name(queue)]
@@ -124,8 +147,8 @@ def parent_cycles(
             line.append(parent)
         if parent == name(queue):
             message = f"it is its own ancestor ({' -> '.join([*line, line[0]])}), so {so}"
-            fix = f"remove the {field} of {some(line, 'or')}"
-            yield error(Rule.PARENT_CYCLE, queue, ("spec", field), message, fix)
+            fix = f"remove the {key} of {some(line, 'or')}"
+            yield error(Rule.PARENT_CYCLE, queue, ("spec", key), message, fix)
 
 
 def capacity(nodes: Names, objects: Snapshot) -> Resources:
@@ -175,14 +198,14 @@ def starved_gpus(
 
 
 def places_of(
-    key: str, field: str, value: object, path: FieldPath = ()
+    key: str, parent: str, value: object, path: FieldPath = ()
 ) -> Iterator[tuple[FieldPath, str]]:
-    """Each text under `key` in a mapping that is itself under `field`, anywhere in an object."""
+    """Each text under `key` in a mapping that is itself under `parent`, anywhere in an object."""
     if isinstance(value, list):
         for index, item in enumerate(value):
-            yield from places_of(key, field, item, (*path, index))
+            yield from places_of(key, parent, item, (*path, index))
     elif isinstance(value, dict):
-        if path[-1:] == (field,) and isinstance(value.get(key), str) and value[key]:
+        if path[-1:] == (parent,) and isinstance(value.get(key), str) and value[key]:
             yield (*path, key), value[key]
         for inner, item in value.items():
-            yield from places_of(key, field, item, (*path, inner))
+            yield from places_of(key, parent, item, (*path, inner))

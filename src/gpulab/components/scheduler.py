@@ -14,10 +14,10 @@ from gpulab.components.capture import (
     StandIn,
 )
 from gpulab.components.idle import Barrier, WatchedCluster
-from gpulab.components.jobs import Submitter
+from gpulab.components.jobs import JobDemand, Submitter
 from gpulab.components.plugin_arguments import Plugins
 from gpulab.components.replay_clock import ReplayClock
-from gpulab.components.rules import CheckedCluster, Fault
+from gpulab.components.rules import CheckedCluster, Fault, Promise
 from gpulab.components.tenancy import QueueLimits
 from gpulab.components.vendor_names import VendorNames
 from gpulab.documents import Obj, dig
@@ -204,7 +204,7 @@ class Scheduler(Component, Observer):
         """The UIDs of the Workloads or PodGroups for which the scheduler evicted a workload."""
         return []
 
-    # Checking queues with no lab.
+    # Checking queues. Trying them in a lab also needs `can_replay`.
 
     can_check: ClassVar[bool] = False
 
@@ -215,6 +215,18 @@ class Scheduler(Component, Observer):
     def queues_every_job(self, namespace: Obj, cluster: CheckedCluster, /) -> bool:
         """Whether it also holds back a job that names no queue, in this namespace."""
         return False
+
+    def promises(self, cluster: CheckedCluster, /) -> Iterable[Promise]:
+        """One or more for each queue that can run a GPU job in a lab."""
+        raise NotImplementedError
+
+    def job_manifests(self, demand: JobDemand, queues: Snapshot, /) -> list[Obj]:
+        """A job as a user writes it, which starts again when evicted, after all that it names."""
+        raise NotImplementedError
+
+    def values_for_objects(self, cluster: Snapshot, /) -> Obj:
+        """The Helm values for those of its objects that its chart makes in a lab."""
+        return {}
 
     def configuration_from(self, values: Obj, /) -> Obj:
         """The configuration file that these Helm values give it, if it is `configured_by` one."""

@@ -229,17 +229,22 @@ def _setup(
     queues = queues and queues | (scheduler.other_queue_names(objects) & named)
     for job in request.trace.jobs:
         queue_of(job, request.trace, queues)
-
-    def order(document: Document) -> tuple[object, ...]:
-        """Schedulers break ties between queues by age and then by name, so make those agree."""
-        if not scheduler.is_queue(obj := document.body):
-            return (Kind.of(obj) != NAMESPACE, 0)
-        return (True, len(list(_ancestry(name(obj), parents))), name(obj))
-
-    documents = sorted(own, key=order)
+    documents = sorted(own, key=lambda document: _place(scheduler, document.body, parents))
     is_custom = bool(documents or copy_spec) or replace(chosen, shape=None) != Choices()
     sources = configuration.sources
     return Setup(scheduler, label, sources, spec, copy_spec, documents, queues, is_custom)
+
+
+def creation_order(scheduler: Scheduler, objects: Sequence[Obj]) -> list[Obj]:
+    parents = {name(obj): scheduler.parent_queue(obj) for obj in objects if scheduler.is_queue(obj)}
+    return sorted(objects, key=lambda obj: (_place(scheduler, obj, parents), _identity(obj)))
+
+
+def _place(scheduler: Scheduler, obj: Obj, parents: Mapping[str, str | None]) -> tuple[object, ...]:
+    """Schedulers break ties between queues by age and then by name, so make those agree."""
+    if not scheduler.is_queue(obj):
+        return (Kind.of(obj) != NAMESPACE, 0)
+    return (True, len(list(_ancestry(name(obj), parents))), name(obj))
 
 
 def _ancestry(queue: str | None, parents: Mapping[str, str | None]) -> Iterator[str]:

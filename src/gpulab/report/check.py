@@ -28,7 +28,7 @@ def lines(report: CheckReport) -> Iterator[str]:
         yield f"  {single_spaced(finding.message)}"
         yield f"  fix: {single_spaced(finding.fix)}"
         yield ""
-    yield from (*more, *report.notes, _summary(report))
+    yield from (*more, *map(single_spaced, _remarks(report)), _summary(report))
 
 
 def markdown(report: CheckReport) -> str:
@@ -43,7 +43,10 @@ def markdown(report: CheckReport) -> str:
     table = ["\n".join([table_row(header), table_row(["---"] * len(header)), *rows])] * bool(rows)
     more += [f"And {len(shown) - len(rows):,} more."] * (len(shown) > len(rows))
     return (
-        "\n\n".join([f"### gpulab check: {_summary(report)}", *table, *more, *report.notes]) + "\n"
+        "\n\n".join(
+            [f"### gpulab check: {_summary(report)}", *table, *more, *map(cell, _remarks(report))]
+        )
+        + "\n"
     )
 
 
@@ -63,6 +66,13 @@ def _shown(report: CheckReport) -> tuple[list[Finding], list[str]]:
         for rule, number in seen.items()
         if number > _MOST_WARNINGS
     ]
+
+
+def _remarks(report: CheckReport) -> Iterator[str]:
+    yield from (*report.notes, *report.tried)
+    if report.tried:
+        yield "These are the cases that were tried. They prove nothing about others."
+    yield from (f"Cannot tell {doubt}." for doubt in report.undecided)
 
 
 def _summary(report: CheckReport) -> str:

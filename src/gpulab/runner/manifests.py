@@ -176,11 +176,15 @@ def _field(error: ApiError) -> list[str | int]:
 def read_all(paths: Iterable[Path]) -> list[Document]:
     """The objects of files and kustomizations. Any other folder stands for its manifests."""
     return [
-        document for path in paths for file in _files(path) for document in read_manifests(file)
+        document
+        for path in paths
+        for file in manifests_in(path)
+        for document in read_manifests(file)
     ]
 
 
-def _files(path: Path) -> list[Path]:
+def manifests_in(path: Path) -> list[Path]:
+    """The files of a plain folder, or else the path itself."""
     if not path.is_dir() or any(path.glob("[Kk]ustomization*")):
         return [path]
     suffixes = (".yaml", ".yml", ".json")

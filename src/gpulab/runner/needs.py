@@ -109,12 +109,15 @@ def divisor(needs: Needs, nodes: Sequence[int], where: str) -> int:
     raise NotApplicable(f"it needs {wanted}{scaled}, and {where} has {total}")
 
 
-def divided(value: Any, by: int, key: str = "") -> Any:
-    """A manifest with its requests and quotas divided. Raises if it counts GPUs in another way."""
+def divided(value: Any, by: int, key: str = "", *, rounding: bool = False) -> Any:
+    """A manifest with its requests and quotas divided. Raises if it counts GPUs in another way.
+
+    With `rounding`, a count that does not divide is rounded down.
+    """
     if by == 1 or key in _KEYS_WITHOUT_GPU_COUNTS:
         return value
     if isinstance(value, list):
-        return [divided(item, by, key) for item in value]
+        return [divided(item, by, key, rounding=rounding) for item in value]
     if isinstance(value, str) and _GPUS_IN_TEXT.search(value):
         raise _cannot_scale(f"a GPU count inside the string {key} cannot be divided")
     if not isinstance(value, dict):
@@ -124,7 +127,9 @@ def divided(value: Any, by: int, key: str = "") -> Any:
     quotas = (scheduler.gpu_quota_fields(value, key) for scheduler in schedulers().values())
     fields = {*_GPU_KEYS, *(field for found in quotas for field in found)}
     return {
-        inner: _divide_quantity(item, by) if inner in fields else divided(item, by, inner)
+        inner: _divide_quantity(item, by, rounding)
+        if inner in fields
+        else divided(item, by, inner, rounding=rounding)
         for inner, item in value.items()
     }
 
@@ -140,11 +145,11 @@ def _other_gpus(mapping: Obj) -> str | None:
     return next((key for key in others if _count(mapping[key]) > 0), None)
 
 
-def _divide_quantity(quantity: Any, by: int) -> Any:
+def _divide_quantity(quantity: Any, by: int, rounding: bool) -> Any:
     # A negative quota means no limit. A value that is not a number is for the API server to refuse.
     if (count := _count(quantity)) <= 0:
         return quantity
-    if count % by:
+    if count % by and not rounding:
         raise _cannot_scale(f"{quantity} GPUs do not divide by {by}")
     return type(quantity)(int(count) // by)
 

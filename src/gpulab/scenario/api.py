@@ -31,8 +31,11 @@ from gpulab.scenario.nodes import LabNodes
 from gpulab.scenario.steps import Read, Steps, Waits, activity
 from gpulab.support import timeouts
 from gpulab.support.errors import InputError
+from gpulab.support.text import some
 
 T = TypeVar("T")
+#: What `settle` checks.
+NO_LOOP = "there is no preemption loop"
 
 
 @dataclass(frozen=True)
@@ -363,6 +366,18 @@ class Lab:
             seconds = arguments.duration("the time to advance", duration)
             longest = inf if step is None else arguments.duration("step", step)
             clock.advance(self.run, seconds, longest, or_wait=or_wait)
+
+    def settle(self) -> None:
+        """Wait until the schedulers have nothing left to decide. A preemption loop fails the step.
+
+        Where the lab's clock can be moved, the pauses before a job's next try are skipped.
+
+        >>> lab.settle()
+        """
+        with self._steps.recording_errors():
+            loop = clock.settle(self.run)
+        said = f"{NO_LOOP}, but {some(loop)} keep being evicted" if loop else NO_LOOP
+        self.check(said, lambda: not loop, timeout=0 if loop else None, hold=0)
 
     def nodes(
         self,

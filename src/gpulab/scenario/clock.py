@@ -57,6 +57,15 @@ def advance(run: Run, seconds: float, longest_step: float, *, or_wait: bool) -> 
         raise without_clock(run.target)
 
 
+def settle(run: Run) -> tuple[str, ...]:
+    """Wait for idle. Returns the workloads of a preemption loop, if there is one."""
+    run.watcher.fast_forward = run.target.clock
+    try:
+        return wait_for_idle(run.watcher, run.components).loop
+    finally:
+        run.watcher.fast_forward = None
+
+
 class _Advance:
     """One move of the clock to `end`."""
 

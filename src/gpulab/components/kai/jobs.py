@@ -5,13 +5,14 @@ from collections import deque
 from collections.abc import Mapping
 
 from gpulab.components.idle import SENTINEL, PodBarrier, WatchedCluster, sentinel_pod
-from gpulab.components.jobs import NAMESPACE, WHOLE_LAB
+from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, JobDemand, batch_job, priority_class
 from gpulab.components.kai.api import DEFAULTS, POD_GROUP, QUEUE, SHARD
 from gpulab.components.pod_groups import GroupSubmitter
 from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.tenancy import QueueLimits, manifest, pod_spec
 from gpulab.documents import Obj, dig
 from gpulab.kube.durations import seconds
+from gpulab.kube.fields import PRIORITY_CLASS
 from gpulab.kube.objects import DEPLOYMENT, JOB, POD, Kind, Ref, condition, name, namespace, new
 from gpulab.observe.snapshot import Snapshot
 from gpulab.support.versions import at_least
@@ -90,6 +91,17 @@ class KaiSubmitter(GroupSubmitter):
     def catch_up(self) -> None:
         while self._ended and self._ended[0][0] < time.monotonic():
             super()._delete_group(self._ended.popleft()[1])
+
+
+def job_manifests(demand: JobDemand, _: Snapshot) -> list[Obj]:
+    priority = priority_class(PRIORITY_CLASS, demand)
+    job = batch_job(demand, annotations={"kai.scheduler/batch-min-member": str(demand.pods)})
+    own = {"schedulerName": DEFAULTS["scheduler_name"], "priorityClassName": name(priority)}
+    job["spec"]["template"] = {
+        "metadata": {"labels": {DEFAULTS["queue_label"]: demand.queue}},
+        "spec": demand.pod | own,
+    }
+    return [priority, job]
 
 
 def whole_lab_queue(_: Mapping[str, object]) -> list[Obj]:

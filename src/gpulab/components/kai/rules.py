@@ -11,6 +11,7 @@ from gpulab.components.rules import (
     CheckedCluster,
     Fault,
     FieldPath,
+    Promise,
     Rule,
     error,
     names_of,
@@ -40,14 +41,14 @@ def check(cluster: CheckedCluster) -> Iterator[Fault]:
         yield from _own_bounds(queue, objects)
         yield from _beyond_parent(queue, objects)
     under = objects.derive(quota.children)
-    promises = [
+    quotas = [
         promise
         for parent in sorted(under.keys() - names_of(QUEUE, objects))
         for queue in under[parent]
-        for promise in _promises(queue, objects)
+        for promise in _gpu_quotas(queue, objects)
     ]
     has = rules.capacity(rules.gpu_nodes(objects), objects).get(GPU, Decimal(0))
-    yield from rules.beyond_nodes("the queues' quotas", promises, GPU, has)
+    yield from rules.beyond_nodes("the queues' quotas", quotas, GPU, has)
     for shard in objects.all(SHARD):
         if dig(shard, *(path := ("spec", "actions", "reclaim", "enabled"))) is False:
             message = (
@@ -60,6 +61,22 @@ def queues_every_job(space: Obj, _: CheckedCluster) -> bool:
     """Run:ai gives each pod of a project's namespace to its scheduler. KAI alone does not."""
     is_project = re.fullmatch(VENDOR_NAMES.queue_namespaces or "", name(space))
     return bool(is_project) and VENDOR_NAMES.takes_all_pods(annotations_of(space))
+
+
+def promises(cluster: CheckedCluster) -> Iterator[Promise]:
+    objects = cluster.objects
+    for queue in objects.all(QUEUE):
+        line = quota.lineage(name(queue), objects)
+        limits = [n for each in line if (n := quota.bound_of(each, GPU, "limit")) >= 0]
+        most = int(min(limits)) if limits else None
+        if (
+            name(queue) not in objects.derive(quota.children)
+            and most != 0
+            and not _parent(line[-1])
+        ):
+            takes_cpu = all(quota.bound_of(q, r, "limit") for q in line for r in ("cpu", "memory"))
+            own = max(0, int(quota.bound_of(queue, GPU, "quota")))
+            yield Promise(name(queue), own, most, takes_cpu=takes_cpu)
 
 
 def _parent(queue: Obj) -> str | None:
@@ -113,12 +130,12 @@ def _own_bounds(queue: Obj, objects: Snapshot) -> Iterator[Fault]:
             yield from rules.starved_gpus(queue, place, gpus, resource, most, nodes)
 
 
-def _promises(queue: Obj, objects: Snapshot) -> list[tuple[Decimal, Obj, FieldPath]]:
+def _gpu_quotas(queue: Obj, objects: Snapshot) -> list[tuple[Decimal, Obj, FieldPath]]:
     """A queue's GPU quota or, if that has no bound, those of the queues under it."""
     if (own := quota.bound_of(queue, GPU, "quota")) >= 0:
         return [(own, queue, (*_GPU_SPEC, "quota"))]
     under = objects.derive(quota.children).get(name(queue), ())
-    return [promise for child in under for promise in _promises(child, objects)]
+    return [promise for child in under for promise in _gpu_quotas(child, objects)]
 
 
 def _beyond_parent(parent: Obj, objects: Snapshot) -> Iterator[Fault]:

@@ -38,6 +38,7 @@ from gpulab.kube.objects import (
     new,
     owners,
 )
+from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Gangs
 from gpulab.spec.hosts import separate_paths
 from gpulab.spec.lab import LabSpec
@@ -113,6 +114,8 @@ class Kai(Scheduler):
 
     can_check = True
     check = staticmethod(rules.check)
+    promises = staticmethod(rules.promises)
+    job_manifests = staticmethod(jobs.job_manifests)
     queues_every_job = staticmethod(rules.queues_every_job)
 
     can_replay = True
@@ -128,6 +131,10 @@ class Kai(Scheduler):
 
     def submitter(self, cluster: WatchedCluster, clock: ReplayClock, version: str) -> Submitter:
         return jobs.KaiSubmitter(cluster, clock)
+
+    def values_for_objects(self, cluster: Snapshot) -> Obj:
+        spec = dig(cluster.get(SHARD, _DEFAULT_SHARD.name), "spec")
+        return {"shardSpec": spec} if spec else {}
 
     def parent_queue(self, queue: Obj) -> str | None:
         parent: str | None = dig(queue, "spec", "parentQueue")

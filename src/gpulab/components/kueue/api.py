@@ -28,6 +28,7 @@ TOPOLOGY = Kind(API, "Topology")
 ADMISSION_CHECK = Kind(API, "AdmissionCheck")
 WORKLOAD_PRIORITY_CLASS = Kind(API, "WorkloadPriorityClass")
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 _REQUEUED_AT_THE_BACK = ("PodsReadyTimeout", "AdmissionCheck")
 
 #: A flavor and a resource: what one quota is of.

@@ -7,16 +7,25 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 from gpulab.components.idle import WatchedCluster
-from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, JobDemand, Submitter
+from gpulab.components.jobs import (
+    NAMESPACE,
+    WHOLE_LAB,
+    JobDemand,
+    Submitter,
+    batch_job,
+    priority_class,
+)
 from gpulab.components.kube_scheduler import KubeSchedulerBarrier
 from gpulab.components.kueue import admissions
 from gpulab.components.kueue.api import (
     CLUSTER_QUEUE,
     LOCAL_QUEUE,
+    PRIORITY_LABEL,
     QUEUE_LABEL,
     RESOURCE_FLAVOR,
     TOPOLOGY,
     WORKLOAD,
+    WORKLOAD_PRIORITY_CLASS,
 )
 from gpulab.components.kueue.idle import KueueBarrier
 from gpulab.components.kueue.timers import KueueTimers
@@ -91,12 +100,7 @@ class KueueSubmitter(Submitter):
 
     def _ensure_local_queue(self, queue: str, spec: Obj, namespace: str) -> Ref:
         """Make a namespace that a ClusterQueue takes, and a LocalQueue of its name in there."""
-        selector = spec.get("namespaceSelector") or {}
-        wanted = dict(selector.get("matchLabels", {}))
-        for rule in selector.get("matchExpressions", ()):
-            if rule["operator"] in ("In", "Exists"):
-                wanted.setdefault(rule["key"], (rule.get("values") or ["true"])[0])
-        ref = Ref(objects.NAMESPACE, wanted.pop(_NAME_LABEL, namespace))
+        ref, wanted = _selected_namespace(spec, namespace)
         if self.kube.get(ref) is None:
             self.kube.create(new(ref))
         self.kube.patch(ref, {"metadata": {"labels": wanted}})
@@ -127,6 +131,7 @@ class KueueSubmitter(Submitter):
         for job in names:
             del self._jobs[job]
             self._ready.discard(job)
+            self._timers.forget(job)
         self._retry_due, self._retry_matters = True, self._waiting
 
     def gang(self, name: str) -> Gang:
@@ -272,6 +277,28 @@ class KueueSubmitter(Submitter):
         return [
             job for job, w in workloads if is_true(w, "Evicted") and is_true(w, "QuotaReserved")
         ]
+
+
+def _selected_namespace(queue_spec: Obj, free_name: str) -> tuple[Ref, dict[str, str]]:
+    """A namespace that a ClusterQueue takes, and the labels that it needs for that."""
+    selector = queue_spec.get("namespaceSelector") or {}
+    wanted = dict(selector.get("matchLabels", {}))
+    for rule in selector.get("matchExpressions", ()):
+        if rule["operator"] in ("In", "Exists"):
+            wanted.setdefault(rule["key"], (rule.get("values") or ["true"])[0])
+    return Ref(objects.NAMESPACE, wanted.pop(_NAME_LABEL, free_name)), wanted
+
+
+def job_manifests(demand: JobDemand, queues: Snapshot) -> list[Obj]:
+    spec = dig(queues.get(CLUSTER_QUEUE, demand.queue), "spec")
+    space, wanted = _selected_namespace(spec, demand.name)
+    local, priority = (
+        Ref(LOCAL_QUEUE, demand.name, space.name),
+        priority_class(WORKLOAD_PRIORITY_CLASS, demand),
+    )
+    job = batch_job(demand, labels={QUEUE_LABEL: local.name, PRIORITY_LABEL: name(priority)})
+    job["metadata"]["namespace"] = space.name
+    return [new(space, wanted), new(local, spec={"clusterQueue": demand.queue}), priority, job]
 
 
 def whole_lab_queue(resources: Mapping[str, object]) -> list[Obj]:

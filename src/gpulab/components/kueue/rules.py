@@ -22,6 +22,7 @@ from gpulab.components.rules import (
     CheckedCluster,
     Fault,
     FieldPath,
+    Promise,
     Rule,
     error,
     names_of,
@@ -38,7 +39,6 @@ from gpulab.observe.nodes import NONE, Names, Nodes
 from gpulab.observe.snapshot import Snapshot
 from gpulab.support.text import counted, some
 
-_PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 _ADMITS_NOTHING = "the queue admits nothing"
 _WEIGHT = ("spec", "fairSharing", "weight")
 
@@ -76,6 +76,20 @@ def queues_every_job(space: Obj, cluster: CheckedCluster) -> bool:
     )
     has_default = cluster.objects.get(LOCAL_QUEUE, "default", name(space))
     return managed and bool(has_default or configuration.get("manageJobsWithoutQueueName"))
+
+
+def promises(cluster: CheckedCluster) -> Iterator[Promise]:
+    """A lab has no controller for an admission check, so a queue that has one is left out."""
+    objects = cluster.objects
+    for queue in objects.all(CLUSTER_QUEUE):
+        spec, own = queue["spec"], objects.derive(_by_queue).get(name(queue), [])
+        if spec.get("stopPolicy", "None") != "None" or spec.get("admissionChecksStrategy"):
+            continue
+        takes_cpu = {"cpu", "memory"} <= {each.resource for each in own}
+        for each in own:
+            if each.resource == GPU and (most := int(_node(each, objects).ceiling)):
+                nodes = dig(objects.get(RESOURCE_FLAVOR, each.flavor), "spec", "nodeLabels")
+                yield Promise(name(queue), int(each.nominal), most, nodes or {}, takes_cpu)
 
 
 def _quotas(objects: Snapshot) -> list[_Quota]:
@@ -122,8 +136,8 @@ def _workload_names(cluster: CheckedCluster) -> Iterator[Fault]:
     classes = names_of(WORKLOAD_PRIORITY_CLASS, cluster.objects)
     for job in cluster.workloads:
         so = "the job never starts"
-        if (given := labels(job).get(_PRIORITY_LABEL)) and given not in classes:
-            rule, path = Rule.NO_SUCH_PRIORITY_CLASS, ("metadata", "labels", _PRIORITY_LABEL)
+        if (given := labels(job).get(api.PRIORITY_LABEL)) and given not in classes:
+            rule, path = Rule.NO_SUCH_PRIORITY_CLASS, ("metadata", "labels", api.PRIORITY_LABEL)
             yield no_such(rule, job, path, WORKLOAD_PRIORITY_CLASS, given, classes, so)
         if given := labels(job).get(api.QUEUE_LABEL):
             # A manifest with no namespace may be applied in any.

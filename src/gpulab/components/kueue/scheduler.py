@@ -99,6 +99,8 @@ class Kueue(Scheduler):
 
     can_check = True
     check = staticmethod(rules.check)
+    promises = staticmethod(rules.promises)
+    job_manifests = staticmethod(jobs.job_manifests)
     queues_every_job = staticmethod(rules.queues_every_job)
 
     can_replay = True

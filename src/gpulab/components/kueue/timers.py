@@ -39,6 +39,10 @@ class KueueTimers:
                 self._timeouts[job] = self._clock.now() + self._timeout
                 self._clock.set_timer(self._timeout)
 
+    def forget(self, job: str) -> None:
+        self._timeouts.pop(job, None)
+        self._back_offs.pop(job, None)
+
     def note_eviction(self, job: str, workload: Obj) -> None:
         self._timeouts.pop(job, None)
         evicted = condition(workload, "Evicted")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from gpulab.components.idle import SENTINEL, PodBarrier, WatchedCluster, sentinel_pod
-from gpulab.components.jobs import NAMESPACE, WHOLE_LAB, JobDemand
+from gpulab.components.jobs import NAMESPACE, RETRIES, WHOLE_LAB, JobDemand, priority_class
 from gpulab.components.pod_groups import GroupSubmitter
 from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.tenancy import QueueLimits, manifest, pod_spec
@@ -17,6 +17,7 @@ from gpulab.hardware.gpus import amount
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import ApiError
 from gpulab.kube.durations import seconds
+from gpulab.kube.fields import PRIORITY_CLASS
 from gpulab.kube.objects import POD, annotations_of, deleting, name, namespace, new, phase
 from gpulab.observe import placement
 from gpulab.observe.snapshot import Snapshot
@@ -29,6 +30,7 @@ _GROUP = f"{SENTINEL}-volcano"
 #: A PodGroup's namespace and name.
 _Group = tuple[str | None, str | None]
 
+_RESTARTING = {"maxRetry": RETRIES, "policies": [{"event": "PodEvicted", "action": "RestartJob"}]}
 _MORE_THAN_ALL = {GPU: "1G", "cpu": "1G", "memory": "1E", "pods": "1G"}
 
 
@@ -118,6 +120,17 @@ class VolcanoSubmitter(GroupSubmitter):
         return {"minResources": {name: f"{n * demand.pods:f}" for name, n in each.items()}}
 
 
+def job_manifests(demand: JobDemand, _: Snapshot) -> list[Obj]:
+    priority = priority_class(PRIORITY_CLASS, demand)
+    pod = demand.pod | {"priorityClassName": name(priority)}
+    spec = {
+        "queue": demand.queue,
+        "priorityClassName": name(priority),
+        "tasks": [{"name": "work", "replicas": demand.pods, "template": {"spec": pod}}],
+    }
+    return [priority, manifest(VOLCANO_JOB, demand.name, spec | _RESTARTING)]
+
+
 def whole_lab_queue(_: Mapping[str, object]) -> list[Obj]:
     return [manifest(QUEUE, WHOLE_LAB, {"weight": 1})]
 
@@ -137,8 +150,7 @@ def weighted_queues(weights: Mapping[str, int], gpus: int) -> list[Obj]:
 
 def audit_job(name: str, queue: str, gpus: int) -> Obj:
     tasks = [{"name": "work", "replicas": 1, "template": {"spec": pod_spec(gpus)}}]
-    again = {"maxRetry": 100, "policies": [{"event": "PodEvicted", "action": "RestartJob"}]}
-    return manifest(VOLCANO_JOB, name, {"queue": queue, "tasks": tasks, **again})
+    return manifest(VOLCANO_JOB, name, {"queue": queue, "tasks": tasks, **_RESTARTING})
 
 
 def queue_limits(cluster: Snapshot, tenant: str, _: str) -> QueueLimits | None:

@@ -9,6 +9,7 @@ from gpulab.components.rules import (
     CheckedCluster,
     Fault,
     FieldPath,
+    Promise,
     Rule,
     error,
     names_of,
@@ -58,16 +59,26 @@ def check(cluster: CheckedCluster) -> Iterator[Fault]:
     for queue in queues:
         yield from _own_bounds(queue, nodes)
         yield from _beyond_parent(queue, objects)
-    promises = [_promise(queue) for queue in queues if _parent(queue) in (None, _ROOT)]
+    shares = [_share(queue) for queue in queues if _parent(queue) in (None, _ROOT)]
     what = "the queues' deserved and guaranteed amounts"
-    yield from rules.beyond_nodes(what, promises, GPU, nodes.get(GPU, _ZERO))
+    yield from rules.beyond_nodes(what, shares, GPU, nodes.get(GPU, _ZERO))
     if (configuration := cluster.configurations.get("volcano")) is not None:
         yield from _lending(queues, configuration)
         for queue in queues:
             yield from _ignored_settings(queue, configuration)
 
 
-def _promise(queue: Obj) -> tuple[Decimal, Obj, FieldPath]:
+def promises(cluster: CheckedCluster) -> Iterator[Promise]:
+    """Only the capacity plugin reads what a queue deserves."""
+    reads_deserved = "capacity" in _plugins(cluster.configurations.get("volcano", {}))
+    for queue in cluster.objects.all(QUEUE):
+        most = _amounts(queue, "capability").get(GPU)
+        if name(queue) not in cluster.objects.derive(quota.children) and most != 0:
+            own = _share(queue)[0] if reads_deserved else _amounts(queue, "guarantee").get(GPU, 0)
+            yield Promise(name(queue), int(own), None if most is None else int(most))
+
+
+def _share(queue: Obj) -> tuple[Decimal, Obj, FieldPath]:
     """A queue deserves at least its guarantee."""
     field = max(("deserved", "guarantee"), key=lambda each: _amounts(queue, each).get(GPU, _ZERO))
     return _amounts(queue, field).get(GPU, _ZERO), queue, (*_AMOUNTS[field], GPU)

@@ -90,6 +90,8 @@ class Volcano(Scheduler):
 
     can_check = True
     check = staticmethod(rules.check)
+    promises = staticmethod(rules.promises)
+    job_manifests = staticmethod(jobs.job_manifests)
 
     can_replay = True
     api_groups = ("volcano.sh",)

@@ -1,0 +1,1 @@
+"""Trying queues on the real scheduler: `gpulab check --guarantees` and `--search`."""
