@@ -207,6 +207,8 @@ class Scheduler(Component, Observer):
     # Checking queues. Trying them in a lab also needs `can_replay`.
 
     can_check: ClassVar[bool] = False
+    #: The labels of nodes that it reads, though no queue names them.
+    node_labels: ClassVar[tuple[str, ...]] = ()
 
     def check(self, cluster: CheckedCluster, /) -> Iterable[Fault]:
         """What its rules find."""

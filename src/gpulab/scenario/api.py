@@ -30,12 +30,12 @@ from gpulab.scenario.expectation import Expectation, failure
 from gpulab.scenario.nodes import LabNodes
 from gpulab.scenario.steps import Read, Steps, Waits, activity
 from gpulab.support import timeouts
-from gpulab.support.errors import InputError
+from gpulab.support.errors import InputError, LabError
 from gpulab.support.text import some
 
 T = TypeVar("T")
-#: What `settle` checks.
-NO_LOOP = "there is no preemption loop"
+#: What `settle` checks, and what it says where it has no verdict.
+NO_LOOP, UNDECIDED = "there is no preemption loop", "no scheduler has placed or refused"
 
 
 @dataclass(frozen=True)
@@ -375,7 +375,9 @@ class Lab:
         >>> lab.settle()
         """
         with self._steps.recording_errors():
-            loop = clock.settle(self.run)
+            loop = (idle := clock.settle(self.run)).loop
+            if idle.undecided and not loop:
+                raise LabError(f"{UNDECIDED} {some(idle.undecided)}")
         said = f"{NO_LOOP}, but {some(loop)} keep being evicted" if loop else NO_LOOP
         self.check(said, lambda: not loop, timeout=0 if loop else None, hold=0)
 

@@ -15,7 +15,7 @@ from gpulab.documents import Obj
 from gpulab.kube.objects import POD
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner import durations
-from gpulab.runner.idle import wait_for_idle
+from gpulab.runner.idle import IdleState, wait_for_idle
 from gpulab.runner.session import Run, without_clock
 from gpulab.runner.watcher import Reading
 from gpulab.targets.target import LabClock
@@ -57,11 +57,11 @@ def advance(run: Run, seconds: float, longest_step: float, *, or_wait: bool) -> 
         raise without_clock(run.target)
 
 
-def settle(run: Run) -> tuple[str, ...]:
-    """Wait for idle. Returns the workloads of a preemption loop, if there is one."""
+def settle(run: Run) -> IdleState:
+    """Wait for idle, and skip the time in which nothing happens."""
     run.watcher.fast_forward = run.target.clock
     try:
-        return wait_for_idle(run.watcher, run.components).loop
+        return wait_for_idle(run.watcher, run.components)
     finally:
         run.watcher.fast_forward = None
 

@@ -8,7 +8,7 @@ from gpulab.components.rules import Rule
 from gpulab.hardware.labels import PRODUCT
 from gpulab.support.text import some
 
-#: All below 100, from which KAI no longer evicts a job.
+#: All below 100, from which a scheduler may no longer evict a job.
 LOW, NORMAL, HIGH = PRIORITIES = 10, 50, 90
 
 

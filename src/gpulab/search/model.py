@@ -29,8 +29,6 @@ from gpulab.support.errors import InputError
 
 #: A cluster with more GPU nodes is tried with a part of each pool, and as much of each quota.
 MOST_NODES = 48
-#: A scheduler reads this label though no queue names it.
-_NODE_GROUP = "volcano.sh/nodegroup-name"
 _SET_BY_A_POOL = (POOL, FAKE_GPUS, PRODUCT, LEVELS["node"], *OWNED)
 
 
@@ -82,7 +80,7 @@ def model_of(scheduler: Scheduler, given: Sources, inputs: Inputs, base: LabSpec
         raise InputError("no node with whole GPUs is in service, so there is nothing to try")
     divisor = ceil(len(nodes) / MOST_NODES)
     objects = creation_order(scheduler, [_manifest(obj, divisor) for obj in stored])
-    shape = PoolShape("shape", _pools(nodes, json.dumps(objects), divisor))
+    shape = PoolShape("shape", _pools(nodes, json.dumps([objects, scheduler.node_labels]), divisor))
     own = Snapshot.of(objects)
     promises = scheduler.promises(replace(cluster, objects=own))
     layers = (
@@ -163,7 +161,7 @@ def _pool_fields(node: Obj, queues: str) -> Obj:
     def is_read(key: str) -> bool:
         # A topology names a pool's own racks as a value, and a flavor names a label as a key.
         is_own_level = key in LEVELS.values()
-        return key == _NODE_GROUP or f'"{key}"{":" * is_own_level}' in queues
+        return f'"{key}"{":" * is_own_level}' in queues
 
     found, amounts = labels(node), node["status"]["allocatable"]
     return {

@@ -195,7 +195,7 @@ class Player:
                         if job.queue == queue and self._evicted[job.name]:
                             message = "one of its jobs is evicted, and none should be"
                             yield Violation(Rule.BROKEN_GUARANTEE, queue, message, job.name)
-        # A timer, such as Kueue's wait for pods, ends such a state.
+        # A timer, such as a limit on the wait for pods, ends such a state.
         for name, job in self.jobs.items() if self._submitter.clock.next_timer == inf else ():
             if 0 < (placed := len(self._placed[name])) < job.pods:
                 message = f"a gang holds GPUs for {placed} of its {job.pods} pods, and never starts"

@@ -167,6 +167,8 @@ def _readme(
         if isinstance(step, Arrival) and len(step.jobs) > 1:
             yield from (f"   - {_object_name(names[j.name])}: {_described(j)}" for j in step.jobs)
     yield from ("", "`gpulab run` of this folder fails for as long as the fault is there.")
+    if model.scheduler.evicts_in_any_order:
+        yield "This scheduler picks among victims at random, so run it with `--repeat 5`."
     files = some(f"`{path}`" for path in applied)
     copied = " That is a copy, so repair it too." if model.beside_manifests is None else ""
     yield f"It takes the queues from {files}.{copied}"

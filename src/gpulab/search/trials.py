@@ -15,7 +15,7 @@ from gpulab.check.inputs import Inputs, Sources
 from gpulab.components.rules import Fault, Rule, Severity
 from gpulab.labs.temporary import temporary_lab
 from gpulab.runner.results import Listener, Provisioning, Status
-from gpulab.scenario.api import NO_LOOP
+from gpulab.scenario.api import NO_LOOP, UNDECIDED
 from gpulab.scenario.loader import load
 from gpulab.search import strategies
 from gpulab.search.cases import Counterexample, Violation, jobs_in
@@ -163,8 +163,8 @@ class _Session:
                 sizes = strategies.shrunk(example, self._open(), guarantees, _SHRINKING)
             except LabError:
                 self._close()
-        # The smallest may go wrong only by chance, so the next try is the case as it was found.
-        for candidate in (sizes[-1], sizes[0]):
+        # The smallest may go wrong only by chance, so larger ones are tried after it.
+        for candidate in (sizes[-1], sizes[-1], sizes[len(sizes) // 2], sizes[0]):
             folder = self._new_folder(candidate.violation)
             is_confirmed = False
             try:
@@ -195,7 +195,7 @@ class _Session:
             (result, *_) = sequential.run_tasks(lab, tasks, lambda _: None, restore=False).results
         if rule is Rule.SCHEDULER_CRASH and result.steps:
             return result.exit_code == LabError.exit_code
-        if result.status is Status.ERROR:
+        if result.status is Status.ERROR and UNDECIDED not in result.message:
             raise LabError(f"the scenario of a {rule} could not run: {result.message}")
         is_loop = NO_LOOP in result.message
         is_at_the_end = bool(result.steps) and result.steps[-1].title == last_step(example)

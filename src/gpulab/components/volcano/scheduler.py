@@ -89,6 +89,7 @@ class Volcano(Scheduler):
     tie_key = staticmethod(capture.tie_key)
 
     can_check = True
+    node_labels = ("volcano.sh/nodegroup-name",)
     check = staticmethod(rules.check)
     promises = staticmethod(rules.promises)
     job_manifests = staticmethod(jobs.job_manifests)
