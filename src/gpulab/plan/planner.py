@@ -194,6 +194,11 @@ def _held(rolled: Collection[Ref], cluster: Snapshot) -> Iterator[str]:
         status = dig(cluster.get(ref.kind, ref.name, ref.namespace), "status", default={})
         if status.get("replicas") and not status.get("updatedReplicas"):
             yield f"the rollout of {ref} has not begun, so its new pods were not tried"
+        # It replaces a pod only once the others run, and its queue may still count the old ones.
+        elif (
+            ref.kind == STATEFUL_SET and status.get("replicas") and not status.get("readyReplicas")
+        ):
+            yield f"no pod of {ref} runs, so its rollout was not tried"
 
 
 def _placed(cluster: Snapshot) -> set[str]:
