@@ -53,11 +53,12 @@ def wait_for_idle(
     *,
     undecided: Collection[str] = (),
     sentinel_namespace: str = "kube-system",
+    patience: float = timeouts.EXPECT,
 ) -> IdleState:
     """Return once kube-scheduler, and each scheduler among `components`, is idle.
 
     A workload that is neither placed nor refused holds that up until nothing has changed for
-    `timeouts.EXPECT`, unless it is one of `undecided`. Raises `LabError` if a controller dies,
+    `patience` seconds, unless it is one of `undecided`. Raises `LabError` if a controller dies,
     or after `timeout`.
     """
     watcher.start_idle_timeout(timeout)
@@ -69,7 +70,7 @@ def wait_for_idle(
         for barrier in barriers:
             stack.enter_context(barrier)
         with watcher.interrupted_when(finder.look):
-            _settle(watcher, barriers, undecided, finder.restless)
+            _settle(watcher, barriers, undecided, finder.restless, patience)
     watcher.confirm()
     snapshot = watcher.look()
     unsteady = tuple(w.key for w in _workloads(snapshot) if not w.is_steady)
@@ -77,7 +78,11 @@ def wait_for_idle(
 
 
 def _settle(
-    watcher: Watcher, barriers: Sequence[Barrier], excused: Collection[str], restless: set[Ref]
+    watcher: Watcher,
+    barriers: Sequence[Barrier],
+    excused: Collection[str],
+    restless: set[Ref],
+    patience: float,
 ) -> None:
     """Return once every barrier has been synced with no change to any workload.
 
@@ -96,7 +101,7 @@ def _settle(
         before = _state(watcher.snapshot(), restless)
         if waiting := unsettled():
             what = f"{waiting[0]} is neither placed nor refused"
-            if not watcher.wait_for(what, partial(differs, before), timeouts.EXPECT):
+            if not watcher.wait_for(what, partial(differs, before), patience):
                 excused = {*excused, *waiting}
             time.sleep(timeouts.POLL)  # judging at every change would take the controllers' CPU
             continue

@@ -90,7 +90,9 @@ class Watcher:
         self._probed = time.monotonic()
         #: If set, `wait_for` moves this clock on whenever the lab only waits for its timers.
         self.fast_forward: LabClock | None = None
-        self._skipped = 0.0
+        #: While nothing happens, each skip is twice the last, up to this many seconds.
+        self.longest_skip = _SKIP
+        self._skipped, self._next_skip = 0.0, _SKIP
         self.start_idle_timeout(inf)
 
     def __enter__(self) -> Watcher:
@@ -299,8 +301,11 @@ class Watcher:
         if self.fast_forward and self._watches.version == self._looked_at:
             self.fast_forward.await_quiet()
             if self._watches.version == self._looked_at:
-                self.fast_forward.jump(_SKIP)
-                self._skipped += _SKIP
+                self.fast_forward.jump(self._next_skip)
+                self._skipped += self._next_skip
+                self._next_skip = min(2 * self._next_skip, self.longest_skip)
+                return
+        self._next_skip = _SKIP
 
     def probe(self) -> None:
         """Raise `LabError` unless every controller answers."""

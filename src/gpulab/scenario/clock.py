@@ -18,6 +18,7 @@ from gpulab.runner import durations
 from gpulab.runner.idle import IdleState, wait_for_idle
 from gpulab.runner.session import Run, without_clock
 from gpulab.runner.watcher import Reading
+from gpulab.support import timeouts
 from gpulab.targets.target import LabClock
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
@@ -39,6 +40,8 @@ _WATCH_DELAY = 0.01
 _SILENCE = 0.2
 #: In this many of the lab's seconds after a change, schedulers become idle unless they are blocked.
 _SETTLING = 20
+#: Of a Job whose pods keep being evicted.
+_LONGEST_BACK_OFF = 10 * _MINUTE
 
 
 def next_stop(since_change: float, longest: float = inf) -> float:
@@ -59,11 +62,13 @@ def advance(run: Run, seconds: float, longest_step: float, *, or_wait: bool) -> 
 
 def settle(run: Run) -> IdleState:
     """Wait for idle, and skip the time in which nothing happens."""
-    run.watcher.fast_forward = run.target.clock
+    watcher, longest = run.watcher, run.watcher.longest_skip
+    patience = _LONGEST_BACK_OFF + timeouts.EXPECT if run.target.clock else timeouts.EXPECT
+    watcher.fast_forward, watcher.longest_skip = run.target.clock, _MINUTE
     try:
-        return wait_for_idle(run.watcher, run.components)
+        return wait_for_idle(watcher, run.components, patience=patience)
     finally:
-        run.watcher.fast_forward = None
+        watcher.fast_forward, watcher.longest_skip = None, longest
 
 
 class _Advance:
