@@ -11,7 +11,7 @@ from gpulab.check.findings import check, errors_added
 from gpulab.check.inputs import Sources
 from gpulab.components.kueue.api import RESOURCE_FLAVOR
 from gpulab.components.rules import Rule
-from gpulab.hardware.shape import GPU, LEVELS, load_shape
+from gpulab.hardware.shape import FAKE_GPUS, GPU, LEVELS, load_shape
 from gpulab.kube.objects import Ref
 from gpulab.report import check as report
 from gpulab.runner.manifests import read_all
@@ -180,6 +180,12 @@ FAULTY = [
 @pytest.mark.parametrize(("objects", "values", "expected"), FAULTY)
 def test_a_fault_gives_just_its_findings(found, objects, values, expected):
     assert found(objects, values) == expected
+
+
+def test_a_pools_nodes_have_the_labels_that_a_lab_gives_them(read):
+    documents = read([flavor(labels={FAKE_GPUS: "true"}), *cluster_queue("a")])
+    found = check(Sources(load_shape("mixed"), documents)).findings
+    assert Rule.FLAVOR_WITHOUT_NODES not in [each.rule for each in found]
 
 
 def test_the_older_api_version_reads_alike(found):

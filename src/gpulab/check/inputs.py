@@ -11,7 +11,7 @@ from gpulab.components.rules import CheckedCluster
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Document, Obj
 from gpulab.hardware.fake_node import HOST_LABEL, FakeNode
-from gpulab.hardware.shape import GPU, LEVELS, AnyShape
+from gpulab.hardware.shape import FAKE_GPUS, GPU, LEVELS, AnyShape
 from gpulab.kube.fields import PRIORITY_CLASS, RESOURCE_QUOTA, FieldTypeError, unchanged, walk
 from gpulab.kube.objects import CONFIG_MAP, NAMESPACE, NODE, Kind, Ref, labels, name, new
 from gpulab.observe import creation
@@ -101,15 +101,19 @@ def _base_objects(base: Capture | AnyShape) -> Iterable[Obj]:
     return map(_node, base.fake_nodes())
 
 
+def labels_in_a_lab(node: FakeNode) -> dict[str, str]:
+    """With those that a lab's nodes get from their target."""
+    standard = {LEVELS["node"]: node.name, "kubernetes.io/os": "linux", FAKE_GPUS: "true"}
+    return standard | dict(node.labels)
+
+
 def _node(node: FakeNode) -> Obj:
-    """With the labels that a lab's nodes get from their target."""
-    standard = {LEVELS["node"]: node.name, "kubernetes.io/os": "linux"}
     made = new(
         Ref(NODE, node.name),
         spec={"taints": [taint.manifest() for taint in node.taints]},
         status={"allocatable": dict(node.allocatable)},
     )
-    return made | {"metadata": {"name": node.name, "labels": standard | dict(node.labels)}}
+    return made | {"metadata": {"name": node.name, "labels": labels_in_a_lab(node)}}
 
 
 def _as_stored(document: Document, kind: Kind) -> tuple[Obj, list[str]]:

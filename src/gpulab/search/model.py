@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from gpulab.capture.model import Capture
-from gpulab.check.inputs import Inputs, Sources
+from gpulab.check.inputs import Inputs, Sources, labels_in_a_lab
 from gpulab.components.rules import Promise, gpu_nodes
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
@@ -52,10 +52,7 @@ class Model:
     gaps: Sequence[str]
 
     def selected(self, selector: Mapping[str, str]) -> list[FakeNode]:
-        def has_labels(node: FakeNode) -> bool:
-            return selector.items() <= ({LEVELS["node"]: node.name} | dict(node.labels)).items()
-
-        return list(filter(has_labels, self.nodes))
+        return [n for n in self.nodes if selector.items() <= labels_in_a_lab(n).items()]
 
     @property
     def queues(self) -> list[str]:
