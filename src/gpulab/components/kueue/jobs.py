@@ -134,6 +134,12 @@ class KueueSubmitter(Submitter):
             self._timers.forget(job)
         self._retry_due, self._retry_matters = True, self._waiting
 
+    def clear(self) -> None:
+        """Until its next retry, Kueue sets aside any Workload that is like one it has refused."""
+        super().clear()
+        self._barrier.sync()
+        self._retry_due = self._retry_matters = False
+
     def gang(self, name: str) -> Gang:
         """Kueue's observer finds a Workload by the name that a pod gives."""
         demand, ref = self._jobs[name], self._workloads[name]
