@@ -1,5 +1,6 @@
 """The rules of `gpulab check`. tests/lab/test_check.py shows each harm on a real scheduler."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -8,13 +9,18 @@ import yaml
 from driver import REPOSITORY, job
 from gpulab.capture.folder import read_capture
 from gpulab.check.findings import check, errors_added
-from gpulab.check.inputs import Sources
+from gpulab.check.inputs import Sources, read_inputs
 from gpulab.components.kueue.api import RESOURCE_FLAVOR
 from gpulab.components.rules import Rule
 from gpulab.hardware.shape import FAKE_GPUS, GPU, LEVELS, load_shape
 from gpulab.kube.objects import Ref
+from gpulab.labs.options import LabOptions, describe
 from gpulab.report import check as report
 from gpulab.runner.manifests import read_all
+from gpulab.scenario.loader import load
+from gpulab.search.cases import Arrival, Counterexample, End, Job, Violation
+from gpulab.search.model import model_of
+from gpulab.search.scenario_files import write_scenario
 from gpulab.support.errors import InputError
 from published_schemas import checked
 from queue_manifests import (
@@ -221,6 +227,8 @@ def test_an_annotation_silences_a_rule_for_its_object_alone(found):
         (cluster_queue("a", resourceGroups=[{"coveredResources": []}]), "flavors"),
         (cluster_queue("a", namespaceSelector={"matchExpressions": [{}]}), "matchExpressions"),
         ([kai_queue("a", "many")], "quota"),
+        ([obj("v1", "Node", "node-1", taints=[{"key": "a"}])], "effect"),
+        ([obj("v1", "Node", "node-1", taints=[{"key": "a", "effect": "No"}])], "effect"),
     ],
 )
 def test_bad_input(found, objects, words):
@@ -252,6 +260,18 @@ def test_a_change_is_blamed_only_for_the_errors_that_it_adds(read):
     ] * 2
     broken = replace(capture, objects=tuple(o for o in capture.objects if Ref.of(o) not in gone))
     assert errors_added(Sources(broken, read([obj(KUEUE, "Cohort", "new")]))) == []
+
+
+def test_a_scenario_keeps_only_the_jobs_that_it_uses_again(read, tmp_path):
+    given = Sources(load_shape("small"), read([kai_queue("a")]))
+    inputs = read_inputs(given)
+    model = model_of(inputs.schedulers[0], given, inputs, describe(LabOptions()))
+    steps = [Arrival(tuple(Job(called, "a", 1, 8) for called in "xyz")), End("x")]
+    found = Violation(Rule.BROKEN_GUARANTEE, "a", "it waits", "z", within=60)
+    write_scenario(tmp_path / "case", Counterexample(steps, found), model, [])
+    source = (tmp_path / "case" / "scenario.py").read_text()
+    assert re.findall(r"(\w+) = lab.submit", source) == ["job_1", "job_3"]
+    assert load(tmp_path / "case").definition.needs.clock
 
 
 def test_the_manual_has_every_rule():

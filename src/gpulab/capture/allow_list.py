@@ -44,7 +44,7 @@ KEPT_FIELDS: dict[Kind, Obj] = {
 _TEMPLATE = "spec.template.spec.containers"
 #: The fields without which an object cannot be understood. A `?` marks a step that may be absent.
 _REQUIRED = {
-    "Node": f"spec?.taints?.key spec?.taints?.effect {REQUIRED_IN_CONDITIONS}",
+    "Node": f"spec?.taints?.key {REQUIRED_IN_CONDITIONS}",
     "Pod": f"spec.schedulingGates?.name {REQUIRED_IN_CONDITIONS}",
     "Job.batch": f"{_TEMPLATE} {REQUIRED_IN_CONDITIONS}",
     "Deployment.apps": _TEMPLATE,

@@ -10,7 +10,7 @@ from gpulab.components.capture import ConfigFile
 from gpulab.components.rules import CheckedCluster
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Document, Obj
-from gpulab.hardware.fake_node import HOST_LABEL, FakeNode
+from gpulab.hardware.fake_node import HOST_LABEL, FakeNode, taints_of
 from gpulab.hardware.shape import FAKE_GPUS, GPU, LEVELS, AnyShape
 from gpulab.kube.fields import PRIORITY_CLASS, RESOURCE_QUOTA, FieldTypeError, unchanged, walk
 from gpulab.kube.objects import CONFIG_MAP, NAMESPACE, NODE, Kind, Ref, labels, name, new
@@ -125,6 +125,8 @@ def _as_stored(document: Document, kind: Kind) -> tuple[Obj, list[str]]:
         if kind not in (NODE, NAMESPACE, PRIORITY_CLASS) and whole.get("spec") is None:
             whole["spec"] = {}
         allow_list.check_required(obj := allow_list.check_object(whole))
+        if kind == NODE:
+            taints_of(obj)  # raises unless each is whole
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise document.error(f"this {kind.name} is malformed: {error}") from None
     return obj, list(_unknown_fields(whole, obj, kind))

@@ -1,7 +1,8 @@
 """A counterexample as an ordinary scenario folder."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -91,9 +92,11 @@ def _source(
     yield f"@scenario({', '.join(f'{key}={value!r}' for key, value in needs.items() if value)})"
     yield "def run(lab: Lab) -> None:"
     yield from (f"    lab.apply({path!r})" for path in applied)
+    ended = (names[step.job] for step in example.steps if isinstance(step, End))
+    used = {*ended, *re.findall(r"job_\d+", " ".join(_expectation(example, names)))}
     for step in example.steps:
         yield from ("", f"    with lab.step({_title(step, names)!r}):")
-        yield from (f"        {line}" for line in _actions(step, names))
+        yield from (f"        {line}" for line in _actions(step, names, used))
     yield from ("", f"    with lab.step({last_step(example)!r}):")
     yield from (f"        {line}" for line in _expectation(example, names))
 
@@ -118,11 +121,12 @@ def _described(job: Job) -> str:
     return f"{size}{on_nodes(job.selector)} in {job.queue}, with priority {job.priority}"
 
 
-def _actions(step: Step, names: Mapping[str, str]) -> Iterator[str]:
+def _actions(step: Step, names: Mapping[str, str], used: Collection[str]) -> Iterator[str]:
     match step:
         case Arrival(jobs):
             for variable in (names[job.name] for job in jobs):
-                yield f"{variable} = lab.submit('jobs/{_object_name(variable)}.yaml')"
+                kept = f"{variable} = " if variable in used else ""
+                yield f"{kept}lab.submit('jobs/{_object_name(variable)}.yaml')"
         case End(job):
             yield f"lab.delete({names[job]})"
         case NodeFailure(node):
