@@ -110,6 +110,10 @@ class Capture:
         """The members of `objects` that are of one kind."""
         return [obj for obj in self.objects if Kind.of(obj) == kind]
 
+    def lacks(self, *kinds: Kind) -> bool:
+        """Whether the cluster has, or may have, objects of a kind that was not read."""
+        return any(each.what == f"every {kind}" for each in self.left_out for kind in kinds)
+
     def everything(self) -> Iterator[Obj]:
         yield from self.objects
         yield from self.other_pods

@@ -61,15 +61,14 @@ def read_inputs(given: Sources) -> Inputs:
         else:
             obj, fields = _as_stored(document, kind)
             ref = Ref.of(obj)
-            if replace(ref, namespace=ref.namespace or "default") in objects and not ref.namespace:
+            if not ref.namespace and replace(ref, namespace="default") in objects:
                 ref = Ref.of(obj := merge(obj, {"metadata": {"namespace": "default"}}))
             if kind in (NODE, NAMESPACE):  # others write to these too
                 obj = merge(objects.get(ref, {}), obj)
             objects[ref] = obj
             unknown += ((obj, field) for field in fields)
         documents[id(obj)] = document
-    unread = {each.what for each in capture.left_out} if capture else set()
-    by_kind = {kind: list[Obj]() for kind in _KINDS if f"every {kind}" not in unread}
+    by_kind = {kind: list[Obj]() for kind in _KINDS if not (capture and capture.lacks(kind))}
     for ref, obj in objects.items():
         if ref not in given.deleted and ref.kind in by_kind:
             by_kind[ref.kind].append(obj)

@@ -82,7 +82,7 @@ class GroupSubmitter(Submitter):
             concurrently(self._remove, names)
             return
         # Were they deleted, the scheduler could see a group go before its pods, or after them.
-        pods = [pod for job in names for pod in self._pods.get(job, ())]
+        pods = [pod for job in names for pod in self._pods[job]]
         with self._all_at_once(len(pods)):
             concurrently(self._succeed, pods)
         self._succeeded += names

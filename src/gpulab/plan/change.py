@@ -236,7 +236,7 @@ def _templates(obj: Obj | None) -> object:
 
 def _knows_volumes(kube: Kube, capture: Capture) -> bool:
     """A capture with no storage at all may be one that did not read it."""
-    if capture.dropped_labels is None or claims.lacks(capture, CLAIM, VOLUME):
+    if capture.dropped_labels is None or capture.lacks(CLAIM, VOLUME):
         return False
     return bool(capture.all(CLAIM)) or any(map(kube.items, (STORAGE_CLASS, VOLUME)))
 

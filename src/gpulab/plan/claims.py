@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from gpulab.capture.claim_fields import CSI_DRIVER, CSI_NODE
-from gpulab.capture.model import Capture
 from gpulab.components.capture import editable_metadata
 from gpulab.documents import Obj, dig
 from gpulab.hardware.fake_node import HOST_NODE
@@ -40,11 +39,6 @@ _ANYWHERE, _CAPACITY, _NO_DRIVER = (
     "a capture lacks the free capacity that its driver reports",
     "its driver is not on the node that was chosen",
 )
-
-
-def lacks(capture: Capture, *kinds: Kind) -> bool:
-    """Whether the cluster has, or may have, objects of a kind that was not read."""
-    return any(each.what == f"every {kind}" for each in capture.left_out for kind in kinds)
 
 
 def drop_volumes(obj: Obj) -> bool:

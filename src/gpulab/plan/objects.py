@@ -136,7 +136,7 @@ def complete(objects: list[Obj], capture: Capture) -> set[str]:
     now = datetime.now(UTC).replace(microsecond=0)
     later = _shifter(now - datetime.fromisoformat(capture.time or _text(now)))
     admission, replaced = Admission.of(capture), set[str]()
-    lacks_volumes = claims.lacks(capture, CLAIM, VOLUME)
+    lacks_volumes = capture.lacks(CLAIM, VOLUME)
     for obj in objects:
         if lacks_volumes:
             claims.drop_volumes(obj)

@@ -113,7 +113,9 @@ def run(setup: Setup, trace: Trace, max_wait: float | None, repeat: int, emit: E
 
 
 @contextmanager
-def prepared_lab(setup: Setup, emit: Emit) -> Iterator[tuple[LabSpec, list[str]]]:
+def prepared_lab(
+    setup: Setup, emit: Callable[[Provisioning], None]
+) -> Iterator[tuple[LabSpec, list[str]]]:
     """A lab with the run's queues, and how it differs from the cluster that it is a copy of."""
 
     def provisioning(event: object) -> None:

@@ -19,6 +19,7 @@ from gpulab.replay import runs
 from gpulab.replay.overhead import events_refused
 from gpulab.replay.setups import Setup
 from gpulab.runner.manifests import read_all
+from gpulab.runner.results import Listener
 from gpulab.runner.watcher import Watcher
 from gpulab.search.cases import (
     PRIORITIES,
@@ -236,7 +237,7 @@ class Player:
 
 
 @contextmanager
-def open_player(model: Model, emit: runs.Emit) -> Iterator[Player]:
+def open_player(model: Model, emit: Listener) -> Iterator[Player]:
     scheduler, spec = model.scheduler, model.spec
     values = (model.values, scheduler.replay_values(spec.pin(scheduler.name)))
     spec = replace(spec, choices=spec.choices.then(Choices(values={scheduler.name: values})))

@@ -126,12 +126,7 @@ class _Session:
 
     def _open(self) -> Player:
         if self._player is None:
-
-            def progress(event: object) -> None:
-                if isinstance(event, Provisioning):
-                    self.emit(event)
-
-            self._player = self.labs.enter_context(open_player(self.model, progress))
+            self._player = self.labs.enter_context(open_player(self.model, self.emit))
         return self._player
 
     def _outcome(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gpulab.components import kube_scheduler
 from gpulab.components.kueue import api, flavors, order
 from gpulab.components.kueue.api import (
+    PRIORITY_LABEL,
     QUEUE_LABEL,
     WORKLOAD,
     WORKLOAD_PRIORITY_CLASS,
@@ -40,7 +41,6 @@ _POD_GROUP = "kueue.x-k8s.io/pod-group-name"
 _GROUP_SIZE = "kueue.x-k8s.io/pod-group-total-count"
 #: Equal for the pods of a group that ask for the same.
 _ROLE = "kueue.x-k8s.io/role-hash"
-_PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 _GATE = {"name": "kueue.x-k8s.io/admission"}
 _EVICTIONS = {
     "InClusterQueue": "preemption",
@@ -190,7 +190,7 @@ def _without_workload(gang: Gang, snapshot: Snapshot) -> Verdict | None:
 
 def _missing_class(queued: Obj, snapshot: Snapshot) -> Explanation | None:
     """Kueue makes no Workload without a priority. Its own class takes the place of the pods'."""
-    if called := labels(queued).get(_PRIORITY_LABEL):
+    if called := labels(queued).get(PRIORITY_LABEL):
         return claims.missing(WORKLOAD_PRIORITY_CLASS, called, None, snapshot)
     called = next(filter(None, (spec.get("priorityClassName") for spec in pod_specs(queued))), None)
     return claims.missing(PRIORITY_CLASS, called, None, snapshot) if called else None
