@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 RIG := PYTHONPATH=tests $(BIN)/python -m rig
 
-TESTS := test test-thorough test-images test-library test-all test-kills test-predicts test-why test-kind test-nodes
+TESTS := test test-thorough test-images test-library test-all test-kills test-predicts test-when test-why test-kind test-nodes
 # Which thorough tests to run, by their markers.
 THOROUGH := thorough
 # Options for scripts/run_library.py.
@@ -40,6 +40,9 @@ test-kills: $(INSTALLED)  ## kill -9 at 20 seeded points of up and run
 test-predicts: $(INSTALLED)  ## plan against the same change made for real, 50 seeds a scheduler
 	PYTHONPATH=tests $(BIN)/python -m predicts plan kueue kai volcano --seeds 108-157
 
+test-when: $(INSTALLED)  ## when against what a lab then does, 20 seeds a scheduler
+	PYTHONPATH=tests $(BIN)/python -m predicts when kueue kai volcano --seeds 101-120
+
 test-why: $(INSTALLED)  ## why against what then really starts, 10 seeds a scheduler
 	PYTHONPATH=tests $(BIN)/python -m predicts why kueue kai volcano kube-scheduler --seeds 1-10
 
@@ -67,6 +70,9 @@ benchmarks: $(INSTALLED)
 	$(BIN)/python benchmarks/capture.py
 	$(BIN)/python benchmarks/check.py
 	$(BIN)/python benchmarks/plan.py
+	$(BIN)/python benchmarks/when.py
+	$(BIN)/python benchmarks/history.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/replay_error.py
 	$(BIN)/python benchmarks/contention.py backlog
 	$(BIN)/python benchmarks/migrate.py
 

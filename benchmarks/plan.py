@@ -44,7 +44,7 @@ class Size:
         return self.nodes * 8 // self.pods_per_job
 
 
-_SIZES = {
+SIZES = {
     "small": Size(25, 4, waiting=50, daemons=0, seconds=45, gib=None),
     "large": Size(1000, 8, waiting=250, daemons=2, seconds=300, gib=4),
 }
@@ -173,5 +173,5 @@ def measure(bench: Bench, size: Size) -> list[Figure]:
 
 if __name__ == "__main__":
     with open_bench() as opened:
-        figures = [f for name in sys.argv[1:] or _SIZES for f in measure(opened, _SIZES[name])]
+        figures = [f for name in sys.argv[1:] or SIZES for f in measure(opened, SIZES[name])]
     sys.exit(report(figures))

@@ -23,6 +23,7 @@ from gpulab.hardware.pools import MAX_COUNT, MAX_NODES, Pool
 from gpulab.hardware.shape import Shape
 from gpulab.labs.status import Hidden, View
 from gpulab.observe.picture import WorkloadRow
+from gpulab.plan.when import Answer
 from gpulab.replay.results import Replay
 from gpulab.report.plan import PlanDocument
 from gpulab.runner.results import Report, Tally
@@ -99,6 +100,7 @@ REPORTS = {
         versions=dict[str, str],
         problems=dict[str, str],
     ),
+    "when": Answer,
     "why": model("Why", workloads=list[WorkloadRow], hidden=list[Hidden]),
 }
 #: The one report that is a list, and so has no `schema` key.

@@ -29,12 +29,15 @@ from gpulab.runner.idle import wait_for_idle
 from gpulab.runner.watcher import Watcher
 from gpulab.support.waiting import wait_for
 from gpulab.targets import target_for
+from gpulab.targets.local.clock import LocalClock
+from gpulab.targets.local.lifecycle import LabFiles
 from predicts.clusters import NAMESPACE, SCHEDULERS, TEAMS, Cluster, Team
 from predicts.nodes import RACK, UNIFORM_SHAPE, ZONE
 
 VOLCANO_JOB = Kind("batch.volcano.sh/v1alpha1", "Job")
 _CLAIM = Kind("resource.k8s.io/v1", "ResourceClaim")
 _VOLUME_CLAIM = Kind("v1", "PersistentVolumeClaim")
+_LONGEST_BACK_OFF = 660
 #: KAI's scheduler retries a patch of a deleted PodGroup without end. Volcano's controller may take
 #: a new Job for the deleted one of its name, and never start it.
 _WITH_MEMORY = {"kai": "kai-scheduler-default", "volcano": "volcano-controllers"}
@@ -80,6 +83,7 @@ class Original:
         self.components = [] if called == "kube-scheduler" else [scheduler(called)]
         self._watcher = None
         self.spec = inventory.describe(inventory.load_inventory("local"))
+        self.clock = LocalClock(LabFiles(driver.folder))
 
     def try_kubectl(self, *arguments, objects=()):
         program = conda.KUBECTL.entry(self.spec).program("kubectl")
@@ -114,6 +118,11 @@ class Original:
         wait_for("the controllers to see their objects", self._unobserved, 120)
         with nullcontext(self._watcher) if self._watcher else self.watcher() as watcher:
             return wait_for_idle(watcher, self.components)
+
+    def settle(self, watcher):
+        """Wait for idle, and skip the pause of a Job whose pods were evicted."""
+        watcher.fast_forward, watcher.longest_skip = self.clock, 8
+        return wait_for_idle(watcher, self.components, patience=_LONGEST_BACK_OFF)
 
     @contextmanager
     def watched(self):

@@ -15,6 +15,7 @@ owners:
   metadata:
     creationTimestamp: '2026-12-27T13:38:53Z'
     labels:
+      kueue.x-k8s.io/max-exec-time-seconds: '10800'
       kueue.x-k8s.io/queue-name: gpus
     name: finetune
     namespace: research
@@ -138,6 +139,7 @@ records:
     uid: a0257c8b-4a2f-4dc9-ae46-9bee3ce29f57
   spec:
     active: true
+    maximumExecutionTimeSeconds: 10800
     podSets:
     - count: 1
       name: main
@@ -441,6 +443,7 @@ owners:
   metadata:
     creationTimestamp: '2026-12-27T13:38:57Z'
     labels:
+      kueue.x-k8s.io/max-exec-time-seconds: '3600'
       kueue.x-k8s.io/queue-name: gpus
     name: sweep
     namespace: research
@@ -500,6 +503,7 @@ records:
     uid: a33f6ced-1c1f-4380-8d51-465860a943c5
   spec:
     active: true
+    maximumExecutionTimeSeconds: 3600
     podSets:
     - count: 1
       name: main

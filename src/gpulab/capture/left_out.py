@@ -69,7 +69,7 @@ _NODE_STATUS = known(
 _IGNORED: dict[Kind, Obj] = {
     **claim_fields.IGNORED,
     POD: {"status": _POD_STATUS},
-    JOB: {"spec": _TIME_LIMITS} | _STATUS,
+    JOB: {"spec": known("ttlSecondsAfterFinished")} | _STATUS,
     DEPLOYMENT: {"spec": _ROLLOUT} | _STATUS,
     REPLICA_SET: {"spec": _ROLLOUT} | _STATUS,
     STATEFUL_SET: _STATUS

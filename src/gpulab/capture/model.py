@@ -85,6 +85,9 @@ class NotCopied:
     #: False if a copy is known to decide alike without it.
     bears_on_scheduling: bool = True
 
+    def __str__(self) -> str:
+        return f"{self.what}: {self.why}"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Capture:

@@ -1,6 +1,6 @@
 """What a capture is made from: the kinds to read, and reading them from an API server."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -96,17 +96,26 @@ def plural(kind: Kind) -> str:
     return f"{word}.{kind.group}" if kind.group else word
 
 
-def read_cluster(kube: Kube) -> ClusterRead:
+def served_versions(kube: Kube, kinds: Iterable[Kind]) -> dict[Kind, Kind]:
+    """Each of these kinds that the cluster has, in gpulab's version or else in one that it has."""
     served = {"": ["v1"]} | {
         group["name"]: [version["groupVersion"] for version in group["versions"]]
         for group in kube.call("GET", "/apis")["groups"]
     }
+
+    def version_of(kind: Kind) -> Kind | None:
+        versions = sorted(served.get(kind.group, []), key=lambda each: each != kind.api_version)
+        return next(filter(kube.serves, (Kind(version, kind.name) for version in versions)), None)
+
+    return {kind: found for kind in kinds if (found := version_of(kind))}
+
+
+def read_cluster(kube: Kube) -> ClusterRead:
+    served = served_versions(kube, (*KINDS, _OPENSHIFT_QUOTA))
     missing: dict[Kind, str] = {}
 
     def read(kind: Kind) -> list[Obj]:
-        versions = sorted(served.get(kind.group, []), key=lambda each: each != kind.api_version)
-        offered = (Kind(version, kind.name) for version in versions)
-        if (found := next(filter(kube.serves, offered), None)) is None:
+        if (found := served.get(kind)) is None:
             return []
         try:
             items = kube.listing(found, selectors=_SELECTORS.get(kind)).items
@@ -138,7 +147,7 @@ def read_cluster(kube: Kube) -> ClusterRead:
         )
         for kind, right in missing.items()
     ]
-    if _OPENSHIFT_QUOTA.group in served:
+    if _OPENSHIFT_QUOTA in served:
         left_out.append(unread_kind(_OPENSHIFT_QUOTA))
     objects = {kind: found for kind, found in objects.items() if kind not in missing}
     now = kube.now().isoformat()

@@ -10,7 +10,7 @@ from gpulab.components.capture import ConfigFile
 from gpulab.components.rules import CheckedCluster
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Document, Obj
-from gpulab.hardware.fake_node import HOST_LABEL, FakeNode, taints_of
+from gpulab.hardware.fake_node import HOST_LABEL, PLATFORM, FakeNode, taints_of
 from gpulab.hardware.shape import FAKE_GPUS, GPU, LEVELS, AnyShape
 from gpulab.kube.fields import PRIORITY_CLASS, RESOURCE_QUOTA, FieldTypeError, unchanged, walk
 from gpulab.kube.objects import CONFIG_MAP, NAMESPACE, NODE, Kind, Ref, labels, name, new
@@ -102,7 +102,7 @@ def _base_objects(base: Capture | AnyShape) -> Iterable[Obj]:
 
 def labels_in_a_lab(node: FakeNode) -> dict[str, str]:
     """With those that a lab's nodes get from their target."""
-    standard = {LEVELS["node"]: node.name, "kubernetes.io/os": "linux", FAKE_GPUS: "true"}
+    standard = {LEVELS["node"]: node.name, **PLATFORM, FAKE_GPUS: "true"}
     return standard | dict(node.labels)
 
 

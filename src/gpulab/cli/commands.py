@@ -6,7 +6,19 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from gpulab.cli import audit, capture, check, examples, fractions, options, plan, replay, status
+from gpulab.cli import (
+    audit,
+    capture,
+    check,
+    examples,
+    fractions,
+    history,
+    options,
+    plan,
+    replay,
+    status,
+    when,
+)
 from gpulab.cli.options import (
     AUDIT_COMMANDS,
     LAB_COMMANDS,
@@ -36,7 +48,7 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for module in (status, capture, check, plan, replay, examples):
+for module in (status, when, capture, check, plan, history, replay, examples):
     app.add_typer(module.app)
 app.add_typer(audit.app, name="audit", rich_help_panel=AUDIT_COMMANDS)
 app.add_typer(fractions.app, name="fractions", rich_help_panel=AUDIT_COMMANDS)

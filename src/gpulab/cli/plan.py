@@ -16,6 +16,16 @@ from gpulab.support.paths import user_path
 
 app = Typer()
 
+TriesOption = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        min=1,
+        max=100,
+        help="Use this many copies. By default 1, 3 or 6, as chance plays a part.",
+    ),
+]
+
 
 def _change(flags: str, metavar: str, help: str, **more: Any) -> Any:
     return Option(*flags.split(), metavar=metavar, help=help, rich_help_panel="The change", **more)
@@ -54,15 +64,7 @@ def plan(
     accept_differences: Annotated[
         bool, Option("--accept-differences", help="Exit 0, not 3, if the verdict is cannot-tell.")
     ] = False,
-    tries: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            min=1,
-            max=100,
-            help="Make the change this often. By default 1, 3 or 6, as chance plays a part.",
-        ),
-    ] = None,
+    tries: TriesOption = None,
     json: JsonFile = None,
     markdown: MarkdownFile = None,
 ) -> None:

@@ -96,13 +96,19 @@ def replay(
         int, _option("--repeats", "N", "Make each run N times, to show the spread.", min=1, max=100)
     ] = 1,
     jobs: Annotated[int, _option("--jobs -j", "N", "Make N runs at once.", min=1)] = 1,
+    size: Annotated[
+        str | None, _option("--size", "POOL", "Find this pool's fewest nodes that meet --target.")
+    ] = None,
+    target: Annotated[
+        str | None, _option("--target", "p95=1h", "The wait to size for: p50, p95, max or mean.")
+    ] = None,
     json: JsonFile = None,
     html: Annotated[str | None, _option("--html", "FILE", "Write a page with plots.")] = None,
     markdown: Annotated[str | None, _option("--markdown", "FILE", "Write the tables.")] = None,
 ) -> None:
     """Run a job trace through the schedulers, in virtual time. Exits 1 if a job never starts."""
     from gpulab.capture.folder import read_capture
-    from gpulab.replay import series
+    from gpulab.replay import series, sizing
     from gpulab.replay.setups import ReplayRequest
     from gpulab.replay.traces import read_trace
     from gpulab.report.replay import page, text
@@ -112,6 +118,9 @@ def replay(
         raise InputError(f"--max-wait takes a number of seconds from 0, not {max_wait:g}")
     if source and options.shape:
         raise InputError("a copy has the capture's nodes, so --from cannot be given with --shape")
+    if (size is None) != (target is None):
+        raise InputError("--size and --target go together, as in --size h100 --target p95=1h")
+    aim = None if target is None else sizing.read_target(target)
     lab = describe(options)
     request = ReplayRequest(
         read_trace(user_path(trace), format, start, end, column or (), queue or ()),
@@ -140,7 +149,10 @@ def replay(
     for note in request.trace.notes:  # now too, since a replay can take minutes
         progress.say(note)
     try:
-        found = series.replay(request, text.ReplayProgress(), results.keep)
+        if size is not None and aim:
+            found = sizing.size(request, size, aim, text.ReplayProgress(), results.keep)
+        else:
+            found = series.replay(request, text.ReplayProgress(), results.keep)
     finally:
         unsaved = results.finish()
     if unsaved:

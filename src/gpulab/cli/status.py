@@ -18,6 +18,10 @@ from gpulab.support.errors import LabError
 
 app = Typer()
 
+WorkloadName = Annotated[
+    str | None,
+    Argument(metavar="[NAME]", help="A workload or one of its pods. By default, all that wait."),
+]
 Namespace = Annotated[
     str | None,
     Option("--namespace", "-n", metavar="NAMESPACE", help="Only this namespace's workloads."),
@@ -58,12 +62,7 @@ def status(
 @lab_options()
 def why(
     options: LabOptions,
-    workload: Annotated[
-        str | None,
-        Argument(
-            metavar="[NAME]", help="A workload or one of its pods. By default, all that wait."
-        ),
-    ] = None,
+    workload: WorkloadName = None,
     namespace: Namespace = None,
     json: JsonFlag = False,
 ) -> None:

@@ -1,6 +1,7 @@
 """All that gpulab asks of a scheduler."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from math import inf
 from typing import ClassVar
 
 from gpulab.components.base import Component
@@ -13,9 +14,11 @@ from gpulab.components.capture import (
     QueuePosition,
     StandIn,
 )
+from gpulab.components.history import RecordedJob
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import JobDemand, Submitter
 from gpulab.components.plugin_arguments import Plugins
+from gpulab.components.quotas import QuotaField
 from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.rules import CheckedCluster, Fault, Promise
 from gpulab.components.tenancy import QueueLimits
@@ -204,6 +207,28 @@ class Scheduler(Component, Observer):
         """The UIDs of the Workloads or PodGroups for which the scheduler evicted a workload."""
         return []
 
+    def time_limit(self, status: Obj, /) -> float:
+        """The seconds for which a workload may run, counted from its last or next admission."""
+        return inf
+
+    def remove_time_limit(self, obj: Obj, /) -> None:
+        """Edit an object of any kind, so that the scheduler does not end it."""
+
+    # Writing a cluster's history. This needs `can_capture`.
+
+    #: The kinds that `recorded_job` reads, besides priority classes.
+    history_kinds: ClassVar[tuple[Kind, ...]] = ()
+    #: The labels and annotations by which a pod names its queue, the surest first.
+    queue_keys: ClassVar[tuple[str, ...]] = ()
+
+    def recorded_job(self, status: Obj, cluster: Snapshot, /) -> RecordedJob:
+        position = self.queue_position(status, cluster)
+        return RecordedJob(position.queue, priority=-position.rank[0])
+
+    def gpu_portion(self, pod: Obj, /) -> float:
+        """The part of one GPU that a pod asks this scheduler for, if it asks for no whole one."""
+        return 0
+
     # Checking queues. Trying them in a lab also needs `can_replay`.
 
     can_check: ClassVar[bool] = False
@@ -271,6 +296,10 @@ class Scheduler(Component, Observer):
     def whole_lab_queue(self, resources: Mapping[str, object], /) -> list[Obj]:
         """The objects of the queue `WHOLE_LAB`, given the resources of all the nodes."""
         raise NotImplementedError
+
+    def quota_fields(self, obj: Obj, beside: Sequence[Obj], /) -> Iterable[QuotaField]:
+        """The amounts in a manifest of any kind that are a share of some nodes."""
+        return ()
 
     def other_queue_names(self, objects: Sequence[Obj]) -> frozenset[str]:
         """The names by which a trace may choose a queue, besides those of its `queue_kind`."""

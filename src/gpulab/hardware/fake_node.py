@@ -14,6 +14,7 @@ from gpulab.support.errors import unknown
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 #: What a worker has unless its pool says otherwise.
 MACHINE = {"cpu": "128", "memory": "2Ti", "ephemeral-storage": "4Ti", "pods": "110"}
+PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 #: The node that runs a lab's controllers, and the label that sends their pods there.
 HOST_NODE = "control-plane"
 HOST_LABEL = "gpulab.dev/host"

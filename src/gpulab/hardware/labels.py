@@ -27,7 +27,7 @@ _POOL_LABELS = (
     "karpenter.sh/nodepool",
     "kubernetes.azure.com/agentpool",
 )
-_PRODUCT_LABELS = (
+PRODUCT_LABELS = (
     PRODUCT,
     "cloud.google.com/gke-accelerator",
     "karpenter.k8s.aws/instance-gpu-name",
@@ -68,7 +68,7 @@ def pool_of(labels: Mapping[str, str]) -> str | None:
 
 
 def product_of(labels: Mapping[str, str]) -> str | None:
-    return next(filter(None, map(labels.get, _PRODUCT_LABELS)), None)
+    return next(filter(None, map(labels.get, PRODUCT_LABELS)), None)
 
 
 def gpu_labels(product: str, count: int, memory_mib: int | None = None) -> dict[str, str]:

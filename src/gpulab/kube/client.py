@@ -255,8 +255,12 @@ class Kube:
         selectors: Mapping[str, str] | None = None,
         metadata_only: bool = False,
         enough: Callable[[str], bool] = lambda _: False,
+        reduce: Callable[[Obj], Obj] = lambda obj: obj,
     ) -> ObjectList:
-        """List a kind's objects page by page, stopping early if `enough(resource_version)`."""
+        """List a kind's objects page by page, stopping early if `enough(resource_version)`.
+
+        Only what `reduce` makes of each object is kept.
+        """
         path, items = self.collection(kind, namespace), list[Obj]()
         headers = {"Accept": _METADATA_ONLY if metadata_only else _JSON}
         paging: Obj = {"limit": PAGE}
@@ -271,7 +275,7 @@ class Kube:
                 # The continue token has expired. A list without paging needs none.
                 items, paging = [], {}
                 continue
-            items += (with_kind(item, kind) for item in page["items"] or [])
+            items += (reduce(with_kind(item, kind)) for item in page["items"] or [])
             version = str(page["metadata"].get("resourceVersion", ""))
             paging["continue"] = page["metadata"].get("continue")
             if not paging["continue"] or enough(version):

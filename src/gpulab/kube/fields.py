@@ -331,7 +331,7 @@ WORKLOAD_FIELDS: dict[Kind, dict[str, Any]] = {
         },
     },
     JOB: {
-        "spec": JOB_SPEC,
+        "spec": JOB_SPEC | numbers("activeDeadlineSeconds"),
         "status": {
             **plain("startTime succeeded failed completedIndexes failedIndexes"),
             "conditions": [CONDITION],

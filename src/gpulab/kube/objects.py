@@ -136,6 +136,15 @@ def pod_specs(value: object) -> Iterator[Obj]:
             yield from pod_specs(child)
 
 
+def pod_templates(value: object) -> Iterator[Obj]:
+    """Each pod or pod template within an object of any kind, or the object itself if it is one."""
+    if isinstance(value, dict) and isinstance(dig(value, "spec", "containers"), list):
+        yield value
+    elif isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from pod_templates(child)
+
+
 def tolerates(pod_spec: Obj, taint: Obj) -> bool:
     """Whether a pod may run on a node with this taint. PreferNoSchedule keeps no pod away."""
     return taint["effect"] == "PreferNoSchedule" or any(

@@ -45,6 +45,8 @@ class _Watch:
     opened: int = 0
     #: Objects changed while the server had no history to tell of it.
     missed_changes: bool = False
+    #: When the server last told it anything, in seconds since 1970.
+    heard: float = 0
 
     def holds(self, versions: Mapping[str, int]) -> bool:
         """Whether the store has exactly these UIDs, each at this resource version."""
@@ -62,14 +64,20 @@ class _Watch:
 class WatchCache:
     """The current objects of the watched kinds.
 
-    `on_object` is called with every version of every object, however short-lived.
+    It holds what `reduce` makes of each, which must have the object's UID and resource version.
+    `on_object` is called with that for every version of every object, however short-lived.
     """
 
-    def __init__(self, kube: Kube, on_object: Callable[[Obj], None] = lambda _: None) -> None:
-        self._kube = kube
-        self._on_object = on_object
+    def __init__(
+        self,
+        kube: Kube,
+        on_object: Callable[[Obj], None] = lambda _: None,
+        reduce: Callable[[Obj], Obj] = lambda obj: obj,
+    ) -> None:
+        self._kube, self._on_object, self._reduce = kube, on_object, reduce
         self._watches: dict[tuple[Kind, str | None], _Watch] = {}
         self._changed = threading.Condition()
+        self._gaps: dict[Kind, float] = {}
         self._closed = False
         self._error: GpulabError | None = None
         #: Rises with every change.
@@ -100,6 +108,24 @@ class WatchCache:
             for watch in self._watches.values():
                 found.setdefault(watch.kind, []).extend(watch.store.values())
         return found
+
+    def await_open(self) -> None:
+        """Block until every watch has begun. Raises if one was refused."""
+        watches = list(self._watches.values())
+        if not self._await(
+            lambda: all(w.opened for w in watches), time.monotonic() + timeouts.REQUEST
+        ):
+            raise TimedOut(f"gave up after {timeouts.REQUEST:.0f} s on the watches")
+
+    def complete_until(self) -> float:
+        """The moment until which every watch has surely brought every change."""
+        with self._changed:
+            return min(watch.heard for watch in self._watches.values())
+
+    def take_gaps(self) -> list[float]:
+        """When each watch was last current that has expired since the last call."""
+        with self._changed:
+            return [self._gaps.pop(kind) for kind in list(self._gaps)]
 
     def wait(self, seen: int, timeout: float) -> None:
         """Block until there is something newer than version `seen`, or for `timeout`."""
@@ -186,14 +212,18 @@ class WatchCache:
             return condition()
 
     def _list(self, watch: _Watch) -> None:
-        listed = self._kube.listing(watch.kind, watch.namespace, watch.selectors)
+        listed = self._kube.listing(
+            watch.kind, watch.namespace, watch.selectors, reduce=self._reduce
+        )
         with self._changed:
+            if watch.position:
+                self._gaps.setdefault(watch.kind, watch.heard)
             if watch.position and not watch.holds({uid(o): _version(o) for o in listed.items}):
                 watch.missed_changes = True
             for item in listed.items:
                 self._on_object(item)
             watch.store = {uid(item): item for item in listed.items}
-            watch.position = int(listed.version)
+            watch.position, watch.heard = int(listed.version), time.time()
             self._watches[watch.kind, watch.namespace] = watch
             self._notify()
 
@@ -257,6 +287,7 @@ class WatchCache:
         return None
 
     def _apply(self, watch: _Watch, change: str, obj: Obj) -> None:
+        obj = obj if change == "BOOKMARK" else self._reduce(obj)
         with self._changed:
             if change != "BOOKMARK":
                 self._on_object(obj)  # first: if it raises, the watch must not look current
@@ -265,7 +296,7 @@ class WatchCache:
                 else:
                     watch.store[uid(obj)] = obj
                 self.version += 1
-            watch.position = _version(obj)
+            watch.position, watch.heard = _version(obj), time.time()
             self._changed.notify_all()
 
     def _notify(self) -> None:

@@ -234,6 +234,7 @@ def _complete_pod(pod: Obj) -> None:
 
 def _complete_job(job: Obj, pods: list[Obj]) -> None:
     spec, status = job["spec"], job.setdefault("status", {})
+    spec.pop("activeDeadlineSeconds", None)  # or it could end while the copy starts
     if "selector" not in spec:  # a stand-in
         spec |= {"manualSelector": True, "selector": {"matchLabels": {_JOB_UID: uid(job)}}}
         for obj in (spec["template"], *pods):

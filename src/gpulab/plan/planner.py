@@ -1,13 +1,10 @@
 """One plan: its temporary copies, the change in each, and how often that is tried."""
 
-import threading
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
-from typing import Any
 
 from gpulab.capture.model import Capture
 from gpulab.check.findings import errors_added
@@ -24,9 +21,10 @@ from gpulab.observe.workloads import State
 from gpulab.plan import change, claims, prospects
 from gpulab.plan.admission import Admission
 from gpulab.plan.change import Proposal
-from gpulab.plan.copy import StoredCopy, copy_spec_for, serving, start_copy, store_copy
+from gpulab.plan.copy import StoredCopy, copy_spec_for, serving, store_copy
 from gpulab.plan.difference import Actions, WorkloadChange, queue_changes, workload_changes
-from gpulab.plan.stand_ins import Fidelity, fidelity, wait_for_idle_copy, watching, workloads_in
+from gpulab.plan.stand_ins import Fidelity, fidelity, wait_for_idle_copy, workloads_in
+from gpulab.plan.tries import Tries
 from gpulab.plan.verdict import Prediction, combined
 from gpulab.runner import faults
 from gpulab.runner.idle import IdleState
@@ -34,12 +32,7 @@ from gpulab.runner.results import Listener, Provisioning
 from gpulab.runner.watcher import Watcher
 from gpulab.spec.lab import Choices, ConvergeRequest, LabSpec
 from gpulab.targets import target_for
-from gpulab.targets.local import etcd
 
-#: How often a change is tried where chance can play a part, and how often if the outcomes differ.
-TRIES, TRIES_IF_VARIED = 3, 6
-#: Copies of up to this many objects run side by side. Each takes about 1 GiB.
-_SIDE_BY_SIDE = 3000
 #: The parts in which a later try evicts the workloads of drained nodes.
 _DRAIN_WAVES = 3
 
@@ -59,8 +52,9 @@ def plan(
             target_for(changed).fetch(component)
     with temporary_lab(copy_spec.spec, "plan") as spec:
         stored = store_copy(replace(copy_spec, spec=spec), emit)
-        at_once = TRIES if len(copy_spec.objects) <= _SIDE_BY_SIDE else 1
-        found = _Tries(capture, proposal, stored, changed, emit).run(tries, at_once)
+        copies = Tries(stored, "plan")
+        attempt = _Change(capture, proposal, stored, changed, copies, emit).attempt
+        found = copies.run(attempt, combined, tries)
     gaps = [*copy_spec.gaps, *stored.refused]
     gaps += (gap for gap in capture.left_out if gap.bears_on_scheduling and not proposal.is_empty)
     return replace(
@@ -69,57 +63,32 @@ def plan(
             Sources(capture, proposal.applied, proposal.deleted, proposal.choices.values)
         ),
         omissions=[*copy_spec.omissions, *stored.refused],
-        gaps=[*(f"{gap.what}: {gap.why}" for gap in gaps), *found.gaps],
+        gaps=[*map(str, gaps), *found.gaps],
     )
 
 
 @dataclass(frozen=True)
-class _Tries:
-    """Makes one change several times, each in a new lab that starts from the stored copy."""
+class _Change:
+    """One change, to be made in each of several copies."""
 
     capture: Capture
     proposal: Proposal
     stored: StoredCopy
     #: The copy's lab, with the change's versions and values.
     changed: LabSpec
+    tries: Tries
     emit: Listener
-    #: Done once the first try has placed or evicted a pod, so that another could end otherwise.
-    _chance: Future[None] = field(default_factory=Future)
-    _cancelled: threading.Event = field(default_factory=threading.Event)
 
-    def run(self, tries: int | None, at_once: int) -> Prediction:
-        """With no number of `tries`, the outcomes decide how many there are."""
-        with ThreadPoolExecutor(at_once) as pool:
-            try:
-                started = [pool.submit(self._try, 1)]
-
-                def up_to(total: int) -> Prediction:
-                    numbers = range(len(started) + 1, total + 1)
-                    started.extend(pool.submit(self._try, number) for number in numbers)
-                    return combined([each.result() for each in started])
-
-                either: list[Future[Any]] = [started[0], self._chance]
-                wait(either, return_when=FIRST_COMPLETED)
-                if not self._chance.done():
-                    started[0].result()
-                found = up_to(tries or (TRIES if self._chance.done() else 1))
-                return up_to(TRIES_IF_VARIED) if found.varies and not tries else found
-            finally:
-                self._cancelled.set()
-
-    def _try(self, number: int) -> Prediction:
-        self._raise_if_cancelled()
+    def attempt(self, number: int) -> Prediction:
         proposal, emit = self.proposal, self.emit if number == 1 else lambda _: None
-        with temporary_lab(self.stored.spec, "plan") as spec, ExitStack() as watches:
-            etcd.clone_stopped(self.stored.spec.folder, spec.folder)
-            start_copy(replace(self.stored, spec=spec))
-            watcher = watches.enter_context(self._watching(spec))
+        with self.tries.new_copy() as spec, ExitStack() as watches:
+            watcher = watches.enter_context(self.tries.watching(spec))
             first = wait_for_idle_copy(watcher, spec)
             self.emit(Provisioning("Make the change" + (f", try {number}" if number > 1 else "")))
             if proposal.choices != Choices():
                 watches.close()
                 lifecycle.up(ConvergeRequest(replace(self.changed, name=spec.name)), (), emit)
-                watcher = watches.enter_context(self._watching(spec))
+                watcher = watches.enter_context(self.tries.watching(spec))
             if number == 1 and not proposal.is_empty:
                 watcher.listeners.append(partial(self._notice_chance, _placed(first.snapshot)))
             settle = partial(wait_for_idle_copy, watcher, spec, first.undecided)
@@ -163,24 +132,13 @@ class _Tries:
             has_change=not proposal.is_empty,
         )
 
-    @contextmanager
-    def _watching(self, spec: LabSpec) -> Iterator[Watcher]:
-        with watching(spec) as watcher:
-            watcher.listeners.append(lambda _: self._raise_if_cancelled())
-            watcher.fast_forward = target_for(spec).clock
-            yield watcher
-
-    def _raise_if_cancelled(self) -> None:
-        if self._cancelled.is_set():
-            raise CancelledError
-
     def _notice_chance(self, before: Collection[str], cluster: Snapshot) -> None:
-        if self._chance.done():
+        if self.tries.has_chance:
             return
         now = _placed(cluster)
         only_deletes = bool(self.proposal.deleted) and not self.proposal.drained
         if now.difference(before) or (len(now) < len(before) and not only_deletes):
-            self._chance.set_result(None)
+            self.tries.note_chance()
 
 
 def _is_rolling(stateful_set: Obj) -> bool:

@@ -28,6 +28,7 @@ from gpulab.runner.watcher import Watcher
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import fingerprint
 from gpulab.support import timeouts
+from gpulab.support.text import some
 from gpulab.support.versions import at_least
 from gpulab.targets import target_for
 
@@ -178,6 +179,10 @@ class WorkloadName(NamedTuple):
     name: str
     kind: str
 
+    @classmethod
+    def of(cls, captured: CapturedWorkload) -> "WorkloadName":
+        return cls(captured.namespace, captured.name, str(captured.kind))
+
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
 
@@ -194,6 +199,17 @@ class Mismatch:
 class Fidelity:
     workloads: int
     differ: tuple[Mismatch, ...]
+
+    @property
+    def doubts(self) -> list[str]:
+        """The differences after which the copy's schedulers may decide otherwise."""
+        found, runs = [], (State.RUNNING, State.PARTIAL)
+        if idle := [str(m.workload) for m in self.differ if m.captured in runs]:
+            found.append(f"the copy does not run what the cluster does: {some(idle)}")
+        waited = (m for m in self.differ if m.captured is State.PENDING)
+        if other := [str(m.workload) for m in waited if m.copy is None or m.copy in runs]:
+            found.append(f"the copy lacks or runs what waits in the cluster: {some(other)}")
+        return found
 
 
 def watching(spec: LabSpec) -> Watcher:
@@ -230,7 +246,7 @@ def workloads_in(cluster: Snapshot) -> dict[WorkloadName, Workload]:
 def fidelity(capture: Capture, copied: Mapping[WorkloadName, Workload]) -> Fidelity:
     differ = []
     for captured in capture.workloads:
-        name = WorkloadName(captured.namespace, captured.name, str(captured.kind))
+        name = WorkloadName.of(captured)
         if (state := copied[name].state if name in copied else None) is not captured.state:
             differ.append(Mismatch(name, captured.state, state))
     return Fidelity(len(capture.workloads), tuple(differ))

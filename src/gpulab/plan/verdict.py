@@ -14,8 +14,6 @@ from gpulab.plan.stand_ins import Fidelity, WorkloadName
 from gpulab.support.errors import ExpectationFailed, LabError
 from gpulab.support.text import counted, some
 
-_RUNS = (State.RUNNING, State.PARTIAL)
-
 
 class Safety(StrEnum):
     SAFE = "safe"
@@ -76,14 +74,7 @@ class Prediction:
         """Why the copy cannot show that the change is safe."""
         found = list(self.gaps)
         # In a loop no state lasts, so no two looks at the cluster would agree either.
-        differ = () if self.earlier_loop else self.fidelity.differ
-        if idle := [m.workload for m in differ if m.captured in _RUNS]:
-            found.append(f"the copy does not run what the cluster does: {some(map(str, idle))}")
-        waited = (m for m in differ if m.captured is State.PENDING)
-        if other := [m.workload for m in waited if m.copy is None or m.copy in _RUNS]:
-            found.append(
-                f"the copy lacks or runs what waits in the cluster: {some(map(str, other))}"
-            )
+        found += () if self.earlier_loop else self.fidelity.doubts
         if self.earlier_loop and self.has_change:
             found.append("a preemption loop that was there before hides what the change does")
         if self.blocked:

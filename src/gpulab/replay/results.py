@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from math import ceil
+from math import ceil, inf
+from statistics import fmean
 from typing import TypeVar
 
 from gpulab.replay.trace import TraceJob
@@ -108,6 +109,31 @@ class ReplayedJob:
     message: str | None
 
 
+def full_wait(job: ReplayedJob) -> float:
+    """A job that is left waiting must not look better for a run that ends sooner."""
+    return inf if job.end is None else job.wait
+
+
+@dataclass(frozen=True)
+class Deviation:
+    real: float
+    replayed: float
+    #: The difference as a share of `real`, positive if the replay has more. None if that is 0.
+    relative: float | None
+
+
+@dataclass(frozen=True)
+class ReplayError:
+    """How far a run is from what happened, over the jobs whose real start the trace has."""
+
+    jobs: int
+    makespan: Deviation
+    #: From submission to the last start, or for a job that never starts to the end of the run.
+    mean_wait: Deviation
+    #: The seconds between each job's real start and its replayed one.
+    start: WaitSpread
+
+
 @dataclass(frozen=True)
 class RunConditions:
     """What a run was made with."""
@@ -154,6 +180,8 @@ class ReplayRun(RunConditions):
     over_max_wait: int
     loops: list[Loop]
     jobs: list[ReplayedJob]
+    #: None if the trace has no real starts.
+    error: ReplayError | None = None
 
     @property
     def stuck(self) -> list[ReplayedJob]:
@@ -177,6 +205,33 @@ class Window:
 
 
 @dataclass(frozen=True)
+class Size:
+    pool: str
+    nodes: int
+
+
+@dataclass(frozen=True)
+class SizeTried:
+    nodes: int
+    #: The target's statistic. None if jobs that never start leave it with no bound.
+    wait: float | None
+    meets: bool
+
+
+@dataclass(frozen=True)
+class Sizing:
+    pool: str
+    #: How many nodes it has in the shape or the capture.
+    nodes_now: int
+    #: The target: p50, p95, max or mean, and the seconds that this wait may have.
+    statistic: str
+    seconds: float
+    tried: list[SizeTried]
+    #: Where no size meets the target: which jobs wait too long in the largest, and why.
+    limit: str | None
+
+
+@dataclass(frozen=True)
 class Replay:
     #: The name of the trace's file.
     trace: str
@@ -186,9 +241,19 @@ class Replay:
     runs: list[ReplayRun]
     #: The title of each run that was planned and has no result.
     unfinished: list[str]
+    #: With `--size`: the fewest nodes that meet the target, if any do, and the search for them.
+    size: Size | None = None
+    sizing: Sizing | None = None
 
     @property
     def exit_code(self) -> int:
+        if self.sizing:  # a size that is too small is expected to have findings
+            chosen = [
+                runs
+                for runs, tried in zip(self.repeats, self.sizing.tried, strict=True)
+                if tried.meets
+            ][:1]
+            return int(not chosen or any(run.has_findings for run in chosen[0]))
         return int(any(run.has_findings for run in self.runs))
 
     @property
@@ -232,6 +297,32 @@ def measure(
         over_max_wait=0 if max_wait is None else sum(job.wait > max_wait for job in jobs),
         loops=[Loop(_plain(loop.time), loop.jobs) for loop in loops],
         jobs=jobs,
+        error=_error(histories, end),
+    )
+
+
+def _error(histories: Iterable[JobHistory], end_of_run: float) -> ReplayError | None:
+    known = [
+        (each.job, each.job.start, end_of_run if each.end is None else each.stints[-1].start)
+        for each in histories
+        if each.job.start is not None
+    ]
+    if not known:
+        return None
+
+    def deviation(
+        figure: Callable[[Iterable[float]], float], add: Callable[[TraceJob], float]
+    ) -> Deviation:
+        real = figure(start + add(job) for job, start, _ in known)
+        replayed = figure(start + add(job) for job, _, start in known)
+        relative = round(replayed / real - 1, 4) if real else None
+        return Deviation(round(real, 3), round(replayed, 3), relative)
+
+    return ReplayError(
+        jobs=len(known),
+        makespan=deviation(max, lambda job: job.duration),
+        mean_wait=deviation(fmean, lambda job: -job.submit),
+        start=spread(_plain(round(abs(real - replayed), 3)) for _, real, replayed in known),
     )
 
 

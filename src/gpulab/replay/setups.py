@@ -215,7 +215,7 @@ def _setup(
         )
     given = [*request.documents, *configuration.documents]
     # A configuration's object replaces the one of its name.
-    own = {_identity(d.body): d for d in given if _owner(d.body) in (key, None)}.values()
+    own = {identity(d.body): d for d in given if _owner(d.body) in (key, None)}.values()
     objects = [*(copy_spec.objects if copy_spec else ()), *(document.body for document in own)]
     parents = {name(obj): scheduler.parent_queue(obj) for obj in objects if scheduler.is_queue(obj)}
     if not parents and given:
@@ -237,7 +237,7 @@ def _setup(
 
 def creation_order(scheduler: Scheduler, objects: Sequence[Obj]) -> list[Obj]:
     parents = {name(obj): scheduler.parent_queue(obj) for obj in objects if scheduler.is_queue(obj)}
-    return sorted(objects, key=lambda obj: (_place(scheduler, obj, parents), _identity(obj)))
+    return sorted(objects, key=lambda obj: (_place(scheduler, obj, parents), identity(obj)))
 
 
 def _place(scheduler: Scheduler, obj: Obj, parents: Mapping[str, str | None]) -> tuple[object, ...]:
@@ -279,5 +279,5 @@ def _owner(obj: Obj) -> str | None:
     return next((key for key, own in replayers().items() if group.endswith(own.api_groups)), None)
 
 
-def _identity(obj: Obj) -> tuple[str, str | None, str]:
+def identity(obj: Obj) -> tuple[str, str | None, str]:
     return str(Kind.of(obj)), namespace(obj), name(obj)

@@ -31,6 +31,8 @@ class TraceJob:
     line: int = 0
     #: When it really started, on the same clock as `submit` and not before it, if the trace tells.
     start: float | None = None
+    #: It had not ended when the trace was made, so `duration` is only how long it had run.
+    still_runs: bool = False
 
     @property
     def total_gpus(self) -> int:

@@ -31,6 +31,8 @@ def lines(view: View) -> Iterator[Text]:
         yield _headline(row)
         evidence = [(Text(label, "dim"), text) for label, text in _evidence(row, view.queues)]
         yield from (Text.assemble("  ", line) for line in columns(evidence))
+    if any(row.outlook is Outlook.TURN for row in view.workloads):
+        yield from (Text(), Text("For a start time, give the same to `gpulab when`.", "dim"))
 
 
 def _headline(row: WorkloadRow) -> Text:

@@ -49,7 +49,7 @@ def test_the_commands_are_grouped():
         ("Manage a lab", ["up", "kubeconfig", "clean", "down", "doctor"]),
         (
             "Ask about a cluster",
-            ["status", "why", "capture", "check", "plan", "replay", "examples"],
+            ["status", "why", "when", "capture", "check", "plan", "history", "replay", "examples"],
         ),
         ("Audit and upgrade", ["audit", "fractions"]),
     ]

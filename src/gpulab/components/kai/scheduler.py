@@ -1,6 +1,6 @@
 """KAI as a `Scheduler`, and how to install it. Its chart holds only its operator."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 import yaml
@@ -20,9 +20,11 @@ from gpulab.components.kai.api import (
     TOPOLOGY,
     VENDOR_NAMES,
 )
+from gpulab.components.quotas import QuotaField
 from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
+from gpulab.hardware.labels import GPU
 from gpulab.hardware.shape import LEVELS
 from gpulab.kube.client import Kube
 from gpulab.kube.objects import (
@@ -111,6 +113,9 @@ class Kai(Scheduler):
     adopt_stand_in = staticmethod(capture.adopt_stand_in)
     tie_key = staticmethod(capture.tie_key)
     evictors = staticmethod(capture.evictors)
+
+    queue_keys = (DEFAULTS["queue_label"],)
+    gpu_portion = staticmethod(sharing.portion_asked)
 
     can_check = True
     check = staticmethod(rules.check)
@@ -213,6 +218,13 @@ class Kai(Scheduler):
             known: dict[str, Any] = {"deployments": (f"{scheduler}-default",), "adopted": True}
             return _KaiProduct(**vars(self) | known)
         return super().as_adopted(spec)
+
+    def quota_fields(self, obj: Obj, beside: Sequence[Obj]) -> Iterator[QuotaField]:
+        for resource in ("gpu", "cpu", "memory") if self.is_queue(obj) else ():
+            amounts = dig(obj, "spec", "resources", resource, default={})
+            for key in filter(amounts.get, ("quota", "limit")):
+                about = GPU if resource == "gpu" else resource, True, (self.parent_queue(obj), key)
+                yield QuotaField(name(obj), amounts, key, *about)
 
     def gpu_quota_fields(self, mapping: Obj, key: str) -> tuple[str, ...]:
         return ("quota", "limit") if key == "gpu" else ()

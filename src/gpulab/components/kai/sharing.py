@@ -34,6 +34,11 @@ def asks_for_fraction(pod: Obj) -> bool:
     return _PORTION in keys or _MEMORY in keys or any(map(_CONTAINER_MEMORY.fullmatch, keys))
 
 
+def portion_asked(pod: Obj) -> float:
+    """A part that is given as memory counts as one of a GPU with 80 GiB."""
+    return min(1, _share(pod, 80 * 1024).portion) if asks_for_fraction(pod) else 0
+
+
 def shared_gpus(snapshot: Snapshot) -> Iterator[SharedGpu]:
     """The GPUs that KAI has divided. An annotation that it never acted on holds nothing."""
     members: dict[tuple[str, str], list[Obj]] = {}

@@ -1,7 +1,7 @@
 """Kueue as a `Scheduler`, and how to install it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from gpulab.artifacts.go import Module
@@ -10,7 +10,7 @@ from gpulab.components.base import Chart, Program, dry_run
 from gpulab.components.capture import ConfigFile, configuration_file
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import Submitter
-from gpulab.components.kueue import api, capture, jobs, quota, rules, status
+from gpulab.components.kueue import api, capture, history, jobs, quota, rules, status, timers
 from gpulab.components.kueue.api import (
     CLUSTER_QUEUE,
     COHORT,
@@ -22,6 +22,7 @@ from gpulab.components.kueue.api import (
 )
 from gpulab.components.kueue.idle import KueueBarrier
 from gpulab.components.operators import APPWRAPPER, JOBSET, KUBERAY, LWS, TRAINER
+from gpulab.components.quotas import QuotaField
 from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.scheduler import Scheduler
 from gpulab.documents import Obj, dig
@@ -36,6 +37,7 @@ from gpulab.support.versions import at_least
 _CONFIG = "managerConfig.controllerManagerConfigYaml"
 #: The first version with each of the newer integrations. An unknown one keeps Kueue from starting.
 _INTEGRATED_SINCE = {"ray.io/rayservice": "v0.17.0"}
+_QUOTAS = ("nominalQuota", "borrowingLimit", "lendingLimit")
 _RETIRED_INTEGRATIONS = ("kubeflow.org/mxjob",)
 _WAITS_BY_DEFAULT_SINCE, _NO_WAITING = "v0.19.0", "DisableWaitForPodsReady"
 
@@ -96,6 +98,12 @@ class Kueue(Scheduler):
     why_still_loading = staticmethod(capture.why_still_loading)
     tie_key = staticmethod(capture.tie_key)
     evictors = staticmethod(capture.evictors)
+    time_limit = staticmethod(timers.time_limit)
+    remove_time_limit = staticmethod(timers.remove_time_limit)
+
+    history_kinds = (RESOURCE_FLAVOR, LOCAL_QUEUE)
+    queue_keys = history.QUEUE_KEYS
+    recorded_job = staticmethod(history.recorded_job)
 
     can_check = True
     check = staticmethod(rules.check)
@@ -180,9 +188,20 @@ class Kueue(Scheduler):
     def pod_group_keys(self) -> list[str]:
         return ["kueue.x-k8s.io/pod-group-name"]
 
+    def quota_fields(self, obj: Obj, beside: Sequence[Obj]) -> Iterator[QuotaField]:
+        flavors = {name(each): each for each in beside if each["kind"] == RESOURCE_FLAVOR.name}
+        cohort = dig(obj, "spec", "cohortName") or dig(obj, "spec", "cohort")
+        for group in dig(obj, "spec", "resourceGroups", default=[]):
+            for flavor in group.get("flavors") or ():
+                nodes = dig(flavors.get(flavor.get("name")), "spec", "nodeLabels", default={})
+                for entry in flavor.get("resources") or ():
+                    for key in filter(entry.get, _QUOTAS):
+                        about = entry.get("name"), key == "nominalQuota", (cohort, key), nodes
+                        yield QuotaField(name(obj), entry, key, *about)
+
     def gpu_quota_fields(self, mapping: Obj, key: str) -> tuple[str, ...]:
         is_gpu_quota = mapping.get("name") == GPU
-        return ("nominalQuota", "borrowingLimit", "lendingLimit") if is_gpu_quota else ()
+        return _QUOTAS if is_gpu_quota else ()
 
 
 KUEUE = Kueue(

@@ -1,7 +1,8 @@
-"""Kueue's timers in a replay: when each falls due, and how to see that Kueue has acted on it."""
+"""Kueue's timers: when each falls due, and how a replay sees that Kueue has acted on it."""
 
 from collections.abc import Collection, Mapping
 from functools import partial
+from math import inf
 
 from gpulab.components.idle import SENTINEL, WatchedCluster
 from gpulab.components.kueue.admissions import moment_of
@@ -9,10 +10,25 @@ from gpulab.components.kueue.api import LOCAL_QUEUE, WORKLOAD
 from gpulab.components.replay_clock import ReplayClock
 from gpulab.documents import Obj, dig
 from gpulab.kube.durations import seconds
-from gpulab.kube.objects import Ref, condition, is_true, name
+from gpulab.kube.objects import Kind, Ref, condition, is_true, labels, name
 from gpulab.observe.snapshot import Snapshot
 
 _DEFAULT_TIMEOUT, _DEFAULT_SAMPLING = 30 * 60, 5 * 60
+TIME_LIMIT, _TIME_LIMIT_LABEL = (
+    "maximumExecutionTimeSeconds",
+    "kueue.x-k8s.io/max-exec-time-seconds",
+)
+
+
+def time_limit(workload: Obj) -> float:
+    used = dig(workload, "status", "accumulatedPastExecutionTimeSeconds", default=0)
+    return float(workload["spec"].get(TIME_LIMIT, inf) - used)
+
+
+def remove_time_limit(obj: Obj) -> None:
+    labels(obj).pop(_TIME_LIMIT_LABEL, None)
+    if Kind.of(obj) == WORKLOAD:
+        obj["spec"].pop(TIME_LIMIT, None)
 
 
 class KueueTimers:

@@ -1,6 +1,6 @@
 """Volcano as a `Scheduler`, and how to install it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from gpulab.artifacts.go import Module
@@ -8,6 +8,7 @@ from gpulab.components.base import Chart, Program, dry_run
 from gpulab.components.capture import ConfigFile, configuration_file
 from gpulab.components.idle import Barrier, WatchedCluster
 from gpulab.components.jobs import Submitter
+from gpulab.components.quotas import QuotaField
 from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.scheduler import Scheduler
 from gpulab.components.volcano import capture, jobs, rules, status
@@ -15,7 +16,7 @@ from gpulab.components.volcano.api import HYPER_NODE, POD_GROUP, QUEUE, VENDOR_N
 from gpulab.documents import Obj, dig
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.fields import PRIORITY_CLASS
-from gpulab.kube.objects import CRD, SECRET, Kind, Ref, new
+from gpulab.kube.objects import CRD, SECRET, Kind, Ref, name, new
 from gpulab.observe.types import Gangs
 
 _NAMESPACE = "volcano-system"
@@ -88,6 +89,8 @@ class Volcano(Scheduler):
     evicts_in_any_order = True
     tie_key = staticmethod(capture.tie_key)
 
+    queue_keys = ("volcano.sh/queue-name", "scheduling.volcano.sh/queue-name")
+
     can_check = True
     node_labels = ("volcano.sh/nodegroup-name",)
     check = staticmethod(rules.check)
@@ -111,6 +114,13 @@ class Volcano(Scheduler):
     def configuration_from(self, values: Obj) -> Obj:
         file = dig(values, "custom", "scheduler_config_override")
         return configuration_file(self.name, file) if file else _CHART_CONFIGURATION
+
+    def quota_fields(self, obj: Obj, beside: Sequence[Obj]) -> Iterator[QuotaField]:
+        paths = (("deserved",), ("capability",), ("guarantee", "resource"))
+        for path in paths if self.is_queue(obj) else ():
+            for resource in (amounts := dig(obj, "spec", *path, default={})):
+                about = resource, path[0] != "guarantee", (self.parent_queue(obj), path[0])
+                yield QuotaField(name(obj), amounts, resource, *about)
 
     def parent_queue(self, queue: Obj) -> str | None:
         parent: str | None = dig(queue, "spec", "parent")

@@ -15,6 +15,7 @@ from gpulab.replay.traces.json_logs import is_json, json_table
 from gpulab.replay.traces.mappings import HELIOS, column_mapping, with_columns, with_queues
 from gpulab.replay.traces.times import TraceClock, read_clock, window
 from gpulab.support.errors import InputError, unknown
+from gpulab.support.text import counted
 
 FORMATS = {"gpulab": native.FORMAT, "openb": openb.FORMAT, "sacct": sacct.FORMAT}
 
@@ -90,6 +91,8 @@ def _table_and_format(
     else:
         titles = {*known, *HELIOS.values(), *filter(None, mapped.values())}
         table = parse_table(text, path, titles, hint, MAX_LINES)
+        if gaps := text.count(f"\n{native.GAP}"):
+            notes.add(f"The recording has {counted(gaps, 'gap')}, in which jobs may be missing")
     if "sn" in table.columns and "name" not in table.columns:
         raise table.error("this is a list of nodes, not of jobs; give it to --shape")
     for column in mapped:

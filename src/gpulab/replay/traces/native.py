@@ -1,6 +1,7 @@
 """gpulab's own CSV, as which any other table is read once its columns are mapped."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
 from difflib import get_close_matches
@@ -26,6 +27,13 @@ _FIELDS = ("name", "submit", "duration", "pods", "queue", "priority", "product")
 #: Each is for one pod. With `total_` before it, it is for the whole job.
 _RESOURCES = ("gpus", "cpu", "memory")
 _TOTALS = tuple(f"total_{column}" for column in _RESOURCES)
+#: What `gpulab history` writes. Its header is its version: another version would have another.
+HISTORY_COLUMNS = (
+    *("name", "namespace", "submit", "start", "end", "duration", "gpus", "pods"),
+    *("queue", "priority", "cpu", "memory", "product", "state", "uid"),
+)
+#: It starts a line with this where it may have missed jobs, and a cell with this to keep it text.
+GAP, TEXT_MARK = "# gap:", "'"
 _COLUMNS = (*_FIELDS, *_RESOURCES, *_TOTALS, "start", "end", "state")
 _MAX_PRIORITY = 10**9  # the highest that Kubernetes lets a user's PriorityClass have
 _GPUS_OF_A_NODE = 8
@@ -55,7 +63,17 @@ def _rows(table: Table, notes: Notes) -> list[TableRow]:
             notes.add(f"Numbers in {table.title(column)} were read in the unit {unit}")
             rows = [_with_unit(row, column, unit) for row in rows]
     refuse_days_as_seconds(rows, "duration")
+    if _is_history(table):
+        rows = [replace(row, cells=_unmarked(row.cells)) for row in rows]
     return rows
+
+
+def _is_history(table: Table) -> bool:
+    return set(HISTORY_COLUMNS) <= set(table.own_columns)
+
+
+def _unmarked(cells: Mapping[str, str]) -> dict[str, str]:
+    return {column: text.removeprefix(TEXT_MARK) for column, text in cells.items()}
 
 
 def _check_header(table: Table, notes: Notes) -> None:
@@ -80,7 +98,7 @@ def _check_header(table: Table, notes: Notes) -> None:
     for column, total in zip(_RESOURCES, _TOTALS, strict=True):
         if table.mapped.get(column) and table.mapped.get(total):
             raise table.error(f"--column gives both {column} and {total}; give one of them")
-    if others:
+    if others and not _is_history(table):
         notes.add(f"Columns that were not read: {', '.join(others)}")
 
 
@@ -129,6 +147,7 @@ def _job(row: TableRow, clock: TraceClock, notes: Notes) -> TraceJob | None:
         memory=ceil(row.read(memory_in, partial(_memory, table), 0) / sharing(memory_in)),
         products=row.read("product", products, ()),
         line=row.line,
+        still_runs=row["state"].lower() in ("running", "lost"),
     )
 
 

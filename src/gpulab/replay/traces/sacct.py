@@ -160,6 +160,7 @@ def _job(row: TableRow, clock: TraceClock, notes: Notes) -> TraceJob | None:
         cpu=Decimal(ceil(1000 * cores / pods)) / 1000,
         memory=ceil(memory / pods),
         line=row.line,
+        still_runs=row["state"].lower() == "running",
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpulab.replay.results import Replay, ReplayedJob, ReplayRun
+from gpulab.replay.results import Replay, ReplayedJob, ReplayRun, Size, Sizing
 from gpulab.report.replay import figures
 from gpulab.report.replay.figures import Measure, Quote, Repeats, lowest_median_highest
 from gpulab.report.replay.tables import queue_changes
@@ -22,12 +22,30 @@ _CRITERIA: dict[Measure, str] = {
 def conclusion(found: Replay, quote: Quote) -> list[str]:
     """The answer, and then what must be weighed against it."""
     columns = found.repeats
-    said = list(_comparison(columns, quote) if len(columns) > 1 else _alone(columns[0]))
+    if found.sizing:
+        said = list(_size(found.size, found.sizing, quote))
+    else:
+        said = list(_comparison(columns, quote) if len(columns) > 1 else _alone(columns[0]))
     if found.unfinished:
         said.append(f"Incomplete: there is no result for {some(map(quote, found.unfinished))}.")
     if once := [quote(each[0].title) for each in columns if each[0].random and len(each) == 1]:
         said.append(f"Another run of {some(once, 'or')} may differ; --repeats shows by how much.")
     return said
+
+
+def _size(size: Size | None, sizing: Sizing, quote: Quote) -> Iterator[str]:
+    pool, target = quote(sizing.pool), f"a {sizing.statistic} wait of {duration(sizing.seconds)}"
+    if size:
+        nodes = counted(size.nodes, f"{pool} node")
+        yield f"The fewest for {target} is {nodes}. The pool has {sizing.nodes_now:,} now."
+    elif sizing.limit:
+        yield f"No number of {pool} nodes gives {target}."
+        yield f"With {sizing.tried[-1].nodes:,}, these wait longer: {quote(sizing.limit)}."
+    else:
+        yield f"The search for the fewest {pool} nodes that give {target} did not end."
+    waits = ("no bound" if each.wait is None else duration(each.wait) for each in sizing.tried)
+    tried = (f"{wait} with {each.nodes:,}" for wait, each in zip(waits, sizing.tried, strict=True))
+    yield f"That wait is {', '.join(tried)}. Quotas on the pool go in proportion to its nodes."
 
 
 def _alone(repeats: Repeats) -> Iterator[str]:

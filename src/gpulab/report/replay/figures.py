@@ -1,11 +1,10 @@
 """A replay's figures as people read them, and their spread over repeats."""
 
 from collections.abc import Callable, Sequence
-from math import inf
 from statistics import fmean
 from typing import NamedTuple
 
-from gpulab.replay.results import ReplayedJob, ReplayRun, spread
+from gpulab.replay.results import ReplayedJob, ReplayRun, full_wait, spread
 from gpulab.support.text import duration
 
 
@@ -21,11 +20,6 @@ Repeats = Sequence[ReplayRun]
 Measure = Callable[[ReplayRun], Figure]
 #: Makes a user's own text safe to show in one kind of output.
 Quote = Callable[[str], str]
-
-
-def full_wait(job: ReplayedJob) -> float:
-    """A job that is left waiting must not look better for a run that ends sooner."""
-    return inf if job.end is None else job.wait
 
 
 def wait(jobs: Sequence[ReplayedJob], rank: str) -> Figure:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from math import ceil, log1p
 
-from gpulab.replay.results import ReplayedJob, ReplayRun, by_queue, in_queue
+from gpulab.replay.results import ReplayedJob, ReplayRun, Sizing, by_queue, in_queue
 from gpulab.support.text import duration
 
 WIDTH, HEIGHT = 900, 200
@@ -34,8 +34,10 @@ class Diagram:
     #: Positions along each axis, and their labels.
     across: list[tuple[float, str]]
     up: list[tuple[float, str]]
-    #: The height of a queue's quota.
+    #: The height of a queue's quota, or of a target.
     quota: float | None = None
+    #: Points that were measured, each with its label.
+    dots: Sequence[tuple[float, float, str]] = ()
 
 
 def use_over_time(run: ReplayRun, runs: Sequence[ReplayRun]) -> Diagram:
@@ -158,6 +160,25 @@ def waits(runs: Sequence[ReplayRun]) -> Diagram:
         [(_along(mark, longest), duration(mark)) for mark in (*marks, longest)],
         [(HEIGHT * (1 - share), f"{share:.0%}") for share in (0, 0.5, 1)],
     )
+
+
+def wait_against_nodes(sizing: Sizing) -> Diagram:
+    """On a logarithmic axis of waits. A wait that has no bound is at its top."""
+    fewest, most = sizing.tried[0].nodes - 0.5, sizing.tried[-1].nodes + 0.5
+    longest = 2 * max(60, sizing.seconds, *(each.wait or 0 for each in sizing.tried))
+
+    def up(wait: float | None) -> float:
+        return 0 if wait is None else round(HEIGHT * (1 - _along(wait, longest) / WIDTH), 1)
+
+    dots = [
+        (round(WIDTH * (each.nodes - fewest) / (most - fewest), 1), up(each.wait), label)
+        for each in sizing.tried
+        for label in ["no bound" if each.wait is None else duration(each.wait)]
+    ]
+    line = Series(f"{sizing.statistic} wait", 0, _points(dot[:2] for dot in dots))
+    across = [(dot[0], f"{each.nodes:,}") for dot, each in zip(dots, sizing.tried, strict=True)]
+    marks = [(up(wait), duration(wait)) for wait in sorted({0, sizing.seconds})]
+    return Diagram([line], across, marks, up(sizing.seconds), dots)
 
 
 def _along(wait: float, longest: float) -> int:

@@ -52,7 +52,8 @@ def tables(found: Replay, quote: Quote) -> dict[str, Table]:
     against = f"Against {quote(found.runs[0].title)}, with queues by their 95th percentile wait"
     every = {
         "overall": Table("Overall", overall),
-        "differences": Table(against, _differences(columns, quote)),
+        "error": Table("Against what really happened", _errors(columns)),
+        "differences": Table(against, [] if found.sizing else _differences(columns, quote)),
         "products": Table("GPU use by model", _products(columns, quote)),
         "product waits": Table(f"Wait by the GPU model asked for: {ranks}", by_product),
         "quotas": Table("Quota by queue, in GPUs", _quotas(columns, quote)),
@@ -61,6 +62,29 @@ def tables(found: Replay, quote: Quote) -> dict[str, Table]:
         "worst": Table("The jobs that wait longest", list(_worst_jobs(columns, quote))),
     }
     return {key: table for key, table in every.items() if table.rows}
+
+
+def _errors(columns: Sequence[Repeats]) -> list[list[str]]:
+    """Of each column's first repeat."""
+    if not (errors := [error for repeats in columns if (error := repeats[0].error)]):
+        return []
+
+    def cell(found: results.Deviation) -> str:
+        relative = "" if found.relative is None else f" ({found.relative:+.1%})"
+        return duration(found.replayed) + relative
+
+    first, ranks = errors[0], " / ".join(_RANKS)
+    return [
+        [f"Makespan: really {duration(first.makespan.real)}", *(cell(e.makespan) for e in errors)],
+        [
+            f"Mean wait: really {duration(first.mean_wait.real)}",
+            *(cell(e.mean_wait) for e in errors),
+        ],
+        [
+            f"Error of {counted(first.jobs, 'start')}: {ranks}",
+            *(" / ".join(duration(getattr(e.start, rank)) for rank in _RANKS) for e in errors),
+        ],
+    ]
 
 
 def _jobs_of(repeats: Repeats) -> list[ReplayedJob]:
@@ -113,7 +137,7 @@ def _quotas(columns: Sequence[Repeats], quote: Quote) -> list[list[str]]:
 def _typical_jobs(repeats: Repeats) -> list[ReplayedJob]:
     """Each job of the trace, from the repeat in which its wait is the median."""
     by_job = zip(*(run.jobs for run in repeats), strict=True)
-    return [sorted(same, key=figures.full_wait)[(len(same) - 1) // 2] for same in by_job]
+    return [sorted(same, key=results.full_wait)[(len(same) - 1) // 2] for same in by_job]
 
 
 def queue_changes(before: Repeats, after: Repeats, quote: Quote) -> tuple[str | None, str | None]:
@@ -130,10 +154,10 @@ def queue_changes(before: Repeats, after: Repeats, quote: Quote) -> tuple[str | 
 
 def _differences(columns: Sequence[Repeats], quote: Quote) -> list[list[str]]:
     first, *others = columns
-    before = list(map(figures.full_wait, _typical_jobs(first)))
+    before = list(map(results.full_wait, _typical_jobs(first)))
 
     def cells(repeats: Repeats) -> list[str]:
-        pairs = list(zip(before, map(figures.full_wait, _typical_jobs(repeats)), strict=True))
+        pairs = list(zip(before, map(results.full_wait, _typical_jobs(repeats)), strict=True))
         return [
             count(sum(now < was for was, now in pairs)).text,
             count(sum(now > was for was, now in pairs)).text,
@@ -158,7 +182,7 @@ def _worst_jobs(columns: Sequence[Repeats], quote: Quote) -> Iterator[list[str]]
         return duration(job.wait) + evictions
 
     def longest(same: Sequence[ReplayedJob]) -> float:
-        return max(map(figures.full_wait, same))
+        return max(map(results.full_wait, same))
 
     by_job = zip(*map(_typical_jobs, columns), strict=True)
     for same in sorted(filter(longest, by_job), key=longest, reverse=True)[:_WORST]:

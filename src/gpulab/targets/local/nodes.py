@@ -8,6 +8,7 @@ from gpulab.hardware.fake_node import (
     HOST_LABEL,
     HOST_NODE,
     MACHINE,
+    PLATFORM,
     UNREACHABLE,
     FakeNode,
 )
@@ -16,7 +17,6 @@ from gpulab.kube.client import Kube
 from gpulab.kube.objects import NODE, OWNED, Ref, condition, is_true, matches, new
 from gpulab.targets.fake_nodes import amounts_patch, node_patch, update
 
-_PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
 _HOST_LABELS = {HOST_LABEL: "true", CONTROL_PLANE: ""}
 _SIMULATED = "Simulated"
 
@@ -93,7 +93,7 @@ def _new_worker(wanted: FakeNode, version: str) -> Obj:
 
 def _standard_labels(name: str) -> dict[str, str]:
     # A node's name may be longer than a label's value.
-    return {**OWNED, **_PLATFORM, LEVELS["node"]: name[:63].rstrip(".-")}
+    return {**OWNED, **PLATFORM, LEVELS["node"]: name[:63].rstrip(".-")}
 
 
 def _node(name: str, labels: Mapping[str, str], amounts: Mapping[str, str], version: str) -> Obj:

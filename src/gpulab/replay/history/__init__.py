@@ -1,0 +1,1 @@
+"""Writing a trace of a cluster's own jobs."""
