@@ -13,6 +13,7 @@ from gpulab.cli import (
     examples,
     fractions,
     history,
+    learn,
     options,
     plan,
     replay,
@@ -30,9 +31,11 @@ from gpulab.cli.output import HtmlFile, JsonFile, JsonFlag, JunitFile, Reports
 from gpulab.labs import lifecycle
 from gpulab.labs.copies import request_for_up
 from gpulab.labs.options import LabOptions, describe, fresh_request
+from gpulab.learn import course
 from gpulab.provision.checks import Check
 from gpulab.report import as_json, junit
 from gpulab.report.terminal import Terminal, Tutor
+from gpulab.runner.results import Event
 from gpulab.scenario import loader
 from gpulab.suite import sequential
 from gpulab.support.errors import InputError, LabError
@@ -48,7 +51,7 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for module in (status, when, capture, check, plan, history, replay, examples):
+for module in (status, when, capture, check, plan, history, replay, examples, learn):
     app.add_typer(module.app)
 app.add_typer(audit.app, name="audit", rich_help_panel=AUDIT_COMMANDS)
 app.add_typer(fractions.app, name="fractions", rich_help_panel=AUDIT_COMMANDS)
@@ -118,35 +121,43 @@ def run(
     json: JsonFile = None,
     junit_file: JunitFile = None,
     html: HtmlFile = None,
+    web: status.WebFlag = False,
+    port: status.Port = None,
 ) -> None:
     """Run scenarios, bringing up whatever is missing."""
     if bool(names) == everything:
         raise InputError("name a scenario or give --all, not both; `gpulab list` shows the library")
-    if jobs > 1 and (step or keep):
-        flag = "--step" if step else "--keep"
+    if jobs > 1 and (step or keep or web):
+        flag = "--step" if step else "--keep" if keep else "--web"
         raise InputError(f"{flag} works on one lab, so it cannot be combined with --jobs")
     found = [loader.find(name) for name in names or [str(loader.LIBRARY)]]
     scenarios = [loader.load(folder) for folders in found for folder in folders]
     named = {folders[0].resolve().name for folders in found if len(folders) == 1}
     spec, terminal = describe(options), Tutor() if step else Terminal()
     reports = Reports(terminal.event, html, {as_json.report: json, junit.report: junit_file})
-    if jobs > 1:
-        from gpulab.suite import parallel
+    with status.live_page(spec, web, port) as show:
 
-        report = parallel.run(
-            spec, scenarios, reports.event, jobs, control=control, named=named, repeat=repeat
-        )
-    else:
-        report = sequential.run(
-            spec,
-            scenarios,
-            reports.event,
-            control=control,
-            keep=keep,
-            named=named,
-            repeat=repeat,
-            approve=options.approve,
-        )
+        def emit(event: Event) -> None:
+            show(event)  # first, since the terminal may wait for an answer
+            reports.event(event)
+
+        if jobs > 1:
+            from gpulab.suite import parallel
+
+            report = parallel.run(
+                spec, scenarios, emit, jobs, control=control, named=named, repeat=repeat
+            )
+        else:
+            report = sequential.run(
+                spec,
+                scenarios,
+                emit,
+                control=control,
+                keep=keep,
+                named=named,
+                repeat=repeat,
+                approve=options.approve,
+            )
     reports.write(report)
     terminal.summary(report)
     raise Exit(report.exit_code)
@@ -159,21 +170,32 @@ def new(
         Argument(metavar="NAME", help="The folder to make.", callback=lambda path: user_path(path)),
     ],
     source: Annotated[
-        str,
+        str | None,
         Option(
             "--from",
             metavar="SCENARIO",
-            help="The scenario to copy.",
+            help=f"What to copy. By default {loader.STARTER}, or the exercise {course.STARTER}.",
             autocompletion=options.complete_scenarios,
         ),
-    ] = loader.STARTER,
+    ] = None,
+    exercise: Annotated[
+        bool, Option("--exercise", help="Make an exercise for `gpulab learn`.")
+    ] = False,
 ) -> None:
-    """Make a working scenario of your own, to edit."""
+    """Make a working scenario or exercise of your own, to edit."""
     # A bare name would mean the library's scenario, if it has one of that name.
     called = shlex.quote(str(name) if name.is_absolute() else f"./{name}")
-    loader.copy_scenario(source, name, called)
+    if source is None:
+        source = course.STARTER if exercise else loader.STARTER
+    if exercise:
+        if course.is_collection(source):
+            raise InputError(
+                "--from takes one exercise, and this folder holds several", Path(source)
+            )
+        original = course.load(course.folders(source)[0]).scenario.folder
+    loader.copy_scenario(str(original) if exercise else source, name, called)
     print(f"Made {name}, a copy of {source}. Edit its {loader.FILE} and manifests, and then:")
-    print(f"  gpulab run {called} --step")
+    print(f"  gpulab learn {called}" if exercise else f"  gpulab run {called} --step")
 
 
 @app.command(rich_help_panel=SCENARIO_COMMANDS)

@@ -231,6 +231,11 @@ class _Installed:
     needs: Sequence[str]
 
 
+def check_up(spec: LabSpec) -> None:
+    with _connected(target_for(spec)):
+        pass
+
+
 @collector_paused()
 def overview(spec: LabSpec, namespace: str | None = None) -> Overview:
     """The lab as far as the user may read it, with the workloads of one namespace or of all."""

@@ -39,11 +39,8 @@ def draw(
     Given the same `numbers` again, a workload keeps its letter for as long as it exists.
     """
     numbers = {} if numbers is None else numbers
-    for gone in numbers.keys() - {row.key for row in picture.workloads}:
-        del numbers[gone]
+    assign_letters(picture, numbers)
     holders = picture.holders
-    new = [row.key for row in picture.workloads if row.key in holders and row.key not in numbers]
-    numbers.update(zip(new, sorted({*range(len(LETTERS))} - {*numbers.values()}), strict=False))
     letters = {
         key: Text(LETTERS[number], _COLOURS[number % len(_COLOURS)])
         for key, number in numbers.items()
@@ -63,6 +60,15 @@ def draw(
         ),
     ]
     return [line for section in sections if section for line in (Text(), *section)][1:]
+
+
+def assign_letters(picture: Picture, numbers: dict[str, int]) -> None:
+    """Update `numbers`, which has each workload's place in `LETTERS`, for as many as there are."""
+    for gone in numbers.keys() - {row.key for row in picture.workloads}:
+        del numbers[gone]
+    holders = picture.holders
+    new = [row.key for row in picture.workloads if row.key in holders and row.key not in numbers]
+    numbers.update(zip(new, sorted({*range(len(LETTERS))} - {*numbers.values()}), strict=False))
 
 
 def legend(nodes: Sequence[NodeRow]) -> str:

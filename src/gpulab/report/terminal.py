@@ -12,7 +12,7 @@ from rich.text import Text
 
 from gpulab.labs.status import Overview, View
 from gpulab.provision.checks import Check
-from gpulab.report import gpu_map
+from gpulab.report import gpu_map, quiz
 from gpulab.report.gpu_map import draw, legend
 from gpulab.runner import results
 from gpulab.runner.results import Report, Result, Status, Tally
@@ -194,12 +194,24 @@ class Tutor(Terminal):
         super().__init__()
         self._asked = False
         self._letters: dict[str, int] = {}
+        #: The question that the next step answers, and the student's choice, if there was one.
+        self._guess: tuple[results.Question, str] | None = None
+        #: For each question that was answered, whether that was right.
+        self._score: list[bool] = []
+
+    def summary(self, report: Report) -> None:
+        super().summary(report)
+        if self._score:
+            self.print(f"Your score: {sum(self._score)} of {len(self._score)}.")
 
     def event(self, event: results.Event) -> None:
         match event:
             case results.Question(question):
                 self.print("", Text(question, "bold cyan"), indent=2)
-                self._pause("Press Enter to find out.")
+                if event.choices:
+                    self._take_answer(event)
+                else:
+                    self._pause("Press Enter to find out.")
                 self._asked = True
             case results.StepStarted():
                 super().event(event)
@@ -210,8 +222,9 @@ class Tutor(Terminal):
                 lines = draw(picture, self._letters, self.width - 2)
                 self.print("", *lines, "", "See the same with kubectl:", indent=2)
                 self.print(*(Text(command, "dim") for command in commands), indent=4)
+                self._mark_answer(event.passed)
             case results.BodyFinished(failure):
-                self._asked = False
+                self._asked, self._guess = False, None
                 self.print(
                     "", *([Text("  The expectation failed:", "red"), failure] if failure else ())
                 )
@@ -220,6 +233,28 @@ class Tutor(Terminal):
                 pass  # it has just been shown
             case _:
                 super().event(event)
+
+    def _take_answer(self, question: results.Question) -> None:
+        self.print(*(f"{key}) {text}" for key, text in quiz.lettered(question).items()), indent=4)
+        self._guess = None
+        while not self._guess:
+            self.print(Text("Type a letter and Enter, or only Enter to pass.", "dim"), indent=2)
+            if not (typed := progress.read_answer()).strip():
+                return
+            if choice := quiz.chosen(question, typed):
+                self._guess = question, choice
+
+    def _mark_answer(self, step_passed: bool) -> None:
+        """A step that failed, as a control's does, has not shown its question's answer."""
+        if self._guess and step_passed:
+            question, choice = self._guess
+            self._score.append(is_right := choice == question.answer)
+            verdict = ("Right", "bold green") if is_right else ("Wrong", "bold red")
+            said = f". You said: {choice}." if not is_right else "."
+            self.print(
+                "", Text.assemble(verdict, said, f" What happened: {question.answer}."), indent=2
+            )
+        self._guess = None
 
     def _pause(self, prompt: str) -> None:
         """With no one to answer, as at the end of a pipe, the run goes on."""

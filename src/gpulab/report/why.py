@@ -25,17 +25,21 @@ def lines(view: View) -> Iterator[Text]:
     if not view.workloads:
         where = f" in namespace {view.namespace}" if view.namespace else ""
         yield Text(f"No workload is waiting{where}.")
+    yield from explained(view)
+    if any(row.outlook is Outlook.TURN for row in view.workloads):
+        yield from (Text(), Text("`gpulab when` gives a start time.", "dim"))
+
+
+def explained(view: View) -> Iterator[Text]:
     for number, row in enumerate(view.workloads):
         if number:
             yield Text()
-        yield _headline(row)
-        evidence = [(Text(label, "dim"), text) for label, text in _evidence(row, view.queues)]
-        yield from (Text.assemble("  ", line) for line in columns(evidence))
-    if any(row.outlook is Outlook.TURN for row in view.workloads):
-        yield from (Text(), Text("For a start time, give the same to `gpulab when`.", "dim"))
+        yield headline(row)
+        rows = [(Text(label, "dim"), text) for label, text in evidence(row, view.queues)]
+        yield from (Text.assemble("  ", line) for line in columns(rows))
 
 
-def _headline(row: WorkloadRow) -> Text:
+def headline(row: WorkloadRow) -> Text:
     about = ", ".join(filter(None, (row.kind.partition(".")[0], _size(row.asks))))
     subject = Text.assemble((row.key, "bold"), f" ({about}) ")
     mark = " (inferred)" if row.inferred else ""
@@ -60,7 +64,7 @@ def _size(asks: Sequence[PodCount]) -> str:
     return some(sizes)
 
 
-def _evidence(row: WorkloadRow, queues: Sequence[Queue]) -> Iterator[tuple[str, str]]:
+def evidence(row: WorkloadRow, queues: Sequence[Queue]) -> Iterator[tuple[str, str]]:
     if not row.message:
         yield from [("note", row.note)] if row.note else ()
         return

@@ -37,12 +37,12 @@ class Recorder:
         self._messages: dict[tuple[str, str], float] = {}
         watcher.listeners.append(self._sample)
 
-    def show(self, title: str) -> None:
+    def show(self, title: str, passed: bool = True) -> None:
         cluster = self._watcher.snapshot()
         self._sample(cluster)
         seen = picture(cluster, CATALOG, self._watcher.levels)
         commands = kubectl.showing(self._spec, self._kube, cluster)
-        self._emit(StepSnapshot(title, self._now(), seen, commands))
+        self._emit(StepSnapshot(title, self._now(), seen, commands, passed))
 
     def skip(self, seconds: float) -> None:
         """Count a jump of the lab's clock, so that the record is in the lab's time."""

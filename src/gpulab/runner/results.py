@@ -113,6 +113,9 @@ class Question:
     """A question for a student, which the next step answers."""
 
     question: str
+    choices: tuple[str, ...] = ()
+    #: The choice that is right, if that step passes.
+    answer: str | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,8 @@ class StepSnapshot:
     picture: Picture
     #: Lines for a shell that show the same.
     commands: Sequence[str]
+    #: False if the step ended with an expectation that did not hold.
+    passed: bool = True
 
 
 @dataclass(frozen=True)

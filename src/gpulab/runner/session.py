@@ -36,6 +36,9 @@ from gpulab.support.paths import write_private
 from gpulab.targets import require, target_for
 from gpulab.targets.target import CONTAINERS, FAKE_NODES, SHARED, Origins, Target
 
+#: The name of every attempt at an exercise. It is kept only until the next run of any kind.
+ATTEMPT = "exercise attempt"
+
 
 @dataclass(frozen=True)
 class RunPlan:
@@ -219,7 +222,8 @@ class Session:
 
     def _prepare(self, plan: RunPlan) -> LabSpec:
         """Converge, and remove what interrupted runs left. Returns the lab as the run has it."""
-        stale = [run for run in journals(self.spec) if not run.kept or run.scenario == plan.name]
+        replaced = (plan.name, ATTEMPT)
+        stale = [run for run in journals(self.spec) if not run.kept or run.scenario in replaced]
         request = ConvergeRequest(plan.spec, self._approve, plan.images)
         consent.ask_to_converge(request, self.target, [*consent.to_remove(stale), *plan.actions])
         spec = self._with_gates(plan.spec)

@@ -16,6 +16,7 @@ from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import POD, Kind, Ref, namespace
 from gpulab.observe.picture import natural
 from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.types import Queue
 from gpulab.observe.workloads import State
 from gpulab.runner import faults, kubectl, tolerations
 from gpulab.runner.cleanup import remove_workloads
@@ -68,14 +69,17 @@ class Lab:
         #: For gpulab's own helpers, such as `fractions.rehearsal`. Not part of the Lab API.
         self.run = run
 
-    def ask(self, question: str) -> None:
+    def ask(self, question: str, choices: Sequence[str] = (), answer: str | None = None) -> None:
         """Put a question that the next step answers. `run --step` and the HTML page show it.
 
         + question: its text
+        + choices: answers to pick from. `run --step` takes the student's, and keeps the score
+        + answer: the choice that the step's expectations bear out
 
-        >>> lab.ask("Which of the four jobs will run?")
+        >>> lab.ask("How many of the four jobs will run?", ["2", "3", "4"], answer="2")
         """
-        self._steps.emit(Question(str(question)))
+        arguments.check_choices(choices, answer)
+        self._steps.emit(Question(str(question), tuple(choices), answer))
 
     @contextmanager
     def step(self, title: str, needs: str | None = None) -> Iterator[None]:
@@ -304,6 +308,14 @@ class Lab:
         state = self._watcher.group(set(_require_group(group).roots))
         return [pod for workload in state.workloads for pod in workload.pods]
 
+    def queues(self) -> list[Queue]:
+        """Return every scheduler's queues, each with its `name`, and `quota` and `used` in GPUs.
+
+        >>> lab.check("no GPU is promised twice", lambda: sum(q.quota for q in lab.queues()) <= 64)
+        """
+        cluster = self._watcher.snapshot()
+        return [queue for observer in CATALOG.observers for queue in observer.queues(cluster)]
+
     def finish(self, group: Group, n: int | None = None) -> None:
         """Complete running workloads, as if their work had ended.
 
@@ -402,6 +414,7 @@ class Lab:
 
         >>> lab.nodes({"gpulab.dev/rack": "rack-1"}, count=1, conditions={"Ready": False})
         """
+        self._waits.note_change()
         return self._nodes.edit(where, count, labels, resources, conditions, taints)
 
     def fail(self, where: Mapping[str, str] | None = None, count: int | None = 1) -> list[str]:
@@ -437,6 +450,7 @@ class Lab:
 
         >>> lab.restore()
         """
+        self._waits.note_change()
         return faults.restore(self._kube, self._journal)
 
     def kubectl(self, *words: str | Path) -> str:
@@ -452,19 +466,21 @@ class Lab:
             raise InputError('kubectl needs arguments: lab.kubectl("get", "pods")')
         for word in words:
             arguments.check_path("each argument of kubectl", word)
+        self._waits.note_change()
         return kubectl.call(self.run.spec, self._kube, words, self.namespace, self._folder)
 
     def _read(self, path: str | Path) -> list[Document]:
         arguments.check_path("a path", path)
+        self._waits.note_change()
         return tolerations.added(
             read_manifests(self._control_file(self._folder / path)), self.run.spec
         )
 
     def _control_file(self, file: Path) -> Path:
-        """The file, or the one that a running control has in its place."""
+        """The file, or the one that a running control or a student has in its place."""
         control = self._steps.control
         if control is None:
-            return file
+            return (self._steps.edited or {}).get(file.resolve(), file)
         for old, new in control.replace.items():
             if (self._folder / old).resolve() == file.resolve():
                 self._steps.replaced.add(file.resolve())

@@ -3,7 +3,7 @@
 import inspect
 import os
 import re
-from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 
 from gpulab.hardware.fake_node import EFFECTS
@@ -34,6 +34,19 @@ def check_count(what: str, value: object) -> None:
 def check_seconds(what: str, value: object) -> None:
     if not isinstance(value, int | float) or not value >= 0:
         raise InputError(f"{what} must be a number of seconds, 0 or more")
+
+
+def check_texts(what: str, value: object) -> None:
+    if not isinstance(value, list | tuple):
+        raise InputError(f"{what} must be a list of texts, not {value!r}")
+    for item in value:
+        check_text(f"each of {what}", item)
+
+
+def check_choices(choices: Sequence[str], answer: object) -> None:
+    check_texts("choices", choices)
+    if (choices or answer is not None) and not (answer in choices and 2 <= len(choices) <= 26):
+        raise InputError("a question has from 2 to 26 choices, and answer= is one of them")
 
 
 def duration(what: str, value: object) -> float:

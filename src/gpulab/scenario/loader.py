@@ -7,7 +7,7 @@ import re
 import runpy
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -83,9 +83,9 @@ class Scenario:
             if isinstance(first, ast.Constant)
         ]
 
-    def validate(self) -> None:
+    def validate(self, edited: Mapping[Path, Path] = {}) -> None:
         """Read the scenario's manifests, so that a broken one fails before a lab starts."""
-        for path in self.manifests():
+        for path in (edited.get(own.resolve(), own) for own in self.manifests()):
             if path.is_file() or path.is_dir():  # the scenario itself may yet write a missing one
                 read_manifests(path)
 

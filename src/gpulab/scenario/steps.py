@@ -1,22 +1,26 @@
 """A run's progress through its steps: its waits, what was checked, and the first failure."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from gpulab.components import CATALOG
+from gpulab.components.idle import SENTINEL
 from gpulab.kube.objects import Ref, uid
 from gpulab.observe.snapshot import Snapshot
+from gpulab.observe.workloads import State
 from gpulab.runner.results import Expected, Listener, StepResult, StepStarted, StepStatus
 from gpulab.runner.session import Run
 from gpulab.runner.watcher import Miss, Reading
-from gpulab.scenario import arguments
+from gpulab.scenario import arguments, clock
 from gpulab.scenario.expectation import Control, Expectation
 from gpulab.support import timeouts
 from gpulab.support.errors import ExpectationFailed, InputError, unknown
+from gpulab.support.text import some
 from gpulab.targets.target import CONTAINERS
 
 Read = Callable[[Snapshot], Reading]
@@ -42,6 +46,8 @@ class Steps:
     control: Control | None = None
     #: The scenario has no steps, so all of it counts as step 1.
     whole: bool = False
+    #: In an attempt at an exercise: the student's file for each of the exercise's own.
+    edited: Mapping[Path, Path] | None = None
     done: list[StepResult] = field(default_factory=list)
     #: False within a step that this target cannot check.
     checking: bool = True
@@ -124,6 +130,12 @@ class Waits:
         self._watcher, self._journal, self._steps, self._lab = run.watcher, run.journal, steps, lab
         #: The lab as the last wait left it.
         self._before = Snapshot({})
+        #: The step and the workloads with which the schedulers were last found idle.
+        self._run, self._idle_with = run, cast(object, None)
+
+    def note_change(self) -> None:
+        """Something was written that a scheduler may act on, though no workload shows it yet."""
+        self._idle_with = None
 
     def predicate(self, function: Callable[..., object]) -> Callable[[], bool]:
         if not callable(function):
@@ -148,6 +160,9 @@ class Waits:
         wanted: Expectation | None = None,
     ) -> Miss | None:
         """Wait for `read` to hold. `roots` is the group that it reads, and `wanted` its counts."""
+        if self._steps.edited is not None and timeout is None and hold:
+            self._await_idle()
+            timeout, hold = 0, 0
         if timeout is None:
             pulling = CONTAINERS in self._steps.features
             timeout = timeouts.EXPECT + (timeouts.IMAGE_PULL if pulling else 0)
@@ -160,6 +175,19 @@ class Waits:
         self._before = self._watcher.snapshot()
         self._steps.missed |= miss is not None
         return miss
+
+    def _await_idle(self) -> None:
+        """A student gets a verdict once the schedulers are idle, with no time-out and no hold."""
+
+        def state() -> object:
+            found = activity(self._watcher.snapshot())
+            return len(self._steps.done), [row for row in found if not row[0].startswith(SENTINEL)]
+
+        if state() != self._idle_with:
+            if loop := clock.settle(self._run).loop:
+                said = f"a preemption loop: {some(loop)} keep being evicted"
+                raise ExpectationFailed(f"  expected  an idle scheduler\n  observed  {said}")
+            self._idle_with = state()
 
     def stays_unchanged(self) -> bool:
         """After a bare assertion failed: whether no later moment could have satisfied it."""
@@ -196,6 +224,6 @@ class Waits:
         return replace(reading, state=(reading.state, seen), final=final)
 
 
-def activity(cluster: Snapshot) -> object:
+def activity(cluster: Snapshot) -> list[tuple[str, State, int, bool]]:
     """Changes whenever any workload in the lab does. While it changes, nothing has settled."""
     return [(w.name, w.state, len(w.pods), w.is_steady) for w in CATALOG.workloads(cluster)]

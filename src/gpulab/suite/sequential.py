@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
+from gpulab.documents import Obj
 from gpulab.runner.manifests import read_manifests
+from gpulab.runner.needs import Needs
 from gpulab.runner.results import (
     BodyFinished,
     Listener,
@@ -18,7 +20,7 @@ from gpulab.runner.results import (
     Status,
     StepStatus,
 )
-from gpulab.runner.session import Run, Session, open_session
+from gpulab.runner.session import ATTEMPT, Run, Session, open_session
 from gpulab.scenario.api import Lab
 from gpulab.scenario.expectation import Control
 from gpulab.scenario.loader import Scenario
@@ -110,6 +112,8 @@ class Task:
     control: bool
     named: bool
     keep: bool = False
+    #: In an attempt at an exercise: the student's file for each of the exercise's own.
+    edited: Mapping[Path, Path] | None = None
 
 
 def tasks(
@@ -173,25 +177,31 @@ def run_one(session: Session, task: Task) -> Result:
     control = scenario.definition.control if task.control else None
     about = control.description if control else None
     session.emit(ScenarioStarted(scenario.name, scenario.summary, about))
-    steps = Steps(session.target.features, session.emit, control, whole=not scenario.calls("step"))
+    whole, is_attempt = not scenario.calls("step"), task.edited is not None
+    steps = Steps(session.target.features, session.emit, control, whole, task.edited)
     plan = None
     try:
         if task.control and not control:
             raise NotApplicable("it has no control")
-        _validate(scenario, control)
-        needs = scenario.definition.needs
+        _validate(scenario, control, task.edited or {})
+        needs = _with_edited_values(scenario, task.edited or {})
         if control and control.shape:
             needs = replace(needs, shape=control.shape)
         plan = session.plan(
-            scenario.name, scenario.folder, needs, control.values if control else {}
+            ATTEMPT if is_attempt else scenario.name,
+            scenario.folder,
+            needs,
+            control.values if control else {},
         )
         with session.start_run(plan, keep=task.keep) as run:
             failure = steps.failure = _call_scenario(scenario, run, steps)
             if failure or not steps.done:
-                run.recorder.show(failure.step[1] if failure and failure.step else "At the end")
+                title = failure.step[1] if failure and failure.step else "At the end"
+                run.recorder.show(title, passed=not failure)
             session.emit(BodyFinished(str(failure.error) if failure else None))
             with suppress(InputError):  # raised below, where it does not cancel `keep`
-                if (ending := _judge_run(scenario, control, steps)).status is Status.FAILED:
+                ending = _judge_run(scenario, control, steps)
+                if ending.status is Status.FAILED and not is_attempt:
                     plan.saver.save(ending.message)
         ending = _judge_run(scenario, control, steps)
     except (NotApplicable, Unavailable) as error:
@@ -221,8 +231,17 @@ def _judge_run(scenario: Scenario, control: Control | None, steps: Steps) -> End
     return judge_control(control, steps, scenario.file, named)
 
 
-def _validate(scenario: Scenario, control: Control | None) -> None:
-    scenario.validate()
+def _with_edited_values(scenario: Scenario, edited: Mapping[Path, Path]) -> Needs:
+    def own(given: str | Obj) -> str | Obj:
+        found = None if isinstance(given, dict) else edited.get((scenario.folder / given).resolve())
+        return str(found.resolve()) if found else given
+
+    needs = scenario.definition.needs
+    return replace(needs, values={name: own(given) for name, given in needs.values.items()})
+
+
+def _validate(scenario: Scenario, control: Control | None, edited: Mapping[Path, Path]) -> None:
+    scenario.validate(edited)
     if control is None:
         return
     for path in chain.from_iterable(control.replace.items()):

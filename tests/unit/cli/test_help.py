@@ -45,7 +45,7 @@ def test_the_commands_are_grouped():
     groups = panels(help_of())
     del groups["Options"]
     assert list(groups.items()) == [
-        ("Run scenarios", ["list", "run", "new", "compare"]),
+        ("Run scenarios", ["list", "run", "new", "compare", "learn"]),
         ("Manage a lab", ["up", "kubeconfig", "clean", "down", "doctor"]),
         (
             "Ask about a cluster",

@@ -6,6 +6,7 @@ from itertools import cycle
 
 from gpulab.observe.picture import natural
 from gpulab.report.gpu_map import LETTERS
+from gpulab.report.quiz import lettered
 from gpulab.runner import results
 from gpulab.runner.results import (
     Configured,
@@ -18,7 +19,7 @@ from gpulab.runner.results import (
 )
 
 #: The page has a class for each of this many colours.
-_COLOURS = 8
+COLOURS = 8
 
 
 @dataclass
@@ -57,7 +58,8 @@ class Recording:
             case Configured():
                 self._chapter().configured = event
             case results.Question(question):
-                self._question = question
+                choices = (f"{letter}) {text}" for letter, text in lettered(event).items())
+                self._question = " ".join([question, *choices])
             case results.StepStarted(number, title):
                 self._begin(title, number)
             case Expected():
@@ -101,7 +103,7 @@ def badges(chapter: Chapter) -> Mapping[str, Badge]:
     keys = {holder for picture in pictures for holder in picture.holders}
     keys |= {holding.workload for holding in chapter.history.holdings} if chapter.history else set()
     letters = LETTERS if len(keys) <= len(LETTERS) else " " * len(keys)
-    made = map(Badge, letters, cycle(range(_COLOURS)))
+    made = map(Badge, letters, cycle(range(COLOURS)))
     return dict(zip(sorted(keys, key=natural), made, strict=False))
 
 

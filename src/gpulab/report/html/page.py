@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from gpulab.audit.compare import Comparison
@@ -28,25 +28,31 @@ def page(found: Report | Audit | Comparison, runs: Sequence[Chapter]) -> str:
     known: set[str] = set()
     without_secrets([run.configured.values for run in runs if run.configured], known)
     secrets = sorted(known, key=len, reverse=True)
+    template = templates(secrets).get_template(_TEMPLATES[type(found)])
+    return template.render(found=found, chapters=runs)
+
+
+def templates(secrets: Sequence[str] = (), package: str = __package__) -> Environment:
+    """Those of the handout, and those of a `package` that builds on them."""
 
     def text(value: Any) -> Any:
         if isinstance(value, Markup) or not isinstance(value, str):
             return value
         return _UNPRINTABLE.sub("?", scrubbed(value, secrets))
 
-    templates = Environment(
-        loader=PackageLoader("gpulab.report.html"),
+    made = Environment(
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]),
         autoescape=True,
         finalize=text,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(
+    made.globals.update(
         figures=chapters, gpu_map=gpu_map, node_groups=node_groups, release=version("gpulab")
     )
-    templates.filters.update(as_yaml=_as_yaml, short=lambda key: key.rpartition("/")[2], some=some)
-    return templates.get_template(_TEMPLATES[type(found)]).render(found=found, chapters=runs)
+    made.filters.update(as_yaml=_as_yaml, short=lambda key: key.rpartition("/")[2], some=some)
+    return made
 
 
 class _Dumper(yaml.SafeDumper):

@@ -1,0 +1,20 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: gang
+  labels:
+    kueue.x-k8s.io/queue-name: research
+spec:
+  parallelism: 3
+  completions: 3
+  template:
+    spec:
+      restartPolicy: Never
+      terminationGracePeriodSeconds: 1
+      containers:
+        - name: train
+          image: busybox:1.37
+          command: [sleep, "86400"]
+          resources:
+            limits:
+              nvidia.com/gpu: 8

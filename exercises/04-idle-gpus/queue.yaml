@@ -1,0 +1,10 @@
+# Vision's queue.
+apiVersion: scheduling.run.ai/v2
+kind: Queue
+metadata:
+  name: vision
+spec:
+  resources:
+    gpu: {quota: 16, limit: 16, overQuotaWeight: 1}
+    cpu: {quota: -1, limit: -1, overQuotaWeight: 1}
+    memory: {quota: -1, limit: -1, overQuotaWeight: 1}

@@ -1,0 +1,25 @@
+apiVersion: batch.volcano.sh/v1alpha1
+kind: Job
+metadata:
+  name: report
+spec:
+  schedulerName: volcano
+  queue: analytics
+  minAvailable: 1
+  maxRetry: 100
+  policies:
+    - {event: PodEvicted, action: RestartJob}
+  tasks:
+    - name: worker
+      replicas: 1
+      template:
+        spec:
+          restartPolicy: Never
+          terminationGracePeriodSeconds: 1
+          containers:
+            - name: train
+              image: busybox:1.37
+              command: [sleep, "86400"]
+              resources:
+                limits:
+                  nvidia.com/gpu: 8

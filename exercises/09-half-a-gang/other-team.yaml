@@ -1,0 +1,22 @@
+apiVersion: batch.volcano.sh/v1alpha1
+kind: Job
+metadata:
+  name: other-team
+spec:
+  schedulerName: volcano
+  queue: default
+  minAvailable: 6
+  tasks:
+    - name: worker
+      replicas: 6
+      template:
+        spec:
+          restartPolicy: Never
+          terminationGracePeriodSeconds: 1
+          containers:
+            - name: train
+              image: busybox:1.37
+              command: [sleep, "86400"]
+              resources:
+                limits:
+                  nvidia.com/gpu: 8

@@ -1,0 +1,18 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: batch
+  labels:
+    kueue.x-k8s.io/queue-name: batch
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      terminationGracePeriodSeconds: 1
+      containers:
+        - name: train
+          image: busybox:1.37
+          command: [sleep, "86400"]
+          resources:
+            limits:
+              nvidia.com/gpu: 8

@@ -1,0 +1,9 @@
+apiVersion: scheduling.run.ai/v2
+kind: Queue
+metadata:
+  name: notebooks
+spec:
+  resources:
+    gpu: {quota: 1, limit: -1, overQuotaWeight: 1}
+    cpu: {quota: -1, limit: -1, overQuotaWeight: 1}
+    memory: {quota: -1, limit: -1, overQuotaWeight: 1}

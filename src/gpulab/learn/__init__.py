@@ -1,0 +1,1 @@
+"""Exercises: a student repairs a broken cluster, and the real scheduler judges."""
