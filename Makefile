@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 RIG := PYTHONPATH=tests $(BIN)/python -m rig
 
-TESTS := test test-thorough test-images test-library test-all test-kills test-predicts test-when test-why test-kind test-nodes
+TESTS := test test-thorough test-images test-browser test-library test-all test-kills test-predicts test-when test-why test-kind test-nodes
 # Which thorough tests to run, by their markers.
 THOROUGH := thorough
 # Options for scripts/run_library.py.
@@ -28,6 +28,10 @@ test-thorough: $(INSTALLED)  ## The engine, provisioning, faults, privacy and pa
 
 test-images: $(INSTALLED)  ## Pulls, --program and --chart, with stand-in images on a loopback registry
 	$(BIN)/pytest tests/images
+
+test-browser: $(INSTALLED)  ## The live page, in Debian's chromium
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[browser]'
+	$(BIN)/pytest tests/browser
 
 test-library: $(INSTALLED)  ## Every scenario and every control, in labs of their own
 	$(BIN)/python scripts/run_library.py $(LIBRARY)
@@ -74,6 +78,7 @@ benchmarks: $(INSTALLED)
 	$(BIN)/python benchmarks/history.py
 	PYTHONPATH=tests $(BIN)/python benchmarks/replay_error.py
 	$(BIN)/python benchmarks/contention.py backlog
+	$(BIN)/python benchmarks/classroom.py
 	$(BIN)/python benchmarks/migrate.py
 
 benchmarks-openb: $(INSTALLED)  ## With OPENB=FOLDER, which holds that trace's CSV files

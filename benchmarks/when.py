@@ -5,11 +5,13 @@ import random
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 from measure import Bench, Figure, open_bench, report
 from plan import SIZES, cluster
 
-from gpulab.capture.folder import write_capture
+from gpulab.capture.folder import read_capture, write_capture
+from gpulab.support.paths import DATA
 
 #: The tenth in its queue, so that others start before it.
 _ASKED = "job-59"
@@ -27,6 +29,8 @@ def measure(bench: Bench, *named: str) -> float:
 
 if __name__ == "__main__":
     capture, limits = cluster(SIZES["small"]), random.Random(1)
+    (kueue,) = read_capture(DATA / "examples" / "capture").schedulers
+    capture = replace(capture, schedulers=(replace(kueue, version=capture.schedulers[0].version),))
     for workload in capture.workloads:
         workload.owners[0]["spec"]["activeDeadlineSeconds"] = limits.randrange(3600, 86400)
     with open_bench() as opened:

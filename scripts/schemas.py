@@ -22,6 +22,7 @@ from gpulab.hardware.fake_node import EFFECTS, Taint
 from gpulab.hardware.pools import MAX_COUNT, MAX_NODES, Pool
 from gpulab.hardware.shape import Shape
 from gpulab.labs.status import Hidden, View
+from gpulab.learn.course import Progress
 from gpulab.observe.picture import WorkloadRow
 from gpulab.plan.when import Answer
 from gpulab.replay.results import Replay
@@ -103,7 +104,8 @@ REPORTS = {
     "when": Answer,
     "why": model("Why", workloads=list[WorkloadRow], hidden=list[Hidden]),
 }
-#: The one report that is a list, and so has no `schema` key.
+#: The reports that are lists, and so have no `schema` key.
+COURSE = list[model("Exercise", Progress, name=str, title=str)]
 LIBRARY = list[model("Scenario", name=str, summary=str, needs=list[str], control=bool)]
 
 
@@ -157,6 +159,7 @@ def files() -> dict[str, str]:
         name: _generate(model(name, kind, schema=Literal[1])) for name, kind in REPORTS.items()
     }
     schemas["list"] = _generate(LIBRARY)
+    schemas["learn"] = _generate(COURSE)
     schemas["shape"] = _generate(_shape(), extra="forbid")
     return {f"{name}.json": json.dumps(found, indent=2) + "\n" for name, found in schemas.items()}
 

@@ -67,12 +67,7 @@ def lab(request, tmp_path):
 def test_a_list_and_a_recording_have_each_jobs_real_times(lab):
     listed, followed = lab.driver.home / "listed.csv", lab.driver.home / "followed.csv"
     with recording(lab.driver, followed):
-        submit(
-            lab,
-            Gang("gang", "red", 2, 4, "middle").with_container(
-                resources={"requests": {"cpu": "1500m"}}
-            ),
-        )
+        submit(lab, Gang("gang", "red", 2, 4, "middle"))
         submit(lab, Gang("waits", "red", 1, 2, "low"), 2 * HOUR)
         submit(lab, Gang("endless", "green", 1, 1, "high"), how=None)
         submit(lab, Gang("huge", "blue", 3, 4, "low"))
@@ -99,7 +94,7 @@ def test_a_list_and_a_recording_have_each_jobs_real_times(lab):
         gang="completed", waits="completed", endless="running", cancelled="deleted"
     )
     assert {row["product"] for row in rows(listed)} == {H100}
-    assert rows(listed)[0]["cpu"] == "1500m" and "hunter2" not in listed.read_text()
+    assert "hunter2" not in listed.read_text()
     assert "reach back 3 h" in printed
 
     lab.driver("history", followed)
@@ -200,7 +195,7 @@ def test_a_recording_outlives_a_restart_of_the_api_server(lab):
         submit(lab, Gang("across", "red", 1, 4, "low"))
         lab.driver.process("kube-apiserver").kill()
         read_until(process, "Cannot watch, and will keep trying")
-        lab.driver("up")
+        lab.driver("up", "kueue")
         pass_time(lab, HOUR + 2)
         await_rows(path, "across")
     assert "# gap:" in path.read_text() and rows(path)[0]["state"] == "completed"

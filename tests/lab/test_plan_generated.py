@@ -23,3 +23,11 @@ def test_a_rollout_of_a_stateful_set_that_waits_is_no_pass(tmp_path):
     with original(tmp_path, "kueue", SHAPE) as lab:
         outcome = trial(lab, 5)
     assert outcome.change == "roll out store with more GPUs" and outcome.agrees
+
+
+@pytest.mark.slow
+def test_a_rollout_whose_second_pod_can_never_start_is_unsafe(tmp_path):
+    """Its first new pod only waits its turn, and then takes the one node that would fit either."""
+    with original(tmp_path, "kueue", SHAPE) as lab:
+        outcome = trial(lab, 124)
+    assert (outcome.change, outcome.verdict) == ("roll out serve with more GPUs", "unsafe")

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from driver import REPOSITORY, Driver
-from published_schemas import validate
+from published_schemas import checked
 from queue_manifests import cluster_queue, flavor, kai_queue, volcano_queue
 
 pytestmark = pytest.mark.thorough
@@ -28,7 +28,7 @@ def sized(home, rows, *arguments, code=0, queues=()):
     given = ["--shape", "shape.yaml", "-f", "queues.yaml"] if queues else []
     reports = "--json", "size.json", "--html", "size.html"
     printed = Driver(home)("replay", "jobs.csv", *given, *reports, *arguments, code=code)
-    validate("replay", document := json.loads((home / "size.json").read_text()))
+    document = checked("replay", (home / "size.json").read_text())
     return printed, document
 
 

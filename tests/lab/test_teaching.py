@@ -17,8 +17,8 @@ from gpulab.runner.cleanup import remove_workloads
 pytestmark = pytest.mark.thorough
 
 
-def press_enter(run):
-    run.stdin.write("\n")
+def press_enter(run, typed=""):
+    run.stdin.write(f"{typed}\n")
     run.stdin.flush()
 
 
@@ -27,16 +27,18 @@ def test_a_lesson_pauses_on_a_live_lab_and_its_commands_work(gpulab, tmp_path):
     subprocess.run(gpulab_new, check=True, capture_output=True)
     handout = tmp_path / "handout.html"
     with gpulab.started("run", tmp_path / "my lesson", "--step", "--html", handout) as run:
-        asked = read_until(run, "Press Enter")
+        asked = read_until(run, "Type a letter")
         assert "How many of four 8-GPU jobs run?" in asked and "Four routine" not in asked
         assert gpulab.status()["workloads"] == []
 
-        press_enter(run)
-        assert "32 GPUs in use, quota 32" in read_until(run, "Press Enter")
+        press_enter(run, "many\nC")
+        assert "32 GPUs in use, quota 32" in read_until(run, "Right. What happened: 4.")
+        read_until(run, "Type a letter")
         assert [each["state"] for each in gpulab.status()["workloads"]] == ["running"] * 4
 
-        press_enter(run)
+        press_enter(run, "they wait")
         shown = read_until(run, "still live")
+        assert "Wrong. You said: they wait. What happened: they evict two jobs." in shown
         commands = "\n".join(re.findall(r"(?m)^    ((?:export|kubectl) .*)", shown))
         printed = subprocess.run(
             ["sh", "-ec", commands], capture_output=True, text=True, check=True
@@ -46,7 +48,7 @@ def test_a_lesson_pauses_on_a_live_lab_and_its_commands_work(gpulab, tmp_path):
         assert "insufficient unused quota" in shown
 
         press_enter(run)
-        assert "PASSED my lesson" in run.stdout.read()
+        assert re.search(r"(?s)PASSED my lesson.*Your score: 1 of 2", run.stdout.read())
     html = handout.read_text()
     assert html.count('class="map"') == 2 and "evicted: preemption" in html
     spans = re.findall(r'/(\w+)-\d: on 8 of its GPUs, from ([\d.]+) to ([\d.]+) s"', html)

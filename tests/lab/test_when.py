@@ -1,6 +1,5 @@
 """`gpulab when`, on real labs and on the example capture."""
 
-import json
 import subprocess
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from gpulab.kube.objects import JOB, POD, uid
 from predicts.clusters import Gang, Team
 from predicts.trial import original
 from predicts.when_trial import limited, set_queues, trial
-from published_schemas import validate
+from published_schemas import checked
 
 pytestmark = pytest.mark.thorough
 EXAMPLE = REPOSITORY / "examples" / "capture"
@@ -23,7 +22,7 @@ def when(driver, *arguments):
     command = [*driver.command, "when", "--json", *map(str, arguments), *driver.options]
     done = subprocess.run(command, env=driver.env, cwd=driver.home, text=True, capture_output=True)
     assert done.returncode == 0, done.stderr
-    validate("when", document := json.loads(done.stdout))
+    document = checked("when", done.stdout)
     assert not any(driver.home.glob("labs/when-*/"))
     return {row["name"]: row for row in document["workloads"]}
 

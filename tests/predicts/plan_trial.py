@@ -18,6 +18,7 @@ from predicts.changes import AGENT, SHAPE, PlanSeed
 from predicts.trial import as_list, original
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_STALE_GANG = 65
 _MOST_MARKED, _MOST_UNTOLD = 0.10, 0.05
 
 
@@ -95,7 +96,11 @@ def trial(lab, number, keep=None):
     gangs = {gang.name: gang for gang in seed.cluster.fillers}
     with lab.watched():
         _build(lab, seed.cluster)
-        before = _look(lab)
+        if "partial" in (before := _look(lab)).states.values():
+            # KAI evicts a gang that stays partial for a minute, so the original is not at rest yet.
+            lab.clock.jump(_STALE_GANG)
+            lab.clock.await_quiet()
+            before = _look(lab)
         change = seed.change({root for root, found in before.roots.items() if any(found.values())})
         gangs |= {gang.name: gang for gang in change.gangs}
         lab.driver("capture", "captured")
@@ -139,7 +144,7 @@ class Look:
 
 
 def _look(lab):
-    idle, roots, states = lab.when_idle(), {}, {}
+    idle, roots, states = lab.when_idle(skipping=True), {}, {}
     for workload in CATALOG.user_workloads(idle.snapshot):
         if workload.name.startswith(AGENT):  # a DaemonSet's pod is no workload of a plan
             continue

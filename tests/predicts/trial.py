@@ -25,7 +25,7 @@ from gpulab.kube.objects import (
 )
 from gpulab.labs import inventory
 from gpulab.provision.health import not_ready_reason
-from gpulab.runner.idle import wait_for_idle
+from gpulab.runner.idle import wait_for_idle, wait_out_back_offs
 from gpulab.runner.watcher import Watcher
 from gpulab.support.waiting import wait_for
 from gpulab.targets import target_for
@@ -37,7 +37,6 @@ from predicts.nodes import RACK, UNIFORM_SHAPE, ZONE
 VOLCANO_JOB = Kind("batch.volcano.sh/v1alpha1", "Job")
 _CLAIM = Kind("resource.k8s.io/v1", "ResourceClaim")
 _VOLUME_CLAIM = Kind("v1", "PersistentVolumeClaim")
-_LONGEST_BACK_OFF = 660
 #: KAI's scheduler retries a patch of a deleted PodGroup without end. Volcano's controller may take
 #: a new Job for the deleted one of its name, and never start it.
 _WITH_MEMORY = {"kai": "kai-scheduler-default", "volcano": "volcano-controllers"}
@@ -113,16 +112,19 @@ class Original:
 
         wait_for("the pods of a deleted job", orphaned, 120)
 
-    def when_idle(self):
+    def when_idle(self, skipping=False):
         self.await_collection()
         wait_for("the controllers to see their objects", self._unobserved, 120)
         with nullcontext(self._watcher) if self._watcher else self.watcher() as watcher:
-            return wait_for_idle(watcher, self.components)
+            return self.settle(watcher) if skipping else wait_for_idle(watcher, self.components)
 
     def settle(self, watcher):
         """Wait for idle, and skip the pause of a Job whose pods were evicted."""
-        watcher.fast_forward, watcher.longest_skip = self.clock, 8
-        return wait_for_idle(watcher, self.components, patience=_LONGEST_BACK_OFF)
+        watcher.fast_forward = self.clock
+        try:
+            return wait_out_back_offs(watcher, self.components)
+        finally:
+            watcher.fast_forward = None
 
     @contextmanager
     def watched(self):

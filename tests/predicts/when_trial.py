@@ -26,6 +26,8 @@ from predicts.trial import original
 DURATION, KUEUE_LIMIT = "gpulab.dev/duration", "kueue.x-k8s.io/max-exec-time-seconds"
 _SIZES = ((1, 1), (1, 2), (1, 2), (1, 4), (1, 4), (2, 2), (2, 4))
 _GANGS, _MINUTE = 13, 60
+#: How long Kueue waits for pods by default, and how long such timers run after the last end.
+_PODS_READY, _LAST_TIMERS = 30 * _MINUTE, 120 * _MINUTE
 
 
 def prove(schedulers, numbers, keep):
@@ -114,7 +116,7 @@ def trial(lab, number):
 
 def _real_starts(lab, watcher, settle):
     """When each job first ran whole. The clock goes from one end to the next."""
-    starts = {}
+    starts, last_end = {}, lab.clock.now()
     while not (idle := settle()).loop:
         for workload in CATALOG.user_workloads(idle.snapshot):
             if workload.state == "running":
@@ -123,12 +125,14 @@ def _real_starts(lab, watcher, settle):
         waits = any(
             w.state in ("pending", "partial") for w in CATALOG.user_workloads(idle.snapshot)
         )
-        if not (waits and (ends := _ends(idle.snapshot))):
+        ends, timers = _ends(idle.snapshot), _timers(idle.snapshot)
+        last_end = lab.clock.now() if ends else last_end
+        if not (waits and (ends or (timers and lab.clock.now() < last_end + _LAST_TIMERS))):
             break
-        due = min(ends)
+        due = min(ends | timers)
         lab.clock.jump(max(0, due - lab.clock.now()))
         watcher.start_idle_timeout(120)
-        watcher.wait_for("a job to end", lambda cluster, due=due: due not in _ends(cluster))
+        watcher.wait_for("a timer", lambda now, due=due: due not in _ends(now) | _timers(now))
     return starts
 
 
@@ -149,3 +153,18 @@ def _ends(cluster):
                 moment(condition(workload, "Admitted")["lastTransitionTime"]) + limit - used + 1
             )
     return ends
+
+
+def _timers(cluster):
+    """When Kueue evicts each job whose pods have found no nodes, and when it queues it again."""
+    timers = set()
+    for workload in cluster.all(WORKLOAD):
+        if is_true(workload, "Finished"):
+            continue
+        if is_true(workload, "Admitted") and not is_true(workload, "PodsReady"):
+            timers.add(
+                moment(condition(workload, "Admitted")["lastTransitionTime"]) + _PODS_READY + 1
+            )
+        if again := dig(workload, "status", "requeueState", "requeueAt"):
+            timers.add(moment(again) + 1)
+    return timers

@@ -7,7 +7,7 @@ spec:
   reclaimable: true
   deserved:
     nvidia.com/gpu: 8
-  ---
+---
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: Queue
 metadata:
@@ -16,7 +16,7 @@ spec:
   reclaimable: true
   deserved:
     nvidia.com/gpu: 8
-  ---
+---
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: Queue
 metadata:
@@ -25,4 +25,3 @@ spec:
   reclaimable: true
   deserved:
     nvidia.com/gpu: 8
-  

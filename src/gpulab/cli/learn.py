@@ -24,7 +24,7 @@ def _complete_exercises() -> list[str]:
 @lab_options("yes")
 def learn(
     options: LabOptions,
-    name: Annotated[
+    given: Annotated[
         str | None,
         Argument(
             metavar="[NAME]",
@@ -41,19 +41,19 @@ def learn(
     """Repair a broken cluster, and let the real scheduler judge. Exits 1 until it is solved."""
     from gpulab.report import learn as report
 
-    found, terminal = list(map(course.load, course.folders(name))), report.Examiner()
+    found, terminal = list(map(course.load, course.folders(given))), report.Examiner()
     if hint + solution + json > 1:
         raise InputError("give only one of --hint, --solution and --json")
-    if json or course.is_collection(name):
+    if json or course.is_collection(given):
         if hint or solution:
             raise InputError("name an exercise; `gpulab learn` lists them")
         rows = [(each, course.progress_of(each)) for each in found]
         if json:
             print(report.course_json(rows), end="")
         else:
-            terminal.print(*report.course_lines(rows, f"{name.rstrip('/')}/" if name else ""))
+            terminal.print(*report.course_lines(rows, f"{given.rstrip('/')}/" if given else ""))
         return
-    (assignment,), command = found, shlex.join(["gpulab", "learn", str(name)])
+    (assignment,), command = found, shlex.join(["gpulab", "learn", str(given)])
     folder = attempts.student_folder(assignment)
     if hint:
         hints = attempts.next_hints(assignment)
@@ -70,6 +70,7 @@ def learn(
     elif attempts.write_missing(assignment, folder):
         terminal.print(*report.task_lines(assignment, folder, command, terminal.width))
     else:
+        terminal.print(report.title(assignment))
         result = attempts.attempt(
             assignment, folder, describe(options), terminal.event, options.approve
         )

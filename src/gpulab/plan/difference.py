@@ -128,7 +128,10 @@ class WorkloadChange:
     root: Ref | None = None
     #: It waits as it did, and all that is new may be that it can no longer start.
     is_only_doubted: bool = False
-    #: Its outlook is unknown, but it started in the copy once the other workloads had ended.
+    #: It is a replica that the change adds. Room for it alone does not show that all its
+    #: service's replicas can run, nor that a rollout will get past the later ones.
+    is_new_replica: bool = False
+    #: It was in doubt, but it started in the copy once the other workloads had ended.
     did_start: bool = False
     #: How many tries ended so for this workload, if not all did.
     in_tries: int | None = None
@@ -146,7 +149,10 @@ class WorkloadChange:
     @property
     def may_never_start(self) -> bool:
         is_unknown = self.refusal is not None and self.refusal.outlook is Outlook.UNKNOWN
-        return is_unknown and not (self.did_start or self.was_never)
+        is_open = is_unknown or (
+            self.is_new_replica and self.refusal is not None and not self.never
+        )
+        return is_open and not (self.did_start or self.was_never)
 
     @property
     def newly_never(self) -> bool:
@@ -193,6 +199,9 @@ def workload_changes(before: Snapshot, after: Snapshot, done: Actions) -> list[W
     for name, change in changed.items():
         if change.stopped:
             changed[name] = _explained(change, old[name], done, gains)
+        elif change.root and (name not in old or change.root in done.rolled):
+            row = CATALOG.kinds.get(change.root.kind)
+            changed[name] = replace(change, is_new_replica=bool(row and not row.completes))
     added = {name: new[name] for name in new.keys() - old.keys()}
     ranks = tie_ranks(old, before, old) | tie_ranks(added, after, old)
     marked = _with_ties(changed, ranks, find_races(new, before, after), old, new)

@@ -91,7 +91,7 @@ class _Change:
                 watcher = watches.enter_context(self.tries.watching(spec))
             if number == 1 and not proposal.is_empty:
                 watcher.listeners.append(partial(self._notice_chance, _placed(first.snapshot)))
-            settle = partial(wait_for_idle_copy, watcher, spec, first.undecided)
+            settle = partial(wait_for_idle_copy, watcher, spec, first)
             return prospects.tried_out(
                 self._change(watcher, first, settle, number), watcher, settle
             )
@@ -192,4 +192,6 @@ def _attributed(found: WorkloadChange, faithful: Fidelity, in_a_loop: bool) -> W
     is_direct = found.cause in ("deletion", "drain", "rollout") or found.newly_never
     waited = (m.workload for m in faithful.differ if m.captured is State.PENDING)
     only_here = found.stopped and found.workload in waited
-    return replace(found, by_itself=only_here or (in_a_loop and not is_direct))
+    # A scheduler's timer evicts a gang that stays partial.
+    was_due = found.before is State.PARTIAL and found.stopped and not (is_direct or found.by)
+    return replace(found, by_itself=only_here or was_due or (in_a_loop and not is_direct))

@@ -23,7 +23,7 @@ from gpulab.kube.objects import JOB, Kind, Ref, annotations_of, labels, name
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import State, Workload
 from gpulab.plan import claims
-from gpulab.runner.idle import TIMEOUT, IdleState, wait_for_idle
+from gpulab.runner.idle import TIMEOUT, IdleState, wait_for_idle, wait_out_back_offs
 from gpulab.runner.watcher import Watcher
 from gpulab.spec.lab import LabSpec
 from gpulab.spec.values import fingerprint
@@ -221,14 +221,22 @@ def watching(spec: LabSpec) -> Watcher:
     return watcher
 
 
-def wait_for_idle_copy(watcher: Watcher, spec: LabSpec, undecided: Sequence[str] = ()) -> IdleState:
-    """A scheduler's refusal is not final while a claim is being bound or released."""
+def wait_for_idle_copy(
+    watcher: Watcher, spec: LabSpec, first: IdleState | None = None
+) -> IdleState:
+    """A scheduler's refusal is not final while a claim is being bound or released.
+
+    After the `first` such wait, a workload that is newly undecided gets time for its back-off.
+    """
     installed = [own for own in schedulers().values() if own.name in spec.components]
     while True:
         watcher.start_idle_timeout(TIMEOUT)
         watcher.wait_for("a claim is not bound or released", claims.are_settled, timeouts.EXPECT)
         before = claims.bindings(watcher.snapshot())
-        idle = wait_for_idle(watcher, installed, undecided=undecided)
+        if first:
+            idle = wait_out_back_offs(watcher, installed, first.undecided)
+        else:
+            idle = wait_for_idle(watcher, installed)
         if idle.loop or claims.bindings(idle.snapshot) == before:
             return idle
 

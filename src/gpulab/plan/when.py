@@ -51,10 +51,8 @@ class Answer:
     #: How the copy differs from the cluster. Empty without `--accept-differences`.
     differences: Sequence[str] = ()
     tries: int = 0
-
-    @property
-    def varies(self) -> bool:
-        return any(start.uncertain for start in self.workloads)
+    #: Some workload started at unlike times in those tries.
+    varies: bool = False
 
 
 def when(question: Question, base: LabSpec, emit: Listener) -> Answer:
@@ -83,7 +81,7 @@ def when(question: Question, base: LabSpec, emit: Listener) -> Answer:
             doubts = fidelity(capture, workloads_in(first.snapshot)).doubts
             differences = _accepted(question, [*map(str, (*gaps, *stored.refused)), *doubts])
             emit(Provisioning("Let time pass" + (f", try {number}" if number > 1 else "")))
-            settle = partial(wait_for_idle_copy, watcher, spec, first.undecided)
+            settle = partial(wait_for_idle_copy, watcher, spec, first)
             chance = tries.note_chance if number == 1 else lambda: None
             starts = Forecast(watcher, settle, limits, origin, chance).run(first.snapshot, wanted)
             found = [_with_autoscaler(starts[called], each) for called, each in wanted.items()]
@@ -150,14 +148,21 @@ def _lateness(start: Start) -> tuple[int, int]:
 def combined(tries: Sequence[Answer]) -> Answer:
     """Each workload's latest start, marked if another try had it start at another time."""
 
-    def latest(*seen: Start) -> Start:
-        found = max(seen, key=_lateness)
-        earliest = min((each.earliest for each in seen if each.earliest is not None), default=None)
-        (kind, last), (other_kind, first) = _lateness(found), min(map(_lateness, seen))
-        differs = kind != other_kind or last - first > PRECISION
-        is_uncertain = differs or any(each.uncertain for each in seen)
-        return replace(found, earliest=earliest, uncertain=is_uncertain)
+    def differ(seen: Sequence[Start]) -> bool:
+        (kind, first), (other_kind, last) = min(map(_lateness, seen)), max(map(_lateness, seen))
+        return kind != other_kind or last - first > PRECISION
 
-    starts = list(map(latest, *(each.workloads for each in tries)))
+    def latest(seen: Sequence[Start]) -> Start:
+        earliest = min((each.earliest for each in seen if each.earliest is not None), default=None)
+        is_uncertain = differ(seen) or any(each.uncertain for each in seen)
+        return replace(max(seen, key=_lateness), earliest=earliest, uncertain=is_uncertain)
+
+    by_workload = list(zip(*(each.workloads for each in tries), strict=True))
     differences = dict.fromkeys(found for each in tries for found in each.differences)
-    return replace(tries[0], workloads=starts, differences=list(differences), tries=len(tries))
+    return replace(
+        tries[0],
+        workloads=list(map(latest, by_workload)),
+        differences=list(differences),
+        tries=len(tries),
+        varies=any(map(differ, by_workload)),
+    )

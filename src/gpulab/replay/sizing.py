@@ -102,10 +102,10 @@ def next_sizes(
     short = max((size for size in meets if not meets[size] and size < enough), default=least - 1)
     step = max(1, round(first / 8)) * 2 ** max(len(meets) - 1, 0)
     if not meets:
-        wanted = [first + step * (-1) ** (n + 1) * ((n + 1) // 2) for n in range(at_once)]
+        wanted = [first + step * (-1) ** n * ((n + 1) // 2) for n in range(at_once)]
     elif enough > most:
         wanted = [most] if len(meets) >= _MISSES else [short + step * 2**n for n in range(at_once)]
-    elif short < least and enough - least > step * 2**at_once:
+    elif short < least and enough - step >= least:
         wanted = [enough - step * 2**n for n in range(at_once)]
     elif enough == most and short > 0 and enough > 3 * short:  # a leap upward: halve the ratio
         wanted = [

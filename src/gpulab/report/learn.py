@@ -38,10 +38,14 @@ def course_lines(course: Course, prefix: str) -> Iterator[Text | str]:
     yield from ("", f"{len(course) - len(left)} of {len(course)} done.{after}")
 
 
+def title(assignment: Assignment) -> Text:
+    return Text.assemble((assignment.name, "bold"), f": {assignment.scenario.summary}")
+
+
 def task_lines(
     assignment: Assignment, folder: Path, command: str, width: int
 ) -> Iterator[Text | str]:
-    yield Text.assemble((assignment.name, "bold"), f": {assignment.scenario.summary}\n")
+    yield from (title(assignment), "")
     yield from wrap(Text(assignment.exercise.task), min(width, _TASK_WIDTH), indent=0)
     yield f"\nEdit {some(str(folder / file) for file in assignment.exercise.edit)}."
     commands = {
@@ -68,7 +72,7 @@ class Examiner(Terminal):
     def event(self, event: results.Event) -> None:
         if isinstance(event, results.FinalSnapshot):
             self._last = event.picture
-        if not isinstance(event, results.ScenarioFinished):
+        if not isinstance(event, results.ScenarioStarted | results.ScenarioFinished):
             super().event(event)
 
     def verdict(self, result: Result, command: str) -> None:
@@ -87,4 +91,4 @@ class Examiner(Terminal):
 
 def _one_of_each(rows: Sequence[WorkloadRow]) -> tuple[WorkloadRow, ...]:
     """Copies of one job wait for one reason."""
-    return tuple({(r.queue, r.reason, r.message, r.note): r for r in reversed(rows)}.values())[::-1]
+    return tuple({(r.queue, r.reason, r.note, r.fix): r for r in reversed(rows)}.values())[::-1]

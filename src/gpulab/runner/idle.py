@@ -29,6 +29,8 @@ from gpulab.runner.watcher import Watcher
 from gpulab.support import timeouts
 
 TIMEOUT = 300.0
+#: Of a Job whose pods keep being evicted, and the most that the clock skips of it at once.
+_LONGEST_BACK_OFF, _LONGEST_SKIP = 600, 60
 #: How often all of a workload's waiting pods may end before it counts as never settling. Each
 #: eviction of a loop can end them once, so this is more than a loop takes to show.
 _RESTLESS = 2 * LOOP_EVICTIONS
@@ -75,6 +77,18 @@ def wait_for_idle(
     snapshot = watcher.look()
     unsteady = tuple(w.key for w in _workloads(snapshot) if not w.is_steady)
     return IdleState(snapshot, finder.loop, unsteady, frozenset(finder.restless))
+
+
+def wait_out_back_offs(
+    watcher: Watcher, components: Sequence[Component], undecided: Collection[str] = ()
+) -> IdleState:
+    """As `wait_for_idle`. With the watcher's `fast_forward`, it also skips a Job's pause."""
+    patience = timeouts.EXPECT + (_LONGEST_BACK_OFF if watcher.fast_forward else 0)
+    longest, watcher.longest_skip = watcher.longest_skip, _LONGEST_SKIP
+    try:
+        return wait_for_idle(watcher, components, undecided=undecided, patience=patience)
+    finally:
+        watcher.longest_skip = longest
 
 
 def _settle(

@@ -15,10 +15,9 @@ from gpulab.documents import Obj
 from gpulab.kube.objects import POD
 from gpulab.observe.snapshot import Snapshot
 from gpulab.runner import durations
-from gpulab.runner.idle import IdleState, wait_for_idle
+from gpulab.runner.idle import IdleState, wait_for_idle, wait_out_back_offs
 from gpulab.runner.session import Run, without_clock
 from gpulab.runner.watcher import Reading
-from gpulab.support import timeouts
 from gpulab.targets.target import LabClock
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
@@ -40,8 +39,6 @@ _WATCH_DELAY = 0.01
 _SILENCE = 0.2
 #: In this many of the lab's seconds after a change, schedulers become idle unless they are blocked.
 _SETTLING = 20
-#: Of a Job whose pods keep being evicted.
-_LONGEST_BACK_OFF = 10 * _MINUTE
 
 
 def next_stop(since_change: float, longest: float = inf) -> float:
@@ -62,13 +59,11 @@ def advance(run: Run, seconds: float, longest_step: float, *, or_wait: bool) -> 
 
 def settle(run: Run) -> IdleState:
     """Wait for idle, and skip the time in which nothing happens."""
-    watcher, longest = run.watcher, run.watcher.longest_skip
-    patience = _LONGEST_BACK_OFF + timeouts.EXPECT if run.target.clock else timeouts.EXPECT
-    watcher.fast_forward, watcher.longest_skip = run.target.clock, _MINUTE
+    run.watcher.fast_forward = run.target.clock
     try:
-        return wait_for_idle(watcher, run.components, patience=patience)
+        return wait_out_back_offs(run.watcher, run.components)
     finally:
-        watcher.fast_forward, watcher.longest_skip = None, longest
+        run.watcher.fast_forward = None
 
 
 class _Advance:

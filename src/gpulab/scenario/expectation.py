@@ -175,7 +175,8 @@ def failure(
     expected: str, observed: str, miss: Miss, rows: Sequence[tuple[str, str]]
 ) -> ExpectationFailed:
     """The error for an expectation that did not hold, with its table of what was seen."""
-    table = [("expected", expected), ("observed", f"{observed}, for {miss.lasted:.0f} s")]
+    lasted = f", for {miss.lasted:.0f} s" if round(miss.lasted) else ""
+    table = [("expected", expected), ("observed", observed + lasted)]
     if miss.best_hold is not None:
         held = f"held for only {miss.best_hold:.1f} s"
         table.append(("earlier", f"the expected state came, but {held}"))

@@ -24,6 +24,8 @@ def recorded_job(workload: Obj, cluster: Snapshot) -> RecordedJob:
     flavor = cluster.get(RESOURCE_FLAVOR, next(filter(None, flavors), None))
     local = cluster.get(LOCAL_QUEUE, spec.get("queueName"), namespace(workload))
     started, ended = since("Admitted"), since("Finished")
+    if condition(workload, "Finished").get("reason") == "OwnerNotFound":
+        ended = None  # its job was deleted, and it is about to go too
     is_deactivated = spec.get("active") is False and is_true(workload, "Evicted")
     if is_deactivated and ended is None:
         ended = since("Evicted")

@@ -97,7 +97,7 @@ def _chain(pod: Sighting, sightings: Mapping[str, Sighting]) -> list[Owner]:
 def _root(
     pod: Sighting, chain: list[Owner], group: Sighting | None, sightings: Mapping[str, Sighting]
 ) -> Owner:
-    """This must not change when the PodGroup goes, as Volcano's does at the end of its job."""
+    """This must not change when the PodGroup goes, as some do at the end of their job."""
     above = (sightings.get(link.uid) for link in chain)
     if any(owner and owner.part is Part.SERVICE for owner in above):
         return chain[0]

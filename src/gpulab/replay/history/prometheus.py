@@ -144,9 +144,11 @@ class _Series:
 
     def __init__(self) -> None:
         self.pods = defaultdict[str, _Pod](_Pod)
-        #: By namespace and name: when each Job of that name was made, and the name of its owner.
+        #: By namespace and name: when each Job of that name was made, the name of its owner,
+        #: and the queue that it names.
         self.jobs = defaultdict[tuple[str, str], set[float]](set)
         self.job_owners: dict[tuple[str, str], str] = {}
+        self.job_queues: dict[tuple[str, str], str | None] = {}
         self.products: dict[str, str | None] = {}
 
     def read_window(self, server: _Server, end: float, length: int) -> None:
@@ -173,6 +175,8 @@ class _Series:
         owned = last(f'kube_job_owner{{owner_kind!~"{CRON_JOB.name}|<none>|"}}')
         for labels, _ in server.query(owned, end):
             self.job_owners[_job_key(labels)] = labels["owner_name"]
+        for labels, _ in server.query(last("kube_job_labels"), end):
+            self.job_queues[_job_key(labels)] = first_of(labels, _QUEUES)
         for labels, _ in server.query(last("kube_node_labels"), end):
             self.products[_label(labels, "node")] = first_of(labels, _PRODUCTS)
 
@@ -199,6 +203,10 @@ class _Series:
                     part=Part.JOB, uid=key, name=called, namespace=space, created=at, ended=at - 1
                 )
 
+    def queue_of(self, pod: _Pod) -> str | None:
+        job = pod.labels.get("namespace", ""), pod.labels.get("created_by_name", "")
+        return first_of(pod.labels, _QUEUES) or self.job_queues.get(job)
+
     def _pod(self, uid: str, pod: _Pod, owners: tuple[Owner, ...]) -> Sighting:
         def asked(resource: str) -> Decimal:
             amounts = (n for (_, each), n in pod.requests.items() if each == _exported(resource))
@@ -215,7 +223,7 @@ class _Series:
             created=values["created"],
             owners=owners,
             group=first_of(labels, _GROUPS) or uid,
-            queue=first_of(labels, _QUEUES) or labels.get("namespace"),
+            queue=self.queue_of(pod) or labels.get("namespace"),
             product=self.products.get(labels.get("node", "")),
             sizes=((PodSize(int(asked(GPU)), asked("cpu"), asked("memory")), 1),),
             started=started,
@@ -267,6 +275,6 @@ def prometheus_jobs(url: str, since: float) -> tuple[list[FoundJob], float, list
             f"it needs the series {_REQUESTS} of kube-state-metrics v2"
         )
     notes = [_CANNOT_SHOW]
-    notes += [_NO_QUEUES] * any(not first_of(pod.labels, _QUEUES) for pod in series.pods.values())
+    notes += [_NO_QUEUES] * (not all(map(series.queue_of, series.pods.values())))
     notes += [_NO_PRODUCTS] * (not any(series.products.values()))
     return list(jobs_among(sightings, now)), now, notes

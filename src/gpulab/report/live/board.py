@@ -1,7 +1,6 @@
 """What the live page shows now: the lab, and the lesson that is under way."""
 
 import threading
-import time
 from dataclasses import dataclass, replace
 
 from gpulab.labs.status import Overview, follow
@@ -52,15 +51,17 @@ class Board:
             lesson = self._render("lesson.html", lesson=self._lesson, quiz=quiz)
             return self._version, lesson + self._lab
 
-    def follow(self, spec: LabSpec, namespace: str | None) -> None:
-        """Show the lab for good. One that has gone may come back."""
-        while True:
+    def follow(self, spec: LabSpec, namespace: str | None, stop: threading.Event) -> None:
+        """Show the lab until `stop` is set. A lab that has gone may come back."""
+        while not stop.is_set():
             try:
                 for overview in follow(spec, namespace):
+                    if stop.is_set():
+                        return
                     self.show(overview)
             except (GpulabError, OSError) as error:
                 self._set_lab(self._render("lab.html", overview=None, problem=str(error)))
-            time.sleep(timeouts.FRAME * 2)
+            stop.wait(timeouts.FRAME * 2)
 
     def show(self, overview: Overview) -> None:
         picture, over = overview.picture, (State.RUNNING, State.FINISHED)

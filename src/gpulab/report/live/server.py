@@ -56,7 +56,7 @@ def _respond(request: Request, board: Board, token: str) -> Response:
 @contextmanager
 def serving(spec: LabSpec, port: int, namespace: str | None = None) -> Iterator[tuple[Board, str]]:
     """The board that the page shows, and the page's address. Port 0 is any that is free."""
-    board, token = Board(), secrets.token_urlsafe(24)
+    board, stop, token = Board(), threading.Event(), secrets.token_urlsafe(24)
     try:
         listener = socket.create_server((_ADDRESS, port))
     except OSError as error:
@@ -68,8 +68,9 @@ def serving(spec: LabSpec, port: int, namespace: str | None = None) -> Iterator[
             _ADDRESS, port, application, True, request_handler=_SilentHandler, fd=listener.fileno()
         )
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        threading.Thread(target=board.follow, args=(spec, namespace), daemon=True).start()
+        threading.Thread(target=board.follow, args=(spec, namespace, stop), daemon=True).start()
         try:
             yield board, f"http://{_ADDRESS}:{listener.getsockname()[1]}/?token={token}"
         finally:
+            stop.set()
             server.shutdown()
