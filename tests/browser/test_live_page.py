@@ -91,7 +91,8 @@ def test_a_thousand_nodes_until_the_lab_goes(page, lab):
         subject = {key: named[key] for key in ("apiVersion", "kind", "name", "namespace", "uid")}
         expect(page.locator("main")).to_contain_text("70 running")
         said = {"involvedObject": subject, "type": "Warning", "reason": "Odd", "message": MARKUP}
-        lab.kube.create(new(Ref(EVENT, "odd", "default"), **said))
+        latest = "2100-01-01T00:00:00Z"
+        lab.kube.create(new(Ref(EVENT, "odd", "default"), lastTimestamp=latest, **said))
         expect(page.locator("main")).to_contain_text(MARKUP)
         expect(page.locator("main")).to_contain_text("will never start: too-large")
         check_sizes(page, "large")

@@ -84,7 +84,7 @@ def when(question: Question, base: LabSpec, emit: Listener) -> Answer:
             settle = partial(wait_for_idle_copy, watcher, spec, first)
             chance = tries.note_chance if number == 1 else lambda: None
             starts = Forecast(watcher, settle, limits, origin, chance).run(first.snapshot, wanted)
-            found = [_with_autoscaler(starts[called], each) for called, each in wanted.items()]
+            found = [_with_doubts(starts[called], each) for called, each in wanted.items()]
             assumptions = _assumptions(question, target_for(spec).fixed_clock_reason())
             return Answer(capture.time, found, assumptions, differences, tries=1)
 
@@ -123,10 +123,14 @@ def _accepted(question: Question, differences: Iterable[str]) -> list[str]:
     return found
 
 
-def _with_autoscaler(start: Start, captured: CapturedWorkload) -> Start:
-    if captured.reason is not Reason.SCALING_UP:
-        return start
-    return replace(start, uncertain=True, note="an autoscaler is adding a node, which a copy lacks")
+def _with_doubts(start: Start, captured: CapturedWorkload) -> Start:
+    """Mark a workload that waits in the cluster for something which a copy lacks."""
+    if captured.reason is Reason.SCALING_UP:
+        return replace(start, uncertain=True, note="an autoscaler is adding a node for it")
+    if captured.state is State.UNDECIDED:
+        note = "in the cluster it was neither placed nor refused, and its controller may be stuck"
+        return replace(start, uncertain=True, note=note)
+    return start
 
 
 def _assumptions(question: Question, fixed_clock_reason: str | None) -> list[str]:

@@ -36,7 +36,6 @@ def test_a_folder_that_holds_anything_is_left_alone(write, tmp_path):
 @pytest.mark.parametrize("original", LIBRARY, ids=lambda folder: folder.name)
 def test_each_step_in_the_library_has_a_question(original):
     scenario = loader.load(original)
-    asked, stepped = (
-        {call.lineno for call in scenario.calls(method)} for method in ("ask", "step")
-    )
+    asked = {call.end_lineno for call in scenario.calls("ask")}
+    stepped = {call.lineno for call in scenario.calls("step")}
     assert {line + 1 for line in asked} == stepped

@@ -83,7 +83,18 @@ def test_a_slurm_job_has_a_pod_for_each_node(read):
         TraceJob("70", 0, 93600, 8, 2, "vision", 0, Decimal(32), 512 * GI, line=2, start=600),
         TraceJob("71_1", 30, 307, 1, 1, "speech", 0, Decimal(4), GI // 2, line=4, start=60),
         TraceJob(
-            "73", 3600, 7200, 2, 2, "speech", 0, Decimal("1.5"), 3 * GI // 4, line=7, start=3600
+            "73",
+            3600,
+            7200,
+            2,
+            2,
+            "speech",
+            0,
+            Decimal("1.5"),
+            3 * GI // 4,
+            line=7,
+            start=3600,
+            still_runs=True,
         ),
     )
     assert [(note.split(",")[0], note.split(": ")[1]) for note in trace.notes] == [

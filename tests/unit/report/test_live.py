@@ -57,9 +57,11 @@ def test_a_lesson_is_text_and_its_answer_comes_only_once_it_has_been_shown(serve
     board.event(results.Question(MARKUP, ("yes", MARKUP), "yes"))
     board.event(results.StepStarted(1, MARKUP))
     answer = requests.get(url, timeout=10)
-    assert MARKUP not in answer.text and answer.text.count("&lt;img") == 5
+    assert MARKUP not in answer.text and answer.text.count("&lt;img") == 4
     assert "(right)" not in answer.text
     assert "default-src 'none'" in answer.headers["Content-Security-Policy"]
     for passed in (False, True):
         board.event(results.StepSnapshot("", 0, Picture((), (), ()), (), passed))
         assert ("a) yes (right)" in requests.get(url, timeout=10).text) == passed
+    board.event(results.Question("And now?"))
+    assert "The last answer: yes." in requests.get(url, timeout=10).text

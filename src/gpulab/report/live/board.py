@@ -28,6 +28,8 @@ class Lesson:
     #: The step that answers the question, once it has begun, and whether it went as expected.
     step: str | None = None
     passed: bool | None = None
+    #: Of the question before, which the next one replaces as soon as its step has ended.
+    last_answer: str | None = None
 
 
 class Board:
@@ -86,7 +88,8 @@ class Board:
             case results.ScenarioStarted(name, summary, control):
                 lesson = Lesson(name, f"The control: {control}" if control else summary)
             case Question():
-                lesson = replace(lesson, question=event, step=None, passed=None)
+                last = lesson.question.answer if lesson.question and lesson.passed else None
+                lesson = Lesson(lesson.name, lesson.summary, event, last_answer=last)
             case results.StepStarted(number, title):
                 question = None if lesson.step else lesson.question
                 lesson = replace(lesson, question=question, step=f"{number}. {title}", passed=None)
