@@ -2,7 +2,7 @@
 
 import csv
 import signal
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import pytest
@@ -13,7 +13,8 @@ from fault_proxy import FaultProxy
 from gpulab.capture.sources import RIGHTS
 from gpulab.hardware.labels import H100
 from gpulab.kube.objects import Kind, Ref, new
-from gpulab.replay.history.cluster import WATCH_RIGHTS
+from gpulab.replay.history.cluster import WATCH_RIGHTS, Recorder
+from gpulab.replay.history.file import HistoryFile
 from gpulab.replay.traces import read_trace
 from gpulab.support.waiting import wait_for
 from predicts.clusters import Gang, Team
@@ -199,3 +200,24 @@ def test_a_recording_outlives_a_restart_of_the_api_server(lab):
         pass_time(lab, HOUR + 2)
         await_rows(path, "across")
     assert "# gap:" in path.read_text() and rows(path)[0]["state"] == "completed"
+
+
+@SLOW
+@pytest.mark.parametrize("lab", ["kueue", "kai", "volcano"], indirect=True)
+def test_a_recorder_forgets_each_job_once_the_cluster_has(lab):
+    path = lab.driver.home / "jobs.csv"
+    recorder = Recorder(lab.driver.folder / "kubeconfig", HistoryFile(path, "c", False), None)
+    with closing(recorder._looks()) as looks:
+        next(looks)
+        at_first = set(recorder._sightings)
+        jobs = [submit(lab, Gang(f"job-{n}", "red", 2, 2, "low")) for n in range(3)]
+        pass_time(lab, HOUR + 2)
+        next(looks)
+        lab.delete(jobs)
+
+        def held():
+            next(looks)
+            return str(set(recorder._sightings) - at_first or recorder._written or "") or None
+
+        wait_for("the recorder to let go", held, 90)
+    assert sorted(row["name"] for row in rows(path)) == ["job-0", "job-1", "job-2"]

@@ -125,6 +125,7 @@ class Forecast:
         for called, own in limits.items():
             self._progress[called] = _Progress(own)
         self._workloads: dict[WorkloadName, Workload] = {}
+        self._by_uid: dict[str, WorkloadName] = {}
         self._waiting: set[WorkloadName] = set()
         self._starts: dict[WorkloadName, Start] = {}
         self._ended: list[_Ended] = []
@@ -132,7 +133,8 @@ class Forecast:
         self._now = self._changed = 0.0
 
     def run(self, idle: Snapshot, wanted: Collection[WorkloadName]) -> dict[WorkloadName, Start]:
-        self._workloads, self._waiting = _users_workloads(idle), set(wanted)
+        self._see(idle)
+        self._waiting = set(wanted)
         for called, workload in self._workloads.items():
             (own := self._progress[called]).follow(workload, 0)
             own.admitted += own.limits.admitted_since
@@ -155,7 +157,7 @@ class Forecast:
             if is_hopeless or (due == inf and self._now >= last_end + _LONGEST_TIMER):
                 return
             self._step_toward(min(due, self._now + _LONGEST_TIMER))
-            # An end is known to the second.
+            # The step may have changed what runs. An end is known to the second.
             ends = {called: self._progress[called].end() for called in self._workloads}
             if ending := {called: why for called, (at, why) in ends.items() if at < self._now + 1}:
                 self._end(ending)
@@ -196,8 +198,12 @@ class Forecast:
 
     def _holders(self, called: WorkloadName) -> set[WorkloadName]:
         refusal = self._workloads[called].refusal
-        held = set(map(uid, refusal.why.holders if refusal else ()))
-        return {c for c, w in self._workloads.items() if held & w.related_uids} - {called}
+        held = map(uid, refusal.why.holders if refusal else ())
+        return {self._by_uid[key] for key in held if key in self._by_uid} - {called}
+
+    def _see(self, cluster: Snapshot) -> None:
+        self._workloads = found = _users_workloads(cluster)
+        self._by_uid = {key: called for called, w in found.items() for key in w.related_uids}
 
     def _end(self, ending: Mapping[WorkloadName, Basis]) -> None:
         for called in self._waiting:
@@ -223,7 +229,8 @@ class Forecast:
             when = f" after {duration(self._now)}" if self._now < inf else ""
             raise LabError(f"no start can be told{when}: {some(idle.loop)} keep being evicted")
         placed = {key for own in self._progress.values() for key in own.pods}
-        self._workloads = found = _users_workloads(idle.snapshot)
+        self._see(idle.snapshot)
+        found = self._workloads
         evicted = [c for c, w in found.items() if self._progress[c].follow(w, self._now)]
         started = {c: w for c, w in found.items() if not placed >= self._progress[c].pods}
         for called, workload in started.items() if since is None else ():

@@ -55,7 +55,7 @@ class PastRun:
 class FoundJob:
     uid: str
     run: PastRun | LeftOut
-    #: The sightings that a later look will need, since it is not over.
+    #: The sightings that a later look will need.
     needs: Sequence[Sighting] = ()
 
 
@@ -117,8 +117,10 @@ def _job(root: Owner, owner: Sighting | None, parts: list[Sighting], now: float)
     uid, stint = root.uid or first.uid, _last_stint(pods, admitted)
     closers = [each for each in (owner, record) if each and each.part is not Part.GROUP]
     is_over = all(_end(pod) < inf for pod in pods) and _is_closed(closers, record, pods)
+    # While any part is left, the others must stay, or that part would pass for another job.
+    is_gone = is_over and all(each.gone is not None for each in parts)
     kept = (each for each in parts if each.part is not Part.POD or each.gone is None)
-    needs = () if is_over else [*kept, *stint, *filter(None, [owner])]
+    needs = () if is_gone else [first, *kept, *stint, *filter(None, [owner])]
     starts = [pod.started for pod in stint if pod.started] or [admitted or 0]
     if not (start := min(filter(None, starts), default=None)):
         return FoundJob(uid, LeftOut.PODS_GONE if is_over else LeftOut.NOT_STARTED, needs)
