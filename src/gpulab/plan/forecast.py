@@ -20,7 +20,7 @@ from gpulab.plan.ends import Limits
 from gpulab.plan.stand_ins import WorkloadName, workloads_in
 from gpulab.runner.idle import TIMEOUT, IdleState
 from gpulab.runner.watcher import Watcher
-from gpulab.scenario.clock import next_stop
+from gpulab.scenario.clock import WATCH_DELAY, next_stop
 from gpulab.support.errors import LabError
 from gpulab.support.text import duration, some
 
@@ -108,8 +108,15 @@ class _Ended:
     chain: list[End]
 
 
+class TimerPassed(Exception):
+    """The clock has jumped past a scheduler's timer, so this copy cannot show when that fell due."""
+
+
 class Forecast:
-    """`origin` is the moment of the capture on the copy's clock. This ruins the copy."""
+    """`origin` is the moment of the capture on the copy's clock. This ruins the copy.
+
+    Unless `in_steps`, the clock jumps from end to end, and a timer that acts raises `TimerPassed`.
+    """
 
     def __init__(
         self,
@@ -118,9 +125,10 @@ class Forecast:
         limits: Mapping[WorkloadName, Limits],
         origin: float,
         note_chance: Callable[[], None],
+        in_steps: bool,
     ) -> None:
         self._watcher, self._settle, self._origin = watcher, settle, origin
-        self._note_chance = note_chance
+        self._note_chance, self._in_steps = note_chance, in_steps
         self._progress = defaultdict[WorkloadName, _Progress](lambda: _Progress(Limits()))
         for called, own in limits.items():
             self._progress[called] = _Progress(own)
@@ -156,7 +164,7 @@ class Forecast:
             is_hopeless = all(map(self._is_hopeless, self._waiting))
             if is_hopeless or (due == inf and self._now >= last_end + _LONGEST_TIMER):
                 return
-            self._step_toward(min(due, self._now + _LONGEST_TIMER))
+            self._step_toward(due if due < inf else last_end + _LONGEST_TIMER)
             # The step may have changed what runs. An end is known to the second.
             ends = {called: self._progress[called].end() for called in self._workloads}
             if ending := {called: why for called, (at, why) in ends.items() if at < self._now + 1}:
@@ -170,15 +178,18 @@ class Forecast:
     def _step_toward(self, due: float) -> None:
         """Nothing shows when a scheduler's timer is due, so the clock moves in growing steps."""
         before, clock = self._now, self._watcher.fast_forward
-        if not clock:
-            self._now = due
+        step = self._changed + max(PRECISION, next_stop(before - self._changed))
+        self._now = min(due, step) if clock and self._in_steps else due
+        if not clock or (seconds := self._origin + self._now - clock.now()) <= 0:
             return
-        self._now = min(due, self._changed + max(PRECISION, next_stop(before - self._changed)))
-        if (seconds := self._origin + self._now - clock.now()) > 0:
-            clock.jump(seconds)
-            is_quiet, now = clock.await_quiet(), _users_workloads(self._watcher.look())
-            if not is_quiet or _state(now) != _state(self._workloads):
-                self._take_in(self._settle(), since=before)
+        clock.jump(seconds)
+        was, is_quiet = _state(self._workloads), clock.await_quiet()
+        self._watcher.await_change(WATCH_DELAY)
+        if is_quiet and _state(_users_workloads(self._watcher.look())) == was:
+            return
+        if _state(_users_workloads((idle := self._settle()).snapshot)) != was and self._now > step:
+            raise TimerPassed
+        self._take_in(idle, since=before)
 
     def _remove_the_rest(self) -> None:
         """End what has no known end, to show whether it is in the way."""

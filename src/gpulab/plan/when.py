@@ -1,7 +1,9 @@
 """When waiting workloads will start, as copies of their cluster show it."""
 
+import threading
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import partial
@@ -13,7 +15,7 @@ from gpulab.observe.reasons import Reason
 from gpulab.observe.workloads import State
 from gpulab.plan.copy import copy_spec_for, store_copy
 from gpulab.plan.ends import Durations, PastJob, limits_of, remove_limits
-from gpulab.plan.forecast import PRECISION, Basis, Forecast, Start
+from gpulab.plan.forecast import PRECISION, Basis, Forecast, Start, TimerPassed
 from gpulab.plan.stand_ins import WorkloadName, fidelity, wait_for_idle_copy, workloads_in
 from gpulab.plan.tries import Tries
 from gpulab.runner.results import Listener, Provisioning
@@ -73,7 +75,17 @@ def when(question: Question, base: LabSpec, emit: Listener) -> Answer:
     gaps = [*copy_spec.gaps, *(gap for gap in capture.left_out if gap.bears_on_scheduling)]
     _accepted(question, map(str, gaps))
 
+    has_timers = threading.Event()
+
     def attempt(number: int) -> Answer:
+        """Most clusters have no timer that matters, and steps take a third of the time."""
+        if not has_timers.is_set():
+            with suppress(TimerPassed):
+                return forecast(number, in_steps=False)
+        has_timers.set()
+        return forecast(number, in_steps=True)
+
+    def forecast(number: int, in_steps: bool) -> Answer:
         with tries.new_copy() as spec, tries.watching(spec) as watcher:
             first = wait_for_idle_copy(watcher, spec)
             if first.loop:
@@ -83,7 +95,8 @@ def when(question: Question, base: LabSpec, emit: Listener) -> Answer:
             emit(Provisioning("Let time pass" + (f", try {number}" if number > 1 else "")))
             settle = partial(wait_for_idle_copy, watcher, spec, first)
             chance = tries.note_chance if number == 1 else lambda: None
-            starts = Forecast(watcher, settle, limits, origin, chance).run(first.snapshot, wanted)
+            passing = Forecast(watcher, settle, limits, origin, chance, in_steps)
+            starts = passing.run(first.snapshot, wanted)
             found = [_with_doubts(starts[called], each) for called, each in wanted.items()]
             assumptions = _assumptions(question, target_for(spec).fixed_clock_reason())
             return Answer(capture.time, found, assumptions, differences, tries=1)

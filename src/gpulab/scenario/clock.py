@@ -34,7 +34,7 @@ _STEPS = (
     (inf, 30 * _DAY),  # controllers renew their certificates 90 days before these expire
 )
 #: For what a quiet lab has written to come through the watches.
-_WATCH_DELAY = 0.01
+WATCH_DELAY = 0.01
 #: How long the watches must have been silent before a wait for idle is hurried.
 _SILENCE = 0.2
 #: In this many of the lab's seconds after a change, schedulers become idle unless they are blocked.
@@ -82,7 +82,7 @@ class _Advance:
         self._await_idle()
         while self._clock.now() < self._end:
             is_quiet = self._step(self._longest_step)
-            self._watcher.await_change(_WATCH_DELAY)
+            self._watcher.await_change(WATCH_DELAY)
             if self._note(self._watcher.look()) or not is_quiet:
                 self._await_idle()
 
