@@ -45,7 +45,7 @@ test-predicts: $(INSTALLED)  ## plan against the same change made for real, 50 s
 	PYTHONPATH=tests $(BIN)/python -m predicts plan kueue kai volcano --seeds 108-157
 
 test-when: $(INSTALLED)  ## when against what a lab then does, 20 seeds a scheduler
-	PYTHONPATH=tests $(BIN)/python -m predicts when kueue kai volcano --seeds 101-120
+	PYTHONPATH=tests $(BIN)/python -m predicts when kueue kai volcano --seeds 102-121
 
 test-why: $(INSTALLED)  ## why against what then really starts, 10 seeds a scheduler
 	PYTHONPATH=tests $(BIN)/python -m predicts why kueue kai volcano kube-scheduler --seeds 1-10

@@ -55,8 +55,8 @@ def test_each_job_gets_its_time_or_the_reason_that_it_has_none(tmp_path, schedul
         set_queues(lab, [Team(name, 8, 8) for name in ("red", "green", "blue")])
         for gang, limit, how in jobs:
             lab.driver.kube.create(limited(lab.objects, gang, limit, how))
+            lab.when_idle()
             lab.clock.jump(1)
-        lab.when_idle()
         lab.clock.jump(HOUR / 2)
         lab.when_idle()
         before = {uid(obj) for kind in (JOB, POD) for obj in lab.driver.kube.items(kind, "teams")}

@@ -109,7 +109,7 @@ class _Ended:
 
 
 class TimerPassed(Exception):
-    """The clock has jumped past a scheduler's timer, so this copy cannot show when that fell due."""
+    """The clock has jumped past a scheduler's timer, so the copy cannot show when it fell due."""
 
 
 class Forecast:
@@ -330,6 +330,11 @@ def _delete(watcher: Watcher, workloads: Iterable[Workload]) -> None:
     watcher.start_idle_timeout(TIMEOUT)
     watcher.wait_for("a workload that has ended is still there", are_gone)
     change.wake_controllers(watcher.kube, watcher.snapshot())
+    # Showing idle is costly, and starts over at a change. So let the next cycles and retries come.
+    for clock in [watcher.fast_forward] * 2 if watcher.fast_forward else ():
+        clock.await_quiet()
+        clock.jump(1)
+        clock.await_quiet()
 
 
 def _start(called: WorkloadName, ends: list[End], since: float, now: float) -> Start:
