@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from gpulab.documents import Obj, dig
 from gpulab.kube.objects import (
@@ -42,18 +43,16 @@ class WorkloadKind:
 
 def one_gang(size: Callable[[Obj], int], *endings: str) -> Gangs:
     """One gang, finished once it has one of these conditions or states."""
+    return partial(_one_gang, size, endings)  # no closure, since workers get it pickled
 
-    def gangs(root: Obj, pods: Sequence[Obj], _: Snapshot) -> list[Gang]:
-        status = root.get("status", {})
-        states = (
-            status.get("phase"),
-            status.get("jobDeploymentStatus"),
-            dig(status, "state", "phase"),
-        )
-        reached = {ending for ending in endings if ending in states or is_true(root, ending)}
-        return [Gang(root, name(root), pods, size(root), bool(reached), bool(reached & _FAILURES))]
 
-    return gangs
+def _one_gang(
+    size: Callable[[Obj], int], endings: Sequence[str], root: Obj, pods: Sequence[Obj], _: Snapshot
+) -> list[Gang]:
+    status = root.get("status", {})
+    states = (status.get("phase"), status.get("jobDeploymentStatus"), dig(status, "state", "phase"))
+    reached = {ending for ending in endings if ending in states or is_true(root, ending)}
+    return [Gang(root, name(root), pods, size(root), bool(reached), bool(reached & _FAILURES))]
 
 
 def job_size(job: Obj) -> int:

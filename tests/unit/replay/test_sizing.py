@@ -1,5 +1,6 @@
 """Which sizes are tried, and what a pool and its quotas are at each."""
 
+import pickle
 from dataclasses import replace
 from pathlib import Path
 
@@ -89,3 +90,9 @@ def test_the_error_is_against_the_real_starts():
     assert (error.makespan.real, error.makespan.relative) == (4 * HOUR, -0.5)
     assert (error.mean_wait.real, error.mean_wait.replayed) == (1.5 * HOUR, 0.5 * HOUR)
     assert (error.jobs, error.start.p50, error.start.max) == (2, 0, 2 * HOUR)
+
+
+def test_a_run_of_each_scheduler_can_be_sent_to_a_worker():
+    trace = Trace(Path("t.csv"), (TraceJob("job", 0, 1, 8),))
+    planned = setups(ReplayRequest(trace, describe(LabOptions())))
+    assert len({setup.title for setup in pickle.loads(pickle.dumps(planned))}) == 3
