@@ -9,7 +9,7 @@ import yaml
 from driver import REPOSITORY, job
 from gpulab.capture.folder import read_capture
 from gpulab.check.findings import check, errors_added
-from gpulab.check.inputs import Sources, read_inputs
+from gpulab.check.inputs import Sources, labels_in_a_lab, read_inputs
 from gpulab.components.kueue.api import RESOURCE_FLAVOR
 from gpulab.components.rules import Rule
 from gpulab.hardware.shape import FAKE_GPUS, GPU, LEVELS, load_shape
@@ -186,6 +186,11 @@ FAULTY = [
 @pytest.mark.parametrize(("objects", "values", "expected"), FAULTY)
 def test_a_fault_gives_just_its_findings(found, objects, values, expected):
     assert found(objects, values) == expected
+
+
+def test_a_shapes_nodes_have_the_platform_labels_that_they_have_in_a_lab():
+    (node,) = load_shape("single").fake_nodes()
+    assert labels_in_a_lab(node)["kubernetes.io/arch"] == "amd64"
 
 
 def test_a_pools_nodes_have_the_labels_that_a_lab_gives_them(read):

@@ -96,6 +96,7 @@ class PodBarrier(Barrier):
     """For a scheduler that runs in cycles, and writes its refusal on each waiting pod."""
 
     _pod: Ref | None = None
+    _questions = 0
 
     @abstractmethod
     def _make_sentinels(self) -> Obj:
@@ -120,7 +121,11 @@ class PodBarrier(Barrier):
             if self._pod is None:
                 self._pod = Ref.of(asked := self._make_sentinels())
             else:
-                asked = self.kube.patch(self._pod, {"status": {"conditions": None}}, "status")
+                # Always a change: KAI can lose its answer, and then takes it for written until it
+                # sees the pod anew.
+                self._questions += 1
+                status = {"conditions": None, "message": f"question {self._questions}"}
+                asked = self.kube.patch(self._pod, {"status": status}, "status")
 
             def refused(cluster: Snapshot, asked: Obj = asked) -> bool:
                 return self._is_refusal(condition(since(asked, cluster), "PodScheduled"))
