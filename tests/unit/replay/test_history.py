@@ -72,6 +72,13 @@ def test_a_file_is_added_to_only_as_it_was_made(path, source, anonymize, said):
         HistoryFile(path, source, anonymize)
 
 
+def test_a_recording_whose_file_was_moved_away_starts_a_new_one(path):
+    file = HistoryFile(path, "c", anonymize=False)
+    file.note_complete(START)
+    file.append([RUN])
+    assert len(read_trace(path).jobs) == 1
+
+
 def test_another_file_is_left_alone(write):
     with pytest.raises(InputError, match="did not write this"):
         HistoryFile(write("mine.csv", "name,submit\n"), "c", anonymize=False)

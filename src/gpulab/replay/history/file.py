@@ -8,7 +8,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 from math import ceil
@@ -104,11 +104,12 @@ class HistoryFile:
         lines = (f"{GAP} {_time(since)} to {_time(until)}\n" for since, until in gaps)
         if text := "".join(lines) + self._rows(runs):
             with self.path.open("a", encoding="utf-8") as file:
-                file.write(text)
+                file.write(text if file.tell() else _HEADER + text)  # it may have been moved away
 
     def note_complete(self, until: float) -> None:
         """The file's time of change tells the next recording where its gap begins."""
-        os.utime(self.path, (until, until))
+        with suppress(FileNotFoundError):
+            os.utime(self.path, (until, until))
 
     def _uid(self, run: PastRun) -> str:
         return self._source + sha256(run.uid.encode()).hexdigest()[:20]
