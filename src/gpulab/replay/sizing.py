@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from math import ceil, inf
+from math import ceil, inf, log
 from statistics import fmean
 
 from gpulab.hardware import resources
@@ -24,8 +24,8 @@ from gpulab.support.text import counted, some
 
 #: No larger pool is tried, unless it is that large already.
 _MOST_NODES = 1000
-#: After this many sizes that are too small, the largest that could help comes next.
-_MISSES = 3
+#: After this many sizes, waits have shown that they follow no curve, and the search goes by halves.
+_MOST_AIMED = 6
 _TARGET = re.compile(r"\s*(p50|p95|max|mean)\s*<?=\s*(\S+)\s*")
 
 
@@ -69,9 +69,8 @@ def size(
         runs = sorted(found.runs, key=lambda run: sizes[run.configuration])
         found = replace(found, runs=runs)
         tried = [_tried(sizes[each[0].configuration], each, target) for each in found.repeats]
-        meets = {each.nodes: each.meets for each in tried}
-        is_over = not (found.unfinished or next_sizes(meets, 1, 1, least, most))
-        fewest = min((nodes for nodes in meets if meets[nodes]), default=None)
+        is_over = not (found.unfinished or search.next_sizes(_waits(tried)))
+        fewest = min((each.nodes for each in tried if each.meets), default=None)
         limit = _limit(runs[-1], trace, pool, target) if is_over and fewest is None else None
         return replace(
             found,
@@ -85,36 +84,58 @@ def size(
 
     first = least + bisect_left(range(least, most), True, key=is_roughly_met)
     series = Series(request, [base], progress, lambda found: keep(described(found)))
-    meets: dict[int, bool] = {}
-    while counts := next_sizes(meets, request.jobs // request.repeats or 1, first, least, most):
+    search, waits = Search(target.seconds, first, least, most), dict[int, float]()
+    while counts := search.next_sizes(waits, request.jobs // request.repeats or 1):
         planned = {count: pool.with_nodes(count) for count in counts}
         sizes |= {setup.configuration: count for count, setup in planned.items()}
         found = described(series.run(list(planned.values())))
-        meets = {each.nodes: each.meets for each in found.sizing.tried} if found.sizing else {}
+        waits = _waits(found.sizing.tried if found.sizing else ())
     return found
 
 
-def next_sizes(
-    meets: Mapping[int, bool], at_once: int, first: int, least: int, most: int
-) -> list[int]:
-    """The sizes to try next, in growing steps from `first` and then by halves. None at the end."""
-    enough = min((size for size in meets if meets[size]), default=most + 1)
-    short = max((size for size in meets if not meets[size] and size < enough), default=least - 1)
-    step = max(1, round(first / 8)) * 2 ** max(len(meets) - 1, 0)
-    if not meets:
-        wanted = [first + step * (-1) ** n * ((n + 1) // 2) for n in range(at_once)]
-    elif enough > most:
-        wanted = [most] if len(meets) >= _MISSES else [short + step * 2**n for n in range(at_once)]
-    elif short < least and enough - step >= least:
-        wanted = [enough - step * 2**n for n in range(at_once)]
-    elif enough == most and short > 0 and enough > 3 * short:  # a leap upward: halve the ratio
-        wanted = [
-            round(short * (enough / short) ** (n / (at_once + 1))) for n in range(1, at_once + 1)
-        ]
-    else:
-        wanted = [short + (enough - short) * n // (at_once + 1) for n in range(1, at_once + 1)]
-    between = {min(max(size, short + 1), enough - 1) for size in wanted}
-    return sorted(between) if enough - short > 1 else []
+@dataclass(frozen=True)
+class Search:
+    """For the fewest nodes from `least` to `most` with a wait of `seconds`, starting at `first`."""
+
+    seconds: float
+    first: int
+    least: int
+    most: int
+
+    def next_sizes(self, waits: Mapping[int, float], at_once: int = 1) -> list[int]:
+        """`waits` has the sizes that were tried. There are none to try once the search is over."""
+        enough = min((n for n in waits if waits[n] <= self.seconds), default=self.most + 1)
+        short = max((n for n in waits if n < enough), default=self.least - 1)
+        if enough - short <= 1:
+            return []
+        step = max(1, round(self.first / 8))
+        if not waits:
+            aim = self.first
+        elif len(waits) < _MOST_AIMED and (crossing := self._crossing(waits)) is not None:
+            aim = crossing
+        elif enough > self.most:
+            aim = short + step if len(waits) == 1 else self.most
+        elif short < self.least:
+            aim = enough - step * 2 ** (len(waits) - 1)
+        else:
+            aim = (short + enough) // 2
+        apart = max(1, min(step, (enough - short) // (at_once + 1)))
+        around = (aim + apart * (-1) ** n * ((n + 1) // 2) for n in range(at_once))
+        return sorted({min(max(size, short + 1), enough - 1) for size in around})
+
+    def _crossing(self, waits: Mapping[int, float]) -> int | None:
+        """Where waits meet the target, if each node cuts them by as large a share as it has."""
+        above = {
+            n: log((wait + 1) / (self.seconds + 1)) for n, wait in waits.items() if 0 < wait < inf
+        }
+        if len(nearest := sorted(above, key=lambda n: abs(above[n]))[:2]) < 2:
+            return None
+        slope = (above[nearest[1]] - above[nearest[0]]) / (nearest[1] - nearest[0])
+        return ceil(nearest[0] - above[nearest[0]] / slope) if slope < 0 else None
+
+
+def _waits(tried: Iterable[SizeTried]) -> dict[int, float]:
+    return {each.nodes: inf if each.wait is None else each.wait for each in tried}
 
 
 def _can_use(job: TraceJob, pool: SizedPool) -> bool:
@@ -152,7 +173,7 @@ def _enough(pool: SizedPool, base: Setup, trace: Trace) -> int:
 def _tried(nodes: int, repeats: Sequence[ReplayRun], target: Target) -> SizeTried:
     """By the worst of the repeats."""
     wait = max(target.of(map(full_wait, run.jobs)) for run in repeats)
-    return SizeTried(nodes, None if wait == inf else round(wait, 3), wait <= target.seconds)
+    return SizeTried(nodes, None if wait == inf else wait, wait <= target.seconds)
 
 
 def _limit(largest: ReplayRun, trace: Trace, pool: SizedPool, target: Target) -> str:

@@ -2,6 +2,8 @@
 
 import pickle
 from dataclasses import replace
+from itertools import product
+from math import inf
 from pathlib import Path
 
 import pytest
@@ -12,7 +14,7 @@ from gpulab.labs.options import LabOptions, describe
 from gpulab.replay.guess import rough_waits
 from gpulab.replay.pools import SizedPool
 from gpulab.replay.setups import ReplayRequest, setups
-from gpulab.replay.sizing import next_sizes, read_target
+from gpulab.replay.sizing import Search, read_target
 from gpulab.replay.trace import Trace, TraceJob
 from gpulab.runner.manifests import read_all
 from gpulab.support.errors import InputError
@@ -22,25 +24,36 @@ from replays import HOUR, history, run
 SHAPE = PoolShape("two", (Pool("big", 3, gpus=8), Pool("small", 2, gpus=4, product="NVIDIA-L40S")))
 
 
-def search(answer, first, at_once=1, most=200):
-    meets = {}
-    while sizes := next_sizes(meets, at_once, first, 0, most):
-        assert not meets.keys() & set(sizes) and len(sizes) <= at_once
-        meets |= {size: size >= answer for size in sizes}
-    return meets
+#: The wait with some number of nodes more than the fewest that give an hour.
+CURVES = {
+    "smooth": lambda more: 3500 * 0.93**more,
+    "steep, to a floor": lambda more: max(3500 * 0.7**more, 1000),
+    "a step": lambda more: 0 if more >= 0 else 7200,
+    "stuck jobs": lambda more: 3600 if more >= 0 else inf,
+}
 
 
-@pytest.mark.parametrize("at_once", [1, 2, 3])
-@pytest.mark.parametrize("first", [0, 1, 20, 200])
-def test_every_answer_is_shown_by_its_own_run_and_the_one_below(first, at_once):
-    for answer in range(202):
-        meets = search(answer, first, at_once)
-        assert answer > 200 or meets[answer]
-        assert answer == 0 or not meets[answer - 1]
+def search(curve, answer, first, at_once=1):
+    waits = {}
+    while sizes := Search(3600, first, 0, 200).next_sizes(waits, at_once):
+        assert not waits.keys() & set(sizes) and len(sizes) <= at_once
+        waits |= {size: CURVES[curve](size - answer) for size in sizes}
+    return waits
 
 
-def test_a_guess_within_a_quarter_takes_at_most_seven_runs():
-    assert max(len(search(answer, 20)) for answer in range(15, 26)) <= 7
+@pytest.mark.parametrize("curve", CURVES)
+@pytest.mark.parametrize("at_once", [1, 3])
+def test_every_answer_is_shown_by_its_own_run_and_the_one_below(curve, at_once):
+    for first, answer in product((0, 1, 20, 200), range(202)):
+        waits = search(curve, answer, first, at_once)
+        assert answer > 200 or answer in waits
+        assert answer == 0 or answer - 1 in waits
+        assert len(waits) <= 16 * at_once
+
+
+@pytest.mark.parametrize("curve", ["smooth", "steep, to a floor"])
+def test_waits_that_follow_a_curve_take_at_most_seven_runs(curve):
+    assert max(len(search(curve, answer, 20)) for answer in range(12, 41)) <= 7
 
 
 @pytest.mark.parametrize("text", ["p95", "p99=1h", "p95=soon", "p95=60", ""])
