@@ -19,6 +19,7 @@ from measure import Figure, report
 from driver import Driver, read_until
 from gpulab.support.waiting import wait_for
 from predicts.clusters import NAMESPACE, PRIORITIES, SCHEDULERS, TEAMS, Cluster, Gang, Team
+from predicts.nodes import RACK
 from predicts.trial import running_lab
 from predicts.when_trial import limited
 
@@ -35,6 +36,7 @@ def record(case: str, home: Path) -> None:
     for queue in queues:
         queue["spec"].pop("preemption", None)
     with running_lab(home, scheduler, _SHAPE, evicting=False) as lab:
+        lab.kubectl("label", "nodes", "--all", f"{RACK}=rack-1")
         lab.apply(Cluster(SCHEDULERS[scheduler], _SHAPE).setting())
         lab.apply(lab.objects.queueing(teams, [NAMESPACE], by_topology))
         lab.apply(queues)

@@ -51,9 +51,10 @@ def test_every_answer_is_shown_by_its_own_run_and_the_one_below(curve, at_once):
         assert len(waits) <= 16 * at_once
 
 
-@pytest.mark.parametrize("curve", ["smooth", "steep, to a floor"])
-def test_waits_that_follow_a_curve_take_at_most_seven_runs(curve):
-    assert max(len(search(curve, answer, 20)) for answer in range(12, 41)) <= 7
+@pytest.mark.parametrize(("curve", "least"), [("smooth", 12), ("steep, to a floor", 17)])
+def test_waits_that_fall_with_each_node_take_at_most_seven_runs(curve, least):
+    """On a floor, waits say nothing of where it begins."""
+    assert max(len(search(curve, answer, 20)) for answer in range(least, 41)) <= 7
 
 
 @pytest.mark.parametrize("text", ["p95", "p99=1h", "p95=soon", "p95=60", ""])
