@@ -98,7 +98,8 @@ def test_one_that_waits_its_turn_names_the_holder_and_who_is_ahead(shared, busy)
     assert "is waiting its turn: quota-in-use" in output
     assert f"  ahead    {busy}/first\n" in output
     # The namespace's ResourceQuota is full too, so more quota in its queue would not start it.
-    assert output.endswith(f"  fix      wait for {busy}/holder to end\n")
+    assert f"  fix      wait for {busy}/holder to end\n" in output
+    assert output.endswith("to end\n\n`gpulab when` gives a start time.\n")
 
 
 def test_bare_it_has_the_entries_of_status_for_all_that_wait(shared, busy):
