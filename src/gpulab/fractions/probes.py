@@ -1,13 +1,13 @@
 """The checks that run pods: a small fraction on each node, and the CUDA probe on real GPUs."""
 
 import json
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpulab.components.kai.api import DEFAULTS, QUEUE
+from gpulab.components.kai.sharing import gpus_in_use
 from gpulab.documents import Obj, dig
 from gpulab.fractions import readiness
 from gpulab.fractions.migrate.rules import FRACTION
@@ -269,9 +269,7 @@ def _left_unchecked(platform: Platform, nodes: list[Obj], probed: list[Obj]) -> 
 
 def _why_not(kube: Kube, nodes: list[Obj]) -> Iterator[tuple[Obj, str | None]]:
     """Why a pod that waits for each node would say nothing about fractions, if it would not."""
-    used = Counter[str | None]()
-    for pod in live_pods(kube):
-        used[pod["spec"].get("nodeName")] += gpus.requested(pod)
+    used = gpus_in_use(live_pods(kube))
     for node in nodes:
         full = "all its GPUs are in use" if used[name(node)] >= gpus.allocatable(node) > 0 else None
         if readiness.is_fake(node) and has_kubelet(node):

@@ -26,7 +26,6 @@ from gpulab.fractions.probes import Probing
 from gpulab.fractions.upgrade import gpu_stack
 from gpulab.fractions.upgrade.runbook import perform
 from gpulab.fractions.verification import exit_code
-from gpulab.fractions.workloads import live_pods
 from gpulab.hardware import gpus
 from gpulab.hardware.shape import FAKE_GPUS
 from gpulab.kube.objects import (
@@ -40,7 +39,6 @@ from gpulab.kube.objects import (
 from gpulab.labs.options import LabOptions
 from gpulab.spec.lab import default_pins
 from gpulab.spec.state import lab_lock
-from gpulab.support.waiting import wait_for
 
 pytestmark = pytest.mark.thorough
 
@@ -139,11 +137,4 @@ def test_the_upgrade_probes_the_gpus_that_its_workloads_fill_again(lab, as_real)
         outcome = perform(prepare(as_real, "stack-first", None, Probing(), print), lambda _: None)
     probed = [check.found for check in outcome.checks if check.subject == "a small fraction"]
     assert (outcome.exit_code, set(probed)) == (0, {"Running"})
-
-    def unreserved():
-        """KAI takes each shared GPU with a pod of its own, which can come after the fraction's."""
-        taken = sum(gpus.requested(pod) for pod in live_pods(lab.kube) if "nodeName" in pod["spec"])
-        return None if taken == count else f"{taken} of {count} are"
-
-    wait_for("every GPU to be reserved", unreserved, 120)
     assert exit_code(verify_lab(as_real, Probing())) == 3

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
 
 from gpulab.documents import Obj, dig
@@ -44,14 +44,29 @@ def shared_gpus(snapshot: Snapshot) -> Iterator[SharedGpu]:
     members: dict[tuple[str, str], list[Obj]] = {}
     for pod in snapshot.all(POD):
         if (node := pod["spec"].get("nodeName")) and not ended(pod):
-            for key, group in labels(pod).items():
-                if key.partition("/")[0] == _GROUP:
-                    members.setdefault((node, group), []).append(pod)
+            for group in _groups(pod):
+                members.setdefault((node, group), []).append(pod)
     for (node, _), pods in sorted(members.items()):
         size = _gpu_memory(snapshot.get(NODE, node))
         sharing = sorted(filter(asks_for_fraction, pods), key=name)
         if shares := tuple(_share(pod, size) for pod in sharing):
             yield SharedGpu(node, shares, next(filter(gpus.requested, pods), None))
+
+
+def gpus_in_use(pods: Iterable[Obj]) -> Counter[str | None]:
+    """By node. A shared GPU counts once, even while the pod that reserves it is missing."""
+    used, shared = Counter[str | None](), set()
+    for pod in pods:
+        node = pod["spec"].get("nodeName")
+        if groups := _groups(pod):
+            shared |= {(node, group) for group in groups}
+        else:
+            used[node] += gpus.requested(pod)
+    return used + Counter(node for node, _ in shared)
+
+
+def _groups(pod: Obj) -> list[str]:
+    return [group for key, group in labels(pod).items() if key.partition("/")[0] == _GROUP]
 
 
 def has_agents(snapshot: Snapshot) -> bool:
