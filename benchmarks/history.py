@@ -1,6 +1,6 @@
 """`gpulab history` of 50,000 finished Kueue Jobs, each with its Workload and its pod.
 
-The real controllers run 40 Jobs. They are then paused, and what they stored is copied in etcd.
+The real controllers run 50 Jobs. They are then paused, and what they stored is copied in etcd.
 """
 
 import sys
@@ -11,12 +11,13 @@ from measure import Figure, open_bench, report
 
 from gpulab.components.kueue.api import QUEUE_LABEL, RESOURCE_FLAVOR, WORKLOAD
 from gpulab.hardware.shape import GPU
-from gpulab.kube.client import connect
-from gpulab.kube.objects import EVENT, JOB, Ref, is_true, new
+from gpulab.kube.client import ApiError, connect
+from gpulab.kube.objects import EVENT, JOB, POD, Ref, is_true, new
 from gpulab.replay.traces import read_trace
 from gpulab.support.waiting import wait_for
 
-JOBS, COPIES = 40, 1250
+#: With more copies, a name would grow longer, which the stored protobuf does not allow.
+JOBS, COPIES = 50, 1000
 
 
 def main() -> int:
@@ -40,10 +41,19 @@ def main() -> int:
             ended = sum(is_true(each, "Finished") for each in kube.items(WORKLOAD))
             return None if ended == JOBS else f"{ended} have"
 
+        def behind() -> str | None:
+            try:
+                for kind in (JOB, POD, WORKLOAD):
+                    kube.call("GET", kube.collection(kind, "default"), query={"limit": 1})
+            except ApiError as error:
+                return str(error)
+            return None
+
         wait_for("the Jobs to finish", unfinished, 300)
         with controllers_paused(bench):
             kube.call("DELETE", kube.collection(EVENT, "default"))
             copy_it(folder, COPIES)
+            wait_for("the API server to read the copies from etcd", behind, 300)
             cost = bench.cost("history", str(bench.home / "jobs.csv"))
         if (found := len(read_trace(bench.home / "jobs.csv").jobs)) != JOBS * COPIES:
             sys.exit(f"the trace has {found} jobs")
