@@ -128,21 +128,21 @@ def ended(pod: Obj) -> bool:
 
 def pod_specs(value: object) -> Iterator[Obj]:
     """Each pod spec within an object of any kind: every mapping with a list of `containers`."""
-    if isinstance(value, dict) and isinstance(value.get("containers"), list):
-        yield value
-    elif isinstance(value, dict | list):
-        children = value.values() if isinstance(value, dict) else value
-        for child in children:
-            yield from pod_specs(child)
+    return _mappings_with_list(value, "containers")
 
 
 def pod_templates(value: object) -> Iterator[Obj]:
     """Each pod or pod template within an object of any kind, or the object itself if it is one."""
-    if isinstance(value, dict) and isinstance(dig(value, "spec", "containers"), list):
+    return _mappings_with_list(value, "spec", "containers")
+
+
+def _mappings_with_list(value: object, *path: str) -> Iterator[Obj]:
+    if isinstance(value, dict) and isinstance(dig(value, *path), list):
         yield value
     elif isinstance(value, dict | list):
         for child in value.values() if isinstance(value, dict) else value:
-            yield from pod_templates(child)
+            if isinstance(child, dict | list):
+                yield from _mappings_with_list(child, *path)
 
 
 def tolerates(pod_spec: Obj, taint: Obj) -> bool:
