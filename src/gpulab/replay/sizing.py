@@ -128,10 +128,17 @@ class Search:
         above = {
             n: log((wait + 1) / (self.seconds + 1)) for n, wait in waits.items() if 0 < wait < inf
         }
-        if len(nearest := sorted(above, key=lambda n: abs(above[n]))[:2]) < 2:
+        if len(above) < 2:
             return None
-        slope = (above[nearest[1]] - above[nearest[0]]) / (nearest[1] - nearest[0])
-        return ceil(nearest[0] - above[nearest[0]] / slope) if slope < 0 else None
+        nearest = sorted(above, key=lambda n: abs(above[n]))
+        pairs = [(nearest[0], nearest[1])]
+        if min(above.values()) > 0:
+            # A percentile falls in steps, so it may be level here though it falls on the whole.
+            pairs.append((max(above), min(above)))
+        for start, other in pairs:
+            if (slope := (above[other] - above[start]) / (other - start)) < 0:
+                return ceil(start - above[start] / slope)
+        return None
 
 
 def _waits(tried: Iterable[SizeTried]) -> dict[int, float]:

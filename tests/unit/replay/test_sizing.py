@@ -57,6 +57,11 @@ def test_waits_that_fall_with_each_node_take_at_most_seven_runs(curve, least):
     assert max(len(search(curve, answer, 20)) for answer in range(least, 41)) <= 7
 
 
+def test_a_level_stretch_does_not_send_the_search_to_its_upper_bound():
+    waits = {24: 9400, 27: 6100, 31: 4250, 33: 4300}
+    assert Search(3600, 24, 0, 200).next_sizes(waits) == [36]
+
+
 @pytest.mark.parametrize("text", ["p95", "p99=1h", "p95=soon", "p95=60", ""])
 def test_a_bad_target_is_refused(text):
     with pytest.raises(InputError, match="--target"):
