@@ -73,7 +73,7 @@ spec:
       - jq: {key: .metadata.deletionTimestamp, operator: DoesNotExist}
       - jq: {key: .status.phase, operator: In, values: [Running]}
       - jq: {key: .status.startTime, operator: Exists}
-      # KWOK would take what it cannot read for no delay. kube/durations.py has the same forms.
+      # KWOK would take what it cannot read for no delay. kube/times.py has the same forms.
       - jq:
           key: >-
             .metadata.annotations["gpulab.dev/duration"] // ""

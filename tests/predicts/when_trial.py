@@ -14,11 +14,10 @@ from functools import partial
 from pathlib import Path
 
 from gpulab.components import CATALOG
-from gpulab.components.history import moment
 from gpulab.components.kueue.api import WORKLOAD
 from gpulab.documents import dig
-from gpulab.kube.durations import seconds
 from gpulab.kube.objects import JOB, POD, Ref, annotations_of, condition, is_true, phase
+from gpulab.kube.times import moment, seconds
 from gpulab.support.waiting import wait_for
 from predicts.clusters import PRIORITIES, TEAMS, Gang, Team
 from predicts.trial import original

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from gpulab.documents import Obj
 
@@ -20,8 +19,3 @@ class RecordedJob:
     started: float | None = None
     ended: float | None = None
     failed: bool = False
-
-
-def moment(time: str | None) -> float | None:
-    """One of Kubernetes' times, in seconds since 1970."""
-    return datetime.fromisoformat(time).timestamp() if time else None

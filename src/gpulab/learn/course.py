@@ -110,6 +110,7 @@ def progress_of(assignment: Assignment) -> Progress:
 
 
 def note_progress(assignment: Assignment, **changes: Any) -> None:
-    every = _all_progress() | {_key(assignment): replace(progress_of(assignment), **changes)}
+    every, own = _all_progress(), _key(assignment)
+    every[own] = replace(every.get(own, Progress()), **changes)
     stored = {key: asdict(each) for key, each in every.items()}
     write_stored(_progress_file(), _PROGRESS_VERSION, {"exercises": stored})

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from math import ceil, inf
 from statistics import median
 
@@ -13,8 +12,8 @@ from gpulab.capture.model import Capture, CapturedWorkload
 from gpulab.components import CATALOG
 from gpulab.documents import Obj, dig
 from gpulab.hardware import gpus
-from gpulab.kube.durations import seconds
 from gpulab.kube.objects import JOB, POD, Kind, Ref, annotations_of, pod_templates
+from gpulab.kube.times import moment, seconds
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Stage
 from gpulab.runner.durations import DURATION
@@ -81,9 +80,7 @@ def limits_of(capture: Capture, past: Durations) -> Iterator[tuple[CapturedWorkl
     cluster = Snapshot.of(capture.objects)
 
     def since(time: str | None) -> float:
-        if not (time and capture.time):
-            return 0
-        return (datetime.fromisoformat(time) - datetime.fromisoformat(capture.time)).total_seconds()
+        return moment(time) - moment(capture.time) if time and capture.time else 0
 
     for workload in capture.workloads:
         root = next(obj for obj in workload.objects if Ref.of(obj) == workload.root)

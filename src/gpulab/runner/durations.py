@@ -1,11 +1,10 @@
 """Pods that succeed after a time, which an annotation gives."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 
 from gpulab.documents import Document, Obj, dig
-from gpulab.kube.durations import seconds
 from gpulab.kube.objects import POD, Kind, annotations_of, deleting, phase
+from gpulab.kube.times import moment, seconds
 
 DURATION = "gpulab.dev/duration"
 
@@ -50,7 +49,7 @@ def _end_time(pod: Obj) -> float | None:
     # The pod's own start time comes before its images are pulled.
     statuses = dig(pod, "status", "containerStatuses", default=[])
     starts = filter(None, (dig(status, "state", "running", "startedAt") for status in statuses))
-    start = min(starts, default=None)
+    start: str | None = min(starts, default=None)
     if not start:
         return None
-    return datetime.fromisoformat(start).timestamp() + 1 + duration  # it was rounded down
+    return moment(start) + 1 + duration  # it was rounded down

@@ -11,9 +11,9 @@ from gpulab.components.pod_groups import GroupSubmitter
 from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.tenancy import QueueLimits, manifest, pod_spec
 from gpulab.documents import Obj, dig
-from gpulab.kube.durations import seconds
 from gpulab.kube.fields import PRIORITY_CLASS
 from gpulab.kube.objects import DEPLOYMENT, JOB, POD, Kind, Ref, condition, name, namespace, new
+from gpulab.kube.times import seconds
 from gpulab.observe.snapshot import Snapshot
 from gpulab.support.versions import at_least
 

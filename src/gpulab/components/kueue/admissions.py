@@ -84,10 +84,6 @@ def _written(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def moment_of(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp()
-
-
 def _edit(kube: Kube, workload: Obj, changes: Mapping[str, Obj], **fields: object) -> Obj:
     """A patch replaces all the conditions, so it is made again if Kueue wrote one meanwhile."""
     ref = Ref.of(workload)

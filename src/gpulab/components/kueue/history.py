@@ -1,11 +1,12 @@
 """What a Workload says of its job's past."""
 
-from gpulab.components.history import RecordedJob, moment
+from gpulab.components.history import RecordedJob
 from gpulab.components.kueue.api import LOCAL_QUEUE, RESOURCE_FLAVOR
 from gpulab.components.kueue.timers import TIME_LIMIT
 from gpulab.documents import Obj, dig
 from gpulab.hardware.labels import GPU, product_of
 from gpulab.kube.objects import condition, is_true, namespace
+from gpulab.kube.times import moment
 from gpulab.observe.snapshot import Snapshot
 
 #: In the order in which a pod's labels are tried. Before v0.17 it has only its LocalQueue.

@@ -37,6 +37,7 @@ from gpulab.hardware.shape import FAKE_GPUS, GPU, LEVELS
 from gpulab.kube import objects
 from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import JOB, Ref, condition, is_true, name, new
+from gpulab.kube.times import moment
 from gpulab.observe import placement
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Gang
@@ -234,7 +235,7 @@ class KueueSubmitter(Submitter):
             workload, second = self._workload(demand.name), None
             if self._preempts:
                 stated = condition(workload, "QuotaReserved")["lastTransitionTime"]
-                second = max(admissions.moment_of(stated), self._last_admission + 1)
+                second = max(moment(stated), self._last_admission + 1)
                 self._last_admission = second
             now = self.clock.now()
             self.cluster.note_write(admissions.report_ready(self.kube, workload, now, second))

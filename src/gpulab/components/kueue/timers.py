@@ -5,12 +5,11 @@ from functools import partial
 from math import inf
 
 from gpulab.components.idle import SENTINEL, WatchedCluster
-from gpulab.components.kueue.admissions import moment_of
 from gpulab.components.kueue.api import LOCAL_QUEUE, WORKLOAD
 from gpulab.components.replay_clock import ReplayClock
 from gpulab.documents import Obj, dig
-from gpulab.kube.durations import seconds
 from gpulab.kube.objects import Kind, Ref, condition, is_true, labels, name
+from gpulab.kube.times import moment, seconds
 from gpulab.observe.snapshot import Snapshot
 
 _DEFAULT_TIMEOUT, _DEFAULT_SAMPLING = 30 * 60, 5 * 60
@@ -99,4 +98,4 @@ class KueueTimers:
         path = "status", "fairSharing", "admissionFairSharingStatus", "lastUpdate"
         times = filter(None, (dig(queue, *path) for queue in queues))
         # A time in a status is cut to its second.
-        return all(moment_of(each) + 1 + self._sampling > now for each in times)
+        return all(moment(each) + 1 + self._sampling > now for each in times)

@@ -16,9 +16,9 @@ from gpulab.hardware import resources
 from gpulab.hardware.gpus import amount
 from gpulab.hardware.shape import GPU
 from gpulab.kube.client import ApiError
-from gpulab.kube.durations import seconds
 from gpulab.kube.fields import PRIORITY_CLASS
 from gpulab.kube.objects import POD, annotations_of, deleting, name, namespace, new, phase
+from gpulab.kube.times import seconds
 from gpulab.observe import placement
 from gpulab.observe.snapshot import Snapshot
 from gpulab.support import timeouts

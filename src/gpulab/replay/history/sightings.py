@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from gpulab.capture.allow_list import CAPTURABLE
 from gpulab.components import CATALOG
-from gpulab.components.history import moment
 from gpulab.documents import Obj, dig
 from gpulab.hardware import resources
 from gpulab.hardware.labels import GPU, product_of
 from gpulab.kube import objects
 from gpulab.kube.fields import PRIORITY_CLASS
 from gpulab.kube.objects import CRON_JOB, NODE, POD, Kind, annotations_of, condition, labels, phase
+from gpulab.kube.times import moment
 from gpulab.observe.kinds import family
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.types import Stage
@@ -155,7 +155,7 @@ def _sighting(obj: Obj, part: Part, **more: Any) -> Sighting:
         uid=objects.uid(obj),
         name=objects.name(obj),
         namespace=objects.namespace(obj) or "",
-        created=moment(obj["metadata"]["creationTimestamp"]) or 0,
+        created=moment(obj["metadata"]["creationTimestamp"]),
         owners=tuple(Owner(each["uid"], each["name"]) for each in above),
         is_deleted=objects.deleting(obj),
         **more,
@@ -191,7 +191,7 @@ def _end_of_pod(pod: Obj) -> float | None:
     # The deletion timestamp is the end of the grace period.
     deleted = moment(pod["metadata"].get("deletionTimestamp"))
     asked = deleted - pod["metadata"].get("deletionGracePeriodSeconds", 0) if deleted else 0
-    last = moment(max(filter(None, ends), default=pod["metadata"]["creationTimestamp"])) or 0
+    last = moment(max(filter(None, ends), default=pod["metadata"]["creationTimestamp"]))
     return max(last, asked) if phase(pod) == "Failed" else last
 
 
