@@ -109,6 +109,8 @@ def trial(lab, number, keep=None):
         after = _look(lab)
         harm = _harm(before, after) or (_stuck(lab, gangs) if plan["verdict"] == "safe" else None)
     outcome = _compared(change.what, plan, before, after, harm)
+    if keep and not outcome.agrees:
+        lab.driver("capture", "afterwards")
     _clear(lab, seed.cluster, change, gangs)
     print(
         f"{title}: {'agrees' if outcome.agrees else 'DISAGREES'}; {outcome.change}; "

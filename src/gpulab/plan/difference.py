@@ -147,6 +147,11 @@ class WorkloadChange:
         return self.by_itself or self.varies or bool(self.tied_with)
 
     @property
+    def is_direct(self) -> bool:
+        """It takes no choice of a scheduler for the change to do this."""
+        return self.cause in ("deletion", "drain", "rollout") or self.newly_never
+
+    @property
     def may_never_start(self) -> bool:
         is_unknown = self.refusal is not None and self.refusal.outlook is Outlook.UNKNOWN
         is_open = is_unknown or (

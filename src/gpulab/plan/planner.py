@@ -123,7 +123,7 @@ class _Change:
             versions={each: (spec.pin(each), self.changed.pin(each)) for each in spec.components},
             fidelity=faithful,
             omissions=(),
-            changes=[_attributed(each, faithful, bool(first.loop)) for each in changes],
+            changes=[_attributed(each, faithful) for each in changes],
             queues=queue_changes(first.snapshot, after.snapshot),
             blocked=blocked,
             loop=tuple(after.loop),
@@ -187,11 +187,10 @@ def _early_waves(cluster: Snapshot, drained: Collection[str], number: int) -> li
     return [set().union(*parts[start : start + size]) for start in range(0, len(parts), size)][:-1]
 
 
-def _attributed(found: WorkloadChange, faithful: Fidelity, in_a_loop: bool) -> WorkloadChange:
+def _attributed(found: WorkloadChange, faithful: Fidelity) -> WorkloadChange:
     """Mark an outcome that could have come with no change, or that only the copy can have."""
-    is_direct = found.cause in ("deletion", "drain", "rollout") or found.newly_never
     waited = (m.workload for m in faithful.differ if m.captured is State.PENDING)
     only_here = found.stopped and found.workload in waited
     # A scheduler's timer evicts a gang that stays partial.
-    was_due = found.before is State.PARTIAL and found.stopped and not (is_direct or found.by)
-    return replace(found, by_itself=only_here or was_due or (in_a_loop and not is_direct))
+    was_due = found.before is State.PARTIAL and found.stopped and not (found.is_direct or found.by)
+    return replace(found, by_itself=only_here or was_due)

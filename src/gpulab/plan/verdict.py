@@ -97,6 +97,9 @@ class Prediction:
 
 def combined(tries: Sequence[Prediction]) -> Prediction:
     """The worst of several tries, with every workload that fared otherwise in one marked."""
+    # Volcano's loops start and end by chance, so one that a single try saw may have been in any.
+    if earlier_loop := max((each.earlier_loop for each in tries), key=len):
+        tries = [_in_a_loop(each, earlier_loop) for each in tries]
     worst = max(tries, key=lambda each: (len(each.harms), sum(c.stopped for c in each.changes)))
     tries = sorted(tries, key=lambda each: each is not worst)
     seen = defaultdict[WorkloadName, list[WorkloadChange]](list)
@@ -110,10 +113,14 @@ def combined(tries: Sequence[Prediction]) -> Prediction:
         changes=sorted(changes, key=lambda change: natural(str(change.workload))),
         blocked={pod: why for each in tries for pod, why in each.blocked.items()},
         loop=max((each.loop for each in tries), key=len),
-        earlier_loop=max((each.earlier_loop for each in tries), key=len),
         gaps=list(dict.fromkeys(gap for each in tries for gap in each.gaps)),
         tries=len(tries),
     )
+
+
+def _in_a_loop(found: Prediction, loop: Sequence[str]) -> Prediction:
+    changes = [c if c.is_direct else replace(c, by_itself=True) for c in found.changes]
+    return replace(found, changes=changes, earlier_loop=loop)
 
 
 def _worst(seen: Sequence[WorkloadChange], tries: int) -> WorkloadChange:

@@ -1,5 +1,7 @@
 """One verdict from several tries of a change."""
 
+from dataclasses import replace
+
 from gpulab.observe.workloads import State
 from gpulab.plan.difference import WorkloadChange
 from gpulab.plan.stand_ins import Fidelity, WorkloadName
@@ -37,3 +39,12 @@ def test_a_workload_that_always_stops_is_certain_harm_wherever_it_ends():
 
 def test_a_doubt_of_any_try_stays():
     assert combined([tried(), tried(gaps=["a gap"])]).verdict is Safety.CANNOT_TELL
+
+
+def test_a_loop_that_one_try_found_before_the_change_may_have_stopped_workloads_in_all():
+    looping = tried(earlier_loop=("a/one", "a/two"))
+    plan = combined([looping, tried(stops("one"), loop=("a/one", "a/two"))])
+    assert (plan.verdict, plan.harms) == (Safety.CANNOT_TELL, [])
+    assert plan.changes[0].by_itself
+    drained = replace(stops("one"), cause="drain")
+    assert combined([looping, tried(drained)]).verdict is Safety.UNSAFE
