@@ -41,7 +41,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "gpulab(needs, values, shape, gpus, scales, fills): what the `lab` fixture provides",
+        "gpulab(needs, values, shape, gpus, scales, fills, clock): what the `lab` fixture has",
     )
 
 

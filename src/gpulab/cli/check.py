@@ -47,15 +47,15 @@ def check(
     ] = None,
     guarantees: Annotated[
         bool,
-        Option("--guarantees", help="Try each queue's quota and limit, and FILE, in a lab."),
+        Option("--guarantees", help="Test in a lab that each quota and limit holds."),
     ] = False,
     guarantees_file: Annotated[
-        str | None, Argument(metavar="[FILE]", help="More guarantees, after --guarantees.")
+        str | None, Argument(metavar="[FILE]", help="More guarantees for --guarantees to test.")
     ] = None,
     search: Annotated[
         str | None, Option(metavar="DURATION", help="Play random jobs in a lab for this long.")
     ] = None,
-    seed: Annotated[int, Option(metavar="N", help="Of the search.")] = 0,
+    seed: Annotated[int, Option(metavar="N", help="The random seed of --search.")] = 0,
     out: Annotated[
         str, Option(metavar="FOLDER", help="Where each fault's scenario is written.")
     ] = "counterexamples",

@@ -170,14 +170,14 @@ def new(
         Argument(metavar="NAME", help="The folder to make.", callback=lambda path: user_path(path)),
     ],
     source: Annotated[
-        str,
+        str | None,
         Option(
             "--from",
             metavar="SCENARIO",
-            help=f"The scenario to copy. With --exercise, the default is {course.STARTER}.",
+            help=f"What to copy. By default {loader.STARTER}, or the exercise {course.STARTER}.",
             autocompletion=options.complete_scenarios,
         ),
-    ] = loader.STARTER,
+    ] = None,
     exercise: Annotated[
         bool, Option("--exercise", help="Make an exercise for `gpulab learn`.")
     ] = False,
@@ -185,8 +185,8 @@ def new(
     """Make a working scenario or exercise of your own, to edit."""
     # A bare name would mean the library's scenario, if it has one of that name.
     called = shlex.quote(str(name) if name.is_absolute() else f"./{name}")
+    source = source or (course.STARTER if exercise else loader.STARTER)
     if exercise:
-        source = course.STARTER if source == loader.STARTER else source
         if course.is_collection(source):
             raise InputError(
                 "--from takes one exercise, and this folder holds several", Path(source)

@@ -106,7 +106,10 @@ def replay(
     html: Annotated[str | None, _option("--html", "FILE", "Write a page with plots.")] = None,
     markdown: Annotated[str | None, _option("--markdown", "FILE", "Write the tables.")] = None,
 ) -> None:
-    """Run a job trace through the schedulers, in virtual time. Exits 1 if a job never starts."""
+    """Run a job trace through the schedulers, in virtual time.
+
+    Exits 1 if a job never starts, on a preemption loop, or if --max-wait or --target is missed.
+    """
     from gpulab.capture.folder import read_capture
     from gpulab.replay import series, sizing
     from gpulab.replay.setups import ReplayRequest

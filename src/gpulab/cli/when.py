@@ -34,7 +34,8 @@ def when(
         Option(metavar="TRACE", help="Past jobs, from which to estimate when others end."),
     ] = None,
     accept_differences: Annotated[
-        bool, Option("--accept-differences", help="Answer even if the copy is not faithful.")
+        bool,
+        Option("--accept-differences", help="Answer even if the copy differs from the cluster."),
     ] = False,
     tries: TriesOption = None,
     json: JsonFlag = False,

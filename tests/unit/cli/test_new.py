@@ -39,3 +39,9 @@ def test_each_step_in_the_library_has_a_question(original):
     asked = {call.end_lineno for call in scenario.calls("ask")}
     stepped = {call.lineno for call in scenario.calls("step")}
     assert {line + 1 for line in asked} == stepped
+
+
+def test_a_scenario_is_not_swapped_for_the_first_exercise(gpulab, tmp_path):
+    done = gpulab("new", "mine", "--exercise", "--from", loader.STARTER)
+    assert done.returncode == 2 and loader.STARTER in done.stderr
+    assert not (tmp_path / "mine").exists()

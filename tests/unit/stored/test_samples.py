@@ -5,6 +5,7 @@ test_formats.py opens lab-v1.json and journal-v1.json.
 """
 
 import json
+import time
 from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
@@ -27,6 +28,8 @@ from gpulab.support.paths import DATA
 from gpulab.targets.existing.cluster import ClusterState
 from gpulab.targets.gpu_nodes.fleet import Fleet
 from gpulab.targets.kind.cluster import Cluster
+from gpulab.targets.local.clock import LocalClock
+from gpulab.targets.local.lifecycle import LabFiles
 
 HERE = Path(__file__).parent
 CONTROLLER = Ref(DEPLOYMENT, "kueue-controller-manager", "kueue-system")
@@ -145,3 +148,9 @@ def test_a_lock_has_the_structure_that_it_had(lock, key):
     files = HERE / f"lock-{lock}-v1.yaml", DATA / "cluster" / "locks" / f"{lock}.yaml"
     sample, today = (read_versioned(file, 1, [key]).body[key] for file in files)
     assert structure(sample) == structure(today)
+
+
+def test_a_version_1_clock(place, home):
+    place("clock-v1.json", "home/labs/local/clock.json")
+    clock = LocalClock(LabFiles(home / "labs/local"))
+    assert time.time() + 3600 <= clock.now() <= time.time() + 3600
