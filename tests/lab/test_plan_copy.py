@@ -56,6 +56,18 @@ def captured(tmp_path_factory):
     return home / "captured"
 
 
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    """A job leaves room on a node for only the first pod of a StatefulSet."""
+    with original(home := tmp_path_factory.mktemp("crowded"), "kube-scheduler") as lab:
+        train = batch("train", 3, nodeSelector={LEVELS["node"]: "node-1"})
+        for workload in (train, service("StatefulSet", "db", on="node-1", replicas=2)):
+            lab.kubectl("apply", objects=[workload])
+            lab.when_idle()
+        lab.driver("capture", "captured")
+    return home / "captured"
+
+
 def by_prefix(document):
     return {called.partition("-")[0]: found for called, found in outcomes(document).items()}
 
@@ -73,6 +85,19 @@ def test_a_rollout_that_has_not_begun_is_no_pass(captured, tmp_path):
     _, document = plan(tmp_path, "-f", "new.yaml", code=3, source=captured, new=[later])
     assert outcomes(document) == {}
     assert any("has not begun" in doubt for doubt in document["doubts"])
+
+
+@pytest.mark.parametrize(
+    ("gpus", "harm"),
+    [(2, "once its rollout has room to go on"), (5, "unable to finish its rollout")],
+)
+def test_a_rollout_that_waits_for_room_is_judged_by_what_it_does_later(
+    crowded, tmp_path, gpus, harm
+):
+    changed = service("StatefulSet", "db", gpus=gpus, on="node-1", replicas=2)
+    _, document = plan(tmp_path, "-f", "new.yaml", code=1, source=crowded, new=[changed])
+    assert (outcomes(document), document["doubts"]) == ({}, [])
+    assert [found.endswith(harm) for found in document["harms"]] == [True]
 
 
 def test_a_new_image_rolls_out(captured, tmp_path):

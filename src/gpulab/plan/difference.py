@@ -98,7 +98,7 @@ def find_races(
 
 def _wants_any(workload: Workload, places: Collection[str]) -> bool:
     """Whether a workload may be waiting for one of these nodes or flavors."""
-    if workload.refusal is None or _is_never(workload):
+    if workload.refusal is None or is_never(workload):
         return False
     return not workload.refusal.contested or not workload.refusal.contested.isdisjoint(places)
 
@@ -222,7 +222,7 @@ def _without_agents(cluster: Snapshot) -> Workloads:
             found[name] = workload
         elif not workload.pods and owners(pod):
             agent = WorkloadName(name.namespace, owners(pod)[0]["name"], str(DAEMON_SET))
-            found[agent] = found[agent] if _is_never(found.get(agent)) else workload
+            found[agent] = found[agent] if is_never(found.get(agent)) else workload
     return found
 
 
@@ -250,7 +250,7 @@ def _change(
     def outcome(workload: Workload | None) -> object:
         if workload is None:
             return None
-        return workload.state, _pods(workload), _is_never(workload), _is_in_doubt(workload)
+        return workload.state, _pods(workload), is_never(workload), _is_in_doubt(workload)
 
     # A change may have put a workload that was in doubt, and still is, beyond hope.
     if outcome(old) == outcome(new) and not (new and _is_doubted_at_nodes(new)):
@@ -263,7 +263,7 @@ def _change(
         after,
         refusal,
         stopped,
-        was_never=_is_never(old),
+        was_never=is_never(old),
         root=new.root if new else None,
         is_only_doubted=before is after
         and _pods(old) == _pods(new)
@@ -279,7 +279,7 @@ def _is_doubted_at_nodes(workload: Workload) -> bool:
     return _is_in_doubt(workload) and bool(workload.refusal and workload.refusal.at_nodes)
 
 
-def _is_never(workload: Workload | None) -> bool:
+def is_never(workload: Workload | None) -> bool:
     return bool(workload and workload.refusal and workload.refusal.outlook is Outlook.NEVER)
 
 

@@ -1,6 +1,6 @@
 """One plan: its temporary copies, the change in each, and how often that is tried."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -113,7 +113,7 @@ class _Change:
             change.wake_controllers(kube, watcher.snapshot())
             change.await_rollouts(watcher, [each.ref for each in applied if each.makes_pods])
             after = settle()
-        gaps = [*(gap for each in applied for gap in each.gaps), *_held(rolled, after.snapshot)]
+        held = dict(prospects.held_rollouts(rolled, after.snapshot))
         rolled += (Ref.of(each) for each in first.snapshot.all(STATEFUL_SET) if _is_rolling(each))
         done = Actions(deleted, proposal.drained, rolled, watcher.evictions, after.restless)
         faithful = fidelity(self.capture, workloads_in(first.snapshot))
@@ -128,7 +128,8 @@ class _Change:
             blocked=blocked,
             loop=tuple(after.loop),
             earlier_loop=tuple(first.loop),
-            gaps=[*gaps, *claims.guesses(after.snapshot)],
+            gaps=[*(gap for each in applied for gap in each.gaps), *claims.guesses(after.snapshot)],
+            held_rollouts=held,
             has_change=not proposal.is_empty,
         )
 
@@ -144,19 +145,6 @@ class _Change:
 def _is_rolling(stateful_set: Obj) -> bool:
     status = stateful_set.get("status", {})
     return bool(status.get("updatedReplicas", 0) < status.get("replicas", 0))
-
-
-def _held(rolled: Collection[Ref], cluster: Snapshot) -> Iterator[str]:
-    """A rollout may be paused, or wait for an old pod to run. It does its harm later."""
-    for ref in rolled:
-        status = dig(cluster.get(ref.kind, ref.name, ref.namespace), "status", default={})
-        if status.get("replicas") and not status.get("updatedReplicas"):
-            yield f"the rollout of {ref} has not begun, so its new pods were not tried"
-        # It replaces a pod only once the others run, and its queue may still count the old ones.
-        elif (
-            ref.kind == STATEFUL_SET and status.get("replicas") and not status.get("readyReplicas")
-        ):
-            yield f"no pod of {ref} runs, so its rollout was not tried"
 
 
 def _placed(cluster: Snapshot) -> set[str]:

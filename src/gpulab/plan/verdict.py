@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from gpulab.capture.model import NotCopied
 from gpulab.check.findings import Finding
+from gpulab.kube.objects import Ref
 from gpulab.observe.picture import natural
 from gpulab.observe.workloads import State
 from gpulab.plan.difference import QueueChange, WorkloadChange
@@ -43,6 +44,10 @@ class Prediction:
     tries: int = 1
     #: The errors of `gpulab check` that the change adds.
     errors: Sequence[Finding] = ()
+    #: The rollouts that wait for something, each with why the copy did not show its end.
+    held_rollouts: Mapping[Ref, str] = field(default_factory=dict)
+    #: What such rollouts did once the other workloads had ended.
+    later_harms: Sequence[str] = ()
 
     @property
     def varies(self) -> bool:
@@ -67,12 +72,12 @@ class Prediction:
             found.append("starts a preemption loop")
         if self.errors:
             found.append(f"adds {counted(len(self.errors), 'error')} to the queues")
-        return found
+        return [*found, *self.later_harms]
 
     @property
     def doubts(self) -> list[str]:
         """Why the copy cannot show that the change is safe."""
-        found = list(self.gaps)
+        found = [*self.gaps, *self.held_rollouts.values()]
         # In a loop no state lasts, so no two looks at the cluster would agree either.
         found += () if self.earlier_loop else self.fidelity.doubts
         if self.earlier_loop and self.has_change:
@@ -114,6 +119,8 @@ def combined(tries: Sequence[Prediction]) -> Prediction:
         blocked={pod: why for each in tries for pod, why in each.blocked.items()},
         loop=max((each.loop for each in tries), key=len),
         gaps=list(dict.fromkeys(gap for each in tries for gap in each.gaps)),
+        held_rollouts={ref: why for each in tries for ref, why in each.held_rollouts.items()},
+        later_harms=list(dict.fromkeys(harm for each in tries for harm in each.later_harms)),
         tries=len(tries),
     )
 
