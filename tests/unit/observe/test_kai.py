@@ -3,6 +3,7 @@ import json
 import pytest
 
 from gpulab.components import CATALOG
+from gpulab.components.kai import status
 from gpulab.observe.snapshot import Snapshot
 
 
@@ -70,3 +71,14 @@ def test_a_node_that_is_not_ready_for_fractions_is_the_reason(recorded, sees_nod
         ("fractions", "unknown", False)
     ] * 2
     assert ("no agent has reported" in refusals[0].why.fix) == sees_nodes
+
+
+def test_dra_devices_count_against_a_queues_gpus(recorded):
+    recording = recorded("kai-priority-preemption")
+    (queue,) = recording.all("Queue", "product")
+    (holder,) = recording.all("PodGroup", "pg-train-1")
+    queue["status"]["allocated"] = {"nvidia.com/gpu": "24", "gpu.nvidia.com": "8", "nic.io": "2"}
+    holder["status"]["resourcesStatus"]["allocated"] = {"gpu.nvidia.com": "8"}
+    refusal = recording.workloads()["train-3"].refusal
+    assert (refusal.reason, refusal.outlook) == ("quota-in-use", "waiting-its-turn")
+    assert [each.used for each in status.queues(recording.snapshot())] == [32]

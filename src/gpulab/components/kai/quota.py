@@ -64,14 +64,22 @@ def bounds(
         for bound in ("limit",) if preemptible else _COUNTED:
             for resource in _UNITS:
                 limit = bound_of(queue, resource, bound)
-                stated = dig(queue, "status", _COUNTED[bound], resource, default=0)
-                used, asks = resources.quantity(stated), asked.get(resource)
+                used = counted(dig(queue, "status", _COUNTED[bound]), resource)
+                asks = asked.get(resource)
                 if asks and 0 <= limit < used + asks:
                     source = f"Queue {name(queue)}"
                     numbers = figure(source, resource, asks, used, limit, limit_name=bound)
                     holdings = snapshot.derive(_holdings, name(queue), _COUNTED[bound], resource)
                     found = over_limit(numbers, holdings, owner)
                     yield _advised(found, queue, bound, resource, used + asks, snapshot)
+
+
+def counted(held: Obj | None, resource: str) -> Decimal:
+    """How much of a resource a status has. It lists DRA devices by their class, and KAI counts as
+    GPUs those of any class with "gpu" in its name."""
+    amounts = resources.parse(held or {})
+    classes = (key for key in amounts if resource == GPU and "gpu" in key and "/" not in key)
+    return Decimal(sum(amounts.get(key, 0) for key in (resource, *classes)))
 
 
 def bound_of(queue: Obj, resource: str, bound: str) -> Decimal:
@@ -98,9 +106,9 @@ def _advised(
     return replace(found, fix=", or ".join(filter(None, (fix, otherwise))), command=command)
 
 
-def _holdings(snapshot: Snapshot, queue: str, counted: str, resource: str) -> Holdings:
+def _holdings(snapshot: Snapshot, queue: str, field: str, resource: str) -> Holdings:
     held = (
-        (group, resources.quantity(dig(group, "status", "resourcesStatus", counted, resource) or 0))
+        (group, counted(dig(group, "status", "resourcesStatus", field), resource))
         for group in snapshot.all(POD_GROUP.kind)
         if queue in map(name, lineage(group["spec"].get("queue"), snapshot))
     )

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from gpulab.components.kai import reasons
 from gpulab.components.kai.api import DEFAULTS, POD_GROUP, QUEUE
+from gpulab.components.kai.quota import counted
 from gpulab.documents import Obj, dig
-from gpulab.hardware import gpus
 from gpulab.hardware.shape import GPU
 from gpulab.kube.objects import EVENT, JOB, Kind, annotations_of, labels, name
 from gpulab.observe import creation
@@ -75,7 +75,7 @@ def eviction(obj: Obj) -> Eviction | None:
 def queues(snapshot: Snapshot) -> Iterator[Queue]:
     for queue in snapshot.all(QUEUE):
         quota = dig(queue, "spec", "resources", "gpu", "quota", default=0)
-        used = gpus.amount(dig(queue, "status", "allocated", GPU, default=0))
+        used = float(counted(dig(queue, "status", "allocated"), GPU))
         if quota < 0:
             yield Queue("kai", name(queue), None, used)
         else:
