@@ -100,6 +100,16 @@ def test_a_rollout_that_waits_for_room_is_judged_by_what_it_does_later(
     assert [found.endswith(harm) for found in document["harms"]] == [True]
 
 
+def test_a_waiting_agent_may_take_the_room_that_a_job_waits_for(crowded, tmp_path):
+    agent = service("DaemonSet", "agent", gpus=3, on="node-1")
+    large = batch("large", 2, nodeSelector={LEVELS["node"]: "node-1"})
+    _, document = plan(tmp_path, "-f", "new.yaml", code=1, source=crowded, new=[agent, large])
+    assert document["harms"] == [
+        f"may leave teams/{each} unable ever to start, once a DaemonSet's pods have their nodes"
+        for each in ("db-1", "large")  # the agent leaves one GPU, which db-0 has
+    ]
+
+
 def test_a_new_image_rolls_out(captured, tmp_path):
     newer = service("Deployment", "api", on="node-1")
     newer["spec"]["template"]["spec"]["containers"][0]["image"] = "busybox:1.38"

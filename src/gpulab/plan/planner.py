@@ -118,6 +118,7 @@ class _Change:
         done = Actions(deleted, proposal.drained, rolled, watcher.evictions, after.restless)
         faithful = fidelity(self.capture, workloads_in(first.snapshot))
         changes = workload_changes(first.snapshot, after.snapshot, done)
+        crowded = prospects.crowded_out(after.snapshot) - prospects.crowded_out(first.snapshot)
         spec = self.stored.spec
         return Prediction(
             versions={each: (spec.pin(each), self.changed.pin(each)) for each in spec.components},
@@ -130,6 +131,10 @@ class _Change:
             earlier_loop=tuple(first.loop),
             gaps=[*(gap for each in applied for gap in each.gaps), *claims.guesses(after.snapshot)],
             held_rollouts=held,
+            later_harms=[
+                f"may leave {each} unable ever to start, once a DaemonSet's pods have their nodes"
+                for each in sorted(crowded)
+            ],
             has_change=not proposal.is_empty,
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gpulab.documents import Obj, dig
-from gpulab.kube.client import Kube
+from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.concurrency import concurrently
 from gpulab.kube.objects import POD, STATEFUL_SET, Kind, Ref, deleting, labels
 from gpulab.observe.snapshot import Snapshot
@@ -43,8 +43,12 @@ def _resume(kube: Kube, captured: Snapshot, stateful_set: Obj) -> None:
     found = wait_until("seen it", lambda found: dig(found, "status", "updateRevision"))
     revision = {_REVISION: found["status"]["updateRevision"]}
     for pod in captured.owned_by(stateful_set, POD):
-        if newest in (None, labels(pod).get(_REVISION)) and kube.get(Ref.of(pod)):
-            kube.patch(Ref.of(pod), {"metadata": {"labels": revision}})
+        if newest in (None, labels(pod).get(_REVISION)):
+            try:
+                kube.patch(Ref.of(pod), {"metadata": {"labels": revision}})
+            except ApiError as error:
+                if error.code != 404:  # a scheduler may have evicted it already
+                    raise
     wait_until("seen which pods are up to date", has_counted)
     strategy = {"type": None} | stateful_set["spec"].get("updateStrategy", {})
     generation = kube.patch(ref, {"spec": {"updateStrategy": strategy}})["metadata"]["generation"]

@@ -46,7 +46,7 @@ class Prediction:
     errors: Sequence[Finding] = ()
     #: The rollouts that wait for something, each with why the copy did not show its end.
     held_rollouts: Mapping[Ref, str] = field(default_factory=dict)
-    #: What such rollouts did once the other workloads had ended.
+    #: What the change does only once other workloads have ended.
     later_harms: Sequence[str] = ()
 
     @property
