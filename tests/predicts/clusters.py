@@ -352,10 +352,11 @@ class Volcano(KubeScheduler):
             spec["affinity"] = {"nodeGroupAffinity": required}
         return manifest(self.api, "Queue", team.name, spec=spec)
 
-    def command(self, action, queue):
-        """What `vcctl queue operate` sends."""
-        target = {"apiVersion": self.api, "kind": "Queue", "name": queue, "uid": "unread"}
-        name = f"{action.lower()}-{queue}"
+    def command(self, action, called, kind=None):
+        """What `vcctl` sends about a queue, or an object of another kind."""
+        version, kind = (kind.api_version, kind.name) if kind else (self.api, "Queue")
+        target = {"apiVersion": version, "kind": kind, "name": called, "uid": "unread"}
+        name = f"{action.lower()}-{called}"
         api = "bus.volcano.sh/v1alpha1"
         return manifest(api, "Command", name, NAMESPACE, action=action, target=target)
 

@@ -100,13 +100,15 @@ def trial(lab, number, keep=None):
             # KAI evicts a gang that stays partial for a minute, so the original is not at rest yet.
             lab.clock.jump(_STALE_GANG)
             lab.clock.await_quiet()
-            before = _look(lab)
+            before = _look(lab, before)
         change = seed.change({root for root, found in before.roots.items() if any(found.values())})
         gangs |= {gang.name: gang for gang in change.gangs}
         lab.driver("capture", "captured")
         plan = _plan(lab, change)
+        if not before.loop and _look(lab, before).roots != before.roots:
+            print(f"{title}: the original changed by itself after its capture")
         _make(lab, change)
-        after = _look(lab)
+        after = _look(lab, before)
         harm = _harm(before, after) or (_stuck(lab, gangs) if plan["verdict"] == "safe" else None)
     outcome = _compared(change.what, plan, before, after, harm)
     if keep and not outcome.agrees:
@@ -143,17 +145,21 @@ class Look:
     roots: dict
     states: dict
     loop: tuple
+    undecided: tuple
 
 
-def _look(lab):
-    idle, roots, states = lab.when_idle(skipping=True), {}, {}
+def _look(lab, earlier=None):
+    """As in a plan, a workload that was undecided earlier gets no more time. Ten minutes at each
+    look would add up to Kueue's timeout for pods that are not ready."""
+    idle = lab.when_idle(skipping=True, undecided=earlier.undecided if earlier else ())
+    roots, states = {}, {}
     for workload in CATALOG.user_workloads(idle.snapshot):
         if workload.name.startswith(AGENT):  # a DaemonSet's pod is no workload of a plan
             continue
         roots.setdefault(workload.root.name, {})[workload.name] = set(map(uid, workload.pods))
         is_restless = workload.root in idle.restless and not workload.pods
         states[workload.name] = "undecided" if is_restless else str(workload.state)
-    return Look(roots, states, idle.loop)
+    return Look(roots, states, idle.loop, idle.undecided)
 
 
 def _build(lab, cluster):

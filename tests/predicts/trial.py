@@ -112,19 +112,33 @@ class Original:
 
         wait_for("the pods of a deleted job", orphaned, 120)
 
-    def when_idle(self, skipping=False):
+    def when_idle(self, skipping=False, undecided=()):
         self.await_collection()
         wait_for("the controllers to see their objects", self._unobserved, 120)
         with nullcontext(self._watcher) if self._watcher else self.watcher() as watcher:
-            return self.settle(watcher) if skipping else wait_for_idle(watcher, self.components)
+            if skipping:
+                return self.settle(watcher, undecided)
+            return wait_for_idle(watcher, self.components)
 
-    def settle(self, watcher):
+    def settle(self, watcher, undecided=()):
         """Wait for idle, and skip the pause of a Job whose pods were evicted."""
         watcher.fast_forward = self.clock
         try:
-            return wait_out_back_offs(watcher, self.components)
+            idle = wait_out_back_offs(watcher, self.components, undecided)
+            if not idle.loop and self._wake_stuck_jobs(idle.snapshot):
+                return wait_out_back_offs(watcher, self.components)
+            return idle
         finally:
             watcher.fast_forward = None
+
+    def _wake_stuck_jobs(self, cluster):
+        """Volcano's controller can leave a Job in Restarting, with no pods, until it is told to
+        look again. A copy's new controller looks at every Job, and so would one that restarts."""
+        jobs = cluster.all(VOLCANO_JOB)
+        stuck = [job for job in jobs if dig(job, "status", "state", "phase") == "Restarting"]
+        for job in stuck:
+            self.driver.kube.create(self.objects.command("SyncJob", name(job), VOLCANO_JOB))
+        return bool(stuck)
 
     @contextmanager
     def watched(self):
