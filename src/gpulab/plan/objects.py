@@ -70,7 +70,8 @@ def contents(capture: Capture, *, workloads: bool = True) -> Contents:
     hosts = {name(node) for node in capture.all(NODE) if HOST_LABEL in labels(node)}
     others = [pod for pod in capture.other_pods if dig(pod, "spec", "nodeName") not in hosts]
     objects += claims.drivers_of_host(objects)
-    objects += map(_in_background, _deep_copies(others))
+    shared = {workload.namespace for workload in capture.workloads}
+    objects += (_in_background(pod, namespace(pod) in shared) for pod in _deep_copies(others))
     if workloads:
         objects += _of_workloads(capture, Snapshot.of(objects), omissions)
     spaces = {Ref(NAMESPACE, space) for obj in objects if (space := namespace(obj))}
@@ -92,10 +93,12 @@ def daemon_set_key(named: Obj, space: str | None) -> str:
     return f"{space or 'default'}/{named.get('name')}"
 
 
-def _in_background(pod: Obj) -> Obj:
+def _in_background(pod: Obj, is_among_workloads: bool) -> Obj:
     """A pod that only takes room. One that holds GPUs for others must keep its name and labels."""
     stays = is_node_bound(pod) and daemon_set_key(next(iter(owners(pod)), {}), namespace(pod))
-    if pod["spec"].keys() & {"volumes", "resourceClaims"}:  # its claims know it by name and UID
+    # Its claims know it by name and UID. And Kueue moves no job off a failed node while another
+    # pod of the job's namespace still runs there.
+    if pod["spec"].keys() & {"volumes", "resourceClaims"} or (stays and is_among_workloads):
         if not gpus.requested(pod):
             pod["metadata"].pop("labels", None)
     elif not gpus.requested(pod):
