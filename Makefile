@@ -42,10 +42,10 @@ test-kills: $(INSTALLED)  ## kill -9 at 20 seeded points of up and run
 	$(BIN)/pytest tests/kills
 
 test-predicts: $(INSTALLED)  ## plan against the same change made for real, 50 seeds a scheduler
-	PYTHONPATH=tests $(BIN)/python -m predicts plan kueue kai volcano --seeds 132-181
+	PYTHONPATH=tests $(BIN)/python -m predicts plan kueue kai volcano --seeds 182-231
 
 test-when: $(INSTALLED)  ## when against what a lab then does, 20 seeds a scheduler
-	PYTHONPATH=tests $(BIN)/python -m predicts when kueue kai volcano --seeds 102-121
+	PYTHONPATH=tests $(BIN)/python -m predicts when kueue kai volcano --seeds 108-127
 
 test-why: $(INSTALLED)  ## why against what then really starts, 10 seeds a scheduler
 	PYTHONPATH=tests $(BIN)/python -m predicts why kueue kai volcano kube-scheduler --seeds 1-10

@@ -214,6 +214,10 @@ class Scheduler(Component, Observer):
     def remove_time_limit(self, obj: Obj, /) -> None:
         """Edit an object of any kind, so that the scheduler does not end it."""
 
+    def timers_due(self, cluster: Snapshot, configuration: Obj, /) -> Iterable[float]:
+        """When it will next act by itself, as far as its objects show, in seconds since 1970."""
+        return ()
+
     # Writing a cluster's history. This needs `can_capture`.
 
     #: The kinds that `recorded_job` reads, besides priority classes.

@@ -28,6 +28,8 @@ from gpulab.support.text import duration, some
 PRECISION = 60
 #: After the last known end, a scheduler's timers get this long to let a workload start.
 _LONGEST_TIMER = 86400
+#: The clock stops this long before a known timer and after it, since a status has whole seconds.
+_AROUND_TIMER = 2
 
 
 class Basis(StrEnum):
@@ -115,7 +117,8 @@ class TimerPassed(Exception):
 class Forecast:
     """`origin` is the moment of the capture on the copy's clock. This ruins the copy.
 
-    Unless `in_steps`, the clock jumps from end to end, and a timer that acts raises `TimerPassed`.
+    Unless `in_steps`, the clock stops only at ends and at the moments that `timers_due` gives, and
+    any other timer that acts raises `TimerPassed`.
     """
 
     def __init__(
@@ -123,12 +126,13 @@ class Forecast:
         watcher: Watcher,
         settle: Callable[[], IdleState],
         limits: Mapping[WorkloadName, Limits],
+        timers_due: Callable[[Snapshot], Iterable[float]],
         origin: float,
         note_chance: Callable[[], None],
         in_steps: bool,
     ) -> None:
         self._watcher, self._settle, self._origin = watcher, settle, origin
-        self._note_chance, self._in_steps = note_chance, in_steps
+        self._timers_due, self._note_chance, self._in_steps = timers_due, note_chance, in_steps
         self._progress = defaultdict[WorkloadName, _Progress](lambda: _Progress(Limits()))
         for called, own in limits.items():
             self._progress[called] = _Progress(own)
@@ -176,18 +180,24 @@ class Forecast:
         return refusal is not None and refusal.outlook is Outlook.NEVER
 
     def _step_toward(self, due: float) -> None:
-        """Nothing shows when a scheduler's timer is due, so the clock moves in growing steps."""
+        """Nothing shows when most timers are due, so the clock moves in growing steps."""
         before, clock = self._now, self._watcher.fast_forward
         step = self._changed + max(PRECISION, next_stop(before - self._changed))
+        known = [each - self._origin for each in self._timers_due(self._watcher.snapshot())]
+        stops = (each + margin for each in known for margin in (-_AROUND_TIMER, _AROUND_TIMER))
+        if clock:
+            due = min([due, *(stop for stop in stops if stop > before)])
         self._now = min(due, step) if clock and self._in_steps else due
         if not clock or (seconds := self._origin + self._now - clock.now()) <= 0:
             return
         clock.jump(seconds)
         was, is_quiet = _state(self._workloads), clock.await_quiet()
         self._watcher.await_change(WATCH_DELAY)
-        if is_quiet and _state(_users_workloads(self._watcher.look())) == was:
+        is_due = any(before - _AROUND_TIMER < each < self._now for each in known)
+        if is_quiet and not is_due and _state(_users_workloads(self._watcher.look())) == was:
             return
-        if _state(_users_workloads((idle := self._settle()).snapshot)) != was and self._now > step:
+        has_changed = _state(_users_workloads((idle := self._settle()).snapshot)) != was
+        if has_changed and self._now > max(step, before + PRECISION):
             raise TimerPassed
         self._take_in(idle, since=before)
 

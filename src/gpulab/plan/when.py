@@ -2,16 +2,18 @@
 
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import partial
 
 from gpulab.capture.model import Capture, CapturedWorkload
+from gpulab.components.registry import scheduler
 from gpulab.kube.objects import name
 from gpulab.labs.temporary import temporary_lab
 from gpulab.observe.reasons import Reason
+from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import State
 from gpulab.plan.copy import copy_spec_for, store_copy
 from gpulab.plan.ends import Durations, PastJob, limits_of, remove_limits
@@ -77,8 +79,12 @@ def when(question: Question, base: LabSpec, emit: Listener) -> Answer:
 
     has_timers = threading.Event()
 
+    def timers_due(cluster: Snapshot) -> Iterator[float]:
+        for each in capture.schedulers:
+            yield from scheduler(each.name).timers_due(cluster, each.configuration or {})
+
     def attempt(number: int) -> Answer:
-        """Most clusters have no timer that matters, and steps take a third of the time."""
+        """Most clusters have no other timer that matters, and steps take most of the time."""
         if not has_timers.is_set():
             with suppress(TimerPassed):
                 return forecast(number, in_steps=False)
@@ -95,7 +101,7 @@ def when(question: Question, base: LabSpec, emit: Listener) -> Answer:
             emit(Provisioning("Let time pass" + (f", try {number}" if number > 1 else "")))
             settle = partial(wait_for_idle_copy, watcher, spec, first)
             chance = tries.note_chance if number == 1 else lambda: None
-            passing = Forecast(watcher, settle, limits, origin, chance, in_steps)
+            passing = Forecast(watcher, settle, limits, timers_due, origin, chance, in_steps)
             starts = passing.run(first.snapshot, wanted)
             found = [_with_doubts(starts[called], each) for called, each in wanted.items()]
             assumptions = _assumptions(question, target_for(spec).fixed_clock_reason())

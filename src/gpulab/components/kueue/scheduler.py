@@ -99,6 +99,7 @@ class Kueue(Scheduler):
     tie_key = staticmethod(capture.tie_key)
     evictors = staticmethod(capture.evictors)
     time_limit = staticmethod(timers.time_limit)
+    timers_due = staticmethod(timers.timers_due)
     remove_time_limit = staticmethod(timers.remove_time_limit)
 
     history_kinds = (RESOURCE_FLAVOR, LOCAL_QUEUE)

@@ -1,6 +1,6 @@
 """Kueue's timers: when each falls due, and how a replay sees that Kueue has acted on it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from math import inf
 
@@ -28,6 +28,15 @@ def remove_time_limit(obj: Obj) -> None:
     labels(obj).pop(_TIME_LIMIT_LABEL, None)
     if Kind.of(obj) == WORKLOAD:
         obj["spec"].pop(TIME_LIMIT, None)
+
+
+def timers_due(cluster: Snapshot, configuration: Obj) -> Iterator[float]:
+    timeout = seconds(dig(configuration, "waitForPodsReady", "timeout")) or _DEFAULT_TIMEOUT
+    for workload in (each for each in cluster.all(WORKLOAD) if not is_true(each, "Finished")):
+        if is_true(workload, "Admitted") and not is_true(workload, "PodsReady"):
+            yield moment(condition(workload, "Admitted")["lastTransitionTime"]) + timeout
+        if requeued := dig(workload, "status", "requeueState", "requeueAt"):
+            yield moment(requeued)
 
 
 class KueueTimers:
