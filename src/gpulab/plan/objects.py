@@ -49,6 +49,9 @@ _CONTAINER = {
     "terminationMessagePath": "/dev/termination-log",
     "terminationMessagePolicy": "File",
 }
+#: A queue's webhook refuses a change to a service's requests. Volcano holds quota for the requests
+#: in a waiting Job's template, and none for its limits.
+_REQUESTS_AS_WRITTEN = ("apps", "batch.volcano.sh")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _JOB_UID = "batch.kubernetes.io/controller-uid"
 
@@ -194,16 +197,15 @@ def _shift_times(value: Any, later: Callable[[str], str]) -> None:
 
 def add_images(obj: Obj) -> None:
     """Give every container an image, unless it has a digest, and a pod's defaults."""
-    is_replicated = Kind.of(obj).group == "apps"  # a queue's webhook refuses a change to theirs
+    gets_requests = Kind.of(obj).group not in _REQUESTS_AS_WRITTEN
     for spec in pod_specs(obj.get("spec")):
         for container in (*spec.get("initContainers", ()), *spec["containers"]):
             container |= {"image": container.get("image", IMAGE)} | _CONTAINER
             # As a pod gets them. A scheduler that has just started may read only requests, and
             # take the nodes of a topology for empty.
-            if (limits := dig(container, "resources", "limits")) and not is_replicated:
-                container["resources"]["requests"] = limits | container["resources"].get(
-                    "requests", {}
-                )
+            if gets_requests and (limits := dig(container, "resources", "limits")):
+                asked = container["resources"]
+                asked["requests"] = limits | asked.get("requests", {})
 
 
 def _identify(objects: list[Obj]) -> None:

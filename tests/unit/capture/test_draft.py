@@ -9,9 +9,10 @@ import pytest
 from driver import REPOSITORY
 from gpulab.capture.folder import read_capture
 from gpulab.capture.model import CapturedScheduler
-from gpulab.kube.objects import JOB, NODE, POD, Kind, name
+from gpulab.kube.objects import JOB, NODE, POD, Kind, name, namespace
 from gpulab.labs import inventory
 from gpulab.plan.copy import copy_spec_for
+from gpulab.plan.objects import add_images, contents
 from gpulab.spec.lab import Choices, Source, default_pins
 from gpulab.support.errors import InputError
 
@@ -24,6 +25,28 @@ def capture():
 @pytest.fixture
 def base():
     return replace(inventory.describe(inventory.load_inventory("local")), components=())
+
+
+def test_a_volcano_job_gets_no_requests_which_would_hold_its_queues_quota():
+    def completed(api_version):
+        template = {"spec": {"containers": [{"resources": {"limits": {"nvidia.com/gpu": "4"}}}]}}
+        add_images({"apiVersion": api_version, "kind": "Job", "spec": {"template": template}})
+        return set(template["spec"]["containers"][0]["resources"])
+
+    assert completed("batch.volcano.sh/v1alpha1") == {"limits"}
+    assert completed("batch/v1") == {"limits", "requests"}
+
+
+@pytest.mark.parametrize(
+    ("space", "copied_to"), [("research", "research"), ("logs", "kube-system")]
+)
+def test_a_daemon_sets_pod_stays_in_a_namespace_that_has_workloads(capture, space, copied_to):
+    owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "a"}
+    metadata = {"name": "agent-1", "namespace": space, "ownerReferences": [owner]}
+    spec = {"nodeName": name(capture.all(NODE)[-1]), "containers": [{"name": "agent"}]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    objects = contents(replace(capture, other_pods=(pod,))).objects
+    assert [namespace(obj) for obj in objects if name(obj).endswith("agent-1")] == [copied_to]
 
 
 def with_scheduler(capture, **fields):
