@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Context, Exit, Option, Typer
 
 from gpulab.cli import (
     audit,
@@ -165,19 +165,20 @@ def run(
 
 @app.command(rich_help_panel=SCENARIO_COMMANDS)
 def new(
+    context: Context,
     name: Annotated[
         Path,
         Argument(metavar="NAME", help="The folder to make.", callback=lambda path: user_path(path)),
     ],
     source: Annotated[
-        str | None,
+        str,
         Option(
             "--from",
             metavar="SCENARIO",
-            help=f"What to copy. By default {loader.STARTER}, or the exercise {course.STARTER}.",
+            help=f"The scenario to copy. With --exercise, the default is {course.STARTER}.",
             autocompletion=options.complete_scenarios,
         ),
-    ] = None,
+    ] = loader.STARTER,
     exercise: Annotated[
         bool, Option("--exercise", help="Make an exercise for `gpulab learn`.")
     ] = False,
@@ -185,8 +186,9 @@ def new(
     """Make a working scenario or exercise of your own, to edit."""
     # A bare name would mean the library's scenario, if it has one of that name.
     called = shlex.quote(str(name) if name.is_absolute() else f"./{name}")
-    source = source or (course.STARTER if exercise else loader.STARTER)
     if exercise:
+        if (given := context.get_parameter_source("source")) and given.name == "DEFAULT":
+            source = course.STARTER
         if course.is_collection(source):
             raise InputError(
                 "--from takes one exercise, and this folder holds several", Path(source)
