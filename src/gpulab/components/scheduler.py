@@ -167,6 +167,8 @@ class Scheduler(Component, Observer):
     lab_scheduler_name: ClassVar[str | None] = None
     #: It picks among a queue's running workloads at random, when it needs a victim.
     evicts_in_any_order: ClassVar[bool] = False
+    #: For a waiting job of these kinds, it holds quota for the template's requests, not its limits.
+    kinds_held_by_requests: ClassVar[tuple[Kind, ...]] = ()
 
     def values_for_copy(self, configuration: Obj | None, flags: Flags, /) -> Obj:
         """The Helm values that give a lab a captured configuration and flags."""

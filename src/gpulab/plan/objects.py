@@ -49,9 +49,6 @@ _CONTAINER = {
     "terminationMessagePath": "/dev/termination-log",
     "terminationMessagePolicy": "File",
 }
-#: A queue's webhook refuses a change to a service's requests. Volcano holds quota for the requests
-#: in a waiting Job's template, and none for its limits.
-_REQUESTS_AS_WRITTEN = ("apps", "batch.volcano.sh")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _JOB_UID = "batch.kubernetes.io/controller-uid"
 
@@ -99,8 +96,8 @@ def daemon_set_key(named: Obj, space: str | None) -> str:
 def _in_background(pod: Obj, is_among_workloads: bool) -> Obj:
     """A pod that only takes room. One that holds GPUs for others must keep its name and labels."""
     stays = is_node_bound(pod) and daemon_set_key(next(iter(owners(pod)), {}), namespace(pod))
-    # Its claims know it by name and UID. And Kueue moves no job off a failed node while another
-    # pod of the job's namespace still runs there.
+    # Its claims know it by name and UID. And a scheduler may move no job off a failed node while
+    # another pod of the job's namespace still runs there.
     if pod["spec"].keys() & {"volumes", "resourceClaims"} or (stays and is_among_workloads):
         if not gpus.requested(pod):
             pod["metadata"].pop("labels", None)
@@ -197,7 +194,10 @@ def _shift_times(value: Any, later: Callable[[str], str]) -> None:
 
 def add_images(obj: Obj) -> None:
     """Give every container an image, unless it has a digest, and a pod's defaults."""
-    gets_requests = Kind.of(obj).group not in _REQUESTS_AS_WRITTEN
+    kind = Kind.of(obj)
+    is_replicated = kind.group == "apps"  # a queue's webhook refuses a change to their requests
+    would_hold_quota = any(kind in own.kinds_held_by_requests for own in schedulers().values())
+    gets_requests = not (is_replicated or would_hold_quota)
     for spec in pod_specs(obj.get("spec")):
         for container in (*spec.get("initContainers", ()), *spec["containers"]):
             container |= {"image": container.get("image", IMAGE)} | _CONTAINER

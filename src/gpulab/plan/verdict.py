@@ -102,7 +102,7 @@ class Prediction:
 
 def combined(tries: Sequence[Prediction]) -> Prediction:
     """The worst of several tries, with every workload that fared otherwise in one marked."""
-    # Volcano's loops start and end by chance, so one that a single try saw may have been in any.
+    # A loop may start and end by chance, so one that a single try saw may have been in any.
     if earlier_loop := max((each.earlier_loop for each in tries), key=len):
         tries = [_in_a_loop(each, earlier_loop) for each in tries]
     worst = max(tries, key=lambda each: (len(each.harms), sum(c.stopped for c in each.changes)))

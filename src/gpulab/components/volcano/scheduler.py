@@ -12,7 +12,7 @@ from gpulab.components.quotas import QuotaField
 from gpulab.components.replay_clock import ReplayClock
 from gpulab.components.scheduler import Scheduler
 from gpulab.components.volcano import capture, jobs, rules, status
-from gpulab.components.volcano.api import HYPER_NODE, POD_GROUP, QUEUE, VENDOR_NAMES
+from gpulab.components.volcano.api import HYPER_NODE, POD_GROUP, QUEUE, VENDOR_NAMES, VOLCANO_JOB
 from gpulab.documents import Obj, dig
 from gpulab.kube.client import ApiError, Kube
 from gpulab.kube.fields import PRIORITY_CLASS
@@ -87,6 +87,7 @@ class Volcano(Scheduler):
     adopt_stand_in = staticmethod(capture.adopt_stand_in)
     complete_restored_objects = staticmethod(capture.complete_restored_objects)
     evicts_in_any_order = True
+    kinds_held_by_requests = (VOLCANO_JOB,)
     tie_key = staticmethod(capture.tie_key)
 
     queue_keys = ("volcano.sh/queue-name", "scheduling.volcano.sh/queue-name")
