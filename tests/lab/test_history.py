@@ -197,7 +197,7 @@ def test_a_recording_outlives_a_restart_of_the_api_server(lab):
         lab.driver.process("kube-apiserver").kill()
         read_until(process, "Cannot watch, and will keep trying")
         lab.driver("up", "kueue")
-        lab.when_idle()  # a controller that is still filling its caches would take a jump for a hang
+        lab.when_idle()  # a controller that still fills its caches takes a jump for a hang
         pass_time(lab, HOUR + 2)
         await_rows(path, "across")
     assert "# gap:" in path.read_text() and rows(path)[0]["state"] == "completed"
