@@ -16,6 +16,7 @@ from gpulab.observe.reasons import Outlook, Reason
 from gpulab.observe.snapshot import Snapshot
 from gpulab.observe.workloads import State, Workload
 from gpulab.plan import change
+from gpulab.plan.difference import is_never
 from gpulab.plan.ends import Limits
 from gpulab.plan.stand_ins import WorkloadName, workloads_in
 from gpulab.runner.idle import TIMEOUT, IdleState
@@ -165,7 +166,7 @@ class Forecast:
         while self._waiting:
             ends = {called: self._progress[called].end() for called in self._workloads}
             due = max(self._now, min(end for end, _ in ends.values()))
-            is_hopeless = all(map(self._is_hopeless, self._waiting))
+            is_hopeless = all(is_never(self._workloads[called]) for called in self._waiting)
             if is_hopeless or (due == inf and self._now >= last_end + _LONGEST_TIMER):
                 return
             self._step_toward(due if due < inf else last_end + _LONGEST_TIMER)
@@ -174,10 +175,6 @@ class Forecast:
             if ending := {called: why for called, (at, why) in ends.items() if at < self._now + 1}:
                 self._end(ending)
                 last_end = self._now
-
-    def _is_hopeless(self, called: WorkloadName) -> bool:
-        refusal = self._workloads[called].refusal
-        return refusal is not None and refusal.outlook is Outlook.NEVER
 
     def _step_toward(self, due: float) -> None:
         """Nothing shows when most timers are due, so the clock moves in growing steps."""

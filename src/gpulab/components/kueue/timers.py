@@ -30,8 +30,12 @@ def remove_time_limit(obj: Obj) -> None:
         obj["spec"].pop(TIME_LIMIT, None)
 
 
+def _pods_ready_timeout(configuration: Obj) -> float:
+    return seconds(dig(configuration, "waitForPodsReady", "timeout")) or _DEFAULT_TIMEOUT
+
+
 def timers_due(cluster: Snapshot, configuration: Obj) -> Iterator[float]:
-    timeout = seconds(dig(configuration, "waitForPodsReady", "timeout")) or _DEFAULT_TIMEOUT
+    timeout = _pods_ready_timeout(configuration)
     for workload in (each for each in cluster.all(WORKLOAD) if not is_true(each, "Finished")):
         if is_true(workload, "Admitted") and not is_true(workload, "PodsReady"):
             yield moment(condition(workload, "Admitted")["lastTransitionTime"]) + timeout
@@ -46,7 +50,7 @@ class KueueTimers:
         self._cluster, self._clock = cluster, clock
         waits, shares = (configuration.get(k) for k in ("waitForPodsReady", "admissionFairSharing"))
         self.blocks_admission = bool(dig(waits, "blockAdmission"))
-        self._timeout = waits is not None and (seconds(waits.get("timeout")) or _DEFAULT_TIMEOUT)
+        self._timeout = waits is not None and _pods_ready_timeout(configuration)
         self._base = dig(waits, "requeuingStrategy", "backoffBaseSeconds", default=60)
         self._most = dig(waits, "requeuingStrategy", "backoffMaxSeconds", default=3600)
         stated = seconds(dig(shares, "usageSamplingInterval"))
